@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.22)
+project(ulpscope VERSION 0.1.0 LANGUAGES CXX)
+
+option(ULPSCOPE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(ULPSCOPE_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(ulpscope_core STATIC ${library_sources})
+target_include_directories(ulpscope_core PUBLIC src)
+target_link_libraries(ulpscope_core
+  PUBLIC ulpscope_options fmt::fmt hwy::hwy
+  PRIVATE TBB::tbb ZLIB::ZLIB PNG::PNG PkgConfig::minizip OpenSSL::Crypto nlohmann_json::nlohmann_json
+          tomlplusplus::tomlplusplus)
+set_source_files_properties(src/base/version.cpp PROPERTIES COMPILE_DEFINITIONS ULPSCOPE_VERSION="${PROJECT_VERSION}")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(ulpscope ${cli_sources})
+target_link_libraries(ulpscope PRIVATE ulpscope_core CLI11::CLI11)
+# CLI11 is slow to optimise and runs once.
+set_source_files_properties(src/cli/parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+if(ULPSCOPE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(benchmarks)
+endif()

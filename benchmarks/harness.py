@@ -1,0 +1,33 @@
+"""What the benchmark scripts share: the built code, and timing that is fair to both sides."""
+
+import ctypes
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+BUILD = Path(__file__).resolve().parents[1] / "build"
+COMMAND = BUILD / "ulpscope"
+
+
+def entry_point(name: str, *argument_types: Any) -> Any:
+    """A C function of benchmarks/*.cpp."""
+    function = ctypes.CDLL(str(BUILD / "libulpscope_benchmarks.so"))[name]
+    function.argtypes = argument_types
+    function.restype = None
+    return function
+
+
+def best_seconds(*contestants: Callable[[], object], rounds: int = 7, pause: float = 0.0) -> list[float]:
+    """The best time of each. They take turns, so that a busy moment on the machine cannot favour one.
+
+    `pause` lets the worker threads of one contestant stop spinning before the next starts.
+    """
+    best = [float("inf")] * len(contestants)
+    for _ in range(rounds):
+        for index, contestant in enumerate(contestants):
+            time.sleep(pause)
+            start = time.perf_counter()
+            contestant()
+            best[index] = min(best[index], time.perf_counter() - start)
+    return best

@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what they need, and nothing that is already there.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpscope
+
+build_packages=(ccache cmake g++ libcli11-dev libfmt-dev libhwy-dev libminizip-dev libpng-dev libprotozero-dev
+  libssl-dev libtbb-dev libtomlplusplus-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev libgmock-dev
+  libgtest-dev)
+test_packages=(python3-venv)
+
+install_system_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on as if the equivalents of these are installed: $*" >&2
+    return
+  fi
+  local missing=() as_root=() package
+  for package in "$@"; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Puts the test oracles and the linters first on PATH. They live in the user's cache, so checkouts share them.
+use_python_environment() {
+  local prefix=$cache/environment requirements=$root/scripts/requirements.txt
+  if [[ ! -e $prefix/created ]]; then
+    rm -rf "$prefix"
+    echo "Creating a Python environment in $prefix"
+    # PyPI's PyTorch brings several GB of CUDA libraries, so conda-forge's CPU build comes first where it can be had.
+    if command -v micromamba >/dev/null; then
+      micromamba create -q -y -p "$prefix" -c conda-forge python=3.13 pip pytorch-cpu=2.14 clang-tools=22.1 clang-22
+    else
+      python3 -m venv "$prefix"
+      "$prefix/bin/python" -m pip install -q torch "clang-format==22.1.*" "clang-tidy==22.1.*"
+    fi
+    touch "$prefix/created"
+  fi
+  if ! cmp -s "$requirements" "$prefix/requirements.txt"; then
+    "$prefix/bin/python" -m pip install -q --root-user-action=ignore -r "$requirements"
+    cp "$requirements" "$prefix/requirements.txt"
+  fi
+  PATH=$prefix/bin:$PATH
+}
+
+# Configures build/ and builds the given targets. In CI, warnings are errors.
+build() {
+  local preset=default
+  [[ -z ${CI-} ]] || preset=ci
+  cmake -S "$root" --preset $preset >/dev/null
+  cmake --build "$root/build" --parallel "$(nproc)" --target "$@"
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/command.h"
+
+namespace ulpscope::cli {
+
+// In the order of the help. Each is defined in the file of its name.
+inline std::vector<Command> all_commands() { return {}; }
+
+}  // namespace ulpscope::cli

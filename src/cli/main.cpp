@@ -1,0 +1,56 @@
+#include <algorithm>
+#include <cstdio>
+#include <exception>
+#include <new>
+#include <span>
+
+#include "base/error.h"
+#include "base/json_writer.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/parser.h"
+
+namespace ulpscope::cli {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+int run(int argc, const char* const* argv) {
+  const std::vector<Command> commands = all_commands();
+  const auto invocation = parse_command_line(commands, argc, argv);
+  if (!invocation) return kExitSuccess;
+  const auto threads = invocation->arguments.integer("--threads");
+  require(!threads || (*threads >= 1 && *threads <= kMaxThreads), "--threads takes a number from 1 to {}.",
+          kMaxThreads);
+  int status = kExitError;
+  with_threads(static_cast<int>(threads.value_or(0)),
+               [&] { status = invocation->command->run(invocation->arguments); });
+  require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "cannot write to standard output. Is the disk full?");
+  return status;
+}
+
+int report_error(std::string_view message, bool json) {
+  if (json) {
+    JsonWriter writer;
+    writer.begin_object().member("schema", kJsonSchema).member("error", message).end_object();
+    std::puts(writer.text().c_str());
+  }
+  std::fputs(fmt::format("ulpscope: {}\n", printable(message)).c_str(), stderr);
+  return kExitError;
+}
+
+}  // namespace
+}  // namespace ulpscope::cli
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): reporting fails only without any memory.
+  // Looked for here as well, so that a usage error is JSON too.
+  const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
+  try {
+    return ulpscope::cli::run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    return ulpscope::cli::report_error("out of memory. Try smaller inputs.", json);
+  } catch (const std::exception& error) {
+    return ulpscope::cli::report_error(error.what(), json);
+  }
+}

@@ -1,0 +1,34 @@
+#pragma once
+
+// Whole arrays between formats, with SIMD. The results are those of rounding.h bit for bit, NaN payloads aside.
+// Codes are little-endian and may have any alignment. Long arrays are spread over threads.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "numeric/format.h"
+#include "numeric/rounding.h"
+
+namespace ulpscope {
+
+void encode_array(std::span<const double> values, Format format, std::byte* codes, Rounding rounding = {});
+void encode_array(std::span<const float> values, Format format, std::byte* codes, Rounding rounding = {});
+// For integer formats. A value that does not fit wraps around.
+void encode_array(std::span<const int64_t> values, Format format, std::byte* codes);
+
+void decode_array(const std::byte* codes, Format format, std::span<double> values);
+// Exact for every floating-point format but f64, and for integers of up to 16 bits; the rest round to nearest.
+void decode_array(const std::byte* codes, Format format, std::span<float> values);
+// For integer formats.
+void decode_array(const std::byte* codes, Format format, std::span<int64_t> values);
+
+// Moves each value onto the format's grid. `results` may be `values`.
+void round_array(std::span<const double> values, Format format, std::span<double> results, Rounding rounding = {});
+void round_array(std::span<const float> values, Format format, std::span<float> results, Rounding rounding = {});
+
+// Whether every value is NaN or on the format's grid.
+bool holds_all(Format format, std::span<const double> values);
+bool holds_all(Format format, std::span<const float> values);
+
+}  // namespace ulpscope

@@ -1,0 +1,184 @@
+#include "numeric/convert_kernels.h"
+
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "numeric/special_codes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "numeric/convert_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ulpscope::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Rounds with integer arithmetic on the bits of `Source`, so that one loop serves every narrower format.
+template <typename Source, typename Code>
+size_t encode_as(const Source* values, size_t count, const FormatInfo& format, Rounding rounding, std::byte* codes) {
+  using Bits = hwy::MakeSigned<Source>;
+  constexpr int kFraction = std::numeric_limits<Source>::digits - 1;
+  constexpr int kBias = std::numeric_limits<Source>::max_exponent - 1;
+  const hn::ScalableTag<Source> ds;
+  const hn::RebindToSigned<decltype(ds)> d;
+  const hn::RebindToUnsigned<decltype(ds)> du;
+  const hn::Rebind<Code, decltype(ds)> dc;
+  const auto set = [d](auto value) HWY_ATTR { return hn::Set(d, static_cast<Bits>(value)); };
+
+  const SpecialCodes special = special_codes(format, rounding);
+  const auto one = set(1);
+  const auto source_infinity = set((2 * Bits{kBias} + 1) << kFraction);
+  const auto normal_field = set(format.min_exponent() + kBias);
+  const auto normal_shift = set(kFraction - format.fraction_bits);
+  const auto even = set(rounding.mode == RoundingMode::nearest_even ? 1 : 0);
+  const auto nearest = set(rounding.mode == RoundingMode::toward_zero ? 0 : -1);
+  const auto largest = set(format.max_code());
+  const auto padding = set(format.padding_bits());
+
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto bits = hn::BitCast(d, hn::LoadU(ds, values + i));
+    const auto magnitude = hn::And(bits, set(std::numeric_limits<Bits>::max()));
+    // Below the format's normal range, keep only the significand and shift it further. Inside the range, the rest of
+    // the exponent rides along above it, and takes the carry of rounding.
+    const auto field = hn::Min(hn::Max(hn::ShiftRight<kFraction>(magnitude), one), normal_field);
+    const auto rebased = magnitude - hn::ShiftLeft<kFraction>(field - one);
+    const auto shift = hn::Min(normal_shift + normal_field - field, set(kFraction + 2));
+    // To nearest: add half of the last kept place. For ties to even, add one less unless that place is odd.
+    const auto increment = hn::And(nearest, (one << (shift - one)) - hn::AndNot(rebased >> shift, even));
+    auto code = hn::BitCast(d, hn::BitCast(du, rebased + increment) >> hn::BitCast(du, shift));
+
+    const auto sign = hn::And(hn::BroadcastSignBit(bits), set(special.sign_bit));
+    const auto beyond = hn::Or(code > largest, magnitude > source_infinity - one);
+    code = hn::IfThenElse(code == hn::Zero(d), hn::And(sign, set(special.zero_sign)), hn::Or(sign, code));
+    if (HWY_UNLIKELY(!hn::AllFalse(d, beyond))) {
+      const auto too_large = hn::IfThenElse(magnitude == source_infinity, set(special.infinity), set(special.overflow));
+      const auto nan = hn::Xor(set(special.nan), hn::And(sign, set(special.nan_sign)));
+      code = hn::IfThenElse(magnitude > source_infinity, nan, hn::IfThenElse(beyond, hn::Or(sign, too_large), code));
+    }
+
+    HWY_ALIGN Code narrow[hn::MaxLanes(dc)];
+    if constexpr (sizeof(Code) == 4) code = code << padding;
+    if constexpr (sizeof(Code) == sizeof(Source)) {
+      hn::Store(hn::BitCast(du, code), dc, narrow);
+    } else {
+      hn::Store(hn::TruncateTo(dc, hn::BitCast(du, code)), dc, narrow);
+    }
+    std::memcpy(codes + i * sizeof(Code), narrow, hn::Lanes(d) * sizeof(Code));
+  }
+  return i;
+}
+
+template <typename Source>
+size_t encode_from(const Source* values, size_t count, Format format, Rounding rounding, std::byte* codes) {
+  const FormatInfo& row = info(format);
+  if (!is_float(format) || row.is_bare_exponent() || row.bits >= 8 * static_cast<int>(sizeof(Source))) return 0;
+  if (row.bytes == 1) return encode_as<Source, uint8_t>(values, count, row, rounding, codes);
+  if (row.bytes == 2) return encode_as<Source, uint16_t>(values, count, row, rounding, codes);
+  return encode_as<Source, uint32_t>(values, count, row, rounding, codes);
+}
+
+// Widens codes to f32, which holds every narrower format, and from there to `Target`.
+template <typename Target, typename Code>
+size_t decode_as(const std::byte* codes, size_t count, const FormatInfo& format, Target* values) {
+  const hn::ScalableTag<Target> dt;
+  const hn::Rebind<float, decltype(dt)> df;
+  const hn::RebindToSigned<decltype(df)> d;
+  const hn::Rebind<Code, decltype(dt)> dc;
+  const auto set = [d](auto value) HWY_ATTR { return hn::Set(d, static_cast<int32_t>(value)); };
+
+  const int bits = format.bits;
+  const int fraction_bits = format.fraction_bits;
+  const bool is_short_f32 = format.exponent_bits == 8;
+  const int stored_bits = 8 * format.bytes;
+  const auto kept_bits = set(~uint32_t{0} << (32 - bits));
+  const auto magnitude_bits = set((uint64_t{1} << (bits - 1)) - 1);
+  const auto rebias = set((127 - format.bias) << 23);
+  const auto smallest = hn::Set(df, static_cast<float>(ulp(0, format.format)));
+  const auto largest = set(format.max_code());
+  const auto infinity = set(format.non_finite == NonFinite::ieee ? format.max_code() + 1 : 0);
+  const auto unsigned_nan = set(format.non_finite == NonFinite::nan_negative_zero ? 0x80 : -1);
+  const auto f32_nan = set(0x7FC00000);
+
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    HWY_ALIGN Code narrow[hn::MaxLanes(dc)];
+    std::memcpy(narrow, codes + i * sizeof(Code), hn::Lanes(d) * sizeof(Code));
+    hn::Vec<decltype(d)> code;
+    if constexpr (sizeof(Code) == 4) {
+      code = hn::BitCast(d, hn::Load(dc, narrow));
+    } else {
+      code = hn::PromoteTo(d, hn::Load(dc, narrow));
+    }
+
+    hn::Vec<decltype(d)> word;
+    if (is_short_f32) {
+      word = hn::And(hn::ShiftLeftSame(code, 32 - stored_bits), kept_bits);
+    } else {
+      const auto magnitude = hn::And(code, magnitude_bits);
+      word =
+          hn::IfThenElse(magnitude < set(1 << fraction_bits), hn::BitCast(d, hn::ConvertTo(df, magnitude) * smallest),
+                         hn::ShiftLeftSame(magnitude, 23 - fraction_bits) + rebias);
+      word = hn::IfThenElse(magnitude > largest, hn::IfThenElse(magnitude == infinity, set(0x7F800000), f32_nan), word);
+      word = hn::Or(word, hn::And(hn::ShiftLeftSame(code, 32 - bits), hn::SignBit(d)));
+      word = hn::IfThenElse(code == unsigned_nan, f32_nan, word);
+    }
+    if constexpr (sizeof(Target) == 4) {
+      hn::StoreU(hn::BitCast(df, word), dt, values + i);
+    } else {
+      hn::StoreU(hn::PromoteTo(dt, hn::BitCast(df, word)), dt, values + i);
+    }
+  }
+  return i;
+}
+
+template <typename Target>
+size_t decode_to(const std::byte* codes, size_t count, Format format, Target* values) {
+  const FormatInfo& row = info(format);
+  if (!is_float(format) || row.is_bare_exponent() || format == Format::f64) return 0;
+  if (row.bytes == 1) return decode_as<Target, uint8_t>(codes, count, row, values);
+  if (row.bytes == 2) return decode_as<Target, uint16_t>(codes, count, row, values);
+  return decode_as<Target, uint32_t>(codes, count, row, values);
+}
+
+size_t encode_f64(const double* values, size_t count, Format format, Rounding rounding, std::byte* codes) {
+  return encode_from(values, count, format, rounding, codes);
+}
+size_t encode_f32(const float* values, size_t count, Format format, Rounding rounding, std::byte* codes) {
+  return encode_from(values, count, format, rounding, codes);
+}
+size_t decode_f64(const std::byte* codes, size_t count, Format format, double* values) {
+  return decode_to(codes, count, format, values);
+}
+size_t decode_f32(const std::byte* codes, size_t count, Format format, float* values) {
+  return decode_to(codes, count, format, values);
+}
+
+}  // namespace ulpscope::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ulpscope {
+
+HWY_EXPORT(encode_f64);
+HWY_EXPORT(encode_f32);
+HWY_EXPORT(decode_f64);
+HWY_EXPORT(decode_f32);
+
+size_t encode_vectors(const double* values, size_t count, Format format, Rounding rounding, std::byte* codes) {
+  return HWY_DYNAMIC_DISPATCH(encode_f64)(values, count, format, rounding, codes);
+}
+size_t encode_vectors(const float* values, size_t count, Format format, Rounding rounding, std::byte* codes) {
+  return HWY_DYNAMIC_DISPATCH(encode_f32)(values, count, format, rounding, codes);
+}
+size_t decode_vectors(const std::byte* codes, size_t count, Format format, double* values) {
+  return HWY_DYNAMIC_DISPATCH(decode_f64)(codes, count, format, values);
+}
+size_t decode_vectors(const std::byte* codes, size_t count, Format format, float* values) {
+  return HWY_DYNAMIC_DISPATCH(decode_f32)(codes, count, format, values);
+}
+
+}  // namespace ulpscope
+#endif

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace ulpscope {
+
+// Extents, outermost first. The empty shape is a scalar.
+using Shape = std::vector<int64_t>;
+
+inline constexpr int kMaxRank = 32;
+// Far above any real tensor, and low enough that sizes in bytes or bits cannot overflow.
+inline constexpr int64_t kMaxElements = int64_t{1} << 48;
+
+// Throws on a negative extent, or past either limit above.
+int64_t element_count(std::span<const int64_t> shape);
+
+// In elements.
+std::vector<int64_t> row_major_strides(std::span<const int64_t> shape);
+
+// The coordinates of a row-major index.
+std::vector<int64_t> unravel(int64_t index, std::span<const int64_t> shape);
+
+// "[2, 33, 1024]"; also for coordinates.
+std::string shape_text(std::span<const int64_t> shape);
+
+}  // namespace ulpscope

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+  // The file had no header and the user gave no description. `tensor` is then its bytes, as u8, and stays so until a
+  // partner lends it a shape.
+  bool headerless = false;
+  // For values that were read from text: how many significant digits were printed. That is one more rounding.
+  int printed_digits = 0;
+};
+
+// Named tensors from one run. Names may repeat.
+struct Trace {
+  std::vector<NamedTensor> entries;
+  // Whether `entries` is in the order of execution, rather than sorted or arbitrary.
+  bool ordered = false;
+  // The files that were read.
+  std::vector<std::string> files;
+  // Whatever was guessed or skipped while reading, for the report.
+  std::vector<std::string> notes;
+
+  // The first entry of that name, or null.
+  const NamedTensor* find(std::string_view name) const {
+    for (const NamedTensor& entry : entries) {
+      if (entry.name == name) return &entry;
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace ulpscope

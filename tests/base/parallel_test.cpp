@@ -1,0 +1,29 @@
+#include "base/parallel.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "support/testing.h"
+
+namespace ulpscope {
+namespace {
+
+TEST(Parallel, PiecesDoNotDependOnTheThreadCount) {
+  for (const int threads : {1, 2, 5}) {
+    std::vector<int64_t> ends(4);
+    with_threads(threads, [&] {
+      EXPECT_EQ(thread_count(), threads);
+      parallel_for(100, 30, [&](int64_t begin, int64_t end) { ends[begin / 30] = end; });
+    });
+    EXPECT_EQ(ends, (std::vector<int64_t>{30, 60, 90, 100}));
+  }
+}
+
+TEST(Parallel, AnErrorInAWorkerReachesTheCaller) {
+  EXPECT_TRUE(testing::fails_with(
+      "item 7", [] { parallel_for_each(16, [](int64_t index) { require(index != 7, "item {}", index); }); }));
+}
+
+}  // namespace
+}  // namespace ulpscope

@@ -1,0 +1,48 @@
+"""Runs the built command, and finds what tests need."""
+
+import importlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("ULPSCOPE_BUILD", REPOSITORY / "build"))
+
+
+def unavailable(reason):
+    """Skips for a user. CI must have everything, so there it fails."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason, allow_module_level=True)
+
+
+def optional_module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return unavailable(f"the Python package {name} is not installed")
+
+
+class Ulpscope:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, status=0, **options):
+        """Runs the command and checks its exit status, unless that is None."""
+        command = [BUILD / "ulpscope", *map(str, arguments)]
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False, **options)
+        assert status in (None, result.returncode), f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+        return result
+
+    def json(self, *arguments, status=0):
+        return json.loads(self(*arguments, "--json", status=status).stdout)
+
+    def error(self, *arguments):
+        """The one-line message of a run that must be refused."""
+        result = self(*arguments, status=2)
+        assert result.stdout == ""
+        assert result.stderr.count("\n") == 1, result.stderr
+        return result.stderr
