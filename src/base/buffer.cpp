@@ -1,0 +1,70 @@
+#include "base/buffer.h"
+
+#include <bit>
+#include <map>
+#include <mutex>
+#include <new>
+
+#include "base/error.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr std::align_val_t kAlignment{64};
+constexpr size_t kSmallestKept = size_t{16} << 10;
+constexpr size_t kMostKept = size_t{192} << 20;
+
+class Pool {
+ public:
+  std::byte* take(size_t size) {
+    const std::scoped_lock lock(mutex_);
+    auto block = blocks_.upper_bound(size);
+    // The last of its size was freed last, and is the likeliest to be in a cache.
+    if (block == blocks_.begin() || (--block)->first != size) return nullptr;
+    return remove(block);
+  }
+
+  void give(std::byte* memory, size_t size) {
+    const std::scoped_lock lock(mutex_);
+    blocks_.emplace(size, memory);
+    kept_ += size;
+    while (kept_ > kMostKept) ::operator delete(remove(std::prev(blocks_.end())), kAlignment);
+  }
+
+ private:
+  using Blocks = std::multimap<size_t, std::byte*>;
+
+  std::byte* remove(Blocks::iterator block) {
+    std::byte* memory = block->second;
+    kept_ -= block->first;
+    blocks_.erase(block);
+    return memory;
+  }
+
+  std::mutex mutex_;
+  Blocks blocks_;
+  size_t kept_ = 0;
+};
+
+// Never destroyed, because a buffer may outlive static destruction inside a host program.
+Pool& pool() {
+  static Pool& instance = *new Pool;
+  return instance;
+}
+
+std::byte* allocate(size_t size) { return static_cast<std::byte*>(::operator new(size, kAlignment)); }
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate_buffer(size_t size) {
+  require(size <= kMaxBufferBytes, "one value would take {} GiB, and the limit is {} GiB. Try smaller inputs.",
+          size >> 30, kMaxBufferBytes >> 30);
+  if (size < kSmallestKept) return {allocate(size), [](std::byte* memory) { ::operator delete(memory, kAlignment); }};
+  // Eight sizes to each power of two, so that near misses share a block.
+  const size_t step = std::bit_floor(size) / 8;
+  size = (size + step - 1) / step * step;
+  std::byte* kept = pool().take(size);
+  return {kept != nullptr ? kept : allocate(size), [size](std::byte* memory) { pool().give(memory, size); }};
+}
+
+}  // namespace ulpscope

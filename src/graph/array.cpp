@@ -1,0 +1,129 @@
+#include "graph/array.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "numeric/convert.h"
+
+namespace ulpscope {
+namespace {
+
+Element element_that_holds(Format format) {
+  if (!is_float(format)) return Element::i64;
+  return format == Format::f64 ? Element::f64 : Element::f32;
+}
+
+Format format_of(Element element) {
+  if (element == Element::i64) return Format::i64;
+  return element == Element::f64 ? Format::f64 : Format::f32;
+}
+
+}  // namespace
+
+Array::Array(Element element, Format declared, Shape shape)
+    : shape_(std::move(shape)), size_(element_count(shape_)), element_(element), declared_(declared) {
+  data_ = allocate_buffer(size_ * bytes_of(element));
+}
+
+Array Array::from(const Tensor& tensor) {
+  const Element element = element_that_holds(tensor.format());
+  if (tensor.format() == format_of(element) && tensor.encoding() == nullptr && tensor.size() > 0) {
+    const auto codes = std::make_shared<const Bytes>(tensor.codes());
+    if (reinterpret_cast<uintptr_t>(codes->data()) % bytes_of(element) == 0) {
+      Array view;
+      view.data_ = {codes, codes->data()};
+      view.shape_ = tensor.shape();
+      view.size_ = tensor.size();
+      view.element_ = element;
+      view.declared_ = tensor.format();
+      return view;
+    }
+  }
+  Array array(element, tensor.format(), tensor.shape());
+  if (element == Element::f64) tensor.read(0, array.writable<double>());
+  if (element == Element::f32) tensor.read(0, array.writable<float>());
+  if (element == Element::i64) tensor.read(0, array.writable<int64_t>());
+  require(
+      tensor.format() != Format::u64 || std::ranges::none_of(array.values<int64_t>(), [](int64_t x) { return x < 0; }),
+      "u64 values from 2^63 up are not supported.");
+  return array;
+}
+
+Array Array::of(Format declared, Shape shape, std::span<const double> values) {
+  Array array(ulpscope::is_float(declared) ? Element::f64 : Element::i64, declared, std::move(shape));
+  require(std::ssize(values) == array.size(), "{} values cannot have shape {}.", values.size(),
+          shape_text(array.shape()));
+  array.write(0, values);
+  return array;
+}
+
+Array Array::of(Format declared, Shape shape, std::span<const int64_t> values) {
+  Array array(Element::i64, declared, {std::ssize(values)});
+  std::ranges::copy(values, array.writable<int64_t>().begin());
+  return array.reshaped(std::move(shape)).as(ulpscope::is_float(declared) ? Element::f64 : Element::i64);
+}
+
+Array Array::scalar(Format declared, double value) { return of(declared, {}, std::span<const double>(&value, 1)); }
+
+std::span<const double> Array::read(int64_t first, std::span<double> scratch) const {
+  if (element_ == Element::f64) return values<double>().subspan(first, scratch.size());
+  decode_array(bytes() + first * bytes_of(element_), format_of(element_), scratch);
+  return scratch;
+}
+
+void Array::write(int64_t first, std::span<const double> values) {
+  encode_array(values, format_of(element_), writable_bytes() + first * bytes_of(element_),
+               {.mode = is_float() ? RoundingMode::nearest_even : RoundingMode::toward_zero});
+}
+
+double Array::at(int64_t index) const {
+  if (element_ == Element::i64) return static_cast<double>(values<int64_t>()[index]);
+  return element_ == Element::f64 ? values<double>()[index] : values<float>()[index];
+}
+
+std::vector<int64_t> Array::integers() const {
+  const auto held = values<int64_t>();
+  return {held.begin(), held.end()};
+}
+
+Array Array::as(Element element) const {
+  if (element == element_) return *this;
+  Array result(element, declared_, shape_);
+  if (element == Element::f64) {
+    read(0, result.writable<double>());
+  } else {
+    result.write(0, as(Element::f64).values<double>());
+  }
+  return result;
+}
+
+Array Array::reshaped(Shape shape) const {
+  if (element_count(shape) != size_) fail("shape {} cannot become {}.", shape_text(shape_), shape_text(shape));
+  Array result = *this;
+  result.shape_ = std::move(shape);
+  return result;
+}
+
+Array Array::redeclared(Format declared) const {
+  Array result = *this;
+  result.declared_ = declared;
+  return result;
+}
+
+Tensor Array::to_tensor() const {
+  if (is_float() || declared_ == Format::i64) {
+    return {format_of(element_), shape_, Bytes(data_, {bytes(), size_ * bytes_of(element_)})};
+  }
+  std::vector<std::byte> codes(size_ * bytes_of(declared_));
+  encode_array(values<int64_t>(), declared_, codes.data());
+  return {declared_, shape_, Bytes::adopt(std::move(codes))};
+}
+
+void Array::expect(Element element) const {
+  if (element == element_) return;
+  fail("expected {} values, but found {}.", element == Element::i64 ? "integer" : "floating-point", name_of(declared_));
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "numeric/format.h"
+#include "tensor/shape.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+// What an Array holds its values in. Integers and booleans of every width are i64.
+enum class Element : uint8_t { f64, f32, i64 };
+
+constexpr size_t bytes_of(Element element) { return element == Element::f32 ? 4 : 8; }
+
+// A value inside the evaluator: dense, row-major and aligned. Copies share their contents, which only the maker of an
+// Array writes to.
+//
+// `declared` is the format that the model gives the value. It need not lie on that grid: rounding is up to the
+// Precision.
+class Array {
+ public:
+  // No value at all, as for an omitted operand.
+  Array() = default;
+  // The contents are uninitialised.
+  Array(Element element, Format declared, Shape shape);
+
+  // Exact. Floats narrower than f64 are held as f32, in place where the file's bytes allow it.
+  static Array from(const Tensor& tensor);
+  static Array of(Format declared, Shape shape, std::span<const double> values);
+  static Array of(Format declared, Shape shape, std::span<const int64_t> values);
+  static Array scalar(Format declared, double value);
+
+  explicit operator bool() const { return data_ != nullptr; }
+  Element element() const { return element_; }
+  Format declared() const { return declared_; }
+  bool is_float() const { return element_ != Element::i64; }
+  const Shape& shape() const { return shape_; }
+  int rank() const { return static_cast<int>(shape_.size()); }
+  int64_t size() const { return size_; }
+
+  const std::byte* bytes() const { return data_.get(); }
+  std::byte* writable_bytes() { return const_cast<std::byte*>(data_.get()); }
+  // Each throws unless T is the element type.
+  template <typename T>
+  std::span<const T> values() const {
+    expect(element_for<T>());
+    return {reinterpret_cast<const T*>(bytes()), static_cast<size_t>(size_)};
+  }
+  template <typename T>
+  std::span<T> writable() {
+    expect(element_for<T>());
+    return {reinterpret_cast<T*>(writable_bytes()), static_cast<size_t>(size_)};
+  }
+
+  // A range as f64, whatever the element type: a view if it is f64, and otherwise a copy in `scratch`.
+  std::span<const double> read(int64_t first, std::span<double> scratch) const;
+  // Stores a range of f64 values as the element type. For i64 they are truncated and clamped.
+  void write(int64_t first, std::span<const double> values);
+  double at(int64_t index) const;
+  // Throws unless the values are integers.
+  std::vector<int64_t> integers() const;
+
+  // Each shares the contents where it can.
+  Array as(Element element) const;
+  Array reshaped(Shape shape) const;
+  Array redeclared(Format declared) const;
+
+  // The values as they are held, without rounding: f64, f32, or the declared integer format.
+  Tensor to_tensor() const;
+
+ private:
+  template <typename T>
+  static constexpr Element element_for() {
+    static_assert(std::is_same_v<T, double> || std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
+    if (std::is_same_v<T, int64_t>) return Element::i64;
+    return std::is_same_v<T, double> ? Element::f64 : Element::f32;
+  }
+  void expect(Element element) const;
+
+  std::shared_ptr<const std::byte> data_;
+  Shape shape_;
+  int64_t size_ = 0;
+  Element element_ = Element::f64;
+  Format declared_ = Format::f64;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/array.h"
+#include "graph/attributes.h"
+#include "graph/graph.h"
+#include "numeric/gemm.h"
+
+namespace ulpscope {
+
+// The arithmetic that operators use. This base class rounds nothing beyond its working type. A Precision overrides it
+// to predict a port's numbers, and the verdict to add noise.
+class Context {
+ public:
+  explicit Context(Element working = Element::f64) : working_(working) {}
+  virtual ~Context() = default;
+
+  // What floating-point results are best held in: f64, or f32 where speed matters more than the last bits.
+  Element working() const { return working_; }
+
+  // Runs a node with this arithmetic.
+  virtual std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs);
+
+  // Every matrix product of MatMul, Gemm, Conv and their like. Several threads may call it at once.
+  virtual void multiply(const Matrix& a, const Matrix& b, const Product& c) const;
+
+  // Every other long sum: reductions, norms, Softmax. Several threads may call it at once.
+  virtual double sum(std::span<const double> terms) const;
+
+  // One step of a composite operator, which is evaluated as a node of its own.
+  Array apply(std::string_view op, std::vector<Array> inputs, Attributes attributes = {});
+
+ private:
+  Element working_;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,83 @@
+#pragma once
+
+// The one intermediate form: a flat list of nodes with ONNX's operator semantics, in an order that can be executed.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "tensor/model.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+struct Operator;
+
+// An index into Graph::values.
+using ValueId = int32_t;
+// An omitted operand or result.
+inline constexpr ValueId kNoValue = -1;
+
+// The ONNX operator sets whose semantics the operators have. Nodes that we build ourselves use the newest.
+inline constexpr int kOldestOpset = 11;
+inline constexpr int kNewestOpset = 25;
+
+struct Value {
+  std::string name;
+  // A weight or a literal. Its bytes are not touched before a node needs them.
+  std::optional<Tensor> constant;
+  // A temporary inside a source operation that was lowered to several nodes. It is no stage, and is not rounded.
+  bool temporary = false;
+};
+
+// Where a node came from, as far as the exporter recorded it.
+struct Origin {
+  // Such as "encoder.layer.3.attention".
+  std::string module;
+  // Such as "model.py:88".
+  std::string line;
+  // The source operation, where that is not the node's own operator.
+  std::string operation;
+};
+
+// Branches are not nested graphs. Their nodes stand in the list, and run only if `condition` has been computed and
+// equals `when`. An If node then takes (condition, the then results..., the else results...) and passes on one half.
+struct Guard {
+  ValueId condition = kNoValue;
+  bool when = true;
+};
+
+struct Node {
+  const Operator* op = nullptr;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+  std::string name;
+  int opset = kNewestOpset;
+  Guard guard;
+  Origin origin;
+};
+
+struct GraphInput {
+  ValueId value = kNoValue;
+  InputInfo info;
+};
+
+struct Graph {
+  std::vector<Value> values;
+  // Each reads only inputs, constants and the results of earlier nodes. Each value has one writer.
+  std::vector<Node> nodes;
+  std::vector<GraphInput> inputs;
+  std::vector<ValueId> outputs;
+  // The files that were read.
+  std::vector<std::string> files;
+
+  ValueId add(Value value) {
+    values.push_back(std::move(value));
+    return static_cast<ValueId>(values.size() - 1);
+  }
+};
+
+}  // namespace ulpscope

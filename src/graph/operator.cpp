@@ -1,0 +1,52 @@
+#include "graph/operator.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "numeric/rounding.h"
+
+namespace ulpscope {
+namespace {
+
+// Integers of every width are computed in i64, and so have to be cut down to their own.
+Array wrapped(const Array& array) {
+  const Format format = array.declared();
+  if (!array || array.is_float() || info(format).bits == 64 || format == Format::boolean) return array;
+  Array result(Element::i64, format, array.shape());
+  std::ranges::transform(array.values<int64_t>(), result.writable<int64_t>().begin(),
+                         [format](int64_t value) { return decode_integer(value, format); });
+  return result;
+}
+
+}  // namespace
+
+const Array& Call::input(size_t index) const {
+  require(has_input(index), "operand {} is missing.", index);
+  return inputs[index];
+}
+
+const Operator* find_operator(std::string_view name) {
+  const auto operators = all_operators();
+  const auto found = std::ranges::lower_bound(operators, name, {}, &Operator::name);
+  return found != operators.end() && (*found)->name == name ? *found : nullptr;
+}
+
+std::vector<Array> evaluate_node(const Node& node, std::span<const Array> inputs, Context& context) {
+  const Operator& op = *node.op;
+  std::vector<Array> operands(inputs.begin(), inputs.end());
+  if (op.operands != Operands::stored) {
+    const Element element = op.operands == Operands::widened ? Element::f64 : context.working();
+    for (Array& operand : operands) {
+      if (operand && operand.is_float()) operand = operand.as(element);
+    }
+  }
+  std::vector<Array> results = op.eval({node, operands, context});
+  results.resize(node.outputs.size());
+  for (size_t i = 0; i < results.size(); ++i) {
+    require(results[i] || node.outputs[i] == kNoValue, "result {} is not supported.", i);
+    if (op.role != Role::movement) results[i] = wrapped(results[i]);
+  }
+  return results;
+}
+
+}  // namespace ulpscope

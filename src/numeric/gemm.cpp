@@ -1,0 +1,194 @@
+// The blocking follows Goto and van de Geijn (2008), with the roles of the operands exchanged: a block of B is packed
+// once and stays in the L2 cache, while a few rows of A at a time pass through L1. Weights are usually B, so they are
+// read from memory once, and widened on the way.
+
+#include "numeric/gemm.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "base/buffer.h"
+#include "base/parallel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "numeric/gemm.cpp"
+#include <hwy/foreach_target.h>
+// The rest must follow foreach_target.h.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include "numeric/fused_inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ulpscope::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// A tile of sums fills three quarters of the vector registers.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t kDepth = 384;
+constexpr int64_t kBlockRowBytes = 1536;
+
+template <typename T>
+using Tag = hn::CappedTag<T, 64 / sizeof(T)>;
+
+// `count` values, `stride` apart, into contiguous ones of another type.
+template <typename T, typename Source>
+HWY_INLINE void gather_row(const Source* HWY_RESTRICT source, int64_t stride, int64_t count, T* HWY_RESTRICT target) {
+  const Tag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  int64_t i = 0;
+  if constexpr (sizeof(Source) <= sizeof(T)) {
+    for (; stride == 1 && i + lanes <= count; i += lanes) {
+      if constexpr (std::is_same_v<Source, T>) {
+        hn::StoreU(hn::LoadU(d, source + i), d, target + i);
+      } else {
+        hn::StoreU(hn::PromoteTo(d, hn::LoadU(hn::Rebind<Source, Tag<T>>(), source + i)), d, target + i);
+      }
+    }
+  }
+  for (; i < count; ++i) target[i] = static_cast<T>(source[i * stride]);
+}
+
+// Packs `b` into panels of `width` columns, each [rows][width]. The last is filled up with zeros.
+template <typename T, typename Source>
+HWY_NOINLINE void pack_panels(const Source* values, const Matrix& b, int64_t width, T* HWY_RESTRICT panels) {
+  // Follow the source's memory: along whole rows or, if it is transposed, down a panel's columns side by side.
+  const int64_t sweep = b.column_stride == 1 ? b.columns : width;
+  for (int64_t start = 0; start < b.columns; start += sweep) {
+    for (int64_t k = 0; k < b.rows; ++k) {
+      for (int64_t j = start; j < std::min(start + sweep, b.columns); j += width) {
+        const int64_t count = std::min(width, b.columns - j);
+        T* row = panels + j * b.rows + k * width;
+        gather_row(values + k * b.row_stride + j * b.column_stride, b.column_stride, count, row);
+        std::fill(row + count, row + width, T{0});
+      }
+    }
+  }
+}
+
+template <int kVectors, typename T>
+HWY_NOINLINE void multiply_tile(const T* HWY_RESTRICT rows, const T* HWY_RESTRICT panel, int64_t depth, bool accumulate,
+                                T* HWY_RESTRICT tile, int64_t tile_stride) {
+  const Tag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  hn::Vec<Tag<T>> sums[kTileRows * kVectors];
+  const auto place = [&](int sum) { return tile + sum / kVectors * tile_stride + sum % kVectors * lanes; };
+#pragma GCC unroll 32
+  for (int s = 0; s < kTileRows * kVectors; ++s) sums[s] = accumulate ? hn::LoadU(d, place(s)) : hn::Zero(d);
+  for (int64_t k = 0; k < depth; ++k, panel += kTileVectors * lanes) {
+#pragma GCC unroll 32
+    for (int s = 0; s < kTileRows * kVectors; ++s) {
+      sums[s] = fused(hn::Set(d, rows[s / kVectors * kDepth + k]), hn::Load(d, panel + s % kVectors * lanes), sums[s]);
+    }
+  }
+#pragma GCC unroll 32
+  for (int s = 0; s < kTileRows * kVectors; ++s) hn::StoreU(sums[s], d, place(s));
+}
+
+// A tile that sticks out of the result is computed on the side.
+template <typename T>
+HWY_NOINLINE void multiply_edge(const T* rows, const T* panel, int64_t depth, bool accumulate, T* tile,
+                                int64_t tile_stride, int64_t height, int64_t width) {
+  constexpr int64_t kStride = kTileVectors * hn::MaxLanes(Tag<T>());
+  HWY_ALIGN T side[kTileRows * kStride] = {};
+  for (int64_t i = 0; accumulate && i < height; ++i) std::copy_n(tile + i * tile_stride, width, side + i * kStride);
+  if (width <= static_cast<int64_t>(kTileVectors / 2 * hn::Lanes(Tag<T>()))) {
+    multiply_tile<kTileVectors / 2>(rows, panel, depth, true, side, kStride);
+  } else {
+    multiply_tile<kTileVectors>(rows, panel, depth, true, side, kStride);
+  }
+  for (int64_t i = 0; i < height; ++i) std::copy_n(side + i * kStride, width, tile + i * tile_stride);
+}
+
+Matrix block_of(const Matrix& matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
+  Matrix block = matrix;
+  std::visit([&](auto*& values) { values += row * matrix.row_stride + column * matrix.column_stride; }, block.data);
+  block.rows = std::min(rows, matrix.rows - row);
+  block.columns = std::min(columns, matrix.columns - column);
+  return block;
+}
+
+template <typename T>
+HWY_NOINLINE void copy_rows(const Matrix& a, T* rows) {
+  for (int64_t i = 0; i < a.rows; ++i) {
+    if (const auto* const* wide = std::get_if<const double*>(&a.data)) {
+      gather_row(*wide + i * a.row_stride, a.column_stride, a.columns, rows + i * kDepth);
+    } else {
+      gather_row(std::get<const float*>(a.data) + i * a.row_stride, a.column_stride, a.columns, rows + i * kDepth);
+    }
+  }
+  std::fill(rows + a.rows * kDepth, rows + kTileRows * kDepth, T{0});
+}
+
+// One thread's share. The rows of `b` are at most kBlockRowBytes long once packed.
+template <typename T>
+void multiply_block(const Matrix& a, const Matrix& b, T* c, int64_t c_stride, bool accumulate) {
+  static thread_local const auto scratch = allocate_buffer(kDepth * kBlockRowBytes);
+  T* panels = reinterpret_cast<T*>(scratch.get());
+  HWY_ALIGN T rows[kTileRows * kDepth];
+  const auto width = static_cast<int64_t>(kTileVectors * hn::Lanes(Tag<T>()));
+
+  for (int64_t k = 0; k < a.columns; k += kDepth, accumulate = true) {
+    const Matrix slab = block_of(b, k, kDepth, 0, b.columns);
+    std::visit([&](auto* values) { pack_panels(values, slab, width, panels); }, slab.data);
+    for (int64_t i = 0; i < a.rows; i += kTileRows) {
+      const Matrix strip = block_of(a, i, kTileRows, k, kDepth);
+      copy_rows(strip, rows);
+      for (int64_t j = 0; j < b.columns; j += width) {
+        const T* panel = panels + j * slab.rows;
+        T* tile = c + i * c_stride + j;
+        if (strip.rows == kTileRows && j + width <= b.columns) {
+          multiply_tile<kTileVectors>(rows, panel, slab.rows, accumulate, tile, c_stride);
+        } else {
+          multiply_edge(rows, panel, slab.rows, accumulate, tile, c_stride, strip.rows, std::min(width, b.columns - j));
+        }
+      }
+    }
+  }
+}
+
+constexpr int64_t pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
+
+template <typename T>
+void multiply_blocks(const Matrix& a, const Matrix& b, T* c, int64_t c_stride, bool accumulate) {
+  // Below about this many multiply-adds, waking a thread takes longer than the work.
+  constexpr int64_t kWorkPerThread = 1 << 20;
+  const int64_t threads =
+      std::clamp<int64_t>(a.rows * a.columns / 64 * b.columns / (kWorkPerThread / 64), 1, thread_count());
+  const auto width = static_cast<int64_t>(kTileVectors * hn::Lanes(Tag<T>()));
+  const int64_t panels = pieces(b.columns, width);
+  // Equal shares for the threads. Columns are split first, because each further block of rows packs B again.
+  const int64_t fewest = pieces(panels, kBlockRowBytes / (width * static_cast<int64_t>(sizeof(T))));
+  const int64_t across = std::min(pieces(fewest, threads) * threads, panels);
+  const int64_t strips = pieces(a.rows, kTileRows);
+  const int64_t down = std::min(pieces(threads, across), strips);
+  parallel_for_each(across * down, [&](int64_t task) {
+    const int64_t row = task / across * strips / down * kTileRows;
+    const int64_t row_end = (task / across + 1) * strips / down * kTileRows;
+    const int64_t column = task % across * panels / across * width;
+    const int64_t column_end = (task % across + 1) * panels / across * width;
+    multiply_block(block_of(a, row, row_end - row, 0, a.columns), block_of(b, 0, b.rows, column, column_end - column),
+                   c + row * c_stride + column, c_stride, accumulate);
+  });
+}
+
+void multiply_matrices(const Matrix& a, const Matrix& b, const Product& c) {
+  std::visit([&](auto* results) { multiply_blocks(a, b, results, c.row_stride, c.accumulate); }, c.data);
+}
+
+}  // namespace ulpscope::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ulpscope {
+
+HWY_EXPORT(multiply_matrices);
+
+void gemm(const Matrix& a, const Matrix& b, const Product& c) {
+  const bool empty = a.rows == 0 || a.columns == 0 || b.columns == 0;
+  (empty ? gemm_plain : HWY_DYNAMIC_DISPATCH(multiply_matrices))(a, b, c);
+}
+
+}  // namespace ulpscope
+#endif
