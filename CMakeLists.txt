@@ -14,7 +14,7 @@ target_include_directories(ulpscope_core PUBLIC src)
 target_link_libraries(ulpscope_core
   PUBLIC ulpscope_options fmt::fmt hwy::hwy
   PRIVATE TBB::tbb ZLIB::ZLIB PNG::PNG PkgConfig::minizip OpenSSL::Crypto nlohmann_json::nlohmann_json
-          tomlplusplus::tomlplusplus)
+          PkgConfig::tomlplusplus)
 set_source_files_properties(src/base/version.cpp PROPERTIES COMPILE_DEFINITIONS ULPSCOPE_VERSION="${PROJECT_VERSION}")
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)

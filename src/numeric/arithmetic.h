@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "numeric/format.h"
+#include "numeric/mma/units.h"
+#include "numeric/reduction_order.h"
+#include "numeric/rounding.h"
+
+namespace ulpscope {
+
+// Which values share a scale when they are converted to a format of 8 bits or fewer. Rows and blocks run along the
+// summed axis of an operand, and along the last axis of a stored value.
+struct Scaling {
+  enum class Span : uint8_t { none, tensor, row, block };
+
+  Span span = Span::none;
+  int block = 0;
+  Format format = Format::f32;  // Of the scales themselves.
+
+  bool operator==(const Scaling&) const = default;
+};
+
+// How a port computes one operation. The default is `declared`.
+struct Arithmetic {
+  // Of inputs, weights and results. Empty: the type that the model gives each. A value that the model declares with
+  // 8 bits or fewer keeps that type whatever is set here.
+  std::optional<Format> storage;
+  // What matrix products and convolutions convert their factors to. Empty: they stay as they are stored.
+  std::optional<Format> operands;
+  // Of every running sum.
+  Format accumulate = Format::f64;
+  // Computes the matrix products and convolutions. Null: they are sums like any other.
+  const MatrixUnit* unit = nullptr;
+  ReductionOrder order;
+  // Whether a product joins its sum without a rounding of its own.
+  bool fused = true;
+  // Whether subnormal stored values, operands and running sums become zeros of the same sign. A unit's sums follow the
+  // unit's own rules.
+  bool flush_to_zero = false;
+  // Whether a value too large for the storage or operand format becomes the largest finite one.
+  bool saturate = false;
+  RoundingMode operand_rounding = RoundingMode::nearest_even;
+  Scaling scales;
+
+  bool operator==(const Arithmetic&) const = default;
+
+  // The format of a floating-point value that the model declares as `declared`.
+  Format stored_format(Format declared) const {
+    return info(declared).bits <= 8 ? declared : storage.value_or(declared);
+  }
+  // The format in which such a value enters a product.
+  Format operand_format(Format declared) const { return operands.value_or(stored_format(declared)); }
+  // What `unit` is asked to compute for operands in `a` and `b`. Throws if it cannot.
+  Mma mma(Format a, Format b) const;
+};
+
+// "declared", "f64", "f32", "tf32", "f16" or "bf16", or another name of one of those formats.
+std::optional<Arithmetic> find_preset(std::string_view name);
+
+// Changes one setting, by the words of docs/precision.md. The key "precision" takes a preset, and replaces them all.
+void apply_setting(Arithmetic& arithmetic, std::string_view key, std::string_view value);
+
+// Throws if settings contradict each other.
+void validate(const Arithmetic& arithmetic);
+
+// A preset's name, or else settings that parse_precision reads back.
+std::string arithmetic_text(const Arithmetic& arithmetic);
+
+}  // namespace ulpscope

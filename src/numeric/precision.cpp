@@ -1,0 +1,152 @@
+#include "numeric/precision.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/toml.h"
+
+namespace ulpscope {
+namespace {
+
+using Setting = Precision::Setting;
+
+constexpr int kFileVersion = 1;
+
+bool matches_any(const std::vector<std::string>& globs, std::string_view name) {
+  return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) { return glob_matches(glob, name); });
+}
+
+std::string trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return std::string(text.substr(0, text.find_last_not_of(' ') + 1));
+}
+
+bool has_key(const std::vector<Setting>& settings, std::string_view key) {
+  return std::ranges::find(settings, key, &Setting::key) != settings.end();
+}
+
+// Checks the setting by itself. A preset goes first wherever it was written, since it replaces all the rest.
+void add_setting(std::vector<Setting>& settings, Setting setting) {
+  Arithmetic scratch;
+  apply_setting(scratch, setting.key, setting.value);
+  require(!has_key(settings, setting.key), "{} is given twice. Keep one.", setting.key);
+  const auto place = setting.key == "precision" ? settings.begin() : settings.end();
+  settings.insert(place, std::move(setting));
+}
+
+void apply_settings(Arithmetic& arithmetic, const std::vector<Setting>& settings) {
+  for (const Setting& setting : settings) apply_setting(arithmetic, setting.key, setting.value);
+}
+
+Arithmetic base_from(const std::vector<Setting>& settings) {
+  Arithmetic base;
+  apply_settings(base, settings);
+  const bool accumulator_implied = !settings.empty() && !has_key(settings, "accumulate") &&
+                                   (!has_key(settings, "precision") || (base.unit != nullptr && !base.storage));
+  if (accumulator_implied && base.operand_format(Format::f32) != Format::f64) base.accumulate = Format::f32;
+  validate(base);
+  return base;
+}
+
+std::vector<Setting> split_settings(std::string_view text) {
+  std::vector<Setting> settings;
+  for (size_t first = 0; first <= text.size();) {
+    const std::string_view item = text.substr(first, text.find(',', first) - first);
+    const size_t equals = item.find('=');
+    if (equals == std::string_view::npos) {
+      add_setting(settings, {"precision", trimmed(item)});
+    } else {
+      add_setting(settings, {trimmed(item.substr(0, equals)), trimmed(item.substr(equals + 1))});
+    }
+    first += item.size() + 1;
+  }
+  return settings;
+}
+
+void add_member(std::vector<Setting>& settings, const TomlValue& member) {
+  const std::string& value = member.type == TomlValue::Type::boolean ? member.text : member.as_string();
+  with_context(fmt::format("line {}", member.line), [&] { add_setting(settings, {member.key, value}); });
+}
+
+std::vector<std::string> read_globs(const TomlValue& member) {
+  if (member.type != TomlValue::Type::array) return {member.as_string()};
+  require(!member.items.empty(), "line {}: the list is empty. Name at least one {}.", member.line, member.key);
+  std::vector<std::string> globs(member.items.size());
+  std::ranges::transform(member.items, globs.begin(), &TomlValue::as_string);
+  return globs;
+}
+
+Precision::Override read_override(const TomlValue& table) {
+  Precision::Override result;
+  for (const TomlValue& member : table.as_table()) {
+    if (member.key == "operator") {
+      result.operators = read_globs(member);
+    } else if (member.key == "stage") {
+      result.stages = read_globs(member);
+    } else {
+      add_member(result.settings, member);
+    }
+  }
+  require((!result.operators.empty() || !result.stages.empty()) && !result.settings.empty(),
+          "line {}: an override needs an operator or a stage, and a setting such as precision = \"f32\".", table.line);
+  return result;
+}
+
+Precision read_file(const std::string& path) {
+  Precision precision;
+  std::vector<Setting> settings;
+  for (const TomlValue& member : read_toml(path, kFileVersion).items) {
+    if (member.key == "override") {
+      require(member.type == TomlValue::Type::array, "line {}: write [[override]], with double brackets.", member.line);
+      for (const TomlValue& table : member.items) precision.overrides.push_back(read_override(table));
+    } else if (member.key != "version") {
+      require(member.type != TomlValue::Type::table && member.type != TomlValue::Type::array,
+              "line {}: {} is not a setting. Put the defaults at the top, and each exception under [[override]].",
+              member.line, quote(member.key));
+      add_member(settings, member);
+    }
+  }
+  precision.base = base_from(settings);
+  return precision;
+}
+
+}  // namespace
+
+bool Precision::Override::matches(std::string_view op, std::string_view stage) const {
+  return matches_any(operators, op) && matches_any(stages, stage);
+}
+
+std::string Precision::Override::target_text() const {
+  std::vector<std::string> parts;
+  if (!operators.empty()) parts.push_back("operator " + join(operators, " or "));
+  if (!stages.empty()) parts.push_back("stage " + join(stages, " or "));
+  return join(parts, ", ");
+}
+
+Arithmetic Precision::at(std::string_view op, std::string_view stage) const {
+  Arithmetic arithmetic = base;
+  for (const Override& exception : overrides) {
+    if (exception.matches(op, stage)) apply_settings(arithmetic, exception.settings);
+  }
+  if (arithmetic != base) {
+    with_context(fmt::format("the overrides for {}", quote(stage)), [&] { validate(arithmetic); });
+  }
+  return arithmetic;
+}
+
+Precision parse_precision(std::string_view text) {
+  if (text.ends_with(".toml")) return with_context(text, [&] { return read_file(std::string(text)); });
+  return {.base = base_from(split_settings(text))};
+}
+
+std::string precision_text(const Precision& precision) {
+  std::string text = arithmetic_text(precision.base);
+  for (const Precision::Override& exception : precision.overrides) {
+    text += fmt::format("; {}:", exception.target_text());
+    for (const Setting& setting : exception.settings) text += fmt::format(" {}={}", setting.key, setting.value);
+  }
+  return text;
+}
+
+}  // namespace ulpscope

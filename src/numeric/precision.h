@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "numeric/arithmetic.h"
+
+namespace ulpscope {
+
+// How a port computes a whole model: one Arithmetic, and exceptions to it. The default is `declared`.
+struct Precision {
+  struct Setting {
+    std::string key;
+    std::string value;
+  };
+
+  // Changes some settings where both lists have a glob that matches. An empty list matches everything.
+  struct Override {
+    std::vector<std::string> operators;
+    std::vector<std::string> stages;
+    std::vector<Setting> settings;
+
+    bool matches(std::string_view op, std::string_view stage) const;
+    // "operator Softmax, stage layers.0.*"
+    std::string target_text() const;
+  };
+
+  Arithmetic base;
+  // Where several match, the later wins.
+  std::vector<Override> overrides;
+
+  static Precision declared() { return {}; }
+  static Precision f64() { return {.base = {.storage = Format::f64}}; }
+
+  // For the operation of type `op` whose result is named `stage`. Throws if its overrides contradict each other.
+  Arithmetic at(std::string_view op, std::string_view stage) const;
+
+  // Each result is computed in f64 and rounded to the type that the model gives it.
+  bool is_declared() const { return overrides.empty() && base == declared().base; }
+  // Nothing is rounded but casts to 8 bits or fewer.
+  bool is_f64() const { return overrides.empty() && base == f64().base; }
+};
+
+// Takes a preset ("f16"), settings ("storage=f32,operands=f16,unit=hopper"), a preset and then settings
+// ("f16,unit=hopper"), or the path of a .toml file. Without a preset, sums accumulate in f32 unless storage is f64.
+Precision parse_precision(std::string_view text);
+
+// One line for reports, the same for every spelling of a precision.
+std::string precision_text(const Precision& precision);
+
+}  // namespace ulpscope
