@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +17,8 @@ struct NamedTensor {
   bool headerless = false;
   // For values that were read from text: how many significant digits were printed. That is one more rounding.
   int printed_digits = 0;
+  // For a headerless file whose format is known, from `FILE:f16` or an extension such as .f16. It lacks only a shape.
+  std::optional<Format> stated_format;
 };
 
 // Named tensors from one run. Names may repeat.

@@ -1,0 +1,36 @@
+#pragma once
+
+// Lazy views of stored data as plain tensors. Each checks its bounds when it is made, and reads nothing until asked.
+
+#include <cstdint>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/function_ref.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+// As a u8 vector.
+Tensor byte_tensor(const Bytes& bytes);
+
+// The codes of `source`, from `byte_offset` on, taken as codes of another format.
+Tensor reinterpreted(const Tensor& source, Format format, Shape shape, int64_t byte_offset = 0);
+
+// Element (i, j, ...) is element `offset + i * strides[0] + j * strides[1] + ...` of `storage`. No stride is negative.
+// A storage that is itself encoded is decoded whole on the first read, and kept.
+Tensor strided(const Tensor& storage, Shape shape, const std::vector<int64_t>& strides, int64_t offset = 0);
+
+// The same codes in the other byte order.
+Tensor byte_swapped(const Tensor& source);
+
+// Codes of 2, 4 or 6 bits with no gaps between them, the first in the lowest bits, as ONNX and safetensors pack them.
+Tensor bit_packed(Format format, Shape shape, const Bytes& packed);
+
+// The values of `source`, each rounded once to `format`. Integers that do not fit an integer format saturate.
+Tensor converted(const Tensor& source, Format format, Rounding rounding = {});
+
+// Hands over the codes in order, a few megabytes at a time.
+void for_each_chunk(const Tensor& tensor, FunctionRef<void(const Bytes&)> body);
+
+}  // namespace ulpscope

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+
+namespace ulpscope {
+
+// The contents of a file or a pipe, mapped unless they are small. No descriptor stays open.
+Bytes map_file(const std::string& path);
+
+bool path_exists(const std::string& path);
+bool is_folder(const std::string& path);
+
+// In lower case and without the dot; empty if the file's name has none.
+std::string extension_of(std::string_view path);
+
+// A file that appears whole or not at all: it takes its name in `commit`, and is removed if that is never reached.
+// A device or a pipe, such as /dev/stdout, is written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void commit();
+
+  // For formats that fill in a header afterwards.
+  void seek(int64_t offset);
+
+ private:
+  void check(bool succeeded) const;
+
+  std::string path_;
+  std::string target_;     // `path_` with links followed.
+  std::string temporary_;  // Empty when there is nothing to rename or remove.
+  std::FILE* stream_ = nullptr;
+};
+
+void write_file(const std::string& path, std::string_view text);
+
+}  // namespace ulpscope

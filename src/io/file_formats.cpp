@@ -1,0 +1,69 @@
+#include "io/file_formats.h"
+
+#include "base/error.h"
+#include "io/encodings.h"
+#include "io/file.h"
+#include "io/numpy.h"
+#include "io/safetensors.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr FileFormat kFileFormats[] = {
+    {"a NumPy array", "npy", is_npy, read_npy},
+    {"a NumPy archive", "npz", is_npz, read_npz},
+    {"safetensors", "safetensors", is_safetensors, read_safetensors},
+};
+
+// Besides the names of number formats, as in "x.f16".
+constexpr std::string_view kHeaderlessExtensions = "bin raw dat";
+
+bool lists(std::string_view words, std::string_view word) {
+  return fmt::format(" {} ", words).find(fmt::format(" {} ", word)) != std::string::npos;
+}
+
+const FileFormat* format_by_extension(std::string_view extension) {
+  for (const FileFormat& format : kFileFormats) {
+    if (lists(format.extensions, extension)) return &format;
+  }
+  return nullptr;
+}
+
+const FileFormat* format_by_contents(std::string_view contents) {
+  for (const FileFormat& format : kFileFormats) {
+    if (format.recognises != nullptr && format.recognises(contents)) return &format;
+  }
+  return nullptr;
+}
+
+Trace read_contents(const Bytes& contents, const std::string& path) {
+  require(!contents.empty(), "the file is empty. Did the program that wrote it finish?");
+  require(!contents.text().starts_with("version https://git-lfs"),
+          "this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`.");
+  const std::string extension = extension_of(path);
+  const FileFormat* named = format_by_extension(extension);
+  const FileFormat* found = format_by_contents(contents.text());
+  if (named != nullptr && found != nullptr && named != found) {
+    fail("the name says {}, but the contents are {}. Rename the file to end in .{}.", named->name, found->name,
+         found->extensions.substr(0, found->extensions.find(' ')));
+  }
+  if (const FileFormat* format = named != nullptr ? named : found) return format->read(contents, path);
+  return {.entries = {{.tensor = byte_tensor(contents), .headerless = true, .stated_format = find_format(extension)}},
+          .ordered = true};
+}
+
+}  // namespace
+
+bool has_tensor_extension(std::string_view path) {
+  const std::string extension = extension_of(path);
+  return format_by_extension(extension) != nullptr || lists(kHeaderlessExtensions, extension) || find_format(extension);
+}
+
+Trace read_tensor_file(const std::string& path) {
+  const Bytes contents = map_file(path);
+  Trace trace = with_context(path, [&] { return read_contents(contents, path); });
+  trace.files.insert(trace.files.begin(), path);
+  return trace;
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+struct SaveOptions {
+  bool compress = false;  // For .npz.
+};
+
+// Writes .safetensors, .npz or .npy by the extension, or else the raw codes. The last two take a single tensor.
+// The file appears whole or not at all, and may be the one that `trace` was read from.
+void save_trace(const Trace& trace, const std::string& path, SaveOptions options = {});
+
+}  // namespace ulpscope

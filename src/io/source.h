@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+// Opens a SOURCE, and reads no more than its headers where the file's format allows. See docs/files.md.
+//
+//   PATH                 a file or a folder
+//   PATH:NAME            one tensor of it
+//   PATH:f16             the format of headerless bytes, which still lack a shape
+//   PATH:f32:2x33x1024   their format and shape
+//
+// The result has at least one entry. A tensor that its file does not name is named after the file.
+Trace load_source(const std::string& source);
+
+// For uses with no partner to lend a shape: each headerless entry of a stated format becomes a vector of that format.
+void flatten_headerless(Trace& trace);
+
+}  // namespace ulpscope
