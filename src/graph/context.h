@@ -21,6 +21,9 @@ class Context {
   // What floating-point results are best held in: f64, or f32 where speed matters more than the last bits.
   Element working() const { return working_; }
 
+  // An input or a constant, as this arithmetic would store it.
+  virtual Array admit(const Value& /*value*/, Array array) { return array; }
+
   // Runs a node with this arithmetic.
   virtual std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs);
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "numeric/format.h"
+#include "numeric/precision.h"
 #include "tensor/tensor.h"
 
 namespace ulpscope {
@@ -27,6 +28,46 @@ struct InputInfo {
   std::optional<std::vector<Dimension>> shape;
   // Used when the caller gives none.
   std::optional<Tensor> fallback;
+
+  // Such as "i64 [batch, 128]".
+  std::string type_text() const;
+};
+
+enum class StageKind : uint8_t { input, weight, inner, output };
+
+// A named value that a port might dump.
+struct StageInfo {
+  std::string name;
+  StageKind kind = StageKind::inner;
+  // The paths of the modules whose result it is.
+  std::vector<std::string> aliases;
+  // Such as "model.py:88".
+  std::string origin;
+};
+
+// Receives stages, by their index in Model::stages(), as they are computed.
+class StageSink {
+ public:
+  virtual ~StageSink() = default;
+
+  // A model may skip whatever no wanted stage depends on.
+  virtual bool wants(size_t stage) const = 0;
+  // A tensor that is returned replaces the value for the rest of the run.
+  virtual std::optional<Tensor> take(size_t stage, const Tensor& value) = 0;
+};
+
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  virtual const std::vector<InputInfo>& inputs() const = 0;
+  // In the order of execution.
+  virtual const std::vector<StageInfo>& stages() const = 0;
+  // The files that it was read from.
+  virtual const std::vector<std::string>& files() const = 0;
+
+  // `inputs` has a tensor for each of inputs(). A stage inside a branch that is not taken never reaches the sink.
+  virtual void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const = 0;
 };
 
 }  // namespace ulpscope

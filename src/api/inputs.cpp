@@ -1,0 +1,161 @@
+#include "api/inputs.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "io/source.h"
+#include "numeric/rounding.h"
+
+namespace ulpscope {
+namespace {
+
+std::string signature_text(const Model& model) {
+  std::vector<std::string> inputs;
+  for (const InputInfo& input : model.inputs()) {
+    if (!input.fallback) inputs.push_back(fmt::format("{} ({})", quote(input.name), input.type_text()));
+  }
+  return inputs.empty() ? "no inputs" : join(inputs, ", ");
+}
+
+bool accepts(const InputInfo& input, const Shape& shape) {
+  return !input.shape || std::ranges::equal(*input.shape, shape, [](const Dimension& dimension, int64_t extent) {
+    return dimension.extent.value_or(extent) == extent;
+  });
+}
+
+// The declared shape that holds `count` values, if at most one extent is free.
+std::optional<Shape> only_shape(const InputInfo& input, int64_t count) {
+  const auto is_free = [](const Dimension& dimension) { return !dimension.extent; };
+  if (!input.shape || std::ranges::count_if(*input.shape, is_free) > 1) return std::nullopt;
+  Shape shape;
+  for (const Dimension& dimension : *input.shape) shape.push_back(dimension.extent.value_or(1));
+  const int64_t fixed = std::max<int64_t>(element_count(shape), 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!(*input.shape)[axis].extent) shape[axis] = count / fixed;
+  }
+  return element_count(shape) == count ? std::optional(shape) : std::nullopt;
+}
+
+Tensor described_by(const InputInfo& input, const NamedTensor& file) {
+  const Format format = file.stated_format.value_or(input.format);
+  const int64_t bytes = file.tensor.size();
+  const auto shape = only_shape(input, bytes / bytes_of(format));
+  if (shape && bytes % bytes_of(format) == 0) return {format, *shape, file.tensor.codes()};
+  fail("the file has no header, and its {} bytes do not settle a shape of {}. Describe it, as in FILE:f32:1x128.",
+       bytes, input.type_text());
+}
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+Tensor in_declared_shape(const InputInfo& input, const Tensor& tensor) {
+  if (accepts(input, tensor.shape())) return tensor;
+  const auto shape = only_shape(input, tensor.size());
+  if (shape && without_ones(*shape) == without_ones(tensor.shape())) return tensor.reshaped(*shape);
+  fail("it has shape {}, but the model takes {}. Reshape it, or export the model with dynamic shapes.",
+       shape_text(tensor.shape()), input.type_text());
+}
+
+void check_values(const InputInfo& input, const Tensor& tensor) {
+  if (is_float(input.format) || tensor.format() == input.format) return;
+  for (const double value : tensor.values()) {
+    if (round_to(value, input.format) == value) continue;
+    fail("it holds {}, but the model takes {}. Is it the right tensor?", value, name_of(input.format));
+  }
+}
+
+class Binder {
+ public:
+  Binder(const Model& model, const ModelRequest& request)
+      : model_(model), request_(request), chosen_(model.inputs().size()) {}
+
+  BoundInputs bind() {
+    for (const std::string& assignment : request_.named_inputs) take_named(assignment);
+    if (!request_.inputs.empty()) take_all(request_.inputs);
+    std::vector<std::string> missing;
+    for (size_t i = 0; i < chosen_.size(); ++i) {
+      const InputInfo& input = model_.inputs()[i];
+      if (is_missing(i)) missing.push_back(quote(input.name));
+      bound_.tensors.push_back(chosen_[i].value_or(input.fallback.value_or(Tensor())));
+    }
+    require(missing.empty(), "{}: no value for input {}{}. It takes {}; give them with --inputs or --input NAME=FILE.",
+            request_.model, join(missing, ", "), request_.inputs.empty() ? "" : " in " + request_.inputs,
+            signature_text(model_));
+    return bound_;
+  }
+
+ private:
+  bool is_missing(size_t index) const { return !chosen_[index] && !model_.inputs()[index].fallback; }
+
+  Trace load(const std::string& source) {
+    Trace trace = load_source(source);
+    bound_.files.insert(bound_.files.end(), trace.files.begin(), trace.files.end());
+    bound_.notes.insert(bound_.notes.end(), trace.notes.begin(), trace.notes.end());
+    return trace;
+  }
+
+  void choose(size_t index, const NamedTensor& entry, const std::string& source) {
+    const InputInfo& input = model_.inputs()[index];
+    with_context(fmt::format("{}: input {}", source, quote(input.name)), [&] {
+      const Tensor tensor = entry.headerless ? described_by(input, entry) : in_declared_shape(input, entry.tensor);
+      check_values(input, tensor);
+      if (entry.headerless || tensor.shape() != entry.tensor.shape()) {
+        bound_.notes.push_back(fmt::format("read input {} as {} {}, which the model declares", quote(input.name),
+                                           name_of(tensor.format()), shape_text(tensor.shape())));
+      }
+      chosen_[index] = tensor;
+    });
+  }
+
+  void take_named(const std::string& assignment) {
+    for (size_t i = 0; i < chosen_.size(); ++i) {
+      const std::string& name = model_.inputs()[i].name;
+      if (!assignment.starts_with(name + "=")) continue;
+      require(!chosen_[i], "--input gives {} twice.", quote(name));
+      const std::string source = assignment.substr(name.size() + 1);
+      const Trace trace = load(source);
+      const NamedTensor* entry = trace.entries.size() == 1 ? trace.entries.data() : trace.find(name);
+      if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", source, trace.entries.size());
+      return choose(i, *entry, source);
+    }
+    fail("--input {} is not NAME=SOURCE for an input of {}, which takes {}.", quote(assignment), request_.model,
+         signature_text(model_));
+  }
+
+  void take_all(const std::string& source) {
+    const Trace trace = load(source);
+    std::vector<size_t> missing;
+    bool any_by_name = false;
+    for (size_t i = 0; i < chosen_.size(); ++i) {
+      const NamedTensor* entry = trace.find(model_.inputs()[i].name);
+      any_by_name |= entry != nullptr;
+      if (entry != nullptr && !chosen_[i]) choose(i, *entry, source);
+      if (is_missing(i)) missing.push_back(i);
+    }
+    if (any_by_name) return;
+    // A lone tensor fits a lone input whatever its name, and ONNX's test folders number their inputs.
+    for (size_t position = 0; position < missing.size(); ++position) {
+      const bool lone = missing.size() == 1 && trace.entries.size() == 1;
+      const NamedTensor* entry = lone ? trace.entries.data() : trace.find(fmt::format("input_{}", position));
+      if (entry == nullptr) continue;
+      choose(missing[position], *entry, source);
+      bound_.notes.push_back(
+          fmt::format("took {} as input {}", quote(entry->name), quote(model_.inputs()[missing[position]].name)));
+    }
+  }
+
+  const Model& model_;
+  const ModelRequest& request_;
+  std::vector<std::optional<Tensor>> chosen_;
+  BoundInputs bound_;
+};
+
+}  // namespace
+
+BoundInputs bind_inputs(const Model& model, const ModelRequest& request) { return Binder(model, request).bind(); }
+
+}  // namespace ulpscope

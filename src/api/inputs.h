@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "api/model.h"
+#include "tensor/model.h"
+
+namespace ulpscope {
+
+struct BoundInputs {
+  // One for each input of the model.
+  std::vector<Tensor> tensors;
+  std::vector<std::string> files;
+  // Whatever was guessed.
+  std::vector<std::string> notes;
+};
+
+// Finds a tensor for each input, and refuses one whose shape or values the model does not take.
+BoundInputs bind_inputs(const Model& model, const ModelRequest& request);
+
+}  // namespace ulpscope

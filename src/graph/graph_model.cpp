@@ -1,0 +1,87 @@
+#include "graph/graph_model.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "graph/emulation.h"
+#include "graph/evaluator.h"
+
+namespace ulpscope {
+namespace {
+
+bool is_inside(std::string_view path, std::string_view module) {
+  return path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '.');
+}
+
+// For each value, the modules whose result it is, outermost first. Exporters keep the order of execution, so a call of
+// a module is a run of nodes inside it, and its result is that of the last.
+std::vector<std::vector<std::string>> module_results(const Graph& graph) {
+  std::vector<std::vector<std::string>> modules(graph.values.size());
+  std::string_view next;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const std::string_view path = node->origin.module;
+    if (path.empty() || node->outputs.empty() || node->outputs[0] == kNoValue) continue;
+    for (size_t end = 0; end != std::string_view::npos;) {
+      end = path.find('.', end + 1);
+      const std::string_view module = path.substr(0, end);
+      if (!is_inside(next, module)) modules[node->outputs[0]].emplace_back(module);
+    }
+    next = path;
+  }
+  return modules;
+}
+
+}  // namespace
+
+GraphModel::GraphModel(Graph graph) : graph_(std::move(graph)) {
+  auto modules = module_results(graph_);
+  std::vector<bool> listed(graph_.values.size());
+  const auto list = [&](ValueId id, StageKind kind, const std::string& origin) {
+    if (id == kNoValue || listed[id] || graph_.values[id].temporary) return;
+    listed[id] = true;
+    if (std::ranges::count(graph_.outputs, id) != 0) kind = StageKind::output;
+    stages_.push_back({graph_.values[id].name, kind, std::move(modules[id]), origin});
+    stage_values_.push_back(id);
+  };
+  for (const GraphInput& input : graph_.inputs) {
+    inputs_.push_back(input.info);
+    list(input.value, StageKind::input, "");
+  }
+  for (const Node& node : graph_.nodes) {
+    for (const ValueId id : node.inputs) list(id, StageKind::weight, "");
+    for (const ValueId id : node.outputs) list(id, StageKind::inner, node.origin.line);
+  }
+  for (const ValueId id : graph_.outputs) list(id, StageKind::output, "");
+}
+
+std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
+  std::vector<Array> known(graph_.values.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Format format = inputs_[i].format;
+    Array array = Array::from(inputs[i]);
+    if (array.is_float() != is_float(format)) array = array.as(is_float(format) ? Element::f64 : Element::i64);
+    known[graph_.inputs[i].value] = array.redeclared(format);
+  }
+  return known;
+}
+
+void GraphModel::run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const {
+  Emulation emulation(graph_, precision);
+  std::vector<Array> known = bind(inputs);
+  for (const GraphInput& input : graph_.inputs) {
+    known[input.value] = emulation.admit(graph_.values[input.value], known[input.value]);
+  }
+  std::vector<ValueId> wanted;
+  std::vector<size_t> stage_of(graph_.values.size());
+  for (size_t stage = 0; stage < stages_.size(); ++stage) {
+    stage_of[stage_values_[stage]] = stage;
+    if (sink.wants(stage)) wanted.push_back(stage_values_[stage]);
+  }
+  evaluate(graph_, std::move(known), wanted, emulation, [&](ValueId id, Array& value) {
+    const auto replacement = sink.take(stage_of[id], emulation.stored(value));
+    if (replacement) value = Array::from(*replacement).reshaped(value.shape()).redeclared(value.declared());
+  });
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/array.h"
+#include "graph/graph.h"
+#include "tensor/model.h"
+
+namespace ulpscope {
+
+// A Graph as a Model: every value but the temporaries is a stage.
+class GraphModel : public Model {
+ public:
+  explicit GraphModel(Graph graph);
+
+  const Graph& graph() const { return graph_; }
+  ValueId value_of(size_t stage) const { return stage_values_[stage]; }
+  // A place for each value of the graph, with those of the inputs filled in.
+  std::vector<Array> bind(std::span<const Tensor> inputs) const;
+
+  const std::vector<InputInfo>& inputs() const override { return inputs_; }
+  const std::vector<StageInfo>& stages() const override { return stages_; }
+  const std::vector<std::string>& files() const override { return graph_.files; }
+  void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const override;
+
+ private:
+  Graph graph_;
+  std::vector<InputInfo> inputs_;
+  std::vector<StageInfo> stages_;
+  std::vector<ValueId> stage_values_;
+};
+
+}  // namespace ulpscope

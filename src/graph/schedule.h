@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "graph/graph.h"
+
+namespace ulpscope {
+
+struct Step {
+  const Node* node = nullptr;
+  // The values that no later step reads.
+  std::vector<ValueId> last_uses;
+};
+
+// The nodes that `wanted` depends on, in order, without looking behind any value that is already known.
+std::vector<Step> schedule(const Graph& graph, std::span<const ValueId> wanted, FunctionRef<bool(ValueId)> is_known);
+
+// For messages: `node "name" (MatMul, model.py:88)`.
+std::string describe(const Graph& graph, const Node& node);
+
+}  // namespace ulpscope

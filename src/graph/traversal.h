@@ -1,0 +1,105 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "graph/array.h"
+#include "graph/graph.h"
+#include "graph/schedule.h"
+
+namespace ulpscope {
+
+// The order of work that the evaluator and the verdict share: which nodes run, when constants load, and when values are
+// freed. `Held` is what a value is held as. It is false while empty.
+template <typename Held>
+class Traversal {
+ public:
+  explicit Traversal(const Graph& graph) : graph_(graph) {}
+  virtual ~Traversal() = default;
+
+  // Computes the `wanted` values, and shows each to observe(). Nothing is kept past its last use.
+  //
+  // `known` has a place for each value of the graph, and holds the inputs. Any other value that it holds is not
+  // computed again.
+  void run(std::vector<Held> known, std::span<const ValueId> wanted) {
+    known_ = std::move(known);
+    unseen_.assign(known_.size(), false);
+    for (const ValueId id : wanted) unseen_[id] = true;
+    for (const ValueId id : wanted) {
+      if (known_[id]) publish(id, known_[id]);
+    }
+    const std::vector<Step> steps = schedule(graph_, wanted, [&](ValueId id) { return bool{known_[id]}; });
+    for (size_t done = 0; done < steps.size(); ++done) {
+      take(steps[done]);
+      advanced(static_cast<double>(done + 1) / static_cast<double>(steps.size()));
+    }
+    // Constants that are wanted for their own sake.
+    for (const ValueId id : wanted) {
+      if (unseen_[id]) fetch(id);
+      known_[id] = {};
+    }
+  }
+
+ protected:
+  const Graph& graph() const { return graph_; }
+
+  virtual Held load(ValueId id, const Tensor& constant) = 0;
+  virtual std::vector<Held> compute(const Node& node, std::span<const Held> operands) = 0;
+  // The value that decides a branch.
+  virtual const Array& as_condition(const Held& value) const = 0;
+  // May replace the value.
+  virtual void observe(ValueId id, Held& value) = 0;
+  virtual void advanced(double /*share_done*/) {}
+
+ private:
+  void take(const Step& step) {
+    const Node& node = *step.node;
+    std::vector<Held> results;
+    try {
+      if (is_taken(node.guard)) {
+        std::vector<Held> operands;
+        operands.reserve(node.inputs.size());
+        for (const ValueId id : node.inputs) operands.push_back(fetch(id));
+        results = compute(node, operands);
+      }
+    } catch (const Error& error) {
+      fail("{}: {}", describe(graph_, node), error.what());
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      if (id != kNoValue && !known_[id]) publish(id, std::move(results[i]));
+    }
+    for (const ValueId id : step.last_uses) known_[id] = {};
+  }
+
+  bool is_taken(const Guard& guard) {
+    if (guard.condition == kNoValue) return true;
+    // The condition is empty if an enclosing branch was not taken.
+    const Held held = fetch(guard.condition);
+    if (!held) return false;
+    const Array& condition = as_condition(held);
+    if (condition.size() != 1) fail("a branch needs one condition, not {}.", shape_text(condition.shape()));
+    return (condition.at(0) != 0) == guard.when;
+  }
+
+  Held fetch(ValueId id) {
+    if (id == kNoValue) return {};
+    const auto& constant = graph_.values[id].constant;
+    if (!known_[id] && constant) publish(id, load(id, *constant));
+    return known_[id];
+  }
+
+  void publish(ValueId id, Held value) {
+    known_[id] = std::move(value);
+    if (unseen_[id]) observe(id, known_[id]);
+    unseen_[id] = false;
+  }
+
+  const Graph& graph_;
+  std::vector<Held> known_;
+  std::vector<bool> unseen_;
+};
+
+}  // namespace ulpscope
