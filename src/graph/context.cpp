@@ -29,7 +29,7 @@ double Context::sum(std::span<const double> terms) const {
 }
 
 Array Context::apply(std::string_view op, std::vector<Array> inputs, Attributes attributes) {
-  const Node step{.op = find_operator(op), .outputs = {0}, .attributes = std::move(attributes)};
+  const Node step{.op = find_operator(op, attributes), .outputs = {0}, .attributes = std::move(attributes)};
   require(step.op != nullptr, "there is no operator {}.", op);
   return evaluate(step, inputs).front();
 }

@@ -11,6 +11,10 @@ namespace {
 // Integers of every width are computed in i64, and so have to be cut down to their own.
 Array wrapped(const Array& array) {
   const Format format = array.declared();
+  if (array && format == Format::u64) {
+    require(std::ranges::none_of(array.values<int64_t>(), [](int64_t value) { return value < 0; }),
+            "u64 values from 2^63 up are not supported.");
+  }
   if (!array || array.is_float() || info(format).bits == 64 || format == Format::boolean) return array;
   Array result(Element::i64, format, array.shape());
   std::ranges::transform(array.values<int64_t>(), result.writable<int64_t>().begin(),
@@ -29,6 +33,12 @@ const Operator* find_operator(std::string_view name) {
   const auto operators = all_operators();
   const auto found = std::ranges::lower_bound(operators, name, {}, &Operator::name);
   return found != operators.end() && (*found)->name == name ? *found : nullptr;
+}
+
+const Operator* find_operator(std::string_view name, const Attributes& attributes) {
+  const Operator* op = find_operator(name);
+  const Operator* variant = op != nullptr && op->variant != nullptr ? op->variant(attributes) : nullptr;
+  return variant != nullptr ? variant : op;
 }
 
 std::vector<Array> evaluate_node(const Node& node, std::span<const Array> inputs, Context& context) {

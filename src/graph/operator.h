@@ -67,12 +67,16 @@ struct Operator {
   // Bit i is set if floating-point operand i is a setting and not data, as Resize's scales or Pow's exponent are. A
   // port does not round those.
   uint32_t settings = 0;
+  // For an operator whose role depends on its attributes, as Resize's does: the row that suits them, or null for this.
+  const Operator* (*variant)(const Attributes&) = nullptr;
 };
 
 // Every supported operator, sorted by name.
 std::span<const Operator* const> all_operators();
 // Null if it is not supported.
 const Operator* find_operator(std::string_view name);
+// The same, but the variant for these attributes where there is one. This is the row that a Node should point to.
+const Operator* find_operator(std::string_view name, const Attributes& attributes);
 
 // Runs one node. There is one result for each of its outputs. `inputs` has an empty Array for each omitted operand.
 std::vector<Array> evaluate_node(const Node& node, std::span<const Array> inputs, Context& context);

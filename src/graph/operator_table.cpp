@@ -1,7 +1,31 @@
+#include <algorithm>
+
 #include "graph/operator.h"
+#include "graph/ops/families.h"
 
 namespace ulpscope {
 
-std::span<const Operator* const> all_operators() { return {}; }
+std::span<const Operator* const> all_operators() {
+  static const std::vector<const Operator*> table = [] {
+    std::vector<const Operator*> rows;
+    for (const std::span<const Operator> family : {
+             ops::binary_operators(),
+             ops::cast_operators(),
+             ops::generator_operators(),
+             ops::indexing_operators(),
+             ops::matrix_operators(),
+             ops::normalization_operators(),
+             ops::reduction_operators(),
+             ops::shape_operators(),
+             ops::slicing_operators(),
+             ops::unary_operators(),
+         }) {
+      for (const Operator& row : family) rows.push_back(&row);
+    }
+    std::ranges::sort(rows, {}, &Operator::name);
+    return rows;
+  }();
+  return table;
+}
 
 }  // namespace ulpscope

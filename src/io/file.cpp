@@ -77,6 +77,12 @@ Bytes map_file(const std::string& path) {
   return map(file, size, path);
 }
 
+void require_contents(const Bytes& contents) {
+  require(!contents.empty(), "the file is empty. Did the program that wrote it finish?");
+  require(!contents.text().starts_with("version https://git-lfs"),
+          "this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`.");
+}
+
 bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
 bool is_folder(const std::string& path) {

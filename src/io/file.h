@@ -14,6 +14,9 @@ namespace ulpscope {
 // The contents of a file or a pipe, mapped unless they are small. No descriptor stays open.
 Bytes map_file(const std::string& path);
 
+// Throws if the file is empty, or only stands in for the real one.
+void require_contents(const Bytes& contents);
+
 bool path_exists(const std::string& path);
 bool is_folder(const std::string& path);
 

@@ -4,6 +4,7 @@
 #include "io/encodings.h"
 #include "io/file.h"
 #include "io/numpy.h"
+#include "io/onnx_tensor.h"
 #include "io/safetensors.h"
 
 namespace ulpscope {
@@ -13,6 +14,7 @@ constexpr FileFormat kFileFormats[] = {
     {"a NumPy array", "npy", is_npy, read_npy},
     {"a NumPy archive", "npz", is_npz, read_npz},
     {"safetensors", "safetensors", is_safetensors, read_safetensors},
+    {"an ONNX tensor", "pb", nullptr, read_onnx_tensor},
 };
 
 // Besides the names of number formats, as in "x.f16".
@@ -37,9 +39,7 @@ const FileFormat* format_by_contents(std::string_view contents) {
 }
 
 Trace read_contents(const Bytes& contents, const std::string& path) {
-  require(!contents.empty(), "the file is empty. Did the program that wrote it finish?");
-  require(!contents.text().starts_with("version https://git-lfs"),
-          "this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`.");
+  require_contents(contents);
   const std::string extension = extension_of(path);
   const FileFormat* named = format_by_extension(extension);
   const FileFormat* found = format_by_contents(contents.text());

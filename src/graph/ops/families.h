@@ -1,0 +1,22 @@
+#pragma once
+
+// Each file of this folder ends with the rows of its operators. operator_table.cpp joins them.
+
+#include <span>
+
+#include "graph/operator.h"
+
+namespace ulpscope::ops {
+
+std::span<const Operator> binary_operators();
+std::span<const Operator> cast_operators();
+std::span<const Operator> generator_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> matrix_operators();
+std::span<const Operator> normalization_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> slicing_operators();
+std::span<const Operator> unary_operators();
+
+}  // namespace ulpscope::ops

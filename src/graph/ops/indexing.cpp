@@ -1,0 +1,140 @@
+// Operators that read or write at positions which a tensor gives.
+
+#include <algorithm>
+#include <cstring>
+
+#include "graph/ops/families.h"
+#include "graph/ops/loops.h"
+
+namespace ulpscope::ops {
+namespace {
+
+// What indices select, with the data taken as equal rows.
+struct Selection {
+  Integers rows;
+  int64_t row_length = 1;
+  // Of the selected values.
+  Shape shape;
+};
+
+Results eval_gather(const Call& call) {
+  const Array& x = call.input(0);
+  const Array& indices = call.input(1);
+  const int axis = axis_of(call, x.rank(), 0);
+  Integers positions = indices.integers();
+  for (int64_t& position : positions) position = index_in(position, x.shape()[axis]);
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape().begin(), indices.shape().end());
+  return only(taken(x, axis, positions).reshaped(shape));
+}
+
+Selection select_elements(const Call& call) {
+  const Array& x = call.input(0);
+  const Array& indices = call.input(1);
+  const int axis = axis_of(call, x.rank(), 0);
+  require_rank(indices, "the indices", x.rank(), x.rank());
+  for (int i = 0; i < x.rank(); ++i) {
+    if (i != axis && indices.shape()[i] > x.shape()[i]) {
+      fail("indices of shape {} reach outside data of shape {}.", shape_text(indices.shape()), shape_text(x.shape()));
+    }
+  }
+  Integers strides = row_major_strides(x.shape());
+  const int64_t stride = std::exchange(strides[axis], 0);
+  Selection selection{.rows = indices.integers(), .shape = indices.shape()};
+  for_each_run(indices.shape(), {strides}, [&](const Run& run) {
+    for (int64_t i = 0; i < run.length; ++i) {
+      int64_t& row = selection.rows[run.first + i];
+      row = index_in(row, x.shape()[axis]) * stride + run.offsets[0] + i * run.steps[0];
+    }
+  });
+  return selection;
+}
+
+// The last axis of the indices holds coordinates.
+Selection select_slices(const Call& call) {
+  const Shape& data = call.input(0).shape();
+  const Shape& shape = call.input(1).shape();
+  const int rank = call.input(0).rank();
+  const int64_t batch_axes = call.attributes().integer("batch_dims", 0);
+  if (batch_axes < 0 || batch_axes >= std::ssize(shape) || batch_axes + shape.back() > rank ||
+      !std::equal(shape.begin(), shape.begin() + batch_axes, data.begin())) {
+    fail("indices of shape {} do not suit data of shape {} with {} batch axes.", shape_text(shape), shape_text(data),
+         batch_axes);
+  }
+  const auto first = static_cast<int>(batch_axes);
+  const auto last = static_cast<int>(batch_axes + shape.back());
+  Selection selection{.row_length = extent_of(data, last, rank), .shape = {shape.begin(), shape.end() - 1}};
+  selection.rows = first_integers(element_count(selection.shape));
+  const int64_t per_batch = extent_of(shape, first, static_cast<int>(shape.size()) - 1);
+  const int64_t* coordinate = call.input(1).values<int64_t>().data();
+  for (int64_t& row : selection.rows) {
+    row /= per_batch;
+    for (int axis = first; axis < last; ++axis) row = row * data[axis] + index_in(*coordinate++, data[axis]);
+  }
+  selection.shape.insert(selection.shape.end(), data.begin() + last, data.end());
+  return selection;
+}
+
+Results gather(const Array& x, const Selection& selection) {
+  if (selection.row_length == 0) return only(Array(x.element(), x.declared(), selection.shape));
+  const Array rows = x.reshaped({x.size() / selection.row_length, selection.row_length});
+  return only(taken(rows, 0, selection.rows).reshaped(selection.shape));
+}
+
+// Updates are applied in order, so the last of several to one place wins.
+Results scatter(const Call& call, const Selection& selection) {
+  constexpr Binary kReductions[] = {Binary::add, Binary::multiply, Binary::maximum, Binary::minimum};
+  const int reduction = choice_of(call, "reduction", {"none", "add", "mul", "max", "min"}) - 1;
+  const Array& x = call.input(0);
+  const Array& updates = call.input(2);
+  require_same_kind(x, updates);
+  require_shape(updates, "the updates", selection.shape);
+  Array result(x.element(), x.declared(), x.shape());
+  std::memcpy(result.writable_bytes(), x.bytes(), x.size() * bytes_of(x.element()));
+  with_type(x.element(), [&]<typename T>(T) {
+    // Integers are added and multiplied unsigned, to wrap around.
+    using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+    const T* update = updates.values<T>().data();
+    for (const int64_t row : selection.rows) {
+      for (T& value : result.writable<T>().subspan(row * selection.row_length, selection.row_length)) {
+        value = reduction < 0   ? *update
+                : reduction < 2 ? static_cast<T>(plain_arithmetic<Wrapping>(kReductions[reduction], value, *update))
+                                : plain_arithmetic(kReductions[reduction], value, *update);
+        ++update;
+      }
+    }
+  });
+  return only(result);
+}
+
+Results eval_gather_elements(const Call& call) { return gather(call.input(0), select_elements(call)); }
+Results eval_gather_nd(const Call& call) { return gather(call.input(0), select_slices(call)); }
+Results eval_scatter_elements(const Call& call) { return scatter(call, select_elements(call)); }
+Results eval_scatter_nd(const Call& call) { return scatter(call, select_slices(call)); }
+
+using enum Role;
+using enum Operands;
+
+constexpr Operator kReducingElements = {"ScatterElements", eval_scatter_elements, arithmetic, working, 3};
+constexpr Operator kReducingSlices = {"ScatterND", eval_scatter_nd, arithmetic, working, 3};
+
+template <const Operator* kVariant>
+const Operator* if_reducing(const Attributes& attributes) {
+  return attributes.text("reduction", "none") == "none" ? nullptr : kVariant;
+}
+
+constexpr Operator kOperators[] = {
+    {"Gather", eval_gather, movement, stored, 2, 2, 1, "axis"},
+    {"GatherElements", eval_gather_elements, movement, stored, 2, 2, 1, "axis"},
+    {"GatherND", eval_gather_nd, movement, stored, 2, 2, 1, "batch_dims"},
+    {"ScatterElements", eval_scatter_elements, movement, working, 3, 3, 1, "axis reduction", /*settings=*/0,
+     if_reducing<&kReducingElements>},
+    {"ScatterND", eval_scatter_nd, movement, working, 3, 3, 1, "reduction", /*settings=*/0,
+     if_reducing<&kReducingSlices>},
+};
+
+}  // namespace
+
+std::span<const Operator> indexing_operators() { return kOperators; }
+
+}  // namespace ulpscope::ops

@@ -1,0 +1,125 @@
+// Matrix products.
+
+#include "graph/ops/matrix.h"
+
+#include <cstring>
+
+#include "base/parallel.h"
+#include "graph/ops/families.h"
+#include "graph/ops/loops.h"
+
+namespace ulpscope::ops {
+
+Matrix matrix_in(const Array& array, int64_t offset, int64_t rows, int64_t columns) {
+  if (array.element() == Element::f32) return {array.values<float>().data() + offset, rows, columns};
+  return {array.values<double>().data() + offset, rows, columns};
+}
+
+Product product_in(Array& array, int64_t offset, int64_t columns, bool accumulate) {
+  if (array.element() == Element::f32) return {array.writable<float>().data() + offset, columns, accumulate};
+  return {array.writable<double>().data() + offset, columns, accumulate};
+}
+
+namespace {
+
+[[noreturn]] void fail_shapes(const Call& call) {
+  fail("shapes {} and {} cannot be multiplied.", shape_text(call.input(0).shape()), shape_text(call.input(1).shape()));
+}
+
+// Exact, but for wrapping around.
+void multiply_integers(const int64_t* a, const int64_t* b, int64_t rows, int64_t depth, int64_t columns, int64_t* c) {
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) {
+      uint64_t sum = 0;
+      for (int64_t k = 0; k < depth; ++k) sum += static_cast<uint64_t>(a[i * depth + k]) * b[k * columns + j];
+      c[i * columns + j] = static_cast<int64_t>(sum);
+    }
+  }
+}
+
+// Which of an operand's matrices each product of the batch uses.
+Integers batch_members(const Shape& own, const Shape& batch) {
+  return expanded(Array::of(Format::i64, own, first_integers(element_count(own))), batch).integers();
+}
+
+Results eval_matmul(const Call& call) {
+  const Array& a = call.input(0);
+  const Array& b = call.input(1);
+  require_same_kind(a, b);
+  if (a.rank() == 0 || b.rank() == 0) fail_shapes(call);
+  const int64_t depth = a.shape().back();
+  if (b.shape()[std::max(b.rank() - 2, 0)] != depth) fail_shapes(call);
+  int64_t rows = a.rank() > 1 ? a.shape()[a.rank() - 2] : 1;
+  const int64_t columns = b.rank() > 1 ? b.shape().back() : 1;
+  const Shape a_batch(a.shape().begin(), a.shape().begin() + std::max(a.rank() - 2, 0));
+  const Shape b_batch(b.shape().begin(), b.shape().begin() + std::max(b.rank() - 2, 0));
+  const Shape batch = broadcast_shape(a_batch, b_batch);
+  Shape shape = batch;
+  if (a.rank() > 1) shape.push_back(rows);
+  if (b.rank() > 1) shape.push_back(columns);
+  Array result(a.is_float() ? call.context.working() : Element::i64, a.declared(), shape);
+  if (result.size() == 0) return only(result);
+
+  Integers from_a = {0};
+  Integers from_b = {0};
+  if (element_count(b_batch) == 1) {
+    // With one B, the whole batch is one tall product.
+    rows *= element_count(batch);
+  } else {
+    from_a = batch_members(a_batch, batch);
+    from_b = batch_members(b_batch, batch);
+  }
+  parallel_for_each(std::ssize(from_a), [&](int64_t i) {
+    const int64_t a_first = from_a[i] * rows * depth;
+    const int64_t b_first = from_b[i] * depth * columns;
+    if (a.is_float()) {
+      call.context.multiply(matrix_in(a, a_first, rows, depth), matrix_in(b, b_first, depth, columns),
+                            product_in(result, i * rows * columns, columns));
+    } else {
+      multiply_integers(a.values<int64_t>().data() + a_first, b.values<int64_t>().data() + b_first, rows, depth,
+                        columns, result.writable<int64_t>().data() + i * rows * columns);
+    }
+  });
+  return only(result);
+}
+
+Matrix gemm_operand(const Call& call, size_t operand, std::string_view transposition) {
+  const Array& array = float_input(call, operand);
+  if (array.rank() != 2) fail_shapes(call);
+  const Matrix matrix = matrix_in(array, 0, array.shape()[0], array.shape()[1]);
+  return flag_of(call, transposition) ? matrix.transposed() : matrix;
+}
+
+Array scaled(const Array& array, double factor) {
+  return factor == 1 ? array : combined(Binary::multiply, array, Array::scalar(array.declared(), factor));
+}
+
+Results eval_gemm(const Call& call) {
+  const Matrix a = gemm_operand(call, 0, "transA");
+  const Matrix b = gemm_operand(call, 1, "transB");
+  if (a.columns != b.rows) fail_shapes(call);
+  const double alpha = call.attributes().number("alpha", 1);
+  const double beta = call.attributes().number("beta", 1);
+  Array result(call.context.working(), call.input(0).declared(), {a.rows, b.columns});
+  Array addend;
+  // As in BLAS, C is not read when beta is zero.
+  if (call.has_input(2) && beta != 0) {
+    addend = expanded(scaled(float_input(call, 2).as(result.element()), beta), result.shape());
+  }
+  const bool accumulate = addend && alpha == 1;
+  if (accumulate) std::memcpy(result.writable_bytes(), addend.bytes(), result.size() * bytes_of(result.element()));
+  call.context.multiply(a, b, product_in(result, 0, b.columns, accumulate));
+  result = scaled(result, alpha);
+  return only(addend && !accumulate ? combined(Binary::add, result, addend) : result);
+}
+
+constexpr Operator kOperators[] = {
+    {"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2},
+    {"Gemm", eval_gemm, Role::arithmetic, Operands::stored, 2, 3, 1, "alpha beta transA transB"},
+};
+
+}  // namespace
+
+std::span<const Operator> matrix_operators() { return kOperators; }
+
+}  // namespace ulpscope::ops

@@ -1,0 +1,164 @@
+// Softmax and the norms. Statistics are taken in f64, whatever `stash_type` says: rounding is up to the Context.
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/ops/families.h"
+#include "graph/ops/loops.h"
+
+namespace ulpscope::ops {
+namespace {
+
+using Values = std::span<const double>;
+
+void apply_scalar(Binary operation, Values values, double scalar, std::span<double> results) {
+  combine(operation, {values.data()}, {&scalar, true}, results);
+}
+
+// Before opset 13, the axes from `axis` on count as one.
+Results softmax_with(const Call& call, RowFunction body) {
+  const Array& x = float_input(call, 0);
+  const bool flattens = call.node.opset < 13;
+  const int axis = axis_of(call, x.rank(), flattens ? 1 : -1);
+  const int row_axis = flattens ? axis : x.rank() - 1;
+  const Array rows = moved_axis(x, axis, row_axis);
+  Array result(x.element(), x.declared(), rows.shape());
+  map_rows(rows, extent_of(rows.shape(), 0, row_axis), result, body);
+  return only(moved_axis(result, row_axis, axis));
+}
+
+Results eval_softmax(const Call& call) {
+  return softmax_with(call, [&](int64_t, Values x, std::span<double> y) {
+    apply_scalar(Binary::subtract, x, largest(x), y);
+    map_function(Unary::exp, y, y.data());
+    apply_scalar(Binary::multiply, y, 1 / call.context.sum(y), y);
+  });
+}
+
+Results eval_log_softmax(const Call& call) {
+  return softmax_with(call, [&](int64_t, Values x, std::span<double> y) {
+    const double top = largest(x);
+    apply_scalar(Binary::subtract, x, top, y);
+    map_function(Unary::exp, y, y.data());
+    const double log_sum = std::log(call.context.sum(y));
+    apply_scalar(Binary::subtract, x, top, y);
+    apply_scalar(Binary::subtract, y, log_sum, y);
+  });
+}
+
+double epsilon_of(const Call& call) { return call.attributes().number("epsilon", 1e-5F); }
+
+struct Standardized {
+  Array values;
+  // One of each for a row.
+  Array mean;
+  Array inverse_deviation;
+};
+
+// The variance takes a second pass, so that a large mean does not cancel it.
+Standardized standardize(const Call& call, int64_t rows, bool centred) {
+  const Array& x = float_input(call, 0);
+  require(x.size() > 0 || rows == 0, "there is nothing to normalise over: the input is empty.");
+  const double epsilon = epsilon_of(call);
+  const Format stash = call.attributes().has("stash_type") ? call.attributes().format("stash_type") : Format::f32;
+  require(is_float(stash), "stash_type must be floating-point, but is {}.", name_of(stash));
+  Standardized result{Array(x.element(), x.declared(), x.shape()), Array(Element::f64, stash, {rows}),
+                      Array(Element::f64, stash, {rows})};
+  const auto means = result.mean.writable<double>();
+  const auto inverses = result.inverse_deviation.writable<double>();
+  map_rows(x, rows, result.values, [&](int64_t row, Values values, std::span<double> y) {
+    const auto count = static_cast<double>(values.size());
+    means[row] = centred ? call.context.sum(values) / count : 0;
+    apply_scalar(Binary::subtract, values, means[row], y);
+    combine(Binary::multiply, {y.data()}, {y.data()}, y);
+    inverses[row] = 1 / std::sqrt(call.context.sum(y) / count + epsilon);
+    apply_scalar(Binary::subtract, values, means[row], y);
+    apply_scalar(Binary::multiply, y, inverses[row], y);
+  });
+  return result;
+}
+
+// `bias` may be absent.
+Array affine(const Array& x, const Array& scale, const Array& bias) {
+  Array result = combined(Binary::multiply, x, scale);
+  if (bias) result = combined(Binary::add, result, bias);
+  require_shape(result, "the input, once scaled and shifted,", x.shape());
+  return result;
+}
+
+Results eval_layer_norm(const Call& call) {
+  Shape shape = call.input(0).shape();
+  const int axis = axis_of(call, call.input(0).rank(), -1);
+  const Standardized x = standardize(call, extent_of(shape, 0, axis), true);
+  std::fill(shape.begin() + axis, shape.end(), 1);
+  return {affine(x.values, call.input(1), call.has_input(2) ? call.input(2) : Array()), x.mean.reshaped(shape),
+          x.inverse_deviation.reshaped(shape)};
+}
+
+Results eval_rms_norm(const Call& call) {
+  const Array& x = call.input(0);
+  const Array values = standardize(call, extent_of(x.shape(), 0, axis_of(call, x.rank(), -1)), false).values;
+  return only(affine(values, call.input(1), {}).redeclared(call.input(1).declared()));
+}
+
+// An operand with one value for each channel, shaped to broadcast against the input.
+Array per_channel(const Call& call, size_t operand) {
+  const Array& x = call.input(0);
+  require_rank(x, "the input", 2);
+  require_shape(float_input(call, operand), fmt::format("operand {}", operand), {x.shape()[1]});
+  Shape shape(x.rank() - 1, 1);
+  shape[0] = x.shape()[1];
+  return call.input(operand).reshaped(shape);
+}
+
+Results eval_instance_norm(const Call& call) {
+  const Array scale = per_channel(call, 1);
+  return only(
+      affine(standardize(call, extent_of(call.input(0).shape(), 0, 2), true).values, scale, per_channel(call, 2)));
+}
+
+Results eval_group_norm(const Call& call) {
+  const Array& x = call.input(0);
+  require_rank(x, "the input", 2);
+  const int64_t groups = call.attributes().integer("num_groups");
+  require(groups > 0 && groups <= x.shape()[1] && x.shape()[1] % groups == 0, "{} channels do not make {} groups.",
+          x.shape()[1], groups);
+  const Array values = standardize(call, x.shape()[0] * groups, true).values;
+  // Before opset 21 there was one scale and one bias for each group.
+  if (call.node.opset < 21 && call.input(1).size() == groups) {
+    const Array grouped = values.reshaped({x.shape()[0], groups, extent_of(x.shape(), 1, x.rank()) / groups});
+    return only(
+        affine(grouped, call.input(1).reshaped({groups, 1}), call.input(2).reshaped({groups, 1})).reshaped(x.shape()));
+  }
+  return only(affine(values, per_channel(call, 1), per_channel(call, 2)));
+}
+
+Results eval_batch_norm(const Call& call) {
+  require(!flag_of(call, "training_mode") && call.node.outputs.size() == 1,
+          "training_mode is not supported. Export the model in eval mode.");
+  const double epsilon = epsilon_of(call);
+  const Array deviation = map_values(per_channel(call, 4), [&](Values variances, std::span<double> results) {
+    for (size_t i = 0; i < results.size(); ++i) results[i] = std::sqrt(variances[i] + epsilon);
+  });
+  const Array centred = combined(Binary::subtract, call.input(0), per_channel(call, 3));
+  return only(affine(centred, combined(Binary::divide, per_channel(call, 1), deviation), per_channel(call, 2)));
+}
+
+using enum Role;
+using enum Operands;
+
+constexpr Operator kOperators[] = {
+    {"Softmax", eval_softmax, arithmetic, working, 1, 1, 1, "axis"},
+    {"LogSoftmax", eval_log_softmax, arithmetic, working, 1, 1, 1, "axis"},
+    {"LayerNormalization", eval_layer_norm, arithmetic, working, 2, 3, 3, "axis epsilon stash_type"},
+    {"RMSNormalization", eval_rms_norm, arithmetic, working, 2, 2, 1, "axis epsilon stash_type"},
+    {"InstanceNormalization", eval_instance_norm, arithmetic, working, 3, 3, 1, "epsilon"},
+    {"GroupNormalization", eval_group_norm, arithmetic, working, 3, 3, 1, "epsilon num_groups stash_type"},
+    {"BatchNormalization", eval_batch_norm, arithmetic, working, 5, 5, 5, "epsilon momentum training_mode"},
+};
+
+}  // namespace
+
+std::span<const Operator> normalization_operators() { return kOperators; }
+
+}  // namespace ulpscope::ops

@@ -1,0 +1,231 @@
+// Operators that reduce, scan or rank along axes. Each first moves those axes to the end, and then works on rows.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/parallel.h"
+#include "graph/ops/families.h"
+#include "graph/ops/loops.h"
+
+namespace ulpscope::ops {
+namespace {
+
+using Values = std::span<const double>;
+
+enum class Reduction : uint8_t { sum, mean, l1, l2, sum_square, log_sum, log_sum_exp, product, maximum, minimum };
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+template <typename T>
+T fold(Binary operation, std::span<const T> values, T result) {
+  for (const T value : values) result = plain_arithmetic(operation, result, value);
+  return result;
+}
+
+double reduce_floats(Reduction reduction, Values x, const Context& context) {
+  const auto sum_of = [&](const auto& term) {
+    std::vector<double> terms(x.size());
+    std::ranges::transform(x, terms.begin(), term);
+    return context.sum(terms);
+  };
+  switch (reduction) {
+    case Reduction::sum: return context.sum(x);
+    case Reduction::mean: return context.sum(x) / static_cast<double>(x.size());
+    case Reduction::l1: return sum_of([](double value) { return std::abs(value); });
+    case Reduction::l2: return std::sqrt(reduce_floats(Reduction::sum_square, x, context));
+    case Reduction::sum_square: return sum_of([](double value) { return value * value; });
+    case Reduction::log_sum: return std::log(context.sum(x));
+    case Reduction::log_sum_exp: {
+      const double top = largest(x);
+      const double shift = std::isfinite(top) ? top : 0;
+      return shift + std::log(sum_of([shift](double value) { return std::exp(value - shift); }));
+    }
+    case Reduction::product: return fold(Binary::multiply, x, 1.0);
+    case Reduction::maximum: return fold(Binary::maximum, x, -kInfinity);
+    case Reduction::minimum: return fold(Binary::minimum, x, kInfinity);
+  }
+  __builtin_unreachable();
+}
+
+// The others are not exact in any case, and go through f64.
+bool has_integer_form(Reduction reduction) { return reduction == Reduction::sum || reduction >= Reduction::product; }
+
+int64_t reduce_integers(Reduction reduction, std::span<const int64_t> x, Format format) {
+  if (reduction == Reduction::sum || reduction == Reduction::product) {
+    const std::span wrapping(reinterpret_cast<const uint64_t*>(x.data()), x.size());
+    return static_cast<int64_t>(reduction == Reduction::sum ? fold<uint64_t>(Binary::add, wrapping, 0)
+                                                            : fold<uint64_t>(Binary::multiply, wrapping, 1));
+  }
+  const bool maximum = reduction == Reduction::maximum;
+  if (!x.empty()) return fold(maximum ? Binary::maximum : Binary::minimum, x, x[0]);
+  if (format == Format::boolean) return maximum ? 0 : 1;
+  return decode_integer(encode(maximum ? -kInfinity : kInfinity, format), format);
+}
+
+Array reduce(const Call& call, Reduction reduction, const Integers& axes, bool keep) {
+  const Array& x = call.input(0);
+  Integers order;
+  Integers reduced;
+  Shape shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool goes = std::ranges::count(axes, axis) > 0;
+    (goes ? reduced : order).push_back(axis);
+    if (!goes || keep) shape.push_back(goes ? 1 : x.shape()[axis]);
+  }
+  order.insert(order.end(), reduced.begin(), reduced.end());
+  const Array rows = transposed(x, order);
+  Array result(x.element(), x.declared(), shape);
+  if (!x.is_float() && has_integer_form(reduction)) {
+    const auto results = result.writable<int64_t>();
+    for (size_t row = 0; row < results.size(); ++row) {
+      const size_t length = x.size() / results.size();
+      results[row] = reduce_integers(reduction, rows.values<int64_t>().subspan(row * length, length), x.declared());
+    }
+  } else {
+    map_rows(rows, result.size(), result, [&](int64_t, Values values, std::span<double> y) {
+      y[0] = reduce_floats(reduction, values, call.context);
+    });
+  }
+  return result;
+}
+
+Results reduce_listed(const Call& call, Reduction reduction) {
+  Integers axes = axes_in(list_argument(call, 1, "axes"), call.input(0).rank());
+  if (axes.empty() && !flag_of(call, "noop_with_empty_axes")) axes = first_integers(call.input(0).rank());
+  return only(reduce(call, reduction, axes, flag_of(call, "keepdims", true)));
+}
+
+template <Reduction kReduction>
+Results eval_reduce(const Call& call) {
+  return reduce_listed(call, kReduction);
+}
+
+template <Reduction kReduction>
+Results eval_global_pool(const Call& call) {
+  require_rank(call.input(0), "the input", 2);
+  const Integers axes = first_integers(call.input(0).rank());
+  return only(reduce(call, kReduction, {axes.begin() + 2, axes.end()}, true));
+}
+
+template <typename T>
+void scan_rows(const T* values, int64_t count, int64_t length, bool reverse, bool exclusive, T* results) {
+  for (int64_t first = 0; first < count; first += length) {
+    T total = 0;
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t i = first + (reverse ? length - 1 - step : step);
+      results[i] = exclusive ? total : total + values[i];
+      total += values[i];
+    }
+  }
+}
+
+Results eval_cumsum(const Call& call) {
+  const int last = call.input(0).rank() - 1;
+  const int axis = axis_in(integer_argument(call, 1), last + 1);
+  const Array rows = moved_axis(call.input(0), axis, last);
+  Array result(rows.element(), rows.declared(), rows.shape());
+  const auto scan = [&]<typename T>(T) {
+    scan_rows(reinterpret_cast<const T*>(rows.bytes()), rows.size(), rows.shape()[last], flag_of(call, "reverse"),
+              flag_of(call, "exclusive"), reinterpret_cast<T*>(result.writable_bytes()));
+  };
+  rows.is_float() ? scan(double{}) : scan(uint64_t{});
+  return only(moved_axis(result, last, axis));
+}
+
+// Integers that order as the values do. NaN is given `nan_key`, and the two zeros are equal.
+Integers sort_keys(const Array& x, int64_t nan_key) {
+  if (!x.is_float()) return x.integers();
+  Integers keys(x.size());
+  std::ranges::transform(x.values<double>(), keys.begin(), [nan_key](double value) {
+    const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
+    return std::isnan(value) ? nan_key : value < 0 ? -magnitude : magnitude;
+  });
+  return keys;
+}
+
+// As in NumPy and PyTorch, a NaN is both the largest and the smallest value.
+Results arg_extreme(const Call& call, bool maximum) {
+  const Array& x = call.input(0);
+  const int axis = axis_of(call, x.rank(), 0);
+  const bool prefers_last = flag_of(call, "select_last_index");
+  Shape shape = x.shape();
+  const int64_t length = std::exchange(shape[axis], 1);
+  require(length > 0, "axis {} is empty.", axis);
+  if (!flag_of(call, "keepdims", true)) shape.erase(shape.begin() + axis);
+  const Integers keys = sort_keys(moved_axis(x, axis, x.rank() - 1), maximum ? INT64_MAX : INT64_MIN);
+  Array result(Element::i64, Format::i64, shape);
+  const int64_t* row = keys.data();
+  for (int64_t& best : result.writable<int64_t>()) {
+    best = 0;
+    for (int64_t i = 1; i < length; ++i) {
+      if (row[i] == row[best] ? prefers_last : (row[i] > row[best]) == maximum) best = i;
+    }
+    row += length;
+  }
+  return only(result);
+}
+
+Results eval_arg_max(const Call& call) { return arg_extreme(call, true); }
+Results eval_arg_min(const Call& call) { return arg_extreme(call, false); }
+
+// Results are always sorted. Equal values keep their order, and NaN is the largest.
+Results eval_top_k(const Call& call) {
+  const int last = call.input(0).rank() - 1;
+  const int axis = axis_of(call, last + 1, -1);
+  const bool largest_first = flag_of(call, "largest", true);
+  const Array rows = moved_axis(call.input(0), axis, last);
+  Shape shape = rows.shape();
+  const int64_t count = integer_argument(call, 1);
+  const int64_t length = std::exchange(shape[last], count);
+  require(count >= 0 && count <= length, "{} values cannot be taken from an axis of extent {}.", count, length);
+  const Integers keys = sort_keys(rows, INT64_MAX);
+  Array indices(Element::i64, Format::i64, shape);
+  Integers positions(indices.size());
+  parallel_for_each(count == 0 ? 0 : indices.size() / count, [&](int64_t row) {
+    const int64_t* key = &keys[row * length];
+    Integers order = first_integers(length);
+    std::ranges::partial_sort(order, order.begin() + count, [&](int64_t i, int64_t j) {
+      return key[i] == key[j] ? i < j : (key[i] > key[j]) == largest_first;
+    });
+    for (int64_t i = 0; i < count; ++i) {
+      indices.writable<int64_t>()[row * count + i] = order[i];
+      positions[row * count + i] = row * length + order[i];
+    }
+  });
+  const Array values = taken(rows.reshaped({rows.size()}), 0, positions).reshaped(shape);
+  return {moved_axis(values, last, axis), moved_axis(indices, last, axis)};
+}
+
+using enum Role;
+using enum Operands;
+
+template <Reduction kReduction>
+constexpr Operator reducer(std::string_view name, Role role = arithmetic) {
+  return {name, eval_reduce<kReduction>, role, working, 1, 2, 1, "axes keepdims noop_with_empty_axes"};
+}
+
+constexpr Operator kOperators[] = {
+    reducer<Reduction::sum>("ReduceSum"),
+    reducer<Reduction::mean>("ReduceMean"),
+    reducer<Reduction::l1>("ReduceL1"),
+    reducer<Reduction::l2>("ReduceL2"),
+    reducer<Reduction::sum_square>("ReduceSumSquare"),
+    reducer<Reduction::log_sum>("ReduceLogSum"),
+    reducer<Reduction::log_sum_exp>("ReduceLogSumExp"),
+    reducer<Reduction::product>("ReduceProd"),
+    reducer<Reduction::maximum>("ReduceMax", selection),
+    reducer<Reduction::minimum>("ReduceMin", selection),
+    {"GlobalAveragePool", eval_global_pool<Reduction::mean>, arithmetic, working},
+    {"GlobalMaxPool", eval_global_pool<Reduction::maximum>, selection, working},
+    {"CumSum", eval_cumsum, arithmetic, widened, 2, 2, 1, "exclusive reverse"},
+    {"ArgMax", eval_arg_max, decision, widened, 1, 1, 1, "axis keepdims select_last_index"},
+    {"ArgMin", eval_arg_min, decision, widened, 1, 1, 1, "axis keepdims select_last_index"},
+    {"TopK", eval_top_k, decision, widened, 2, 2, 2, "axis largest sorted"},
+};
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() { return kOperators; }
+
+}  // namespace ulpscope::ops

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/operator.h"
+#include "io/onnx_tensor.h"
+#include "io/protobuf.h"
+#include "tensor/model.h"
+
+namespace ulpscope::onnx {
+
+// An AttributeProto, under the name that its node gives it. Inside a function the two can differ.
+struct NamedAttribute {
+  std::string_view name;
+  Message proto;
+};
+
+// Reads the leaves of a model: weights, attributes, input types. What is not supported is noted, and a stand-in is
+// returned, so that the user hears of everything at once.
+class Decoder {
+ public:
+  explicit Decoder(const std::string& path) : tensors_(path) {}
+
+  Tensor tensor(const Message& proto);
+  // The result of a Constant node.
+  Tensor constant(const std::vector<NamedAttribute>& attributes);
+  Attributes attributes(const Operator& op, const std::vector<NamedAttribute>& attributes);
+  // From a ValueInfoProto.
+  InputInfo input(const Message& proto);
+  // The version of the default domain in a list of OperatorSetIdProto, or 0.
+  static int64_t opset(const std::vector<Message>& imports);
+
+  void refuse_operator(std::string_view domain, std::string_view name);
+  void refuse_attribute(std::string_view op, std::string_view name);
+  void refuse_opset(int64_t version);
+  void refuse_type(std::string_view name);
+  // Throws if anything was refused.
+  void report() const;
+
+  std::vector<std::string> external_files() const { return tensors_.files(); }
+
+ private:
+  std::optional<Format> format(int64_t data_type);
+  std::optional<Attributes::Value> value(const Message& attribute);
+
+  OnnxTensorReader tensors_;
+  std::set<std::string> operators_;
+  std::set<std::string> attributes_;
+  std::set<std::string> opsets_;
+  std::set<std::string> types_;
+};
+
+inline bool is_default_domain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+}  // namespace ulpscope::onnx
