@@ -7,8 +7,10 @@
 namespace ulpscope::cli {
 
 Command run_command();
+Command inspect_command();
+Command convert_command();
 
 // In the order of the help. Each is defined in the file of its name.
-inline std::vector<Command> all_commands() { return {run_command()}; }
+inline std::vector<Command> all_commands() { return {run_command(), inspect_command(), convert_command()}; }
 
 }  // namespace ulpscope::cli

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "base/json_writer.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
+#include "cli/written.h"
 #include "io/save.h"
 
 namespace ulpscope::cli {
@@ -13,25 +13,9 @@ namespace {
 
 void print_json(const Trace& trace, const Precision& precision, const std::string& path) {
   JsonWriter json;
-  json.begin_object().member("schema", kJsonSchema).member("output", path);
-  json.member("precision", precision_text(precision)).key("tensors").begin_array();
-  for (const NamedTensor& entry : trace.entries) {
-    json.begin_object().member("name", entry.name).member("format", name_of(entry.tensor.format()));
-    json.member("shape", entry.tensor.shape()).end_object();
-  }
-  fmt::print("{}\n", json.end_array().member("notes", trace.notes).end_object().text());
-}
-
-void print_summary(const Trace& trace, const std::string& path) {
-  constexpr size_t kMostListed = 8;
-  for (const std::string& note : trace.notes) fmt::print("{}\n", printable(note));
-  const size_t count = trace.entries.size();
-  fmt::print("wrote {} tensor{} to {}\n", count, count == 1 ? "" : "s", printable(path));
-  for (size_t i = 0; count <= kMostListed && i < count; ++i) {
-    const NamedTensor& entry = trace.entries[i];
-    fmt::print("  {}  {} {}\n", printable(entry.name), name_of(entry.tensor.format()),
-               shape_text(entry.tensor.shape()));
-  }
+  json.begin_object().member("schema", kJsonSchema).member("precision", precision_text(precision));
+  add_written(json, trace, path);
+  fmt::print("{}\n", json.end_object().text());
 }
 
 int run(const Arguments& arguments) {
@@ -43,7 +27,7 @@ int run(const Arguments& arguments) {
   if (arguments.json()) {
     print_json(trace, request.precision, path);
   } else {
-    print_summary(trace, path);
+    print_written(trace, path);
   }
   return kExitSuccess;
 }

@@ -3,18 +3,33 @@
 #include "base/error.h"
 #include "io/encodings.h"
 #include "io/file.h"
+#include "io/gguf.h"
+#include "io/json_numbers.h"
 #include "io/numpy.h"
 #include "io/onnx_tensor.h"
+#include "io/png.h"
 #include "io/safetensors.h"
+#include "io/shard_index.h"
+#include "io/text_numbers.h"
+#include "io/torch.h"
 
 namespace ulpscope {
 namespace {
+
+Trace read_json(const Bytes& contents, const std::string& path) {
+  return path.ends_with(".index.json") ? read_shard_index(contents, path) : read_json_numbers(contents, path);
+}
 
 constexpr FileFormat kFileFormats[] = {
     {"a NumPy array", "npy", is_npy, read_npy},
     {"a NumPy archive", "npz", is_npz, read_npz},
     {"safetensors", "safetensors", is_safetensors, read_safetensors},
     {"an ONNX tensor", "pb", nullptr, read_onnx_tensor},
+    {"a PyTorch file", "pt pth ckpt", is_torch_file, read_torch_file},
+    {"GGUF", "gguf", is_gguf, read_gguf},
+    {"a PNG image", "png", is_png, read_png},
+    {"text", "txt csv tsv jsonl", nullptr, read_text_numbers},
+    {"JSON", "json", nullptr, read_json},
 };
 
 // Besides the names of number formats, as in "x.f16".
@@ -48,11 +63,14 @@ Trace read_contents(const Bytes& contents, const std::string& path) {
          found->extensions.substr(0, found->extensions.find(' ')));
   }
   if (const FileFormat* format = named != nullptr ? named : found) return format->read(contents, path);
+  if (looks_like_text_numbers(contents.text())) return read_text_numbers(contents, path);
   return {.entries = {{.tensor = byte_tensor(contents), .headerless = true, .stated_format = find_format(extension)}},
           .ordered = true};
 }
 
 }  // namespace
+
+const FileFormat* format_named_by(std::string_view path) { return format_by_extension(extension_of(path)); }
 
 bool has_tensor_extension(std::string_view path) {
   const std::string extension = extension_of(path);

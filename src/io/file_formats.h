@@ -19,6 +19,9 @@ struct FileFormat {
   Trace (*read)(const Bytes& contents, const std::string& path);
 };
 
+// Null if the extension is of no format that has a header.
+const FileFormat* format_named_by(std::string_view path);
+
 // Whether the extension is one of a tensor file, with or without a header.
 bool has_tensor_extension(std::string_view path);
 

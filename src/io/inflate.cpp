@@ -14,8 +14,6 @@
 namespace ulpscope {
 namespace {
 
-// The most that deflate can achieve: 258 bytes from two bits.
-constexpr uint64_t kMaxRatio = 1032;
 // zlib counts in 32 bits.
 constexpr int64_t kMaxStep = int64_t{1} << 30;
 
@@ -136,7 +134,7 @@ class Inflated : public Encoding {
 }  // namespace
 
 Tensor inflated(Bytes stream, uint64_t size, uint32_t crc, std::string where) {
-  require(size / kMaxRatio <= stream.size(), "{} compressed bytes cannot hold the {} that are claimed for them.",
+  require(size / kMaxDeflateRatio <= stream.size(), "{} compressed bytes cannot hold the {} that are claimed for them.",
           stream.size(), size);
   const auto length = static_cast<int64_t>(size);
   return {Format::u8, {length}, std::make_shared<Inflated>(std::move(stream), length, crc, std::move(where))};

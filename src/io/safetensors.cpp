@@ -9,6 +9,7 @@
 #include "io/encodings.h"
 #include "io/json_reader.h"
 #include "io/names.h"
+#include "io/printed_array.h"
 
 namespace ulpscope {
 namespace {
@@ -102,8 +103,10 @@ bool apply_manifest(const JsonValue& manifest, Trace& trace) {
     if (const JsonValue* name = item.find("name")) entry.name = name->text;
     if (const JsonValue* format = item.find("format"))
       entry.tensor = converted(entry.tensor, parse_format(format->text));
-    if (const JsonValue* digits = item.find("printed_digits"))
-      entry.printed_digits = std::clamp<int64_t>(digits->integer(), 0, 17);
+    if (const JsonValue* digits = item.find("printed_digits")) {
+      entry.printed_digits = std::clamp<int64_t>(digits->integer(), 0, kMaxPrintedDigits);
+      entry.printed_step = parse_printed_number(item.at("printed_step").text).value_or(PrintedNumber{}).value;
+    }
   }
   if (!unlisted.empty()) return false;
   trace.entries = std::move(entries);
@@ -132,7 +135,9 @@ std::string manifest_for(const Trace& trace, const std::vector<std::string>& key
     if (keys[i] != entry.name) json.member("name", entry.name);
     if (stored_format(entry.tensor.format()) != entry.tensor.format())
       json.member("format", name_of(entry.tensor.format()));
-    if (entry.printed_digits > 0) json.member("printed_digits", entry.printed_digits);
+    if (entry.printed_digits > 0) {
+      json.member("printed_digits", entry.printed_digits).member("printed_step", entry.printed_step);
+    }
     json.end_object();
   }
   return json.end_object().end_object().text(/*indented=*/false);

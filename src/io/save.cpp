@@ -3,8 +3,10 @@
 #include "base/error.h"
 #include "io/encodings.h"
 #include "io/file.h"
+#include "io/file_formats.h"
 #include "io/names.h"
 #include "io/numpy.h"
+#include "io/png.h"
 #include "io/safetensors.h"
 
 namespace ulpscope {
@@ -16,6 +18,19 @@ const Tensor& only_tensor(const Trace& trace, const std::string& path) {
          trace.entries.size(), some_names(distinct_names(trace)));
   }
   return trace.entries[0].tensor;
+}
+
+// Refuses a name under which the bytes would be read back as something else.
+void write_raw(const Tensor& tensor, const std::string& path, OutputFile& file) {
+  if (const FileFormat* named = format_named_by(path)) {
+    fail("{}: ulpscope reads {} but does not write it. Use .safetensors, .npz, .npy, or .bin for raw bytes.", path,
+         named->name);
+  }
+  const Format stated = find_format(extension_of(path)).value_or(tensor.format());
+  require(stated == tensor.format(),
+          "{}: the name says {}, but the values are {}. Convert them with --dtype, or use .bin.", path, name_of(stated),
+          name_of(tensor.format()));
+  for_each_chunk(tensor, [&](const Bytes& codes) { file.write(codes.span()); });
 }
 
 }  // namespace
@@ -30,8 +45,11 @@ void save_trace(const Trace& trace, const std::string& path, SaveOptions options
     write_npz(trace, file, options.compress);
   } else if (extension == "npy") {
     write_npy(only_tensor(trace, path), file);
+  } else if (extension == "png") {
+    const Tensor& image = only_tensor(trace, path);
+    file.write(with_context(path, [&] { return encode_png(image); }));
   } else {
-    for_each_chunk(only_tensor(trace, path), [&](const Bytes& codes) { file.write(codes.span()); });
+    write_raw(only_tensor(trace, path), path, file);
   }
   file.commit();
 }

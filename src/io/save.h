@@ -10,7 +10,7 @@ struct SaveOptions {
   bool compress = false;  // For .npz.
 };
 
-// Writes .safetensors, .npz or .npy by the extension, or else the raw codes. The last two take a single tensor.
+// Writes .safetensors, .npz, .npy or .png by the extension, or else the raw codes. The last three take a single tensor.
 // The file appears whole or not at all, and may be the one that `trace` was read from.
 void save_trace(const Trace& trace, const std::string& path, SaveOptions options = {});
 

@@ -73,7 +73,8 @@ void describe(NamedTensor& entry, const Description& description) {
   if (entry.headerless) return describe_bytes(entry, description);
   Tensor& tensor = entry.tensor;
   // Programs without a narrow floating-point type save its codes as integers.
-  const bool holds_codes = !is_float(tensor.format()) && bytes_of(tensor.format()) == bytes_of(description.format);
+  const int width = bytes_of(tensor.format());
+  const bool holds_codes = !is_float(tensor.format()) && width == bytes_of(description.format) && width < 8;
   if (entry.printed_digits > 0) {
     tensor = converted(tensor, description.format);
   } else if (holds_codes) {

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "numeric/rounding_names.h"
 
 namespace ulpscope {
 namespace {
@@ -16,7 +17,6 @@ using Text = std::string_view;
 
 constexpr std::array<Text, 6> kPresets = {"declared", "f64", "f32", "tf32", "f16", "bf16"};
 // In the order of their enumerations.
-constexpr std::array<Text, 3> kRoundingModes = {"nearest_even", "nearest_away", "toward_zero"};
 constexpr std::array<Text, 3> kSpans = {"none", "tensor", "row"};
 constexpr std::array<Text, 2> kTruths = {"false", "true"};
 constexpr Text kBlockPrefix = "block:";
@@ -105,8 +105,8 @@ constexpr auto kKeys = std::to_array<Key>({
     switch_key<&Arithmetic::flush_to_zero>("flush_to_zero"),
     switch_key<&Arithmetic::saturate>("saturate"),
     {"operand_rounding",
-     [](Arithmetic& a, Text value) { a.operand_rounding = parse_choice<RoundingMode>(value, kRoundingModes); },
-     [](const Arithmetic& a) { return std::string(kRoundingModes[static_cast<size_t>(a.operand_rounding)]); }},
+     [](Arithmetic& a, Text value) { a.operand_rounding = parse_choice<RoundingMode>(value, kRoundingModeNames); },
+     [](const Arithmetic& a) { return std::string(kRoundingModeNames[static_cast<size_t>(a.operand_rounding)]); }},
     {"scales", set_scales, scales_text},
     {"scale_format", set_scale_format, [](const Arithmetic& a) { return format_text(a.scales.format); }},
 });

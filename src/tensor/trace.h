@@ -9,6 +9,9 @@
 
 namespace ulpscope {
 
+// As many as tell any two f64 values apart.
+inline constexpr int kMaxPrintedDigits = 17;
+
 struct NamedTensor {
   std::string name;
   Tensor tensor;
@@ -19,6 +22,9 @@ struct NamedTensor {
   int printed_digits = 0;
   // For a headerless file whose format is known, from `FILE:f16` or an extension such as .f16. It lacks only a shape.
   std::optional<Format> stated_format;
+  // With `printed_digits`: the unit of the finest last digit, such as 1e-4 for %.4f. Printing moved a value by at most
+  // half of this or half a unit of its last significant digit, whichever is larger.
+  double printed_step = 0;
 };
 
 // Named tensors from one run. Names may repeat.

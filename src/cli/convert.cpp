@@ -1,0 +1,62 @@
+#include "api/convert.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/written.h"
+#include "numeric/rounding_names.h"
+
+namespace ulpscope::cli {
+namespace {
+
+RoundingMode parse_rounding_mode(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  const auto* found = std::ranges::find(kRoundingModeNames, name);
+  require(found != kRoundingModeNames.end(), "--rounding takes one of {}, not {}.", join(kRoundingModeNames, ", "),
+          quote(name));
+  return static_cast<RoundingMode>(found - kRoundingModeNames.begin());
+}
+
+int run(const Arguments& arguments) {
+  ConvertRequest request{.source = arguments.text("SOURCE"),
+                         .output = arguments.text("OUT"),
+                         .rounding = {.saturate = arguments.has("--saturate")},
+                         .save = {.compress = arguments.has("--compress")}};
+  if (arguments.has("--dtype")) request.format = parse_format(arguments.text("--dtype"));
+  if (arguments.has("--rounding")) request.rounding.mode = parse_rounding_mode(arguments.text("--rounding"));
+  require(request.format || !(arguments.has("--rounding") || arguments.has("--saturate")),
+          "--rounding and --saturate need --dtype, the format to round to.");
+  const Trace trace = convert_source(request);
+  if (arguments.json()) {
+    JsonWriter json;
+    add_written(json.begin_object().member("schema", kJsonSchema), trace, request.output);
+    fmt::print("{}\n", json.end_object().text());
+  } else {
+    print_written(trace, request.output);
+  }
+  return kExitSuccess;
+}
+
+}  // namespace
+
+Command convert_command() {
+  return {.name = "convert",
+          .summary = "Write tensors in another kind of file, or round them to another number format.",
+          .examples =
+              "ulpscope convert dump/ dump.safetensors\n"
+              "ulpscope convert x.bin:f32:2x33x1024 x.npy --dtype e4m3 --saturate",
+          .options =
+              {
+                  {"SOURCE", "", "A tensor file or folder, FILE:NAME, or FILE:f32:2x33x1024.", true},
+                  {"OUT", "", "A .safetensors, .npz, .npy or .png file, or else raw bytes.", true},
+                  {"--dtype", "FORMAT", "Round each value once to this format, such as f16, bf16 or e4m3."},
+                  {"--rounding", "MODE", "nearest_even (the default), nearest_away or toward_zero."},
+                  {"--saturate", "", "Turn a value that is too large, or infinite, into the largest finite one."},
+                  {"--compress", "", "Deflate a .npz file."},
+              },
+          .run = run};
+}
+
+}  // namespace ulpscope::cli

@@ -1,0 +1,260 @@
+#include "io/ggml_blocks.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "base/error.h"
+#include "numeric/rounding.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr int kSuperBlock = 256;
+
+float half_at(const uint8_t* address) {
+  return static_cast<float>(decode(load_unaligned<uint16_t>(address), Format::f16));
+}
+
+// ggml packs for SIMD: each run of kRun bytes holds kRun codes in its lowest bits, the next kRun codes in the bits
+// above, and so on.
+template <int kBits, int kRun, int kCount>
+std::array<uint8_t, kCount> unpack(const uint8_t* bytes) {
+  constexpr int kPerByte = 8 / kBits;
+  std::array<uint8_t, kCount> codes;
+  for (int run = 0; run < kCount / kRun; ++run) {
+    for (int i = 0; i < kRun; ++i) {
+      codes[run * kRun + i] = (bytes[run / kPerByte * kRun + i] >> (run % kPerByte * kBits)) & ((1 << kBits) - 1);
+    }
+  }
+  return codes;
+}
+
+template <size_t kCount>
+std::array<uint8_t, kCount> with_high_bits(std::array<uint8_t, kCount> low, const std::array<uint8_t, kCount>& high,
+                                           int shift) {
+  for (size_t i = 0; i < kCount; ++i) low[i] |= high[i] << shift;
+  return low;
+}
+
+// The three ways in which a group of codes becomes values.
+template <int kCount, typename Code>
+void scale(const Code* __restrict codes, int zero, float step, float* __restrict values) {
+  for (int i = 0; i < kCount; ++i) values[i] = step * static_cast<float>(codes[i] - zero);
+}
+
+template <int kCount>
+void scale_and_shift(const uint8_t* __restrict codes, float step, float minimum, float* __restrict values) {
+  for (int i = 0; i < kCount; ++i) values[i] = step * static_cast<float>(codes[i]) + minimum;
+}
+
+using Levels = std::array<int8_t, 16>;
+
+template <int kCount>
+void look_up(const uint8_t* nibbles, const Levels& levels, float step, float* values) {
+  const auto codes = unpack<4, kCount / 2, kCount>(nibbles);
+  for (int i = 0; i < kCount; ++i) values[i] = step * static_cast<float>(levels[codes[i]]);
+}
+
+// Twice the values of e2m1, with +0 for -0.
+constexpr Levels kDoubledE2m1 = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+constexpr Levels kNonLinear = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+
+// Each comment gives a block's fields and their bytes. d and m are an f16 step and minimum.
+
+// d 2, codes 16
+void q4_0(const uint8_t* block, float* values) {
+  scale<32>(unpack<4, 16, 32>(block + 2).data(), 8, half_at(block), values);
+}
+
+// d 2, m 2, codes 16
+void q4_1(const uint8_t* block, float* values) {
+  scale_and_shift<32>(unpack<4, 16, 32>(block + 4).data(), half_at(block), half_at(block + 2), values);
+}
+
+// fifth bits 4, low bits 16
+std::array<uint8_t, 32> five_bit_codes(const uint8_t* bytes) {
+  return with_high_bits(unpack<4, 16, 32>(bytes + 4), unpack<1, 1, 32>(bytes), 4);
+}
+
+// d 2, codes 20
+void q5_0(const uint8_t* block, float* values) {
+  scale<32>(five_bit_codes(block + 2).data(), 16, half_at(block), values);
+}
+
+// d 2, m 2, codes 20
+void q5_1(const uint8_t* block, float* values) {
+  scale_and_shift<32>(five_bit_codes(block + 4).data(), half_at(block), half_at(block + 2), values);
+}
+
+// d 2, codes 32
+void q8_0(const uint8_t* block, float* values) {
+  scale<32>(reinterpret_cast<const int8_t*>(block + 2), 0, half_at(block), values);
+}
+
+// 4-bit scale and minimum of each group 16, codes 64, d 2, m 2
+void q2_k(const uint8_t* block, float* values) {
+  const auto codes = unpack<2, 32, kSuperBlock>(block + 16);
+  const float d = half_at(block + 80);
+  const float m = half_at(block + 82);
+  for (int group = 0; group < 16; ++group) {
+    scale_and_shift<16>(&codes[16 * group], d * (block[group] & 15), -(m * (block[group] >> 4)), values + 16 * group);
+  }
+}
+
+// third bits 32, low bits 64, 6-bit scales 8 + 4, d 2
+void q3_k(const uint8_t* block, float* values) {
+  const auto codes = with_high_bits(unpack<2, 32, kSuperBlock>(block + 32), unpack<1, 32, kSuperBlock>(block), 2);
+  const auto scales = with_high_bits(unpack<4, 8, 16>(block + 96), unpack<2, 4, 16>(block + 104), 4);
+  const float d = half_at(block + 108);
+  for (int group = 0; group < 16; ++group)
+    scale<16>(&codes[16 * group], 4, d * (scales[group] - 32), values + 16 * group);
+}
+
+// d 2, m 2, 6-bit scales and minimums 12. Those of groups 0 to 3 are the low bits of the first eight bytes. Those of
+// groups 4 to 7 are the nibbles of the last four, under the top bits of the first eight.
+void scale_eight_groups(const uint8_t* block, const std::array<uint8_t, kSuperBlock>& codes, float* values) {
+  const float d = half_at(block);
+  const float m = half_at(block + 2);
+  for (int group = 0; group < 8; ++group) {
+    const uint8_t* packed = block + 4 + group % 4;
+    const int step = group < 4 ? packed[0] & 63 : (packed[8] & 15) | (packed[0] >> 6 << 4);
+    const int minimum = group < 4 ? packed[4] & 63 : (packed[8] >> 4) | (packed[4] >> 6 << 4);
+    scale_and_shift<32>(&codes[32 * group], d * step, -(m * minimum), values + 32 * group);
+  }
+}
+
+// scales 16, codes 128
+void q4_k(const uint8_t* block, float* values) {
+  scale_eight_groups(block, unpack<4, 32, kSuperBlock>(block + 16), values);
+}
+
+// scales 16, fifth bits 32, low bits 128
+void q5_k(const uint8_t* block, float* values) {
+  scale_eight_groups(
+      block, with_high_bits(unpack<4, 32, kSuperBlock>(block + 48), unpack<1, 32, kSuperBlock>(block + 16), 4), values);
+}
+
+// low bits 128, high bits 64, signed scales 16, d 2
+void q6_k(const uint8_t* block, float* values) {
+  const auto codes = with_high_bits(unpack<4, 64, kSuperBlock>(block), unpack<2, 32, kSuperBlock>(block + 128), 4);
+  const float d = half_at(block + 208);
+  for (int group = 0; group < 16; ++group) {
+    scale<16>(&codes[16 * group], 32, d * static_cast<int8_t>(block[192 + group]), values + 16 * group);
+  }
+}
+
+// an f32 step 4, codes 256, sums of the groups 32
+void q8_k(const uint8_t* block, float* values) {
+  scale<kSuperBlock>(reinterpret_cast<const int8_t*>(block + 4), 0, load_unaligned<float>(block), values);
+}
+
+// d 2, codes 16
+void iq4_nl(const uint8_t* block, float* values) { look_up<32>(block + 2, kNonLinear, half_at(block), values); }
+
+// d 2, 6-bit scales 2 + 4, codes 128
+void iq4_xs(const uint8_t* block, float* values) {
+  const auto scales = with_high_bits(unpack<4, 1, 8>(block + 4), unpack<2, 1, 8>(block + 2), 4);
+  const float d = half_at(block);
+  for (int group = 0; group < 8; ++group)
+    look_up<32>(block + 8 + 16 * group, kNonLinear, d * (scales[group] - 32), values + 32 * group);
+}
+
+// runs of 32, 16 and 4 bytes, d 2. A byte is a fraction of 256 whose base-3 digits are codes, the first one highest.
+void tq1_0(const uint8_t* block, float* values) {
+  struct Run {
+    int bytes;
+    int digits;
+  };
+  const float d = half_at(block + 52);
+  for (const Run run : {Run{32, 5}, Run{16, 5}, Run{4, 4}}) {
+    for (int digit = 0, power = 1; digit < run.digits; ++digit, power *= 3) {
+      for (int i = 0; i < run.bytes; ++i) *values++ = d * ((block[i] * power % 256 * 3 >> 8) - 1);
+    }
+    block += run.bytes;
+  }
+}
+
+// codes 64, d 2
+void tq2_0(const uint8_t* block, float* values) {
+  scale<kSuperBlock>(unpack<2, 32, kSuperBlock>(block).data(), 1, half_at(block + 64), values);
+}
+
+// an e8m0 step 1, codes 16. ggml takes 255 for one more power of two, not for NaN.
+void mxfp4(const uint8_t* block, float* values) {
+  look_up<32>(block + 1, kDoubledE2m1, std::ldexp(1.0F, block[0] - 128), values);
+}
+
+constexpr GgmlBlockType kBlockTypes[] = {
+    {2, "Q4_0", 32, 18, q4_0},
+    {3, "Q4_1", 32, 20, q4_1},
+    {6, "Q5_0", 32, 22, q5_0},
+    {7, "Q5_1", 32, 24, q5_1},
+    {8, "Q8_0", 32, 34, q8_0},
+    {10, "Q2_K", kSuperBlock, 84, q2_k},
+    {11, "Q3_K", kSuperBlock, 110, q3_k},
+    {12, "Q4_K", kSuperBlock, 144, q4_k},
+    {13, "Q5_K", kSuperBlock, 176, q5_k},
+    {14, "Q6_K", kSuperBlock, 210, q6_k},
+    {15, "Q8_K", kSuperBlock, 292, q8_k},
+    {20, "IQ4_NL", 32, 18, iq4_nl},
+    {23, "IQ4_XS", kSuperBlock, 136, iq4_xs},
+    {34, "TQ1_0", kSuperBlock, 54, tq1_0},
+    {35, "TQ2_0", kSuperBlock, 66, tq2_0},
+    {39, "MXFP4", 32, 17, mxfp4},
+    // clang-format off
+    {9, "Q8_1"}, {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {21, "IQ3_S"}, {22, "IQ2_S"},
+    {29, "IQ1_M"}, {36, "I2_S"}, {40, "NVFP4"}, {41, "Q1_0"},
+    // clang-format on
+};
+
+class Blocks : public Encoding {
+ public:
+  Blocks(const GgmlBlockType& type, Bytes data, std::string where)
+      : type_(type), data_(std::move(data)), where_(std::move(where)) {}
+
+  void read(int64_t first, int64_t count, std::byte* codes) const override {
+    require(type_.dequantise != nullptr,
+            "{}: the type {} is not supported. Leave the tensor out, or save it as another type.", where_, type_.name);
+    const auto* block = reinterpret_cast<const uint8_t*>(data_.data()) + first / type_.values * type_.bytes;
+    std::array<float, kSuperBlock> values;
+    for (int64_t skipped = first % type_.values; count > 0; skipped = 0, block += type_.bytes) {
+      type_.dequantise(block, values.data());
+      const int64_t taken = std::min(count, type_.values - skipped);
+      std::memcpy(codes, &values[skipped], taken * sizeof(float));
+      codes += taken * sizeof(float);
+      count -= taken;
+    }
+  }
+
+  std::string description() const override { return std::string(type_.name); }
+
+ private:
+  const GgmlBlockType& type_;
+  Bytes data_;
+  std::string where_;
+};
+
+}  // namespace
+
+const GgmlBlockType* find_ggml_block_type(uint32_t id) {
+  const auto* row = std::ranges::find(kBlockTypes, id, &GgmlBlockType::id);
+  return row == std::end(kBlockTypes) ? nullptr : row;
+}
+
+Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data, const std::string& where) {
+  const int64_t count = element_count(shape);
+  Bytes blocks;
+  if (type.dequantise != nullptr) {
+    const int64_t row = shape.empty() ? 1 : shape.back();
+    require(row % type.values == 0, "its rows of {} are not whole {} blocks of {}.", row, type.name, type.values);
+    blocks = data.slice(0, count / type.values * type.bytes);
+  } else {
+    // No type takes less than a bit for a value.
+    blocks = data.slice(0, count / 8);
+  }
+  return {Format::f32, std::move(shape), std::make_shared<Blocks>(type, std::move(blocks), where)};
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,169 @@
+#include "io/json_numbers.h"
+
+#include <optional>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "io/json_reader.h"
+#include "io/names.h"
+#include "io/printed_array.h"
+
+namespace ulpscope {
+namespace {
+
+// Python's json module writes NaN, Infinity and -Infinity bare, which JSON does not allow.
+std::string with_non_finite_quoted(std::string_view document) {
+  std::string result;
+  result.reserve(document.size());
+  bool in_string = false;
+  for (size_t at = 0; at < document.size();) {
+    size_t length = in_string && document[at] == '\\' ? 2 : 1;
+    if (document[at] == '"') in_string = !in_string;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!in_string && document[at] == word[0] && document.substr(at).starts_with(word)) length = word.size();
+    }
+    const std::string_view mark = length > 2 ? "\"" : "";
+    result.append(mark).append(document.substr(at, length)).append(mark);
+    at += length;
+  }
+  return result;
+}
+
+std::optional<PrintedNumber> number_in(const JsonEvent& event) {
+  if (event.kind == JsonKind::boolean) return parse_printed_number(event.text == "true" ? "1" : "0");
+  const std::optional<PrintedNumber> number = parse_printed_number(event.text);
+  // Strings are how JSON holds what is not finite; any other is a label, even if it is made of digits.
+  return event.kind == JsonKind::string && number && number->last_place ? std::nullopt : number;
+}
+
+class Collector {
+ public:
+  void visit(const JsonEvent& event) {
+    if (event.kind == JsonKind::end) return close();
+    if (array_ && add_to_array(event)) return;
+    std::string name = name_of_next(event.key);
+    if (event.kind != JsonKind::array && event.kind != JsonKind::object) return skipped_.push_back(std::move(name));
+    if (event.kind == JsonKind::array) array_.emplace().open_list();
+    open_.push_back({std::move(name), event.kind == JsonKind::array, trace_.entries.size()});
+  }
+
+  // For a message.
+  std::string place() const {
+    if (open_.empty() || (open_.back().name.empty() && !array_)) return "";
+    return fmt::format("in {}: ", open_.back().name.empty() ? "the array" : quote(open_.back().name));
+  }
+
+  Trace finish() {
+    if (!skipped_.empty())
+      trace_.notes.push_back("skipped values that are not arrays of numbers: " + some_names(skipped_));
+    keep_written_order(trace_);
+    return std::move(trace_);
+  }
+
+ private:
+  struct Container {
+    std::string name;
+    bool is_array;
+    size_t first_entry;
+    int64_t length = 0;
+  };
+
+  std::string name_of_next(std::string_view key) {
+    if (open_.empty()) return "";
+    Container& parent = open_.back();
+    return nested_name(parent.name, parent.is_array ? std::to_string(parent.length++) : std::string(key));
+  }
+
+  // Returns false if the array turns out to be a list of other things.
+  bool add_to_array(const JsonEvent& event) {
+    if (event.kind == JsonKind::array) {
+      array_->open_list();
+    } else if (const std::optional<PrintedNumber> number = number_in(event)) {
+      require(!after_null_, kNullMessage);
+      array_->add(*number);
+    } else if (event.kind == JsonKind::null) {
+      require(array_->empty(), kNullMessage);
+      after_null_ = true;
+    } else {
+      if (!array_->empty())
+        fail("{} stands among numbers.", event.kind == JsonKind::object ? "an object" : quote(event.text));
+      for (size_t inner = array_->depth(); inner > 1; --inner)
+        open_.push_back({name_of_next(""), true, trace_.entries.size()});
+      end_array();
+      return false;
+    }
+    return true;
+  }
+
+  void close() {
+    if (array_) {
+      array_->close_list();
+      if (array_->depth() > 0) return;
+      if (array_->empty()) {
+        skipped_.push_back(open_.back().name);
+      } else {
+        trace_.entries.push_back(array_->finish(open_.back().name));
+      }
+      end_array();
+    } else {
+      apply_shape(open_.back());
+    }
+    open_.pop_back();
+  }
+
+  void end_array() {
+    array_.reset();
+    after_null_ = false;
+  }
+
+  // An object such as {"shape": [2, 3], "data": [...]} is one tensor.
+  void apply_shape(const Container& object) {
+    std::vector<NamedTensor>& entries = trace_.entries;
+    if (entries.size() != object.first_entry + 2) return;
+    const auto member = [&](std::string_view key, std::string_view synonym) -> const NamedTensor* {
+      for (const NamedTensor& entry : std::span(entries).last(2)) {
+        if (entry.name == nested_name(object.name, key) || entry.name == nested_name(object.name, synonym))
+          return &entry;
+      }
+      return nullptr;
+    };
+    const NamedTensor* extents = member("shape", "dims");
+    const NamedTensor* data = member("data", "values");
+    if (extents == nullptr || data == nullptr || extents->tensor.format() != Format::i64) return;
+    Shape shape(extents->tensor.size());
+    extents->tensor.read(0, std::span(shape));
+    NamedTensor entry = *data;
+    entry.name = object.name;
+    entry.tensor = entry.tensor.reshaped(shape);
+    entries.pop_back();
+    entries.back() = std::move(entry);
+  }
+
+  static constexpr std::string_view kNullMessage =
+      "null stands among numbers, and may mean NaN or an infinity. Write those as \"nan\", \"inf\" and \"-inf\".";
+
+  std::vector<Container> open_;  // Down to the outermost list of `array_`.
+  std::optional<PrintedArray> array_;
+  bool after_null_ = false;
+  Trace trace_;
+  std::vector<std::string> skipped_;
+};
+
+}  // namespace
+
+Trace read_json_numbers(const Bytes& contents, const std::string& /*path*/) {
+  std::string_view document = contents.text();
+  std::string repaired;
+  if (document.find("NaN") != std::string_view::npos || document.find("Infinity") != std::string_view::npos) {
+    document = repaired = with_non_finite_quoted(document);
+  }
+  Collector collector;
+  try {
+    walk_json(document, [&](const JsonEvent& event) { collector.visit(event); });
+  } catch (const Error& error) {
+    fail("{}{}", collector.place(), error.what());
+  }
+  return collector.finish();
+}
+
+}  // namespace ulpscope

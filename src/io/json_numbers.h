@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "base/bytes.h"
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+// Every rectangular array of numbers in a JSON document, named by the keys that lead to it.
+Trace read_json_numbers(const Bytes& contents, const std::string& path);
+
+}  // namespace ulpscope
