@@ -42,6 +42,14 @@ void list_files(const std::string& root, const std::string& relative, int depth,
   }
 }
 
+// The files that lie beside the weights of a Hugging Face model hold lists of numbers too, but no tensors.
+bool may_hold_tensors(std::string_view path) {
+  for (const std::string_view ending : {"config.json", "tokenizer.json", "vocab.json", "vocab.txt", "merges.txt"}) {
+    if (path.ends_with(ending)) return false;
+  }
+  return has_tensor_extension(path);
+}
+
 struct File {
   std::string path;  // Within the folder.
   Trace trace;
@@ -53,7 +61,7 @@ void read_all(const std::string& root, std::vector<File>& files) {
   parallel_for_each(std::ssize(files), [&](int64_t index) {
     File& file = files[index];
     try {
-      if (has_tensor_extension(file.path)) file.trace = read_tensor_file(root + file.path);
+      if (may_hold_tensors(file.path)) file.trace = read_tensor_file(root + file.path);
     } catch (const Error&) {
       file.error = std::current_exception();
     }

@@ -8,7 +8,8 @@
 #include "base/text.h"
 #include "io/encodings.h"
 #include "io/names.h"
-#include "io/zip.h"
+#include "io/zip_reader.h"
+#include "io/zip_writer.h"
 
 namespace ulpscope {
 namespace {

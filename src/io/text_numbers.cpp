@@ -85,6 +85,28 @@ size_t start_of_lists(std::string_view line) {
   return start != kNone && line.substr(start).starts_with("([") ? start + 1 : kNone;
 }
 
+// Tells "[1, 2]" from a title such as "[info] outputs".
+bool opens_lists_of_numbers(std::string_view line) {
+  const size_t start = start_of_lists(line);
+  if (start == kNone) return false;
+  line.remove_prefix(std::min(line.find_first_not_of("[ \t", start), line.size()));
+  return line.empty() || parse_printed_number(line.substr(0, line.find_first_of("], \t")));
+}
+
+// Also a number that is only spelled wrongly, such as "1.5x", "1.234,5" or one with a typographic minus.
+bool resembles_number(std::string_view cell) {
+  const size_t digits = std::ranges::count_if(cell, [](char c) { return c >= '0' && c <= '9'; });
+  return parse_cell(cell) || cell.starts_with("−") || (2 * digits >= cell.size() && cell.find_first_of(".,") != kNone);
+}
+
+// Whether the cells are 0, 1, 2 and so on, which is how pandas heads columns that have no names.
+bool count_from_zero(std::span<const std::string_view> cells) {
+  for (size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i] != std::to_string(i)) return false;
+  }
+  return !cells.empty();
+}
+
 // Takes a file a line at a time. Titles may come first; the first line of data decides between rows and lists.
 class TextReader {
  public:
@@ -93,7 +115,7 @@ class TextReader {
   void read_line(std::string_view line, int64_t number) {
     line = trimmed(line.substr(0, line.find('#')));
     if (line.empty()) return;
-    if (layout_ == Layout::unknown && start_of_lists(line) != kNone) layout_ = Layout::lists;
+    if (layout_ == Layout::unknown && opens_lists_of_numbers(line)) layout_ = Layout::lists;
     if (layout_ == Layout::lists) return read_lists(line);
     split(line, cells_);
     if (cells_.empty()) return note_once("skipped rows whose cells are all empty");
@@ -129,19 +151,23 @@ class TextReader {
   }
 
   bool take_as_title(std::string_view line, int64_t number) {
-    const auto numbers =
-        std::ranges::count_if(cells_, [](std::string_view cell) { return parse_cell(cell).has_value(); });
-    const int64_t words = std::ssize(cells_) - numbers;
-    if (words == 0 || (has_index_column_ && words == 1 && numbers > 0)) return false;
-    // pandas writes its index as a first column with no name, and by default numbers the other columns from 0.
-    has_index_column_ = cells_.size() > 1 && cells_[0].empty() && (numbers == 0 || cells_[1] == "0");
+    const std::span<const std::string_view> rest = std::span(cells_).subspan(1);
+    const auto is_number = [](std::string_view cell) { return parse_cell(cell).has_value(); };
+    if (std::ranges::all_of(rest, is_number) && (is_number(cells_[0]) || (has_index_column_ && !rest.empty())))
+      return false;
+
+    // pandas writes its index as a first column with no heading.
+    has_index_column_ = cells_[0].empty() && (count_from_zero(rest) || std::ranges::none_of(rest, resembles_number));
     // A damaged first row must not be dropped as a title.
-    const bool mostly_numbers = numbers > words || (numbers == words && parse_cell(cells_[0]));
-    if (mostly_numbers && !has_index_column_ && doubtful_title_.empty()) {
-      doubtful_title_ = fmt::format(
-          "line {}: {} is neither a title nor a row of numbers. Repair it, or put # before it.", number, excerpt(line));
+    const size_t numbers = std::ranges::count_if(cells_, resembles_number);
+    if (2 * numbers + (resembles_number(cells_[0]) ? 1 : 0) > cells_.size() && !has_index_column_) {
+      if (line.find("...") != kNone) fail_on_word("...");
+      if (doubtful_title_.empty()) {
+        doubtful_title_ =
+            fmt::format("line {}: {} is neither a title nor a row of numbers. Repair it, or put # before it.", number,
+                        excerpt(line));
+      }
     }
-    if (line.find("...") != kNone && numbers > words) fail_on_word("...");
     titles_.emplace_back(line.substr(0, 40));
     return true;
   }
@@ -151,6 +177,10 @@ class TextReader {
       note_once("skipped the first column, which has no heading, as an index");
       cells_.erase(cells_.begin());
     }
+    const auto has_point = [](std::string_view cell) { return cell.find('.') != kNone; };
+    require(!may_follow_headings_ || !std::ranges::all_of(cells_, has_point),
+            "the row above counts from 0, so it may be headings. If so put # before it, and if not write 0.0 for 0.");
+    may_follow_headings_ = array_.empty() && cells_.size() > 1 && count_from_zero(cells_);
     array_.open_list();
     for (const std::string_view cell : cells_) {
       const std::optional<PrintedNumber> number = parse_cell(cell);
@@ -237,6 +267,7 @@ class TextReader {
   std::vector<std::string> titles_;
   std::string doubtful_title_;  // An error, if numbers follow.
   bool has_index_column_ = false;
+  bool may_follow_headings_ = false;
   int parentheses_ = 0;
   // Examples that tell what a comma means.
   std::string_view with_comma_;

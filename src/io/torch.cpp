@@ -9,7 +9,7 @@
 #include "io/encodings.h"
 #include "io/names.h"
 #include "io/pickle.h"
-#include "io/zip.h"
+#include "io/zip_reader.h"
 
 namespace ulpscope {
 namespace {
