@@ -6,11 +6,14 @@
 
 namespace ulpscope::cli {
 
+Command diff_command();
 Command run_command();
 Command inspect_command();
 Command convert_command();
 
 // In the order of the help. Each is defined in the file of its name.
-inline std::vector<Command> all_commands() { return {run_command(), inspect_command(), convert_command()}; }
+inline std::vector<Command> all_commands() {
+  return {diff_command(), run_command(), inspect_command(), convert_command()};
+}
 
 }  // namespace ulpscope::cli

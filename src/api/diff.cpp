@@ -1,0 +1,43 @@
+#include "api/diff.h"
+
+#include <openssl/sha.h>
+
+#include <array>
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "io/file.h"
+#include "io/source.h"
+
+namespace ulpscope {
+
+Report diff_sources(const std::string& reference, const std::string& port, const CompareOptions& options) {
+  const Trace expected = load_source(reference);
+  Report report = diff_traces(expected, load_source(port), options);
+  report.reference = reference;
+  report.port = port;
+  return report;
+}
+
+NameMap read_name_map(const std::string& path) {
+  const Bytes text = map_file(path);
+  return with_context(path, [&] { return parse_name_map(text.text()); });
+}
+
+void add_hashes(Report& report) {
+  std::unordered_set<std::string> seen;
+  report.hashes.clear();
+  for (const std::string& path : report.files) {
+    if (seen.insert(path).second) report.hashes.push_back({.path = path});
+  }
+  parallel_for_each(std::ssize(report.hashes), [&](int64_t i) {
+    const Bytes contents = map_file(report.hashes[i].path);
+    require(!contents.empty(), "{} cannot be read again for --hashes. Is it a pipe?", report.hashes[i].path);
+    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
+    SHA256(reinterpret_cast<const unsigned char*>(contents.data()), contents.size(), digest.data());
+    for (const unsigned char byte : digest) report.hashes[i].sha256 += fmt::format("{:02x}", byte);
+  });
+}
+
+}  // namespace ulpscope

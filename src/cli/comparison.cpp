@@ -1,0 +1,122 @@
+#include "cli/comparison.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "api/diff.h"
+#include "base/error.h"
+#include "io/file.h"
+#include "io/source.h"
+#include "report/render.h"
+
+namespace ulpscope::cli {
+namespace {
+
+void require_one_rule(const Arguments& arguments) {
+  std::string_view first;
+  for (const std::string_view option : {"--precision", "--exact", "--rtol", "--atol", "--ulp", "--probabilities",
+                                        "--logits", "--baseline", "--limits"}) {
+    if (!arguments.has(option) || (option == "--atol" && first == "--rtol")) continue;
+    // Together these read as "probabilities, from logits".
+    if (option == "--logits" && first == "--probabilities") continue;
+    require(first.empty(), "{} and {} are two rules. Give one.", first, option);
+    first = option;
+  }
+  require(!arguments.has("--max-probability-error") || first == "--probabilities" || first == "--logits",
+          "--max-probability-error needs --probabilities or --logits.");
+}
+
+double read_limit(const Arguments& arguments, std::string_view option, double otherwise) {
+  const double limit = arguments.number(option).value_or(otherwise);
+  require(limit >= 0, "{} cannot be negative.", option);
+  return limit;
+}
+
+Rule read_rule(const Arguments& arguments) {
+  require_one_rule(arguments);
+  if (arguments.has("--exact")) return ExactRule{};
+  if (arguments.has("--rtol") || arguments.has("--atol")) {
+    return ToleranceRule{read_limit(arguments, "--rtol", 0), read_limit(arguments, "--atol", 0)};
+  }
+  if (const auto steps = arguments.integer("--ulp")) {
+    require(*steps >= 0, "--ulp cannot be negative.");
+    return UlpRule{static_cast<uint64_t>(*steps)};
+  }
+  if (arguments.has("--probabilities") || arguments.has("--logits")) {
+    return ProbabilityRule{arguments.has("--logits"),
+                           read_limit(arguments, "--max-probability-error", ProbabilityRule{}.max_error)};
+  }
+  if (arguments.has("--baseline")) return BaselineRule{load_source(arguments.text("--baseline"))};
+  if (arguments.has("--limits")) return LimitsRule{read_limits(arguments.text("--limits"))};
+  return InferredRule{};
+}
+
+// https://no-color.org
+bool wants_colour() {
+  const char* const no_colour = std::getenv("NO_COLOR");
+  const char* const terminal = std::getenv("TERM");
+  return isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
+         (terminal == nullptr || std::string_view(terminal) != "dumb");
+}
+
+}  // namespace
+
+std::vector<Option> with_comparison_options(std::vector<Option> own) {
+  static constexpr Option kShared[] = {
+      {"--exact", "", "Rule: every element is equal"},
+      {"--rtol", "R", "Rule: |port - reference| <= atol + rtol * |reference|"},
+      {"--atol", "A", "The absolute part of that rule; each of the two defaults to 0"},
+      {"--ulp", "N", "Rule: at most N steps apart on the grid of the coarser format"},
+      {"--probabilities", "", "Rule: each row keeps its argmax, and its probabilities stay close"},
+      {"--logits", "", "The same, after a softmax"},
+      {"--max-probability-error", "E", "How close (default: 0.02)"},
+      {"--baseline", "SOURCE", "Rule: at most twice the error of this low-precision run of the reference"},
+      {"--limits", "FILE", "Rule: the limits for each stage in this file"},
+      {.names = "--only", .value = "GLOB", .help = "Compare only these stages; may repeat", .repeats = true},
+      {.names = "--ignore", .value = "GLOB", .help = "Leave out these stages; may repeat", .repeats = true},
+      {"--allow-missing", "", "A tensor with no partner does not make the result undecided"},
+      {"--map", "FILE", "Pair names by lines such as: blk.*.ffn_out -> layers.*.mlp"},
+      {"--save-map", "FILE", "Write the pairs that were made, for --map"},
+      {"--save-limits", "FILE", "Write twice the measured errors, for --limits"},
+      {"--html", "FILE", "Write a report with charts, as one page"},
+      {"--junit", "FILE", "Write a JUnit report, with a test for each stage"},
+      {"--hashes", "", "Add the SHA-256 of every file that was read"},
+  };
+  own.insert(own.end(), std::begin(kShared), std::end(kShared));
+  return own;
+}
+
+CompareOptions read_comparison_options(const Arguments& arguments) {
+  return {.rule = read_rule(arguments),
+          .pairing = {.only = arguments.all("--only"),
+                      .ignore = arguments.all("--ignore"),
+                      .allow_missing = arguments.has("--allow-missing"),
+                      .map = arguments.has("--map") ? read_name_map(arguments.text("--map")) : NameMap{}},
+          .pictures = arguments.has("--html")};
+}
+
+int present(Report report, const Arguments& arguments) {
+  for (const std::string_view option : {"--map", "--limits"}) {
+    if (arguments.has(option)) report.files.push_back(arguments.text(option));
+  }
+  if (arguments.has("--hashes")) add_hashes(report);
+  if (arguments.has("--save-limits") && report.verdict == Verdict::differs) {
+    report.notes.emplace_back("--save-limits gave no limit to the stages that differ");
+  }
+
+  const auto save = [&](std::string_view option, std::string (*render)(const Report&)) {
+    if (arguments.has(option)) write_file(arguments.text(option), render(report));
+  };
+  save("--save-map", name_map_text);
+  save("--save-limits", limits_text);
+  save("--html", render_html);
+  save("--junit", render_junit);
+  std::fputs((arguments.json() ? render_json(report) : render_terminal(report, wants_colour())).c_str(), stdout);
+
+  if (passes(report.verdict)) return kExitSuccess;
+  return report.verdict == Verdict::differs ? kExitDiffers : kExitUndecided;
+}
+
+}  // namespace ulpscope::cli

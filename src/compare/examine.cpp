@@ -1,0 +1,72 @@
+#include "compare/examine.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "compare/grid.h"
+#include "compare/patterns/finders.h"
+#include "compare/picture.h"
+
+namespace ulpscope {
+namespace {
+
+Finding describe_non_finite(const Tensor& reference, const Statistics& statistics) {
+  const bool in_port = !std::isfinite(statistics.worst_port);
+  std::string detail =
+      fmt::format("The first non-finite mismatch, of {}, is at {}: the reference has {:.6g} and the port {:.6g}.",
+                  statistics.non_finite_mismatches, shape_text(unravel(statistics.worst_index, reference.shape())),
+                  statistics.worst_reference, statistics.worst_port);
+  if (in_port && std::isfinite(statistics.worst_reference) &&
+      std::abs(statistics.worst_reference) > max_finite(Format::f16)) {
+    detail += " That is past the largest f16, 65504.";
+  }
+  return {"non_finite", detail};
+}
+
+Finding describe_shapes(const Tensor& reference, const Tensor& port) {
+  return {"shape", fmt::format("The reference has the shape {} and the port {}.", shape_text(reference.shape()),
+                               shape_text(port.shape()))};
+}
+
+std::optional<Finding> find_bias(const patterns::Evidence& evidence) {
+  const std::optional<Finding> truncation = patterns::find_truncation(evidence);
+  return truncation ? truncation : patterns::find_gain_or_offset(evidence);
+}
+
+}  // namespace
+
+void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& options, Stage& stage) {
+  const auto add = [&](const std::optional<Finding>& finding) {
+    if (finding) stage.patterns.push_back(*finding);
+    return finding.has_value();
+  };
+  if (reference.shape() != port.shape()) add(describe_shapes(reference, port));
+  if (!stage.statistics) {
+    add(patterns::find_crop(reference, port));
+    return;
+  }
+  const Statistics& statistics = *stage.statistics;
+  if (statistics.unequal == 0) return;
+
+  const Yardstick expected =
+      options.expected ? *options.expected
+                       : rounding_yardstick(
+                             reference, coarser(infer_precision(port, reference, statistics.port_fraction_bits),
+                                                infer_precision(reference, port, statistics.reference_fraction_bits)));
+  if (options.picture) stage.picture = draw_errors(reference, port, expected);
+
+  // Misplaced or misread values explain every error, so nothing else is worth saying about them.
+  const patterns::Evidence evidence(reference, port, statistics, expected);
+  if (add(patterns::find_rearrangement(evidence)) || add(patterns::find_misreading(evidence))) return;
+  if (statistics.non_finite_mismatches > 0) add(describe_non_finite(reference, statistics));
+  const patterns::Profile profile = patterns::profile_errors(evidence);
+  if (!add(patterns::find_unwritten(evidence, profile))) add(find_bias(evidence));
+  add(patterns::find_region(evidence, profile));
+}
+
+std::optional<Finding> find_bias(const Tensor& reference, const Tensor& port, const Statistics& statistics,
+                                 const Yardstick& expected) {
+  return find_bias(patterns::Evidence(reference, port, statistics, expected));
+}
+
+}  // namespace ulpscope

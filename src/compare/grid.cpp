@@ -1,0 +1,135 @@
+#include "compare/grid.h"
+
+#include <algorithm>
+#include <bit>
+#include <bitset>
+#include <cmath>
+
+#include "base/parallel.h"
+#include "compare/blocks.h"
+#include "compare/sketch.h"
+#include "numeric/convert.h"
+
+namespace ulpscope {
+namespace {
+
+using Values = std::vector<double>;
+
+// The finite ones among the first values and some that are spread over the tensor.
+Values some_values(const Tensor& tensor) {
+  constexpr int64_t kCount = 256;
+  Values values(std::min(tensor.size(), kCount));
+  tensor.read(0, values);
+  if (tensor.size() > kCount) {
+    for (const int64_t index : spread_indices(tensor.size(), kCount / 4)) {
+      tensor.read(index, std::span(&values.emplace_back(), 1));
+    }
+  }
+  std::erase_if(values, [](double value) { return !std::isfinite(value); });
+  return values;
+}
+
+int fraction_bits_of(double value) { return 52 - std::countr_zero(std::bit_cast<uint64_t>(value) | uint64_t{1} << 52); }
+
+int fraction_bits_of(const Values& values) {
+  int bits = 0;
+  for (const double value : values) bits = std::max(bits, fraction_bits_of(value));
+  return bits;
+}
+
+// Small integers and multiples of 1/4 lie on a narrow grid without ever having been rounded to it. They use its last
+// bit in their top binade at most, whereas rounded values use it in every binade.
+bool uses_last_bit_widely(const Values& values, int bits) {
+  std::bitset<2048> binades;
+  for (const double value : values) {
+    if (fraction_bits_of(value) == bits) binades.set(std::bit_cast<uint64_t>(std::abs(value)) >> 52);
+  }
+  return binades.count() >= 3;
+}
+
+bool are_whole(const Values& values) {
+  // From 2^23 on, every f32 is a whole number.
+  return std::ranges::any_of(values, [](double value) { return value != 0; }) &&
+         std::ranges::all_of(values,
+                             [](double value) { return std::abs(value) < 0x1p23 && value == std::round(value); });
+}
+
+// The number of grid points between zero and `value`, plus 2^63 so that it is never negative.
+uint64_t position(double value, const FormatInfo& format) {
+  const int exponent = std::max(std::ilogb(value), format.min_exponent());
+  const uint64_t steps = (static_cast<uint64_t>(exponent - format.min_exponent()) << format.fraction_bits) +
+                         std::llrint(std::scalbn(std::abs(value), format.fraction_bits - exponent));
+  return (uint64_t{1} << 63) + (value < 0 ? -steps : steps);
+}
+
+uint64_t steps_between(double a, double b, Format format) {
+  if (a == b || !std::isfinite(a) || !std::isfinite(b)) return 0;
+  if (!is_float(format)) return static_cast<uint64_t>(std::min(std::abs(std::rint(a) - std::rint(b)), 0x1p63));
+  return position(std::max(a, b), info(format)) - position(std::min(a, b), info(format));
+}
+
+}  // namespace
+
+Format infer_precision(const Tensor& tensor, const Tensor& partner, std::optional<int> fraction_bits) {
+  if (!is_float(tensor.format()) || info(tensor.format()).bits < 32) return tensor.format();
+  const Values values = some_values(tensor);
+  const int bits = fraction_bits.value_or(fraction_bits_of(values));
+  if (bits > info(Format::f32).fraction_bits) return Format::f64;
+
+  const Values others = some_values(partner);
+  const int other_bits = fraction_bits_of(others);
+  for (const Format format : {Format::e5m2, Format::e4m3, Format::bf16, Format::f16, Format::tf32}) {
+    const int grid_bits = info(format).fraction_bits;
+    if (bits > grid_bits || !holds_all(format, values)) continue;
+    // Or else the partner shows that the exact values are not short, and these use nearly all of the grid's bits.
+    const bool was_shortened = grid_bits > 3 && other_bits > grid_bits + 2 && bits >= grid_bits - 2;
+    if (was_shortened || uses_last_bit_widely(values, grid_bits)) return format;
+  }
+  return are_whole(values) && are_whole(others) ? Format::i64 : Format::f32;
+}
+
+Format coarser(Format a, Format b) {
+  if (!is_float(a) || !is_float(b)) return is_float(b) ? b : a;
+  return info(b).fraction_bits < info(a).fraction_bits ? b : a;
+}
+
+double plain_rounding(Format precision) {
+  // Kernels sum in f32 and round to a narrower format a few times: a matrix product with rounded operands is off by 0.7
+  // unit roundoffs. In f32 and f64 every addition rounds, and K of them in a row cost about 0.3 sqrt(K) units.
+  const double unit_roundoff = ulp(1, precision) / 2;
+  return info(precision).bits >= 32 ? 32 * unit_roundoff : unit_roundoff;
+}
+
+Yardstick rounding_yardstick(const Tensor& reference, Format precision) {
+  // Small enough that a difference of 1 is far above it.
+  constexpr double kExact = 0x1p-8;
+  if (!is_float(precision)) return Yardstick::linear(is_float(reference.format()) ? 0.25 : kExact, 0);
+  // Kernels flush f32 subnormals to zero, but keep those of narrower formats, which are normal in f32.
+  const double absolute = info(precision).exponent_bits >= 8 ? min_normal(precision) : ulp(0, precision) / 2;
+  return Yardstick::local(reference, absolute, plain_rounding(precision));
+}
+
+Steps count_steps(const Tensor& reference, const Tensor& port, Format format) {
+  constexpr int64_t kBlocksPerTask = 256;
+  const Blocks blocks(reference.shape());
+  std::vector<Steps> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
+  parallel_for(blocks.count(), kBlocksPerTask, [&](int64_t begin, int64_t end) {
+    Steps own;
+    blocks.visit(reference, port, begin, end, [&](const Block& block) {
+      for (size_t i = 0; i < block.port.size(); ++i) {
+        const uint64_t steps = steps_between(block.reference[i], block.port[i], format);
+        own.none += steps == 0 ? 1 : 0;
+        own.at_most_one += steps <= 1 ? 1 : 0;
+        own.max = std::max(own.max, steps);
+      }
+    });
+    tasks[begin / kBlocksPerTask] = own;
+  });
+  Steps total;
+  for (const Steps& task : tasks) {
+    total = {total.none + task.none, total.at_most_one + task.at_most_one, std::max(total.max, task.max)};
+  }
+  return total;
+}
+
+}  // namespace ulpscope

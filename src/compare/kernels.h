@@ -1,0 +1,67 @@
+#pragma once
+
+// The inner loops of a comparison, over arrays that are in the cache. Each sum runs in eight interleaved lanes that are
+// added in order at the end, so every SIMD target, the scalar one included, gives the same bits.
+
+#include <cstdint>
+#include <span>
+
+namespace ulpscope::kernels {
+
+using Values = std::span<const double>;
+
+struct ErrorSums {
+  double error = 0;
+  double error_squares = 0;
+  double reference_squares = 0;
+  double port_squares = 0;
+  double products = 0;
+  double max_error = 0;
+  double max_reference = 0;
+  int64_t unequal = 0;
+  uint64_t reference_bits = 0;  // The OR of all values.
+  uint64_t port_bits = 0;
+};
+// If any value is not finite, then neither is `error`, and the rest means nothing.
+ErrorSums sum_errors(Values reference, Values port);
+
+// Caps z, so that sums of squares stay finite. A NaN or infinite error scores this too.
+inline constexpr double kMaxScore = 1e30;
+
+struct ScoreSums {
+  double squares = 0;
+  double max = 0;
+  int64_t above_one = 0;
+};
+// Replaces each length by z = |port - reference| / length, which is 0 where the two are equal.
+ScoreSums score(Values reference, Values port, std::span<double> lengths);
+
+// Attention masks are at or below this. They say nothing of the size of the values around them.
+inline constexpr double kMaskLevel = -8192;
+
+struct Magnitudes {
+  double sum = 0;
+  double max = 0;
+  int64_t count = 0;
+};
+// Of the values that are not zero, not masks, and smaller in magnitude than `cap`.
+Magnitudes sum_magnitudes(Values values, double cap);
+
+// lengths[i] = absolute + relative * max(|reference[i]|, floors[i], floor)
+void fill_lengths(Values reference, const double* floors, double floor, double relative, double absolute,
+                  double* lengths);
+
+struct RunSums {
+  double squares = 0;
+  double calm_squares = 0;  // Of the scores that are not above the threshold.
+  double zero_squares = 0;  // Of the scores above it where the port is zero.
+  int64_t above = 0;
+  int64_t far_above = 0;  // 8 times the threshold.
+  int64_t zeros = 0;
+};
+RunSums sum_run(Values scores, const double* port, double threshold);
+
+// Adds the square of each value to its element of `totals`, and returns the sum of the squares.
+double add_squares(Values values, double* totals);
+
+}  // namespace ulpscope::kernels

@@ -1,0 +1,249 @@
+#include <algorithm>
+#include <cctype>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "compare/matching.h"
+
+namespace ulpscope {
+namespace {
+
+// Candidates by key, in order.
+using Index = std::unordered_map<std::string, std::vector<size_t>>;
+using Keys = std::vector<std::string>;
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_letter(char c) { return static_cast<unsigned char>(c) >= 0x80 || std::isalpha(c) != 0; }
+
+// The numbers in a name, each followed by a dot.
+std::string numbers_of(std::string_view name) {
+  std::string numbers;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (!is_digit(name[i])) continue;
+    numbers += name[i];
+    if (i + 1 == name.size() || !is_digit(name[i + 1])) numbers += '.';
+  }
+  return numbers;
+}
+
+// The name in lower case, without separators or leading zeros; then the same without its first word, and so on up to
+// its first number. "Model.layers_01.q" gives "modellayers1.q", "layers1.q" and "1.q".
+Keys plain_forms(std::string_view name) {
+  constexpr size_t kMaxForms = 8;
+  // A padded counter in front, as in "007_norm", numbers a file and not a layer.
+  const size_t counter = name.find_first_not_of("0123456789");
+  if (counter >= 2 && counter < name.size() && name[0] == '0') name.remove_prefix(counter);
+
+  std::string plain;
+  std::vector<size_t> starts;
+  bool past_number = false;
+  for (size_t i = 0; i < name.size();) {
+    const bool number = is_digit(name[i]);
+    if (!number && !is_letter(name[i])) {
+      ++i;
+      continue;
+    }
+    if (!past_number && starts.size() < kMaxForms) starts.push_back(plain.size());
+    while (name[i] == '0' && i + 1 < name.size() && is_digit(name[i + 1])) ++i;
+    for (; i < name.size() && (number ? is_digit(name[i]) : is_letter(name[i])); ++i) {
+      plain += static_cast<char>(std::tolower(static_cast<unsigned char>(name[i])));
+    }
+    if (number) plain += '.';
+    past_number = past_number || number;
+  }
+  Keys forms;
+  for (const size_t start : starts) forms.push_back(plain.substr(start));
+  return forms;
+}
+
+Keys as_written(std::string_view name) { return {std::string(name)}; }
+
+Keys whole_form(std::string_view name) {
+  Keys forms = plain_forms(name);
+  forms.resize(std::min<size_t>(forms.size(), 1));
+  return forms;
+}
+
+// "blk.3.attn" and "layers.3.attn" share this.
+Keys form_from_first_number(std::string_view name) {
+  const Keys forms = plain_forms(name);
+  const bool has_words_after = !forms.empty() && is_digit(forms.back()[0]) && is_letter(forms.back().back());
+  return has_words_after ? Keys{forms.back()} : Keys{};
+}
+
+using KeyMaker = Keys (*)(std::string_view);
+
+void add_keys(Index& index, const Candidate& candidate, size_t number, KeyMaker keys_of, bool with_aliases) {
+  for (size_t name = 0; name <= (with_aliases ? candidate.aliases.size() : 0); ++name) {
+    for (const std::string& key : keys_of(name == 0 ? candidate.name : candidate.aliases[name - 1])) {
+      std::vector<size_t>& holders = index[key];
+      if (holders.empty() || holders.back() != number) holders.push_back(number);
+    }
+  }
+}
+
+Index index_free_references(const Matching& matching, KeyMaker keys_of, bool with_aliases) {
+  Index index;
+  for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
+    if (matching.reference_is_free(i)) add_keys(index, matching.reference.candidates[i], i, keys_of, with_aliases);
+  }
+  return index;
+}
+
+// Pairs a port tensor with the first free reference under `key`.
+bool take_first(Matching& matching, const Index& references, const std::string& key, size_t port, PairedBy by) {
+  const auto found = references.find(key);
+  if (found == references.end() || !matching.port_is_free(port)) return false;
+  for (const size_t reference : found->second) {
+    if (!matching.reference_is_free(reference)) continue;
+    matching.add({reference, port, by});
+    return true;
+  }
+  return false;
+}
+
+// Pairs the names that share a key, where that leaves no choice: each side has one name for it, used equally often.
+void match_unique_keys(Matching& matching, KeyMaker reference_keys, KeyMaker port_keys) {
+  const auto is_one_name = [](const Side& side, const std::vector<size_t>& holders) {
+    return side.candidates[holders.front()].name == side.candidates[holders.back()].name;
+  };
+  const Index references = index_free_references(matching, reference_keys, true);
+  Index ports;
+  for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
+    if (matching.port_is_free(i)) add_keys(ports, matching.port.candidates[i], i, port_keys, false);
+  }
+  for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
+    if (!matching.port_is_free(i)) continue;
+    for (const std::string& key : port_keys(matching.port.candidates[i].name)) {
+      const auto found = references.find(key);
+      if (found == references.end()) continue;
+      const std::vector<size_t>& rivals = ports[key];
+      if (rivals.size() == found->second.size() && is_one_name(matching.port, rivals) &&
+          is_one_name(matching.reference, found->second)) {
+        take_first(matching, references, key, i, PairedBy::similar_name);
+      }
+      break;
+    }
+  }
+}
+
+// If blk.0.ffn paired with layers.0.mlp, then blk.1.ffn pairs with layers.1.mlp.
+void match_like_other_layers(Matching& matching) {
+  const auto key_of = [](std::string_view name) { return Keys{name_template(name) + ' ' + numbers_of(name)}; };
+  Index examples;  // From the template of a port name to the references that it paired with.
+  for (const Pair& pair : matching.pairs()) {
+    examples[name_template(matching.port.candidates[pair.port].name)].push_back(pair.reference);
+  }
+  const Index references = index_free_references(matching, key_of, true);
+  std::vector<size_t> partners(matching.reference.candidates.size());
+  for (const Pair& pair : matching.pairs()) partners[pair.reference] = pair.port;
+
+  for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
+    const std::string& name = matching.port.candidates[i].name;
+    const auto found = matching.port_is_free(i) ? examples.find(name_template(name)) : examples.end();
+    if (found == examples.end()) continue;
+    const size_t example = found->second.front();
+    Keys names = matching.reference.candidates[example].aliases;
+    names.push_back(matching.reference.candidates[example].name);
+    for (const std::string& known : names) {
+      if (numbers_of(known) != numbers_of(matching.port.candidates[partners[example]].name)) continue;
+      take_first(matching, references, name_template(known) + ' ' + numbers_of(name), i, PairedBy::similar_name);
+    }
+  }
+}
+
+// Between two pairs, or a pair and an end, equally many tensors of equal sizes pair in order. Only next to a pair that
+// content made: where the two sides share names, another name means another tensor.
+void match_by_position(Matching& matching) {
+  if (!matching.reference.ordered || !matching.port.ordered || matching.pairs().empty()) return;
+  const size_t references = matching.reference.candidates.size();
+  std::vector<size_t> partners(references + 1, matching.port.candidates.size());
+  std::vector<char> beside_content(references + 1);
+  for (const Pair& pair : matching.pairs()) {
+    partners[pair.reference] = pair.port;
+    if (pair.by == PairedBy::content) beside_content[pair.reference] = beside_content[pair.reference + 1] = 1;
+  }
+  size_t first_reference = 0;
+  size_t first_port = 0;
+  for (size_t end = 0; end <= references; ++end) {
+    if (end < references && matching.reference_is_free(end)) continue;
+    const size_t gap = end - first_reference;
+    bool fits = partners[end] == first_port + gap && (beside_content[first_reference] | beside_content[end]) != 0;
+    for (size_t i = 0; fits && i < gap; ++i) {
+      const int64_t size = matching.port_sizes[first_port + i];
+      fits =
+          matching.port_is_free(first_port + i) && size >= 0 && size == matching.reference_sizes[first_reference + i];
+      // Names that differ in nothing but their numbers are different layers.
+      fits = fits && name_template(matching.port.candidates[first_port + i].name) !=
+                         name_template(matching.reference.candidates[first_reference + i].name);
+    }
+    for (size_t i = 0; fits && i < gap; ++i) matching.add({first_reference + i, first_port + i, PairedBy::position});
+    first_reference = end + 1;
+    first_port = partners[end] + 1;
+  }
+}
+
+}  // namespace
+
+std::string name_template(std::string_view name) {
+  std::string result;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (!is_digit(name[i])) {
+      result += name[i];
+    } else if (i == 0 || !is_digit(name[i - 1])) {
+      result += 'N';
+    }
+  }
+  return result;
+}
+
+std::vector<std::string> match_by_map(Matching& matching, const NameMap& map) {
+  if (map.empty()) return {};
+  const Index names = index_free_references(matching, as_written, false);
+  const Index aliases = index_free_references(matching, as_written, true);
+  const auto apply = [&](const MapLine& line) {
+    bool used = false;
+    for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
+      const auto name = matching.port_is_free(i) ? line.translate(matching.port.candidates[i].name) : std::nullopt;
+      if (!name || !take_first(matching, names.contains(*name) ? names : aliases, *name, i, PairedBy::map)) continue;
+      used = true;
+      // A line without a star pairs once, so that a name that repeats can go to several stages.
+      if (line.port.size() == 1) break;
+    }
+    return used;
+  };
+  std::vector<std::string> remarks;
+  for (const MapLine& line : map) {
+    if (apply(line)) continue;
+    const bool reversed = apply({line.number, line.reference, line.port});
+    remarks.push_back(fmt::format("line {} of the map {}", line.number,
+                                  reversed ? "has the reference's name first, and was read so" : "paired nothing"));
+  }
+  return remarks;
+}
+
+void match_equal_names(Matching& matching) {
+  for (const bool with_aliases : {false, true}) {
+    const Index references = index_free_references(matching, as_written, with_aliases);
+    for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
+      const Candidate& candidate = matching.port.candidates[i];
+      take_first(matching, references, candidate.name, i, PairedBy::name);
+      if (!with_aliases) continue;
+      for (const std::string& alias : candidate.aliases) take_first(matching, references, alias, i, PairedBy::name);
+    }
+  }
+}
+
+void match_similar_names(Matching& matching) {
+  match_unique_keys(matching, whole_form, whole_form);
+  match_unique_keys(matching, plain_forms, whole_form);
+  match_unique_keys(matching, whole_form, plain_forms);
+}
+
+void match_by_analogy(Matching& matching) {
+  match_like_other_layers(matching);
+  match_unique_keys(matching, form_from_first_number, form_from_first_number);
+  match_by_position(matching);
+}
+
+}  // namespace ulpscope

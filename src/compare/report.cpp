@@ -1,0 +1,46 @@
+#include "compare/report.h"
+
+#include <array>
+
+namespace ulpscope {
+
+std::string_view name_of(Verdict verdict) {
+  constexpr std::array<std::string_view, 5> kNames = {"identical", "rounding", "within_tolerance", "undecided",
+                                                      "differs"};
+  return kNames[static_cast<size_t>(verdict)];
+}
+
+std::optional<Verdict> evident_verdict(const Statistics& statistics) {
+  if (statistics.non_finite_mismatches > 0) return Verdict::differs;
+  if (statistics.finite == 0) return Verdict::undecided;
+  if (statistics.unequal == 0) return Verdict::identical;
+  return std::nullopt;
+}
+
+const Stage* first_failure(const Report& report) {
+  const Stage* undecided = nullptr;
+  for (const Stage& stage : report.stages) {
+    if (stage.verdict == Verdict::differs) return &stage;
+    if (stage.verdict == Verdict::undecided && undecided == nullptr) undecided = &stage;
+  }
+  return undecided;
+}
+
+void conclude(Report& report) {
+  const bool incomplete = report.stages.empty() || report.unpaired.stands_in_the_way();
+  report.verdict = incomplete ? Verdict::undecided : Verdict::identical;
+  for (const Stage& stage : report.stages) report.verdict = std::max(report.verdict, stage.verdict);
+
+  const Stage* const failure = first_failure(report);
+  report.first_difference.reset();
+  if (report.verdict == Verdict::differs) report.first_difference = failure->name;
+  report.next_step = failure != nullptr ? failure->next_step : "";
+  if (report.verdict == Verdict::undecided && report.unpaired.stands_in_the_way()) {
+    if (!report.next_step.empty()) report.next_step += ' ';
+    report.next_step +=
+        "Pair the remaining tensors with --map, or say that leaving them out is meant with --allow-missing, --only or "
+        "--ignore.";
+  }
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,67 @@
+#include "compare/sketch.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compare/kernels.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr int64_t kSketchLength = 256;
+// Unrelated Gaussian vectors of this length reach the correlation below once in a million tries.
+constexpr size_t kMinCorrelatedLength = 16;
+constexpr double kMinCorrelation = 0.9;
+constexpr double kNearlyEqual = 0.02;
+
+}  // namespace
+
+std::vector<int64_t> spread_indices(int64_t size, int64_t count) {
+  count = std::min(count, size);
+  std::vector<int64_t> indices(count);
+  const auto start = [&](int64_t stretch) { return stretch * (size / count) + stretch * (size % count) / count; };
+  for (int64_t i = 0; i < count; ++i) {
+    indices[i] = start(i) + static_cast<int64_t>(scramble(i) % (start(i + 1) - start(i)));
+  }
+  return indices;
+}
+
+Sketch::Sketch(const Tensor& tensor) : size_(tensor.size()), values_(std::min(size_, kSketchLength)) {
+  if (size_ <= kSketchLength) {
+    tensor.read(0, values_);
+  } else {
+    double* value = values_.data();
+    for (const int64_t index : spread_indices(size_, kSketchLength)) tensor.read(index, std::span(value++, 1));
+  }
+  double mean = 0;
+  for (double& value : values_) {
+    if (!std::isfinite(value) || value <= kernels::kMaskLevel) value = 0;
+    mean += value / values_.size();
+  }
+  double squares = 0;
+  for (const double value : values_) squares += (value - mean) * (value - mean);
+  if (values_.size() < kMinCorrelatedLength || !(squares > 1e-20 * mean * mean)) return;
+  for (const double value : values_) direction_.push_back(static_cast<float>((value - mean) / std::sqrt(squares)));
+}
+
+std::optional<double> Sketch::distance_if_alike(const Sketch& other) const {
+  const bool can_correlate = !direction_.empty() && !other.direction_.empty();
+  if (can_correlate) {
+    // Between unit vectors the squared distance is 2 - 2 correlation, so most strangers are known after a few terms.
+    float gap = 0;
+    for (size_t i = 0; i < direction_.size(); ++i) {
+      gap += (direction_[i] - other.direction_[i]) * (direction_[i] - other.direction_[i]);
+      if (gap > 2 - 2 * kMinCorrelation) return std::nullopt;
+    }
+  }
+  double errors = 0;
+  double squares = 0;
+  for (size_t i = 0; i < values_.size(); ++i) {
+    errors += (values_[i] - other.values_[i]) * (values_[i] - other.values_[i]);
+    squares += (values_[i] * values_[i] + other.values_[i] * other.values_[i]) / 2;
+  }
+  const double distance = std::sqrt(errors / squares);  // NaN for two tensors of zeros, which prove nothing.
+  return can_correlate || distance <= kNearlyEqual ? std::optional(distance) : std::nullopt;
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,110 @@
+#include "compare/yardstick.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "compare/kernels.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr std::array<double, Blocks::kMaxLength> kNoFloors{};
+
+// The mean magnitude without zeros, masks and outliers, or 0.
+double typical_magnitude(std::span<const double> values) {
+  constexpr double kOutlier = 16;  // Times the mean magnitude: 13 standard deviations of Gaussian values.
+  const auto mean = [](const kernels::Magnitudes& sums) { return sums.sum / std::max<int64_t>(sums.count, 1); };
+  const kernels::Magnitudes all = kernels::sum_magnitudes(values, std::numeric_limits<double>::infinity());
+  const double cap = kOutlier * mean(all);
+  return all.max <= cap ? mean(all) : mean(kernels::sum_magnitudes(values, cap));
+}
+
+// The median magnitude of each column over a few rows; nothing for very long rows.
+std::vector<double> column_scales(const Tensor& reference, int64_t columns) {
+  constexpr int64_t kMaxRows = 15;
+  constexpr int64_t kMaxColumns = 1 << 16;
+  const int64_t rows = reference.size() / columns;
+  if (rows < 3 || columns > kMaxColumns) return {};
+  const int64_t taken = std::min(rows, kMaxRows);
+  std::vector<double> values(taken * columns);
+  for (int64_t row = 0; row < taken; ++row) {
+    reference.read(row * rows / taken * columns, std::span(values).subspan(row * columns, columns));
+  }
+  std::vector<double> scales(columns);
+  std::array<double, kMaxRows> magnitudes;
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < taken; ++row) {
+      const double value = values[row * columns + column];
+      magnitudes[row] = std::isfinite(value) && value > kernels::kMaskLevel ? std::abs(value) : 0;
+    }
+    double* const median = magnitudes.data() + (taken - 1) / 2;
+    std::nth_element(magnitudes.data(), median, magnitudes.data() + taken);
+    scales[column] = *median;
+  }
+  return scales;
+}
+
+}  // namespace
+
+Yardstick Yardstick::linear(double absolute, double relative) {
+  Yardstick yardstick;
+  yardstick.absolute_ = absolute;
+  yardstick.relative_ = relative;
+  return yardstick;
+}
+
+Yardstick Yardstick::local(const Tensor& reference, double absolute, double relative) {
+  Yardstick yardstick = linear(absolute, relative);
+  yardstick.row_length_ = Blocks(reference.shape()).row_length();
+  yardstick.column_scales_ = column_scales(reference, yardstick.row_length_);
+  return yardstick;
+}
+
+Yardstick Yardstick::given(Tensor lengths) {
+  Yardstick yardstick = linear(0, 1);
+  yardstick.lengths_ = std::move(lengths);
+  return yardstick;
+}
+
+Yardstick Yardstick::scaled(double factor) const {
+  Yardstick yardstick = *this;
+  yardstick.absolute_ *= factor;
+  yardstick.relative_ *= factor;
+  return yardstick;
+}
+
+void Yardstick::fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const {
+  if (lengths_) {
+    lengths_->read(first, lengths);
+    reference = lengths;
+  }
+  if (row_length_ == 0) {
+    kernels::fill_lengths(reference, kNoFloors.data(), 0, relative_, absolute_, lengths.data());
+    return;
+  }
+  const double* const floors = column_scales_.empty() ? kNoFloors.data() : &column_scales_[first % row_length_];
+  const size_t run = std::min<size_t>(row_length_, reference.size());
+  for (size_t done = 0; done < reference.size(); done += run) {
+    const std::span<const double> row = reference.subspan(done, run);
+    kernels::fill_lengths(row, floors, typical_magnitude(row), relative_, absolute_, &lengths[done]);
+  }
+}
+
+void Yardstick::score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
+                             FunctionRef<void(const Block&, std::span<const double>)> visitor) const {
+  alignas(64) std::array<double, Blocks::kMaxLength> buffer;
+  Blocks(reference.shape()).visit(reference, port, begin, end, [&](const Block& block) {
+    const std::span<double> scores(buffer.data(), block.port.size());
+    fill(block.first, block.reference, scores);
+    if (kernels::score(block.reference, block.port, scores).max == kernels::kMaxScore) {
+      for (size_t i = 0; i < scores.size(); ++i) {
+        if (std::isnan(block.reference[i]) && std::isnan(block.port[i])) scores[i] = 0;
+      }
+    }
+    visitor(block, scores);
+  });
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,17 @@
+#pragma once
+
+// The figures of the HTML report, as inline SVG. Their colours are classes of its style sheet.
+
+#include <string>
+
+#include "compare/report.h"
+
+namespace ulpscope::charts {
+
+// The relative error of each stage, in order, with the expected error where there is one. Points link to "#stage-N".
+std::string error_against_depth(const Report& report);
+
+std::string heat_map(const ErrorPicture& picture);
+std::string histogram(const ErrorPicture& picture);
+
+}  // namespace ulpscope::charts

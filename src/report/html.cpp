@@ -1,0 +1,127 @@
+#include "base/error.h"
+#include "base/version.h"
+#include "report/charts.h"
+#include "report/render.h"
+#include "report/wording.h"
+
+namespace ulpscope {
+namespace {
+
+using wording::markup;
+
+// A heat map takes up to half a megabyte. Later failures mostly inherit their errors from the first.
+constexpr int kMaxPictures = 24;
+
+constexpr std::string_view kStyle = R"css(
+:root { color-scheme: light dark; --ink: #1c2128; --faint: #5c6570; --paper: #fff; --rule: #d9dde2;
+  --pass: #1a7f5a; --open: #9a6700; --fail: #c4262e; --equal: #e6e9ed; }
+@media (prefers-color-scheme: dark) { :root { --ink: #e4e8ed; --faint: #9aa4b0; --paper: #14181d; --rule: #343b44;
+  --pass: #4cc397; --open: #e0b03c; --fail: #ff7b72; --equal: #2a3038; } }
+body { font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 1080px;
+  margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere; }
+h1 { font-size: 1.5rem; margin: 0; } h2 { font-size: 1.15rem; margin: 2rem 0 .5rem; } h3 { font-size: 1rem; margin: 0; }
+p, ul { margin: .4rem 0; } ul { padding-left: 1.2rem; } a { color: inherit; }
+.faint, figcaption, .key, footer { color: var(--faint); } figcaption, .key, footer { font-size: .85rem; }
+.identical, .rounding, .within_tolerance { color: var(--pass); fill: var(--pass); }
+.undecided { color: var(--open); fill: var(--open); } .differs { color: var(--fail); fill: var(--fail); }
+section { border-top: 1px solid var(--rule); padding: 1rem 0; } footer { margin-top: 2rem; }
+.figures { display: flex; flex-wrap: wrap; gap: 1rem; } figure { margin: .5rem 0 0; flex: 1 1 380px; }
+svg { width: 100%; } svg text { font-size: 12px; fill: var(--faint); } rect { shape-rendering: crispEdges; }
+.grid { stroke: var(--rule); } .line { fill: none; stroke: var(--faint); stroke-opacity: .5; }
+.expected { stroke: #3d84c6; stroke-width: 2; stroke-dasharray: 5 3; }
+.z0 { --z: var(--equal); } .z1 { --z: #c3daee; } .z2 { --z: #7fb0da; } .z3 { --z: #f7dc8b; } .z4 { --z: #f5a447; }
+.z5 { --z: #dc4c31; } .z6 { --z: #8f1140; } rect { fill: var(--z); }
+.key { text-align: center; } .key span { margin: 0 .4rem; white-space: nowrap; }
+.key i { display: inline-block; width: .8em; height: .8em; margin-right: .3em; background: var(--z); }
+.scroll { overflow-x: auto; } table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
+th, td { padding: .25rem .6rem; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap; }
+td:nth-child(2), td:nth-child(3) { white-space: normal; min-width: 8rem; } :target { outline: 2px solid var(--rule); }
+)css";
+
+std::string list(const std::vector<std::string>& lines) {
+  std::string html;
+  for (const std::string& line : lines) html += fmt::format("<li>{}</li>", markup(line));
+  return html.empty() ? html : fmt::format("<ul>{}</ul>\n", html);
+}
+
+std::string titled_list(std::string_view title, const std::vector<std::string>& lines) {
+  return lines.empty() ? "" : fmt::format("<h2>{}</h2>\n{}", title, list(lines));
+}
+
+std::string next_step(const std::string& text) {
+  return text.empty() ? "" : fmt::format("<p><b>Next:</b> {}</p>\n", markup(text));
+}
+
+std::string failures(const Report& report) {
+  std::string html;
+  int pictures = 0;
+  for (size_t i = 0; i < report.stages.size(); ++i) {
+    const Stage& stage = report.stages[i];
+    if (passes(stage.verdict)) continue;
+    html += fmt::format(R"(<section id="stage-{0}"><h3>{1} <span class="{2}">{2}</span></h3>{3}{4})", i,
+                        markup(wording::heading(stage)), name_of(stage.verdict), list(wording::details(stage)),
+                        next_step(stage.next_step));
+    if (stage.picture && ++pictures <= kMaxPictures) {
+      html += fmt::format(R"(<div class="figures"><figure><figcaption>The largest error in each cell, in multiples of )"
+                          "the expected rounding</figcaption>{}</figure><figure><figcaption>Elements by the size of "
+                          "their error</figcaption>{}</figure></div>",
+                          charts::heat_map(*stage.picture), charts::histogram(*stage.picture));
+    } else if (stage.picture) {
+      html += fmt::format(R"(<p class="faint">Only the first {} failures are drawn. Pick others with --only.</p>)",
+                          kMaxPictures);
+    }
+    html += "</section>\n";
+  }
+  return html.empty() ? html : "<h2>Stages that did not pass</h2>\n" + html;
+}
+
+std::string table(const Report& report) {
+  std::string html =
+      R"(<h2>All stages</h2><div class="scroll"><table><thead><tr><th>#</th><th>Stage</th><th>In the port</th>)"
+      "<th>Shape</th><th>Relative RMS</th><th>Largest</th><th>Mean</th><th>Cosine</th><th>PSNR, dB</th><th>Verdict</th>"
+      "</tr></thead><tbody>\n";
+  for (size_t i = 0; i < report.stages.size(); ++i) {
+    const Stage& stage = report.stages[i];
+    html += passes(stage.verdict)
+                ? fmt::format(R"(<tr id="stage-{}"><td>{}</td><td>{}</td>)", i, i + 1, markup(stage.name))
+                : fmt::format(R"(<tr><td>{}</td><td><a href="#stage-{}">{}</a></td>)", i + 1, i, markup(stage.name));
+    html += fmt::format("<td>{}</td><td>{}</td>", markup(stage.port_name), shape_text(stage.shape));
+    const std::optional<Statistics>& measured = stage.statistics;
+    html += measured ? fmt::format("<td>{:.1e}</td><td>{:.1e}</td><td>{:.1e}</td><td>{:.6f}</td><td>{:.1f}</td>",
+                                   measured->relative_rms, measured->max_error, measured->mean_error, measured->cosine,
+                                   measured->psnr)
+                     : R"(<td colspan="5">the sizes differ</td>)";
+    html += fmt::format("<td class=\"{0}\">{0}</td></tr>\n", name_of(stage.verdict));
+  }
+  return html + "</tbody></table></div>\n";
+}
+
+}  // namespace
+
+std::string render_html(const Report& report) {
+  // The policy is a second guard, behind escaping: whatever a name holds, nothing runs and nothing is fetched.
+  std::string html = fmt::format(
+      R"(<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>ulpscope: {0}</title><style>{1}</style></head><body>
+<h1 class="{0}">{2}</h1>
+<p class="faint">{3} against {4}<br>{5}</p>
+)",
+      name_of(report.verdict), kStyle, markup(wording::conclusion(report)), markup(report.port),
+      markup(report.reference), markup(wording::overview(report)));
+  html += next_step(report.next_step);
+  html += titled_list("Unpaired", wording::unpaired(report.unpaired, SIZE_MAX));
+  html += fmt::format(
+      "<h2>Error against depth</h2><figure><figcaption>The relative RMS error of each stage{}. A dashed line is the "
+      "expected rounding.</figcaption>{}</figure>\n",
+      report.reanchored ? ", given its own inputs" : "", charts::error_against_depth(report));
+  html += failures(report) + table(report);
+  html += titled_list("Guesses", report.guesses) + titled_list("Notes", report.notes);
+  std::vector<std::string> hashes;
+  hashes.reserve(report.hashes.size());
+  for (const FileHash& hash : report.hashes) hashes.push_back(hash.sha256 + ' ' + hash.path);
+  return html + titled_list("SHA-256", hashes) + fmt::format("<footer>ulpscope {}</footer></body></html>\n", version());
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,18 @@
+#pragma once
+
+// A concluded Report as text. docs/reports.md describes each form.
+
+#include <string>
+
+#include "compare/report.h"
+
+namespace ulpscope {
+
+// One screen: the stages around the first failure, what is known about it, and the next step.
+std::string render_terminal(const Report& report, bool colour);
+std::string render_json(const Report& report);
+std::string render_junit(const Report& report);
+// One page that needs no script and no other file.
+std::string render_html(const Report& report);
+
+}  // namespace ulpscope

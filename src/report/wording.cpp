@@ -1,0 +1,128 @@
+#include "report/wording.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace ulpscope::wording {
+namespace {
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string share_text(double share) {
+  return share >= 1e-3 && share < 1 ? fmt::format("{:.2g}%", 100 * share) : fmt::format("{:.1e}", share);
+}
+
+std::string passing_conclusion(const Report& report) {
+  const int64_t count = std::ssize(report.stages);
+  const std::string all = count == 1 ? "the stage is" : fmt::format("all {} stages are", count);
+  if (report.verdict == Verdict::identical) return fmt::format("identical: {} equal in every element", all);
+  if (report.verdict == Verdict::within_tolerance) return fmt::format("within_tolerance: {} within the rule", all);
+  double bound = 0;
+  for (const Stage& stage : report.stages) bound = std::max(bound, stage.noise ? stage.noise->ruled_out : 0);
+  std::string text = fmt::format("rounding: {} within rounding", all);
+  if (bound > 0) {
+    text += fmt::format("; errors above {} of the signal, spread over a tensor, are ruled out", share_text(bound));
+  }
+  return text;
+}
+
+void add_statistics(const Stage& stage, const Statistics& statistics, std::vector<std::string>& lines) {
+  if (statistics.worst_index >= 0) {
+    lines.push_back(fmt::format("largest error {:.3g} at {}: reference {:.9g}, port {:.9g}", statistics.max_error,
+                                shape_text(unravel(statistics.worst_index, stage.shape)), statistics.worst_reference,
+                                statistics.worst_port));
+    lines.push_back(fmt::format("mean error {:.3g}, relative RMS {:.3g}, cosine {:.8g}, PSNR {:.1f} dB{}",
+                                statistics.mean_error, statistics.relative_rms, statistics.cosine, statistics.psnr,
+                                statistics.finite < statistics.count ? " (finite elements only)" : ""));
+  }
+  if (statistics.nan_in_both > 0) {
+    lines.push_back(fmt::format("NaN on both sides in {}", counted(statistics.nan_in_both, "element")));
+  }
+}
+
+void add_noise(const Stage& stage, const Noise& noise, std::vector<std::string>& lines) {
+  lines.push_back(
+      fmt::format("against expected {}rounding: RMS {:.2g}x (limit {:.2g}x), largest {:.2g}x (limit {:.3g}x)",
+                  stage.precision.empty() ? "" : stage.precision + ' ', noise.rms_z, noise.rms_z_limit, noise.max_z,
+                  noise.max_z_limit));
+  if (noise.open_ties > 0) {
+    lines.push_back(fmt::format("{} could go either way, and counted as right", counted(noise.open_ties, "near tie")));
+  }
+}
+
+}  // namespace
+
+std::string conclusion(const Report& report) {
+  if (passes(report.verdict)) return passing_conclusion(report);
+  const Stage* const failure = first_failure(report);
+  if (failure == nullptr) {
+    const size_t count = report.unpaired.reference.size() + report.unpaired.port.size();
+    return fmt::format("undecided: every pair passes, but {} found no partner",
+                       counted(static_cast<int64_t>(count), "tensor"));
+  }
+  if (report.stages.size() == 1) return fmt::format("{}: {}", name_of(report.verdict), failure->name);
+  return fmt::format("{}: {} of {} stages, first {}", name_of(report.verdict),
+                     std::ranges::count(report.stages, report.verdict, &Stage::verdict), report.stages.size(),
+                     failure->name);
+}
+
+std::string overview(const Report& report) {
+  const int64_t paired = std::ssize(report.stages);
+  return fmt::format("paired {} of {}; rule: {}", paired,
+                     counted(paired + std::ssize(report.unpaired.reference), "stage"), report.rule);
+}
+
+std::string heading(const Stage& stage) {
+  std::vector<std::string> facts;
+  if (!stage.origin.empty()) facts.push_back(stage.origin);
+  if (stage.port_name != stage.name) facts.push_back("port: " + stage.port_name);
+  const std::string title = stage.name + ' ' + shape_text(stage.shape);
+  return facts.empty() ? title : fmt::format("{} ({})", title, join(facts, "; "));
+}
+
+double headline_error(const Statistics& statistics) {
+  return std::isfinite(statistics.max_error) ? statistics.relative_rms : statistics.max_error;
+}
+
+std::vector<std::string> details(const Stage& stage) {
+  std::vector<std::string> lines;
+  if (stage.statistics) add_statistics(stage, *stage.statistics, lines);
+  if (stage.noise) add_noise(stage, *stage.noise, lines);
+  lines.insert(lines.end(), stage.notes.begin(), stage.notes.end());
+  for (const Finding& pattern : stage.patterns) lines.push_back("Pattern: " + pattern.detail);
+  for (const Finding& cause : stage.causes) lines.push_back("Cause: " + cause.detail);
+  return lines;
+}
+
+std::vector<std::string> unpaired(const Unpaired& tensors, size_t limit) {
+  std::vector<std::string> lines;
+  for (const auto& [side, names] : {std::pair{"reference", &tensors.reference}, std::pair{"port", &tensors.port}}) {
+    if (names->empty()) continue;
+    const size_t shown = std::min(names->size(), limit);
+    lines.push_back(fmt::format("only in the {}{}: {}{}", side, tensors.allowed ? " (allowed)" : "",
+                                join(std::span(*names).first(shown), ", "),
+                                shown < names->size() ? fmt::format(" and {} more", names->size() - shown) : ""));
+  }
+  return lines;
+}
+
+std::string markup(std::string_view text) {
+  std::string result;
+  for (const char c : printable(text)) {
+    switch (c) {
+      case '&': result += "&amp;"; break;
+      case '<': result += "&lt;"; break;
+      case '>': result += "&gt;"; break;
+      case '"': result += "&quot;"; break;
+      default: result += c;
+    }
+  }
+  return result;
+}
+
+}  // namespace ulpscope::wording

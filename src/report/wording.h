@@ -1,0 +1,34 @@
+#pragma once
+
+// The sentences that the renderers share. Users' names are in them as they are.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compare/report.h"
+
+namespace ulpscope::wording {
+
+// "differs: first at layers.0.attn", or what a pass rules out.
+std::string conclusion(const Report& report);
+
+// "paired 96 of 97 tensors; rule: exact"
+std::string overview(const Report& report);
+
+// "layers.0.attn (port: blk.0.attn, [2, 512, 64], model.py:88)"
+std::string heading(const Stage& stage);
+
+// The relative RMS error, or the largest error where that is not finite.
+double headline_error(const Statistics& statistics);
+
+// Everything that is known about a stage, a line or a paragraph each: figures, patterns, causes, notes.
+std::vector<std::string> details(const Stage& stage);
+
+// One line for each side that has unpaired tensors, with at most `limit` names.
+std::vector<std::string> unpaired(const Unpaired& tensors, size_t limit);
+
+// Printable text that stays text in HTML and XML, also inside an attribute.
+std::string markup(std::string_view text);
+
+}  // namespace ulpscope::wording
