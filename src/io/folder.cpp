@@ -20,15 +20,15 @@ namespace ulpscope {
 namespace {
 
 // Also ends a cycle of links.
-constexpr int kMaxDepth = 16;
+constexpr int kMaxFolderDepth = 16;
 
 using Paths = std::set<std::string, bool (*)(std::string_view, std::string_view)>;
 
 // `root` and `relative` end in a slash, unless they are empty.
 void list_files(const std::string& root, const std::string& relative, int depth, Paths& paths) {
   const std::string folder = root + relative;
-  require(depth <= kMaxDepth, "{} is more than {} folders deep. Does a link lead back to its own folder?", folder,
-          kMaxDepth);
+  require(depth <= kMaxFolderDepth, "{} is more than {} folders deep. Does a link lead back to its own folder?", folder,
+          kMaxFolderDepth);
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
   if (!listing) fail("cannot read {}: {}.", folder, std::strerror(errno));
   while (const dirent* item = readdir(listing.get())) {

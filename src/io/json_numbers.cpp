@@ -36,11 +36,12 @@ std::optional<PrintedNumber> number_in(const JsonEvent& event) {
   return event.kind == JsonKind::string && number && number->last_place ? std::nullopt : number;
 }
 
-class Collector {
+class ArrayCollector {
  public:
   void visit(const JsonEvent& event) {
     if (event.kind == JsonKind::end) return close();
     if (array_ && add_to_array(event)) return;
+    if (!open_.empty() && open_.back().is_array) check_not_mixed(open_.back(), event);
     std::string name = name_of_next(event.key);
     if (event.kind != JsonKind::array && event.kind != JsonKind::object) return skipped_.push_back(std::move(name));
     if (event.kind == JsonKind::array) array_.emplace().open_list();
@@ -66,7 +67,15 @@ class Collector {
     bool is_array;
     size_t first_entry;
     int64_t length = 0;
+    std::optional<std::string> first_string;
   };
+
+  // A row that starts with "n/a" is no list of labels, and skipping it would lose data.
+  static void check_not_mixed(Container& list, const JsonEvent& event) {
+    if (event.kind == JsonKind::string && !list.first_string) list.first_string = event.text;
+    if (event.kind == JsonKind::number && list.first_string)
+      fail("{} stands among numbers.", quote(*list.first_string));
+  }
 
   std::string name_of_next(std::string_view key) {
     if (open_.empty()) return "";
@@ -157,7 +166,7 @@ Trace read_json_numbers(const Bytes& contents, const std::string& /*path*/) {
   if (document.find("NaN") != std::string_view::npos || document.find("Infinity") != std::string_view::npos) {
     document = repaired = with_non_finite_quoted(document);
   }
-  Collector collector;
+  ArrayCollector collector;
   try {
     walk_json(document, [&](const JsonEvent& event) { collector.visit(event); });
   } catch (const Error& error) {

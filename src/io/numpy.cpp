@@ -14,8 +14,8 @@
 namespace ulpscope {
 namespace {
 
-constexpr std::string_view kMagic = "\x93NUMPY";
-constexpr int64_t kMaxHeaderBytes = 1 << 20;
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
+constexpr int64_t kMaxDictBytes = 1 << 20;
 // NumPy stores a type that it lacks as opaque bytes. Version 1 of our files names it in a comment, which NumPy ignores.
 constexpr std::string_view kFormatComment = "# ulpscope 1 ";
 
@@ -48,7 +48,7 @@ std::string_view value_of(std::string_view dict, std::string_view key) {
   return dict.substr(start);
 }
 
-Shape parse_shape(std::string_view text) {
+Shape parse_tuple(std::string_view text) {
   const size_t close = text.find(')');
   require(text.starts_with('(') && close != std::string_view::npos, "the header's shape is not a tuple.");
   Shape shape;
@@ -68,7 +68,7 @@ Header parse_dict(std::string_view dict) {
     type = type.substr(1, type.find(type[0], 1) - 1);
     header.big_endian = type.starts_with('>');
     header.type = type.substr(std::min(type.find_first_not_of("<>|="), type.size()));
-    header.shape = parse_shape(value_of(dict, "shape"));
+    header.shape = parse_tuple(value_of(dict, "shape"));
   } else {
     header.type = "structured";
   }
@@ -93,7 +93,7 @@ Header read_header(const Tensor& bytes) {
       version == 1 ? load_unaligned<uint16_t>(start.data() + 8) : load_unaligned<uint32_t>(start.data() + 8);
   require(offset + length <= bytes.size(),
           "the header ends at byte {}, but there are {} bytes. Was the copy cut short?", offset + length, bytes.size());
-  require(length <= kMaxHeaderBytes, "the header has {} bytes, and the limit is {}.", length, kMaxHeaderBytes);
+  require(length <= kMaxDictBytes, "the header has {} bytes, and the limit is {}.", length, kMaxDictBytes);
   Header header = parse_dict(bytes.codes(offset, length).text());
   header.data_offset = offset + length;
   return header;
@@ -157,13 +157,13 @@ std::string header_for(const Tensor& tensor) {
   if (opaque || stored != tensor.format()) dict += fmt::format(" {}{}", kFormatComment, name_of(tensor.format()));
   // The data starts at a multiple of 64 bytes, after 10 bytes, the dict and a line feed.
   dict.append(63 - (10 + dict.size()) % 64, ' ') += '\n';
-  return std::string(kMagic) + '\1' + '\0' + static_cast<char>(dict.size()) + static_cast<char>(dict.size() >> 8) +
+  return std::string(kNpyMagic) + '\1' + '\0' + static_cast<char>(dict.size()) + static_cast<char>(dict.size() >> 8) +
          dict;
 }
 
 }  // namespace
 
-bool is_npy(std::string_view contents) { return contents.starts_with(kMagic); }
+bool is_npy(std::string_view contents) { return contents.starts_with(kNpyMagic); }
 
 Trace read_npy(const Bytes& contents, const std::string& /*path*/) {
   const Tensor bytes = byte_tensor(contents);

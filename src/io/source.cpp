@@ -15,8 +15,6 @@
 namespace ulpscope {
 namespace {
 
-constexpr size_t kNone = std::string::npos;
-
 struct Description {
   Format format;
   std::optional<Shape> shape;
@@ -24,7 +22,7 @@ struct Description {
 
 // Paths and names may both hold colons, so the path is the longest start of `source` that exists.
 size_t path_length(const std::string& source) {
-  for (size_t end = source.size(); end != kNone && end > 0; end = source.rfind(':', end - 1)) {
+  for (size_t end = source.size(); end != std::string::npos && end > 0; end = source.rfind(':', end - 1)) {
     if (path_exists(source.substr(0, end))) return end;
   }
   fail("{} does not exist. Give a tensor file or a folder of them.", quote(source.substr(0, source.find(':', 1))));
@@ -47,7 +45,7 @@ std::optional<Description> parse_description(std::string_view text) {
   const size_t colon = text.find(':');
   const std::optional<Format> format = find_format(text.substr(0, colon));
   if (!format) return std::nullopt;
-  if (colon == kNone) return Description{*format};
+  if (colon == std::string::npos) return Description{*format};
   return Description{*format, parse_shape(text.substr(colon + 1))};
 }
 
@@ -99,7 +97,7 @@ void describe_all(Trace& trace, const Description& description) {
 // `selector` is NAME, DESCRIPTION or NAME:DESCRIPTION.
 void apply_selector(Trace& trace, const std::string& selector) {
   const std::vector<std::string> names = distinct_names(trace);
-  for (size_t end = selector.size(); end != kNone && end > 0; end = selector.rfind(':', end - 1)) {
+  for (size_t end = selector.size(); end != std::string::npos && end > 0; end = selector.rfind(':', end - 1)) {
     const auto name = std::ranges::find(names, selector.substr(0, end));
     if (name == names.end()) continue;
     const auto description = end == selector.size() ? std::nullopt : parse_description(selector.substr(end + 1));

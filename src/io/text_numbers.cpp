@@ -34,6 +34,16 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+// A # inside a word ("1.#INF") or in a spreadsheet's error stands for a value, and must not hide the rest of its row.
+std::string_view without_comment(std::string_view line) {
+  const size_t start = line.find('#');
+  if (start == kNone || (start > 0 && !is_blank(line[start - 1]))) return line;
+  for (const std::string_view error : {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}) {
+    if (line.substr(start).starts_with(error)) return line;
+  }
+  return line.substr(0, start);
+}
+
 // A space stands for any run of blanks. Beside semicolons or tabs, a comma is a decimal mark.
 char separator_of(std::string_view line) {
   if (line.find(';') != kNone) return ';';
@@ -93,10 +103,11 @@ bool opens_lists_of_numbers(std::string_view line) {
   return line.empty() || parse_printed_number(line.substr(0, line.find_first_of("], \t")));
 }
 
-// Also a number that is only spelled wrongly, such as "1.5x", "1.234,5" or one with a typographic minus.
+// Also a number that is only spelled wrongly, such as "1.5x", "1.234,5", "#N/A" or one with a typographic minus.
 bool resembles_number(std::string_view cell) {
   const size_t digits = std::ranges::count_if(cell, [](char c) { return c >= '0' && c <= '9'; });
-  return parse_cell(cell) || cell.starts_with("−") || (2 * digits >= cell.size() && cell.find_first_of(".,") != kNone);
+  return parse_cell(cell) || cell.starts_with("−") || cell.find('#') != kNone ||
+         (2 * digits >= cell.size() && cell.find_first_of(".,") != kNone);
 }
 
 // Whether the cells are 0, 1, 2 and so on, which is how pandas heads columns that have no names.
@@ -113,7 +124,7 @@ class TextReader {
   TextReader() { array_.open_list(); }
 
   void read_line(std::string_view line, int64_t number) {
-    line = trimmed(line.substr(0, line.find('#')));
+    line = trimmed(without_comment(line));
     if (line.empty()) return;
     if (layout_ == Layout::unknown && opens_lists_of_numbers(line)) layout_ = Layout::lists;
     if (layout_ == Layout::lists) return read_lists(line);
@@ -125,7 +136,7 @@ class TextReader {
   }
 
   Trace finish() {
-    if (layout_ == Layout::unknown) return {.notes = {"no line holds only numbers"}};
+    if (layout_ == Layout::unknown) return {.notes = {"no line holds only numbers; remove any labels beside them"}};
     require(array_.depth() == 1, "a list is never closed. Was the copy cut short?");
     require(doubtful_title_.empty(), "{}", doubtful_title_);
     check_commas();

@@ -81,9 +81,9 @@ const StorageType& type_of(const PickleValue& id) {
 }
 
 // Walks the saved object and collects its tensors. `rebuild` is the allow-list: any other call is skipped.
-class Collector {
+class TensorCollector {
  public:
-  Collector(const Pickle& pickle, const Storages& storages)
+  TensorCollector(const Pickle& pickle, const Storages& storages)
       : storages_(storages), visits_left_(pickle.values().size() + kMaxRepeatedVisits) {
     visit(pickle.root(), "");
   }
@@ -211,7 +211,7 @@ Trace read_archive(const Bytes& contents, const std::string& path) {
   }
   const Bytes pickle = pickled->bytes.codes();
   ByteReader reader(pickle.text());
-  return Collector(Pickle(reader), storages).finish();
+  return TensorCollector(Pickle(reader), storages).finish();
 }
 
 // Five pickles: the magic number, a version, facts about the system, the object, and the keys of the storages. Then
@@ -237,7 +237,7 @@ Trace read_legacy(const Bytes& contents) {
       storages.bytes_by_key[key->text] = byte_tensor(contents.slice(reader.position() - size, size));
     });
   }
-  return Collector(object, storages).finish();
+  return TensorCollector(object, storages).finish();
 }
 
 // After the protocol, and from protocol 4 on the length of a frame.

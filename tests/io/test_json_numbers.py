@@ -31,6 +31,7 @@ def test_arrays_are_named_by_their_keys_and_the_rest_is_noted(ulpscope, tmp_path
     [
         ('{"x": [[1, 2], [3]]}', 'in "x": this row has 1 items'),
         ("[1, [2]]", "a list stands where"),
+        ('[["n/a", 2], [3, 4]]', '"n/a" stands among numbers'),
         ("[1.5, null]", "may mean NaN"),
         ("[null, 1.5]", "may mean NaN"),
         ('[1, "..."]', '"..." stands among numbers'),
