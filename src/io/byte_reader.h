@@ -29,7 +29,7 @@ class ByteReader {
 
   template <typename T>
   T read() {
-    std::array<char, sizeof(T)> bytes;
+    std::array<char, sizeof(T)> bytes{};
     take(sizeof(T)).copy(bytes.data(), sizeof(T));
     if (big_endian_) std::ranges::reverse(bytes);
     return std::bit_cast<T>(bytes);

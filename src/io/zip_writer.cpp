@@ -15,9 +15,13 @@ namespace {
 constexpr size_t kMaxNameLength = 0xFFFF;
 constexpr uLong kUtf8Flag = 1 << 11;
 
+}  // namespace
+
 // An OutputFile as minizip wants it.
-struct Stream {
+struct ZipWriter::Archive {
   OutputFile& file;
+  bool deflate;
+  zipFile handle = nullptr;
   uint64_t position = 0;
   uint64_t file_position = 0;
   std::exception_ptr error;  // Must not unwind through minizip's C.
@@ -38,10 +42,10 @@ struct Stream {
     return {
         .zopen64_file = [](voidpf self, const void*, int) { return self; },
         .zwrite_file = [](voidpf self, voidpf, const void* data,
-                          uLong count) { return static_cast<Stream*>(self)->write(data, count); },
-        .ztell64_file = [](voidpf self, voidpf) -> ZPOS64_T { return static_cast<Stream*>(self)->position; },
+                          uLong count) { return static_cast<Archive*>(self)->write(data, count); },
+        .ztell64_file = [](voidpf self, voidpf) -> ZPOS64_T { return static_cast<Archive*>(self)->position; },
         .zseek64_file = [](voidpf self, voidpf, ZPOS64_T offset, int origin) -> long {
-          static_cast<Stream*>(self)->position = offset;
+          static_cast<Archive*>(self)->position = offset;
           // Writing a new archive needs no other kind.
           return origin == ZLIB_FILEFUNC_SEEK_SET ? 0 : -1;
         },
@@ -49,23 +53,15 @@ struct Stream {
         .opaque = this,
     };
   }
-};
-
-}  // namespace
-
-struct ZipWriter::Archive {
-  Stream stream;
-  bool deflate;
-  zipFile handle = nullptr;
 
   void check(int status) const {
-    if (stream.error) std::rethrow_exception(stream.error);
+    if (error) std::rethrow_exception(error);
     require(status == ZIP_OK, "cannot write a zip archive (minizip error {}).", status);
   }
 };
 
-ZipWriter::ZipWriter(OutputFile& file, bool deflate) : archive_(new Archive{{file}, deflate}) {
-  zlib_filefunc64_def callbacks = archive_->stream.callbacks();
+ZipWriter::ZipWriter(OutputFile& file, bool deflate) : archive_(new Archive{file, deflate}) {
+  zlib_filefunc64_def callbacks = archive_->callbacks();
   archive_->handle = zipOpen2_64("", APPEND_STATUS_CREATE, nullptr, &callbacks);
   archive_->check(archive_->handle == nullptr ? ZIP_INTERNALERROR : ZIP_OK);
 }
