@@ -66,13 +66,13 @@ def test_every_code_decodes_to_its_value_and_back(ulpscope, tmp_path, name):
     assert_identical(rounded(ulpscope, values, name), values)
 
 
+@pytest.mark.parametrize("source", [np.float32, np.float64])
 @pytest.mark.parametrize("name", FLOATS)
-def test_nearest_even_is_that_of_ml_dtypes(ulpscope, name):
-    # In f32, since ml_dtypes rounds an f64 twice.
+def test_nearest_even_is_that_of_ml_dtypes(ulpscope, name, source):
     grid = magnitudes(name)
     beyond = 2 * grid[-1] if name == "e8m0" else 2 * grid[-1] - grid[-2]
     special = np.float32([0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 3e38, 1e-45])
-    values = np.concatenate([boundaries(np.append(grid, beyond), np.float32), special])
+    values = np.concatenate([boundaries(np.append(grid, beyond), source), special])
     assert_identical(rounded(ulpscope, values, name), values.astype(FLOATS[name]).astype(np.float64))
 
 
