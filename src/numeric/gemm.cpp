@@ -101,14 +101,6 @@ HWY_NOINLINE void multiply_edge(const T* rows, const T* panel, int64_t depth, bo
   for (int64_t i = 0; i < height; ++i) std::copy_n(side + i * kStride, width, tile + i * tile_stride);
 }
 
-Matrix block_of(const Matrix& matrix, int64_t row, int64_t rows, int64_t column, int64_t columns) {
-  Matrix block = matrix;
-  std::visit([&](auto*& values) { values += row * matrix.row_stride + column * matrix.column_stride; }, block.data);
-  block.rows = std::min(rows, matrix.rows - row);
-  block.columns = std::min(columns, matrix.columns - column);
-  return block;
-}
-
 template <typename T>
 HWY_NOINLINE void copy_rows(const Matrix& a, T* rows) {
   for (int64_t i = 0; i < a.rows; ++i) {
@@ -130,10 +122,10 @@ void multiply_block(const Matrix& a, const Matrix& b, T* c, int64_t c_stride, bo
   const auto width = static_cast<int64_t>(kTileVectors * hn::Lanes(Tag<T>()));
 
   for (int64_t k = 0; k < a.columns; k += kDepth, accumulate = true) {
-    const Matrix slab = block_of(b, k, kDepth, 0, b.columns);
+    const Matrix slab = b.block(k, kDepth, 0, b.columns);
     std::visit([&](auto* values) { pack_panels(values, slab, width, panels); }, slab.data);
     for (int64_t i = 0; i < a.rows; i += kTileRows) {
-      const Matrix strip = block_of(a, i, kTileRows, k, kDepth);
+      const Matrix strip = a.block(i, kTileRows, k, kDepth);
       copy_rows(strip, rows);
       for (int64_t j = 0; j < b.columns; j += width) {
         const T* panel = panels + j * slab.rows;
@@ -168,7 +160,7 @@ void multiply_blocks(const Matrix& a, const Matrix& b, T* c, int64_t c_stride, b
     const int64_t row_end = (task / across + 1) * strips / down * kTileRows;
     const int64_t column = task % across * panels / across * width;
     const int64_t column_end = (task % across + 1) * panels / across * width;
-    multiply_block(block_of(a, row, row_end - row, 0, a.columns), block_of(b, 0, b.rows, column, column_end - column),
+    multiply_block(a.block(row, row_end - row, 0, a.columns), b.block(0, b.rows, column, column_end - column),
                    c + row * c_stride + column, c_stride, accumulate);
   });
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <variant>
+#include <vector>
 
 namespace ulpscope {
 
@@ -17,6 +18,9 @@ struct Matrix {
   double at(int64_t row, int64_t column) const {
     return std::visit([&](auto* values) -> double { return values[row * row_stride + column * column_stride]; }, data);
   }
+  // Cut short at the matrix's edges.
+  Matrix block(int64_t first_row, int64_t height, int64_t first_column, int64_t width) const;
+  std::vector<double> row(int64_t index) const;
 };
 
 // Where a product goes. Its type is the one that the product is computed in.
@@ -25,6 +29,13 @@ struct Product {
   int64_t row_stride = 0;
   // Whether the sums start from the values that are there, such as a bias, instead of from zero.
   bool accumulate = false;
+
+  double at(int64_t row, int64_t column) const {
+    return std::visit([&](auto* values) -> double { return values[row * row_stride + column]; }, data);
+  }
+  void set(int64_t row, int64_t column, double value) const {
+    std::visit([&](auto* values) { values[row * row_stride + column] = value; }, data);
+  }
 };
 
 // Each result is one chain of fused multiply-adds, in the order of the inner index. Its bits therefore depend neither

@@ -19,7 +19,7 @@ constexpr std::array kTf32 = {tf32};
 constexpr std::array kF16 = {f16};
 constexpr std::array kBf16 = {bf16};
 constexpr std::array kHalves = {f16, bf16};
-constexpr std::array kWide = {f16, bf16, tf32, f32};
+constexpr std::array kWide = {f16, bf16, tf32};
 constexpr std::array kFp8 = {e4m3, e5m2};
 constexpr std::array kFnuz = {e4m3fnuz, e5m2fnuz};
 constexpr std::array kFp4 = {e2m1};
@@ -146,11 +146,15 @@ bool takes_operands(const Datapath& path, const MmaFormats& formats) {
          path.scales == formats.scales && !(formats.padded && path.rule == grouped);
 }
 
-Format full_result(const Datapath& path) { return path.operands[0] == f64 ? f64 : f32; }
-
 std::string with_scales(std::string text, const std::optional<BlockScales>& scales) {
   if (scales) text += fmt::format(" with an {} scale per {}", name_of(scales->format), scales->block);
   return text;
+}
+
+std::string offer_text(const Datapath& path) {
+  std::vector<std::string_view> names(path.operands.size());
+  std::ranges::transform(path.operands, names.begin(), name_of);
+  return with_scales(join(names, ", "), path.scales);
 }
 
 }  // namespace
@@ -176,16 +180,13 @@ std::optional<Mma> find_mma(const MatrixUnit& unit, const MmaFormats& formats) {
 
 Mma select_mma(const MatrixUnit& unit, const MmaFormats& formats) {
   if (const auto mma = find_mma(unit, formats)) return *mma;
-  std::string operands(name_of(formats.a));
-  if (formats.b != formats.a) operands += fmt::format(" x {}", name_of(formats.b));
   std::vector<std::string> offered;
   for (const Datapath& path : unit.datapaths) {
-    require(!takes_operands(path, formats), "{} accumulates {} in {}{}, not in {}.", unit.name,
-            with_scales(operands, formats.scales), name_of(full_result(path)), path.has_f16_result ? " or f16" : "",
-            name_of(formats.result));
-    offered.push_back(operands_text(path));
+    require(!takes_operands(path, formats), "{} accumulates {} in {}{}, not in {}.", unit.name, operands_text(formats),
+            name_of(full_result(path)), path.has_f16_result ? " or f16" : "", name_of(formats.result));
+    offered.push_back(offer_text(path));
   }
-  fail("{} has no {}. It has {}.", unit.name, with_scales(operands + " operands", formats.scales), join(offered, "; "));
+  fail("{} does not multiply {}. It has {}.", unit.name, operands_text(formats), join(offered, "; "));
 }
 
 const BlockFormat* find_block_format(std::string_view name) {
@@ -193,10 +194,10 @@ const BlockFormat* find_block_format(std::string_view name) {
   return found == kBlockFormats.end() ? nullptr : &*found;
 }
 
-std::string operands_text(const Datapath& path) {
-  std::vector<std::string_view> names(path.operands.size());
-  std::ranges::transform(path.operands, names.begin(), name_of);
-  return with_scales(join(names, ", "), path.scales);
+std::string operands_text(const MmaFormats& formats) {
+  std::string text(name_of(formats.a));
+  if (formats.b != formats.a) text += fmt::format(" x {}", name_of(formats.b));
+  return with_scales(text, formats.scales);
 }
 
 }  // namespace ulpscope

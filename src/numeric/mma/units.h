@@ -25,6 +25,8 @@ enum class BlockRule : uint8_t {
   fma,  // An IEEE fused multiply-add.
 };
 
+constexpr bool is_rdna(BlockRule rule) { return rule == BlockRule::rdna3 || rule == BlockRule::rdna4; }
+
 enum class Evidence : uint8_t {
   hardware,  // The rule reproduces results that were captured on a card.
   model,     // It follows a published model, with no capture to check it against.
@@ -59,6 +61,23 @@ struct Datapath {
   // What the captures cover, where that is not all of the rule.
   std::string_view caveat;
 };
+
+constexpr Format full_result(const Datapath& path) {
+  return path.operands[0] == Format::f64 ? Format::f64 : Format::f32;
+}
+
+// K with the zeros that fill up its last block, or its last four where they are taken out of order.
+constexpr int64_t padded_length(const Datapath& path, int64_t length) {
+  const int64_t step = path.swaps_middle_blocks ? 4 * path.block : path.block;
+  return (length + step - 1) / step * step;
+}
+
+// The k of the product that a unit takes at `position`.
+constexpr int64_t k_at(const Datapath& path, int64_t position) {
+  if (!path.swaps_middle_blocks) return position;
+  const int64_t quarter = position / path.block % 4;
+  return position + (quarter == 1 ? path.block : 0) - (quarter == 2 ? path.block : 0);
+}
 
 struct MatrixUnit {
   std::string_view name;
@@ -99,7 +118,7 @@ struct BlockFormat {
 // Takes "mxfp8", "nvfp4" and the like, in lower case.
 const BlockFormat* find_block_format(std::string_view name);
 
-// "f16, bf16" or "e2m1 with an e4m3 scale per 16".
-std::string operands_text(const Datapath& path);
+// "f16", "e5m2 x e4m3" or "e2m1 with an e4m3 scale per 16".
+std::string operands_text(const MmaFormats& formats);
 
 }  // namespace ulpscope

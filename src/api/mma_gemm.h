@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "numeric/mma/units.h"
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+// Each matrix is a SOURCE of one tensor. All but `a` and `b` may be empty.
+struct GemmRequest {
+  std::string a;
+  std::string b;
+  std::string c;
+  std::string scale_a;
+  std::string scale_b;
+  // "F" or "F,F". Empty for the formats that A and B are stored in.
+  std::string formats;
+  // By default f16 if C is, and otherwise the widest that the operands have.
+  std::optional<Format> result;
+};
+
+struct GemmResult {
+  Mma mma;
+  // `d`, in the result's format.
+  Trace trace;
+};
+
+GemmResult multiply_files(const GemmRequest& request, const MatrixUnit& unit);
+
+}  // namespace ulpscope

@@ -1,0 +1,84 @@
+#include "numeric/mma/probes.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "numeric/mma/model.h"
+#include "numeric/rounding.h"
+
+namespace ulpscope {
+namespace {
+
+// A whole number of every unit's instructions.
+constexpr int64_t kLength = 64;
+constexpr int kCandidates = 512;
+// So that a few rows which are spoilt, or a rule that is wrong in one corner, do not blur the answer.
+constexpr int kRowsForEachPair = 32;
+
+// Uses the engine's own output, since the standard distributions differ between libraries.
+class Sampler {
+ public:
+  int below(int limit) { return static_cast<int>(engine_() % limit); }
+
+  // Of either sign, with an exponent from `top - spread` to `top`.
+  double value(Format format, int top, int spread) {
+    const double significand = 1 + std::ldexp(below(1 << 23), -23);
+    const double magnitude = std::ldexp(significand, top - below(spread + 1));
+    return round_to(below(2) == 0 ? magnitude : -magnitude, format, {.saturate = true});
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+}  // namespace
+
+Probes find_probes(const MmaFormats& formats) {
+  std::vector<const MatrixUnit*> units;
+  for (const MatrixUnit& unit : matrix_units()) {
+    if (find_mma(unit, formats)) units.push_back(&unit);
+  }
+  const size_t count = units.size();
+  // For units i and j, at i * count + j: on how many of the chosen rows they differ.
+  std::vector<int> differences(count * count);
+
+  Probes probes = {.length = kLength};
+  Sampler sampler;
+  std::vector<double> a(kLength);
+  std::vector<double> b(kLength);
+  std::vector<double> results(count);
+  for (int candidate = 0; candidate < kCandidates; ++candidate) {
+    // Units differ in which low bits they keep. Terms of many sizes have such bits, and a block that takes back the
+    // one before it brings them to the top.
+    const int spread = 2 + sampler.below(16);
+    const bool cancels = candidate % 2 == 1;
+    for (int64_t k = 0; k < kLength; ++k) {
+      const bool mirrors = cancels && k >= kLength / 2 && sampler.below(16) != 0;
+      a[k] = mirrors ? round_to(-a[kLength - 1 - k], formats.a) : sampler.value(formats.a, 3, spread);
+      b[k] = mirrors ? b[kLength - 1 - k] : sampler.value(formats.b, 3, spread);
+    }
+    const double c = sampler.value(formats.result, 3, spread);
+    for (size_t i = 0; i < count; ++i) results[i] = mma_dot(*find_mma(*units[i], formats), {a}, {b}, c);
+
+    const auto differ = [&](size_t pair) { return results[pair / count] != results[pair % count]; };
+    bool useful = candidate < kRowsForEachPair;
+    for (size_t pair = 0; pair < count * count; ++pair) useful |= differ(pair) && differences[pair] < kRowsForEachPair;
+    if (!useful) continue;
+    for (size_t pair = 0; pair < count * count; ++pair) differences[pair] += differ(pair) ? 1 : 0;
+    probes.a.insert(probes.a.end(), a.begin(), a.end());
+    probes.b.insert(probes.b.end(), b.begin(), b.end());
+    probes.c.push_back(c);
+  }
+
+  for (size_t i = 0; i < count; ++i) {
+    std::vector<const MatrixUnit*> alike;
+    for (size_t j = 0; j < count; ++j) {
+      if (differences[i * count + j] == 0) alike.push_back(units[j]);
+    }
+    if (alike.front() == units[i]) probes.groups.push_back(alike);
+  }
+  return probes;
+}
+
+}  // namespace ulpscope

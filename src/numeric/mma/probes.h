@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "numeric/mma/units.h"
+
+namespace ulpscope {
+
+// Dot products on which units disagree. All their inputs and results are finite.
+struct Probes {
+  int64_t length = 0;
+  // Row after row.
+  std::vector<double> a;
+  std::vector<double> b;
+  std::vector<double> c;
+  // The units that have the formats, in groups that nothing found tells apart.
+  std::vector<std::vector<const MatrixUnit*>> groups;
+};
+
+// The same every time. There are no groups if no unit has the formats, which must be without scales.
+Probes find_probes(const MmaFormats& formats);
+
+}  // namespace ulpscope
