@@ -91,6 +91,9 @@ Results eval_quantize(const Call& call) {
                                                          : Format::u8;
   const Array x = call.input(0).as(Element::f64);
   Array scaled = combined(Binary::divide, x, spread(call, 1, x));
+  // ONNX gives the division a format, and a quotient that rounds onto a tie there ends up a whole step away.
+  const Format division = attributes.has("precision") ? attributes.format("precision") : call.input(1).declared();
+  if (!is_coarse(division)) scaled = on_grid(scaled, division, false);
   if (!is_float(format)) {
     // Ties go to even before the zero point is added.
     scaled = map_values(scaled, [](Values values, std::span<double> results) {

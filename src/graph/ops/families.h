@@ -8,13 +8,20 @@
 
 namespace ulpscope::ops {
 
+std::span<const Operator> attention_operators();
 std::span<const Operator> binary_operators();
 std::span<const Operator> cast_operators();
+std::span<const Operator> convolution_operators();
+std::span<const Operator> einsum_operators();
 std::span<const Operator> generator_operators();
+std::span<const Operator> grid_sample_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> matrix_operators();
 std::span<const Operator> normalization_operators();
+std::span<const Operator> pooling_operators();
+std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> resize_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> slicing_operators();
 std::span<const Operator> unary_operators();

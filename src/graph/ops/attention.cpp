@@ -1,0 +1,165 @@
+// Attention and rotary embedding, in the steps that ONNX defines them by.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "graph/ops/families.h"
+#include "graph/ops/loops.h"
+#include "graph/ops/steps.h"
+
+namespace ulpscope::ops {
+namespace {
+
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
+
+// [batch, heads, sequence, head size], from that or from [batch, sequence, heads * head size].
+Array split_heads(const Call& call, size_t operand, std::string_view attribute) {
+  const Array& x = float_input(call, operand);
+  require_rank(x, fmt::format("operand {}", operand), 3, 4);
+  if (x.rank() == 4) return x;
+  const int64_t heads = call.attributes().integer(attribute);
+  const Shape& shape = x.shape();
+  require(heads > 0 && shape[2] % heads == 0, "a width of {} does not divide into {} heads.", shape[2], heads);
+  return moved_axis(x.reshaped({shape[0], shape[1], heads, shape[2] / heads}), 2, 1);
+}
+
+// Undoes split_heads for the first operand.
+Array join_heads(const Call& call, const Array& x) {
+  const Shape& shape = x.shape();
+  return call.input(0).rank() == 4 ? x : moved_axis(x, 1, 2).reshaped({shape[0], shape[2], shape[1] * shape[3]});
+}
+
+Array after_past(const Call& call, size_t past, const Array& x) {
+  return call.has_input(past) ? concatenated(std::array{call.input(past), x}, 2) : x;
+}
+
+// In grouped-query attention, consecutive query heads share a key and a value head.
+Array with_heads(const Array& x, int64_t heads) {
+  const int64_t own = x.shape()[1];
+  if (own == heads) return x;
+  require(own > 0 && heads % own == 0, "{} query heads cannot share {} key or value heads.", heads, own);
+  Integers positions = first_integers(heads);
+  for (int64_t& position : positions) position /= heads / own;
+  return taken(x, 1, positions);
+}
+
+// Keys past the end of the mask are masked. Before opset 24, an extent of 1 could only be meant to broadcast.
+Array given_mask(const Call& call, const Shape& scores) {
+  Array mask = call.input(3);
+  require_rank(mask, "the mask", 1, 4);
+  const int64_t length = mask.shape().back();
+  if (length < scores[3] && (length != 1 || call.node.opset >= 24)) {
+    Integers positions = first_integers(scores[3]);
+    std::fill(positions.begin() + length, positions.end(), -1);
+    mask = taken(mask, mask.rank() - 1, positions, Array::scalar(mask.declared(), mask.is_float() ? kMasked : 0));
+  }
+  broadcast_strides(mask.shape(), scores);
+  return mask;
+}
+
+// Which keys each query may see, by causality and by the lengths of the sequences. Empty if all.
+Array visible_keys(const Call& call, const Shape& scores) {
+  const bool causal = flag_of(call, "is_causal");
+  if (!causal && !call.has_input(6)) return {};
+  if (call.has_input(6)) require_shape(call.input(6), "nonpad_kv_seqlen", {scores[0]});
+  const Integers lengths = call.has_input(6) ? call.input(6).integers() : Integers{scores[3]};
+  const int64_t past = call.has_input(4) ? call.input(4).shape()[2] : 0;
+  Array visible(Element::i64, Format::boolean, {std::ssize(lengths), 1, scores[2], scores[3]});
+  int64_t* next = visible.writable<int64_t>().data();
+  for (const int64_t length : lengths) {
+    for (int64_t query = 0; query < scores[2]; ++query) {
+      const int64_t end = causal ? std::min(length, past + query + 1) : length;
+      for (int64_t key = 0; key < scores[3]; ++key) *next++ = key < end ? 1 : 0;
+    }
+  }
+  return visible;
+}
+
+Results eval_attention(const Call& call) {
+  const Steps step(call.context);
+  const Array queries = split_heads(call, 0, "q_num_heads");
+  const Array keys = after_past(call, 4, split_heads(call, 1, "kv_num_heads"));
+  const Array values = after_past(call, 5, split_heads(call, 2, "kv_num_heads"));
+  const int64_t heads = queries.shape()[1];
+  const int64_t shown = call.attributes().integer("qk_matmul_output_mode", 0);
+  require(shown >= 0 && shown <= 3, "qk_matmul_output_mode {} is not supported.", shown);
+
+  // Each side takes the root of the scale, which keeps the products small.
+  const double scale = call.attributes().number("scale", 1 / std::sqrt(static_cast<double>(queries.shape()[3])));
+  const double root = std::sqrt(std::abs(scale));
+  Array scores = step("MatMul", step("Mul", queries, std::copysign(root, scale)),
+                      moved_axis(with_heads(step("Mul", keys, root), heads), 3, 2));
+  Array stage = shown == 0 ? scores : Array();
+
+  Array visible = visible_keys(call, scores.shape());
+  if (call.has_input(3)) {
+    const Array mask = given_mask(call, scores.shape());
+    if (mask.is_float()) scores = step("Add", scores, mask);
+    const Array open = mask.is_float() ? step("Greater", mask, kMasked) : mask;
+    visible = visible ? step("And", visible, open) : open;
+  }
+  const auto masked = [&](const Array& x) {
+    return visible ? step("Where", visible, x, Array::scalar(x.declared(), kMasked)) : x;
+  };
+  if (shown == 1) stage = masked(scores);
+  // The cap comes after an additive mask, but must not bring a masked key back.
+  if (const double cap = call.attributes().number("softcap", 0); cap > 0) {
+    scores = step("Mul", step("Tanh", step("Div", scores, cap)), cap);
+  }
+  scores = masked(scores);
+  if (shown == 2) stage = scores;
+  const Array weights = step("Softmax", scores);
+  return {join_heads(call, step("MatMul", weights, with_heads(values, heads))), keys, values,
+          shown == 3 ? weights : stage};
+}
+
+// [batch, 1, sequence, pairs].
+Array angle_table(const Call& call, size_t operand, int64_t pairs) {
+  Array table = float_input(call, operand);
+  if (call.has_input(3)) table = Steps(call.context)("Gather", table, call.input(3));
+  if (table.rank() != 3 || table.shape()[2] != pairs) {
+    fail("the sines and cosines must come to [batch, sequence, {}], but come to {}.", pairs, shape_text(table.shape()));
+  }
+  return table.reshaped({table.shape()[0], 1, table.shape()[1], pairs});
+}
+
+Results eval_rotary_embedding(const Call& call) {
+  const Steps step(call.context);
+  const Array x = split_heads(call, 0, "num_heads");
+  const Shape& shape = x.shape();
+  const int64_t stated = call.attributes().integer("rotary_embedding_dim", 0);
+  const int64_t width = stated == 0 ? shape[3] : stated;
+  require(width > 0 && width <= shape[3] && width % 2 == 0, "{} of a head's {} values cannot be rotated in pairs.",
+          width, shape[3]);
+  const Array cosines = angle_table(call, 1, width / 2);
+  const Array sines = angle_table(call, 2, width / 2);
+
+  // The members of a pair are neighbours, or else half the width apart.
+  const int pair_axis = flag_of(call, "interleaved") ? 4 : 3;
+  const Shape half = {shape[0], shape[1], shape[2], width / 2};
+  Shape paired = half;
+  paired.insert(paired.begin() + pair_axis, 2);
+  const Array pairs = sliced(x, 3, 0, width).reshaped(paired);
+  const Array a = sliced(pairs, pair_axis, 0, 1).reshaped(half);
+  const Array b = sliced(pairs, pair_axis, 1, 1).reshaped(half);
+  const Array real = step("Sub", step("Mul", a, cosines), step("Mul", b, sines));
+  const Array imaginary = step("Add", step("Mul", a, sines), step("Mul", b, cosines));
+  paired[pair_axis] = 1;
+  const Array rotated = concatenated(std::array{real.reshaped(paired), imaginary.reshaped(paired)}, pair_axis)
+                            .reshaped({shape[0], shape[1], shape[2], width});
+  return only(join_heads(call, concatenated(std::array{rotated, sliced(x, 3, width, shape[3] - width)}, 3)));
+}
+
+constexpr Operator kOperators[] = {
+    {"Attention", eval_attention, Role::composite, Operands::working, 3, 7, 4,
+     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+    {"RotaryEmbedding", eval_rotary_embedding, Role::composite, Operands::stored, 3, 4, 1,
+     "interleaved num_heads rotary_embedding_dim"},
+};
+
+}  // namespace
+
+std::span<const Operator> attention_operators() { return kOperators; }
+
+}  // namespace ulpscope::ops

@@ -1,0 +1,107 @@
+// GridSample, in any number of dimensions. Padding applies to each tap, as it does in PyTorch.
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/parallel.h"
+#include "graph/ops/families.h"
+#include "graph/ops/interpolation.h"
+#include "graph/ops/loops.h"
+
+namespace ulpscope::ops {
+namespace {
+
+enum class Padding : uint8_t { zeros, border, reflection };
+
+struct Sampler {
+  Interpolation mode;
+  Padding padding;
+  bool aligns_corners;
+
+  // The element that stands at `index`, or -1 for a zero.
+  int64_t padded(int64_t index, int64_t extent) const {
+    if (index >= 0 && index < extent) return index;
+    if (padding == Padding::zeros) return -1;
+    if (padding == Padding::border || extent == 1) return std::clamp<int64_t>(index, 0, extent - 1);
+    // The mirror runs through the last element if corners are aligned, and otherwise along its edge.
+    const int64_t period = aligns_corners ? 2 * extent - 2 : 2 * extent;
+    const int64_t phase = (index % period + period) % period;
+    return phase < extent ? phase : period - phase - (aligns_corners ? 0 : 1);
+  }
+
+  // Combines the taps of the axes before with those of one more. `unit` runs from -1 to 1 across it.
+  void add_axis(double unit, int64_t extent, const std::vector<Tap>& before, std::vector<Tap>& after) const {
+    const auto size = static_cast<double>(extent);
+    const double exact = aligns_corners ? (unit + 1) / 2 * (size - 1) : ((unit + 1) * size - 1) / 2;
+    const double coordinate = std::clamp(exact, -0x1p52, 0x1p52);
+    const auto add = [&](double index, double weight) {
+      const int64_t position = padded(static_cast<int64_t>(index), extent);
+      if (position < 0 || weight == 0) return;
+      for (const Tap& tap : before) after.push_back({tap.position * extent + position, tap.weight * weight});
+    };
+    after.clear();
+    if (std::isnan(coordinate)) return add(0, coordinate);
+    if (mode == Interpolation::nearest) return add(std::nearbyint(coordinate), 1);
+    for (int step = 1 - radius_of(mode); step <= radius_of(mode); ++step) {
+      const double index = std::floor(coordinate) + step;
+      add(index, interpolation_weight(mode, index - coordinate, -0.75));
+    }
+  }
+};
+
+Sampler sampler_of(const Call& call) {
+  using enum Interpolation;
+  constexpr Interpolation kModes[] = {linear, nearest, cubic, linear, cubic};
+  return {kModes[choice_of(call, "mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"})],
+          static_cast<Padding>(choice_of(call, "padding_mode", {"zeros", "border", "reflection"})),
+          flag_of(call, "align_corners")};
+}
+
+Results eval_grid_sample(const Call& call) {
+  const Sampler sampler = sampler_of(call);
+  const Array& x = float_input(call, 0);
+  const Array& grid = float_input(call, 1);
+  // A point has 4^rank taps.
+  require_rank(x, "the input", 3, 8);
+  const int rank = x.rank() - 2;
+  const int64_t plane = extent_of(x.shape(), 2, x.rank());
+  if (grid.rank() != x.rank() || grid.shape()[0] != x.shape()[0] || grid.shape().back() != rank || plane == 0) {
+    fail("a grid of shape {} cannot sample an input of shape {}.", shape_text(grid.shape()), shape_text(x.shape()));
+  }
+  const int64_t channels = x.shape()[1];
+  const int64_t points = extent_of(grid.shape(), 1, rank + 1);
+  Shape shape(grid.shape().begin(), grid.shape().end() - 1);
+  shape.insert(shape.begin() + 1, channels);
+  Array result(Element::f64, x.declared(), shape);
+  const double* images = x.values<double>().data();
+  double* results = result.writable<double>().data();
+  parallel_for(x.shape()[0] * points, kGrain / 4 / (channels + 8), [&](int64_t begin, int64_t end) {
+    std::vector<Tap> taps;
+    std::vector<Tap> more;
+    for (int64_t point = begin; point < end; ++point) {
+      taps.assign(1, {0, 1});
+      // The grid lists the innermost axis first.
+      for (int axis = 0; axis < rank; ++axis) {
+        sampler.add_axis(grid.at((point + 1) * rank - 1 - axis), x.shape()[2 + axis], taps, more);
+        taps.swap(more);
+      }
+      const int64_t first = point / points * channels;
+      for (int64_t channel = first; channel < first + channels; ++channel) {
+        double sum = 0;
+        for (const Tap& tap : taps) sum += tap.weight * images[channel * plane + tap.position];
+        results[channel * points + point % points] = sum;
+      }
+    }
+  });
+  return only(result);
+}
+
+constexpr Operator kOperators[] = {
+    {"GridSample", eval_grid_sample, Role::arithmetic, Operands::widened, 2, 2, 1, "align_corners mode padding_mode"},
+};
+
+}  // namespace
+
+std::span<const Operator> grid_sample_operators() { return kOperators; }
+
+}  // namespace ulpscope::ops

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "graph/ops/arguments.h"
+
+namespace ulpscope::ops {
+
+// How a kernel slides over the spatial axes of one channel, for convolution and pooling in any number of dimensions.
+struct Window {
+  // Stand-ins for an offset: in the padding, or past even that, where `ceil_mode` can reach.
+  static constexpr int64_t kPadding = -1;
+  static constexpr int64_t kBeyond = -2;
+
+  // Each reads auto_pad, pads, strides, dilations and the like. `x` has batch and channel axes first.
+  static Window sliding(const Call& call, const Array& x, Shape kernel);
+  // For ConvTranspose, whose input is the `positions` and whose result is the `image`.
+  static Window spreading(const Call& call, const Array& x, Shape kernel);
+
+  // Where in the image each tap falls, as [count, taps], for `count` row-major positions from `first`.
+  Array offsets(int64_t first, int64_t count) const;
+
+  Shape image;
+  Shape positions;
+  Shape kernel;
+  Integers strides;
+  Integers dilations;
+  // Before each axis, and then after each.
+  Integers pads;
+};
+
+// [batch, channels, spatial...].
+Shape image_shape(int64_t batch, int64_t channels, const Shape& spatial);
+
+}  // namespace ulpscope::ops
