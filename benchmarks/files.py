@@ -1,6 +1,7 @@
 """Reading each kind of file and taking its range and mean, beside the file's own library, on one thread.
 
-ulpscope's time includes starting the process. The files are in the page cache.
+Both sides read in row-major order, as a comparison must. ulpscope's time includes starting the process. The files are
+in the page cache.
 """
 
 import json

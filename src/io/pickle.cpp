@@ -32,13 +32,14 @@ class Machine {
   Machine(ByteReader& reader, std::deque<PickleValue>& values) : reader_(reader), values_(values) {}
 
   const PickleValue* run() {
-    for (Opcode opcode{}; (opcode = reader_.read<Opcode>()) != Opcode::stop;) {
+    while (true) {
+      const auto opcode = reader_.read<Opcode>();
+      if (opcode == Opcode::stop) return pop();
       if (!step_stack(opcode) && !step_scalar(opcode) && !step_container(opcode) && !step_object(opcode)) {
         fail("byte {} of the pickle is 0x{:02x}, which is no opcode of protocols 2 to 5. Is the file damaged?",
              reader_.position() - 1, static_cast<int>(opcode));
       }
     }
-    return pop();
   }
 
  private:
