@@ -20,7 +20,17 @@ class Recorder : public StageSink {
     return std::nullopt;
   }
 
+  bool wants_losses() const override { return events != nullptr; }
+  void take_losses(size_t stage, const StageLosses& losses) override {
+    for (const auto& [part, loss] :
+         {std::pair{"operands", losses.operands}, {"sums", losses.sums}, {"values", losses.stored}}) {
+      if (loss.is_notable()) events->push_back({model_.stages()[stage], part, loss});
+    }
+  }
+  void note(const std::string& text) override { trace.notes.push_back(text); }
+
   Trace trace{.ordered = true};
+  std::vector<RangeEvent>* events = nullptr;
 
  private:
   const Model& model_;
@@ -43,7 +53,7 @@ Trace record_stages(const Model& model, std::span<const Tensor> inputs, const Pr
   return std::move(recorder.trace);
 }
 
-Trace run_model(const RunRequest& request) {
+RunResult run_model(const RunRequest& request) {
   const auto model = load_model(request.model.model, request.model.settings);
   const std::vector<StageInfo>& stages = model->stages();
   for (const std::string& pattern : request.stages) {
@@ -55,10 +65,13 @@ Trace run_model(const RunRequest& request) {
     return std::ranges::any_of(request.stages, [&](const auto& pattern) { return selects(pattern, stages[index]); });
   };
   BoundInputs inputs = bind_inputs(*model, request.model);
-  Trace trace = with_context(request.model.model,
-                             [&] { return record_stages(*model, inputs.tensors, request.precision, wants); });
-  trace.notes = std::move(inputs.notes);
-  return trace;
+  RunResult result;
+  Recorder recorder(*model, wants);
+  recorder.trace.notes = std::move(inputs.notes);
+  recorder.events = &result.range_events;
+  with_context(request.model.model, [&] { model->run(inputs.tensors, request.precision, recorder); });
+  result.trace = std::move(recorder.trace);
+  return result;
 }
 
 }  // namespace ulpscope

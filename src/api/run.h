@@ -18,7 +18,21 @@ struct RunRequest {
   std::vector<std::string> stages;
 };
 
-Trace run_model(const RunRequest& request);
+// A stage that overflowed or underflowed.
+struct RangeEvent {
+  StageInfo stage;
+  // "operands", "sums" or "values".
+  std::string_view part;
+  RangeLoss loss;
+};
+
+struct RunResult {
+  Trace trace;
+  // In the order of execution.
+  std::vector<RangeEvent> range_events;
+};
+
+RunResult run_model(const RunRequest& request);
 
 // Runs a model, and keeps the stages that `wants` picks, in the order of execution.
 Trace record_stages(const Model& model, std::span<const Tensor> inputs, const Precision& precision,

@@ -3,31 +3,36 @@
 #include <fmt/core.h>
 
 #include "base/json_writer.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
+#include "cli/range_report.h"
 #include "cli/written.h"
 #include "io/save.h"
 
 namespace ulpscope::cli {
 namespace {
 
-void print_json(const Trace& trace, const Precision& precision, const std::string& path) {
+void print_json(const RunResult& result, const Precision& precision, const std::string& path) {
   JsonWriter json;
   json.begin_object().member("schema", kJsonSchema).member("precision", precision_text(precision));
-  add_written(json, trace, path);
+  add_written(json, result.trace, path);
+  add_range_events(json, result.range_events);
   fmt::print("{}\n", json.end_object().text());
 }
 
 int run(const Arguments& arguments) {
   RunRequest request{.model = model_request(arguments), .stages = arguments.all("--stages")};
   if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
-  const Trace trace = run_model(request);
+  const RunResult result = run_model(request);
   const std::string path = arguments.text("--output");
-  save_trace(trace, path);
+  save_trace(result.trace, path);
   if (arguments.json()) {
-    print_json(trace, request.precision, path);
+    print_json(result, request.precision, path);
   } else {
-    print_written(trace, path);
+    if (!request.precision.is_declared()) fmt::print("precision {}\n", printable(precision_text(request.precision)));
+    print_written(result.trace, path);
+    print_range_events(result.range_events);
   }
   return kExitSuccess;
 }
@@ -38,7 +43,8 @@ Command run_command() {
   std::vector<Option> options = {
       kModelArgument,
       {"-o,--output", "OUT", "A .safetensors, .npz or .npy file, or else raw bytes.", true},
-      {"--precision", "P", "The arithmetic to run in. The default, declared, rounds each result to its own type."},
+      {"--precision", "P",
+       "declared (the default), f64, f32, tf32, f16, bf16, settings such as f16,unit=hopper, or a .toml file."},
       {.names = "--stages", .value = "all|GLOB", .help = "Write these stages instead of the outputs.", .repeats = true},
   };
   add_input_options(options);

@@ -1,44 +1,147 @@
 #include "graph/emulation.h"
 
-#include "base/error.h"
+#include <algorithm>
+#include <utility>
+
+#include "graph/conversion.h"
+#include "graph/node_emulation.h"
 #include "graph/operator.h"
-#include "numeric/convert.h"
 
 namespace ulpscope {
+namespace {
 
-Emulation::Emulation(const Graph& graph, const Precision& precision) : graph_(graph), rounds_(!precision.is_f64()) {
-  require(precision.is_f64() || precision.is_declared(), "a model runs in the precisions declared and f64.");
+// The names of a node's results, then its module and each module around that.
+std::vector<std::string_view> names_of(const Graph& graph, const Node& node) {
+  std::vector<std::string_view> names;
+  for (const ValueId id : node.outputs) {
+    if (id != kNoValue) names.push_back(graph.values[id].name);
+  }
+  for (std::string_view module = node.origin.module; !module.empty();) {
+    names.push_back(module);
+    const size_t dot = module.rfind('.');
+    module = module.substr(0, dot == module.npos ? 0 : dot);
+  }
+  return names;
 }
 
-Array Emulation::admit(const Value& /*value*/, Array array) {
-  return array.element() == Element::f32 && array.declared() == Format::f32 ? array : rounded(array);
+bool is_setting(const Node& node, size_t operand) { return operand < 32 && (node.op->settings >> operand & 1) != 0; }
+
+}  // namespace
+
+std::string_view operation_of(const Node& node) {
+  return node.origin.operation.empty() ? node.op->name : node.origin.operation;
+}
+
+Arithmetic arithmetic_of(const Graph& graph, const Node& node, const Precision& precision) {
+  return precision.overrides.empty() ? precision.base : precision.at(operation_of(node), names_of(graph, node));
+}
+
+std::vector<const Precision::Override*> unused_overrides(const Graph& graph, const Precision& precision) {
+  std::vector<const Precision::Override*> unused;
+  for (const Precision::Override& exception : precision.overrides) {
+    const auto matches_node = [&](const Node& node) {
+      return exception.matches(operation_of(node), names_of(graph, node));
+    };
+    const auto matches_value = [&](const Value& value) { return exception.matches("", {{value.name}}); };
+    if (std::ranges::none_of(graph.nodes, matches_node) && std::ranges::none_of(graph.values, matches_value)) {
+      unused.push_back(&exception);
+    }
+  }
+  return unused;
+}
+
+Emulation::Emulation(const Graph& graph, const Precision& precision)
+    : graph_(graph), precision_(precision), readers_(graph.values.size()), storage_(graph.values.size()) {
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != kNoValue && !is_setting(node, i)) readers_[node.inputs[i]].push_back(&node);
+    }
+  }
+}
+
+Array Emulation::admit(const Value& value, Array array) {
+  const auto id = static_cast<ValueId>(&value - graph_.values.data());
+  return array.is_float() ? store(id, array, arithmetic_of_source(id, array.declared())) : array;
 }
 
 std::vector<Array> Emulation::evaluate(const Node& node, std::span<const Array> inputs) {
-  // The steps of a composite operator are not the model's values, and have no declared format.
-  Context exact;
-  std::vector<Array> results = evaluate_node(node, inputs, exact);
+  const Arithmetic arithmetic = arithmetic_of(graph_, node, precision_);
+  std::array<std::optional<Format>, 2> stored;
+  for (size_t i = 0; i < std::min(stored.size(), node.inputs.size()); ++i) {
+    const auto& storage = node.inputs[i] == kNoValue ? std::nullopt : storage_[node.inputs[i]];
+    if (storage && !storage->scaled) stored[i] = storage->format;
+  }
+  NodeEmulation inside(arithmetic, losses_.empty() ? nullptr : &pending_);
+  std::vector<Array> results = inside.evaluate(node, inputs, stored);
+
   for (size_t i = 0; i < results.size(); ++i) {
-    if (node.outputs[i] != kNoValue && !graph_.values[node.outputs[i]].temporary) results[i] = rounded(results[i]);
+    const ValueId id = node.outputs[i];
+    if (id == kNoValue || graph_.values[id].temporary) continue;
+    if (!losses_.empty()) losses_[id] = std::exchange(pending_, {});
+    if (!results[i].is_float()) continue;
+    const Storage storage = storage_in(arithmetic, results[i].declared());
+    if (only_moves_stored_values(node, inputs, storage)) {
+      storage_[id] = storage;
+    } else {
+      results[i] = store(id, results[i], arithmetic);
+    }
   }
   return results;
 }
 
-Tensor Emulation::stored(const Array& array) const {
+Tensor Emulation::stored(ValueId id, const Array& array) const {
   if (!array.is_float()) return array.to_tensor();
+  const Storage storage = storage_[id].value_or(Storage{Format::f64});
   const Array wide = array.as(Element::f64);
-  return rounds_ ? Tensor::from_values(array.declared(), array.shape(), wide.values<double>()) : wide.to_tensor();
+  if (storage.format == Format::f64) return wide.to_tensor();
+  const Format format = storage.scaled || storage.format == Format::tf32 ? Format::f32 : storage.format;
+  return Tensor::from_values(format, array.shape(), wide.values<double>());
 }
 
-Array Emulation::rounded(const Array& array) const {
-  if (!rounds_ || !array.is_float() || array.declared() == Format::f64) return array;
-  Array result(array.element(), array.declared(), array.shape());
-  if (array.element() == Element::f64) {
-    round_array(array.values<double>(), array.declared(), result.writable<double>());
-  } else {
-    round_array(array.values<float>(), array.declared(), result.writable<float>());
+Emulation::Storage Emulation::storage_in(const Arithmetic& arithmetic, Format declared) {
+  if (arithmetic.storage == Format::f64) return {Format::f64};
+  const Format format = arithmetic.stored_format(declared);
+  // What the model itself has in 8 bits comes with the model's own scales.
+  if (info(declared).bits <= 8) return {format};
+  return {format, arithmetic.is_scaled(format), arithmetic.flush_to_zero};
+}
+
+// An input or a weight follows an override that names it, and otherwise the reader that stores the most bits.
+Arithmetic Emulation::arithmetic_of_source(ValueId id, Format declared) const {
+  const std::string& name = graph_.values[id].name;
+  const auto names_it = [&](const Precision::Override& exception) { return exception.matches("", {{name}}); };
+  if (std::ranges::any_of(precision_.overrides, names_it)) return precision_.at("", name);
+  // A port does not round settings such as an exponent or the scales of a Resize.
+  const bool is_output = std::ranges::count(graph_.outputs, id) > 0;
+  if (readers_[id].empty() && !is_output && precision_.base.storage != Format::f64) return {};
+
+  std::optional<Arithmetic> widest;
+  const auto bits = [&](const Arithmetic& arithmetic) { return info(arithmetic.stored_format(declared)).bits; };
+  for (const Node* reader : readers_[id]) {
+    Arithmetic arithmetic = arithmetic_of(graph_, *reader, precision_);
+    if (!widest || bits(arithmetic) > bits(*widest)) widest = std::move(arithmetic);
   }
-  return result;
+  return widest.value_or(precision_.base);
+}
+
+// Such a node needs no rounding, and with scales must have none: it would choose them afresh.
+bool Emulation::only_moves_stored_values(const Node& node, std::span<const Array> inputs,
+                                         const Storage& storage) const {
+  bool moves_any = false;
+  for (size_t i = 0; node.op->role == Role::movement && i < inputs.size(); ++i) {
+    if (!inputs[i] || !inputs[i].is_float() || is_setting(node, i)) continue;
+    if (storage_[node.inputs[i]] != storage) return false;
+    moves_any = true;
+  }
+  return moves_any;
+}
+
+Array Emulation::store(ValueId id, const Array& array, const Arithmetic& arithmetic) {
+  const Storage storage = storage_in(arithmetic, array.declared());
+  storage_[id] = storage;
+  RangeLoss* loss = losses_.empty() ? nullptr : &losses_[id].stored;
+  return converted(array, storage.format, RoundingMode::nearest_even,
+                   info(array.declared()).bits <= 8 ? Arithmetic() : arithmetic, loss);
 }
 
 }  // namespace ulpscope

@@ -37,22 +37,26 @@ std::vector<std::vector<std::string>> module_results(const Graph& graph) {
 GraphModel::GraphModel(Graph graph) : graph_(std::move(graph)) {
   auto modules = module_results(graph_);
   std::vector<bool> listed(graph_.values.size());
-  const auto list = [&](ValueId id, StageKind kind, const std::string& origin) {
+  const auto list = [&](ValueId id, StageKind kind, const Node* writer = nullptr) {
     if (id == kNoValue || listed[id] || graph_.values[id].temporary) return;
     listed[id] = true;
     if (std::ranges::count(graph_.outputs, id) != 0) kind = StageKind::output;
-    stages_.push_back({graph_.values[id].name, kind, std::move(modules[id]), origin});
+    stages_.push_back({graph_.values[id].name, kind, std::move(modules[id])});
+    if (writer != nullptr) {
+      stages_.back().origin = writer->origin.line;
+      stages_.back().operation = operation_of(*writer);
+    }
     stage_values_.push_back(id);
   };
   for (const GraphInput& input : graph_.inputs) {
     inputs_.push_back(input.info);
-    list(input.value, StageKind::input, "");
+    list(input.value, StageKind::input);
   }
   for (const Node& node : graph_.nodes) {
-    for (const ValueId id : node.inputs) list(id, StageKind::weight, "");
-    for (const ValueId id : node.outputs) list(id, StageKind::inner, node.origin.line);
+    for (const ValueId id : node.inputs) list(id, StageKind::weight);
+    for (const ValueId id : node.outputs) list(id, StageKind::inner, &node);
   }
-  for (const ValueId id : graph_.outputs) list(id, StageKind::output, "");
+  for (const ValueId id : graph_.outputs) list(id, StageKind::output);
 }
 
 std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
@@ -68,6 +72,10 @@ std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
 
 void GraphModel::run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const {
   Emulation emulation(graph_, precision);
+  if (sink.wants_losses()) emulation.watch_ranges();
+  for (const Precision::Override* unused : unused_overrides(graph_, precision)) {
+    sink.note("the override for " + unused->target_text() + " matches nothing in this model");
+  }
   std::vector<Array> known = bind(inputs);
   for (const GraphInput& input : graph_.inputs) {
     known[input.value] = emulation.admit(graph_.values[input.value], known[input.value]);
@@ -79,9 +87,12 @@ void GraphModel::run(std::span<const Tensor> inputs, const Precision& precision,
     if (sink.wants(stage)) wanted.push_back(stage_values_[stage]);
   }
   evaluate(graph_, std::move(known), wanted, emulation, [&](ValueId id, Array& value) {
-    const auto replacement = sink.take(stage_of[id], emulation.stored(value));
+    const auto replacement = sink.take(stage_of[id], emulation.stored(id, value));
     if (replacement) value = Array::from(*replacement).reshaped(value.shape()).redeclared(value.declared());
   });
+  for (size_t stage = 0; sink.wants_losses() && stage < stages_.size(); ++stage) {
+    sink.take_losses(stage, emulation.losses(stage_values_[stage]));
+  }
 }
 
 }  // namespace ulpscope

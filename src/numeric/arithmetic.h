@@ -7,7 +7,7 @@
 
 #include "numeric/format.h"
 #include "numeric/mma/units.h"
-#include "numeric/reduction_order.h"
+#include "numeric/reduction.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
@@ -54,6 +54,8 @@ struct Arithmetic {
   }
   // The format in which such a value enters a product.
   Format operand_format(Format declared) const { return operands.value_or(stored_format(declared)); }
+  bool is_scaled(Format format) const { return scales.span != Scaling::Span::none && info(format).bits <= 8; }
+  Reduction reduction() const { return {accumulate, order, fused, flush_to_zero}; }
   // What `unit` is asked to compute for operands in `a` and `b`. Throws if it cannot.
   Mma mma(Format a, Format b) const;
 };

@@ -14,7 +14,7 @@ using Setting = Precision::Setting;
 constexpr int kFileVersion = 1;
 
 bool matches_any(const std::vector<std::string>& globs, std::string_view name) {
-  return globs.empty() || std::ranges::any_of(globs, [&](const std::string& glob) { return glob_matches(glob, name); });
+  return std::ranges::any_of(globs, [&](const std::string& glob) { return glob_matches(glob, name); });
 }
 
 std::string trimmed(std::string_view text) {
@@ -113,8 +113,10 @@ Precision read_file(const std::string& path) {
 
 }  // namespace
 
-bool Precision::Override::matches(std::string_view op, std::string_view stage) const {
-  return matches_any(operators, op) && matches_any(stages, stage);
+bool Precision::Override::matches(std::string_view op, std::span<const std::string_view> names) const {
+  return (operators.empty() || (!op.empty() && matches_any(operators, op))) &&
+         (stages.empty() ||
+          std::ranges::any_of(names, [&](std::string_view name) { return matches_any(stages, name); }));
 }
 
 std::string Precision::Override::target_text() const {
@@ -124,13 +126,14 @@ std::string Precision::Override::target_text() const {
   return join(parts, ", ");
 }
 
-Arithmetic Precision::at(std::string_view op, std::string_view stage) const {
+Arithmetic Precision::at(std::string_view op, std::span<const std::string_view> names) const {
   Arithmetic arithmetic = base;
   for (const Override& exception : overrides) {
-    if (exception.matches(op, stage)) apply_settings(arithmetic, exception.settings);
+    if (exception.matches(op, names)) apply_settings(arithmetic, exception.settings);
   }
   if (arithmetic != base) {
-    with_context(fmt::format("the overrides for {}", quote(stage)), [&] { validate(arithmetic); });
+    with_context(fmt::format("the overrides for {}", quote(names.empty() ? op : names[0])),
+                 [&] { validate(arithmetic); });
   }
   return arithmetic;
 }

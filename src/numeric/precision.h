@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +22,7 @@ struct Precision {
     std::vector<std::string> stages;
     std::vector<Setting> settings;
 
-    bool matches(std::string_view op, std::string_view stage) const;
+    bool matches(std::string_view op, std::span<const std::string_view> names) const;
     // "operator Softmax, stage layers.0.*"
     std::string target_text() const;
   };
@@ -34,7 +35,9 @@ struct Precision {
   static Precision f64() { return {.base = {.storage = Format::f64}}; }
 
   // For the operation of type `op` whose result is named `stage`. Throws if its overrides contradict each other.
-  Arithmetic at(std::string_view op, std::string_view stage) const;
+  Arithmetic at(std::string_view op, std::string_view stage) const { return at(op, std::span(&stage, 1)); }
+  // The same for an operation with several names, any of which a stage glob may match.
+  Arithmetic at(std::string_view op, std::span<const std::string_view> names) const;
 
   // Each result is computed in f64 and rounded to the type that the model gives it.
   bool is_declared() const { return overrides.empty() && base == declared().base; }

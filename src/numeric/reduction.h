@@ -19,6 +19,8 @@ struct Reduction {
   // starts a sum is always rounded; in a tree, that is each one to the left of its +.
   bool fused = true;
   bool flush_to_zero = false;
+
+  bool operator==(const Reduction&) const = default;
 };
 
 // A sequential sum starts from `start`. Any other order adds it last.

@@ -9,6 +9,7 @@
 
 #include "numeric/format.h"
 #include "numeric/precision.h"
+#include "numeric/range_loss.h"
 #include "tensor/tensor.h"
 
 namespace ulpscope {
@@ -43,6 +44,15 @@ struct StageInfo {
   std::vector<std::string> aliases;
   // Such as "model.py:88".
   std::string origin;
+  // What computes it, such as "Softmax". Overrides of a Precision go by this.
+  std::string operation;
+};
+
+// What the ranges of a Precision's formats cost one stage, in the order in which it meets them.
+struct StageLosses {
+  RangeLoss operands;
+  RangeLoss sums;
+  RangeLoss stored;
 };
 
 // Receives stages, by their index in Model::stages(), as they are computed.
@@ -54,6 +64,12 @@ class StageSink {
   virtual bool wants(size_t stage) const = 0;
   // A tensor that is returned replaces the value for the rest of the run.
   virtual std::optional<Tensor> take(size_t stage, const Tensor& value) = 0;
+
+  // If so, a model that can tell reports the losses of every stage that it computed, wanted or not, after the run.
+  virtual bool wants_losses() const { return false; }
+  virtual void take_losses(size_t /*stage*/, const StageLosses& /*losses*/) {}
+  // Something that the user should hear about the run.
+  virtual void note(const std::string& /*text*/) {}
 };
 
 class Model {

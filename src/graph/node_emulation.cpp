@@ -1,0 +1,101 @@
+#include "graph/node_emulation.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/conversion.h"
+#include "graph/operator.h"
+#include "numeric/emulated_gemm.h"
+#include "numeric/reduction.h"
+#include "numeric/scaling.h"
+
+namespace ulpscope {
+namespace {
+
+// Nothing about the sums was asked for, so they may take the evaluator's own fast order.
+bool has_plain_sums(const Arithmetic& arithmetic) { return arithmetic.reduction() == Arithmetic().reduction(); }
+
+// Whether the node's first two operands are what it hands to Context::multiply.
+bool multiplies(const Node& node) {
+  constexpr std::array<std::string_view, 4> kProducts = {"MatMul", "Gemm", "Conv", "ConvTranspose"};
+  return std::ranges::count(kProducts, node.op->name) > 0;
+}
+
+std::vector<double> copy_of(const Product& c, int64_t rows, int64_t columns) {
+  std::vector<double> values(rows * columns);
+  std::visit(
+      [&](auto* results) {
+        for (int64_t i = 0; i < rows; ++i) std::copy_n(results + i * c.row_stride, columns, &values[i * columns]);
+      },
+      c.data);
+  return values;
+}
+
+}  // namespace
+
+std::vector<Array> NodeEmulation::evaluate(const Node& node, std::span<const Array> inputs) {
+  return evaluate(node, inputs, {});
+}
+
+std::vector<Array> NodeEmulation::evaluate(const Node& node, std::span<const Array> inputs,
+                                           const std::array<std::optional<Format>, 2>& stored) {
+  if (!multiplies(node) || arithmetic_ == Arithmetic()) return evaluate_node(node, inputs, *this);
+  std::vector<Array> operands(inputs.begin(), inputs.end());
+  for (size_t i = 0; i < factors_.size(); ++i) {
+    if (operands[i] && operands[i].is_float()) operands[i] = prepare_factor(operands[i], stored[i], factors_[i]);
+  }
+  return evaluate_node(node, operands, *this);
+}
+
+Array NodeEmulation::prepare_factor(const Array& array, std::optional<Format> stored, FactorInfo& factor) const {
+  factor.format = arithmetic_.operand_format(array.declared());
+  if (factor.format == Format::f64 && arithmetic_.accumulate != Format::f64) factor.format = Format::f32;
+  RangeLoss* loss = losses_ != nullptr ? &losses_->operands : nullptr;
+  const auto convert = [&] { return converted(array, factor.format, arithmetic_.operand_rounding, arithmetic_, loss); };
+  if (!arithmetic_.is_scaled(factor.format)) {
+    return stored == factor.format && !arithmetic_.flush_to_zero ? array : convert();
+  }
+  // Rows and blocks run along k, so scaling waits for the matrices. One scale for all costs the same in any layout.
+  factor.largest = largest_magnitude(last_axis_rows(array));
+  if (loss != nullptr && arithmetic_.scales.span == Scaling::Span::tensor) convert();
+  return array;
+}
+
+void NodeEmulation::multiply(const Matrix& a, const Matrix& b, const Product& c) const {
+  const auto& [left, right] = factors_;
+  const bool scaled = arithmetic_.is_scaled(left.format) || arithmetic_.is_scaled(right.format);
+  if (has_plain_sums(arithmetic_) && arithmetic_.unit == nullptr && !scaled) return Context::multiply(a, b, c);
+
+  std::vector<double> exact;
+  if (losses_ != nullptr && c.accumulate) exact = copy_of(c, a.rows, b.columns);
+  emulated_gemm(arithmetic_, {a, left.format, left.largest}, {b, right.format, right.largest}, c);
+  if (losses_ == nullptr) return;
+
+  // Only the exact product tells an overflow from an infinite operand, or an underflow from a true zero. That is worth
+  // its cost where the accumulator is short of range, or something has gone wrong.
+  const std::vector<double> sums = copy_of(c, a.rows, b.columns);
+  const bool short_range = info(arithmetic_.accumulate).exponent_bits < info(Format::f32).exponent_bits;
+  if ((scaled || !short_range) && std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); })) {
+    const std::scoped_lock lock(losses_mutex_);
+    losses_->sums.values += std::ssize(sums);
+    return;
+  }
+  exact.resize(sums.size());
+  gemm(a, b, {exact.data(), b.columns, true});
+  watch_sums(exact, sums, scaled);
+}
+
+double NodeEmulation::sum(std::span<const double> terms) const {
+  if (has_plain_sums(arithmetic_)) return Context::sum(terms);
+  const double result = ordered_sum(arithmetic_.reduction(), terms);
+  if (losses_ != nullptr) watch_sums(std::array{Context::sum(terms)}, std::array{result}, false);
+  return result;
+}
+
+void NodeEmulation::watch_sums(std::span<const double> exact, std::span<const double> sums, bool scaled) const {
+  const RangeLoss loss = measure_range_loss(exact, sums, arithmetic_.accumulate, scaled);
+  const std::scoped_lock lock(losses_mutex_);
+  losses_->sums.add(loss);
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <optional>
+
+#include "graph/context.h"
+#include "numeric/arithmetic.h"
+#include "tensor/model.h"
+
+namespace ulpscope {
+
+// The products and sums inside one node, in a given Arithmetic. The steps of a composite operator share it, and their
+// results are not stored: it is one fused kernel.
+class NodeEmulation : public Context {
+ public:
+  // What the operands' and the sums' formats cost is added to `losses`, unless that is null.
+  NodeEmulation(const Arithmetic& arithmetic, StageLosses* losses) : arithmetic_(arithmetic), losses_(losses) {}
+
+  std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs) override;
+  // The same, where the first two operands may be known to be stored in certain formats.
+  std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs,
+                              const std::array<std::optional<Format>, 2>& stored);
+
+  void multiply(const Matrix& a, const Matrix& b, const Product& c) const override;
+  double sum(std::span<const double> terms) const override;
+
+ private:
+  struct FactorInfo {
+    Format format = Format::f64;
+    double largest = 0;
+  };
+
+  Array prepare_factor(const Array& array, std::optional<Format> stored, FactorInfo& factor) const;
+  void watch_sums(std::span<const double> exact, std::span<const double> sums, bool scaled) const;
+
+  const Arithmetic& arithmetic_;
+  StageLosses* losses_;
+  mutable std::mutex losses_mutex_;
+  // Of the product that is being evaluated.
+  std::array<FactorInfo, 2> factors_;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,36 @@
+#pragma once
+
+// Conversion to a format of 8 bits or fewer with scales. docs/precision.md gives the recipes.
+
+#include <cstdint>
+#include <vector>
+
+#include "numeric/arithmetic.h"
+#include "numeric/gemm.h"
+
+namespace ulpscope {
+
+// Element (i, k) stands for values[i][k] * scales[i][k / block] * tensor_scale.
+struct ScaledMatrix {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t block = 1;
+  int64_t blocks = 0;
+  std::vector<float> values;
+  std::vector<float> scales;
+  double tensor_scale = 1;
+
+  Matrix value_matrix() const { return {values.data(), rows, columns}; }
+  Matrix scale_matrix() const { return {scales.data(), rows, blocks}; }
+  double scale(int64_t row, int64_t block_index) const { return scales[row * blocks + block_index] * tensor_scale; }
+};
+
+// NaN if any element is not finite.
+double largest_magnitude(const Matrix& matrix);
+
+// Converts along the rows. `tensor_largest` is the largest magnitude of the tensor that the matrix is taken from.
+// Values that share a scale with an infinity or a NaN get a NaN scale.
+ScaledMatrix scale_matrix(const Matrix& matrix, double tensor_largest, Format format, const Scaling& scaling,
+                          RoundingMode mode);
+
+}  // namespace ulpscope
