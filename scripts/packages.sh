@@ -7,7 +7,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpscope
 build_packages=(ccache cmake g++ libcli11-dev libfmt-dev libhwy-dev libminizip-dev libpng-dev libprotozero-dev
   libssl-dev libtbb-dev libtomlplusplus-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev libgmock-dev
   libgtest-dev)
-test_packages=(python3-venv)
+test_packages=(chromium python3-venv)
 
 install_system_packages() {
   if ! command -v dpkg-query >/dev/null; then

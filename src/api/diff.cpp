@@ -1,6 +1,7 @@
 #include "api/diff.h"
 
 #include <openssl/sha.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <unordered_set>
@@ -32,8 +33,11 @@ void add_hashes(Report& report) {
     if (seen.insert(path).second) report.hashes.push_back({.path = path});
   }
   parallel_for_each(std::ssize(report.hashes), [&](int64_t i) {
-    const Bytes contents = map_file(report.hashes[i].path);
-    require(!contents.empty(), "{} cannot be read again for --hashes. Is it a pipe?", report.hashes[i].path);
+    const std::string& path = report.hashes[i].path;
+    struct stat status{};
+    require(stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode),
+            "{} cannot be read again for --hashes. Save it as a file first.", path);
+    const Bytes contents = map_file(path);
     std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
     SHA256(reinterpret_cast<const unsigned char*>(contents.data()), contents.size(), digest.data());
     for (const unsigned char byte : digest) report.hashes[i].sha256 += fmt::format("{:02x}", byte);

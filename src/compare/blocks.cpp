@@ -31,20 +31,24 @@ void Blocks::visit(const Tensor& reference, const Tensor& port, int64_t begin, i
                    FunctionRef<void(const Block&)> visitor) const {
   alignas(64) std::array<double, kMaxLength> reference_values;
   alignas(64) std::array<double, kMaxLength> port_values;
-  for (int64_t block = begin; block < end;) {
-    const int64_t stop = std::min(block + kBlocksPerFetch, end);
-    const int64_t origin = start(block);
-    const Bytes reference_codes = reference.codes(origin, start(stop) - origin);
-    const Bytes port_codes = port.codes(origin, start(stop) - origin);
-    for (int64_t first = origin; block < stop; ++block) {
-      const size_t length = start(block + 1) - first;
-      const Block decoded{first, {reference_values.data(), length}, {port_values.data(), length}};
-      const int64_t offset = first - origin;
-      decode_array(reference_codes.data() + offset * bytes_of(reference.format()), reference.format(),
-                   decoded.reference);
-      decode_array(port_codes.data() + offset * bytes_of(port.format()), port.format(), decoded.port);
-      visitor(decoded);
-      first += std::ssize(decoded.port);
+  for (int64_t number = begin; number < end;) {
+    const int64_t stop = std::min(number + kBlocksPerFetch, end);
+    int64_t first = start(number);
+    const Bytes reference_codes = reference.codes(first, start(stop) - first);
+    const Bytes port_codes = port.codes(first, start(stop) - first);
+    kernels::Upcoming codes{reference_codes.data(), port_codes.data(),
+                            static_cast<size_t>(bytes_of(reference.format())),
+                            static_cast<size_t>(bytes_of(port.format()))};
+    for (; number < stop; ++number) {
+      const size_t length = start(number + 1) - first;
+      Block block{first, {reference_values.data(), length}, {port_values.data(), length}};
+      decode_array(codes.reference, reference.format(), block.reference);
+      decode_array(codes.port, port.format(), block.port);
+      codes.reference += length * codes.reference_bytes;
+      codes.port += length * codes.port_bytes;
+      if (number + 1 < stop) block.upcoming = codes;
+      visitor(block);
+      first += std::ssize(block.port);
     }
   }
 }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/function_ref.h"
+#include "compare/kernels.h"
 #include "tensor/tensor.h"
 
 namespace ulpscope {
@@ -13,6 +14,7 @@ struct Block {
   int64_t first;  // The row-major index of its first element.
   std::span<double> reference;
   std::span<double> port;
+  kernels::Upcoming upcoming;
 };
 
 // Cuts a tensor into blocks that stay in the L1 cache. A block is a number of whole rows, or an even share of one row.

@@ -154,6 +154,9 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
   for (const std::string& error : errors) require(error.empty(), "{}", error);
   add_guesses(guesses, report);
   conclude(report);
+  if (!reference.ordered && !port.ordered && std::ranges::count(report.stages, Verdict::differs, &Stage::verdict) > 1) {
+    report.notes.emplace_back("neither side records the order of execution, so the first difference is first by name");
+  }
   return report;
 }
 

@@ -23,9 +23,16 @@ Finding describe_non_finite(const Tensor& reference, const Statistics& statistic
   return {"non_finite", detail};
 }
 
-Finding describe_shapes(const Tensor& reference, const Tensor& port) {
-  return {"shape", fmt::format("The reference has the shape {} and the port {}.", shape_text(reference.shape()),
-                               shape_text(port.shape()))};
+Finding describe_shapes(const Tensor& reference, const Tensor& port, const Stage& stage) {
+  const bool same_values = stage.statistics && stage.statistics->unequal == 0 && port.size() > 0;
+  return {"shape",
+          fmt::format("The reference has the shape {} and the port {}.{}", shape_text(reference.shape()),
+                      shape_text(port.shape()), same_values ? " In memory order, their values are equal." : "")};
+}
+
+Format coarser_precision(const Tensor& reference, const Tensor& port, const Statistics& statistics) {
+  return coarser(infer_precision(port, reference, statistics.port_fraction_bits),
+                 infer_precision(reference, port, statistics.reference_fraction_bits));
 }
 
 std::optional<Finding> find_bias(const patterns::Evidence& evidence) {
@@ -40,7 +47,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
     if (finding) stage.patterns.push_back(*finding);
     return finding.has_value();
   };
-  if (reference.shape() != port.shape()) add(describe_shapes(reference, port));
+  if (reference.shape() != port.shape()) add(describe_shapes(reference, port, stage));
   if (!stage.statistics) {
     add(patterns::find_crop(reference, port));
     return;
@@ -48,11 +55,8 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   const Statistics& statistics = *stage.statistics;
   if (statistics.unequal == 0) return;
 
-  const Yardstick expected =
-      options.expected ? *options.expected
-                       : rounding_yardstick(
-                             reference, coarser(infer_precision(port, reference, statistics.port_fraction_bits),
-                                                infer_precision(reference, port, statistics.reference_fraction_bits)));
+  const Format precision = coarser_precision(reference, port, statistics);
+  const Yardstick expected = options.expected ? *options.expected : rounding_yardstick(reference, precision);
   if (options.picture) stage.picture = draw_errors(reference, port, expected);
 
   // Misplaced or misread values explain every error, so nothing else is worth saying about them.
@@ -62,6 +66,11 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   const patterns::Profile profile = patterns::profile_errors(evidence);
   if (!add(patterns::find_unwritten(evidence, profile))) add(find_bias(evidence));
   add(patterns::find_region(evidence, profile));
+
+  const bool is_small = profile.sums.above == 0 && std::sqrt(profile.sums.squares / port.size()) <= kRmsScoreLimit;
+  if (!options.expected && is_small && stage.patterns.empty() && is_float(precision)) {
+    stage.notes.push_back(fmt::format("The errors are no larger than plain {} rounding.", name_of(precision)));
+  }
 }
 
 std::optional<Finding> find_bias(const Tensor& reference, const Tensor& port, const Statistics& statistics,

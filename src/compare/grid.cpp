@@ -7,7 +7,7 @@
 
 #include "base/parallel.h"
 #include "compare/blocks.h"
-#include "compare/sketch.h"
+#include "compare/sampling.h"
 #include "numeric/convert.h"
 
 namespace ulpscope {
@@ -55,17 +55,25 @@ bool are_whole(const Values& values) {
 }
 
 // The number of grid points between zero and `value`, plus 2^63 so that it is never negative.
-uint64_t position(double value, const FormatInfo& format) {
-  const int exponent = std::max(std::ilogb(value), format.min_exponent());
-  const uint64_t steps = (static_cast<uint64_t>(exponent - format.min_exponent()) << format.fraction_bits) +
-                         std::llrint(std::scalbn(std::abs(value), format.fraction_bits - exponent));
-  return (uint64_t{1} << 63) + (value < 0 ? -steps : steps);
+inline uint64_t position(double value, const FormatInfo& format) {
+  const uint64_t magnitude = std::bit_cast<uint64_t>(std::abs(value));
+  // As when encoding: below the format's normal range only the significand stays, and is shifted further.
+  const int normal_field = format.min_exponent() + 1023;
+  const int field = std::clamp(static_cast<int>(magnitude >> 52), 1, normal_field);
+  const uint64_t rebased = magnitude - (static_cast<uint64_t>(field - 1) << 52);
+  const int shift = std::min(52 - format.fraction_bits + normal_field - field, 54);
+  const uint64_t increment = shift == 0 ? 0 : (uint64_t{1} << (shift - 1)) - 1 + (rebased >> shift & 1);
+  const uint64_t steps = (rebased + increment) >> shift;
+  const uint64_t sign = -(std::bit_cast<uint64_t>(value) >> 63);  // No branch: signs are not predictable.
+  return (uint64_t{1} << 63) + ((steps ^ sign) - sign);
 }
 
 uint64_t steps_between(double a, double b, Format format) {
-  if (a == b || !std::isfinite(a) || !std::isfinite(b)) return 0;
+  if (!std::isfinite(a) || !std::isfinite(b)) return 0;
   if (!is_float(format)) return static_cast<uint64_t>(std::min(std::abs(std::rint(a) - std::rint(b)), 0x1p63));
-  return position(std::max(a, b), info(format)) - position(std::min(a, b), info(format));
+  const uint64_t first = position(a, info(format));
+  const uint64_t second = position(b, info(format));
+  return std::max(first, second) - std::min(first, second);
 }
 
 }  // namespace

@@ -1,8 +1,6 @@
 #include "compare/kernels.h"
 
-#include <algorithm>
 #include <bit>
-#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compare/kernels.cpp"
@@ -13,12 +11,12 @@ HWY_BEFORE_NAMESPACE();
 namespace ulpscope::kernels::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr size_t kLanes = 8;
+constexpr size_t kLanes = 4;
 using Tag = hn::CappedTag<double, kLanes>;
 using Vector = hn::Vec<Tag>;
 constexpr Tag d;
 
-// One running result for each of the eight lanes.
+// One running result for each of the four lanes.
 struct Lanes {
   HWY_ALIGN double values[kLanes];
 
@@ -29,8 +27,6 @@ struct Lanes {
     for (const double value : values) result += value;
     return result;
   }
-
-  HWY_INLINE int64_t count() const { return static_cast<int64_t>(sum()); }
 
   HWY_INLINE double max() const {
     double result = 0;
@@ -53,39 +49,57 @@ struct Whole {
   HWY_INLINE void store(Vector vector, double* array) const { hn::StoreU(vector, d, array + index); }
 };
 
-// Access to the end of an array. Lanes past it read as zero.
+// Access to the end of an array. Lanes past it read as zero. No memcpy: a call would push the sums out of registers.
 struct Partial {
   size_t index;
   size_t count;
 
   HWY_INLINE Vector load(const double* array) const {
-    Lanes lanes{};
-    std::copy_n(array + index, count, lanes.values);
+    Lanes lanes;
+    for (size_t i = 0; i < kLanes; ++i) lanes.values[i] = i < count ? array[index + i] : 0;
     return hn::LoadU(d, lanes.values);
   }
 
   HWY_INLINE void store(Vector vector, double* array) const {
     Lanes lanes;
     lanes.set(0, vector);
-    std::copy_n(lanes.values, count, array + index);
+    for (size_t i = 0; i < kLanes; ++i) {
+      if (i < count) array[index + i] = lanes.values[i];
+    }
   }
 };
 
-// Calls `step` for each vector that falls to the lanes from `lane` on.
-template <typename Step>
-HWY_INLINE void for_each_vector(size_t lane, size_t size, const Step& step) {
+// Calls `body` for each vector that falls to the lanes from `lane` on.
+template <typename Body>
+HWY_INLINE void for_each_vector(size_t lane, size_t size, const Body& body, size_t step = kLanes) {
   size_t index = lane;
-  for (; index + hn::Lanes(d) <= size; index += kLanes) step(Whole{index});
-  if (hn::Lanes(d) > 1 && index < size) step(Partial{index, size - index});
+  for (; index + hn::Lanes(d) <= size; index += step) body(Whole{index});
+  if (hn::Lanes(d) > 1 && index < size) body(Partial{index, size - index});
 }
 
-ErrorSums sum_errors(Values reference, Values port) {
-  Lanes totals[10];
+// Counts the lanes of masks, each of which is -1 where it is set.
+class Counter {
+ public:
+  HWY_INLINE Counter() : counts_(hn::Zero(kIntegers)) {}
+
+  HWY_INLINE void add(hn::Mask<Tag> mask) { counts_ -= hn::BitCast(kIntegers, hn::VecFromMask(d, mask)); }
+  HWY_INLINE int64_t total() const { return hn::GetLane(hn::SumOfLanes(kIntegers, counts_)); }
+
+ private:
+  static constexpr hn::RebindToSigned<Tag> kIntegers{};
+  hn::Vec<hn::RebindToSigned<Tag>> counts_;
+};
+
+ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming) {
+  Lanes totals[8];
+  Counter unequal;
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
     const Vector zero = hn::Zero(d);
-    Vector error = zero, error_squares = zero, reference_squares = zero, port_squares = zero, products = zero;
-    Vector max_error = zero, max_reference = zero, unequal = zero, reference_bits = zero, port_bits = zero;
+    Vector error = zero, error_squares = zero, reference_squares = zero, port_squares = zero;
+    Vector max_error = zero, max_reference = zero, reference_bits = zero, port_bits = zero;
     for_each_vector(lane, reference.size(), [&](auto at) HWY_ATTR {
+      __builtin_prefetch(upcoming.reference + at.index * upcoming.reference_bytes, 0, 2);
+      __builtin_prefetch(upcoming.port + at.index * upcoming.port_bytes, 0, 2);
       const Vector r = at.load(reference.data());
       const Vector p = at.load(port.data());
       const Vector e = hn::Abs(p - r);
@@ -93,99 +107,107 @@ ErrorSums sum_errors(Values reference, Values port) {
       error_squares += e * e;
       reference_squares += r * r;
       port_squares += p * p;
-      products += r * p;
       max_error = hn::Max(max_error, e);
       max_reference = hn::Max(max_reference, hn::Abs(r));
-      unequal += hn::IfThenZeroElse(r == p, hn::Set(d, 1));
+      unequal.add(r != p);
       reference_bits = hn::Or(reference_bits, r);
       port_bits = hn::Or(port_bits, p);
     });
-    Lanes* total = totals;
-    for (const Vector& result : {error, error_squares, reference_squares, port_squares, products, max_error,
-                                 max_reference, unequal, reference_bits, port_bits}) {
-      (total++)->set(lane, result);
-    }
+    totals[0].set(lane, error);
+    totals[1].set(lane, error_squares);
+    totals[2].set(lane, reference_squares);
+    totals[3].set(lane, port_squares);
+    totals[4].set(lane, max_error);
+    totals[5].set(lane, max_reference);
+    totals[6].set(lane, reference_bits);
+    totals[7].set(lane, port_bits);
   }
-  return {totals[0].sum(), totals[1].sum(), totals[2].sum(),   totals[3].sum(),  totals[4].sum(),
-          totals[5].max(), totals[6].max(), totals[7].count(), totals[8].bits(), totals[9].bits()};
+  return {totals[0].sum(), totals[1].sum(), totals[2].sum(),  totals[3].sum(), totals[4].max(),
+          totals[5].max(), unequal.total(), totals[6].bits(), totals[7].bits()};
 }
 
-ScoreSums score(Values reference, Values port, std::span<double> lengths) {
-  Lanes all_squares, all_max, all_above;
+template <typename Access>
+HWY_INLINE Vector length_at(const Lengths& lengths, Access at) {
+  const Vector floor = hn::Max(at.load(lengths.floors), hn::Set(d, lengths.floor));
+  return hn::Set(d, lengths.absolute) + hn::Set(d, lengths.relative) * hn::Max(hn::Abs(at.load(lengths.sizes)), floor);
+}
+
+void fill_lengths(Lengths lengths, std::span<double> results) {
+  for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
+    for_each_vector(lane, results.size(), [&](auto at) HWY_ATTR { at.store(length_at(lengths, at), results.data()); });
+  }
+}
+
+ScoreSums score(Values reference, Values port, Lengths lengths, double* scores) {
+  Lanes all_squares, all_max;
+  Counter above_one;
   const Vector cap = hn::Set(d, kMaxScore);
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
-    Vector squares = hn::Zero(d), max = hn::Zero(d), above = hn::Zero(d);
+    Vector squares = hn::Zero(d), max = hn::Zero(d);
     for_each_vector(lane, reference.size(), [&](auto at) HWY_ATTR {
       const Vector r = at.load(reference.data());
       const Vector p = at.load(port.data());
-      const Vector length = at.load(lengths.data());
+      const Vector length = length_at(lengths, at);
       const Vector error = hn::Abs(p - r);
       const Vector ratio = error / length;
       const Vector z = hn::IfThenZeroElse(r == p, hn::IfThenElse(ratio < cap, ratio, cap));
-      at.store(z, lengths.data());
+      at.store(z, scores);
       squares += z * z;
       max = hn::Max(max, z);
       // Not by z, whose rounding could hide an error that is one bit too large.
-      above += hn::IfThenElseZero(error > length, hn::Set(d, 1));
+      above_one.add(error > length);
     });
     all_squares.set(lane, squares);
     all_max.set(lane, max);
-    all_above.set(lane, above);
   }
-  return {all_squares.sum(), all_max.max(), all_above.count()};
+  return {all_squares.sum(), all_max.max(), above_one.total()};
 }
 
 Magnitudes sum_magnitudes(Values values, double cap) {
-  Lanes all_sums, all_max, all_counts;
+  // The step is odd, so that it falls in with no period of the data.
+  const size_t step = values.size() >= 512 ? 7 * kLanes : kLanes;
+  Lanes all_sums, all_max;
+  Counter count;
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
-    Vector sum = hn::Zero(d), max = hn::Zero(d), count = hn::Zero(d);
-    for_each_vector(lane, values.size(), [&](auto at) HWY_ATTR {
+    Vector sum = hn::Zero(d), max = hn::Zero(d);
+    const auto add = [&](auto at) HWY_ATTR {
       const Vector value = at.load(values.data());
       const Vector magnitude =
           hn::IfThenElseZero(hn::And(value > hn::Set(d, kMaskLevel), hn::Abs(value) < hn::Set(d, cap)), hn::Abs(value));
       sum += magnitude;
       max = hn::Max(max, magnitude);
-      count += hn::IfThenElseZero(magnitude > hn::Zero(d), hn::Set(d, 1));
-    });
+      count.add(magnitude > hn::Zero(d));
+    };
+    for_each_vector(lane, values.size(), add, step);
     all_sums.set(lane, sum);
     all_max.set(lane, max);
-    all_counts.set(lane, count);
   }
-  return {all_sums.sum(), all_max.max(), all_counts.count()};
-}
-
-void fill_lengths(Values reference, const double* floors, double floor, double relative, double absolute,
-                  double* lengths) {
-  for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
-    for_each_vector(lane, reference.size(), [&](auto at) HWY_ATTR {
-      const Vector scale = hn::Max(hn::Abs(at.load(reference.data())), hn::Max(at.load(floors), hn::Set(d, floor)));
-      at.store(hn::Set(d, absolute) + hn::Set(d, relative) * scale, lengths);
-    });
-  }
+  return {all_sums.sum(), all_max.max(), count.total()};
 }
 
 RunSums sum_run(Values scores, const double* port, double threshold) {
-  Lanes all[6];
+  Lanes all_squares, all_calm_squares, all_zero_squares;
+  Counter above, far_above, zeros;
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
-    const Vector zero = hn::Zero(d);
-    Vector squares = zero, calm_squares = zero, zero_squares = zero, above = zero, far_above = zero, zeros = zero;
+    Vector squares = hn::Zero(d), calm_squares = hn::Zero(d), zero_squares = hn::Zero(d);
     for_each_vector(lane, scores.size(), [&](auto at) HWY_ATTR {
       const Vector z = at.load(scores.data());
       const Vector square = z * z;
       const auto is_above = z > hn::Set(d, threshold);
-      const auto is_zero = hn::And(is_above, at.load(port) == zero);
+      const auto is_zero = hn::And(is_above, at.load(port) == hn::Zero(d));
       squares += square;
       calm_squares += hn::IfThenZeroElse(is_above, square);
       zero_squares += hn::IfThenElseZero(is_zero, square);
-      above += hn::IfThenElseZero(is_above, hn::Set(d, 1));
-      far_above += hn::IfThenElseZero(z > hn::Set(d, 8 * threshold), hn::Set(d, 1));
-      zeros += hn::IfThenElseZero(is_zero, hn::Set(d, 1));
+      above.add(is_above);
+      far_above.add(z > hn::Set(d, 8 * threshold));
+      zeros.add(is_zero);
     });
-    Lanes* total = all;
-    for (const Vector& result : {squares, calm_squares, zero_squares, above, far_above, zeros})
-      (total++)->set(lane, result);
+    all_squares.set(lane, squares);
+    all_calm_squares.set(lane, calm_squares);
+    all_zero_squares.set(lane, zero_squares);
   }
-  return {all[0].sum(), all[1].sum(), all[2].sum(), all[3].count(), all[4].count(), all[5].count()};
+  return {all_squares.sum(), all_calm_squares.sum(), all_zero_squares.sum(),
+          above.total(),     far_above.total(),      zeros.total()};
 }
 
 double add_squares(Values values, double* totals) {
@@ -215,18 +237,17 @@ HWY_EXPORT(fill_lengths);
 HWY_EXPORT(sum_run);
 HWY_EXPORT(add_squares);
 
-ErrorSums sum_errors(Values reference, Values port) { return HWY_DYNAMIC_DISPATCH(sum_errors)(reference, port); }
+ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming) {
+  return HWY_DYNAMIC_DISPATCH(sum_errors)(reference, port, upcoming);
+}
 
-ScoreSums score(Values reference, Values port, std::span<double> lengths) {
-  return HWY_DYNAMIC_DISPATCH(score)(reference, port, lengths);
+ScoreSums score(Values reference, Values port, Lengths lengths, double* scores) {
+  return HWY_DYNAMIC_DISPATCH(score)(reference, port, lengths, scores);
 }
 
 Magnitudes sum_magnitudes(Values values, double cap) { return HWY_DYNAMIC_DISPATCH(sum_magnitudes)(values, cap); }
 
-void fill_lengths(Values reference, const double* floors, double floor, double relative, double absolute,
-                  double* lengths) {
-  HWY_DYNAMIC_DISPATCH(fill_lengths)(reference, floors, floor, relative, absolute, lengths);
-}
+void fill_lengths(Lengths lengths, std::span<double> results) { HWY_DYNAMIC_DISPATCH(fill_lengths)(lengths, results); }
 
 RunSums sum_run(Values scores, const double* port, double threshold) {
   return HWY_DYNAMIC_DISPATCH(sum_run)(scores, port, threshold);

@@ -1,8 +1,9 @@
 #pragma once
 
-// The inner loops of a comparison, over arrays that are in the cache. Each sum runs in eight interleaved lanes that are
+// The inner loops of a comparison, over arrays that are in the cache. Each sum runs in four interleaved lanes that are
 // added in order at the end, so every SIMD target, the scalar one included, gives the same bits.
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -10,12 +11,21 @@ namespace ulpscope::kernels {
 
 using Values = std::span<const double>;
 
+// The codes of the next block, to be fetched from memory while this one is summed. A block is about a page, which is
+// where the processor's own prefetching stops.
+struct Upcoming {
+  const std::byte* reference = nullptr;
+  const std::byte* port = nullptr;
+  size_t reference_bytes = 0;  // Of one element.
+  size_t port_bytes = 0;
+};
+
 struct ErrorSums {
   double error = 0;
   double error_squares = 0;
   double reference_squares = 0;
   double port_squares = 0;
-  double products = 0;
+
   double max_error = 0;
   double max_reference = 0;
   int64_t unequal = 0;
@@ -23,7 +33,17 @@ struct ErrorSums {
   uint64_t port_bits = 0;
 };
 // If any value is not finite, then neither is `error`, and the rest means nothing.
-ErrorSums sum_errors(Values reference, Values port);
+ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming);
+
+// length[i] = absolute + relative * max(|sizes[i]|, floors[i], floor)
+struct Lengths {
+  const double* sizes;
+  const double* floors;
+  double floor;
+  double relative;
+  double absolute;
+};
+void fill_lengths(Lengths lengths, std::span<double> results);
 
 // Caps z, so that sums of squares stay finite. A NaN or infinite error scores this too.
 inline constexpr double kMaxScore = 1e30;
@@ -33,8 +53,12 @@ struct ScoreSums {
   double max = 0;
   int64_t above_one = 0;
 };
-// Replaces each length by z = |port - reference| / length, which is 0 where the two are equal.
-ScoreSums score(Values reference, Values port, std::span<double> lengths);
+// Writes z = |port - reference| / length, which is 0 where the two are equal. `scores` may be `lengths.sizes`.
+ScoreSums score(Values reference, Values port, Lengths lengths, double* scores);
+
+inline void append(ScoreSums& sums, const ScoreSums& more) {
+  sums = {sums.squares + more.squares, sums.max > more.max ? sums.max : more.max, sums.above_one + more.above_one};
+}
 
 // Attention masks are at or below this. They say nothing of the size of the values around them.
 inline constexpr double kMaskLevel = -8192;
@@ -44,12 +68,8 @@ struct Magnitudes {
   double max = 0;
   int64_t count = 0;
 };
-// Of the values that are not zero, not masks, and smaller in magnitude than `cap`.
+// Of the values that are not zero, not masks, and smaller in magnitude than `cap`. A long array is sampled.
 Magnitudes sum_magnitudes(Values values, double cap);
-
-// lengths[i] = absolute + relative * max(|reference[i]|, floors[i], floor)
-void fill_lengths(Values reference, const double* floors, double floor, double relative, double absolute,
-                  double* lengths);
 
 struct RunSums {
   double squares = 0;

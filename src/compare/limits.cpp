@@ -47,6 +47,7 @@ Limits read_limits(const std::string& path) {
     const TomlValue document = read_toml(path, kVersion);
     document.allow_only({"version", "stage"});
     Limits limits;
+    if (document.find("stage") == nullptr) return limits;
     for (const TomlValue& stage : document.at("stage").as_array()) limits.push_back(read_limit(stage));
     return limits;
   });

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compare/kernels.h"
+#include "compare/sampling.h"
 
 namespace ulpscope {
 namespace {
@@ -15,16 +16,6 @@ constexpr double kMinCorrelation = 0.9;
 constexpr double kNearlyEqual = 0.02;
 
 }  // namespace
-
-std::vector<int64_t> spread_indices(int64_t size, int64_t count) {
-  count = std::min(count, size);
-  std::vector<int64_t> indices(count);
-  const auto start = [&](int64_t stretch) { return stretch * (size / count) + stretch * (size % count) / count; };
-  for (int64_t i = 0; i < count; ++i) {
-    indices[i] = start(i) + static_cast<int64_t>(scramble(i) % (start(i + 1) - start(i)));
-  }
-  return indices;
-}
 
 Sketch::Sketch(const Tensor& tensor) : size_(tensor.size()), values_(std::min(size_, kSketchLength)) {
   if (size_ <= kSketchLength) {

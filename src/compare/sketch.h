@@ -8,16 +8,6 @@
 
 namespace ulpscope {
 
-// A fixed, well-mixed number for `seed`, so that samples are irregular and yet the same on every run.
-constexpr uint64_t scramble(uint64_t seed) {
-  seed = (seed + 1) * 0x9E3779B97F4A7C15;
-  seed = (seed ^ (seed >> 32)) * 0xD6E8FEB86659FD93;
-  return seed ^ (seed >> 32);
-}
-
-// Up to `count` rising indices below `size`: one from each of that many equal stretches.
-std::vector<int64_t> spread_indices(int64_t size, int64_t count);
-
 // Enough of a tensor to recognise it: its size, and its values at places that depend on the size alone.
 class Sketch {
  public:

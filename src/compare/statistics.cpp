@@ -34,15 +34,13 @@ struct Totals {
     errors.error_squares += later.errors.error_squares;
     errors.reference_squares += later.errors.reference_squares;
     errors.port_squares += later.errors.port_squares;
-    errors.products += later.errors.products;
+
     errors.max_error = std::max(errors.max_error, later.errors.max_error);
     errors.max_reference = std::max(errors.max_reference, later.errors.max_reference);
     errors.unequal += later.errors.unequal;
     errors.reference_bits |= later.errors.reference_bits;
     errors.port_bits |= later.errors.port_bits;
-    scores.squares += later.scores.squares;
-    scores.max = std::max(scores.max, later.scores.max);
-    scores.above_one += later.scores.above_one;
+    kernels::append(scores, later.scores);
     non_finite += later.non_finite;
     nan_in_both += later.nan_in_both;
     mismatches += later.mismatches;
@@ -66,10 +64,10 @@ void set_aside_non_finite(const Block& block, Totals& totals) {
 }
 
 void add_block(const Block& block, const Yardstick* yardstick, Totals& totals) {
-  Totals own{.errors = kernels::sum_errors(block.reference, block.port)};
+  Totals own{.errors = kernels::sum_errors(block.reference, block.port, block.upcoming)};
   if (!std::isfinite(own.errors.error)) {
     set_aside_non_finite(block, own);
-    own.errors = kernels::sum_errors(block.reference, block.port);
+    own.errors = kernels::sum_errors(block.reference, block.port, {});
   }
   if (own.errors.max_error > totals.errors.max_error) {
     int64_t i = 0;
@@ -77,10 +75,8 @@ void add_block(const Block& block, const Yardstick* yardstick, Totals& totals) {
     own.worst_index = block.first + i;
   }
   if (yardstick != nullptr && own.errors.unequal > 0) {
-    alignas(64) std::array<double, Blocks::kMaxLength> buffer;
-    const std::span<double> lengths(buffer.data(), block.port.size());
-    yardstick->fill(block.first, block.reference, lengths);
-    own.scores = kernels::score(block.reference, block.port, lengths);
+    alignas(64) std::array<double, Blocks::kMaxLength> scores;
+    own.scores = yardstick->score(block, std::span(scores).first(block.port.size()));
   }
   totals.append(own);
 }
@@ -127,10 +123,11 @@ Statistics summarise(const Totals& totals, const Tensor& reference, const Tensor
                     .port_fraction_bits = fraction_bits_used(sums.port_bits)};
   if (sums.unequal > 0) {
     const double norms = std::sqrt(sums.reference_squares) * std::sqrt(sums.port_squares);
+    const double products = (sums.reference_squares - sums.error_squares + sums.port_squares) / 2;
     result.mean_error = sums.error / result.finite;
     result.rms_error = std::sqrt(sums.error_squares / result.finite);
     result.relative_rms = std::sqrt(sums.error_squares / sums.reference_squares);
-    result.cosine = norms == 0 ? 0 : std::clamp(sums.products / norms, -1.0, 1.0);
+    result.cosine = norms == 0 ? 0 : std::clamp(products / norms, -1.0, 1.0);
     result.psnr = 20 * std::log10((reference.format() == Format::u8 ? 255 : sums.max_reference) / result.rms_error);
   }
   if (result.worst_index >= 0) {

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "compare/kernels.h"
+#include "compare/sampling.h"
 
 namespace ulpscope {
 namespace {
@@ -32,16 +33,17 @@ std::vector<double> column_scales(const Tensor& reference, int64_t columns) {
   for (int64_t row = 0; row < taken; ++row) {
     reference.read(row * rows / taken * columns, std::span(values).subspan(row * columns, columns));
   }
+  for (double& value : values) value = std::isfinite(value) && value > kernels::kMaskLevel ? std::abs(value) : 0;
   std::vector<double> scales(columns);
   std::array<double, kMaxRows> magnitudes;
   for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t row = 0; row < taken; ++row) {
-      const double value = values[row * columns + column];
-      magnitudes[row] = std::isfinite(value) && value > kernels::kMaskLevel ? std::abs(value) : 0;
-    }
-    double* const median = magnitudes.data() + (taken - 1) / 2;
-    std::nth_element(magnitudes.data(), median, magnitudes.data() + taken);
-    scales[column] = *median;
+    for (int64_t row = 0; row < taken; ++row) magnitudes[row] = values[row * columns + column];
+    scales[column] = median(std::span(magnitudes).first(taken));
+  }
+  // A column that is mostly zeros, as after a ReLU, has lost its scale, and takes that of the tensor.
+  if (std::ranges::count(scales, 0.0) > 0) {
+    std::erase(values, 0.0);
+    std::ranges::replace(scales, 0.0, median(values));
   }
   return scales;
 }
@@ -75,21 +77,35 @@ Yardstick Yardstick::scaled(double factor) const {
   return yardstick;
 }
 
-void Yardstick::fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const {
-  if (lengths_) {
-    lengths_->read(first, lengths);
-    reference = lengths;
-  }
+template <typename Body>
+void Yardstick::for_each_run(int64_t first, std::span<const double> reference, std::span<double> scratch,
+                             const Body& body) const {
+  if (lengths_) lengths_->read(first, scratch);
   if (row_length_ == 0) {
-    kernels::fill_lengths(reference, kNoFloors.data(), 0, relative_, absolute_, lengths.data());
+    body(0, reference.size(),
+         {lengths_ ? scratch.data() : reference.data(), kNoFloors.data(), 0, relative_, absolute_});
     return;
   }
   const double* const floors = column_scales_.empty() ? kNoFloors.data() : &column_scales_[first % row_length_];
   const size_t run = std::min<size_t>(row_length_, reference.size());
   for (size_t done = 0; done < reference.size(); done += run) {
-    const std::span<const double> row = reference.subspan(done, run);
-    kernels::fill_lengths(row, floors, typical_magnitude(row), relative_, absolute_, &lengths[done]);
+    body(done, run, {&reference[done], floors, typical_magnitude(reference.subspan(done, run)), relative_, absolute_});
   }
+}
+
+void Yardstick::fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const {
+  for_each_run(first, reference, lengths, [&](size_t offset, size_t count, const kernels::Lengths& run) {
+    kernels::fill_lengths(run, lengths.subspan(offset, count));
+  });
+}
+
+kernels::ScoreSums Yardstick::score(const Block& block, std::span<double> scores) const {
+  kernels::ScoreSums sums;
+  for_each_run(block.first, block.reference, scores, [&](size_t offset, size_t count, const kernels::Lengths& run) {
+    append(sums, kernels::score(block.reference.subspan(offset, count), block.port.subspan(offset, count), run,
+                                &scores[offset]));
+  });
+  return sums;
 }
 
 void Yardstick::score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
@@ -97,8 +113,7 @@ void Yardstick::score_blocks(const Tensor& reference, const Tensor& port, int64_
   alignas(64) std::array<double, Blocks::kMaxLength> buffer;
   Blocks(reference.shape()).visit(reference, port, begin, end, [&](const Block& block) {
     const std::span<double> scores(buffer.data(), block.port.size());
-    fill(block.first, block.reference, scores);
-    if (kernels::score(block.reference, block.port, scores).max == kernels::kMaxScore) {
+    if (score(block, scores).max == kernels::kMaxScore) {
       for (size_t i = 0; i < scores.size(); ++i) {
         if (std::isnan(block.reference[i]) && std::isnan(block.port[i])) scores[i] = 0;
       }

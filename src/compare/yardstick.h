@@ -35,11 +35,20 @@ class Yardstick {
   // For one of the reference's Blocks, or whole rows of one.
   void fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const;
 
+  // Writes z for each element of a block.
+  kernels::ScoreSums score(const Block& block, std::span<double> scores) const;
+
   // Visits the Blocks [begin, end) with their scores. A non-finite mismatch scores highest, and NaN on both sides 0.
   void score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
                     FunctionRef<void(const Block&, std::span<const double>)> visitor) const;
 
  private:
+  // Calls body(offset, count, lengths) for each run of elements that shares its floor. `scratch` is as long as
+  // `reference`.
+  template <typename Body>
+  void for_each_run(int64_t first, std::span<const double> reference, std::span<double> scratch,
+                    const Body& body) const;
+
   double absolute_ = 0;
   double relative_ = 0;
   int64_t row_length_ = 0;  // 0 unless local.

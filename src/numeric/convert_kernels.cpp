@@ -134,6 +134,19 @@ size_t decode_as(const std::byte* codes, size_t count, const FormatInfo& format,
   return i;
 }
 
+// f32 needs no unpacking.
+size_t widen_f32(const std::byte* codes, size_t count, double* values) {
+  const hn::ScalableTag<double> d;
+  const hn::Rebind<float, decltype(d)> df;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    HWY_ALIGN float narrow[hn::MaxLanes(df)];
+    std::memcpy(narrow, codes + i * sizeof(float), hn::Lanes(d) * sizeof(float));
+    hn::StoreU(hn::PromoteTo(d, hn::Load(df, narrow)), d, values + i);
+  }
+  return i;
+}
+
 template <typename Target>
 size_t decode_to(const std::byte* codes, size_t count, Format format, Target* values) {
   const FormatInfo& row = info(format);
@@ -150,7 +163,7 @@ size_t encode_f32(const float* values, size_t count, Format format, Rounding rou
   return encode_from(values, count, format, rounding, codes);
 }
 size_t decode_f64(const std::byte* codes, size_t count, Format format, double* values) {
-  return decode_to(codes, count, format, values);
+  return format == Format::f32 ? widen_f32(codes, count, values) : decode_to(codes, count, format, values);
 }
 size_t decode_f32(const std::byte* codes, size_t count, Format format, float* values) {
   return decode_to(codes, count, format, values);

@@ -9,8 +9,8 @@ namespace {
 
 using wording::markup;
 
-// A heat map takes up to half a megabyte. Later failures mostly inherit their errors from the first.
-constexpr int kMaxPictures = 24;
+// Past this size no more pictures are added, so that a browser can still open the page.
+constexpr size_t kMaxBytes = size_t{16} << 20;
 
 constexpr std::string_view kStyle = R"css(
 :root { color-scheme: light dark; --ink: #1c2128; --faint: #5c6570; --paper: #fff; --rule: #d9dde2;
@@ -54,21 +54,20 @@ std::string next_step(const std::string& text) {
 
 std::string failures(const Report& report) {
   std::string html;
-  int pictures = 0;
+
   for (size_t i = 0; i < report.stages.size(); ++i) {
     const Stage& stage = report.stages[i];
     if (passes(stage.verdict)) continue;
     html += fmt::format(R"(<section id="stage-{0}"><h3>{1} <span class="{2}">{2}</span></h3>{3}{4})", i,
                         markup(wording::heading(stage)), name_of(stage.verdict), list(wording::details(stage)),
                         next_step(stage.next_step));
-    if (stage.picture && ++pictures <= kMaxPictures) {
+    if (stage.picture && html.size() < kMaxBytes) {
       html += fmt::format(R"(<div class="figures"><figure><figcaption>The largest error in each cell, in multiples of )"
                           "the expected rounding</figcaption>{}</figure><figure><figcaption>Elements by the size of "
                           "their error</figcaption>{}</figure></div>",
                           charts::heat_map(*stage.picture), charts::histogram(*stage.picture));
     } else if (stage.picture) {
-      html += fmt::format(R"(<p class="faint">Only the first {} failures are drawn. Pick others with --only.</p>)",
-                          kMaxPictures);
+      html += R"(<p class="faint">The page is too large for more charts. Pick this stage with --only.</p>)";
     }
     html += "</section>\n";
   }

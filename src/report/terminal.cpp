@@ -118,7 +118,8 @@ class Screen {
       total += count;
     }
     if (total == 0) return;
-    text_ += fmt::format("  {} more: {}{}\n", total, join(parts, ", "),
+    text_ += fmt::format("  {} more stage{}: {}{}\n", total, total == 1 ? "" : "s",
+                         parts.size() == 1 ? parts[0].substr(parts[0].find(' ') + 1) : join(parts, ", "),
                          report_.reanchored ? ", given their own inputs" : "");
   }
 

@@ -18,10 +18,22 @@ struct Moments {
   int64_t count = 0;
 
   void add(const Probe& probe) {
-    if (count++ == 0) origin = probe.reference;
-    const double weight = 1 / probe.sigma / probe.sigma;
+    if (count == 0) origin = probe.reference;
+    update(probe, 1);
+  }
+
+  Moments without(const Probe& probe) const {
+    Moments rest = *this;
+    rest.update(probe, -1);
+    return rest;
+  }
+
+ private:
+  void update(const Probe& probe, int sign) {
+    const double weight = sign / probe.sigma / probe.sigma;
     const double x = probe.reference - origin;
     const double error = probe.port - probe.reference;
+    count += sign;
     w += weight;
     wx += weight * x;
     wxx += weight * x * x;
@@ -38,6 +50,7 @@ struct Line {
 enum class Terms : uint8_t { gain, offset, both };
 
 Line fit_line(const Moments& m, Terms terms) {
+  if (m.count == 0 || !(m.w > 0)) return {};
   if (terms == Terms::offset) return {.offset = m.we / m.w};
   if (terms == Terms::gain) {
     const double squares = m.wxx + m.origin * (2 * m.wx + m.origin * m.w);
@@ -59,7 +72,7 @@ struct Fit {
   std::string scope;
   Terms terms;
   int64_t parameters;
-  double residual;  // The RMS z that is left, over the degrees of freedom.
+  double residual;  // The RMS z that is left.
   Line lowest;
   Line highest;
 };
@@ -78,23 +91,23 @@ void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, std::v
   for (const Terms terms : {Terms::gain, Terms::offset, Terms::both}) {
     const int64_t parameters = std::ssize(groups) * (terms == Terms::both ? 2 : 1);
     if (2 * parameters > std::ssize(probes)) continue;
-    std::vector<Line> lines;
-    lines.reserve(groups.size());
-    for (const Moments& group : groups) lines.push_back(fit_line(group, terms));
-    Fit fit{grouping.scope, terms, parameters, 0, lines[0], lines[0]};
-    for (const Line& line : lines) {
+    const Line first = fit_line(groups[0], terms);
+    Fit fit{grouping.scope, terms, parameters, 0, first, first};
+    for (const Moments& group : groups) {
+      const Line line = fit_line(group, terms);
       fit.lowest = {std::min(fit.lowest.slope, line.slope), std::min(fit.lowest.offset, line.offset)};
       fit.highest = {std::max(fit.highest.slope, line.slope), std::max(fit.highest.offset, line.offset)};
     }
     for (size_t i = 0; i < probes.size(); ++i) {
-      const Line& line = lines[group_of[i]];
+      // Each probe is predicted from the others alone. Otherwise one large error would explain itself.
       const Probe& probe = probes[i];
+      const Line line = fit_line(groups[group_of[i]].without(probe), terms);
       // A large gain scales the port's rounding too.
       const double z = (probe.port - probe.reference - line.slope * probe.reference - line.offset) / probe.sigma /
                        (terms == Terms::offset ? 1 : std::max(1.0, std::abs(1 + line.slope)));
       fit.residual += z * z;
     }
-    fit.residual = std::sqrt(fit.residual / (std::ssize(probes) - parameters));
+    fit.residual = std::sqrt(fit.residual / probes.size());
     fits.push_back(fit);
   }
 }
@@ -112,7 +125,7 @@ std::vector<Grouping> groupings_of(const Shape& shape) {
 }
 
 std::string gain_text(double slope) {
-  if (slope == 0 || std::abs(slope) >= 1e-3) return fmt::format("{:.5g}", 1 + slope);
+  if (slope == 0 || std::abs(slope) >= 1e-3) return fmt::format("{:.4g}", 1 + slope);
   return fmt::format("1 {} {:.2g}", slope > 0 ? '+' : '-', std::abs(slope));
 }
 

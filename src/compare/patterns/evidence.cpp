@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "compare/kernels.h"
-#include "compare/sketch.h"
+#include "compare/sampling.h"
 
 namespace ulpscope::patterns {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "compare/patterns/finders.h"
 #include "compare/patterns/trial.h"
-#include "compare/sketch.h"
+#include "compare/sampling.h"
 
 namespace ulpscope::patterns {
 namespace {

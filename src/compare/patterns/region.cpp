@@ -99,11 +99,11 @@ std::optional<Split> split_axis(const Evidence& evidence, const AxisProfile& axi
   if (!split && slice >= 16) split = split_at(levels, std::max(8 * std::ranges::min(levels), limit), 16);
   if (!split) return std::nullopt;
 
-  // A small part can be right by luck, as the first row of causal attention is: it copies its input.
+  // A small part can be right by luck: scattered elements, or the first row of causal attention, which is a copy.
   const int64_t clean = std::ranges::count(split->bad, 0);
-  const bool is_small = (clean == 1 && levels.size() > 2) || 10 * clean < std::ssize(levels);
-  if (is_small && evidence.statistics.relative_rms < 0.02 && evidence.statistics.non_finite_mismatches == 0) {
-    return std::nullopt;
+  if ((clean == 1 && levels.size() > 2) || 10 * clean < std::ssize(levels)) {
+    const bool is_gross = evidence.statistics.relative_rms > 0.02 || evidence.statistics.non_finite_mismatches > 0;
+    if (!is_gross || slice < 16 || runs_of(split->bad).size() > 1) return std::nullopt;
   }
   const auto is_clean = [&](const Probe& probe) {
     return split->bad[probe.index / axis.stride % axis.extent % std::ssize(levels)] == 0;
@@ -141,7 +141,7 @@ std::optional<Finding> describe_axis(const AxisProfile& axis, const Flags& bad, 
 
   const Run span{runs.front().first, runs.back().last};
   const bool reaches_end = span.last == axis.extent - 1;
-  if (10 * count >= 9 * (span.last - span.first + 1)) {
+  if (10 * count >= 9 * (span.last - span.first + 1) && !(span.first == 0 && reaches_end)) {
     const bool is_tail = reaches_end && axis.extent > 4;
     return Finding{is_tail ? "tail" : "range", fmt::format("{} {} of {}{}", count == 1 ? "index" : "indices",
                                                            runs_text({span}), name, is_tail ? " (its tail)" : "")};
@@ -165,7 +165,8 @@ std::string level_text(double z) {
   return z > 1e15 ? "beyond measure" : fmt::format("{:.2g} times the expected rounding", z);
 }
 
-std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& profile) {
+// Scattered outliers mark scattered slices of every axis, which says nothing. So they may mark those of one axis only.
+std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& profile, bool is_sparse) {
   std::string kind;
   std::vector<std::string> places;
   double bad_level = 0;
@@ -180,7 +181,7 @@ std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& 
     bad_level = std::max(bad_level, split->bad_level);
     clean_level = std::max(clean_level, split->clean_level);
   }
-  if (places.empty()) return std::nullopt;
+  if (places.empty() || (is_sparse && kind == "slices" && places.size() > 1)) return std::nullopt;
   return Finding{kind, fmt::format("The errors are confined to {}. There they are {}; the rest is {}.",
                                    join(places, " and "), level_text(bad_level), level_text(clean_level))};
 }
@@ -267,12 +268,10 @@ std::optional<Finding> find_region(const Evidence& evidence, const Profile& prof
   }
   // A few chance outliers would each make their row and their column look wrong.
   const bool is_sparse = outliers > 0 && profile.sums.calm_squares < profile.sums.squares / 2 && 100 * outliers <= size;
-  std::optional<Finding> found;
-  if (stand_apart || !is_sparse || outliers >= kFew) found = find_along_axes(evidence, profile);
-  if (is_sparse && (!found || (found->kind == "slices" && found->detail.find(" and ") != std::string::npos))) {
-    return stand_apart ? std::optional(describe_isolated(evidence, profile)) : std::nullopt;
+  if (stand_apart || !is_sparse || outliers >= kFew) {
+    if (auto found = find_along_axes(evidence, profile, is_sparse)) return found;
   }
-  return found;
+  return is_sparse && stand_apart ? std::optional(describe_isolated(evidence, profile)) : std::nullopt;
 }
 
 }  // namespace ulpscope::patterns

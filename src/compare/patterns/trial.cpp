@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compare/sketch.h"
+#include "compare/sampling.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -11,13 +11,6 @@ constexpr int64_t kMaxProbes = 1024;
 // A hypothesis must cut the RMS error to a quarter. With few probes chance can do that, so it must leave only rounding.
 constexpr double kMaxShare = 1.0 / 16;
 constexpr int64_t kFewProbes = 32;
-
-double median(std::vector<double>& values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::nth_element(values.begin(), middle, values.end());
-  return *middle;
-}
 
 }  // namespace
 

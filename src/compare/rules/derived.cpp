@@ -113,27 +113,51 @@ void note_consistent_precision(const Scores& scores, Format precision, Stage& st
                   name_of(precision)));
 }
 
-// An f32 reference can show no more than f32 does.
-Format precision_to_hold(const Reconciled& pair, std::optional<int> port_bits, std::optional<int> reference_bits) {
-  const Format port = infer_precision(pair.port, pair.reference, port_bits);
+// The precision that the port is held to. Without statistics, samples stand in for them.
+Format precision_to_hold(const Reconciled& pair, const Statistics* statistics) {
+  const auto bits = [&](int Statistics::* side) {
+    return statistics ? std::optional(statistics->*side) : std::nullopt;
+  };
+  const Format port = infer_precision(pair.port, pair.reference, bits(&Statistics::port_fraction_bits));
+  // The sample showed only whole numbers, but an error shows that there are others.
+  const bool has_fractions = statistics != nullptr && statistics->max_error != std::round(statistics->max_error);
+  if (is_float(pair.port.format()) && !is_float(port) && has_fractions) return Format::f32;
   if (port != Format::f64) return port;
-  // Text says how finely a value was printed, not how finely it was computed.
+  // Text says how finely a value was printed, not how finely it was computed. An f32 reference shows no more than f32.
   const bool is_printed = pair.port_printing.digits > 0 || pair.reference_printing.digits > 0;
-  return is_printed || infer_precision(pair.reference, pair.port, reference_bits) != Format::f64 ? Format::f32 : port;
+  const Format reference = infer_precision(pair.reference, pair.port, bits(&Statistics::reference_fraction_bits));
+  return is_printed || reference != Format::f64 ? Format::f32 : port;
+}
+
+void judge_large_errors(const Reconciled& pair, const Scores& scores, Format precision, ExamineOptions options,
+                        Stage& stage) {
+  // Patterns are measured against the coarser side, since the reference's own rounding is none. And a part of the port
+  // that is off its grid, such as a tail of garbage, must not hide that the rest is right.
+  const Format reference = infer_precision(pair.reference, pair.port, stage.statistics->reference_fraction_bits);
+  const Format coarsest = coarser(coarser(precision, precision_to_hold(pair, nullptr)), reference);
+  if (coarsest != precision) options.expected = rounding_yardstick(pair.reference, coarsest);
+  examine(pair.reference, pair.port, options, stage);
+  judge_unexplained(stage);
+  if (stage.verdict != Verdict::undecided) return;
+  note_consistent_precision(scores, precision, stage);
+  if (coarser(precision, reference) != precision) {
+    stage.next_step =
+        fmt::format("The reference holds only {} values. Save it in f32, or swap the two sides.", name_of(reference));
+  }
 }
 
 }  // namespace
 
 void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
   // A sample nearly always tells the precision, which saves a pass.
-  const Format guess = precision_to_hold(pair, {}, {});
+  const Format guess = precision_to_hold(pair, nullptr);
   ExamineOptions options{rounding_yardstick(pair.reference, guess), picture};
   auto [statistics, scores] = measure_unprinted(pair, *options.expected);
   if (settle_if_evident(statistics, stage)) {
     if (stage.verdict == Verdict::differs) examine(pair.reference, pair.port, options, stage);
     return;
   }
-  const Format precision = precision_to_hold(pair, statistics.port_fraction_bits, statistics.reference_fraction_bits);
+  const Format precision = precision_to_hold(pair, &statistics);
   stage.precision = is_float(precision) || !is_float(pair.port.format()) ? name_of(precision) : "whole numbers";
   if (precision != guess) {
     options.expected = rounding_yardstick(pair.reference, precision);
@@ -141,23 +165,12 @@ void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
   }
   if (!is_float(precision) || info(precision).bits <= 8) return judge_codes(pair, precision, options, stage);
 
-  if (is_within_limits(scores)) {
-    // What is left of printed values is too little to lean or gather.
-    if (pair.port_printing.digits > 0 && precision == Format::f32) stage.verdict = Verdict::rounding;
-    if (!passes(stage.verdict)) judge_small_errors(pair, scores, options, stage);
+  if (!is_within_limits(scores)) {
+    judge_large_errors(pair, scores, precision, options, stage);
+  } else if (precision == Format::f32 && (pair.port_printing.digits > 0 || pair.reference_printing.digits > 0)) {
+    stage.verdict = Verdict::rounding;  // Printing swamps any pattern that is this small.
   } else {
-    // Patterns are measured against the coarser side, since the reference's own rounding is none. And a part of the
-    // port that is off its grid, such as a tail of garbage, must not hide that the rest is right.
-    const Format reference_precision = infer_precision(pair.reference, pair.port, statistics.reference_fraction_bits);
-    const Format coarsest = coarser(coarser(precision, guess), reference_precision);
-    if (coarsest != precision) options.expected = rounding_yardstick(pair.reference, coarsest);
-    examine(pair.reference, pair.port, options, stage);
-    judge_unexplained(stage);
-    if (stage.verdict == Verdict::undecided) note_consistent_precision(scores, precision, stage);
-    if (stage.verdict == Verdict::undecided && coarser(precision, reference_precision) != precision) {
-      stage.next_step = fmt::format("The reference holds only {} values. Save it in f32, or swap the two sides.",
-                                    name_of(reference_precision));
-    }
+    judge_small_errors(pair, scores, options, stage);
   }
   record_noise(scores, plain_rounding(precision), stage);
 }
