@@ -6,6 +6,7 @@ option(ULPSCOPE_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/folders.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
@@ -17,21 +18,21 @@ target_link_libraries(ulpscope_core
           PkgConfig::tomlplusplus)
 set_source_files_properties(src/base/version.cpp PROPERTIES COMPILE_DEFINITIONS ULPSCOPE_VERSION="${PROJECT_VERSION}")
 
-# The readers are many small files with the same headers. As one unit they compile in a third of the time, at the price
-# that their private names must differ.
-file(GLOB io_sources src/io/*.cpp)
-set_source_files_properties(${io_sources} PROPERTIES UNITY_GROUP io)
-set_target_properties(ulpscope_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+compile_by_folder(ulpscope_core)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 list(FILTER cli_sources EXCLUDE REGEX "/parser.cpp$")
 add_executable(ulpscope ${cli_sources})
+compile_by_folder(ulpscope)
 # CLI11 is slow to optimise and runs once. It is linked last because the linker keeps the first copy of each template,
 # and an unoptimised std::string would slow the whole program.
 add_library(ulpscope_parser STATIC src/cli/parser.cpp)
 target_compile_options(ulpscope_parser PRIVATE -O0)
 target_link_libraries(ulpscope_parser PRIVATE ulpscope_core CLI11::CLI11)
 target_link_libraries(ulpscope PRIVATE ulpscope_core ulpscope_parser)
+
+add_executable(demo_port EXCLUDE_FROM_ALL examples/demo/port.cpp)
+target_link_libraries(demo_port PRIVATE ulpscope_options)
 
 if(ULPSCOPE_BUILD_TESTS)
   enable_testing()

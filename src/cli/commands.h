@@ -6,6 +6,7 @@
 
 namespace ulpscope::cli {
 
+Command check_command();
 Command diff_command();
 Command run_command();
 Command inspect_command();
@@ -14,7 +15,7 @@ Command mma_command();
 
 // In the order of the help. Each is defined in the file of its name.
 inline std::vector<Command> all_commands() {
-  return {diff_command(), run_command(), inspect_command(), convert_command(), mma_command()};
+  return {check_command(), diff_command(), run_command(), inspect_command(), convert_command(), mma_command()};
 }
 
 }  // namespace ulpscope::cli

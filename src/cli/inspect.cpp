@@ -6,9 +6,11 @@
 #include <array>
 #include <cmath>
 
+#include "api/model.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/inspect_model.h"
 
 namespace ulpscope::cli {
 namespace {
@@ -113,7 +115,8 @@ void print_text(const Inspection& inspection) {
   for (const std::string& note : trace.notes) fmt::print("{}\n", printable(note));
 }
 
-int run_on_source(const Arguments& arguments) {
+int inspect(const Arguments& arguments) {
+  if (names_model(arguments.text("SOURCE"))) return inspect_model(arguments);
   const Inspection inspection = inspect_source(arguments.text("SOURCE"), !arguments.has("--no-values"));
   if (arguments.json()) {
     print_json(inspection);
@@ -127,14 +130,15 @@ int run_on_source(const Arguments& arguments) {
 
 Command inspect_command() {
   return {.name = "inspect",
-          .summary = "List the tensors of a file or folder, with their formats, shapes and ranges.",
+          .summary = "List the tensors of a file or folder, or the inputs and stages of a model.",
           .examples = "ulpscope inspect dump/\nulpscope inspect checkpoint.pt:fc1.weight",
           .options =
               {
-                  {"SOURCE", "", "A tensor file or folder, FILE:NAME, or FILE:f32:2x33x1024.", true},
+                  {"SOURCE", "", "A tensor file or folder, FILE:NAME, FILE:f32:2x33x1024, or a model.", true},
                   {"--no-values", "", "List names, formats and shapes without reading the values."},
+                  {"--stages", "", "For a model: list every stage, with its module path."},
               },
-          .run = run_on_source};
+          .run = inspect};
 }
 
 }  // namespace ulpscope::cli

@@ -38,6 +38,7 @@ Array Array::from(const Tensor& tensor) {
       view.size_ = tensor.size();
       view.element_ = element;
       view.declared_ = tensor.format();
+      view.borrowed_ = true;
       return view;
     }
   }
@@ -81,6 +82,14 @@ void Array::write(int64_t first, std::span<const double> values) {
 double Array::at(int64_t index) const {
   if (element_ == Element::i64) return static_cast<double>(values<int64_t>()[index]);
   return element_ == Element::f64 ? values<double>()[index] : values<float>()[index];
+}
+
+void Array::set(int64_t index, double value) {
+  if (element_ == Element::f32) {
+    writable<float>()[index] = static_cast<float>(value);
+  } else {
+    writable<double>()[index] = value;
+  }
 }
 
 std::vector<int64_t> Array::integers() const {

@@ -44,6 +44,9 @@ class Array {
   int rank() const { return static_cast<int>(shape_.size()); }
   int64_t size() const { return size_; }
 
+  // Whether another Array or a file has the same contents. If not, the holder may write to them.
+  bool is_shared() const { return borrowed_ || data_.use_count() > 1; }
+
   const std::byte* bytes() const { return data_.get(); }
   std::byte* writable_bytes() { return const_cast<std::byte*>(data_.get()); }
   // Each throws unless T is the element type.
@@ -63,6 +66,8 @@ class Array {
   // Stores a range of f64 values as the element type. For i64 they are truncated and clamped.
   void write(int64_t first, std::span<const double> values);
   double at(int64_t index) const;
+  // For floating-point values.
+  void set(int64_t index, double value);
   // Throws unless the values are integers.
   std::vector<int64_t> integers() const;
 
@@ -88,6 +93,7 @@ class Array {
   int64_t size_ = 0;
   Element element_ = Element::f64;
   Format declared_ = Format::f64;
+  bool borrowed_ = false;
 };
 
 }  // namespace ulpscope

@@ -3,8 +3,10 @@
 // The one intermediate form: a flat list of nodes with ONNX's operator semantics, in an order that can be executed.
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/attributes.h"
@@ -58,6 +60,11 @@ struct Node {
   int opset = kNewestOpset;
   Guard guard;
   Origin origin;
+
+  // What the user's model calls it: the source operation, or else the operator.
+  std::string_view operation() const;
+  bool is(std::string_view op_name) const;
+  bool is_any_of(std::initializer_list<std::string_view> op_names) const;
 };
 
 struct GraphInput {
@@ -79,5 +86,8 @@ struct Graph {
     return static_cast<ValueId>(values.size() - 1);
   }
 };
+
+// For each value, the node that computes it, or null.
+std::vector<const Node*> writers(const Graph& graph);
 
 }  // namespace ulpscope

@@ -59,6 +59,11 @@ GraphModel::GraphModel(Graph graph) : graph_(std::move(graph)) {
   for (const ValueId id : graph_.outputs) list(id, StageKind::output);
 }
 
+const StageInfo* GraphModel::stage_of(ValueId id) const {
+  const auto found = std::ranges::find(stage_values_, id);
+  return found == stage_values_.end() ? nullptr : &stages_[found - stage_values_.begin()];
+}
+
 std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
   std::vector<Array> known(graph_.values.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

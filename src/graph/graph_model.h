@@ -16,6 +16,8 @@ class GraphModel : public Model {
 
   const Graph& graph() const { return graph_; }
   ValueId value_of(size_t stage) const { return stage_values_[stage]; }
+  // Null for a value that is no stage.
+  const StageInfo* stage_of(ValueId id) const;
   // A place for each value of the graph, with those of the inputs filled in.
   std::vector<Array> bind(std::span<const Tensor> inputs) const;
 

@@ -5,8 +5,10 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "numeric/format.h"
 #include "numeric/precision.h"
 #include "numeric/range_loss.h"
@@ -46,6 +48,10 @@ struct StageInfo {
   std::string origin;
   // What computes it, such as "Softmax". Overrides of a Precision go by this.
   std::string operation;
+
+  bool is_computed() const { return kind == StageKind::inner || kind == StageKind::output; }
+  // Of its name and its aliases, the one that a user who calls it `other` is likeliest to know.
+  const std::string& name_like(std::string_view other) const;
 };
 
 // What the ranges of a Precision's formats cost one stage, in the order in which it meets them.
@@ -85,5 +91,9 @@ class Model {
   // `inputs` has a tensor for each of inputs(). A stage inside a branch that is not taken never reaches the sink.
   virtual void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const = 0;
 };
+
+// Runs a model, and hands each stage that `wants` picks to `take`.
+void run_stages(const Model& model, std::span<const Tensor> inputs, const Precision& precision,
+                FunctionRef<bool(size_t)> wants, FunctionRef<void(size_t, const Tensor&)> take);
 
 }  // namespace ulpscope

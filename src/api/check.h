@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "api/model.h"
+#include "compare/diff.h"
+#include "compare/report.h"
+#include "numeric/precision.h"
+
+namespace ulpscope {
+
+struct CheckRequest {
+  ModelRequest reference;
+  // A SOURCE, or a MODEL. A MODEL with no inputs of its own takes the reference's.
+  ModelRequest port;
+  // With InferredRule in `compare`, the limits are derived: from this precision, or else from one that the port shows.
+  std::optional<Precision> precision;
+  CompareOptions compare;
+  // Told the share of each pass over the model that is done. May be empty.
+  std::function<void(double)> progress;
+};
+
+Report check_port(const CheckRequest& request);
+
+}  // namespace ulpscope

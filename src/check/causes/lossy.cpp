@@ -1,0 +1,157 @@
+#include "check/causes/lossy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/text.h"
+#include "check/node_rounding.h"
+
+namespace ulpscope {
+namespace {
+
+struct LossyMode {
+  std::string_view kind;
+  std::string_view change;
+  // Applied to the declared precision, in the words of docs/precision.md.
+  std::array<std::pair<std::string_view, std::string_view>, 2> settings;
+  // Whether an emulation can be expected to give the port's very errors. The order of a sum, for one, is not known.
+  bool is_reproducible = true;
+};
+
+constexpr auto kLossyModes = std::to_array<LossyMode>({
+    {"tf32_operands", "products of operands that are rounded to tf32", {{{"operands", "tf32"}}}},
+    {"tf32_operands",
+     "products of operands that are cut to tf32",
+     {{{"operands", "tf32"}, {"operand_rounding", "toward_zero"}}}},
+    {"lower_precision", "products of operands that are rounded to bf16", {{{"operands", "bf16"}}}},
+    {"flush_to_zero", "flushing subnormal numbers to zero", {{{"flush_to_zero", "true"}}}},
+    {"f16_accumulation", "sums that accumulate in f16", {{{"accumulate", "f16"}}}, false},
+    {"f16_accumulation", "sums that accumulate in bf16", {{{"accumulate", "bf16"}}}, false},
+});
+
+// A mode whose expected error is this many times the port's says nothing about the port.
+constexpr double kLoosestFit = 16;
+
+Precision with_mode(Precision precision, const LossyMode& mode) {
+  for (const auto& [key, value] : mode.settings) {
+    if (!key.empty()) apply_setting(precision.base, key, value);
+  }
+  return precision;
+}
+
+bool reproduces(const Trial& trial, const Array& values) {
+  if (!values) return false;
+  const Fit fit = trial.fit(trial.exact(), values);
+  // Operands near a tie round the other way in the port, so not all of the error can be matched.
+  return trial.supports(fit, trial.exact(), values) && fit.after < fit.before / 4;
+}
+
+bool covers(const std::optional<SizeTest>& test) {
+  return test && !test->differs() && test->noise.rms_z > 1 / kLoosestFit;
+}
+
+bool has_node(const Trial& trial, bool (*matches)(const Node&)) {
+  return std::ranges::any_of(trial.region().graph.nodes, matches);
+}
+
+// The port's values lie on a narrower grid than was declared, and that grid explains their error.
+std::optional<Finding> find_narrow_storage(const Trial& trial) {
+  for (const Format format : {Format::bf16, Format::f16}) {
+    if (Grid::of(format).fraction_bits >= trial.grid().fraction_bits || !holds_exactly(format, trial.evidence().port))
+      continue;
+    Precision precision = trial.history().precision();
+    precision.base.storage = format;
+    if (!covers(trial.test_by_walking(trial.region(), precision))) continue;
+    return Finding{
+        "lower_precision",
+        fmt::format("The port's values here are all {0} numbers, and {0} rounding explains them.", name_of(format))};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> find_narrow_angles(const Trial& trial) {
+  const auto is_wave = [](const Node& node) { return node.is_any_of({"Sin", "Cos"}); };
+  if (!has_node(trial, is_wave) || !covers(trial.test_by_walking(trial.region(), trial.history().precision(), false)))
+    return std::nullopt;
+  return Finding{
+      "narrow_angles",
+      "The error is of the size that angles in 16 bits would give. Compute positions times frequencies in f32."};
+}
+
+}  // namespace
+
+std::optional<Finding> find_truncating_store(const Trial& trial) {
+  if (!trial.grid().is_coarse() || trial.evidence().spread.ensemble().copies.empty()) return std::nullopt;
+  Array cut = unshared(trial.exact(), Element::f64);
+  for (double& x : cut.writable<double>()) x -= std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x);
+  const Fit fit = trial.fit(trial.exact(), cut);
+  // Each store on the way adds its own half step. Many more than there are stores is a gain.
+  const auto stores = static_cast<double>(std::min<size_t>(trial.region().graph.nodes.size(), 8));
+  const bool explains = fit.share < 1 + stores && fit.least() < 9 * static_cast<double>(fit.count);
+  if (!explains || !trial.supports(fit, trial.exact(), cut) || trial.is_vetoed(fit, cut)) return std::nullopt;
+  return Finding{"truncating_store",
+                 fmt::format("The port falls short by {:.2f} of a step on average, as when results are cut toward zero "
+                             "in place of being rounded to nearest.",
+                             fit.share / 2)};
+}
+
+std::optional<Finding> find_overflow(const Trial& trial) {
+  if (!trial.grid().is_coarse()) return std::nullopt;
+  ValueId first = kNoValue;
+  const Array emulated = trial.emulate(trial.history().precision(), &first);
+  if (!emulated || first == kNoValue) return std::nullopt;
+  int64_t shared = 0;
+  int64_t either = 0;
+  for (int64_t i = 0; i < emulated.size(); ++i) {
+    const bool ours = !std::isfinite(emulated.at(i));
+    const bool theirs = !std::isfinite(trial.evidence().port.at(i));
+    shared += ours && theirs ? 1 : 0;
+    either += ours || theirs ? 1 : 0;
+  }
+  // Dividing by an infinity leaves a zero, and nothing that is not finite.
+  if (either > 0 ? 2 * shared <= either : !reproduces(trial, emulated)) return std::nullopt;
+  return Finding{"overflow",
+                 fmt::format("{} overflows the port's format, and that reproduces the port. Keep it in f32.",
+                             quote(trial.history().graph().values[first].name))};
+}
+
+std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size) {
+  if (auto narrow = find_narrow_storage(trial)) return narrow;
+  const Precision& declared = trial.history().precision();
+  for (const LossyMode& mode : kLossyModes) {
+    const Precision precision = with_mode(declared, mode);
+    const std::string_view key = mode.settings[0].first;
+    if (precision.base == declared.base || (key != "flush_to_zero" && !has_node(trial, is_product))) continue;
+    if (mode.is_reproducible && reproduces(trial, trial.emulate(precision))) {
+      return Finding{std::string(mode.kind),
+                     fmt::format("The port is reproduced by {}. If that is meant, add {}={} to --precision.",
+                                 mode.change, key, mode.settings[0].second)};
+    }
+    // A narrow accumulator leaves values of its own format.
+    if (mode.is_reproducible || !may_judge_by_size || !holds_exactly(precision.base.accumulate, trial.evidence().port))
+      continue;
+    if (covers(trial.test_by_walking(trial.region(), precision))) {
+      return Finding{
+          std::string(mode.kind),
+          fmt::format("The error is of the size that {} would give. If that is meant, add {}={} to --precision.",
+                      mode.change, key, mode.settings[0].second)};
+    }
+  }
+  return may_judge_by_size ? find_narrow_angles(trial) : std::nullopt;
+}
+
+std::optional<double> bound_by_emulation(const Trial& trial) {
+  const Array emulated = trial.emulate(trial.history().precision());
+  if (!emulated) return std::nullopt;
+  const Fit fit = trial.fit(trial.exact(), emulated);
+  if (!(fit.after < fit.before / 4)) return std::nullopt;
+  // The port's rounding is now known, so the residual takes the place of sigma in the bound, at the same limit.
+  const Noise& noise = trial.evidence().size.noise;
+  const double residual = std::sqrt(fit.after / static_cast<double>(fit.count));
+  return noise.ruled_out / (noise.rms_z + noise.rms_z_limit) * residual * (1 + noise.rms_z_limit);
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "check/causes/trial.h"
+#include "compare/report.h"
+
+namespace ulpscope {
+
+// Looks for the causes of each stage of one walk in turn.
+class CauseSearch {
+ public:
+  explicit CauseSearch(const Graph& graph) : searched_(graph.values.size()) {}
+
+  // For a stage that passed the size test: looks for a mistake that is smaller than the noise.
+  void examine_passing(const Trial& trial, Stage& stage);
+  // For a stage that differs. Returns whether the causes leave nothing but rounding.
+  bool examine_failing(const Trial& trial, Stage& stage);
+
+ private:
+  // By a node's result: whether it lay on the way to an earlier stage.
+  std::vector<bool> searched_;
+  // The kinds that have been found. A mistake is apt to be repeated in each layer.
+  std::set<std::string, std::less<>> found_;
+  int failures_ = 0;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "check/grid.h"
+#include "check/random.h"
+#include "graph/array.h"
+
+namespace ulpscope {
+
+// With 8, the limits must be far wider to keep false alarms as rare: 101 against 23 for one element among ten million.
+inline constexpr int kCopies = 16;
+
+// A value, and what kCopies correct ports might each have got for it.
+struct Ensemble {
+  // Jitter that has not been applied yet. It commutes with data movement, so an embedding table is never copied.
+  struct Pending {
+    Grid grid;
+    Seed seed;
+  };
+
+  Array exact;
+  // At most one of these two is there. With neither, every port has the exact value.
+  std::vector<Array> copies;
+  std::optional<Pending> pending;
+
+  // A value that each port holds a rounding of.
+  static Ensemble rounded(const Array& exact, const Grid& grid, Seed seed);
+
+  explicit operator bool() const { return static_cast<bool>(exact); }
+  bool is_noisy() const { return !copies.empty() || pending; }
+
+  Array copy(int index) const;
+  // The same with nothing pending.
+  Ensemble settled() const;
+  // The mean squared deviation of the copies from the exact value, as f64.
+  Array variance() const;
+};
+
+// The values in an Array that may be written to: the same one, if it is of that type and not shared.
+Array unshared(Array values, Element element);
+
+// In place, if nothing else shares the values.
+Array jittered(Array values, const Grid& grid, Seed seed);
+
+}  // namespace ulpscope

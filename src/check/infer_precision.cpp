@@ -1,0 +1,109 @@
+#include "check/infer_precision.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+#include "base/text.h"
+#include "compare/printed.h"
+#include "compare/reconcile.h"
+#include "numeric/convert.h"
+
+namespace ulpscope {
+namespace {
+
+// From the least noise to the most.
+constexpr auto kWiderPrecisions = std::to_array<std::string_view>({"tf32", "f16", "bf16"});
+
+// The port's computed stages, as far as they can be read without a partner.
+std::vector<Tensor> computed_values(const CheckSubject& subject) {
+  std::vector<Tensor> values;
+  for (const Pair& pair : subject.pairing.pairs) {
+    const NamedTensor& entry = subject.port.entries[pair.port];
+    const std::vector<Tensor> readings = possible_readings(entry);
+    if (!subject.model.stages()[pair.reference].is_computed() || readings.empty() || !is_float(readings[0].format()))
+      continue;
+    values.push_back(before_printing(readings[0], {entry.printed_digits, entry.printed_step}, Format::f32));
+  }
+  return values;
+}
+
+bool holds(Format format, const Tensor& tensor) {
+  constexpr int64_t kChunk = 1 << 14;
+  std::vector<double> chunk;
+  for (int64_t first = 0; tensor.format() != format && first < tensor.size(); first += kChunk) {
+    chunk.resize(std::min(kChunk, tensor.size() - first));
+    tensor.read(first, chunk);
+    if (!holds_all(format, chunk)) return false;
+  }
+  return true;
+}
+
+Format narrowest_format(std::span<const Tensor> values) {
+  // Among fewer values than this, all may fit a narrower format by chance: an f16 number is a bf16 one time in eight.
+  constexpr int64_t kFewest = 8;
+  int64_t count = 0;
+  for (const Tensor& tensor : values) count += tensor.size();
+  for (const Format format : {Format::bf16, Format::f16}) {
+    const auto fits = [&](const Tensor& tensor) {
+      return tensor.format() == format || (count >= kFewest && holds(format, tensor));
+    };
+    if (!values.empty() && std::ranges::all_of(values, fits)) return format;
+  }
+  return Format::f32;
+}
+
+// How many stages come before the first that differs.
+size_t clean_stages(const Report& report) {
+  return std::ranges::find(report.stages, Verdict::differs, &Stage::verdict) - report.stages.begin();
+}
+
+// A rewrite of the graph that reproduces the port is a fault in any precision.
+bool has_definite_cause(const Report& report) {
+  const Stage* failure = first_failure(report);
+  return failure != nullptr && std::ranges::any_of(failure->causes, [](const Finding& cause) {
+           return cause.kind != "lower_precision" && cause.kind != "tf32_operands" && cause.kind != "f16_accumulation";
+         });
+}
+
+void say_consistent_with(std::string_view name, const Report& in_f32, Report& report) {
+  const std::string failure = quote(in_f32.first_difference.value_or(""));
+  report.notes.push_back(
+      fmt::format("the port is consistent with {}, not with f32: in f32, {} differs", name, failure));
+  if (!passes(report.verdict)) return;
+  report.verdict = Verdict::undecided;
+  report.next_step = fmt::format(
+      "If the port computes in {0}, say so with --precision {0}. If it computes in f32, "
+      "--precision f32 shows where it differs.",
+      name);
+}
+
+}  // namespace
+
+Report check_at_inferred_precision(const CheckSubject& subject, const CheckOptions& options) {
+  const Format format = narrowest_format(computed_values(subject));
+  Report report = check_at(subject, parse_precision(name_of(format)), options);
+  if (format != Format::f32 || report.verdict != Verdict::differs || has_definite_cause(report)) {
+    report.guesses.push_back(fmt::format("the precision is taken to be {}, from the port's values", name_of(format)));
+    return report;
+  }
+
+  const Report in_f32 = report;
+  std::string_view best = "f32";
+  for (const std::string_view name : kWiderPrecisions) {
+    Report other = check_at(subject, parse_precision(name), options);
+    // Without a precision that passes, the one that explains the most stages shows the fault best.
+    if (clean_stages(other) <= clean_stages(report)) continue;
+    report = std::move(other);
+    best = name;
+    if (report.verdict != Verdict::differs) break;
+  }
+  if (report.verdict != Verdict::differs) say_consistent_with(best, in_f32, report);
+  report.guesses.push_back(fmt::format("the precision is taken to be {}, which explains the most stages", best));
+  return report;
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,109 @@
+#include "check/judge.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace ulpscope {
+namespace {
+
+// Above this share of elements that no bound covers, a pass means too little.
+constexpr double kMostUnbounded = 0.01;
+constexpr double kMostOpenTies = 0.5;
+
+// An index is right if some copy chose it. A quantised value is right if it lies between those that the copies chose.
+void judge_integers(const Ensemble& value, const Tensor& port, Stage& stage) {
+  const std::vector<double> dumped = port.values();
+  const bool is_ordered = info(value.exact.declared()).bits <= 16;
+  int64_t open = 0;
+  int64_t wrong = 0;
+  for (int64_t i = 0; i < port.size(); ++i) {
+    double least = value.exact.at(i);
+    double most = least;
+    bool chosen = dumped[i] == least;
+    for (const Array& copy : value.copies) {
+      chosen |= dumped[i] == copy.at(i);
+      least = std::min(least, copy.at(i));
+      most = std::max(most, copy.at(i));
+    }
+    open += least != most ? 1 : 0;
+    wrong += chosen || (is_ordered && least <= dumped[i] && dumped[i] <= most) ? 0 : 1;
+  }
+  // Without any tie, the stage is here because it is unequal. That holds for integers that f64 cannot tell apart, too.
+  stage.verdict = wrong > 0 || open == 0 ? Verdict::differs : Verdict::rounding;
+  if (open == 0) return;
+  stage.noise = Noise{.open_ties = open};
+  if (wrong > 0) stage.notes.push_back(fmt::format("{} of the unequal values are not near ties.", wrong));
+  if (wrong == 0 && static_cast<double>(open) > kMostOpenTies * static_cast<double>(port.size())) {
+    stage.verdict = Verdict::undecided;
+    stage.next_step = "Most of these decisions are within the noise of a tie. Dump the values that they are made on.";
+  }
+}
+
+Tensor with_masks_of(const Spread& spread, std::span<const double> port) {
+  Array reference = unshared(spread.ensemble().exact, Element::f64);
+  const auto values = reference.writable<double>();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (spread.is_masked(values[i]) && spread.is_masked(port[i])) values[i] = port[i];
+  }
+  return reference.to_tensor();
+}
+
+void conclude_from_size(const StageEvidence& evidence, Stage& stage) {
+  const SizeTest& size = evidence.size;
+  stage.verdict = size.differs() ? Verdict::differs : Verdict::rounding;
+  if (const auto& line = size.bad_line) {
+    stage.notes.push_back(fmt::format("{} {} alone is at {:.1f} times its expected error; the limit is {:.1f}.",
+                                      line->is_row ? "Row" : "Column", line->index, line->rms_z, line->limit));
+  }
+  const int64_t unbounded = evidence.spread.unbounded_count();
+  if (unbounded > 0) {
+    stage.notes.push_back(fmt::format(
+        "Rounding alone can make {} of the values infinite or NaN, so no limit holds for them.", unbounded));
+  }
+  const bool is_weak = size.noise.ruled_out > kWeakestPass ||
+                       static_cast<double>(unbounded) > kMostUnbounded * static_cast<double>(evidence.port.size());
+  if (is_weak && !size.differs()) stage.verdict = Verdict::undecided;
+}
+
+}  // namespace
+
+std::optional<StageEvidence> judge(const Comparison& comparison, Stage& stage) {
+  const Ensemble& value = comparison.value;
+  const Tensor& port = comparison.port;
+  stage.statistics = measure(value.exact.to_tensor(), port);
+  const auto evident = port.size() == 0 ? Verdict::identical : evident_verdict(*stage.statistics);
+  if (evident == Verdict::identical || (evident && !value.exact.is_float())) {
+    stage.verdict = *evident;
+    return std::nullopt;
+  }
+  if (!value.exact.is_float()) {
+    judge_integers(value, port, stage);
+    return std::nullopt;
+  }
+
+  StageEvidence evidence{.spread = Spread(value, comparison.grid, comparison.has_masks),
+                         .port = Array(Element::f64, Format::f64, port.shape()),
+                         .reference = value.exact.to_tensor()};
+  port.read(0, evidence.port.writable<double>());
+  if (comparison.has_masks) {
+    evidence.reference = with_masks_of(evidence.spread, evidence.port.values<double>());
+    stage.statistics = measure(evidence.reference, port);
+  }
+  evidence.size = test_size(evidence.spread, evidence.port.values<double>());
+  stage.noise = evidence.size.noise;
+  conclude_from_size(evidence, stage);
+  if (stage.statistics->non_finite_mismatches > 0) {
+    stage.verdict = Verdict::differs;
+  } else if (stage.statistics->finite == 0) {
+    // A mask that hides everything is as good as any other.
+    const auto is_masked = [&](double x) { return evidence.spread.is_masked(x); };
+    if (std::ranges::all_of(evidence.port.values<double>(), is_masked)) return std::nullopt;
+    stage.verdict = Verdict::undecided;
+    stage.next_step = "Nothing here is finite on either side. Find the first stage that has a NaN or an infinity.";
+  }
+  return evidence;
+}
+
+}  // namespace ulpscope

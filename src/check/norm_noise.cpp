@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <cmath>
+
+#include "check/noise_terms.h"
+
+namespace ulpscope {
+namespace {
+
+struct Moments {
+  double mean = 0;
+  double variance = 0;
+};
+
+std::vector<Moments> row_moments(std::span<const double> values, int64_t length) {
+  std::vector<Moments> moments(values.size() / length);
+  for (size_t row = 0; row < moments.size(); ++row) {
+    Moments& of_row = moments[row];
+    for (const double x : values.subspan(row * length, length)) of_row.mean += x;
+    of_row.mean /= static_cast<double>(length);
+    for (const double x : values.subspan(row * length, length))
+      of_row.variance += (x - of_row.mean) * (x - of_row.mean);
+    of_row.variance /= static_cast<double>(length);
+  }
+  return moments;
+}
+
+// Every norm takes its statistics over a contiguous run of elements.
+int64_t row_length(const NoiseSite& site) {
+  const Array& x = site.inputs[0];
+  const Attributes& attributes = site.node.attributes;
+  if (site.node.is("GroupNormalization")) return x.size() / x.shape()[0] / attributes.integer("num_groups");
+  const int64_t axis = site.node.is("InstanceNormalization") ? 2 : attributes.integer("axis", -1);
+  return element_count(std::span(x.shape()).subspan(axis < 0 ? axis + x.rank() : axis));
+}
+
+Array zeros_like(const Array& values) {
+  Array zeros(Element::f64, values.declared(), values.shape());
+  std::ranges::fill(zeros.writable<double>(), 0);
+  return zeros;
+}
+
+}  // namespace
+
+OperatorNoise norm_noise(const NoiseSite& site) {
+  const Array x = site.inputs[0].as(Element::f64);
+  const Array& scale = site.inputs[1];
+  const bool is_centred = !site.node.is("RMSNormalization");
+  const int64_t length = row_length(site);
+  const auto y = site.result.values<double>();
+  const std::vector<Moments> of_x = row_moments(x.values<double>(), length);
+  const std::vector<Moments> of_y = row_moments(y, length);
+
+  // With gain g and normalised input h, y = g h + b. The operator itself gives g h, and g for each element.
+  const Array scaled = is_centred ? site.evaluate_with({{x, scale, zeros_like(scale)}}) : site.result;
+  const auto gh = scaled.values<double>();
+  const double stored = kRoundingSigma * site.roundoffs.stored;
+  const double summed = sum_roundoff(site.roundoffs, length);
+  const double epsilon = site.node.attributes.number("epsilon", 1e-5);
+  // How far the mean is from zero, in deviations. Its square is what a one-pass variance loses to cancellation.
+  std::vector<double> offset(of_x.size());
+  std::vector<double> spread(of_x.size());
+  for (size_t row = 0; row < offset.size(); ++row) {
+    if (is_centred) offset[row] = std::abs(of_x[row].mean) / std::sqrt(of_x[row].variance + epsilon);
+    spread[row] = std::sqrt(of_y[row].variance);
+  }
+
+  OperatorNoise noise{.row_length = length};
+  noise.sigma = tabulate(x.size(), [&](int64_t i) {
+    return site.roundoffs.scalar * (2 * std::abs(y[i]) + spread[i / length]) + stored * std::abs(gh[i]);
+  });
+  noise.row_patterns.push_back(tabulate(
+      x.size(), [&](int64_t i) { return gh[i] * (stored + summed * (1 + offset[i / length] * offset[i / length])); }));
+  if (is_centred) {
+    const Array gains = site.evaluate_with({{x, zeros_like(scale), scale}});
+    const auto g = gains.values<double>();
+    noise.row_patterns.push_back(
+        tabulate(x.size(), [&](int64_t i) { return g[i] * (stored + summed) * offset[i / length]; }));
+  }
+  return noise;
+}
+
+// Ports fold it into x s + t, and round s, x s and t, which can each be far larger than the result.
+OperatorNoise batch_norm_noise(const NoiseSite& site) {
+  std::vector<Array> operands(site.inputs.begin(), site.inputs.end());
+  operands[2] = operands[3] = zeros_like(operands[2]);
+  const Array scaled = site.evaluate_with(operands);
+  const auto xs = scaled.values<double>();
+  const auto y = site.result.values<double>();
+  return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
+            return kRoundingSigma * site.roundoffs.stored * std::sqrt(xs[i] * xs[i] + (y[i] - xs[i]) * (y[i] - xs[i]));
+          })};
+}
+
+}  // namespace ulpscope

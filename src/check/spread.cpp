@@ -1,0 +1,106 @@
+#include "check/spread.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "base/parallel.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr double kFloorShare = 1.0 / 16;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+}  // namespace
+
+Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
+    : value_(std::move(value)), exact_(value_.exact.as(Element::f64)), grid_(grid), has_masks_(has_masks) {
+  Shape shape = exact_.shape();
+  std::erase(shape, 1);
+  if (!shape.empty()) columns_ = shape.back();
+  if (shape.size() > 1) rows_ = shape[shape.size() - 2];
+  // One pending rounding is what the floor of a step stands for, so it needs no copies.
+  if (value_.pending) grid_ = coarser(grid_, std::exchange(value_.pending, std::nullopt)->grid);
+
+  sigma_ = value_.variance();
+  const auto sigma = sigma_.writable<double>();
+  find_floors(sigma);
+  const auto centre = exact();
+  std::atomic<int64_t> unbounded = 0;
+  parallel_for(std::ssize(row_floors_), 1 + (1 << 14) / columns_, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t first_column = row / rows_ * columns_;
+      for (int64_t column = 0; column < columns_; ++column) {
+        const int64_t i = row * columns_ + column;
+        const double variance = std::max(sigma[i], least_variance(centre[i], row, first_column + column));
+        sigma[i] = std::isfinite(variance) && std::isfinite(centre[i]) ? std::sqrt(variance) : kInfinity;
+        if (sigma[i] == kInfinity && std::isfinite(centre[i]) && !is_masked(centre[i])) ++unbounded;
+      }
+    }
+  });
+  unbounded_count_ = unbounded;
+}
+
+bool Spread::counts(int64_t index) const {
+  return sigma_.values<double>()[index] != kInfinity && !is_masked(exact()[index]);
+}
+
+void Spread::find_floors(std::span<const double> variance) {
+  const int64_t matrices = exact_.size() / (rows_ * columns_);
+  row_floors_.assign(matrices * rows_, 0);
+  column_floors_.assign(matrices * columns_, 0);
+  const auto centre = exact();
+  parallel_for(matrices, 1 + (1 << 14) / (rows_ * columns_), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin * rows_; row < end * rows_; ++row) {
+      double* column_floors = column_floors_.data() + row / rows_ * columns_;
+      const double column_share = kFloorShare / static_cast<double>(rows_);
+      double sum = 0;
+      for (int64_t column = 0; column < columns_; ++column) {
+        const int64_t i = row * columns_ + column;
+        const double term = std::isfinite(variance[i]) && !is_masked(centre[i]) ? variance[i] : 0;
+        sum += term;
+        column_floors[column] += term * column_share;
+      }
+      row_floors_[row] = sum * kFloorShare / static_cast<double>(columns_);
+    }
+  });
+}
+
+double Spread::least_variance(double exact_value, int64_t row, int64_t column) const {
+  const double size = std::abs(exact_value);
+  const double step = grid_.step(size);
+  const double rounding = grid_.flushes_subnormals && size < grid_.min_normal() ? size * size : 0;
+  return std::max({step * step * (1.0 / 12), rounding, std::min(row_floors_[row], column_floors_[column])});
+}
+
+double Spread::effective_count(std::span<const int64_t> indices) const {
+  const auto count = static_cast<double>(indices.size());
+  if (value_.copies.empty()) return std::max(count, 1.0);
+  // Score each copy against the others, as the port is scored against all. A mean of n squares has variance 2 / n.
+  std::array<double, kCopies> scores{};
+  for (const int64_t i : indices) {
+    std::array<double, kCopies> squares;
+    double total = 0;
+    const double centre = exact()[i];
+    for (int copy = 0; copy < kCopies; ++copy) {
+      const double deviation = value_.copies[copy].at(i) - centre;
+      total += squares[copy] = deviation * deviation;
+    }
+    const int64_t row = i / columns_;
+    const double least = least_variance(centre, row, row / rows_ * columns_ + i % columns_);
+    for (int copy = 0; copy < kCopies; ++copy) {
+      scores[copy] += squares[copy] / std::max((total - squares[copy]) / (kCopies - 1), least);
+    }
+  }
+  double mean = 0;
+  for (const double score : scores) mean += score / kCopies;
+  double variance = 0;
+  for (const double score : scores) variance += (score - mean) * (score - mean) / (kCopies - 1);
+  return std::clamp(variance > 0 ? 2 * mean * mean / variance : count, 1.0, std::max(count, 1.0));
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "check/ensemble.h"
+#include "check/grid.h"
+#include "check/value_traits.h"
+
+namespace ulpscope {
+
+// How far from the exact value a correct port is expected to be, for each element of a stage.
+//
+// sigma^2 is the largest of: the copies' mean squared deviation; that of one rounding, step^2 / 12; and a sixteenth of
+// the smaller of the deviation's means over the element's row and over its column. Sixteen copies can all miss a rare
+// event, and the last term keeps that from becoming a huge score.
+class Spread {
+ public:
+  // The value is not empty, and `grid` is that of the dump. With `has_masks`, masked scores are left out of all means.
+  Spread(Ensemble value, const Grid& grid, bool has_masks);
+
+  const Ensemble& ensemble() const { return value_; }
+  const Array& exact_array() const { return exact_; }
+  std::span<const double> exact() const { return exact_.values<double>(); }
+  // Infinite where the exact value or some copy is not finite.
+  const Array& sigma() const { return sigma_; }
+  // The length of the last axis that is longer than 1.
+  int64_t columns() const { return columns_; }
+
+  bool is_masked(double value) const { return has_masks_ && value < kMaskedBelow; }
+  // Whether an element counts towards means and medians.
+  bool counts(int64_t index) const;
+  // The elements whose exact value is finite, but not every copy's.
+  int64_t unbounded_count() const { return unbounded_count_; }
+
+  // How many independent elements the squared scores at these indices are worth. Errors that share a cause, such as a
+  // rounded scale, make this far smaller than their number.
+  double effective_count(std::span<const int64_t> indices) const;
+
+ private:
+  void find_floors(std::span<const double> variance);
+  // `row` and `column` are numbered through all the matrices.
+  double least_variance(double exact_value, int64_t row, int64_t column) const;
+
+  Ensemble value_;
+  Array exact_;
+  Grid grid_;
+  bool has_masks_;
+  int64_t rows_ = 1;  // Of one matrix: the last two long axes.
+  int64_t columns_ = 1;
+  std::vector<double> row_floors_;
+  std::vector<double> column_floors_;
+  Array sigma_;
+  int64_t unbounded_count_ = 0;
+};
+
+}  // namespace ulpscope

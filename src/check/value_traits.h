@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/array.h"
+#include "graph/graph.h"
+
+namespace ulpscope {
+
+// What a value is for, as far as that changes how a correct port treats it.
+struct ValueTraits {
+  // It depends on a floating-point input or on a weight matrix. Positions, masks, sizes and frequencies do not.
+  bool is_data = false;
+  // It is not data, and leads to an angle or to an index. A correct port holds these in f32 at least; if the noise were
+  // 16 bits wide, it would swamp the angle, and a port that really has 16-bit angles would pass.
+  bool is_position = false;
+  // It reaches a Softmax by additions, scaling and movement alone, so any very negative value means "masked".
+  bool may_be_masked = false;
+};
+
+// Scores below this are all equal to a Softmax. Ports write -1e4, -65504, -3.4e38 or minus infinity.
+inline constexpr double kMaskedBelow = -8192;
+
+// For each value of the graph. `known` holds its inputs.
+std::vector<ValueTraits> value_traits(const Graph& graph, std::span<const Array> known);
+
+}  // namespace ulpscope

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "graph/array.h"
+#include "graph/graph.h"
+
+namespace ulpscope {
+
+// The part of a graph that one value depends on, as a graph of its own with that value as its only output.
+struct Subgraph {
+  Graph graph;
+  // For each value, its id in the whole graph, or kNoValue if a rewrite added it.
+  std::vector<ValueId> sources;
+  // For each value, whether a rewrite may have changed it.
+  std::vector<bool> changed;
+};
+
+// What a value of the whole graph is to a subgraph.
+enum class Boundary : uint8_t {
+  inside,
+  // It becomes an input.
+  input,
+  // It lies in a branch that is not taken.
+  absent,
+};
+
+// Changes to a graph, kept beside it. New nodes may read any of the graph's values.
+class Rewrite {
+ public:
+  explicit Rewrite(const Graph& graph) : graph_(graph) {}
+
+  // Each returns the new value.
+  ValueId constant(const Array& value);
+  ValueId number(double value) { return constant(Array::scalar(Format::f32, value)); }
+  ValueId integers(const std::vector<int64_t>& values);
+  ValueId op(std::string_view name, std::vector<ValueId> inputs, Attributes attributes = {});
+  // The first result of a copy of `node`, as it is or with one change.
+  ValueId add(Node node);
+  ValueId with_operand(Node node, size_t index, ValueId operand);
+  ValueId with_attribute(Node node, std::string_view name, Attributes::Value value);
+
+  // From now on, whatever reads `value` gets `replacement`.
+  void replace(ValueId value, ValueId replacement);
+
+  // `writers` is that of the whole graph. Guards are dropped, since the boundary says which branches are taken.
+  Subgraph extract(ValueId result, std::span<const Node* const> writers, FunctionRef<Boundary(ValueId)> boundary) const;
+
+ private:
+  ValueId add_value(Value value);
+
+  const Graph& graph_;
+  // Numbered after the graph's own.
+  std::vector<Value> values_;
+  std::map<ValueId, Node> writers_;
+};
+
+}  // namespace ulpscope
