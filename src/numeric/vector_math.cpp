@@ -174,6 +174,17 @@ void combine_f32(Binary operation, Stream<float> a, Stream<float> b, float* resu
   combine_as(operation, a, b, results, count);
 }
 
+void narrow_all(const double* values, size_t count, float* results) {
+  const Doubles d;
+  const hn::Rebind<float, Doubles> floats;
+  size_t i = 0;
+  // Highway's portable form saturates where it should overflow.
+  for (; HWY_NATIVE_FMA != 0 && i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    hn::StoreU(hn::DemoteTo(floats, hn::LoadU(d, values + i)), floats, results + i);
+  }
+  for (; i < count; ++i) results[i] = static_cast<float>(values[i]);
+}
+
 double largest_of(const double* values, size_t count) {
   const Doubles d;
   double best = -std::numeric_limits<double>::infinity();
@@ -197,6 +208,7 @@ namespace ulpscope {
 HWY_EXPORT(map_vectors);
 HWY_EXPORT(combine_f64);
 HWY_EXPORT(combine_f32);
+HWY_EXPORT(narrow_all);
 HWY_EXPORT(largest_of);
 
 void map_function(Unary function, std::span<const double> values, double* results) {
@@ -210,6 +222,10 @@ void combine(Binary operation, Stream<double> a, Stream<double> b, std::span<dou
 
 void combine(Binary operation, Stream<float> a, Stream<float> b, std::span<float> results) {
   if (!results.empty()) HWY_DYNAMIC_DISPATCH(combine_f32)(operation, a, b, results.data(), results.size());
+}
+
+void narrow(std::span<const double> values, float* results) {
+  HWY_DYNAMIC_DISPATCH(narrow_all)(values.data(), values.size(), results);
 }
 
 double largest(std::span<const double> values) {

@@ -3,6 +3,7 @@
 // The elementwise arithmetic that a network spends its time on, with SIMD. Each loop gives the bits of its plain twin
 // on every target, and runs on the calling thread. Results may be written over an operand of the same length.
 
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -44,11 +45,14 @@ T plain_arithmetic(Binary operation, T a, T b) {
     case Binary::subtract: return a - b;
     case Binary::multiply: return a * b;
     case Binary::divide: return a / b;
-    case Binary::maximum: return a > b || a != a ? a : b;
-    case Binary::minimum: return a < b || a != a ? a : b;
+    case Binary::maximum: return a > b || std::isnan(a) ? a : b;
+    case Binary::minimum: return a < b || std::isnan(a) ? a : b;
   }
   __builtin_unreachable();
 }
+
+// As static_cast does it: to nearest, by the CPU's own instruction.
+void narrow(std::span<const double> values, float* results);
 
 // Ignores NaN. Minus infinity if there is nothing else, and +0 for either zero.
 double largest(std::span<const double> values);

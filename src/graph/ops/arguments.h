@@ -15,6 +15,7 @@ namespace ulpscope::ops {
 
 using Results = std::vector<Array>;
 using Integers = std::vector<int64_t>;
+using Values = std::span<const double>;
 
 // Out of line: it ends nearly every operator.
 Results only(Array result);

@@ -54,7 +54,9 @@ Array given_mask(const Call& call, const Shape& scores) {
     std::fill(positions.begin() + length, positions.end(), -1);
     mask = taken(mask, mask.rank() - 1, positions, Array::scalar(mask.declared(), mask.is_float() ? kMasked : 0));
   }
-  broadcast_strides(mask.shape(), scores);
+  if (broadcast_shape(mask.shape(), scores) != scores) {
+    fail("a mask of shape {} does not suit scores of shape {}.", shape_text(mask.shape()), shape_text(scores));
+  }
   return mask;
 }
 
@@ -151,7 +153,7 @@ Results eval_rotary_embedding(const Call& call) {
   return only(join_heads(call, concatenated(std::array{rotated, sliced(x, 3, width, shape[3] - width)}, 3)));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionRows[] = {
     {"Attention", eval_attention, Role::composite, Operands::working, 3, 7, 4,
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
     {"RotaryEmbedding", eval_rotary_embedding, Role::composite, Operands::stored, 3, 4, 1,
@@ -160,6 +162,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> attention_operators() { return kOperators; }
+std::span<const Operator> attention_operators() { return kAttentionRows; }
 
 }  // namespace ulpscope::ops

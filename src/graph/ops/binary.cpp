@@ -49,7 +49,7 @@ Array compute(Binary operation, const Array& a, const Array& b) {
   return map_integers(a, b, [operation](int64_t x, int64_t y) { return integer_arithmetic(operation, x, y); });
 }
 
-Array fold(Binary operation, const Call& call) {
+Array fold_operands(Binary operation, const Call& call) {
   Array result = call.input(0);
   for (size_t i = 1; i < call.inputs.size(); ++i) result = compute(operation, result, call.input(i));
   return result;
@@ -57,11 +57,11 @@ Array fold(Binary operation, const Call& call) {
 
 template <Binary kOperation>
 Results eval_fold(const Call& call) {
-  return only(fold(kOperation, call));
+  return only(fold_operands(kOperation, call));
 }
 
 Results eval_mean(const Call& call) {
-  const Array sum = fold(Binary::add, call);
+  const Array sum = fold_operands(Binary::add, call);
   return only(compute(Binary::divide, sum, Array::scalar(sum.declared(), static_cast<double>(call.inputs.size()))));
 }
 
@@ -164,7 +164,7 @@ Results eval_where(const Call& call) {
 using enum Role;
 using enum Operands;
 
-constexpr Operator kOperators[] = {
+constexpr Operator kBinaryRows[] = {
     {"Add", eval_fold<Binary::add>, arithmetic, working, 2},
     {"Sub", eval_fold<Binary::subtract>, arithmetic, working, 2},
     {"Mul", eval_fold<Binary::multiply>, arithmetic, working, 2},
@@ -193,6 +193,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> binary_operators() { return kOperators; }
+std::span<const Operator> binary_operators() { return kBinaryRows; }
 
 }  // namespace ulpscope::ops

@@ -13,8 +13,6 @@
 namespace ulpscope::ops {
 namespace {
 
-using Values = std::span<const double>;
-
 bool is_coarse(Format format) { return !is_float(format) || info(format).bits <= 8; }
 
 // Rounds to nearest. Integers saturate.
@@ -123,7 +121,7 @@ const Operator* cast_variant(const Attributes& attributes) {
   return attributes.has("to") && is_coarse(attributes.format("to")) ? &kCoarseCast : nullptr;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kCastRows[] = {
     {.name = "Cast", .eval = eval_cast, .operands = stored, .attributes = kCastAttributes, .variant = cast_variant},
     {.name = "CastLike",
      .eval = eval_cast_like,
@@ -137,6 +135,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> cast_operators() { return kOperators; }
+std::span<const Operator> cast_operators() { return kCastRows; }
 
 }  // namespace ulpscope::ops

@@ -147,7 +147,7 @@ Results eval_conv_transpose(const Call& call) {
   return only(result);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kConvolutionRows[] = {
     {"Conv", eval_conv, Role::arithmetic, Operands::stored, 2, 3, 1,
      "auto_pad dilations group kernel_shape pads strides"},
     {"ConvTranspose", eval_conv_transpose, Role::arithmetic, Operands::stored, 2, 3, 1,
@@ -156,6 +156,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> convolution_operators() { return kOperators; }
+std::span<const Operator> convolution_operators() { return kConvolutionRows; }
 
 }  // namespace ulpscope::ops

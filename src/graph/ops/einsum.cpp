@@ -164,12 +164,12 @@ Results eval_einsum(const Call& call) {
   return only(transposed(result.array, axes_of(result, wanted)));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kEinsumRows[] = {
     {"Einsum", eval_einsum, Role::composite, Operands::stored, 1, kAnyCount, 1, "equation"},
 };
 
 }  // namespace
 
-std::span<const Operator> einsum_operators() { return kOperators; }
+std::span<const Operator> einsum_operators() { return kEinsumRows; }
 
 }  // namespace ulpscope::ops

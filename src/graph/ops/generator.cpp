@@ -90,7 +90,7 @@ Results eval_non_zero(const Call& call) {
 using enum Role;
 using enum Operands;
 
-constexpr Operator kOperators[] = {
+constexpr Operator kGeneratorRows[] = {
     {.name = "Shape", .eval = eval_shape, .role = movement, .operands = stored, .attributes = "start end"},
     {"Size", eval_size, movement, stored},
     {.name = "ConstantOfShape", .eval = eval_constant_of_shape, .role = movement, .attributes = "value"},
@@ -101,6 +101,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> generator_operators() { return kOperators; }
+std::span<const Operator> generator_operators() { return kGeneratorRows; }
 
 }  // namespace ulpscope::ops

@@ -11,18 +11,18 @@
 namespace ulpscope::ops {
 namespace {
 
-enum class Padding : uint8_t { zeros, border, reflection };
+enum class Outside : uint8_t { zeros, border, reflection };
 
 struct Sampler {
   Interpolation mode;
-  Padding padding;
+  Outside padding;
   bool aligns_corners;
 
   // The element that stands at `index`, or -1 for a zero.
   int64_t padded(int64_t index, int64_t extent) const {
     if (index >= 0 && index < extent) return index;
-    if (padding == Padding::zeros) return -1;
-    if (padding == Padding::border || extent == 1) return std::clamp<int64_t>(index, 0, extent - 1);
+    if (padding == Outside::zeros) return -1;
+    if (padding == Outside::border || extent == 1) return std::clamp<int64_t>(index, 0, extent - 1);
     // The mirror runs through the last element if corners are aligned, and otherwise along its edge.
     const int64_t period = aligns_corners ? 2 * extent - 2 : 2 * extent;
     const int64_t phase = (index % period + period) % period;
@@ -53,7 +53,7 @@ Sampler sampler_of(const Call& call) {
   using enum Interpolation;
   constexpr Interpolation kModes[] = {linear, nearest, cubic, linear, cubic};
   return {kModes[choice_of(call, "mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"})],
-          static_cast<Padding>(choice_of(call, "padding_mode", {"zeros", "border", "reflection"})),
+          static_cast<Outside>(choice_of(call, "padding_mode", {"zeros", "border", "reflection"})),
           flag_of(call, "align_corners")};
 }
 
@@ -96,12 +96,12 @@ Results eval_grid_sample(const Call& call) {
   return only(result);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kGridSampleRows[] = {
     {"GridSample", eval_grid_sample, Role::arithmetic, Operands::widened, 2, 2, 1, "align_corners mode padding_mode"},
 };
 
 }  // namespace
 
-std::span<const Operator> grid_sample_operators() { return kOperators; }
+std::span<const Operator> grid_sample_operators() { return kGridSampleRows; }
 
 }  // namespace ulpscope::ops

@@ -123,7 +123,7 @@ const Operator* if_reducing(const Attributes& attributes) {
   return attributes.text("reduction", "none") == "none" ? nullptr : kVariant;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingRows[] = {
     {"Gather", eval_gather, movement, stored, 2, 2, 1, "axis"},
     {"GatherElements", eval_gather_elements, movement, stored, 2, 2, 1, "axis"},
     {"GatherND", eval_gather_nd, movement, stored, 2, 2, 1, "batch_dims"},
@@ -135,6 +135,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() { return kIndexingRows; }
 
 }  // namespace ulpscope::ops

@@ -83,7 +83,8 @@ void map_blocks(const Array& source, int64_t rows, Array& result, RowFunction bo
       const auto results = direct ? result.writable<double>().subspan(row * result_length, count * result_length)
                                   : room.last(count * result_length);
       body(row, source.read(row * source_length, room.first(count * source_length)), results);
-      if (!direct) result.write(row * result_length, results);
+      if (result.element() == Element::f32) narrow(results, &result.writable<float>()[row * result_length]);
+      if (result.element() == Element::i64) result.write(row * result_length, results);
     }
   });
 }

@@ -113,13 +113,13 @@ Results eval_gemm(const Call& call) {
   return only(addend && !accumulate ? combined(Binary::add, result, addend) : result);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMatrixRows[] = {
     {"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2},
     {"Gemm", eval_gemm, Role::arithmetic, Operands::stored, 2, 3, 1, "alpha beta transA transB"},
 };
 
 }  // namespace
 
-std::span<const Operator> matrix_operators() { return kOperators; }
+std::span<const Operator> matrix_operators() { return kMatrixRows; }
 
 }  // namespace ulpscope::ops

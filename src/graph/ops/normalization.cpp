@@ -9,8 +9,6 @@
 namespace ulpscope::ops {
 namespace {
 
-using Values = std::span<const double>;
-
 void apply_scalar(Binary operation, Values values, double scalar, std::span<double> results) {
   combine(operation, {values.data()}, {&scalar, true}, results);
 }
@@ -147,7 +145,7 @@ Results eval_batch_norm(const Call& call) {
 using enum Role;
 using enum Operands;
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalizationRows[] = {
     {"Softmax", eval_softmax, arithmetic, working, 1, 1, 1, "axis"},
     {"LogSoftmax", eval_log_softmax, arithmetic, working, 1, 1, 1, "axis"},
     {"LayerNormalization", eval_layer_norm, arithmetic, working, 2, 3, 3, "axis epsilon stash_type"},
@@ -159,6 +157,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> normalization_operators() { return kOperators; }
+std::span<const Operator> normalization_operators() { return kNormalizationRows; }
 
 }  // namespace ulpscope::ops

@@ -100,7 +100,7 @@ Results eval_max_pool(const Call& call) {
   return {values.as(x.element()), indices};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kPoolingRows[] = {
     {"AveragePool", eval_average_pool, Role::arithmetic, Operands::widened, 1, 1, 1,
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
     {"MaxPool", eval_max_pool, Role::selection, Operands::widened, 1, 1, 2,
@@ -109,6 +109,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> pooling_operators() { return kOperators; }
+std::span<const Operator> pooling_operators() { return kPoolingRows; }
 
 }  // namespace ulpscope::ops

@@ -224,7 +224,7 @@ Results eval_lstm(const Call& call) {
 
 Results eval_gru(const Call& call) { return Recurrence(call, {3, 1, {"Sigmoid", "Tanh"}, advance_gru}).run(); }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRecurrentRows[] = {
     {"LSTM", eval_lstm, Role::composite, Operands::stored, 3, 8, 3,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout"},
     {"GRU", eval_gru, Role::composite, Operands::stored, 3, 6, 2,
@@ -233,6 +233,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> recurrent_operators() { return kOperators; }
+std::span<const Operator> recurrent_operators() { return kRecurrentRows; }
 
 }  // namespace ulpscope::ops

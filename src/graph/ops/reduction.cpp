@@ -11,8 +11,6 @@
 namespace ulpscope::ops {
 namespace {
 
-using Values = std::span<const double>;
-
 enum class Reduction : uint8_t { sum, mean, l1, l2, sum_square, log_sum, log_sum_exp, product, maximum, minimum };
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -205,7 +203,7 @@ constexpr Operator reducer(std::string_view name, Role role = arithmetic) {
   return {name, eval_reduce<kReduction>, role, working, 1, 2, 1, "axes keepdims noop_with_empty_axes"};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionRows[] = {
     reducer<Reduction::sum>("ReduceSum"),
     reducer<Reduction::mean>("ReduceMean"),
     reducer<Reduction::l1>("ReduceL1"),
@@ -226,6 +224,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> reduction_operators() { return kOperators; }
+std::span<const Operator> reduction_operators() { return kReductionRows; }
 
 }  // namespace ulpscope::ops

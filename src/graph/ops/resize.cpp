@@ -228,10 +228,10 @@ const Operator* if_nearest(const Attributes& attributes) {
   return attributes.text("mode", "nearest") == "nearest" ? &kNearest : nullptr;
 }
 
-constexpr Operator kOperators[] = {resize_row(Role::arithmetic, if_nearest)};
+constexpr Operator kResizeRows[] = {resize_row(Role::arithmetic, if_nearest)};
 
 }  // namespace
 
-std::span<const Operator> resize_operators() { return kOperators; }
+std::span<const Operator> resize_operators() { return kResizeRows; }
 
 }  // namespace ulpscope::ops

@@ -147,7 +147,7 @@ Results eval_space_to_depth(const Call& call) {
 using enum Role;
 using enum Operands;
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeRows[] = {
     {"Identity", eval_identity, movement, stored},
     {"If", eval_if, movement, stored, 1, kAnyCount, kAnyCount},
     {"Dropout", eval_dropout, movement, stored, 1, 3, 2, "ratio seed", /*settings=*/0b10},
@@ -164,6 +164,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return kOperators; }
+std::span<const Operator> shape_operators() { return kShapeRows; }
 
 }  // namespace ulpscope::ops

@@ -69,7 +69,7 @@ Results eval_split(const Call& call) {
 
 Results eval_concat(const Call& call) {
   const int axis = axis_in(call.attributes().integer("axis"), call.input(0).rank());
-  for (size_t i = 1; i < call.inputs.size(); ++i) call.input(i);
+  for (size_t i = 1; i < call.inputs.size(); ++i) require(call.has_input(i), "operand {} is missing.", i);
   return only(concatenated(call.inputs, axis));
 }
 
@@ -136,7 +136,7 @@ Results eval_trilu(const Call& call) {
 using enum Role;
 using enum Operands;
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSlicingRows[] = {
     {"Slice", eval_slice, movement, stored, 3, 5},
     {"Split", eval_split, movement, stored, 1, 2, kAnyCount, "axis split num_outputs"},
     {"Concat", eval_concat, movement, working, 1, kAnyCount, 1, "axis"},
@@ -146,6 +146,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> slicing_operators() { return kOperators; }
+std::span<const Operator> slicing_operators() { return kSlicingRows; }
 
 }  // namespace ulpscope::ops

@@ -10,8 +10,6 @@
 namespace ulpscope::ops {
 namespace {
 
-using Values = std::span<const double>;
-
 // Integers go through f64, and are truncated.
 Results map_each(const Call& call, FunctionRef<double(double)> function) {
   return only(map_values(call.input(0), [&](Values x, std::span<double> y) {
@@ -19,7 +17,7 @@ Results map_each(const Call& call, FunctionRef<double(double)> function) {
   }));
 }
 
-Results map_integers(const Array& x, int64_t (*function)(int64_t)) {
+Results map_each_integer(const Array& x, int64_t (*function)(int64_t)) {
   Array result(Element::i64, x.declared(), x.shape());
   std::ranges::transform(x.values<int64_t>(), result.writable<int64_t>().begin(), function);
   return only(result);
@@ -43,27 +41,28 @@ int64_t negated(int64_t x) { return static_cast<int64_t>(0 - static_cast<uint64_
 
 Results eval_neg(const Call& call) {
   const Array& x = call.input(0);
-  if (!x.is_float()) return map_integers(x, negated);
+  if (!x.is_float()) return map_each_integer(x, negated);
   return only(combined(Binary::multiply, x, Array::scalar(x.declared(), -1)));
 }
 
 Results eval_abs(const Call& call) {
-  if (!call.input(0).is_float()) return map_integers(call.input(0), [](int64_t x) { return x < 0 ? negated(x) : x; });
+  if (!call.input(0).is_float())
+    return map_each_integer(call.input(0), [](int64_t x) { return x < 0 ? negated(x) : x; });
   return map_each(call, [](double x) { return std::abs(x); });
 }
 
 Results eval_relu(const Call& call) {
   const Array& x = call.input(0);
-  if (!x.is_float()) return map_integers(x, [](int64_t value) { return std::max<int64_t>(value, 0); });
+  if (!x.is_float()) return map_each_integer(x, [](int64_t value) { return std::max<int64_t>(value, 0); });
   return only(combined(Binary::maximum, x, Array::scalar(x.declared(), 0)));
 }
 
 Results eval_not(const Call& call) {
-  return map_integers(call.input(0), [](int64_t x) -> int64_t { return x == 0 ? 1 : 0; });
+  return map_each_integer(call.input(0), [](int64_t x) -> int64_t { return x == 0 ? 1 : 0; });
 }
 
 Results eval_bitwise_not(const Call& call) {
-  return map_integers(call.input(0), [](int64_t x) { return ~x; });
+  return map_each_integer(call.input(0), [](int64_t x) { return ~x; });
 }
 
 Results eval_is_nan(const Call& call) {
@@ -137,7 +136,7 @@ constexpr Operator activation(std::string_view name, Results (*eval)(const Call&
   return {.name = name, .eval = eval, .role = arithmetic, .operands = working, .attributes = attributes};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kUnaryRows[] = {
     {"Abs", eval_abs, selection, working},
     {"Neg", eval_neg, selection, working},
     {"Relu", eval_relu, selection, working},
@@ -182,6 +181,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> unary_operators() { return kOperators; }
+std::span<const Operator> unary_operators() { return kUnaryRows; }
 
 }  // namespace ulpscope::ops

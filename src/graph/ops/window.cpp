@@ -124,7 +124,9 @@ Array Window::offsets(int64_t first, int64_t count) const {
         }
       }
     }
-    for (size_t axis = rank; axis-- > 0 && ++position[axis] == positions[axis];) position[axis] = 0;
+    for (size_t axis = rank; axis-- > 0; position[axis] = 0) {
+      if (++position[axis] < positions[axis]) break;
+    }
   }
   return table;
 }
