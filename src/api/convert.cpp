@@ -2,18 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "io/encodings.h"
 #include "io/names.h"
 #include "io/source.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Counts the values that are beyond the format's largest or smallest, or are a NaN or an infinity that it lacks.
 int64_t count_out_of_range(const Tensor& tensor, Format format) {

@@ -7,11 +7,11 @@
 #include "base/parallel.h"
 #include "io/source.h"
 #include "numeric/convert.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kTask = 1 << 22;
 constexpr int64_t kChunk = 1 << 15;
 // Narrowest first.

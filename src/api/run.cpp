@@ -16,21 +16,20 @@ class Recorder : public StageSink {
 
   bool wants(size_t stage) const override { return wants_(stage); }
   std::optional<Tensor> take(size_t stage, const Tensor& value) override {
-    trace.entries.push_back({model_.stages()[stage].name, value});
+    result.trace.entries.push_back({model_.stages()[stage].name, value});
     return std::nullopt;
   }
 
-  bool wants_losses() const override { return events != nullptr; }
+  bool wants_losses() const override { return true; }
   void take_losses(size_t stage, const StageLosses& losses) override {
     for (const auto& [part, loss] :
          {std::pair{"operands", losses.operands}, {"sums", losses.sums}, {"values", losses.stored}}) {
-      if (loss.is_notable()) events->push_back({model_.stages()[stage], part, loss});
+      if (loss.is_notable()) result.range_events.push_back({model_.stages()[stage], part, loss});
     }
   }
-  void note(const std::string& text) override { trace.notes.push_back(text); }
+  void note(const std::string& text) override { result.trace.notes.push_back(text); }
 
-  Trace trace{.ordered = true};
-  std::vector<RangeEvent>* events = nullptr;
+  RunResult result{.trace = {.ordered = true}};
 
  private:
   const Model& model_;
@@ -38,20 +37,12 @@ class Recorder : public StageSink {
 };
 
 bool selects(const std::string& pattern, const StageInfo& stage) {
-  const bool computed = stage.kind == StageKind::inner || stage.kind == StageKind::output;
   if (pattern == stage.name) return true;
   const auto matches = [&](const std::string& name) { return glob_matches(pattern, name); };
-  return computed && (pattern == "all" || matches(stage.name) || std::ranges::any_of(stage.aliases, matches));
+  return stage.is_computed() && (pattern == "all" || matches(stage.name) || std::ranges::any_of(stage.aliases, matches));
 }
 
 }  // namespace
-
-Trace record_stages(const Model& model, std::span<const Tensor> inputs, const Precision& precision,
-                    FunctionRef<bool(size_t)> wants) {
-  Recorder recorder(model, wants);
-  model.run(inputs, precision, recorder);
-  return std::move(recorder.trace);
-}
 
 RunResult run_model(const RunRequest& request) {
   const auto model = load_model(request.model.model, request.model.settings);
@@ -65,13 +56,10 @@ RunResult run_model(const RunRequest& request) {
     return std::ranges::any_of(request.stages, [&](const auto& pattern) { return selects(pattern, stages[index]); });
   };
   BoundInputs inputs = bind_inputs(*model, request.model);
-  RunResult result;
   Recorder recorder(*model, wants);
-  recorder.trace.notes = std::move(inputs.notes);
-  recorder.events = &result.range_events;
+  recorder.result.trace.notes = std::move(inputs.notes);
   with_context(request.model.model, [&] { model->run(inputs.tensors, request.precision, recorder); });
-  result.trace = std::move(recorder.trace);
-  return result;
+  return std::move(recorder.result);
 }
 
 }  // namespace ulpscope

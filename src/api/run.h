@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "api/model.h"
-#include "base/function_ref.h"
 #include "numeric/precision.h"
 #include "tensor/model.h"
 #include "tensor/trace.h"
@@ -33,9 +32,5 @@ struct RunResult {
 };
 
 RunResult run_model(const RunRequest& request);
-
-// Runs a model, and keeps the stages that `wants` picks, in the order of execution.
-Trace record_stages(const Model& model, std::span<const Tensor> inputs, const Precision& precision,
-                    FunctionRef<bool(size_t)> wants);
 
 }  // namespace ulpscope

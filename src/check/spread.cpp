@@ -4,16 +4,15 @@
 #include <array>
 #include <atomic>
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "base/parallel.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope {
 namespace {
 
 constexpr double kFloorShare = 1.0 / 16;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 }  // namespace
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "check/copies.h"
+#include "graph/emulation.h"
 #include "graph/operator.h"
 
 namespace ulpscope {
@@ -33,7 +34,7 @@ Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precis
 
 NodeRounding Walk::rounding_of(ValueId id) const {
   const Node* writer = writers_[id];
-  return {precision_.at(writer == nullptr ? "" : writer->operation(), graph().values[id].name), traits_[id]};
+  return {writer == nullptr ? precision_.at("", graph().values[id].name) : arithmetic_of(graph(), *writer, precision_), traits_[id]};
 }
 
 Ensemble Walk::stored(ValueId id, const Array& value) const {

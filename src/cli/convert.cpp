@@ -19,7 +19,7 @@ RoundingMode parse_rounding_mode(std::string name) {
   return static_cast<RoundingMode>(found - kRoundingModeNames.begin());
 }
 
-int run(const Arguments& arguments) {
+int run_convert(const Arguments& arguments) {
   ConvertRequest request{.source = arguments.text("SOURCE"),
                          .output = arguments.text("OUT"),
                          .rounding = {.saturate = arguments.has("--saturate")},
@@ -56,7 +56,7 @@ Command convert_command() {
                   {"--saturate", "", "Turn a value that is too large, or infinite, into the largest finite one."},
                   {"--compress", "", "Deflate a .npz file."},
               },
-          .run = run};
+          .run = run_convert};
 }
 
 }  // namespace ulpscope::cli

@@ -21,7 +21,7 @@ void print_json(const RunResult& result, const Precision& precision, const std::
   fmt::print("{}\n", json.end_object().text());
 }
 
-int run(const Arguments& arguments) {
+int run_and_write(const Arguments& arguments) {
   RunRequest request{.model = model_request(arguments), .stages = arguments.all("--stages")};
   if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
   const RunResult result = run_model(request);
@@ -53,7 +53,7 @@ Command run_command() {
       .summary = "Evaluate a model, and write its outputs or stages.",
       .examples = "ulpscope run model.onnx --inputs inputs.npz --precision f64 --stages all -o reference.safetensors",
       .options = options,
-      .run = run};
+      .run = run_and_write};
 }
 
 }  // namespace ulpscope::cli

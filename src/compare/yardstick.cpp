@@ -24,18 +24,18 @@ double typical_magnitude(std::span<const double> values) {
 
 // The median magnitude of each column over a few rows; nothing for very long rows.
 std::vector<double> column_scales(const Tensor& reference, int64_t columns) {
-  constexpr int64_t kMaxRows = 15;
-  constexpr int64_t kMaxColumns = 1 << 16;
+  constexpr int64_t kSampledRows = 15;
+  constexpr int64_t kLongestRow = 1 << 16;
   const int64_t rows = reference.size() / columns;
-  if (rows < 3 || columns > kMaxColumns) return {};
-  const int64_t taken = std::min(rows, kMaxRows);
+  if (rows < 3 || columns > kLongestRow) return {};
+  const int64_t taken = std::min(rows, kSampledRows);
   std::vector<double> values(taken * columns);
   for (int64_t row = 0; row < taken; ++row) {
     reference.read(row * rows / taken * columns, std::span(values).subspan(row * columns, columns));
   }
   for (double& value : values) value = std::isfinite(value) && value > kernels::kMaskLevel ? std::abs(value) : 0;
   std::vector<double> scales(columns);
-  std::array<double, kMaxRows> magnitudes;
+  std::array<double, kSampledRows> magnitudes;
   for (int64_t column = 0; column < columns; ++column) {
     for (int64_t row = 0; row < taken; ++row) magnitudes[row] = values[row * columns + column];
     scales[column] = median(std::span(magnitudes).first(taken));

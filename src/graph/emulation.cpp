@@ -28,19 +28,15 @@ bool is_setting(const Node& node, size_t operand) { return operand < 32 && (node
 
 }  // namespace
 
-std::string_view operation_of(const Node& node) {
-  return node.origin.operation.empty() ? node.op->name : node.origin.operation;
-}
-
 Arithmetic arithmetic_of(const Graph& graph, const Node& node, const Precision& precision) {
-  return precision.overrides.empty() ? precision.base : precision.at(operation_of(node), names_of(graph, node));
+  return precision.overrides.empty() ? precision.base : precision.at(node.operation(), names_of(graph, node));
 }
 
 std::vector<const Precision::Override*> unused_overrides(const Graph& graph, const Precision& precision) {
   std::vector<const Precision::Override*> unused;
   for (const Precision::Override& exception : precision.overrides) {
     const auto matches_node = [&](const Node& node) {
-      return exception.matches(operation_of(node), names_of(graph, node));
+      return exception.matches(node.operation(), names_of(graph, node));
     };
     const auto matches_value = [&](const Value& value) { return exception.matches("", {{value.name}}); };
     if (std::ranges::none_of(graph.nodes, matches_node) && std::ranges::none_of(graph.values, matches_value)) {

@@ -9,8 +9,6 @@
 
 namespace ulpscope {
 
-std::string_view operation_of(const Node& node);
-
 // The Arithmetic for a node. Overrides match its operation, the names of its results, and the modules that it lies in.
 Arithmetic arithmetic_of(const Graph& graph, const Node& node, const Precision& precision);
 

@@ -44,7 +44,7 @@ GraphModel::GraphModel(Graph graph) : graph_(std::move(graph)) {
     stages_.push_back({graph_.values[id].name, kind, std::move(modules[id])});
     if (writer != nullptr) {
       stages_.back().origin = writer->origin.line;
-      stages_.back().operation = operation_of(*writer);
+      stages_.back().operation = writer->operation();
     }
     stage_values_.push_back(id);
   };

@@ -2,16 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <span>
 
 #include "base/parallel.h"
 #include "numeric/convert.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope {
 namespace {
 
-constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 double largest_of(std::span<const double> values) {
   double largest = 0;

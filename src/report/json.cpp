@@ -3,6 +3,7 @@
 #include "base/json_writer.h"
 #include "base/version.h"
 #include "report/render.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope {
 namespace {
@@ -14,7 +15,6 @@ void write_text_or_null(std::string_view key, const std::string& text, JsonWrite
 
 void write_statistics(const Stage& stage, JsonWriter& json) {
   // Tensors of different sizes have no error, and the keys are promised.
-  constexpr double kNan = __builtin_nan("");
   const Statistics statistics = stage.statistics.value_or(Statistics{
       .max_error = kNan, .mean_error = kNan, .rms_error = kNan, .relative_rms = kNan, .cosine = kNan, .psnr = kNan});
   json.member("max_error", statistics.max_error)

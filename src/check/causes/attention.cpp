@@ -86,7 +86,7 @@ void add_tiled_expansion(const Site& site) {
   }
 }
 
-void add_fused(const Site& site) {
+void add_to_fused_attention(const Site& site) {
   const Node& node = site.node;
   const Shape& queries = site.input_shape(0);
   const bool is_split = queries.size() == 4;
@@ -112,7 +112,7 @@ void add_fused(const Site& site) {
 }  // namespace
 
 void add_attention_variants(const Site& site) {
-  if (site.node.is("Attention")) add_fused(site);
+  if (site.node.is("Attention")) add_to_fused_attention(site);
   if (site.node.is_any_of({"Softmax", "LogSoftmax"})) add_softmax_axes(site);
   if (site.node.is("Expand")) add_tiled_expansion(site);
   if (!site.node.is_any_of({"Mul", "Div", "MatMul", "Einsum"})) return;

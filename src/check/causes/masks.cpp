@@ -96,7 +96,7 @@ void add_changes(const Site& site, const Mask& mask, const std::function<ValueId
   site.add({"mask_missing", "leaving out the mask", std::move(unmasked)});
 }
 
-void add_fused(const Site& site) {
+void add_to_fused_mask(const Site& site) {
   const Node& node = site.node;
   constexpr size_t kMaskOperand = 3;
   Node open = node;
@@ -122,7 +122,7 @@ void add_fused(const Site& site) {
 
 void add_mask_variants(const Site& site) {
   const Node& node = site.node;
-  if (node.is("Attention")) return add_fused(site);
+  if (node.is("Attention")) return add_to_fused_mask(site);
   const auto attention = node.is_any_of({"Add", "Where"}) ? lift_attention(site.history, node) : std::nullopt;
   if (!attention) return;
   for (const auto& [masking, operand] : attention->maskings) {

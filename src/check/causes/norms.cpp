@@ -80,7 +80,7 @@ void add_group_counts(const Site& site, const Norm& norm) {
   }
 }
 
-void add_fused(const Site& site) {
+void add_to_fused_norm(const Site& site) {
   const Norm norm = fused_norm(site);
   const auto add_toggled = [&](std::string_view kind, std::string_view change, bool Norm::* flag, double least_effect) {
     Norm other = norm;
@@ -153,7 +153,7 @@ void add_norm_variants(const Site& site) {
       return rewrite.with_attribute(node, "epsilon", value);
     }));
   }
-  if (is_fused) add_fused(site);
+  if (is_fused) add_to_fused_norm(site);
   if (const auto norm = lift_norm(site.history, node)) add_decomposed(site, *norm);
   if (node.is_any_of({"Mul", "Div"})) add_centred_rms(site);
 }

@@ -122,7 +122,7 @@ void add_decomposed(const Site& site, const LiftedRotary& rotary) {
                      });
 }
 
-void add_fused(const Site& site) {
+void add_to_fused_rotary(const Site& site) {
   const bool interleaved = site.node.attributes.integer("interleaved", 0) != 0;
   site.add_attribute_change("rotary_pairing", pairing_change(interleaved), "interleaved", int64_t{interleaved ? 0 : 1});
   site.variants.back().comes_in_pairs = true;
@@ -138,7 +138,7 @@ void add_fused(const Site& site) {
 }  // namespace
 
 void add_rotary_variants(const Site& site) {
-  if (site.node.is("RotaryEmbedding")) add_fused(site);
+  if (site.node.is("RotaryEmbedding")) add_to_fused_rotary(site);
   const auto rotary = site.shape().empty() ? std::nullopt : lift_rotary(site.history, site.node);
   if (rotary) add_decomposed(site, *rotary);
 }

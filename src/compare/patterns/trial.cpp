@@ -7,7 +7,7 @@
 namespace ulpscope::patterns {
 namespace {
 
-constexpr int64_t kMaxProbes = 1024;
+constexpr int64_t kMaxTrialProbes = 1024;
 // A hypothesis must cut the RMS error to a quarter. With few probes chance can do that, so it must leave only rounding.
 constexpr double kMaxShare = 1.0 / 16;
 constexpr int64_t kFewProbes = 32;
@@ -15,7 +15,7 @@ constexpr int64_t kFewProbes = 32;
 }  // namespace
 
 Trial::Trial(const Evidence& evidence) : best_share_(kMaxShare) {
-  for (const int64_t i : spread_indices(std::ssize(evidence.probes), kMaxProbes)) {
+  for (const int64_t i : spread_indices(std::ssize(evidence.probes), kMaxTrialProbes)) {
     probes_.push_back(evidence.probes[i]);
     std::swap(probes_.back(), probes_[scramble(i) % probes_.size()]);
   }

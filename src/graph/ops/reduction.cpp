@@ -2,18 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "base/parallel.h"
 #include "graph/ops/families.h"
 #include "graph/ops/loops.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope::ops {
 namespace {
 
 enum class Reduction : uint8_t { sum, mean, l1, l2, sum_square, log_sum, log_sum_exp, product, maximum, minimum };
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 template <typename T>
 T fold(Binary operation, std::span<const T> values, T result) {

@@ -6,18 +6,17 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
 
 #include "numeric/exact_sum.h"
 #include "numeric/mma/model.h"
 #include "numeric/rounding.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope {
 namespace {
 
 using Block = std::span<const Factors>;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // The exponent of a term that does not count: below that of any product.
 constexpr int kNoExponent = -600;
 
@@ -72,25 +71,25 @@ double fuse(const Mma& mma, std::span<const Term> terms, double c) {
   return without_negative_zero(overflowed(chop(sum, exponent(sum, Format::f32) - fraction_bits)));
 }
 
-double aligned(const Mma& mma, Block block, double c) {
+double aligned_rule(const Mma& mma, Block block, double c) {
   std::array<Term, 32> terms;
   std::ranges::transform(block, terms.begin(), [&](const Factors& f) { return product(mma, f); });
   return fuse(mma, std::span(terms).first(block.size()), c);
 }
 
-double widened(const Mma& mma, Block block, double c) {
+double widened_rule(const Mma& mma, Block block, double c) {
   Mma f16_path = mma;
   f16_path.a = f16_path.b = Format::f16;
   double sum = 0;
   for (const size_t pair : {0, 2}) {
     std::array<Factors, 16> half;
     for (size_t i = 0; i < half.size(); ++i) half[i] = block[i / 2 * 4 + pair + i % 2];
-    sum = aligned(f16_path, half, sum);
+    sum = aligned_rule(f16_path, half, sum);
   }
   return round_to(add_to_odd(sum, c), mma.result);
 }
 
-double grouped(const Mma& mma, Block block, double c) {
+double grouped_rule(const Mma& mma, Block block, double c) {
   std::array<Term, kMaxBlock / kFp4Group> groups;
   for (size_t k = 0; k < block.size(); ++k) {
     const double value = product(mma, block[k]).value;
@@ -102,13 +101,13 @@ double grouped(const Mma& mma, Block block, double c) {
 
 // AMD CDNA
 
-double exact(const Mma& mma, Block block, double c) {
+double exact_rule(const Mma& mma, Block block, double c) {
   std::array<double, 33> terms = {c};
   std::ranges::transform(block, terms.begin() + 1, [](const Factors& f) { return f.a * f.b; });
   return round_to(sum_to_odd(std::span(terms).first(block.size() + 1)), mma.result);
 }
 
-double cdna2(const Mma& mma, Block block, double c) {
+double cdna2_rule(const Mma& mma, Block block, double c) {
   const auto input = [](double x, Format format) { return is_subnormal(x, format) ? 0.0 : x; };
   // Rounding a sum of two f32 values to f64 first is harmless, since 53 >= 2 * 24 + 2.
   const auto rounded = [](double x) { return flushed(round_to(x, Format::f32), Format::f32); };
@@ -129,7 +128,7 @@ Term cdna3_products(const Mma& mma, Block block, size_t first, size_t stride) {
   return {chopped_sum(terms, top - 24), top};
 }
 
-double cdna3(const Mma& mma, Block block, double c) {
+double cdna3_rule(const Mma& mma, Block block, double c) {
   const bool fp8 = bytes_of(mma.a) == 1;
   Term sum = cdna3_products(mma, block, 0, fp8 ? 2 : 1);
   if (fp8) {
@@ -156,7 +155,7 @@ double rdna_non_finite(Block block, double c) {
   return std::isnan(sum + c) ? nan_of(BlockRule::rdna3) : sum + c;
 }
 
-double rdna3(const Mma& mma, Block given, double c) {
+double rdna3_rule(const Mma& mma, Block given, double c) {
   std::array<Factors, 2> factors;
   std::ranges::transform(given, factors.begin(), [&](const Factors& f) {
     return mma.a == Format::bf16 ? Factors{flushed(f.a, mma.a), flushed(f.b, mma.b)} : f;
@@ -179,7 +178,7 @@ double rdna3(const Mma& mma, Block given, double c) {
   return without_negative_zero(overflowed(flushed(result, Format::f32)));
 }
 
-double rdna4(const Mma& mma, Block block, double c) {
+double rdna4_rule(const Mma& mma, Block block, double c) {
   if (const double special = rdna_non_finite(block, c); !std::isfinite(special)) return special;
   int grid = exponent(c, Format::f32) - 26;
   std::array<double, 2> pairs;
@@ -194,7 +193,7 @@ double rdna4(const Mma& mma, Block block, double c) {
   return without_negative_zero(round_to(total, Format::f32));
 }
 
-double fused_multiply_add(const Mma& mma, Block block, double c) {
+double fused_multiply_add_rule(const Mma& mma, Block block, double c) {
   const Factors& f = block[0];
   return mma.result == Format::f64 ? std::fma(f.a, f.b, c) : round_to(add_to_odd(f.a * f.b, c), mma.result);
 }
@@ -203,7 +202,7 @@ double fused_multiply_add(const Mma& mma, Block block, double c) {
 
 double apply_block_rule(const Mma& mma, std::span<const Factors> block, double c) {
   // In the order of the enumeration.
-  constexpr std::array kRules = {aligned, widened, grouped, exact, cdna2, cdna3, rdna3, rdna4, fused_multiply_add};
+  constexpr std::array kRules = {aligned_rule, widened_rule, grouped_rule, exact_rule, cdna2_rule, cdna3_rule, rdna3_rule, rdna4_rule, fused_multiply_add_rule};
   const BlockRule rule = mma.path->rule;
   const double d = kRules[static_cast<size_t>(rule)](mma, block, c);
   return std::isnan(d) && !is_rdna(rule) ? nan_of(rule) : d;
