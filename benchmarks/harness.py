@@ -1,10 +1,12 @@
 """What the benchmark scripts share: the built code, and timing that is fair to both sides."""
 
 import ctypes
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 COMMAND = BUILD / "ulpscope"
@@ -31,3 +33,23 @@ def best_seconds(*contestants: Callable[[], object], rounds: int = 7, pause: flo
             contestant()
             best[index] = min(best[index], time.perf_counter() - start)
     return best
+
+
+class Usage(NamedTuple):
+    status: int
+    seconds: float
+    peak_bytes: int
+
+
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def measure_command(*command: str | Path) -> Usage:
+    """Starts it from a small process, since Linux counts the size of the parent into a child's peak memory."""
+    status, seconds, kibibytes = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command]).split()
+    return Usage(int(status), float(seconds), int(kibibytes) * 1024)

@@ -26,6 +26,15 @@ def optional_module(name):
         return unavailable(f"the Python package {name} is not installed")
 
 
+def hub_model(name, *files):
+    """The folder that holds these files of a trained model from Hugging Face."""
+    hub = optional_module("huggingface_hub")
+    try:
+        return Path(hub.snapshot_download(name, allow_patterns=files))
+    except OSError as error:
+        return unavailable(f"{name} cannot be downloaded: {error}")
+
+
 class Ulpscope:
     def __init__(self, folder):
         self.folder = folder

@@ -1,0 +1,102 @@
+"""MiniLM on 128 tokens: a run in f64 beside PyTorch's, and `check` as a multiple of that run. Then GPT-2's memory."""
+
+import ctypes
+import os
+import re
+import tempfile
+from functools import partial
+from pathlib import Path
+from random import Random
+
+import onnx
+import torch
+import transformers
+from check_minilm import to_f16
+from harness import COMMAND, best_seconds, entry_point, measure_command
+from huggingface_hub import hf_hub_download
+from safetensors.torch import save_file
+from scoreboard.cases import Port
+from scoreboard.inputs import Tensors, running_text
+from scoreboard.ports import Workshop, run_onnxruntime
+from scoreboard.subjects import GPT2, MINILM, TEXT, FirstOutput, Subject
+
+THREADS = len(os.sched_getaffinity(0))
+LAYER_RESULT = re.compile(r"/(embeddings|encoder/layer\.\d/output)/LayerNorm/Add_1_output_0|last_hidden_state")
+VERDICTS = {0: "pass", 1: "differs", 3: "undecided"}
+
+
+def time_plain_run(graph: str, inputs: Tensors, folder: Path) -> float:
+    peer = transformers.AutoModel.from_pretrained(MINILM, add_pooling_layer=False).eval().double()
+    theirs = peer(**inputs)[0]
+    ours = torch.zeros_like(theirs)
+    loaded = ctypes.c_void_p()
+    load = entry_point("benchmark_load_model", ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
+    load(os.fsencode(graph), bytes(folder / "inputs.safetensors"), ctypes.byref(loaded))
+    run = entry_point("benchmark_run_model", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
+
+    print("MiniLM, 128 tokens, f64\nthreads  ulpscope ms  PyTorch ms  time ratio")
+    for threads in sorted({1, THREADS}):
+        torch.set_num_threads(threads)
+        own_time, peer_time = best_seconds(
+            partial(run, loaded, ours.data_ptr(), threads), partial(peer, **inputs), rounds=15, pause=0.05
+        )
+        print(f"{threads:<7} {own_time * 1e3:12.1f} {peer_time * 1e3:11.1f} {own_time / peer_time:11.2f}")
+    entry_point("benchmark_free_model", ctypes.c_void_p)(loaded)
+    # The graph holds constants such as the root of 2 in f32, which is all that the two may differ by.
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5)
+    return own_time
+
+
+def measure_check(graph: str | Path, dump: Tensors, precision: str, folder: Path, rounds: int) -> tuple[float, str]:
+    """The best time of the whole command, and the row of a table."""
+    save_file(dump, folder / "port.safetensors")
+    options = ["--inputs", str(folder / "inputs.safetensors"), "--precision", precision]
+    runs = [measure_command(COMMAND, "check", graph, folder / "port.safetensors", *options) for _ in range(rounds)]
+    seconds, peak = min(run.seconds for run in runs), max(run.peak_bytes for run in runs)
+    verdict = VERDICTS.get(runs[0].status, "error")
+    return seconds, f"{precision:<4} {len(dump):7} {verdict:>10} {seconds:8.2f} {peak / 1e9:8.2f}"
+
+
+def minilm(folder: Path) -> None:
+    graph = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    inputs = running_text(MINILM, 128, Random(0))
+    inputs["token_type_ids"] = torch.zeros_like(inputs["input_ids"])
+    save_file(inputs, folder / "inputs.safetensors")
+    plain_seconds = time_plain_run(graph, inputs, folder)
+
+    print(f"\ncheck of it on {THREADS} threads, with the result of each layer dumped, and with every value")
+    print("port  stages    verdict  seconds  peak GB  plain runs")
+    values = [node.output[0] for node in onnx.load(graph).graph.node if node.op_type != "Constant"]
+    for precision in ("f16", "f32"):
+        for stages in (list(filter(LAYER_RESULT.fullmatch, values)), values):
+            port = to_f16(onnx.load(graph)) if precision == "f16" else onnx.load(graph)
+            seconds, row = measure_check(graph, run_onnxruntime(port, inputs, stages), precision, folder, rounds=3)
+            print(f"{row} {seconds / plain_seconds:11.1f}", flush=True)
+
+
+def gpt2_with_logits(_fused: bool) -> torch.nn.Module:
+    return FirstOutput(transformers.AutoModelForCausalLM.from_pretrained(GPT2, use_cache=False), *TEXT)
+
+
+def gpt2(folder: Path) -> None:
+    subject = Subject("gpt2-256", gpt2_with_logits, partial(running_text, GPT2, 256), r".*\.h\.\d+")
+    workshop = Workshop(subject, seed=0)
+    save_file(workshop.inputs, folder / "inputs.safetensors")
+    print("\ncheck of GPT-2 on 256 tokens, with the result of each layer and the logits dumped")
+    print("port  stages    verdict  seconds  peak GB")
+    for precision in ("f16", "f32"):
+        port = Port(subject.name, "dynamo", precision)
+        dump, _ = workshop.dumps(port, "layers")
+        print(measure_check(workshop.graph(port), dump, precision, folder, rounds=1)[1], flush=True)
+
+
+def main() -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
+        minilm(Path(folder))
+        gpt2(Path(folder))
+
+
+if __name__ == "__main__":
+    main()

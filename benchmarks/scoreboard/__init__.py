@@ -1,0 +1,1 @@
+"""Scores `ulpscope check` on correct and faulty ports. See README.md in this folder."""
