@@ -104,13 +104,13 @@ def large_files(folder: Path, mebibytes: int) -> None:
 def many_tensors(folder: Path, count: int = 10_000) -> None:
     values = np.random.default_rng(0).standard_normal((count, 8, 32), np.float32)
     reference, port = folder / "reference.npz", folder / "port.npz"
-    np.savez(reference, **{f"layers.{i}.mlp": value for i, value in enumerate(values)})  # type: ignore[arg-type]
+    np.savez(reference, **{f"layers.{i}.mlp": value for i, value in enumerate(values)})
     for name, key, tensors, status in (
         ("paired by name", "layers.{}.mlp", one_step_up(values), 0),
         ("paired by content", "blk.{}.ffn_out", one_step_up(values), 0),
         ("all failing", "layers.{}.mlp", values[:, ::-1], 1),
     ):
-        np.savez(port, **{key.format(i): value for i, value in enumerate(tensors)})  # type: ignore[arg-type]
+        np.savez(port, **{key.format(i): value for i, value in enumerate(tensors)})
         (seconds,) = best_seconds(partial(diff, status, reference, port), rounds=2)
         print(f"{count} tensors of 256 elements, {name}: {seconds:.2f} s")
 

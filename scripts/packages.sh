@@ -34,6 +34,8 @@ use_python_environment() {
     # PyPI's PyTorch brings several GB of CUDA libraries, so conda-forge's CPU build comes first where it can be had.
     if command -v micromamba >/dev/null; then
       micromamba create -q -y -p "$prefix" -c conda-forge python=3.13 pip pytorch-cpu=2.14 clang-tools=22.1 clang-22
+      # That PyTorch needs the environment's libstdc++, and a wheel that is imported before it would load the system's.
+      echo "import ctypes; ctypes.CDLL('$prefix/lib/libstdc++.so.6')" >"$prefix/lib/python3.13/site-packages/libstdcxx.pth"
     else
       python3 -m venv "$prefix"
       "$prefix/bin/python" -m pip install -q torch "clang-format==22.1.*" "clang-tidy==22.1.*"

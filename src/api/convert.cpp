@@ -13,7 +13,6 @@
 namespace ulpscope {
 namespace {
 
-
 // Counts the values that are beyond the format's largest or smallest, or are a NaN or an infinity that it lacks.
 int64_t count_out_of_range(const Tensor& tensor, Format format) {
   constexpr int64_t kChunk = 1 << 15;

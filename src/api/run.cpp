@@ -39,7 +39,8 @@ class Recorder : public StageSink {
 bool selects(const std::string& pattern, const StageInfo& stage) {
   if (pattern == stage.name) return true;
   const auto matches = [&](const std::string& name) { return glob_matches(pattern, name); };
-  return stage.is_computed() && (pattern == "all" || matches(stage.name) || std::ranges::any_of(stage.aliases, matches));
+  return stage.is_computed() &&
+         (pattern == "all" || matches(stage.name) || std::ranges::any_of(stage.aliases, matches));
 }
 
 }  // namespace

@@ -18,10 +18,9 @@ class Pool {
  public:
   std::byte* take(size_t size) {
     const std::scoped_lock lock(mutex_);
-    auto block = blocks_.upper_bound(size);
+    const auto [first, end] = blocks_.equal_range(size);
     // The last of its size was freed last, and is the likeliest to be in a cache.
-    if (block == blocks_.begin() || (--block)->first != size) return nullptr;
-    return remove(block);
+    return first == end ? nullptr : remove(std::prev(end));
   }
 
   void give(std::byte* memory, size_t size) {

@@ -15,7 +15,7 @@ class FunctionRef<Result(Args...)> {
   template <typename Callable>
     requires(!std::is_same_v<Callable, FunctionRef> && std::is_invocable_r_v<Result, const Callable&, Args...>)
   FunctionRef(const Callable& callable)
-      : callable_(static_cast<const void*>(&callable)), invoke_([](const void* target, Args... arguments) -> Result {
+      : callable_(static_cast<const void*>(&callable)), invoke_([](const void* target, Args&&... arguments) -> Result {
           return (*static_cast<const Callable*>(target))(std::forward<Args>(arguments)...);
         }) {}
 
@@ -23,7 +23,7 @@ class FunctionRef<Result(Args...)> {
 
  private:
   const void* callable_;
-  Result (*invoke_)(const void*, Args...);
+  Result (*invoke_)(const void*, Args&&...);
 };
 
 }  // namespace ulpscope

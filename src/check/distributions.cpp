@@ -8,7 +8,7 @@ namespace {
 // Stirling's series, after stepping up to where its first omitted term is below 1e-10. std::lgamma writes to a global.
 double log_gamma(double x) {
   double steps = 1;
-  for (; x < 10; ++x) steps *= x;
+  while (x < 10) steps *= x++;
   const double r = 1 / (x * x);
   const double series = (1.0 / 12 - r * (1.0 / 360 - r / 1260)) / x;
   return (x - 0.5) * std::log(x) - x + 0.9189385332046727 + series - std::log(steps);

@@ -34,7 +34,8 @@ Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precis
 
 NodeRounding Walk::rounding_of(ValueId id) const {
   const Node* writer = writers_[id];
-  return {writer == nullptr ? precision_.at("", graph().values[id].name) : arithmetic_of(graph(), *writer, precision_), traits_[id]};
+  return {writer == nullptr ? precision_.at("", graph().values[id].name) : arithmetic_of(graph(), *writer, precision_),
+          traits_[id]};
 }
 
 Ensemble Walk::stored(ValueId id, const Array& value) const {

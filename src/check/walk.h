@@ -25,7 +25,7 @@ class Walk : public Traversal<Ensemble> {
  protected:
   Ensemble load(ValueId id, const Tensor& constant) override;
   std::vector<Ensemble> compute(const Node& node, std::span<const Ensemble> operands) override;
-  const Array& as_condition(const Ensemble& value) const override { return value.exact; }
+  Array as_condition(const Ensemble& value) const override { return value.exact; }
 
  private:
   std::span<const ValueTraits> traits_;

@@ -19,7 +19,7 @@ class Evaluator : public Traversal<Array> {
   std::vector<Array> compute(const Node& node, std::span<const Array> operands) override {
     return context_.evaluate(node, operands);
   }
-  const Array& as_condition(const Array& value) const override { return value; }
+  Array as_condition(const Array& value) const override { return value; }
   void observe(ValueId id, Array& value) override { observer_(id, value); }
 
  private:

@@ -48,7 +48,7 @@ class Traversal {
   virtual Held load(ValueId id, const Tensor& constant) = 0;
   virtual std::vector<Held> compute(const Node& node, std::span<const Held> operands) = 0;
   // The value that decides a branch.
-  virtual const Array& as_condition(const Held& value) const = 0;
+  virtual Array as_condition(const Held& value) const = 0;
   // May replace the value.
   virtual void observe(ValueId id, Held& value) = 0;
   virtual void advanced(double /*share_done*/) {}
@@ -79,7 +79,7 @@ class Traversal {
     // The condition is empty if an enclosing branch was not taken.
     const Held held = fetch(guard.condition);
     if (!held) return false;
-    const Array& condition = as_condition(held);
+    const Array condition = as_condition(held);
     if (condition.size() != 1) fail("a branch needs one condition, not {}.", shape_text(condition.shape()));
     return (condition.at(0) != 0) == guard.when;
   }

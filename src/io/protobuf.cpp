@@ -18,7 +18,8 @@ namespace {
 
 Message::Message(Bytes bytes) : bytes_(std::move(bytes)) {
   try {
-    protozero::pbf_reader reader(bytes_.text().data(), bytes_.size());
+    const std::string_view text = bytes_.text();
+    protozero::pbf_reader reader(text.data(), text.size());
     while (reader.next()) {
       Field field{.number = static_cast<int>(reader.tag())};
       if (reader.wire_type() == protozero::pbf_wire_type::varint) {
@@ -42,7 +43,7 @@ Message::Message(Bytes bytes) : bytes_(std::move(bytes)) {
   }
 }
 
-const Message::Field& Message::expect(const Field& field, Wire wire) {
+Message::Field Message::expect(const Field& field, Wire wire) {
   if (field.wire != wire) fail_damaged();
   return field;
 }

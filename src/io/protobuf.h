@@ -40,7 +40,7 @@ class Message {
     std::string_view payload;
   };
 
-  static const Field& expect(const Field& field, Wire wire);
+  static Field expect(const Field& field, Wire wire);
   Field last(int number, Wire wire) const;
   Bytes share(std::string_view payload) const;
 

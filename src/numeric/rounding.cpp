@@ -10,7 +10,6 @@
 namespace ulpscope {
 namespace {
 
-
 constexpr uint64_t low_bits(int count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
 // For exponents of normal f64 numbers.

@@ -11,7 +11,6 @@
 namespace ulpscope {
 namespace {
 
-
 double largest_of(std::span<const double> values) {
   double largest = 0;
   for (const double value : values) {

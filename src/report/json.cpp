@@ -2,8 +2,8 @@
 
 #include "base/json_writer.h"
 #include "base/version.h"
-#include "report/render.h"
 #include "numeric/special_values.h"
+#include "report/render.h"
 
 namespace ulpscope {
 namespace {

@@ -1,7 +1,6 @@
 """Builds small ONNX models, and runs them through the command."""
 
 import numpy as np
-
 from support.harness import optional_module
 
 onnx = optional_module("onnx")

@@ -24,7 +24,8 @@ Profile blank_profile(const Shape& shape, int64_t size) {
         {axis, shape[axis], strides[axis], std::vector<double>(std::min(shape[axis], AxisProfile::kFold))});
   }
   const size_t rank = profile.axes.size();
-  for (size_t second = rank; second-- > 1 && second + 2 >= rank;) {
+  for (size_t back = 1; back <= 2 && back < rank; ++back) {
+    const size_t second = rank - back;
     const AxisProfile& rows = profile.axes[second - 1];
     const AxisProfile& columns = profile.axes[second];
     profile.planes.push_back({rows.axis, columns.axis, rows.extent, columns.extent, columns.stride});

@@ -13,7 +13,6 @@ namespace {
 
 enum class Reduction : uint8_t { sum, mean, l1, l2, sum_square, log_sum, log_sum_exp, product, maximum, minimum };
 
-
 template <typename T>
 T fold(Binary operation, std::span<const T> values, T result) {
   for (const T value : values) result = plain_arithmetic(operation, result, value);

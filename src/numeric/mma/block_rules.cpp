@@ -202,7 +202,8 @@ double fused_multiply_add_rule(const Mma& mma, Block block, double c) {
 
 double apply_block_rule(const Mma& mma, std::span<const Factors> block, double c) {
   // In the order of the enumeration.
-  constexpr std::array kRules = {aligned_rule, widened_rule, grouped_rule, exact_rule, cdna2_rule, cdna3_rule, rdna3_rule, rdna4_rule, fused_multiply_add_rule};
+  constexpr std::array kRules = {aligned_rule, widened_rule, grouped_rule,           exact_rule, cdna2_rule, cdna3_rule,
+                                 rdna3_rule,   rdna4_rule,   fused_multiply_add_rule};
   const BlockRule rule = mma.path->rule;
   const double d = kRules[static_cast<size_t>(rule)](mma, block, c);
   return std::isnan(d) && !is_rdna(rule) ? nan_of(rule) : d;
