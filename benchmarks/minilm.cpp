@@ -1,9 +1,8 @@
-#include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "api/inputs.h"
-#include "api/run.h"
 #include "base/parallel.h"
 #include "graph/graph_model.h"
 #include "onnx/import.h"
@@ -26,13 +25,12 @@ extern "C" void benchmark_load_model(const char* path, const char* inputs, Loade
   *loaded = new LoadedModel{std::move(model), std::move(tensors)};
 }
 
-// Runs in f64, and copies the first output to `result`.
+// Runs in f64, and copies the only output to `result`.
 extern "C" void benchmark_run_model(const LoadedModel* loaded, double* result, int threads) {
   with_threads(threads, [&] {
     const auto is_output = [&](size_t stage) { return loaded->model.stages()[stage].kind == StageKind::output; };
-    const Trace outputs = record_stages(loaded->model, loaded->inputs, Precision::f64(), is_output);
-    const Array first = Array::from(outputs.entries.front().tensor);
-    std::ranges::copy(first.values<double>(), result);
+    run_stages(loaded->model, loaded->inputs, Precision::f64(), is_output,
+               [&](size_t, const Tensor& value) { value.read(0, std::span(result, value.size())); });
   });
 }
 

@@ -19,6 +19,7 @@ class FunctionRef<Result(Args...)> {
           return (*static_cast<const Callable*>(target))(std::forward<Args>(arguments)...);
         }) {}
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): they are moved on, which the check does not see.
   Result operator()(Args... arguments) const { return invoke_(callable_, std::forward<Args>(arguments)...); }
 
  private:
