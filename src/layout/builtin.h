@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "layout/layout.h"
+
+namespace ulpscope {
+
+// In the order of `layout list`.
+std::span<const Layout> builtin_layouts();
+
+// Null for an unknown name.
+const Layout* find_builtin_layout(std::string_view name);
+// The same, but an unknown name throws with the list of known ones.
+const Layout& builtin_layout(std::string_view name);
+
+}  // namespace ulpscope

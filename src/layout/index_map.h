@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "layout/digits.h"
+#include "layout/layout.h"
+#include "tensor/shape.h"
+
+namespace ulpscope {
+
+// The smallest shape that contains `shape` and is made of whole tiles. Throws if there is none.
+Shape padded_shape(const Layout& layout, const Shape& shape);
+
+// A Layout for one shape: the slot in storage of each element. Slots are counted in elements, not bytes.
+//
+//   const IndexMap tiles(builtin_layout("swin-tiles"), {64, 32});
+//   weight = buffer[base + tiles.slot({k, n})];
+class IndexMap {
+ public:
+  // Throws unless the shape is made of whole tiles.
+  IndexMap(const Layout& layout, const Shape& shape);
+
+  const Shape& shape() const { return shape_; }
+  int64_t size() const { return size_; }
+  // One more than the last slot.
+  int64_t slot_count() const { return slot_count_; }
+  // The slots as a tensor.
+  const Shape& stored_shape() const { return stored_shape_; }
+  // With every size and stride filled in, and a first digit that counts the copies.
+  const std::vector<Digit>& digits() const { return digits_; }
+  const std::vector<Swizzle>& swizzles() const { return swizzles_; }
+
+  // Of a row-major index.
+  int64_t slot_of(int64_t index) const;
+  int64_t slot(std::initializer_list<int64_t> coordinates) const;
+  // Of consecutive indices from `first`, and much faster than one at a time.
+  void slots(int64_t first, std::span<int64_t> results) const;
+  // Of every element.
+  std::vector<int64_t> slots() const;
+  // The inverse: the row-major index that each slot holds, or -1 in a gap.
+  std::vector<int64_t> sources() const;
+
+ private:
+  void set_strides(const std::vector<std::vector<size_t>>& order);
+  int64_t slot_from(std::span<const int64_t> values) const;
+
+  Shape shape_;
+  Shape stored_shape_;
+  int64_t size_;
+  int64_t slot_count_ = 1;
+  int64_t origin_ = 0;  // The slot of element 0, which digits that count down move away from 0.
+  std::vector<Digit> digits_;
+  std::vector<Swizzle> swizzles_;
+};
+
+}  // namespace ulpscope
