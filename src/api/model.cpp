@@ -1,23 +1,57 @@
 #include "api/model.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
+#include <span>
 
 #include "base/error.h"
 #include "graph/graph_model.h"
 #include "onnx/import.h"
 
 namespace ulpscope {
+namespace {
 
-bool names_model(const std::string& text) {
+// A model whose architecture is part of the program, named as PREFIX:FILE.
+struct BuiltIn {
+  std::string_view prefix;
+  // What the help calls FILE.
+  std::string_view file;
+  // Reads its parameters through Settings. load_model says which model a message is about.
+  std::unique_ptr<Model> (*load)(const std::string& file, std::span<const std::string> settings);
+};
+
+constexpr std::array<BuiltIn, 0> kBuiltIns = {};
+
+const BuiltIn* find_built_in(std::string_view text) {
+  const auto* found = std::ranges::find(kBuiltIns, text.substr(0, text.find(':')), &BuiltIn::prefix);
+  return found == kBuiltIns.end() || text == found->prefix ? nullptr : found;
+}
+
+bool has_onnx_extension(const std::string& text) {
   std::string extension = text.substr(std::min(text.rfind('.'), text.size()));
   std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
   return extension == ".onnx";
 }
 
+std::string kinds_of_model() {
+  std::string kinds = "an .onnx file";
+  for (const BuiltIn& built_in : kBuiltIns) kinds += fmt::format(" or {}:{}", built_in.prefix, built_in.file);
+  return kinds;
+}
+
+}  // namespace
+
+bool names_model(const std::string& text) { return find_built_in(text) != nullptr || has_onnx_extension(text); }
+
 std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std::string>& settings) {
-  require(names_model(text), "{}: a model is an .onnx file. To compare two sets of tensors, use `ulpscope diff`.",
-          text);
+  if (const BuiltIn* built_in = find_built_in(text)) {
+    const std::string file = text.substr(built_in->prefix.size() + 1);
+    require(!file.empty(), "{0}: name its file, as in {0}:{1}.", built_in->prefix, built_in->file);
+    return with_context(built_in->prefix, [&] { return built_in->load(file, settings); });
+  }
+  require(has_onnx_extension(text), "{}: a model is {}. To compare two sets of tensors, use `ulpscope diff`.", text,
+          kinds_of_model());
   require(settings.empty(), "{}: an ONNX model has no parameters to --set.", text);
   return std::make_unique<GraphModel>(import_onnx(text));
 }

@@ -7,10 +7,12 @@
 #include <cmath>
 
 #include "api/model.h"
+#include "base/error.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/inspect_model.h"
+#include "cli/model_options.h"
 
 namespace ulpscope::cli {
 namespace {
@@ -117,6 +119,7 @@ void print_text(const Inspection& inspection) {
 
 int inspect(const Arguments& arguments) {
   if (names_model(arguments.text("SOURCE"))) return inspect_model(arguments);
+  require(!arguments.has("--set"), "{} is not a model, and has no parameters to --set.", arguments.text("SOURCE"));
   const Inspection inspection = inspect_source(arguments.text("SOURCE"), !arguments.has("--no-values"));
   if (arguments.json()) {
     print_json(inspection);
@@ -137,6 +140,7 @@ Command inspect_command() {
                   {"SOURCE", "", "A tensor file or folder, FILE:NAME, FILE:f32:2x33x1024, or a model.", true},
                   {"--no-values", "", "List names, formats and shapes without reading the values."},
                   {"--stages", "", "For a model: list every stage, with its module path."},
+                  kSetOption,
               },
           .run = inspect};
 }

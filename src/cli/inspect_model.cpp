@@ -69,7 +69,7 @@ void print_text(const Model& model, bool lists_stages) {
 }  // namespace
 
 int inspect_model(const Arguments& arguments) {
-  const auto model = load_model(arguments.text("SOURCE"));
+  const auto model = load_model(arguments.text("SOURCE"), arguments.all("--set"));
   if (arguments.json()) {
     print_json(*model);
   } else {
