@@ -56,11 +56,12 @@ void multiply_patch(const Mma& mma, PatchKernel kernel, Patch patch) {
 template <typename T>
 void compute_patch(const Mma& mma, PatchKernel kernel, const PatchSide& rows, const PatchSide& columns,
                    const Results<T>& d) {
-  static thread_local const auto scratch = allocate_buffer(kMaxPatch * kMaxPatch * sizeof(float));
+  static thread_local const auto scratch = allocate_buffer(kMaxPatch * (kMaxPatch + kPatchAlignment) * sizeof(float));
   auto* sums = reinterpret_cast<float*>(scratch.get());
   const int64_t height = rows.values.columns;
   const int64_t width = columns.values.columns;
-  const int64_t stride = pieces(width, kPatchAlignment) * kPatchAlignment;
+  // An odd multiple, so that the rows of a tile do not crowd into the same cache sets.
+  const int64_t stride = (pieces(width, kPatchAlignment) | 1) * kPatchAlignment;
   std::fill_n(sums, height * stride, 0.0F);
   for (int64_t i = 0; d.accumulate && i < height; ++i) {
     for (int64_t j = 0; j < width; ++j) sums[i * stride + j] = static_cast<float>(d.at(i, j));

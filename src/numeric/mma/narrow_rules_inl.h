@@ -92,19 +92,35 @@ struct Block {
   const float* b;
   const float* b_codes;
 
-  HWY_INLINE Floats product(int k, int v) const {
+  HWY_INLINE Floats product(ptrdiff_t k, int v) const {
     return floats(a[k * kStrip]) * hn::Load(FloatTag(), b + k * kStrip + v * kLanes);
   }
 
-  // The largest weight of `count` products, or 2^floor if that is more, as the bits of an f32.
-  HWY_INLINE void largest_weights(int first, int count, int floor, Words* weights) const {
-    const ByteTag d;
-    Bytes top = hn::Zero(d);
-#pragma GCC unroll 16
-    for (int k = first; k < first + count; ++k) {
-      const Floats codes = hn::Load(FloatTag(), b_codes + k * kLanes);
-      top = hn::Max(top, hn::BitCast(d, floats(a_codes[k * kStrip])) + hn::BitCast(d, codes));
+  HWY_INLINE Block from(ptrdiff_t k) const {
+    return {a + k * kStrip, a_codes + k * kStrip, b + k * kStrip, b_codes + k * kLanes};
+  }
+
+  // The sums of the first `kCount` products in the units of `scales`. The conversion to an integer is the cut toward
+  // zero. Unrolling further makes g++ 12 reorder the additions and spill their terms.
+  template <int kCount>
+  HWY_INLINE void chopped_sums(const Floats* scales, Words* sums) const {
+    ULPSCOPE_FOR_VECTORS(v) sums[v] = truncate(product(0, v) * scales[v]);
+#pragma GCC unroll 3
+    for (ptrdiff_t k = 1; k < kCount; ++k) {
+      ULPSCOPE_FOR_VECTORS(v) sums[v] = sums[v] + truncate(product(k, v) * scales[v]);
     }
+  }
+
+  // The largest weight of the first `kCount` products, or 2^floor if that is more, as the bits of an f32.
+  template <int kCount>
+  HWY_INLINE void largest_weights(int floor, Words* weights) const {
+    const ByteTag d;
+    const auto codes = [&](ptrdiff_t k) HWY_ATTR {
+      return hn::BitCast(d, floats(a_codes[k * kStrip])) + hn::BitCast(d, hn::Load(FloatTag(), b_codes + k * kLanes));
+    };
+    Bytes top = hn::Max(codes(0), codes(1));
+#pragma GCC unroll 16
+    for (ptrdiff_t k = 2; k < kCount; k += 2) top = hn::Max(top, hn::Max(codes(k), codes(k + 1)));
     const hn::RebindToSigned<ByteTag> ds;
     const auto any_product = hn::RebindMask(d, hn::BitCast(ds, top) < hn::Zero(ds));
     const Bytes fields = hn::IfThenElseZero(any_product, top - hn::Set(d, 2 * kCodeOffset - kBias));
@@ -116,12 +132,6 @@ struct Block {
     weights[3] = hn::And(hn::ShiftRight<24 - kFraction>(packed), field);
   }
 };
-
-// Rounds to the f16 grid by adding and taking away a number whose last place is that grid's step.
-HWY_INLINE Floats nearest_f16(Floats magnitude) {
-  const Floats shifter = hn::Max(leading_power(magnitude), floats(0x1p-14F)) * floats(0x1p13F);
-  return (magnitude + shifter) - shifter;
-}
 
 // Each rule has a length, a step that advances four vectors of sums by one block, and `held`, which says whether all
 // its steps so far were within its means.
@@ -135,46 +145,39 @@ class Aligned {
         floor_(kHalf ? path.floor_f16 : -kSumRange),
         result_mask_(-1 << std::max(0, kFraction - path.kept_bits)) {}
 
-  HWY_INLINE void step(const Block& block, Floats* sums, int first = 0) {
+  HWY_INLINE void step(const Block& block, Floats* sums) {
     Words weights[kVectors];
     Floats scales[kVectors];
     Words totals[kVectors];
-    block.largest_weights(first, kCount, floor_, weights);
+    block.largest_weights<kCount>(floor_, weights);
     ULPSCOPE_FOR_VECTORS(v) {
       Words own = bits_of(leading_power(sums[v]));
       if (kHalf) own = hn::IfThenZeroElse(own == words(0), hn::Max(own, power_bits(-14)));
       scales[v] = to_units(hn::Max(weights[v], own), kept_bits_);
-      totals[v] = words(0);
     }
-    // The conversion to an integer is the unit's cut toward zero.
-#pragma GCC unroll 16
-    for (int k = first; k < first + kRun; ++k) {
-      ULPSCOPE_FOR_VECTORS(v) totals[v] = totals[v] + truncate(block.product(k, v) * scales[v]);
-    }
+    block.chopped_sums<kRun>(scales, totals);
     watch(totals);
     if constexpr (kCount > kRun) {
       Words rest[kVectors];
-      ULPSCOPE_FOR_VECTORS(v) rest[v] = words(0);
-#pragma GCC unroll 16
-      for (int k = first + kRun; k < first + kCount; ++k) {
-        ULPSCOPE_FOR_VECTORS(v) rest[v] = rest[v] + truncate(block.product(k, v) * scales[v]);
-      }
+      block.from(kRun).chopped_sums<kRun>(scales, rest);
       watch(rest);
       ULPSCOPE_FOR_VECTORS(v) totals[v] = totals[v] + rest[v];
     }
     ULPSCOPE_FOR_VECTORS(v) sums[v] = result(totals[v] + truncate(sums[v] * scales[v]), scales[v]);
   }
 
-  // For a sum that was rounded to f16 without a check for overflow.
-  HWY_INLINE Floats watched(Floats magnitude) {
-    largest_result_ = hn::Max(largest_result_, magnitude);
-    return magnitude;
+  // Adds and takes away a number whose last place is the step of the f16 grid at x. A zero comes out as +0.
+  HWY_INLINE Floats nearest_f16(Floats x) {
+    const Floats power = hn::Max(leading_power(x), floats(0x1p-14F));
+    largest_power_ = hn::Max(largest_power_, power);
+    const Floats shifter = power * floats(0x1.8p13F);
+    return (x + shifter) - shifter;
   }
 
   bool held() const {
-    // c is below 2^26 units.
+    // c is below 2^26 units, and only a value in the top binade of f16 or beyond can overflow it.
     const Words limit = words((INT32_MAX - (1 << 26)) / (kCount / kRun));
-    return hn::AllTrue(WordTag(), largest_run_ < limit) && hn::AllTrue(FloatTag(), largest_result_ < floats(0x1p16F));
+    return hn::AllTrue(WordTag(), largest_run_ < limit) && hn::AllTrue(FloatTag(), largest_power_ < floats(0x1p15F));
   }
 
  private:
@@ -187,23 +190,23 @@ class Aligned {
 
   HWY_INLINE Floats result(Words total, Floats scale) {
     const Words magnitude = hn::Abs(total);
-    const Floats sign = from_bits(hn::And(total, hn::SignBit(WordTag())));
     const Floats unit = to_units(bits_of(scale), 0);
+    if constexpr (kHalf) {
+      // A total that f32 cannot hold is first rounded to odd, so that the two roundings are as one.
+      const Words low = hn::IfThenElseZero(magnitude > words(1 << 24), words(0xFF));
+      const Words odd = hn::AndNot(low, hn::Or(total, hn::And(total, low) + low));
+      return nearest_f16(hn::ConvertTo(FloatTag(), odd) * unit);
+    }
     // The leading bit, moved down by 24, clears the bit that would round up: the conversion then goes toward zero.
     const Floats cut = hn::ConvertTo(FloatTag(), hn::AndNot(hn::ShiftRight<24>(magnitude), magnitude));
-    if constexpr (kHalf) {
-      // Rounded to odd first, so that the two roundings are as one.
-      const Words sticky = hn::IfThenZeroElse(truncate(cut) == magnitude, words(1));
-      return hn::Or(watched(nearest_f16(hn::Or(cut, from_bits(sticky)) * unit)), sign) + floats(0);
-    }
-    return hn::Or(hn::And(cut, from_bits(words(result_mask_))) * unit, sign);
+    return hn::CopySignToAbs(hn::And(cut, from_bits(words(result_mask_))) * unit, from_bits(total));
   }
 
   int kept_bits_;
   int floor_;
   int32_t result_mask_;
   Words largest_run_ = words(0);
-  Floats largest_result_ = floats(0);
+  Floats largest_power_ = floats(0);
 };
 
 template <bool kHalf>
@@ -217,11 +220,11 @@ class Widened {
     Floats fresh[kVectors];
     ULPSCOPE_FOR_VECTORS(v) fresh[v] = floats(0);
 #pragma GCC unroll 1
-    for (int first = 0; first < kLength; first += 16) f16_path_.step(block, fresh, first);
+    for (int first = 0; first < kLength; first += 16) f16_path_.step(block.from(first), fresh);
     ULPSCOPE_FOR_VECTORS(v) {
       sums[v] = fresh[v] + sums[v];
       // Rounding a sum of two f16 values to f32 first is harmless, since 24 >= 2 * 11 + 2.
-      if (kHalf) sums[v] = hn::CopySignToAbs(f16_path_.watched(nearest_f16(hn::Abs(sums[v]))), sums[v]);
+      if (kHalf) sums[v] = f16_path_.nearest_f16(sums[v]);
     }
   }
 
@@ -249,6 +252,63 @@ struct Cdna2 {
   static bool held() { return true; }
 };
 
+// `units` of one weight as units of a weight that is no smaller, cut downward.
+HWY_INLINE Words shifted_down(Words units, Words from, Words to) {
+  return units >> hn::Min(hn::ShiftRight<kFraction>(to - from), words(31));
+}
+
+// kCount products are cut and summed by themselves; with kTwice, two such runs.
+template <int kCount, bool kTwice>
+struct Cdna3 {
+  static constexpr int kLength = kTwice ? 2 * kCount : kCount;
+
+  explicit Cdna3(const Datapath& /*path*/) {}
+
+  HWY_INLINE static void step(const Block& block, Floats* sums) {
+    Words weights[kVectors];
+    Words totals[kVectors];
+    sum_run(block, weights, totals);
+    if constexpr (kTwice) {
+      Words odd_weights[kVectors];
+      Words odd_totals[kVectors];
+      sum_run(block.from(kCount), odd_weights, odd_totals);
+      ULPSCOPE_FOR_VECTORS(v) {
+        const Words top = hn::Max(weights[v], odd_weights[v]);
+        totals[v] = shifted_down(totals[v], weights[v], top) + shifted_down(odd_totals[v], odd_weights[v], top);
+        weights[v] = top;
+        sums[v] = hn::IfThenZeroElse(hn::Abs(sums[v]) < from_units(top, 25), sums[v]);
+      }
+    }
+    ULPSCOPE_FOR_VECTORS(v) sums[v] = join(totals[v], weights[v], sums[v]);
+  }
+
+  static bool held() { return true; }
+
+ private:
+  HWY_INLINE static void sum_run(const Block& block, Words* weights, Words* totals) {
+    Floats scales[kVectors];
+    block.largest_weights<kCount>(-kSumRange, weights);
+    ULPSCOPE_FOR_VECTORS(v) scales[v] = to_units(weights[v], 24);
+    block.chopped_sums<kCount>(scales, totals);
+  }
+
+  // The sum T has up to 39 bits, so it is held as whole units of 2^(E - 24) and eight bits of fraction.
+  HWY_INLINE static Floats join(Words products, Words weight, Floats c) {
+    const Words top = hn::Max(weight, bits_of(leading_power(c)));
+    const Words whole = shifted_down(products, weight, top) + truncate(hn::Floor(c * to_units(top, 24)));
+    const Words excess = hn::ShiftRight<kFraction>(top - weight) - words(8);
+    const Words fraction = (products << hn::Max(hn::Neg(excess), words(0))) >> hn::Clamp(excess, words(0), words(31));
+    // The cut 31 bits below T's lead takes one bit of the fraction from 2^24 units on, and two from 2^25. A still
+    // larger T comes from products whose last place lies above the cut.
+    const Words above = hn::ShiftRight<24>(hn::Xor(whole, hn::BroadcastSignBit(whole)));
+    const Words kept = hn::AndNot(hn::Or(above, hn::ShiftRight<1>(above)), hn::And(fraction, words(0xFF)));
+    // Both parts are exact in f32, so their sum is the one rounding.
+    const Floats high = hn::ConvertTo(FloatTag(), hn::AndNot(words(0xFF), whole));
+    const Floats low = hn::ConvertTo(FloatTag(), hn::Or(hn::ShiftLeft<8>(hn::And(whole, words(0xFF))), kept));
+    return hn::MulAdd(low, floats(0x1p-8F), high) * from_units(top, 24);
+  }
+};
+
 struct Rdna3 {
   static constexpr int kLength = 2;
 
@@ -256,7 +316,7 @@ struct Rdna3 {
 
   HWY_INLINE static void step(const Block& block, Floats* sums) {
     Words weights[kVectors];
-    block.largest_weights(0, kLength, -kSumRange - 2, weights);
+    block.largest_weights<kLength>(-kSumRange - 2, weights);
     ULPSCOPE_FOR_VECTORS(v) {
       const Floats c = sums[v];
       const Floats p0 = block.product(0, v);
@@ -276,19 +336,48 @@ struct Rdna3 {
   static bool held() { return true; }
 };
 
+struct Rdna4 {
+  static constexpr int kLength = 4;
+
+  explicit Rdna4(const Datapath& /*path*/) {}
+
+  HWY_INLINE static void step(const Block& block, Floats* sums) {
+    Words first[kVectors];
+    Words second[kVectors];
+    block.largest_weights<2>(-kSumRange - 2, first);
+    block.from(2).largest_weights<2>(-kSumRange - 2, second);
+    ULPSCOPE_FOR_VECTORS(v) {
+      const Words own = bits_of(leading_power(sums[v])) - words(2 << kFraction);
+      const Words top = hn::Max(hn::Max(first[v], second[v]), own);
+      const auto pair = [&](int k, Words weight) HWY_ATTR {
+        const auto units = [&](int i)
+                               HWY_ATTR { return truncate(hn::Floor(block.product(i, v) * to_units(weight, 24))); };
+        return shifted_down(units(k) + units(k + 1), weight, top);
+      };
+      const Floats c = sums[v] * to_units(top, 24);
+      const Words c_units = truncate(hn::IfThenZeroElse(hn::Abs(c) < floats(1), hn::Floor(c)));
+      sums[v] = hn::ConvertTo(FloatTag(), pair(0, first[v]) + pair(2, second[v]) + c_units) * from_units(top, 24);
+    }
+  }
+
+  static bool held() { return true; }
+};
+
 // Advances `height` rows of sums, each a strip wide, through a slab. The rows are independent, so the processor
 // overlaps their steps. Returns false, with the sums spoilt, if the rule did not hold.
 template <typename Rule>
 HWY_NOINLINE bool multiply(const Datapath& path, const Strip<float>& a, const Strip<float>& b, int depth, int height,
-                           float* HWY_RESTRICT tile) {
+                           float* tile) {
   Rule rule(path);
   for (int k = 0; k < depth; k += Rule::kLength) {
-    for (int i = 0; i < height; ++i) {
+    Block block = Block{a.values, a.weights, b.values, b.weights}.from(k);
+    for (float* row = tile; row != tile + height * kStrip; row += kStrip, ++block.a, ++block.a_codes) {
+      // Otherwise g++ 12 hoists the address of each load from B out of this loop, onto the stack.
+      asm("" : "+r"(block.b), "+r"(block.b_codes));
       Floats sums[kVectors];
-      ULPSCOPE_FOR_VECTORS(v) sums[v] = hn::Load(FloatTag(), tile + i * kStrip + v * kLanes);
-      rule.step({a.values + k * kStrip + i, a.weights + k * kStrip + i, b.values + k * kStrip, b.weights + k * kLanes},
-                sums);
-      ULPSCOPE_FOR_VECTORS(v) hn::Store(sums[v], FloatTag(), tile + i * kStrip + v * kLanes);
+      ULPSCOPE_FOR_VECTORS(v) sums[v] = hn::Load(FloatTag(), row + v * kLanes);
+      rule.step(block, sums);
+      ULPSCOPE_FOR_VECTORS(v) hn::Store(sums[v], FloatTag(), row + v * kLanes);
     }
   }
   return rule.held();
@@ -313,7 +402,12 @@ inline Kernel kernel_for(const Mma& mma) {
     return mma.result == Format::f16 ? nvidia_kernel<true>(path) : nvidia_kernel<false>(path);
   }
   if (path.rule == BlockRule::cdna2) return path.block == 2 ? multiply<Cdna2<2>> : multiply<Cdna2<4>>;
-  return path.rule == BlockRule::rdna3 ? multiply<Rdna3> : nullptr;
+  if (path.rule == BlockRule::cdna3) {
+    if (path.block == 16) return multiply<Cdna3<8, true>>;
+    return path.block == 8 ? multiply<Cdna3<8, false>> : multiply<Cdna3<4, false>>;
+  }
+  if (path.rule == BlockRule::rdna3) return multiply<Rdna3>;
+  return path.rule == BlockRule::rdna4 ? multiply<Rdna4> : nullptr;
 }
 
 // Runs a kernel on a copy of the sums, and keeps the copy if all went well.

@@ -31,7 +31,7 @@ constexpr int kLanes = hn::MaxLanes(FloatTag());
 // One vector of bytes holds the exponents of four vectors of values.
 constexpr int kVectors = 4;
 constexpr int kStrip = kVectors * kLanes;
-constexpr int kDepth = 128;
+constexpr int kDepth = 256;
 
 template <typename T>
 struct Strip {

@@ -28,16 +28,16 @@ constexpr double kNoWeight = 0x1p-600;
 
 // One row of A against one vector of columns of B, from the start of a block.
 struct Block {
-  const Strip<double>& rows;
-  const Strip<double>& columns;
-  int row;
-  int column;
+  const double* a_values;
+  const double* a_weights;
+  const double* b_values;
+  const double* b_weights;
 
-  HWY_INLINE Doubles a(int k) const { return splat(rows.values[row + k * kStrip]); }
-  HWY_INLINE Doubles b(int k) const { return hn::Load(DoubleTag(), columns.values + column + k * kStrip); }
-  HWY_INLINE Doubles product(int k) const { return a(k) * b(k); }
-  HWY_INLINE Doubles weight(int k) const {
-    return splat(rows.weights[row + k * kStrip]) * hn::Load(DoubleTag(), columns.weights + column + k * kStrip);
+  HWY_INLINE Doubles a(ptrdiff_t k) const { return splat(a_values[k * kStrip]); }
+  HWY_INLINE Doubles b(ptrdiff_t k) const { return hn::Load(DoubleTag(), b_values + k * kStrip); }
+  HWY_INLINE Doubles product(ptrdiff_t k) const { return a(k) * b(k); }
+  HWY_INLINE Doubles weight(ptrdiff_t k) const {
+    return splat(a_weights[k * kStrip]) * hn::Load(DoubleTag(), b_weights + k * kStrip);
   }
 
   // `count` is even, as in the next.
@@ -49,8 +49,8 @@ struct Block {
 
   // Exact only if the products lie close enough together. A sum of zero is +0.
   HWY_INLINE Doubles plain_sum(int first, int count) const {
-    Doubles sum = splat(0);
-    for (int k = first; k < first + count; k += 2) sum = sum + hn::MulAdd(a(k), b(k), product(k + 1));
+    Doubles sum = hn::MulAdd(a(first + 1), b(first + 1), hn::MulAdd(a(first), b(first), splat(0)));
+    for (int k = first + 2; k < first + count; k += 2) sum = sum + hn::MulAdd(a(k), b(k), product(k + 1));
     return sum;
   }
 };
@@ -130,26 +130,28 @@ HWY_NOINLINE void measure_spans(Strip<double>& strip, Format format, int length,
   }
 }
 
-HWY_NOINLINE Doubles sum_by_lanes(const Block& block, int length, Doubles c) {
-  HWY_ALIGN double sums[kDoubleLanes];
-  hn::Store(c, DoubleTag(), sums);
+HWY_NOINLINE void sum_by_lanes(const double* a, const double* b, int length, double* sums) {
   for (int lane = 0; lane < kDoubleLanes; ++lane) {
     std::array<double, kMaxBlock + 1> terms;
-    for (int k = 0; k < length; ++k) {
-      terms[k] = block.rows.values[block.row + k * kStrip] * block.columns.values[block.column + k * kStrip + lane];
-    }
+    for (int k = 0; k < length; ++k) terms[k] = a[k * kStrip] * b[k * kStrip + lane];
     terms[length] = sums[lane];
     sums[lane] = sum_to_odd(std::span(terms).first(length + 1));
   }
-  return hn::Load(DoubleTag(), sums);
 }
 
+// `kLength` is 0, or else the rule's length.
+template <int kLength>
 HWY_INLINE Doubles exact(const Constants& rule, const Block& block, Doubles c) {
-  const Doubles sum = block.plain_sum(0, rule.length);
-  const auto doubtful = hn::And(block.weight(0) > splat(0x1p53), hn::IsFinite(sum));
-  if (HWY_UNLIKELY(!hn::AllFalse(DoubleTag(), doubtful)))
-    return rule.nearest(sum_by_lanes(Block(block), rule.length, c));
-  return rule.nearest(add_to_odd(sum, c));
+  const DoubleTag d;
+  const Doubles sum = block.plain_sum(0, kLength != 0 ? kLength : rule.length);
+  const auto too_wide = block.weight(0) > splat(0x1p53);
+  if (HWY_LIKELY(hn::AllFalse(d, too_wide) || hn::AllFalse(d, hn::And(too_wide, hn::IsFinite(sum))))) {
+    return rule.nearest(add_to_odd(sum, c));
+  }
+  HWY_ALIGN double sums[kDoubleLanes];
+  hn::Store(c, d, sums);
+  sum_by_lanes(block.a_values, block.b_values, rule.length, sums);
+  return rule.nearest(hn::Load(d, sums));
 }
 
 HWY_INLINE Doubles cdna2(const Constants& rule, const Block& block, Doubles c) {
@@ -164,15 +166,8 @@ HWY_INLINE Doubles cdna3_products(const Constants& rule, const Block& block, int
   const Doubles step = top * splat(0x1p-24);
   const Doubles scale = reciprocal(step);
   Doubles total = splat(0);
-  if (HWY_LIKELY(hn::AllTrue(DoubleTag(), top < splat(0x1p127)))) {
-    for (int k = first; k < first + count; k += 2) {
-      total = total + (hn::Trunc(block.product(k) * scale) + hn::Trunc(block.product(k + 1) * scale));
-    }
-  } else {
-    for (int k = first; k < first + count; ++k) {
-      total = total + hn::Trunc(rule.result.overflowed(block.product(k)) * scale);
-    }
-  }
+  for (int k = first; k < first + count; ++k)
+    total = total + hn::Trunc(rule.result.overflowed(block.product(k)) * scale);
   return total * step;
 }
 
@@ -250,11 +245,11 @@ HWY_NOINLINE void multiply(const Mma& mma, const Strip<double>& a, const Strip<d
                            double* HWY_RESTRICT tile) {
   const DoubleTag d;
   const Constants rule(mma);
-  for (int k = 0; k < depth; k += rule.length) {
-    for (int i = 0; i < height; ++i) {
-      for (int j = 0; j < kStrip; j += kDoubleLanes) {
-        double* sums = tile + i * kStrip + j;
-        hn::Store(kStep(rule, {a, b, k * kStrip + i, k * kStrip + j}, hn::Load(d, sums)), d, sums);
+  for (ptrdiff_t k = 0; k < depth * kStrip; k += rule.length * kStrip) {
+    double* sums = tile;
+    for (ptrdiff_t i = k; i < k + height; ++i) {
+      for (ptrdiff_t j = k; j < k + kStrip; j += kDoubleLanes, sums += kDoubleLanes) {
+        hn::Store(kStep(rule, {a.values + i, a.weights + i, b.values + j, b.weights + j}, hn::Load(d, sums)), d, sums);
       }
     }
   }
@@ -263,13 +258,14 @@ HWY_NOINLINE void multiply(const Mma& mma, const Strip<double>& a, const Strip<d
 HWY_NOINLINE void multiply_tile(const Mma& mma, const Strip<double>& a, const Strip<double>& b, int depth, int height,
                                 float* sums, int64_t stride) {
   // In the order of the enumeration.
-  constexpr std::array kKernels = {multiply<aligned>, multiply<widened>, multiply<grouped>, multiply<exact>,
+  constexpr std::array kKernels = {multiply<aligned>, multiply<widened>, multiply<grouped>, multiply<exact<0>>,
                                    multiply<cdna2>,   multiply<cdna3>,   multiply<rdna3>,   multiply<rdna4>};
   HWY_ALIGN double tile[kStrip * kStrip];
   for (int i = 0; i < height; ++i) {
     for (int j = 0; j < kStrip; ++j) tile[i * kStrip + j] = sums[i * stride + j];
   }
-  kKernels[static_cast<size_t>(mma.path->rule)](mma, a, b, depth, height, tile);
+  const bool exact_pairs = mma.path->rule == BlockRule::exact && mma.path->block == 2;
+  (exact_pairs ? multiply<exact<2>> : kKernels[static_cast<size_t>(mma.path->rule)])(mma, a, b, depth, height, tile);
   for (int i = 0; i < height; ++i) {
     for (int j = 0; j < kStrip; ++j) sums[i * stride + j] = static_cast<float>(tile[i * kStrip + j]);
   }

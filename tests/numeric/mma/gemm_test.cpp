@@ -73,7 +73,7 @@ TEST_P(MmaGemm, HasTheBitsOfThePlainModel) {
       expect_twins_agree(mma, GetParam(), 1 + samples.below(9), 1 + samples.below(longest), 1 + samples.below(70),
                          samples);
     }
-    expect_twins_agree(mma, GetParam(), 1 + samples.below(40), 120 + samples.below(150), 1 + samples.below(3), samples);
+    expect_twins_agree(mma, GetParam(), 1 + samples.below(40), 200 + samples.below(150), 1 + samples.below(3), samples);
   }
 }
 
