@@ -2,8 +2,11 @@
 
 #include "base/parallel.h"
 
-extern "C" void benchmark_convert(const float* values, size_t count, const char* format, std::byte* codes,
-                                  int threads) {
-  ulpscope::with_threads(threads,
-                         [&] { ulpscope::encode_array({values, count}, ulpscope::parse_format(format), codes); });
+// Setting up the threads takes as long as converting a small array, so the script runs inside one such call.
+extern "C" void benchmark_with_threads(int threads, void (*body)()) {
+  ulpscope::with_threads(threads, [body] { body(); });
+}
+
+extern "C" void benchmark_convert(const float* values, size_t count, const char* format, std::byte* codes) {
+  ulpscope::encode_array({values, count}, ulpscope::parse_format(format), codes);
 }

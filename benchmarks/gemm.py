@@ -1,6 +1,7 @@
 """The evaluator's f64 GEMM beside NumPy's, on one thread and on two."""
 
 import ctypes
+import time
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,7 @@ def main() -> None:
                     partial(gemm, a.ctypes.data, b.ctypes.data, ours.ctypes.data, m, k, n, threads),
                     partial(np.matmul, a, b, out=theirs),
                     pause=0.25 * (threads - 1),
+                    clock=time.thread_time if threads == 1 else time.perf_counter,
                 )
             np.testing.assert_allclose(ours, theirs, atol=1e-10)
             work = 2 * m * k * n / 1e9

@@ -20,18 +20,24 @@ def entry_point(name: str, *argument_types: Any) -> Any:
     return function
 
 
-def best_seconds(*contestants: Callable[[], object], rounds: int = 7, pause: float = 0.0) -> list[float]:
+def best_seconds(
+    *contestants: Callable[[], object],
+    rounds: int = 7,
+    pause: float = 0.0,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
     """The best time of each. They take turns, so that a busy moment on the machine cannot favour one.
 
-    `pause` lets the worker threads of one contestant stop spinning before the next starts.
+    `pause` lets the worker threads of one contestant stop spinning before the next starts. For work on the calling
+    thread alone, `clock=time.thread_time` leaves out the time that other processes take.
     """
     best = [float("inf")] * len(contestants)
     for _ in range(rounds):
         for index, contestant in enumerate(contestants):
             time.sleep(pause)
-            start = time.perf_counter()
+            start = clock()
             contestant()
-            best[index] = min(best[index], time.perf_counter() - start)
+            best[index] = min(best[index], clock() - start)
     return best
 
 

@@ -6,6 +6,7 @@ Arguments pick the units to run.
 import ctypes
 import os
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -73,7 +74,7 @@ def mmasim_rate(instruction: Any, a: Array, b: Array, ours: Array) -> float:
     compute = partial(instruction.dpa, rows, columns, torch.zeros(CORNER, CORNER, dtype=instruction.c_type))
     if not np.array_equal(compute().float().numpy(), ours[:CORNER, :CORNER]):
         raise SystemExit("the results differ from mmasim's")
-    return CORNER * CORNER * SIZE / best_seconds(compute, rounds=2)[0]
+    return CORNER * CORNER * SIZE / best_seconds(compute, rounds=2, clock=time.thread_time)[0]
 
 
 def main() -> None:
@@ -93,12 +94,14 @@ def main() -> None:
         ours: Callable[[int], None] = partial(
             multiply, unit.encode(), operands.encode(), result.encode(), SIZE, *addresses
         )
-        one, two, peer = best_seconds(partial(ours, 1), partial(ours, 2), partial(np.matmul, a, b, plain))
+        one, peer = best_seconds(partial(ours, 1), partial(np.matmul, a, b, plain), clock=time.thread_time)
+        alone, shared = best_seconds(partial(ours, 1), partial(ours, 2), rounds=5)
         rates = f"{SIZE**3 / one / 1e9:8.2f}  {SIZE**3 / peer / 1e9:8.1f}  {peer / one:6.1%}"
         wanted = f"{target:.1%}" if target else "-"
         simulated = f"{mmasim_rate(instruction, a, b, d) / 1e9:.3f}" if instruction else "-"
         print(
-            f"{unit:<18} {operands:<9} {result:<7} {rates}  {wanted:>6}  {simulated:>6}  {one / two:10.2f}x", flush=True
+            f"{unit:<18} {operands:<9} {result:<7} {rates}  {wanted:>6}  {simulated:>6}  {alone / shared:10.2f}x",
+            flush=True,
         )
 
 

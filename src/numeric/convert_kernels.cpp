@@ -1,5 +1,6 @@
 #include "numeric/convert_kernels.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <limits>
@@ -9,6 +10,8 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "numeric/convert_kernels.cpp"
 #include <hwy/foreach_target.h>
+// The rest must follow foreach_target.h.
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -79,6 +82,51 @@ size_t encode_from(const Source* values, size_t count, Format format, Rounding r
   if (row.bytes == 2) return encode_as<Source, uint16_t>(values, count, row, rounding, codes);
   return encode_as<Source, uint32_t>(values, count, row, rounding, codes);
 }
+
+#if HWY_TARGET <= HWY_AVX2
+// From f32 to f16 or bf16, to nearest even: what whole models go through, and a few instructions each. These would keep
+// the payload of a NaN, so the loop stops before the first.
+template <Format kFormat>
+size_t encode_halves(const float* values, size_t count, std::byte* codes) {
+  constexpr size_t kPrefetchDistance = 512;
+  const hn::ScalableTag<float> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  const hn::Repartition<uint16_t, decltype(d)> dc;
+  const hn::Repartition<uint8_t, decltype(d)> db;
+  const auto rounded = [&](auto x) HWY_ATTR {
+    if constexpr (kFormat == Format::f16) {
+      return hn::BitCast(hn::Half<decltype(dc)>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, decltype(d)>(), x));
+    } else {
+      const auto bits = hn::BitCast(du, x);
+      return hn::BitCast(dc, bits + hn::Set(du, 0x7FFF) + hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1)));
+    }
+  };
+
+  size_t i = 0;
+  for (; i + hn::Lanes(dc) <= count; i += hn::Lanes(dc)) {
+    // The processor's own prefetching stops at the end of each page.
+    const size_t ahead = std::min(i + kPrefetchDistance, count - hn::Lanes(dc));
+    hwy::Prefetch(values + ahead);
+    hwy::Prefetch(values + ahead + hn::Lanes(d));
+    hwy::Prefetch(codes + ahead * sizeof(uint16_t));
+    const auto low = hn::LoadU(d, values + i);
+    const auto high = hn::LoadU(d, values + i + hn::Lanes(d));
+    if (HWY_UNLIKELY(!hn::AllFalse(d, hn::Or(hn::IsNaN(low), hn::IsNaN(high))))) break;
+    auto* place = reinterpret_cast<uint8_t*>(codes + i * sizeof(uint16_t));
+    if constexpr (kFormat == Format::f16) {
+      hn::StoreU(hn::BitCast(db, hn::Combine(dc, rounded(high), rounded(low))), db, place);
+    } else {
+      hn::StoreU(hn::BitCast(db, hn::ConcatOdd(dc, rounded(high), rounded(low))), db, place);
+    }
+  }
+  return i;
+}
+#else
+template <Format>
+size_t encode_halves(const float* /*values*/, size_t /*count*/, std::byte* /*codes*/) {
+  return 0;
+}
+#endif
 
 // Widens codes to f32, which holds every narrower format, and from there to `Target`.
 template <typename Target, typename Code>
@@ -160,7 +208,12 @@ size_t encode_f64(const double* values, size_t count, Format format, Rounding ro
   return encode_from(values, count, format, rounding, codes);
 }
 size_t encode_f32(const float* values, size_t count, Format format, Rounding rounding, std::byte* codes) {
-  return encode_from(values, count, format, rounding, codes);
+  size_t done = 0;
+  if (rounding.mode == RoundingMode::nearest_even && !rounding.saturate) {
+    if (format == Format::f16) done = encode_halves<Format::f16>(values, count, codes);
+    if (format == Format::bf16) done = encode_halves<Format::bf16>(values, count, codes);
+  }
+  return done + encode_from(values + done, count - done, format, rounding, codes + done * bytes_of(format));
 }
 size_t decode_f64(const std::byte* codes, size_t count, Format format, double* values) {
   return format == Format::f32 ? widen_f32(codes, count, values) : decode_to(codes, count, format, values);

@@ -14,18 +14,12 @@
 namespace ulpscope {
 namespace {
 
-// Grid points of every width with their neighbours and ties, over more than every narrow format's range.
+// Grid points of every width with their neighbours and ties, over more than every narrow format's range. The NaNs come
+// late, since the fastest loops stop at the first.
 template <typename T>
 std::vector<T> awkward_values() {
   using Limits = std::numeric_limits<T>;
-  std::vector<T> values = {0,
-                           -T{0},
-                           Limits::infinity(),
-                           -Limits::infinity(),
-                           Limits::quiet_NaN(),
-                           -Limits::quiet_NaN(),
-                           Limits::max(),
-                           Limits::denorm_min()};
+  std::vector<T> values = {0, -T{0}, Limits::infinity(), -Limits::infinity(), Limits::max(), Limits::denorm_min()};
   std::mt19937_64 random(2);
   for (int i = 0; i < 3001; ++i) {
     const int digits = 1 + static_cast<int>(random() % 25);
@@ -33,6 +27,7 @@ std::vector<T> awkward_values() {
     const auto point = static_cast<T>(std::ldexp(static_cast<double>(random() >> (64 - digits)), exponent - digits));
     values.insert(values.end(), {point, -point, std::nextafter(point, T{0}), -std::nextafter(point, Limits::max())});
   }
+  values.insert(values.end() - 200, {Limits::quiet_NaN(), -Limits::quiet_NaN(), Limits::signaling_NaN()});
   return values;
 }
 
@@ -43,7 +38,10 @@ void expect_scalar_codes(const std::vector<T>& values, const FormatInfo& row, Ro
   for (size_t i = 0; i < values.size(); ++i) {
     uint64_t code = 0;
     std::memcpy(&code, unaligned.data() + 1 + i * row.bytes, row.bytes);
-    if (code != encode(values[i], row.format, rounding)) FAIL() << row.name << " of " << std::hexfloat << values[i];
+    uint64_t expected = encode(values[i], row.format, rounding);
+    // Where the format does not change, a NaN keeps its payload.
+    if (row.bits == 8 * sizeof(T) && !rounding.saturate) std::memcpy(&expected, &values[i], sizeof(T));
+    if (code != expected) FAIL() << row.name << " of " << std::hexfloat << values[i];
   }
 }
 
