@@ -24,6 +24,8 @@ from mmasim.nv_ptx.sim import MMA, WGMMA
 SIZE = 1024
 # mmasim would take minutes at the full size, so it computes one corner of the result.
 CORNER = 64
+# So that both sides are timed over about as long: the best of many short runs would catch quieter moments.
+PLAIN_REPEATS = 6
 
 GRIDS: dict[str, Any] = {
     "f16": np.float16,
@@ -67,6 +69,11 @@ CASES: list[tuple[str, str, str, float | None, Any]] = [
 Array = np.ndarray[Any, Any]
 
 
+def plain_products(a: Array, b: Array, out: Array) -> None:
+    for _ in range(PLAIN_REPEATS):
+        np.matmul(a, b, out)
+
+
 def mmasim_rate(instruction: Any, a: Array, b: Array, ours: Array) -> float:
     """Its multiply-adds per second, once it has been seen to give our bits."""
     rows = torch.from_numpy(a[:CORNER]).to(instruction.a_type)[:, None, :].expand(-1, CORNER, -1)
@@ -84,7 +91,7 @@ def main() -> None:
     random = np.random.default_rng(0)
     scales = np.exp2(random.integers(-3, 3, (SIZE, SIZE))).astype(np.float32)
     d, plain = np.zeros((2, SIZE, SIZE), np.float32)
-    print("Rates are in G multiply-adds a second, on one thread.")
+    print("Rates are in G multiply-adds a second of CPU time, on one thread. Speed-ups need two idle cores.")
     print("unit               operands  result  ulpscope  f32 GEMM   share  target  mmasim  two threads")
     for unit, operands, result, target, instruction in CASES:
         if unit not in (sys.argv[1:] or [unit]):
@@ -94,15 +101,14 @@ def main() -> None:
         ours: Callable[[int], None] = partial(
             multiply, unit.encode(), operands.encode(), result.encode(), SIZE, *addresses
         )
-        one, peer = best_seconds(partial(ours, 1), partial(np.matmul, a, b, plain), clock=time.thread_time)
+        one, peer = best_seconds(partial(ours, 1), partial(plain_products, a, b, plain), clock=time.thread_time)
+        peer /= PLAIN_REPEATS
         alone, shared = best_seconds(partial(ours, 1), partial(ours, 2), rounds=5)
         rates = f"{SIZE**3 / one / 1e9:8.2f}  {SIZE**3 / peer / 1e9:8.1f}  {peer / one:6.1%}"
         wanted = f"{target:.1%}" if target else "-"
         simulated = f"{mmasim_rate(instruction, a, b, d) / 1e9:.3f}" if instruction else "-"
-        print(
-            f"{unit:<18} {operands:<9} {result:<7} {rates}  {wanted:>6}  {simulated:>6}  {alone / shared:10.2f}x",
-            flush=True,
-        )
+        speedup = f"{alone / shared:10.2f}x"
+        print(f"{unit:<18} {operands:<9} {result:<7} {rates}  {wanted:>6}  {simulated:>6}  {speedup}", flush=True)
 
 
 if __name__ == "__main__":

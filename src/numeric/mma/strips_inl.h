@@ -64,8 +64,8 @@ HWY_NOINLINE void gather_from(const Source* HWY_RESTRICT source, const Matrix& m
                               T* HWY_RESTRICT strip) {
   const int64_t width = matrix.columns;
   const int64_t stride = matrix.column_stride;
-  // Eight values of k at a time, so that a source that runs along k is read by whole cache lines.
-  constexpr int kRun = 8;
+  // Several values of k at a time, so that a source that runs along k is read by whole cache lines.
+  constexpr int kRun = 64 / sizeof(Source);
   for (int first = 0; first < slab.depth; first += kRun) {
     const int count = std::min(kRun, slab.depth - first);
     const auto k = std::span(slab.k).subspan(first, count);
@@ -79,7 +79,7 @@ HWY_NOINLINE void gather_from(const Source* HWY_RESTRICT source, const Matrix& m
         continue;
       }
       for (int j = 0; j < kStrip; ++j) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (int i = 0; i < kRun; ++i)
           rows[i * kStrip + j] = static_cast<T>(source[k[i] * matrix.row_stride + j * stride]);
       }
