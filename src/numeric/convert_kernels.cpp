@@ -104,17 +104,16 @@ size_t encode_halves(const float* values, size_t count, std::byte* codes) {
 
   size_t i = 0;
   for (; i + hn::Lanes(dc) <= count; i += hn::Lanes(dc)) {
-    // The processor's own prefetching stops at the end of each page.
-    const size_t ahead = std::min(i + kPrefetchDistance, count - hn::Lanes(dc));
-    hwy::Prefetch(values + ahead);
-    hwy::Prefetch(values + ahead + hn::Lanes(d));
-    hwy::Prefetch(codes + ahead * sizeof(uint16_t));
+    // The processor runs ahead of the loads by itself, but not of the stores.
+    hwy::Prefetch(codes + std::min(i + kPrefetchDistance, count - 1) * sizeof(uint16_t));
     const auto low = hn::LoadU(d, values + i);
     const auto high = hn::LoadU(d, values + i + hn::Lanes(d));
     if (HWY_UNLIKELY(!hn::AllFalse(d, hn::Or(hn::IsNaN(low), hn::IsNaN(high))))) break;
     auto* place = reinterpret_cast<uint8_t*>(codes + i * sizeof(uint16_t));
     if constexpr (kFormat == Format::f16) {
-      hn::StoreU(hn::BitCast(db, hn::Combine(dc, rounded(high), rounded(low))), db, place);
+      const hn::Half<decltype(db)> half;
+      hn::StoreU(hn::BitCast(half, rounded(low)), half, place);
+      hn::StoreU(hn::BitCast(half, rounded(high)), half, place + hn::Lanes(half));
     } else {
       hn::StoreU(hn::BitCast(db, hn::ConcatOdd(dc, rounded(high), rounded(low))), db, place);
     }

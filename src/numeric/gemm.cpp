@@ -67,9 +67,25 @@ HWY_NOINLINE void pack_panels(const Source* values, const Matrix& b, int64_t wid
   }
 }
 
+// A row of A that is needed soon. A tile fetches one element of it in each step, while the sums keep the processor
+// busy.
+struct Upcoming {
+  const std::byte* first;
+  int64_t stride;
+};
+
+HWY_INLINE Upcoming upcoming_row(const Matrix& a, int64_t row) {
+  return std::visit(
+      [&]<typename Source>(const Source* values) {
+        return Upcoming{reinterpret_cast<const std::byte*>(values + std::min(row, a.rows - 1) * a.row_stride),
+                        a.column_stride == 1 ? int64_t{sizeof(Source)} : 0};
+      },
+      a.data);
+}
+
 template <int kVectors, typename T>
 HWY_NOINLINE void multiply_tile(const T* HWY_RESTRICT rows, const T* HWY_RESTRICT panel, int64_t depth, bool accumulate,
-                                T* HWY_RESTRICT tile, int64_t tile_stride) {
+                                T* HWY_RESTRICT tile, int64_t tile_stride, Upcoming upcoming = {}) {
   const Tag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   hn::Vec<Tag<T>> sums[kTileRows * kVectors];
@@ -77,6 +93,7 @@ HWY_NOINLINE void multiply_tile(const T* HWY_RESTRICT rows, const T* HWY_RESTRIC
 #pragma GCC unroll 32
   for (int s = 0; s < kTileRows * kVectors; ++s) sums[s] = accumulate ? hn::LoadU(d, place(s)) : hn::Zero(d);
   for (int64_t k = 0; k < depth; ++k, panel += kTileVectors * lanes) {
+    hwy::Prefetch(upcoming.first + k * upcoming.stride);
 #pragma GCC unroll 32
     for (int s = 0; s < kTileRows * kVectors; ++s) {
       sums[s] = fused(hn::Set(d, rows[s / kVectors * kDepth + k]), hn::Load(d, panel + s % kVectors * lanes), sums[s]);
@@ -84,6 +101,15 @@ HWY_NOINLINE void multiply_tile(const T* HWY_RESTRICT rows, const T* HWY_RESTRIC
   }
 #pragma GCC unroll 32
   for (int s = 0; s < kTileRows * kVectors; ++s) hn::StoreU(sums[s], d, place(s));
+}
+
+template <typename T>
+HWY_INLINE void prefetch_tile(const T* tile, int64_t tile_stride, int64_t width) {
+  constexpr int64_t kLine = 64 / sizeof(T);
+  for (int i = 0; i < kTileRows; ++i, tile += tile_stride) {
+    for (int64_t j = 0; j < width; j += kLine) hwy::Prefetch(tile + j);
+    hwy::Prefetch(tile + width - 1);
+  }
 }
 
 // A tile that sticks out of the result is computed on the side.
@@ -124,14 +150,17 @@ void multiply_block(const Matrix& a, const Matrix& b, T* c, int64_t c_stride, bo
   for (int64_t k = 0; k < a.columns; k += kDepth, accumulate = true) {
     const Matrix slab = b.block(k, kDepth, 0, b.columns);
     std::visit([&](auto* values) { pack_panels(values, slab, width, panels); }, slab.data);
+    const Matrix strips = a.block(0, a.rows, k, kDepth);
     for (int64_t i = 0; i < a.rows; i += kTileRows) {
-      const Matrix strip = a.block(i, kTileRows, k, kDepth);
+      const Matrix strip = strips.block(i, kTileRows, 0, kDepth);
       copy_rows(strip, rows);
       for (int64_t j = 0; j < b.columns; j += width) {
         const T* panel = panels + j * slab.rows;
         T* tile = c + i * c_stride + j;
         if (strip.rows == kTileRows && j + width <= b.columns) {
-          multiply_tile<kTileVectors>(rows, panel, slab.rows, accumulate, tile, c_stride);
+          if (i + 2 * kTileRows <= a.rows) prefetch_tile(tile + kTileRows * c_stride, c_stride, width);
+          multiply_tile<kTileVectors>(rows, panel, slab.rows, accumulate, tile, c_stride,
+                                      upcoming_row(strips, i + kTileRows + j / width % kTileRows));
         } else {
           multiply_edge(rows, panel, slab.rows, accumulate, tile, c_stride, strip.rows, std::min(width, b.columns - j));
         }
