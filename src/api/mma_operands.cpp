@@ -1,7 +1,6 @@
 #include "api/mma_operands.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <cstring>
 
@@ -22,7 +21,6 @@ Format unsigned_format(int bytes) {
 
 Format parse_operand_format(std::string name, MmaFormats& formats) {
   std::erase(name, ' ');
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
   const BlockFormat* blocked = find_block_format(name);
   if (blocked == nullptr) return parse_format(name);
   require(!formats.scales || formats.scales == blocked->scales, "A and B must have the same kind of scales.");

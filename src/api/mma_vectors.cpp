@@ -154,7 +154,9 @@ DotResult dot_vectors(const VectorsRequest& request, const MatrixUnit& unit) {
   const Format format = result.mma.result;
   const std::vector<double> d = vectors.compute(result.mma);
   result.trace = {.entries = {{"d", bits_tensor(format, {vectors.rows}, d)}}, .notes = vectors.notes};
-  const NamedTensor* own = find_for_result(vectors.file, "d", format);
+  // AMD's captures hold the results of both wave sizes.
+  const NamedTensor* own = unit.name.ends_with("-wave64") ? vectors.file.find("d_f32_wave64") : nullptr;
+  if (own == nullptr) own = find_for_result(vectors.file, "d", format);
   if (own != nullptr && bytes_of(own->tensor.format()) == bytes_of(format)) {
     result.matches = vectors.count_matches(result.mma, d, vectors.read_results(*own));
   }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "io/save.h"
+#include "numeric/mma/probes.h"
 
 namespace ulpscope::cli {
 namespace {
@@ -34,6 +35,24 @@ std::vector<std::string_view> result_names(const Datapath& path) {
   std::vector<std::string_view> names = {name_of(full_result(path))};
   if (path.has_f16_result) names.push_back(name_of(Format::f16));
   return names;
+}
+
+// With the limits of the captures, so that a result outside them is not taken as confirmed.
+std::string evidence_text(const Datapath& path) {
+  return fmt::format("{}{}{}", kEvidenceWords[static_cast<size_t>(path.evidence)], path.caveat.empty() ? "" : ": ",
+                     path.caveat);
+}
+
+void write_evidence(JsonWriter& json, const Datapath& path) {
+  json.member("evidence", kEvidenceKeys[static_cast<size_t>(path.evidence)]).member("caveat", path.caveat);
+}
+
+// Units that agree on the given formats, and where to look for a difference.
+std::string alike_text(std::span<const MatrixUnit* const> units, const MmaFormats& formats) {
+  const std::string names = join(unit_names(units), ", ");
+  const std::optional<Format> other = separating_format(units);
+  if (!other || *other == formats.a) return names;
+  return fmt::format("{} (probes in {} tell some of these apart)", names, name_of(*other));
 }
 
 void write_scales(JsonWriter& json, const std::optional<BlockScales>& scales) {
@@ -77,7 +96,7 @@ int list_as_json() {
       json.begin_object().member("operands", format_names(path.operands));
       write_scales(json, path.scales);
       json.member("results", result_names(path)).member("block", path.block);
-      json.member("evidence", kEvidenceKeys[static_cast<size_t>(path.evidence)]).member("caveat", path.caveat);
+      write_evidence(json, path);
       json.end_object();
     }
     json.end_array().end_object();
@@ -87,15 +106,14 @@ int list_as_json() {
 
 int list(const Arguments& arguments) {
   if (arguments.json()) return list_as_json();
-  constexpr auto kRow = "  {:<36}  {:<8}  {:>5}  {}{}{}\n";
-  fmt::print(kRow, "operands", "results", "block", "evidence", "", "");
+  constexpr auto kRow = "  {:<42}  {:<7}  {:>5}  {}\n";
+  fmt::print(kRow, "operands", "results", "block", "evidence");
   for (const MatrixUnit& unit : matrix_units()) {
     fmt::print("{} ({})\n", unit.name, unit.cards);
     for (const Datapath& path : unit.datapaths) {
       std::string operands = join(format_names(path.operands), " ");
       if (path.scales) operands += fmt::format(", {}/{}", name_of(path.scales->format), path.scales->block);
-      fmt::print(kRow, operands, join(result_names(path), " "), path.block,
-                 kEvidenceWords[static_cast<size_t>(path.evidence)], path.caveat.empty() ? "" : ": ", path.caveat);
+      fmt::print(kRow, operands, join(result_names(path), " "), path.block, evidence_text(path));
     }
   }
   fmt::print("\nA block of products is rounded once. e8m0/32 stands for an e8m0 scale for each 32 operands.\n");
@@ -107,19 +125,18 @@ int deliver(const Arguments& arguments, const Mma& mma, const Trace& trace, std:
   const std::string path = arguments.text("--output");
   const std::string unit = arguments.text("--unit");
   const Tensor& d = trace.entries.front().tensor;
-  const auto evidence = static_cast<size_t>(mma.path->evidence);
   save_trace(trace, path);
   if (arguments.json()) {
     JsonWriter json;
     begin_result(json, mma, trace.notes);
-    json.member("unit", unit).member("evidence", kEvidenceKeys[evidence]).member("output", path);
-    json.member("shape", d.shape());
+    write_evidence(json.member("unit", unit), *mma.path);
+    json.member("output", path).member("shape", d.shape());
     if (matches) json.member("matches", *matches);
     return finish(json);
   }
   print_notes(trace.notes);
   fmt::print("wrote d {} to {}: {} into {} on {} ({})\n", shape_text(d.shape()), printable(path), operands_text(mma),
-             name_of(mma.result), unit, kEvidenceWords[evidence]);
+             name_of(mma.result), unit, evidence_text(*mma.path));
   if (matches) fmt::print("reproduces {} of the file's own {} results\n", *matches, d.size());
   return kExitSuccess;
 }
@@ -155,7 +172,7 @@ int write_probes(const Arguments& arguments) {
   fmt::print("wrote {} probes with K = {} to {}: {} into {}\n", shape[0], shape[1], printable(path),
              operands_text(probes.formats), name_of(probes.formats.result));
   fmt::print("They tell these lines apart; the units on one line follow the same rule.\n");
-  for (const auto& group : probes.groups) fmt::print("  {}\n", join(unit_names(group), ", "));
+  for (const auto& group : probes.groups) fmt::print("  {}\n", alike_text(group, probes.formats));
   fmt::print("Compute each row on the device, add the results as d, and run `ulpscope mma identify` on the file.\n");
   return kExitSuccess;
 }
@@ -164,14 +181,14 @@ int identify(const Arguments& arguments) {
   if (arguments.has("--write-probes")) return write_probes(arguments);
   require(arguments.has("VECTORS"), "name a file of VECTORS, or write one with --write-probes FILE.");
   const Identification answer = identify_unit(vectors_request(arguments), arguments.text("RESULTS"));
-  std::vector<std::string_view> perfect;
+  std::vector<const MatrixUnit*> perfect;
   for (const auto& [unit, matches] : answer.ranking) {
-    if (matches == answer.rows) perfect.push_back(unit->name);
+    if (matches == answer.rows) perfect.push_back(unit);
   }
   if (arguments.json()) {
     JsonWriter json;
     begin_result(json, answer.formats, answer.notes);
-    json.member("rows", answer.rows).member("identified", perfect).key("ranking").begin_array();
+    json.member("rows", answer.rows).member("identified", unit_names(perfect)).key("ranking").begin_array();
     for (const auto& [unit, matches] : answer.ranking) {
       json.begin_object().member("unit", unit->name).member("matches", matches).end_object();
     }
@@ -180,10 +197,12 @@ int identify(const Arguments& arguments) {
   print_notes(answer.notes);
   for (const auto& [unit, matches] : answer.ranking)
     fmt::print("{:<18} {:>7} of {}\n", unit->name, matches, answer.rows);
-  if (perfect.empty()) {
+  if (answer.ranking.front().matches == 0) {
+    fmt::print("\nNo unit reproduces any result. Are the operands really {}?\n", operands_text(answer.formats));
+  } else if (perfect.empty()) {
     fmt::print("\nNo unit reproduces every result. Does the kernel split K, or add c after the products?\n");
   } else {
-    fmt::print("\nEvery result is reproduced by {}.\n", join(perfect, ", "));
+    fmt::print("\nEvery result is reproduced by {}.\n", alike_text(perfect, answer.formats));
   }
   return kExitSuccess;
 }

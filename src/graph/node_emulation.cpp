@@ -68,8 +68,15 @@ void NodeEmulation::multiply(const Matrix& a, const Matrix& b, const Product& c)
 
   std::vector<double> exact;
   if (losses_ != nullptr && c.accumulate) exact = copy_of(c, a.rows, b.columns);
-  emulated_gemm(arithmetic_, {a, left.format, left.largest}, {b, right.format, right.largest}, c);
+  RangeLoss scaling;
+  const bool watches_scaling = losses_ != nullptr && arithmetic_.scales.span != Scaling::Span::tensor;
+  emulated_gemm(arithmetic_, {a, left.format, left.largest}, {b, right.format, right.largest}, c,
+                watches_scaling ? &scaling : nullptr);
   if (losses_ == nullptr) return;
+  if (scaling.values > 0) {
+    const std::scoped_lock lock(losses_mutex_);
+    losses_->operands.add(scaling);
+  }
 
   // Only the exact product tells an overflow from an infinite operand, or an underflow from a true zero. That is worth
   // its cost where the accumulator is short of range, or something has gone wrong.

@@ -15,10 +15,14 @@ namespace {
 // Rows of A, or of B transposed, with whatever scales they have.
 class Side {
  public:
-  Side(const Arithmetic& arithmetic, const Factor& factor, const Matrix& rows) : values_(rows) {
+  Side(const Arithmetic& arithmetic, const Factor& factor, const Matrix& rows, RangeLoss* loss) : values_(rows) {
     if (!arithmetic.is_scaled(factor.format)) return;
     scaled_ = scale_matrix(rows, factor.tensor_largest, factor.format, arithmetic.scales, arithmetic.operand_rounding);
     values_ = scaled_->value_matrix();
+    // A scale is positive, so the values that became zero show without it.
+    for (int64_t i = 0; loss != nullptr && i < rows.rows; ++i) {
+      loss->add(measure_range_loss(rows.row(i), values_.row(i), factor.format, true));
+    }
   }
 
   Matrix values(int64_t first, int64_t count) const { return values_.block(0, values_.rows, first, count); }
@@ -40,12 +44,12 @@ class Side {
 
 }  // namespace
 
-void emulated_gemm(const Arithmetic& arithmetic, const Factor& a, const Factor& b, const Product& c) {
+void emulated_gemm(const Arithmetic& arithmetic, const Factor& a, const Factor& b, const Product& c, RangeLoss* loss) {
   const std::optional<Mma> mma =
       arithmetic.unit != nullptr ? std::optional(arithmetic.mma(a.format, b.format)) : std::nullopt;
   const bool unit_scales = mma && mma->scales;
-  const Side rows(arithmetic, a, a.values);
-  const Side columns(arithmetic, b, b.values.transposed());
+  const Side rows(arithmetic, a, a.values, loss);
+  const Side columns(arithmetic, b, b.values.transposed(), loss);
   const auto multiply = [&](int64_t first, int64_t count, const Product& sums) {
     const Matrix left = rows.values(first, count);
     const Matrix right = columns.values(first, count).transposed();

@@ -2,6 +2,7 @@
 
 #include "numeric/arithmetic.h"
 #include "numeric/gemm.h"
+#include "numeric/range_loss.h"
 
 namespace ulpscope {
 
@@ -15,6 +16,8 @@ struct Factor {
 
 // A matrix product as a port with this arithmetic computes it. The sums start from zero. Scales, and what `c` holds if
 // it accumulates, are applied afterwards in f32, as in a kernel's epilogue; in f64 if the sums are.
-void emulated_gemm(const Arithmetic& arithmetic, const Factor& a, const Factor& b, const Product& c);
+// What scaling and rounding cost the operands is added to `loss`, unless that is null.
+void emulated_gemm(const Arithmetic& arithmetic, const Factor& a, const Factor& b, const Product& c,
+                   RangeLoss* loss = nullptr);
 
 }  // namespace ulpscope

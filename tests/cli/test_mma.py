@@ -163,7 +163,7 @@ def nearest_f32(exact):
 
 @pytest.mark.parametrize(
     ("operands", "dtype", "block", "spread"),
-    [("bf16", ml_dtypes.bfloat16, 16, 40), ("e5m2", ml_dtypes.float8_e5m2, 32, 13)],
+    [("bf16", ml_dtypes.bfloat16, 16, 40), ("e5m2", ml_dtypes.float8_e5m2, 32, 13), ("f32", np.float32, 16, 9)],
 )
 def test_the_exact_unit_rounds_once_for_each_block(ulpscope, operands, dtype, block, spread):
     random = np.random.default_rng(0)
@@ -209,6 +209,25 @@ def test_probes_tell_apart_all_units_whose_rules_differ(ulpscope, options, toget
         assert ulpscope.json("mma", "identify", "p.npz", "d.npy", *options[:2])["identified"] == group
 
 
+def test_a_format_is_suggested_for_units_that_agree_on_this_one(ulpscope):
+    lines = ulpscope("mma", "identify", "--write-probes", "p.npz").stdout.splitlines()
+    assert [line.split(",")[0] for line in lines if "(probes in e4m3 tell" in line] == ["  hopper"]
+    assert "  turing, ampere, ada" in lines
+
+
+def test_a_result_comes_with_the_limits_of_its_evidence(ulpscope):
+    np.savez(ulpscope.folder / "v.npz", a=np.uint8([[0x38]]), b=np.uint8([[0x38]]))
+    command = ["mma", "dot", "v.npz", "--unit", "Hopper", "--format", "e4m3", "-o", "d.npy"]
+    assert "(hardware captures: f16 results only)" in ulpscope(*command).stdout
+    assert ulpscope.json(*command)["caveat"] == "f16 results only"
+
+
+def test_each_wave_size_is_compared_with_its_own_captures(ulpscope, shared_data):
+    path = shared_data / "mma-captures" / "amd" / "r9700_f16_wmma.npz"
+    for unit in ("rdna4", "rdna4-wave64"):
+        assert ulpscope.json("mma", "dot", path, "--unit", unit, "--format", "f16", "-o", "d.npy")["matches"] == 5
+
+
 def test_identify_ranks_real_captures(ulpscope, shared_data):
     path = shared_data / "mma-captures" / "h100_e4m3.npz"
     answer = ulpscope.json("mma", "identify", path, "--format", "e4m3")
@@ -223,6 +242,8 @@ def test_identify_names_no_unit_for_foreign_results(ulpscope):
     np.savez(ulpscope.folder / "v.npz", a=ones, b=ones, d=np.float32([16, 16, 16, 17]))
     assert ulpscope.json("mma", "identify", "v.npz")["identified"] == []
     assert "No unit reproduces every result" in ulpscope("mma", "identify", "v.npz").stdout
+    np.savez(ulpscope.folder / "v.npz", a=ones.view(np.uint16), b=ones.view(np.uint16), d=np.float32([16] * 4))
+    assert "Are the operands really bf16?" in ulpscope("mma", "identify", "v.npz", "--format", "bf16").stdout
 
 
 @pytest.mark.parametrize(
@@ -233,6 +254,7 @@ def test_identify_names_no_unit_for_foreign_results(ulpscope):
         ("dot v.npz --unit hopper --format f16,bf16", "does not multiply f16 x bf16"),
         ("dot v.npz --unit cdna3 --format f16 --result f16", "accumulates f16 in f32, not in f16"),
         ("dot v.npz --unit pascal --format f16", "volta, turing"),
+        ("dot v.npz --unit H100 --format f16", "Use hopper (H100, H200 with mma.sync) or hopper-wgmma ("),
         ("dot v.npz --unit hopper", "Name their format with --format"),
         ("dot v.npz --unit hopper --format e4m3", 'array "a": u16 holds no e4m3'),
         ("dot v.npz --unit blackwell-rtx --format nvfp4", 'no array "scale_a"'),

@@ -327,6 +327,13 @@ def test_operands_and_sums_that_leave_their_range_are_reported(run):
     assert run.events("underflow") == [("y", "sums", 4)]
 
 
+@pytest.mark.parametrize(("scales", "lost"), [("tensor", 5), ("row", 3), ("block:2", 1)])
+def test_operands_that_a_shared_scale_takes_to_zero_are_reported(run, scales, lost):
+    x = np.float32([[1e4, 1e-3, 1e-3, 1e-3], [1e-3, 1e-3, 0, 0]])
+    run.matmul(f"storage=f32,operands=e4m3,scales={scales}", x, np.ones((4, 2), np.float32))
+    assert run.events("count", "overflow", "underflow") == [("y", "operands", 16, 0, lost)]
+
+
 def test_a_tensor_that_is_all_subnormal_is_reported_and_infinities_that_came_in_are_not(run):
     run("f16", [node("Neg", ["x"], ["y"])], np.float32([1e-5, 2e-5, np.inf, np.nan, 0]))
     assert run.events("overflow", "underflow", "subnormal") == [("x", "values", 0, 0, 2)]

@@ -35,6 +35,7 @@ TEST(Precision, CanonicalTextReadsBack) {
            std::pair{"unit=hopper,f16", "storage=f16,operands=f16,accumulate=f32,unit=hopper"},
            {"storage=f32,operands=f16,unit=hopper", "storage=f32,operands=f16,accumulate=f32,unit=hopper"},
            {"operands=nvfp4", "operands=e2m1,accumulate=f32,scales=block:16,scale_format=e4m3"},
+           {"scales=block:16,operands=MXFP4", "operands=e2m1,accumulate=f32,scales=block:16,scale_format=e8m0"},
            {"order=0 + 2+(1+3),fused=false", "accumulate=f32,order=((0+2)+(1+3)),fused=false"},
            {"declared,order=lanes:32,flush_to_zero=true", "accumulate=f64,order=lanes:32,flush_to_zero=true"},
        }) {
@@ -52,6 +53,7 @@ TEST(Precision, MistakesAreNamed) {
            {"storage=i32", "storage: i32 cannot hold"},
            {"operands=i8", "needs scales"},
            {"scale_format=e8m0", "needs scales"},
+           {"storage=mxfp8,operands=nvfp4", "different scales"},
            {"scales=block:0", "needs a length"},
            {"fused=maybe", "false, true"},
            {"unit=pascal", "volta, turing"},

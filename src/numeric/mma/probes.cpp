@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <set>
+#include <tuple>
 
 #include "numeric/mma/model.h"
 #include "numeric/rounding.h"
@@ -79,6 +81,18 @@ Probes find_probes(const MmaFormats& formats) {
     if (alike.front() == units[i]) probes.groups.push_back(alike);
   }
   return probes;
+}
+
+std::optional<Format> separating_format(std::span<const MatrixUnit* const> units) {
+  for (const FormatInfo& row : kFormats) {
+    std::set<std::tuple<BlockRule, int, int, bool>> rules;
+    for (const MatrixUnit* unit : units) {
+      const std::optional<Mma> mma = find_mma(*unit, {row.format, row.format});
+      if (mma) rules.emplace(mma->path->rule, mma->path->block, mma->path->kept_bits, mma->path->swaps_middle_blocks);
+    }
+    if (rules.size() > 1) return row.format;
+  }
+  return std::nullopt;
 }
 
 }  // namespace ulpscope

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "numeric/mma/units.h"
@@ -20,5 +22,8 @@ struct Probes {
 
 // The same every time. There are no groups if no unit has the formats, which must be without scales.
 Probes find_probes(const MmaFormats& formats);
+
+// An operand format on which some of the units follow different rules, if there is one.
+std::optional<Format> separating_format(std::span<const MatrixUnit* const> units);
 
 }  // namespace ulpscope

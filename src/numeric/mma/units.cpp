@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <vector>
 
 #include "base/error.h"
@@ -19,7 +20,7 @@ constexpr std::array kTf32 = {tf32};
 constexpr std::array kF16 = {f16};
 constexpr std::array kBf16 = {bf16};
 constexpr std::array kHalves = {f16, bf16};
-constexpr std::array kWide = {f16, bf16, tf32};
+constexpr std::array kWide = {f16, bf16, tf32, f32};
 constexpr std::array kFp8 = {e4m3, e5m2};
 constexpr std::array kFnuz = {e4m3fnuz, e5m2fnuz};
 constexpr std::array kFp4 = {e2m1};
@@ -146,6 +147,18 @@ bool takes_operands(const Datapath& path, const MmaFormats& formats) {
          path.scales == formats.scales && !(formats.padded && path.rule == grouped);
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return lower;
+}
+
+bool is_on_card(const MatrixUnit& unit, const std::string& card) {
+  std::string words = fmt::format(" {} ", lower_case(unit.cards));
+  std::erase(words, ',');
+  return card.find_first_of("0123456789") != card.npos && words.find(fmt::format(" {} ", card)) != words.npos;
+}
+
 std::string with_scales(std::string text, const std::optional<BlockScales>& scales) {
   if (scales) text += fmt::format(" with an {} scale per {}", name_of(scales->format), scales->block);
   return text;
@@ -162,11 +175,15 @@ std::string offer_text(const Datapath& path) {
 std::span<const MatrixUnit> matrix_units() { return kUnits; }
 
 const MatrixUnit& parse_unit(std::string_view name) {
+  const std::string lower = lower_case(name);
   std::vector<std::string_view> names;
+  std::vector<std::string> on_card;
   for (const MatrixUnit& unit : kUnits) {
-    if (unit.name == name) return unit;
+    if (unit.name == lower) return unit;
     names.push_back(unit.name);
+    if (is_on_card(unit, lower)) on_card.push_back(fmt::format("{} ({})", unit.name, unit.cards));
   }
+  require(on_card.empty(), "{} is a card, not a matrix unit. Use {}.", quote(name), join(on_card, " or "));
   fail("{} is not a matrix unit. Use one of {}.", quote(name), join(names, ", "));
 }
 
@@ -190,7 +207,7 @@ Mma select_mma(const MatrixUnit& unit, const MmaFormats& formats) {
 }
 
 const BlockFormat* find_block_format(std::string_view name) {
-  const auto found = std::ranges::find(kBlockFormats, name, &BlockFormat::name);
+  const auto found = std::ranges::find(kBlockFormats, lower_case(name), &BlockFormat::name);
   return found == kBlockFormats.end() ? nullptr : &*found;
 }
 

@@ -115,7 +115,7 @@ struct BlockFormat {
   BlockScales scales;
 };
 
-// Takes "mxfp8", "nvfp4" and the like, in lower case.
+// Takes "mxfp8", "nvfp4" and the like, in any case.
 const BlockFormat* find_block_format(std::string_view name);
 
 // "f16", "e5m2 x e4m3" or "e2m1 with an e4m3 scale per 16".
