@@ -8,3 +8,5 @@ target_link_libraries(ulpscope_tests PRIVATE ulpscope_core GTest::gmock GTest::g
 target_compile_options(ulpscope_tests PRIVATE -O0)
 set_target_properties(ulpscope_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_test(NAME unit COMMAND ulpscope_tests --gtest_brief=1)
+set_source_files_properties(models/swin/primitives_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS ULPSCOPE_SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")

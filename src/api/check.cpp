@@ -6,6 +6,7 @@
 #include "api/inputs.h"
 #include "base/error.h"
 #include "check/check.h"
+#include "check/exact/check_exact.h"
 #include "check/infer_precision.h"
 #include "io/source.h"
 
@@ -20,6 +21,9 @@ struct Reference {
 
   explicit Reference(const ModelRequest& request)
       : name(request.model), model(load_model(request.model, request.settings)), inputs(bind_inputs(*model, request)) {}
+
+  // Null for a model that leaves its roundings to a Precision.
+  const ExactModel* exact() const { return dynamic_cast<const ExactModel*>(model.get()); }
 
   void run(const Precision& precision, FunctionRef<bool(size_t)> wants,
            FunctionRef<void(size_t, const Tensor&)> take) const {
@@ -68,10 +72,12 @@ Port run_port(const CheckRequest& request) {
   return port;
 }
 
-Port load_port(const CheckRequest& request) {
+Port load_port(const Reference& reference, const CheckRequest& request) {
   if (names_model(request.port.model)) return run_port(request);
   require(request.port.inputs.empty() && request.port.settings.empty(),
           "{} is a dump. --port-inputs and --port-set are for a port that is a model.", request.port.model);
+  if (const ExactModel* exact = reference.exact())
+    return {exact->read_dump(request.port.model, reference.inputs.tensors)};
   return {load_source(request.port.model)};
 }
 
@@ -114,18 +120,26 @@ Report derive_limits(const Reference& reference, const Trace& port, const Pairin
   return report;
 }
 
+Report judge_port(const Reference& reference, const Port& port, const CheckRequest& request) {
+  Side port_side = side_of(port.trace);
+  if (!port.candidates.empty()) port_side.candidates = port.candidates;
+  if (const ExactModel* exact = reference.exact()) {
+    return with_context(reference.name, [&] {
+      require_declared(request.precision.value_or(Precision::declared()));
+      return check_exact(*exact, reference.inputs.tensors, port.trace, side_of(reference), port_side, request.compare);
+    });
+  }
+  const Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);
+  return std::holds_alternative<InferredRule>(request.compare.rule)
+             ? derive_limits(reference, port.trace, pairing, request)
+             : apply_fixed_rule(reference, port.trace, pairing, request.compare);
+}
+
 }  // namespace
 
 Report check_port(const CheckRequest& request) {
   const Reference reference(request.reference);
-  const Port port = load_port(request);
-  Side port_side = side_of(port.trace);
-  if (!port.candidates.empty()) port_side.candidates = port.candidates;
-  const Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);
-
-  Report report = std::holds_alternative<InferredRule>(request.compare.rule)
-                      ? derive_limits(reference, port.trace, pairing, request)
-                      : apply_fixed_rule(reference, port.trace, pairing, request.compare);
+  Report report = judge_port(reference, load_port(reference, request), request);
   report.reference = request.reference.model;
   report.port = request.port.model;
   report.guesses.insert(report.guesses.begin(), reference.inputs.notes.begin(), reference.inputs.notes.end());

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "graph/graph_model.h"
+#include "models/swin/model.h"
 #include "onnx/import.h"
 
 namespace ulpscope {
@@ -21,7 +22,9 @@ struct BuiltIn {
   std::unique_ptr<Model> (*load)(const std::string& file, std::span<const std::string> settings);
 };
 
-constexpr std::array<BuiltIn, 0> kBuiltIns = {};
+constexpr auto kBuiltIns = std::to_array<BuiltIn>({
+    {"swin-fp8", "FILE", load_swin_fp8},
+});
 
 const BuiltIn* find_built_in(std::string_view text) {
   const auto* found = std::ranges::find(kBuiltIns, text.substr(0, text.find(':')), &BuiltIn::prefix);

@@ -1,0 +1,240 @@
+#include "check/exact/check_exact.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "check/exact/bits.h"
+#include "check/exact/mma_captures.h"
+#include "check/exact/mma_locator.h"
+#include "check/exact/replay.h"
+#include "compare/reconcile.h"
+#include "compare/rules/judges.h"
+
+namespace ulpscope {
+namespace {
+
+// One stage of the report.
+struct ExactItem : ReplayedStage {
+  // Its place in the order of execution, as a stage of the model.
+  size_t position = 0;
+  // Null unless it is the D of captured MMAs.
+  const MmaCaptures* captures = nullptr;
+};
+
+class ExactCheck {
+ public:
+  ExactCheck(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, const CompareOptions& options)
+      : model_(model),
+        inputs_(inputs),
+        port_(port),
+        options_(options),
+        is_bitwise_(std::holds_alternative<InferredRule>(options.rule) ||
+                    std::holds_alternative<ExactRule>(options.rule)),
+        captures_(find_mma_captures(port, model)) {}
+
+  Report check(Side model_side, Side port_side) {
+    pair_tensors(std::move(model_side), std::move(port_side));
+    MmaLocator locator(model_, is_bitwise_ ? captures_ : std::span<const MmaCaptures>());
+    const auto visit = [&](const MmaStep& step) { locator.visit(step); };
+    const MmaStepSink steps = visit;
+    Replay replay(model_, port_, pairing_.pairs, is_bitwise_);
+    model_.run_exactly(inputs_, replay, is_bitwise_ && !captures_.empty() ? &steps : nullptr);
+
+    const std::vector<ExactItem> items = in_order(replay.stages);
+    Report report = compare(items);
+    report.notes.insert(report.notes.end(), replay.notes.begin(), replay.notes.end());
+    report.guesses.insert(report.guesses.end(), replay.guesses.begin(), replay.guesses.end());
+    if (!is_bitwise_) return report;
+
+    report.rule = "bit for bit";
+    report.reanchored = true;
+    for (size_t i = 0; i < items.size(); ++i) {
+      judge_bits(items[i], report.stages[i]);
+      if (items[i].captures != nullptr) judge_location(locator, *items[i].captures, report.stages[i], report);
+    }
+    const auto first = std::ranges::find(report.stages, Verdict::differs, &Stage::verdict);
+    if (first != report.stages.end()) explain(items[first - report.stages.begin()], *first);
+    conclude(report);
+    return report;
+  }
+
+ private:
+  // Captured matrices get partners of their own names for the while, so that --only and --ignore apply to them.
+  void pair_tensors(Side model_side, Side port_side) {
+    for (const MmaCaptures& group : captures_) {
+      for (const size_t entry : group.entries()) {
+        model_side.candidates.push_back({.name = port_.entries[entry].name, .needs_partner = false});
+      }
+    }
+    model_side.produce_values = [&](ValueSink sink) {
+      run_stages(model_, inputs_, Precision::declared(), [](size_t) { return true; }, sink);
+    };
+    port_side.produce_values = [&](ValueSink sink) {
+      for (size_t i = 0; i < port_.entries.size(); ++i) {
+        const NamedTensor& entry = port_.entries[i];
+        for (const Tensor& reading : possible_readings(entry)) sink(i, reading);
+        if (!is_float(entry.tensor.format()))
+          sink(i, as_codes_of(Format::f16, as_codes_of(Format::e4m3, entry.tensor)));
+      }
+    };
+    pairing_ = pair_up(model_side, port_side, options_.pairing);
+    std::vector<char> is_selected(port_.entries.size());
+    for (const Pair& pair : pairing_.pairs) is_selected[pair.port] = 1;
+    std::erase_if(captures_, [&](const MmaCaptures& group) { return is_selected[group.entries()[3]] == 0; });
+    std::erase_if(pairing_.pairs, [&](const Pair& pair) { return pair.reference >= model_.stages().size(); });
+  }
+
+  // Captured MMAs come before the stage that they name, or else before all.
+  std::vector<ExactItem> in_order(const std::vector<ReplayedStage>& stages) const {
+    std::vector<ExactItem> items;
+    for (const MmaCaptures& group : captures_) {
+      NamedTensor dumped = port_.entries[group.entries()[3]];
+      dumped.tensor = group.captured_d();
+      items.push_back({{{.port = group.entries()[3]}, group.computed_d(model_.unit()).value(), dumped, dumped.tensor},
+                       group.stage().value_or(0),
+                       &group});
+    }
+    for (const ReplayedStage& stage : stages) items.push_back({stage, stage.pair.reference});
+    std::ranges::stable_sort(items, {}, &ExactItem::position);
+    return items;
+  }
+
+  Report compare(const std::vector<ExactItem>& items) const {
+    Trace expected{.ordered = true};
+    Trace dumped{.ordered = true, .files = port_.files, .notes = port_.notes};
+    Pairing pairing{.unpaired = pairing_.unpaired, .guesses = pairing_.guesses};
+    bool has_codes = false;
+    for (const ExactItem& item : items) {
+      pairing.pairs.push_back({expected.entries.size(), dumped.entries.size(), item.pair.by});
+      expected.entries.push_back(
+          {item.captures != nullptr ? item.dumped.name : model_.stages()[item.position].name, item.expected});
+      dumped.entries.push_back(item.dumped);
+      has_codes |= item.dumped.tensor.format() != port_.entries[item.pair.port].tensor.format();
+    }
+    if (has_codes) pairing.guesses.emplace_back("the port's integers are read as the codes of each stage's format");
+    CompareOptions options = options_;
+    if (is_bitwise_) options.rule = ExactRule{};
+    Report report = diff_traces(expected, dumped, pairing, options);
+    for (size_t i = 0; i < items.size(); ++i) {
+      report.stages[i].origin = items[i].captures != nullptr ? fmt::format("A B + C on unit {}", model_.unit().name)
+                                                             : model_.stages()[items[i].position].origin;
+    }
+    return report;
+  }
+
+  // The exact rule has compared values. This adds what it cannot see.
+  void judge_bits(const ExactItem& item, Stage& stage) const {
+    if (!item.actual) return;
+    const Statistics statistics = *stage.statistics;
+    if (statistics.finite == 0 && std::holds_alternative<InferredRule>(options_.rule)) {
+      rules::settle_if_evident(statistics, stage);
+    }
+    const BitDifferences differences = compare_bits(item.expected, *item.actual);
+    if (differences.count == 0) return;
+    stage.verdict = Verdict::differs;
+    stage.figures.push_back({"unequal_codes", static_cast<double>(differences.count)});
+    if (statistics.unequal > 0 && is_float(item.expected.format())) {
+      stage.precision = name_of(item.expected.format());
+      const std::vector<Figure> own = stage.figures;
+      rules::add_step_figures(count_steps(item.expected, *item.actual, item.expected.format()), stage);
+      stage.figures.insert(stage.figures.end(), own.begin(), own.end());
+    }
+    if (differences.zero_signs == differences.count) {
+      stage.patterns.push_back(
+          {"zero_sign", fmt::format("The values are equal, but zeros have the other sign: {} of "
+                                    "them, the first at {}.",
+                                    differences.count, shape_text(unravel(differences.first, stage.shape)))});
+    }
+    const std::string place =
+        item.captures != nullptr ? "" : model_.place_of(inputs_, item.position, differences.first);
+    if (!place.empty()) stage.notes.push_back(fmt::format("The first unequal element is {}.", place));
+  }
+
+  void judge_location(const MmaLocator& locator, const MmaCaptures& captures, Stage& stage, Report& report) const {
+    const MmaLocations locations = locator.locate(captures);
+    std::vector<std::string> parts;
+    for (size_t i = 0; i < locations.by_stage.size(); ++i) {
+      if (locations.by_stage[i] > 0)
+        parts.push_back(fmt::format("{} {}", model_.stages()[i].name, locations.by_stage[i]));
+    }
+    const int64_t located = std::reduce(locations.by_stage.begin(), locations.by_stage.end());
+    stage.figures.insert(stage.figures.end(), {{"mmas", static_cast<double>(captures.count())},
+                                               {"mmas_in_model", static_cast<double>(located)}});
+    if (!captures.stage()) {
+      report.notes.push_back(fmt::format("{}: {} of {} MMAs are steps of the model{}", stage.name, located,
+                                         captures.count(), parts.empty() ? "" : " (" + join(parts, ", ") + ")"));
+    }
+    if (locations.first_stray.empty() || !passes(stage.verdict)) return;
+
+    // Without a label, an instruction may belong to a part of the work that is not shown. The outputs then decide.
+    if (!captures.stage() && has_all_outputs()) {
+      report.notes.push_back(fmt::format("{}: {}", stage.name, locations.first_stray));
+      return;
+    }
+    stage.verdict = captures.stage() ? Verdict::differs : Verdict::undecided;
+    stage.patterns.push_back({"mma_operands", locations.first_stray});
+    stage.next_step = "Look at how the port loads that operand, or --set the blocks that it was captured in.";
+  }
+
+  bool has_all_outputs() const {
+    const auto is_output = [&](const Pair& pair) { return model_.stages()[pair.reference].kind == StageKind::output; };
+    return std::ranges::count_if(pairing_.pairs, is_output) ==
+           std::ranges::count(model_.stages(), StageKind::output, &StageInfo::kind);
+  }
+
+  void explain(const ExactItem& item, Stage& stage) const {
+    if (!stage.next_step.empty() || !item.actual) return;
+    const auto add_cause = [&](const std::string& kind, const std::string& setting) {
+      if (stage.causes.empty()) stage.next_step = fmt::format("If that is meant, check again with --set {}.", setting);
+      stage.causes.push_back({kind, fmt::format("With {}, the model reproduces this stage bit for bit.", setting)});
+    };
+    if (item.captures != nullptr) {
+      stage.next_step =
+          "No known unit gives these results. Are the fragments decoded right? Try `ulpscope mma identify`.";
+      for (const MatrixUnit& unit : matrix_units()) {
+        const std::optional<Tensor> d = item.captures->computed_d(unit);
+        if (d && compare_bits(*d, *item.actual).count == 0) add_cause("matrix_unit", fmt::format("unit={}", unit.name));
+      }
+      return;
+    }
+    stage.next_step = model_.stages()[item.position].is_computed()
+                          ? "Look at the port between this stage and the dumped ones before it, or dump more of the "
+                            "stages that `ulpscope inspect --stages` lists."
+                          : "This is an input or a weight. Compare how the port reads and prepares it.";
+    for (const ExactModel::Variant& variant : model_.variants(inputs_, item.position)) {
+      if (reproduces(*variant.model, item.position)) add_cause(variant.kind, variant.setting);
+    }
+  }
+
+  // Whether another model has the port's bits in every dumped stage up to this one.
+  bool reproduces(const ExactModel& other, size_t last) const {
+    std::vector<Pair> pairs = pairing_.pairs;
+    std::erase_if(pairs, [&](const Pair& pair) { return pair.reference > last; });
+    Replay replay(other, port_, pairs, true);
+    other.run_exactly(inputs_, replay, nullptr);
+    return std::ranges::all_of(replay.stages, [](const ReplayedStage& stage) {
+      return stage.actual && compare_bits(stage.expected, *stage.actual).count == 0;
+    });
+  }
+
+  const ExactModel& model_;
+  std::span<const Tensor> inputs_;
+  const Trace& port_;
+  const CompareOptions& options_;
+  bool is_bitwise_;
+  std::vector<MmaCaptures> captures_;
+  // Of the model's stages.
+  Pairing pairing_;
+};
+
+}  // namespace
+
+Report check_exact(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, Side model_side,
+                   Side port_side, const CompareOptions& options) {
+  return ExactCheck(model, inputs, port, options).check(std::move(model_side), std::move(port_side));
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,78 @@
+#pragma once
+
+// What a thread block of the kernel computes. Each function takes the rows of any number of blocks, one block after
+// the other. docs/swin-fp8.md has the same formulas in words.
+
+#include <cstdint>
+
+#include "models/swin/layer.h"
+#include "models/swin/stages.h"
+#include "models/swin/tile.h"
+#include "models/swin/weights.h"
+#include "numeric/mma/units.h"
+#include "numeric/reduction_order.h"
+
+namespace ulpscope::swin {
+
+// The stand-in for exp, about exp(0.353 s) / 8, from 2^-14 to 256.
+Tile exponential(const Tile& scores);
+// Within 0.046 of the erf form.
+Tile gelu(const Tile& z);
+// What the patch merge limits its results to.
+inline constexpr double kMergeLimit = 6.28125;
+
+// The kernel's two instructions, m16n8k32 and m16n8k16.
+inline constexpr MmaFormats kFp8Formats = {.a = Format::e4m3, .b = Format::e4m3, .result = Format::f16};
+inline constexpr MmaFormats kF16Formats = {.a = Format::f16, .b = Format::f16, .result = Format::f16};
+
+// What all the blocks of a layer share.
+struct Kernel {
+  // Throws if the unit has no fp8 with f16 results.
+  Kernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit);
+
+  Layer layer;
+  Weights weights;
+  Mma fp8_mma;
+  Mma f16_mma;
+  ReductionOrder sum1;
+  ReductionOrder sum2;
+  ReductionOrder softmax_sum;
+  Tabulated exponential{[](const Tile& scores) { return swin::exponential(scores); }};
+  Tabulated quantised_gelu{[](const Tile& z) { return q(gelu(z)); }};
+};
+
+// Watches blocks at work. This one changes nothing.
+class Probe {
+ public:
+  virtual ~Probe() = default;
+
+  // Returns the value to go on with.
+  virtual Tile pass(Stage /*stage*/, const Tile& value) { return value; }
+  // Does a part of the product behind a stage.
+  virtual void multiply(Stage /*stage*/, const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) {
+    multiply_add(mma, a, b, d);
+  }
+};
+
+class Block {
+ public:
+  Block(const Kernel& kernel, Probe& probe) : kernel_(kernel), w_(kernel.weights), probe_(probe) {}
+
+  // A decoder's x0, from its half-resolution cells and the tokens of `skip`.
+  Tile expand(const Tile& cells, const Tile& skip) const;
+  // From x0 to `out`.
+  Tile transform(const Tile& tokens) const;
+  // From `out` to merge_acc.
+  Tile merge(const Tile& out) const;
+
+ private:
+  Tile attend(const Tile& queries, const Tile& values) const;
+  Tile mm(Stage stage, const Tile& a, const Tile& b, const Tile& start) const;
+  Tile show(Stage stage, const Tile& value) const { return probe_.pass(stage, value); }
+
+  const Kernel& kernel_;
+  const Weights& w_;
+  Probe& probe_;
+};
+
+}  // namespace ulpscope::swin

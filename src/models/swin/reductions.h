@@ -1,0 +1,18 @@
+#pragma once
+
+// The kernel's three sums, as trees. Their shapes follow from which lane of a warp holds which values.
+
+#include <cstdint>
+
+#include "numeric/reduction_order.h"
+
+namespace ulpscope::swin {
+
+// Over 64, 96 or 128 channels, in natural order.
+ReductionOrder sum1_order(int64_t channels);
+ReductionOrder sum2_order(int64_t channels);
+
+// Over the 16 keys of a window.
+ReductionOrder softmax_order();
+
+}  // namespace ulpscope::swin

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "models/swin/grid.h"
+#include "models/swin/layer.h"
+#include "numeric/mma/units.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope::swin {
+
+// The stages of the shown blocks are all in memory at once, as f64: up to 3 MB a block.
+inline constexpr int64_t kMaxShownBlocks = 1024;
+inline constexpr int64_t kMaxSide = 1 << 16;
+
+// What FILE and --set say together.
+struct Setup {
+  Layer layer;
+  Point shift;
+  // What W and H are set to. Otherwise they follow the inputs.
+  std::optional<int64_t> width;
+  std::optional<int64_t> height;
+
+  Tensor weights;
+  std::optional<Tensor> input;
+  std::optional<Tensor> skip;
+
+  const MatrixUnit* unit = &parse_unit("exact");
+  bool merge_clamp = true;
+
+  // Those whose stages are shown. If there are none: the first and the last.
+  std::vector<Point> blocks;
+  bool shows_all_blocks = false;
+  // Whether --set chose them, so that a port's own list must agree.
+  bool blocks_are_set = false;
+
+  std::vector<std::string> files;
+};
+
+Setup read_setup(const std::string& file, std::span<const std::string> assignments);
+
+// The shape of `input`, which a decoder has at half resolution.
+Shape input_shape(const Layer& layer, const Grid& grid);
+
+// From a tensor of bx and by for each block.
+std::vector<Point> blocks_in(const Tensor& pairs);
+
+}  // namespace ulpscope::swin
