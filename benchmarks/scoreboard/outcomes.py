@@ -35,7 +35,8 @@ class Outcome:
     @property
     def bound(self) -> float:
         """What the report rules out at the faulty stage. A pass that gives no bound claims to rule out everything."""
-        return float(self.report.stages.get(self.faulty_stage or "", {}).get("noise", {}).get("ruled_out", 0))
+        noise = self.report.stages.get(self.faulty_stage or "", {}).get("noise") or {}
+        return float(noise.get("ruled_out") or 0)
 
     def says(self, verdict: str, judge: str = ULPSCOPE) -> bool:
         return self.answers[judge].verdict == verdict

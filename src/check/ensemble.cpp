@@ -14,8 +14,12 @@ Ensemble Ensemble::rounded(const Array& exact, const Grid& grid, Seed seed) {
 }
 
 Array Ensemble::copy(int index) const {
-  if (pending) return jittered(exact, pending->grid, pending->seed.then(index));
-  return copies.empty() ? exact : copies[index];
+  if (!pending) return copies.empty() ? exact : copies[index];
+  const Seed seed = pending->seed.then(index);
+  if (!pending->sigma) return jittered(exact, pending->grid, seed);
+  Array values = unshared(exact, pending->grid.element());
+  add_noise(values, pending->sigma.values<float>(), seed.then(2));
+  return jittered(std::move(values), pending->grid, seed);
 }
 
 Ensemble Ensemble::settled() const {

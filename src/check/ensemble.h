@@ -18,6 +18,8 @@ struct Ensemble {
   struct Pending {
     Grid grid;
     Seed seed;
+    // If there is one: the standard deviation, as f32, of an error that each element had before it was rounded.
+    Array sigma;
   };
 
   Array exact;

@@ -23,7 +23,7 @@ double largest_finite_size(const Array& values) {
 
 NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
     : arithmetic_(arithmetic), is_data_(traits.is_data) {
-  if (traits.is_position && arithmetic.storage != Format::f64) arithmetic_ = {.storage = Format::f32};
+  if (traits.is_position && arithmetic.storage != Format::f64) arithmetic_ = {.storage = traits.position_format};
 }
 
 Grid NodeRounding::stored_grid(Format declared) const {
@@ -59,9 +59,12 @@ Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
   if (operands == Format::tf32 || arithmetic_.operand_rounding == RoundingMode::toward_zero) {
     roundoffs.truncated_operand = unit_roundoff(info(operands).fraction_bits);
   }
+  // Of the units for 16 bits, Volta's keeps the fewest: as many as an f32 has.
+  if (Grid::of(operands).is_coarse()) roundoffs.truncated_term = unit_roundoff(info(Format::f32).fraction_bits);
   if (const auto mma = on_unit ? find_mma(*arithmetic_.unit, {operands, operands}) : std::nullopt) {
     const int kept_bits = mma->path->kept_bits;
-    if (kept_bits > 0) roundoffs.accumulator = std::max(roundoffs.accumulator, unit_roundoff(kept_bits));
+    roundoffs.truncated_term = kept_bits > 0 ? unit_roundoff(kept_bits) : 0;
+    roundoffs.accumulator = std::max(roundoffs.accumulator, roundoffs.truncated_term);
   }
   return roundoffs;
 }

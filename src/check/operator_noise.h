@@ -25,8 +25,10 @@ struct Roundoffs {
   int narrow_sum_stride = 0;
   // Of an operand that may be truncated rather than rounded, which shrinks all products alike. Or 0.
   double truncated_operand = 0;
-  // Whether the operands already carry 16-bit noise.
-  bool has_coarse_operands = false;
+  // Of each term, against the running sum, where a matrix unit may cut it short before it is added. Or 0.
+  double truncated_term = 0;
+  // Whether the operands already carry 16-bit noise, and the result is rounded to 16 bits too.
+  bool is_coarse_throughout = false;
 };
 
 // For the first result of a node. Empty if rounding that result is all the error there is.

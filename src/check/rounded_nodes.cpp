@@ -47,12 +47,10 @@ class Planner : public Context {
     if (step.is_any_of({"Cast", "CastLike"})) grid = coarser(grid, Grid::of(result.declared()));
     StepPlan plan{.working = grid.element(), .result_grid = grid};
     Roundoffs roundoffs = rounding.roundoffs(step, result.declared());
-    roundoffs.has_coarse_operands = grid.is_coarse() && run_.has_noisy_operands();
+    roundoffs.is_coarse_throughout = grid.is_coarse() && run_.has_noisy_operands();
     for (size_t i = 0; is_product(step) && i < std::min(inputs.size(), kBiasOperand); ++i) {
       plan.operand_grids[i] = rounding.operand_grid(inputs[i]);
-      if (!plan.operand_grids[i] || !plan.operand_grids[i]->is_coarse()) continue;
-      roundoffs.has_coarse_operands = true;
-      plan.working = Element::f32;
+      if (plan.operand_grids[i] && plan.operand_grids[i]->is_coarse()) plan.working = Element::f32;
     }
     // A port may store the product before it adds the bias. Where the two cancel, that errs as a rounded bias would.
     if (is_product(step) && inputs.size() > kBiasOperand && inputs[kBiasOperand] &&

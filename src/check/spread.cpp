@@ -22,6 +22,7 @@ Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
   std::erase(shape, 1);
   if (!shape.empty()) columns_ = shape.back();
   if (shape.size() > 1) rows_ = shape[shape.size() - 2];
+  if (value_.pending && value_.pending->sigma) value_ = value_.settled();
   // One pending rounding is what the floor of a step stands for, so it needs no copies.
   if (value_.pending) grid_ = coarser(grid_, std::exchange(value_.pending, std::nullopt)->grid);
 

@@ -7,7 +7,7 @@
 namespace ulpscope {
 namespace {
 
-// Up to here, the error of an f32 sum stays under a sixth of what 16-bit operands bring, even in a truncating unit.
+// Up to here, the error of an f32 sum stays under that of rounding to 16 bits, even in a truncating unit.
 constexpr int64_t kLongestNegligibleSum = 4096;
 
 Array squared(const Array& values) {
@@ -49,7 +49,7 @@ OperatorNoise sum_noise(const NoiseSite& site) {
   const Roundoffs& roundoffs = site.roundoffs;
   const int64_t count = std::max<int64_t>(term_count(site), 1);
   const bool is_plain = roundoffs.accumulator <= 0x1p-24 && roundoffs.truncated_operand == 0;
-  if (is_plain && roundoffs.has_coarse_operands && count <= kLongestNegligibleSum) return {};
+  if (is_plain && roundoffs.is_coarse_throughout && count <= kLongestNegligibleSum) return {};
 
   // The operator itself, on squared factors, sums the squares of its terms; all but for its own scale.
   const Array squares = site.evaluate_with(with_factors(site, squared));
@@ -68,10 +68,17 @@ OperatorNoise sum_noise(const NoiseSite& site) {
     drift = 0;
   }
   const double shrinkage = square(roundoffs.truncated_operand);
+  // Each term loses half a step of a sum that is half done: 0.36 roundoffs of the result. The agreement of real terms
+  // of one sign is about a half, which the factor makes up for.
+  const double cuts = square(0.6 * roundoffs.truncated_term * k);
   const auto e = squares.values<double>();
   const auto y = site.result.values<double>();
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
-            return std::sqrt((walk / 2 + drift) * scale * e[i] + (walk / 3 + drift + shrinkage) * square(y[i]));
+            const double squared_terms = scale * e[i];
+            // 1 for equal terms, and about 1 / K for terms of either sign, whose cuts cancel.
+            const double agreement = squared_terms > 0 ? std::min(square(y[i]) / (k * squared_terms), 1.0) : 0;
+            return std::sqrt((walk / 2 + drift) * squared_terms +
+                             (walk / 3 + drift + shrinkage + cuts * agreement) * square(y[i]));
           })};
 }
 

@@ -46,9 +46,17 @@ const Ensemble* sole_pending_operand(const NodeRun& run) {
 std::vector<Ensemble> run_movement(const NodeRun& run, std::vector<Array> exact) {
   const Ensemble* source = sole_pending_operand(run);
   if (source == nullptr) return run_plainly(run, std::move(exact));
+  std::vector<Array> sigmas;
+  if (source->pending->sigma) {
+    std::vector<Array> operands = run.exact_operands();
+    operands[source - run.operands.data()] = source->pending->sigma;
+    sigmas = Context(Element::f32).evaluate(run.node, operands);
+  }
   std::vector<Ensemble> results = without_noise(std::move(exact));
-  for (Ensemble& result : results) {
-    if (result && result.exact.is_float()) result.pending = source->pending;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!results[i] || !results[i].exact.is_float()) continue;
+    results[i].pending = source->pending;
+    if (!sigmas.empty()) results[i].pending->sigma = sigmas[i].as(Element::f32);
   }
   return results;
 }

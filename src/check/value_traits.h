@@ -15,6 +15,8 @@ struct ValueTraits {
   // It is not data, and leads to an angle or to an index. A correct port holds these in f32 at least; if the noise were
   // 16 bits wide, it would swamp the angle, and a port that really has 16-bit angles would pass.
   bool is_position = false;
+  // What positions, and the angles behind a folded table, are taken to be held in.
+  Format position_format = Format::f32;
   // It reaches a Softmax by additions, scaling and movement alone, so any very negative value means "masked".
   bool may_be_masked = false;
 };

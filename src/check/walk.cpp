@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "check/copies.h"
+#include "check/folded_tables.h"
 #include "graph/emulation.h"
 #include "graph/operator.h"
 
@@ -42,6 +43,13 @@ Ensemble Walk::stored(ValueId id, const Array& value) const {
   if (!value.is_float()) return {.exact = value};
   const NodeRounding rounding = rounding_of(id);
   const Grid grid = rounding.stored_grid(value.declared());
+  // The frequency and the angle are each rounded twice: for the table, and by the port.
+  const double angle_error = 2 * kRoundingSigma * Grid::of(traits_[id].position_format).roundoff();
+  if (const Array sigma = folded_table_sigma(value, angle_error)) {
+    Ensemble table = Ensemble::rounded(value, grid, Seed().then(id));
+    table.pending->sigma = sigma;
+    return table;
+  }
   // The exporter computed a frequency in f32, and a port may well compute its own. Whole numbers and halves are
   // literals.
   const bool is_exact = traits_[id].is_position

@@ -102,6 +102,25 @@ bool take_first(Matching& matching, const Index& references, const std::string& 
   return false;
 }
 
+// An exporter may name a value after its operation, so that "embedding" is one value and another's module. Where most
+// of the port's other names are modules, it means the module.
+void match_aliases_first(Matching& matching) {
+  const Index names = index_free_references(matching, as_written, false);
+  Index aliases;
+  for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
+    for (const std::string& alias : matching.reference.candidates[i].aliases) aliases[alias].push_back(i);
+  }
+  int64_t lead = 0;
+  for (const Candidate& port : matching.port.candidates) {
+    lead += (aliases.contains(port.name) ? 1 : 0) - (names.contains(port.name) ? 1 : 0);
+  }
+  for (size_t i = 0; lead > 0 && i < matching.port.candidates.size(); ++i) {
+    const auto named = names.find(matching.port.candidates[i].name);
+    if (named == names.end() || matching.reference.candidates[named->second.front()].is_output) continue;
+    take_first(matching, aliases, named->first, i, PairedBy::name);
+  }
+}
+
 // Pairs the names that share a key, where that leaves no choice: each side has one name for it, used equally often.
 void match_unique_keys(Matching& matching, KeyMaker reference_keys, KeyMaker port_keys) {
   const auto is_one_name = [](const Side& side, const std::vector<size_t>& holders) {
@@ -223,6 +242,7 @@ std::vector<std::string> match_by_map(Matching& matching, const NameMap& map) {
 }
 
 void match_equal_names(Matching& matching) {
+  match_aliases_first(matching);
   for (const bool with_aliases : {false, true}) {
     const Index references = index_free_references(matching, as_written, with_aliases);
     for (size_t i = 0; i < matching.port.candidates.size(); ++i) {

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "check/folded_tables.h"
 #include "check/node_rounding.h"
 
 namespace ulpscope {
@@ -72,13 +73,12 @@ std::optional<Finding> find_narrow_storage(const Trial& trial) {
   return std::nullopt;
 }
 
-std::optional<Finding> find_narrow_angles(const Trial& trial) {
-  const auto is_wave = [](const Node& node) { return node.is_any_of({"Sin", "Cos"}); };
-  if (!has_node(trial, is_wave) || !covers(trial.test_by_walking(trial.region(), trial.history().precision(), false)))
-    return std::nullopt;
-  return Finding{
-      "narrow_angles",
-      "The error is of the size that angles in 16 bits would give. Compute positions times frequencies in f32."};
+bool has_angles(const Trial& trial) {
+  const auto is_table = [](const Value& value) {
+    return value.constant && is_folded_table(Array::from(*value.constant));
+  };
+  return has_node(trial, [](const Node& node) { return node.is_any_of({"Sin", "Cos"}); }) ||
+         std::ranges::any_of(trial.region().graph.values, is_table);
 }
 
 }  // namespace
@@ -140,7 +140,18 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
                       mode.change, key, mode.settings[0].second)};
     }
   }
-  return may_judge_by_size ? find_narrow_angles(trial) : std::nullopt;
+  return std::nullopt;
+}
+
+std::optional<Finding> find_narrow_angles(const Trial& trial) {
+  if (!has_angles(trial)) return std::nullopt;
+  for (const Format format : {Format::f16, Format::bf16}) {
+    if (!covers(trial.test_by_walking(trial.region(), trial.history().precision(), format))) continue;
+    return Finding{"narrow_angles", fmt::format("The error is of the size that angles in {} would give. Compute "
+                                                "positions times frequencies in f32.",
+                                                name_of(format))};
+  }
+  return std::nullopt;
 }
 
 std::optional<double> bound_by_emulation(const Trial& trial) {

@@ -37,7 +37,12 @@ void add_residual_variants(const Site& site) {
   add_scaled(site, 1 - residual, 2, "branch_doubled", "adding the branch twice", kAlwaysGross);
 }
 
+void add_missing_scale(const Site& site, size_t operand) {
+  site.add({"scale_missing", "leaving out the scale", [x = site.input(1 - operand)](Rewrite&, double) { return x; }});
+}
+
 void add_changed_constant(const Site& site, size_t operand, double value) {
+  if (value != 1 && (site.node.is("Mul") || (site.node.is("Div") && operand == 1))) add_missing_scale(site, operand);
   site.add({"constant_changed", fmt::format("{{}} in place of the constant {:.6g}", value),
             [&node = site.node, operand](Rewrite& rewrite, double other) {
               return rewrite.with_operand(node, operand, rewrite.number(other));
@@ -47,7 +52,7 @@ void add_changed_constant(const Site& site, size_t operand, double value) {
 }
 
 void add_gain_variants(const Site& site, size_t operand) {
-  site.add({"scale_missing", "leaving out the scale", [x = site.input(1 - operand)](Rewrite&, double) { return x; }});
+  add_missing_scale(site, operand);
   site.add({"gain_plus_one", "a gain of 1 + weight", [&node = site.node, operand](Rewrite& rewrite, double) {
               return rewrite.with_operand(node, operand, rewrite.op("Add", {node.inputs[operand], rewrite.number(1)}));
             }});

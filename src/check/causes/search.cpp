@@ -60,8 +60,7 @@ class Round {
     std::optional<Account> best;
     bool is_settled = false;
     for (const Hypothesis& hypothesis : hypotheses) {
-      // Once a gross error is gone, only a rival at the same node, or the same change at fewer nodes, can do better.
-      if (ran_out() || overlaps(base, hypothesis) || (is_settled && !overlaps(*best, hypothesis))) continue;
+      if (ran_out() || overlaps(base, hypothesis) || (is_settled && !may_beat(hypothesis, *best))) continue;
       auto account = attempt(base, hypothesis);
       if (!account || !is_admissible(*account) || (best && !is_better(*account, *best))) continue;
       best = std::move(account);
@@ -77,6 +76,12 @@ class Round {
       return std::ranges::find_first_of(own.variants, other.variants, {}, &Variant::site, &Variant::site) !=
              own.variants.end();
     });
+  }
+
+  // Once a gross error is gone, only a rival at the same node or the same change at fewer nodes can do better. And a
+  // number that no port is known to use may only imitate a plain variant, as a huge cap does a missing one.
+  static bool may_beat(const Hypothesis& hypothesis, const Account& settled) {
+    return overlaps(settled, hypothesis) || (settled.is_unusual && !hypothesis.first().scalar);
   }
 
   // A fitted number always gains a little, so it must gain clearly to beat a plain variant or a usual value.
@@ -197,11 +202,12 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
     return name(finding_of(second->hypotheses[1], graph, "then reproduces the port to within rounding"));
   }
   if (name(find_truncating_store(trial))) return true;
+  const bool explains_most = first && first->fit.after < first->fit.before / 4;
   if (is_full_search && name(find_lossy_mode(trial, !first && stage.patterns.empty()))) return true;
+  if (is_full_search && !explains_most && name(find_narrow_angles(trial))) return true;
 
   // A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.
-  if (first && !first->is_unusual && std::abs(first->fit.share - 1) < 0.05 &&
-      first->fit.after < first->fit.before / 4) {
+  if (explains_most && !first->is_unusual && std::abs(first->fit.share - 1) < 0.05) {
     const double left = std::sqrt(first->fit.after / static_cast<double>(first->fit.count));
     name(finding_of(
         first->hypotheses[0], graph,

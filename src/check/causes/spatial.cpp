@@ -77,7 +77,8 @@ void add_resize_variants(const Site& site) {
   };
   const Attributes& attributes = site.node.attributes;
   const Recipe own{attributes.text("mode", "nearest"), attributes.text("coordinate_transformation_mode", "half_pixel")};
-  for (const std::string_view mode : {"linear", "nearest", "cubic"}) {
+  // The simplest first: when shrinking by a whole factor, any mode that samples at the pixels themselves equals it.
+  for (const std::string_view mode : {"nearest", "linear", "cubic"}) {
     for (const std::string_view coordinates : {"half_pixel", "align_corners", "asymmetric"}) {
       if (mode == own.mode && coordinates == own.coordinates) continue;
       Node changed = site.node;

@@ -98,11 +98,11 @@ SizeTest Trial::test_against(const Array& values) const {
 }
 
 std::optional<SizeTest> Trial::test_by_walking(const Subgraph& region, const Precision& precision,
-                                               bool exempts_positions) const try {
+                                               Format positions) const try {
   std::vector<ValueTraits> traits;
   for (const ValueId source : region.sources) {
     traits.push_back(source == kNoValue ? ValueTraits{.is_data = true} : history_.traits()[source]);
-    traits.back().is_position &= exempts_positions;
+    traits.back().position_format = positions;
   }
   RegionWalk walk(region.graph, traits, precision);
   std::vector<Ensemble> known(traits.size());

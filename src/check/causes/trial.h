@@ -40,7 +40,7 @@ class Trial {
   SizeTest test_against(const Array& values) const;
   // The same with the noise that this region has in this precision, which costs a walk.
   std::optional<SizeTest> test_by_walking(const Subgraph& region, const Precision& precision,
-                                          bool exempts_positions = true) const;
+                                          Format positions = Format::f32) const;
 
  private:
   History& history_;

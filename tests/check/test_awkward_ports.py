@@ -1,0 +1,212 @@
+"""Correct ports whose errors a simple noise model would call faults. Each comes with a fault that must still be seen."""
+
+import numpy as np
+import pytest
+from support.checking import check, normal, rounder
+from support.harness import optional_module
+from support.onnx_models import node
+
+torch = optional_module("torch")
+onnxruntime = optional_module("onnxruntime")
+
+NARROW = ("f16", "bf16")
+PRECISIONS = ("f32", *NARROW)
+PRODUCT = [node("MatMul", ["x", "w"], ["y"])]
+
+
+@pytest.mark.parametrize("precision", NARROW)
+def test_errors_that_are_equal_over_a_flat_image_do_not_average_out(ulpscope, precision):
+    r = rounder(precision)
+    x = np.full((1, 1, 40, 40), 0.7321, np.float32)
+    x[..., 20:] = 0.2117
+    w = np.float32([[[[0.11, 0.27, 0.11], [0.27, -1.33, 0.27], [0.11, 0.27, 0.11]]]])
+    edges = r(torch.conv2d(torch.tensor(r(x)), torch.tensor(r(w))))
+    nodes = [node("Conv", ["x", "w"], ["edges"]), node("GlobalAveragePool", ["edges"], ["y"])]
+    y = r(edges.mean((2, 3), keepdims=True))
+    assert check(ulpscope, nodes, {"x": x}, {"w": w}, {"y": y}, precision).verdict != "differs"
+    assert check(ulpscope, nodes, {"x": x}, {"w": w}, {"y": 1.5 * y}, precision).verdict == "differs"
+
+
+def test_weights_that_the_format_holds_bring_no_noise(ulpscope):
+    r = rounder("bf16")
+    x, w = r(normal(1, 64, 256)), r(normal(2, 256, 64))
+    assert check(ulpscope, PRODUCT, {"x": x}, {"w": w}, {"y": r(x @ w)}, "bf16").verdict == "rounding"
+    assert check(ulpscope, PRODUCT, {"x": x}, {"w": w}, {"y": r(x @ w * 1.005)}, "bf16").verdict == "differs"
+
+
+@pytest.mark.parametrize("terms", ["equal", "random"])
+def test_a_long_sequential_sum_passes(ulpscope, terms):
+    x = np.full((8, 8192), 0.1, np.float32) * normal(1, 8, 1) if terms == "equal" else normal(1, 8, 8192)
+    w = np.abs(normal(2, 1, 16)).repeat(8192, 0)
+    sums = np.cumsum(x[:, :, None] * w, axis=1, dtype=np.float32)
+    assert check(ulpscope, PRODUCT, {"x": x}, {"w": w}, {"y": sums[:, -1]}, "f32").verdict == "rounding"
+    assert check(ulpscope, PRODUCT, {"x": x}, {"w": w}, {"y": sums[:, -65]}, "f32").causes == ["sum_tail_dropped"]
+
+
+@pytest.mark.parametrize(
+    ("unit", "operands"), [("volta", "f16"), ("hopper", "bf16"), ("ampere", "tf32"), ("ada", "e4m3"), ("cdna3", "f16")]
+)
+def test_a_matrix_unit_passes_under_its_name(ulpscope, unit, operands):
+    inputs, weights = {"x": np.abs(normal(1, 32, 2048))}, {"w": np.abs(normal(2, 2048, 32))}
+    precision = f"storage=f32,operands={operands},unit={unit}"
+    check(ulpscope, PRODUCT, inputs, weights, {"y": inputs["x"] @ weights["w"]}, "f32")
+    ulpscope("run", "model.onnx", "--inputs", "inputs.npz", "--precision", precision, "-o", "y.npy")
+    y = np.load(ulpscope.folder / "y.npy")
+    assert check(ulpscope, PRODUCT, inputs, weights, {"y": y}, precision).verdict == "rounding"
+    # Ada's fp8 path itself loses about 4% of such a sum, so there a gain of 5% can only be kept from passing.
+    gained = check(ulpscope, PRODUCT, inputs, weights, {"y": y * 1.05}, precision)
+    assert gained.verdict == ("undecided" if unit == "ada" else "differs")
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_softmax_that_stores_each_step_passes(ulpscope, precision):
+    r = rounder(precision)
+    x = r(normal(1, 32, 100, scale=3))
+
+    def softmax(scores):
+        powers = r(np.exp(r(scores - scores.max(1, keepdims=True))))
+        return {"y": r(powers / r(powers.sum(1, keepdims=True)))}
+
+    nodes = [node("Softmax", ["x"], ["y"])]
+    assert check(ulpscope, nodes, {"x": x}, {}, softmax(x), precision).verdict == "rounding"
+    assert check(ulpscope, nodes, {"x": x}, {}, softmax(x * 1.05), precision).verdict == "differs"
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_a_gelu_that_stores_each_step_passes(ulpscope, precision):
+    r = rounder(precision)
+    x = r(normal(1, 64, 256, scale=2))
+    nodes = [node("Gelu", ["x"], ["y"])]
+    y = r(r(x / 2) * r(1 + r(torch.erf(torch.tensor(r(x / np.sqrt(2)))))))
+    assert check(ulpscope, nodes, {"x": x}, {}, {"y": y}, precision).verdict == "rounding"
+    quick = r(x / (1 + np.exp(-1.702 * x)))
+    assert check(ulpscope, nodes, {"x": x}, {}, {"y": quick}, precision).causes == ["gelu_sigmoid"]
+
+
+@pytest.mark.parametrize("op", ["Sigmoid", "Tanh", "Erf", "Exp", "Softplus", "Sin", "Mish", "Elu", "LogSoftmax"])
+def test_the_approximations_of_onnxruntime_pass(ulpscope, op):
+    inputs, nodes = {"x": normal(1, 64, 256, scale=4)}, [node(op, ["x"], ["y"])]
+    check(ulpscope, nodes, inputs, {}, {"y": inputs["x"]}, "f32")
+    (y,) = onnxruntime.InferenceSession(ulpscope.folder / "model.onnx").run(None, inputs)
+    assert check(ulpscope, nodes, inputs, {}, {"y": y}, "f32").verdict == "rounding"
+    assert check(ulpscope, nodes, inputs, {}, {"y": y * 1.0001}, "f32").verdict == "differs"
+
+
+@pytest.mark.parametrize(("precision", "mean"), [("f32", 0), ("f32", 100), ("f16", 10), ("bf16", 3)])
+def test_a_one_pass_variance_passes(ulpscope, precision, mean):
+    r = rounder(precision)
+    x, gain = r(normal(1, 48, 256) + mean), r(1 + normal(2, 256, scale=0.2))
+    centre = x.mean(1, keepdims=True)
+    variance = (x * x).mean(1, keepdims=True) - centre * centre
+    nodes = [node("LayerNormalization", ["x", "gain"], ["y"])]
+
+    def verdict(epsilon):
+        y = r(r(r(x - r(centre)) / r(np.sqrt(variance + np.float32(epsilon)))) * gain)
+        return check(ulpscope, nodes, {"x": x}, {"gain": gain}, {"y": y}, precision).verdict
+
+    assert (verdict(1e-5), verdict(0.1)) == ("rounding", "differs")
+
+
+@pytest.mark.parametrize("precision", NARROW)
+def test_a_port_may_cross_the_kink_of_a_relu(ulpscope, precision):
+    r = rounder(precision)
+    x, w = normal(1, 256, 128), normal(2, 128, 512)
+    nodes = [node("MatMul", ["x", "w"], ["h"]), node("Relu", ["h"], ["y"])]
+    h = r(r(x) @ r(w))
+    assert ((h > 0) != (x @ w > 0)).any()
+    assert check(ulpscope, nodes, {"x": x}, {"w": w}, {"y": np.maximum(h, 0)}, precision).verdict == "rounding"
+
+
+def test_a_near_tie_may_go_either_way_but_a_clear_choice_may_not(ulpscope):
+    r = rounder("bf16")
+    x, w = normal(1, 2000, 64), normal(2, 64, 8)
+    nodes = [node("MatMul", ["x", "w"], ["scores"]), node("ArgMax", ["scores"], ["y"], axis=1, keepdims=0)]
+    y = r(r(x) @ r(w)).argmax(1)
+    assert (y != (x @ w).argmax(1)).any()
+    report = check(ulpscope, nodes, {"x": x}, {"w": w}, {"y": y}, "bf16")
+    assert report.verdict == "rounding"
+    assert report.stage("y")["noise"]["open_ties"] > 0
+    y[0] = (x @ w)[0].argmin()
+    assert check(ulpscope, nodes, {"x": x}, {"w": w}, {"y": y}, "bf16").verdict == "differs"
+
+
+@pytest.mark.parametrize("hidden", [-1e4, -65504, -np.inf])
+def test_any_very_negative_score_is_a_mask(ulpscope, hidden):
+    r = rounder("f16")
+    x, visible = r(normal(1, 24, 24)), np.tri(24, dtype=bool)
+    nodes = [node("Where", ["visible", "x", "lowest"], ["scores"]), node("Softmax", ["scores"], ["y"])]
+    weights = {"visible": visible, "lowest": np.finfo(np.float32).min}
+
+    def verdict(mask):
+        scores = r(np.where(mask, x, hidden))
+        dump = {"scores": scores, "y": r(torch.tensor(scores).softmax(1))}
+        return check(ulpscope, nodes, {"x": x}, weights, dump, "f16").verdict
+
+    assert (verdict(visible), verdict(np.tri(24, k=1, dtype=bool))) == ("rounding", "differs")
+
+
+def test_a_dump_may_be_a_rounded_copy_of_what_the_port_went_on_with(ulpscope):
+    x, w = normal(1, 32, 64), normal(2, 64, 64)
+    nodes = [node("MatMul", ["x", "w"], ["h"]), node("Sub", ["h", "offset"], ["y"])]
+    offset = (x @ w + normal(3, 32, 64, scale=0.5)).astype(np.float16).astype(np.float32)
+    dump = {"h": (x @ w).astype(np.float16), "y": (x @ w - offset).astype(np.float16)}
+    assert check(ulpscope, nodes, {"x": x}, {"w": w, "offset": offset}, dump, "f16").verdict == "rounding"
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_stages_of_a_few_values_raise_no_alarm(ulpscope, size):
+    r = rounder("f16")
+    x, w = normal(1, 1, 64), normal(2, 300, 64, size)
+    nodes = [node("MatMul", ["x", f"w{i}"], [f"h{i}"]) for i in range(300)] + [node("Identity", ["x"], ["y"])]
+    dump = {f"h{i}": r(r(x) @ r(w[i])) for i in range(300)} | {"y": r(x)}
+    report = check(ulpscope, nodes, {"x": x}, {f"w{i}": w[i] for i in range(300)}, dump, "f16")
+    assert len(report["stages"]) == 301
+    assert report["first_difference"] is None
+
+
+def test_one_bad_row_among_many_is_found(ulpscope):
+    r = rounder("f16")
+    x, w = normal(1, 512, 128), normal(2, 128, 128)
+    y = r(r(x) @ r(w))
+    y[300] += 5 * (y - x @ w).std() * np.sign(normal(3, 128))
+    report = check(ulpscope, PRODUCT, {"x": x}, {"w": w}, {"y": r(y)}, "f16")
+    assert report.verdict == "differs"
+    assert any("Row 300" in note for note in report.stage("y")["notes"])
+
+
+@pytest.mark.parametrize("form", ["computed", "folded", "sliced", "operator"])
+@pytest.mark.parametrize("precision", ["f32", "f16"])
+def test_a_port_may_build_its_own_rotary_table(ulpscope, precision, form):
+    r = rounder(precision)
+    length, width = 8192, 32
+    x, steps = r(normal(1, 1, 1, length, width)), np.arange(0, width, 2, dtype=np.float32) / width
+    positions, frequencies = np.arange(length, dtype=np.float32)[:, None], 1 / 10000**steps
+    angles = np.tile(positions * frequencies, 2)
+    weights = {"cos": np.cos(angles), "sin": np.sin(angles)}
+    nodes = [
+        node("Split", ["x"], ["low", "high"], axis=-1, num_outputs=2),
+        node("Neg", ["high"], ["minus"]),
+        node("Concat", ["minus", "low"], ["turned"], axis=-1),
+        node("Mul", ["x", "cos"], ["along"]),
+        node("Mul", ["turned", "sin"], ["across"]),
+        node("Add", ["along", "across"], ["y"]),
+    ]
+    if form == "computed":
+        weights = {"positions": positions, "frequencies": np.tile(frequencies, 2)}
+        waves = [node(op, ["angles"], [op.lower()]) for op in ("Cos", "Sin")]
+        nodes = [node("Mul", ["positions", "frequencies"], ["angles"]), *waves, *nodes]
+    elif form == "sliced":
+        nodes = [node("Gather", [f"all_{name}", "rows"], [name]) for name in weights] + nodes
+        weights = {f"all_{name}": table for name, table in weights.items()} | {"rows": np.arange(length)}
+    elif form == "operator":
+        nodes = [node("RotaryEmbedding", ["x", "cos", "sin", "rows"], ["y"])]
+        weights = {name: table[:, : width // 2] for name, table in weights.items()} | {"rows": np.arange(length)[None]}
+
+    def checked(base=10000, stored=lambda angles: angles):
+        own = np.tile(stored(positions * np.exp(-steps * np.log(np.float32(base)))), 2)
+        y = r(x * r(np.cos(own)) + np.concatenate([-x[..., width // 2 :], x[..., : width // 2]], -1) * r(np.sin(own)))
+        return check(ulpscope, nodes, {"x": x}, weights, {"y": y}, precision, opset=23)
+
+    assert checked().verdict == "rounding"
+    assert checked(base=10001).verdict == "differs"
+    assert checked(stored=rounder("f16")).causes == ["narrow_angles"]
