@@ -1,4 +1,4 @@
-"""Correct ports whose errors a simple noise model would call faults. Each comes with a fault that must still be seen."""
+"""Correct ports that a simple noise model would call faulty. Each comes with a fault that must still be seen."""
 
 import numpy as np
 import pytest

@@ -86,6 +86,7 @@ FAULTS = [
         functional.log_softmax,
         lambda call: call.input.softmax(-1).log(),
         ("decoder",),
+        "underflow",
         precisions=("f16",),
     ),
     Fault(

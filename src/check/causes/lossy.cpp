@@ -43,13 +43,6 @@ Precision with_mode(Precision precision, const LossyMode& mode) {
   return precision;
 }
 
-bool reproduces(const Trial& trial, const Array& values) {
-  if (!values) return false;
-  const Fit fit = trial.fit(trial.exact(), values);
-  // Operands near a tie round the other way in the port, so not all of the error can be matched.
-  return trial.supports(fit, trial.exact(), values) && fit.after < fit.before / 4;
-}
-
 bool covers(const std::optional<SizeTest>& test) {
   return test && !test->differs() && test->noise.rms_z > 1 / kLoosestFit;
 }
@@ -98,26 +91,6 @@ std::optional<Finding> find_truncating_store(const Trial& trial) {
                              fit.share / 2)};
 }
 
-std::optional<Finding> find_overflow(const Trial& trial) {
-  if (!trial.grid().is_coarse()) return std::nullopt;
-  ValueId first = kNoValue;
-  const Array emulated = trial.emulate(trial.history().precision(), &first);
-  if (!emulated || first == kNoValue) return std::nullopt;
-  int64_t shared = 0;
-  int64_t either = 0;
-  for (int64_t i = 0; i < emulated.size(); ++i) {
-    const bool ours = !std::isfinite(emulated.at(i));
-    const bool theirs = !std::isfinite(trial.evidence().port.at(i));
-    shared += ours && theirs ? 1 : 0;
-    either += ours || theirs ? 1 : 0;
-  }
-  // Dividing by an infinity leaves a zero, and nothing that is not finite.
-  if (either > 0 ? 2 * shared <= either : !reproduces(trial, emulated)) return std::nullopt;
-  return Finding{"overflow",
-                 fmt::format("{} overflows the port's format, and that reproduces the port. Keep it in f32.",
-                             quote(trial.history().graph().values[first].name))};
-}
-
 std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size) {
   if (auto narrow = find_narrow_storage(trial)) return narrow;
   const Precision& declared = trial.history().precision();
@@ -125,7 +98,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
     const Precision precision = with_mode(declared, mode);
     const std::string_view key = mode.settings[0].first;
     if (precision.base == declared.base || (key != "flush_to_zero" && !has_node(trial, is_product))) continue;
-    if (mode.is_reproducible && reproduces(trial, trial.emulate(precision))) {
+    if (mode.is_reproducible && trial.is_reproduced_by(trial.emulate(precision))) {
       return Finding{std::string(mode.kind),
                      fmt::format("The port is reproduced by {}. If that is meant, add {}={} to --precision.",
                                  mode.change, key, mode.settings[0].second)};

@@ -8,6 +8,7 @@
 
 #include "check/causes/hypothesis.h"
 #include "check/causes/lossy.h"
+#include "check/causes/range.h"
 #include "check/operator_noise.h"
 
 namespace ulpscope {
@@ -172,7 +173,7 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
     return cause.has_value();
   };
   const bool is_full_search = ++failures_ <= kMostFullSearches;
-  if (is_full_search && name(find_overflow(trial))) return true;
+  if (is_full_search && name(find_range_loss(trial))) return true;
   if (stage.statistics && stage.statistics->non_finite_mismatches > 0 &&
       !trial.history().traits()[trial.stage()].may_be_masked)
     return false;

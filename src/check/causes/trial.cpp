@@ -47,18 +47,24 @@ Array Trial::evaluate(const Subgraph& region) const try {
 }
 
 Array Trial::emulate(const Precision& precision, ValueId* first_overflow) const try {
+  Emulation emulation(region_.graph, precision);
+  return run_in(emulation, first_overflow);
+} catch (const Error&) {
+  return {};
+}
+
+Array Trial::run_in(Context& context, ValueId* first_overflow) const try {
   std::vector<ValueId> wanted = region_.graph.outputs;
   for (const Node& node : region_.graph.nodes) {
     const ValueId id = node.outputs[0];
     if (first_overflow != nullptr && id != kNoValue && history_.is_data(region_.sources[id])) wanted.push_back(id);
   }
-  Emulation emulation(region_.graph, precision);
   std::vector<Array> known = history_.inputs_of(region_);
   for (const GraphInput& input : region_.graph.inputs) {
-    known[input.value] = emulation.admit(region_.graph.values[input.value], known[input.value]);
+    known[input.value] = context.admit(region_.graph.values[input.value], known[input.value]);
   }
   Array result;
-  ulpscope::evaluate(region_.graph, known, wanted, emulation, [&](ValueId id, Array& value) {
+  ulpscope::evaluate(region_.graph, known, wanted, context, [&](ValueId id, Array& value) {
     if (id == region_.graph.outputs[0]) result = value;
     const ValueId source = region_.sources[id];
     const bool is_watched =
@@ -75,6 +81,13 @@ bool Trial::supports(const Fit& fit, const Array& from, const Array& to) const {
   if (fit.share <= 0.5 || fit.share * fit.distance <= kSignificance) return false;
   if (fit.distance < kFaintest * std::sqrt(static_cast<double>(fit.count))) return false;
   return fit.share > kSignificance * share_error(evidence_.spread, from, to);
+}
+
+bool Trial::is_reproduced_by(const Array& values) const {
+  if (!values) return false;
+  const Fit found = fit(exact_, values);
+  // Operands near a tie round the other way in the port, so not all of the error can be matched.
+  return supports(found, exact_, values) && found.after < found.before / 4;
 }
 
 bool Trial::is_vetoed(const Fit& fit, const Array& to) const {

@@ -6,6 +6,7 @@
 #include "check/causes/fit.h"
 #include "check/history.h"
 #include "check/judge.h"
+#include "graph/context.h"
 
 namespace ulpscope {
 
@@ -28,11 +29,16 @@ class Trial {
   // With every rounding of `precision` really made. Notes the first value that overflows.
   Array emulate(const Precision& precision, ValueId* first_overflow = nullptr) const;
 
+  // With each node, and each step of a composite one, evaluated by `context`.
+  Array run_in(Context& context, ValueId* first_overflow = nullptr) const;
+
   Fit fit(const Array& from, const Array& to) const {
     return ulpscope::fit(evidence_.spread, evidence_.port, from, to);
   }
   // Whether the port has gone from one candidate to the other, by far more than rounding could take it.
   bool supports(const Fit& fit, const Array& from, const Array& to) const;
+  // Whether values that were computed in another arithmetic, if there are any, share most of the port's error.
+  bool is_reproduced_by(const Array& values) const;
   // Whether rounding to nearest goes that way by itself, as when it swallows a small addend.
   bool is_vetoed(const Fit& fit, const Array& to) const;
 

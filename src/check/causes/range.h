@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+
+#include "check/causes/trial.h"
+#include "compare/report.h"
+
+namespace ulpscope {
+
+// Whether a value leaves the range of the port's format on the way to a stage that differs: one that the model has, or
+// one that only a carelessly written softmax has.
+std::optional<Finding> find_range_loss(const Trial& trial);
+
+}  // namespace ulpscope
