@@ -110,7 +110,8 @@ Report derive_limits(const Reference& reference, const Trace& port, const Pairin
                      const CheckRequest& request) {
   const CheckSubject subject{dynamic_cast<const GraphModel&>(*reference.model), reference.inputs.tensors, port,
                              pairing};
-  const CheckOptions options{.pictures = request.compare.pictures, .progress = request.progress};
+  const CheckOptions options{
+      .finds_causes = request.finds_causes, .pictures = request.compare.pictures, .progress = request.progress};
   Report report = with_context(reference.name, [&] {
     return request.precision ? check_at(subject, *request.precision, options)
                              : check_at_inferred_precision(subject, options);

@@ -17,6 +17,7 @@ struct CheckRequest {
   ModelRequest port;
   // With InferredRule in `compare`, the limits are derived: from this precision, or else from one that the port shows.
   std::optional<Precision> precision;
+  bool finds_causes = true;
   CompareOptions compare;
   // Told the share of each pass over the model that is done. May be empty.
   std::function<void(double)> progress;

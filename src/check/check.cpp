@@ -20,6 +20,10 @@
 namespace ulpscope {
 namespace {
 
+bool is_numeric_pattern(const Finding& pattern) {
+  return pattern.kind.starts_with("gain") || pattern.kind.starts_with("offset");
+}
+
 // The walk that judges each dumped stage as it comes to it, and then goes on from the port's values.
 class CheckWalk : public Walk {
  public:
@@ -140,6 +144,8 @@ class CheckWalk : public Walk {
     bool is_explained = false;
     if (options_.finds_causes && stage.verdict == Verdict::differs) {
       is_explained = search_.examine_failing(trial, stage);
+      // Beside a cause that reproduces the port, a gain or an offset is at best its symptom.
+      if (is_explained) std::erase_if(stage.patterns, is_numeric_pattern);
     } else if (options_.finds_causes) {
       search_.examine_passing(trial, stage);
       is_explained = !stage.causes.empty();

@@ -64,17 +64,35 @@ void add_bell_draws(std::span<T> values, const float* sigma, uint32_t counter) {
   for (; i < values.size(); ++i) values[i] += sigma[i] * bell_draw(counter + static_cast<uint32_t>(i));
 }
 
+// As many values of either type as a vector of f64 holds.
+using Wide = hn::ScalableTag<double>;
+using Narrow = hn::Rebind<float, Wide>;
+
+HWY_INLINE auto load_wide(const double* values) { return hn::LoadU(Wide(), values); }
+HWY_INLINE auto load_wide(const float* values) { return hn::PromoteTo(Wide(), hn::LoadU(Narrow(), values)); }
+HWY_INLINE void store_wide(hn::Vec<Wide> vector, double* values) { hn::StoreU(vector, Wide(), values); }
+HWY_INLINE void store_wide(hn::Vec<Wide> vector, float* values) {
+  hn::StoreU(hn::DemoteTo(Narrow(), vector), Narrow(), values);
+}
+
+// results = values + sign * exact
+template <typename In, typename Out>
+void add_exact(const In* values, double sign, std::span<const double> exact, Out* results) {
+  // Highway's portable targets clamp an infinity when they narrow it.
+  constexpr bool kHasVectors = HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
+  size_t i = 0;
+  for (; kHasVectors && i + hn::Lanes(Wide()) <= exact.size(); i += hn::Lanes(Wide())) {
+    store_wide(load_wide(values + i) + hn::Set(Wide(), sign) * load_wide(exact.data() + i), results + i);
+  }
+  for (; i < exact.size(); ++i) results[i] = static_cast<Out>(values[i] + sign * exact[i]);
+}
+
 template <typename T>
 void add_squares(const T* copy, std::span<const double> exact, double* sums) {
   const hn::ScalableTag<double> d;
   size_t i = 0;
   for (; i + hn::Lanes(d) <= exact.size(); i += hn::Lanes(d)) {
-    auto deviation = hn::LoadU(d, exact.data() + i);
-    if constexpr (sizeof(T) == 4) {
-      deviation -= hn::PromoteTo(d, hn::LoadU(hn::Rebind<float, decltype(d)>(), copy + i));
-    } else {
-      deviation -= hn::LoadU(d, copy + i);
-    }
+    const auto deviation = load_wide(exact.data() + i) - load_wide(copy + i);
     hn::StoreU(hn::LoadU(d, sums + i) + deviation * deviation, d, sums + i);
   }
   for (; i < exact.size(); ++i) sums[i] += (exact[i] - copy[i]) * (exact[i] - copy[i]);
@@ -104,6 +122,26 @@ void add_squares_of_either(const Array& copy, int64_t first, std::span<const dou
   }
 }
 
+void deviations_of_either(const Array& copy, std::span<const double> exact, float* deviations) {
+  if (copy.element() == Element::f32) return add_exact(copy.values<float>().data(), -1, exact, deviations);
+  add_exact(copy.values<double>().data(), -1, exact, deviations);
+}
+
+void deviate_either(const float* deviations, std::span<const double> exact, Array& copy) {
+  if (copy.element() == Element::f32) return add_exact(deviations, 1, exact, copy.writable<float>().data());
+  add_exact(deviations, 1, exact, copy.writable<double>().data());
+}
+
+void add_scores(std::span<float> values, const ScaledScores terms) {
+  const hn::ScalableTag<float> d;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
+    const auto error = hn::LoadU(d, terms.sigma + i) * hn::LoadU(d, terms.score + i) * hn::LoadU(d, terms.sign + i);
+    hn::StoreU(hn::LoadU(d, values.data() + i) + (error + hn::LoadU(d, terms.offset + i)), d, values.data() + i);
+  }
+  for (; i < values.size(); ++i) values[i] += terms.sigma[i] * terms.score[i] * terms.sign[i] + terms.offset[i];
+}
+
 }  // namespace ulpscope::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -113,6 +151,9 @@ namespace ulpscope {
 HWY_EXPORT(jitter_either);
 HWY_EXPORT(add_noise_to_either);
 HWY_EXPORT(add_squares_of_either);
+HWY_EXPORT(deviations_of_either);
+HWY_EXPORT(deviate_either);
+HWY_EXPORT(add_scores);
 
 void jitter_array(const Array& values, const Grid& grid, Seed seed, Array& result) {
   HWY_DYNAMIC_DISPATCH(jitter_either)(values, grid, seed, result);
@@ -124,6 +165,20 @@ void add_noise(Array& values, std::span<const float> sigma, Seed seed) {
 
 void add_squared_deviations(const Array& copy, int64_t first, std::span<const double> exact, std::span<double> sums) {
   HWY_DYNAMIC_DISPATCH(add_squares_of_either)(copy, first, exact, sums.data());
+}
+
+void find_deviations(const Array& copy, std::span<const double> exact, std::span<float> deviations) {
+  HWY_DYNAMIC_DISPATCH(deviations_of_either)(copy, exact, deviations.data());
+}
+
+Array with_deviations(const Array& exact, std::span<const float> deviations, Element element) {
+  Array copy(element, exact.declared(), exact.shape());
+  HWY_DYNAMIC_DISPATCH(deviate_either)(deviations.data(), exact.values<double>(), copy);
+  return copy;
+}
+
+void add_scaled_scores(std::span<float> values, const ScaledScores& terms) {
+  HWY_DYNAMIC_DISPATCH(add_scores)(values, terms);
 }
 
 }  // namespace ulpscope

@@ -20,4 +20,20 @@ void add_noise(Array& values, std::span<const float> sigma, Seed seed);
 // sums[i] += (copy[first + i] - exact[i])^2
 void add_squared_deviations(const Array& copy, int64_t first, std::span<const double> exact, std::span<double> sums);
 
+// deviations = copy - exact
+void find_deviations(const Array& copy, std::span<const double> exact, std::span<float> deviations);
+// exact + deviations, for an exact value that is held as f64.
+Array with_deviations(const Array& exact, std::span<const float> deviations, Element element);
+
+// Each has an entry for each value.
+struct ScaledScores {
+  const float* sigma;
+  const float* score;
+  const float* sign;
+  const float* offset;
+};
+
+// values += sigma score sign + offset
+void add_scaled_scores(std::span<float> values, const ScaledScores& terms);
+
 }  // namespace ulpscope

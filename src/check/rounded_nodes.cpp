@@ -7,8 +7,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "check/copies.h"
 #include "check/operator_noise.h"
+#include "check/wide_product.h"
 #include "graph/operator.h"
 
 namespace ulpscope {
@@ -23,6 +25,21 @@ struct StepPlan {
   OperatorNoise noise;
   // Unset if the step rounds nothing.
   std::optional<Grid> result_grid;
+
+  // Each takes the seed of this step in one copy.
+  Array converted(size_t index, const Array& operand, Seed seed) const {
+    const auto& grid = operand_grids[index];
+    return grid ? jittered(operand, *grid, seed.then(0).then(index)) : operand;
+  }
+
+  Array stored(size_t index, Array result, Seed seed) const {
+    if (!result_grid || !result || !result.is_float()) return result;
+    if (index == 0 && std::ssize(noise.sigma) == result.size()) {
+      result = unshared(std::move(result), result_grid->element());
+      noise.add_to(result, seed.then(1));
+    }
+    return jittered(std::move(result), *result_grid, seed.then(2).then(index));
+  }
 };
 
 class Planner : public Context {
@@ -76,19 +93,11 @@ class NoisyCopy : public Context {
     const Seed seed = seed_.then(taken_++);
 
     std::vector<Array> operands(inputs.begin(), inputs.end());
-    for (size_t i = 0; i < plan.operand_grids.size(); ++i) {
-      if (const auto& grid = plan.operand_grids[i]) operands[i] = jittered(operands[i], *grid, seed.then(0).then(i));
+    for (size_t i = 0; i < std::min(operands.size(), plan.operand_grids.size()); ++i) {
+      operands[i] = plan.converted(i, operands[i], seed);
     }
     std::vector<Array> results = Context(plan.result_grid ? plan.working : working()).evaluate(step, operands);
-    for (size_t i = 0; plan.result_grid && i < results.size(); ++i) {
-      Array& result = results[i];
-      if (!result || !result.is_float()) continue;
-      if (i == 0 && std::ssize(plan.noise.sigma) == result.size()) {
-        result = unshared(std::move(result), plan.result_grid->element());
-        plan.noise.add_to(result, seed.then(1));
-      }
-      result = jittered(std::move(result), *plan.result_grid, seed.then(2).then(i));
-    }
+    for (size_t i = 0; i < results.size(); ++i) results[i] = plan.stored(i, std::move(results[i]), seed);
     return results;
   }
 
@@ -107,6 +116,26 @@ bool is_exact_in_every_port(const NodeRun& run, std::span<const StepPlan> plans,
          std::ranges::all_of(results, is_held);
 }
 
+// Empty unless the node is a wide product whose weight is at most rounded.
+std::vector<Array> wide_product_copies(const NodeRun& run, const StepPlan& plan, const Array& result) {
+  const std::vector<Array> operands = run.exact_operands();
+  if (!plan.result_grid || !is_wide_product(run.node, operands, result)) return {};
+  const Ensemble& weight = run.operands[1];
+  const bool is_in_f64 = run.rounding.stored_format(result.declared()) == Format::f64;
+  if (is_in_f64 || !weight.copies.empty() || (weight.pending && weight.pending->sigma)) return {};
+
+  std::optional<Grid> grid = plan.operand_grids[1];
+  if (weight.pending) grid = coarser(weight.pending->grid, grid.value_or(weight.pending->grid));
+  const auto operand_copy = [&](size_t index, int copy) {
+    return plan.converted(index, run.operands[index].copy(copy), run.seed.then(copy));
+  };
+  const WideProduct product{run.node, operands, result, grid, operand_copy, run.seed.then(kCopies)};
+  std::vector<Array> copies = product.copies(plan.result_grid->element());
+  parallel_for_each(kCopies,
+                    [&](int64_t copy) { copies[copy] = plan.stored(0, std::move(copies[copy]), run.seed.then(copy)); });
+  return copies;
+}
+
 }  // namespace
 
 std::vector<Ensemble> run_rounded(const NodeRun& run) {
@@ -114,6 +143,11 @@ std::vector<Ensemble> run_rounded(const NodeRun& run) {
   std::vector<Array> exact = planner.evaluate(run.node, run.exact_operands());
   const std::vector<StepPlan>& plans = planner.plans;
   if (is_exact_in_every_port(run, plans, exact)) return without_noise(std::move(exact));
+  if (auto copies = plans.size() == 1 ? wide_product_copies(run, plans[0], exact[0]) : std::vector<Array>();
+      !copies.empty()) {
+    return {{.exact = exact[0], .copies = std::move(copies)}};
+  }
+
   const bool is_coarse = std::ranges::all_of(
       plans, [](const StepPlan& plan) { return !plan.result_grid || plan.working == Element::f32; });
   const Element working = is_coarse ? Element::f32 : Element::f64;

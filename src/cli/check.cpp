@@ -12,6 +12,7 @@ Report check_with_progress(const Arguments& arguments) {
   ProgressBar bar;
   CheckRequest request{.reference = model_request(arguments),
                        .port = {arguments.text("PORT"), arguments.all("--port-set"), arguments.text("--port-inputs")},
+                       .finds_causes = !arguments.has("--no-causes"),
                        .compare = read_comparison_options(arguments),
                        .progress = [&bar](double share_done) { bar.show(share_done); }};
   if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
@@ -28,6 +29,7 @@ Command check_command() {
       {"PORT", "", "The port's dump: a file or a folder of tensors. Or a second model, which is run.", true},
       {"--precision", "P",
        "What the port computes in, such as f16 or storage=f32,operands=f16. The limits follow from it."},
+      {"--no-causes", "", "Judge by the size of the errors alone. It is quicker, and misses faults below the noise."},
   };
   add_input_options(options);
   options.insert(

@@ -85,6 +85,33 @@ void expect_noise_as_its_twin(Element element) {
   });
 }
 
+TEST(Deviations, HaveTheBitsOfTheirPlainTwins) {
+  std::mt19937 engine(3);
+  const auto draws = [&] {
+    std::vector<float> values(1001);
+    for (float& value : values) value = std::normal_distribution<float>()(engine);
+    return values;
+  };
+  const std::vector<float> sigma = draws();
+  const std::vector<float> score = draws();
+  const std::vector<float> sign = draws();
+  const std::vector<float> offset = draws();
+  const Array exact = Array::of(Format::f64, {1001}, std::vector<double>(1001, 0.1));
+  for (const Element element : {Element::f32, Element::f64}) {
+    const Array copy = awkward_values(element);
+    Array expected(element, Format::f64, copy.shape());
+    for (int64_t i = 0; i < copy.size(); ++i) {
+      expected.set(i, 0.1 + (static_cast<float>(copy.at(i) - 0.1) + (sigma[i] * score[i] * sign[i] + offset[i])));
+    }
+    for_each_simd_target([&] {
+      std::vector<float> deviations(copy.size());
+      find_deviations(copy, exact.values<double>(), deviations);
+      add_scaled_scores(deviations, {sigma.data(), score.data(), sign.data(), offset.data()});
+      EXPECT_TRUE(same_bits(all_of(with_deviations(exact, deviations, element)), all_of(expected), true));
+    });
+  }
+}
+
 TEST(Noise, HasTheBitsOfItsPlainTwin) {
   expect_noise_as_its_twin<float>(Element::f32);
   expect_noise_as_its_twin<double>(Element::f64);

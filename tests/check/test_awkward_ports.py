@@ -34,6 +34,32 @@ def test_weights_that_the_format_holds_bring_no_noise(ulpscope):
     assert check(ulpscope, PRODUCT, {"x": x}, {"w": w}, {"y": r(x @ w * 1.005)}, "bf16").verdict == "differs"
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("op", ["Gemm", "Conv"])
+def test_a_wide_weight_brings_the_noise_of_its_narrow_parts(ulpscope, op, precision):
+    """The copies of a wide product share their work, and those of a narrow one do not."""
+    r = rounder(precision)
+    tail = (1, 1) if op == "Conv" else ()
+    x, w, b = normal(1, 24, 512, *tail), normal(2, 1024, 512, *tail), normal(3, 1024, scale=20)
+    x[:, 7] *= 300
+    x[12:] = x[12]
+    w[::8] *= 1e-7
+    y = r(r(x).reshape(24, -1) @ r(w).reshape(1024, -1).T + r(b)).reshape(24, -1, *tail)
+    attributes = {"transB": 1} if op == "Gemm" else {}
+
+    def noise(nodes, weights):
+        report = check(ulpscope, nodes, {"x": x}, weights, {"y": y}, precision)
+        assert report.verdict == "rounding"
+        return [report.stage("y")["noise"][key] for key in ("expected_error", "rms_z")]
+
+    parts = range(32)
+    narrow = [node(op, ["x", f"w{i}", f"b{i}"], [f"y{i}"], **attributes) for i in parts]
+    narrow.append(node("Concat", [f"y{i}" for i in parts], ["y"], axis=1))
+    split = {f"{name}{i}": np.split(values, 32)[i] for name, values in {"w": w, "b": b}.items() for i in parts}
+    wide = noise([node(op, ["x", "w", "b"], ["y"], **attributes)], {"w": w, "b": b})
+    assert wide == pytest.approx(noise(narrow, split), rel=0.1)
+
+
 @pytest.mark.parametrize("terms", ["equal", "random"])
 def test_a_long_sequential_sum_passes(ulpscope, terms):
     x = np.full((8, 8192), 0.1, np.float32) * normal(1, 8, 1) if terms == "equal" else normal(1, 8, 8192)

@@ -43,6 +43,17 @@ Precision with_mode(Precision precision, const LossyMode& mode) {
   return precision;
 }
 
+// Rounding errors are a fingerprint. A port that rounds at only some of the places still correlates with an emulation
+// that rounds at all of them. Chance would explain about one part in `count` of its squared error.
+bool bears_marks_of(const Trial& trial, const Array& emulated) {
+  constexpr double kLeastShare = 0.02;
+  constexpr double kLeastMultipleOfChance = 200;
+  if (!emulated) return false;
+  const Fit fit = trial.fit(trial.exact(), emulated);
+  const double explained = 1 - fit.least() / fit.before;
+  return fit.share > 0 && explained > std::max(kLeastShare, kLeastMultipleOfChance / static_cast<double>(fit.count));
+}
+
 bool covers(const std::optional<SizeTest>& test) {
   return test && !test->differs() && test->noise.rms_z > 1 / kLoosestFit;
 }
@@ -98,10 +109,18 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
     const Precision precision = with_mode(declared, mode);
     const std::string_view key = mode.settings[0].first;
     if (precision.base == declared.base || (key != "flush_to_zero" && !has_node(trial, is_product))) continue;
-    if (mode.is_reproducible && trial.is_reproduced_by(trial.emulate(precision))) {
+    const Array emulated = mode.is_reproducible ? trial.emulate(precision) : Array();
+    if (trial.is_reproduced_by(emulated)) {
       return Finding{std::string(mode.kind),
                      fmt::format("The port is reproduced by {}. If that is meant, add {}={} to --precision.",
                                  mode.change, key, mode.settings[0].second)};
+    }
+    if (bears_marks_of(trial, emulated) && covers(trial.test_by_walking(trial.region(), precision))) {
+      return Finding{
+          std::string(mode.kind),
+          fmt::format("The error is no larger than that of {}, and follows it in part, as if some of them were "
+                      "so. If that is meant, add {}={} to --precision.",
+                      mode.change, key, mode.settings[0].second)};
     }
     // A narrow accumulator leaves values of its own format.
     if (mode.is_reproducible || !may_judge_by_size || !holds_exactly(precision.base.accumulate, trial.evidence().port))

@@ -22,7 +22,7 @@ struct Budget {
   double of(double region_work) const { return std::max(runs * region_work, least); }
 };
 constexpr Budget kPassingBudget{.runs = 12, .least = 5e7};
-constexpr Budget kFirstFailureBudget{.runs = 40, .least = 2e10};
+constexpr Budget kFirstFailureBudget{.runs = 40, .least = 1e10};
 constexpr Budget kLaterFailureBudget{.runs = 12, .least = 1e9};
 // After so many stages that differ, only the kinds that were found are tried.
 constexpr int kMostFullSearches = 12;
@@ -43,6 +43,8 @@ double work_of(const History& history, const Subgraph& region, bool changed_only
       terms = static_cast<double>(own.is("Conv") ? element_count(std::span(factor).subspan(1)) : factor.back());
     }
     work += kOverhead + static_cast<double>(element_count(shape)) * (1 + terms / kProductsPerOperation);
+    // With few rows, reading the weight is most of a product.
+    if (terms > 0) work += static_cast<double>(element_count(history.shape(own.inputs[1])));
   }
   return work;
 }
