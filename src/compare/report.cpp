@@ -1,6 +1,10 @@
 #include "compare/report.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace ulpscope {
 
@@ -8,6 +12,12 @@ std::string_view name_of(Verdict verdict) {
   constexpr std::array<std::string_view, 5> kNames = {"identical", "rounding", "within_tolerance", "undecided",
                                                       "differs"};
   return kNames[static_cast<size_t>(verdict)];
+}
+
+std::string ratio_text(double ratio) {
+  if (!(ratio >= 99.5 && ratio < 1e6)) return fmt::format("{:.2g}", ratio);
+  const double unit = std::pow(10, std::floor(std::log10(ratio)) - 1);
+  return fmt::format("{:.0f}", std::round(ratio / unit) * unit);
 }
 
 std::optional<Verdict> evident_verdict(const Statistics& statistics) {

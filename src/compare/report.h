@@ -120,6 +120,9 @@ struct Report {
   std::string next_step;
 };
 
+// A ratio in two digits, as people write it: "0.33", "2700", "1.4e+07".
+std::string ratio_text(double ratio);
+
 // The verdict that holds under any rule, or nothing if the rule must decide: a NaN or an infinity on one side differs,
 // a stage with nothing finite is undecided, and equal values are identical.
 std::optional<Verdict> evident_verdict(const Statistics& statistics);

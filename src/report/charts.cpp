@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "numeric/special_values.h"
 #include "report/wording.h"
 
 namespace ulpscope::charts {
@@ -22,7 +23,7 @@ constexpr auto kShades = std::to_array<Shade>({{0, "equal"},
                                                {16, "16"},
                                                {128, "128"},
                                                {4096, "4096"},
-                                               {__builtin_inf(), "more, or not finite"}});
+                                               {kInfinity, "more, or not finite"}});
 
 size_t shade_of(double z) {
   return std::ranges::find_if(kShades, [z](const Shade& shade) { return z <= shade.limit; }) - kShades.begin();
@@ -80,6 +81,7 @@ class Plot {
 class ErrorAxis {
  public:
   void include(double error) {
+    has_non_finite_ = has_non_finite_ || !std::isfinite(error);
     if (!(error > 0) || !std::isfinite(error)) return;
     low_ = std::min(low_, static_cast<int>(std::floor(std::log10(error))));
     high_ = std::max(high_, static_cast<int>(std::floor(std::log10(error))) + 1);
@@ -92,19 +94,20 @@ class ErrorAxis {
 
   void draw(Plot& plot) const {
     plot.y_tick(0, "0");
-    plot.y_tick(1, "none", false);
+    if (has_non_finite_) plot.y_tick(1, "NaN, inf");
     for (int decade = low_; decade <= high_; decade += (high_ - low_) / 8 + 1) {
       plot.y_tick(position(std::pow(10, decade)), fmt::format("1e{}", decade));
     }
   }
 
  private:
+  bool has_non_finite_ = false;
   int low_ = 400;
   int high_ = -400;
 };
 
 double error_of(const Stage& stage) {
-  return stage.statistics ? wording::headline_error(*stage.statistics) : __builtin_nan("");
+  return stage.statistics ? wording::headline_error(*stage.statistics) : kNan;
 }
 
 }  // namespace

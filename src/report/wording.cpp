@@ -46,10 +46,9 @@ void add_statistics(const Stage& stage, const Statistics& statistics, std::vecto
 }
 
 void add_noise(const Stage& stage, const Noise& noise, std::vector<std::string>& lines) {
-  lines.push_back(
-      fmt::format("against expected {}rounding: RMS {:.2g}x (limit {:.2g}x), largest {:.2g}x (limit {:.3g}x)",
-                  stage.precision.empty() ? "" : stage.precision + ' ', noise.rms_z, noise.rms_z_limit, noise.max_z,
-                  noise.max_z_limit));
+  lines.push_back(fmt::format("against expected {}rounding: RMS {}x (limit {}x), largest {}x (limit {}x)",
+                              stage.precision.empty() ? "" : stage.precision + ' ', ratio_text(noise.rms_z),
+                              ratio_text(noise.rms_z_limit), ratio_text(noise.max_z), ratio_text(noise.max_z_limit)));
   if (noise.open_ties > 0) {
     lines.push_back(fmt::format("{} could go either way, and counted as right", counted(noise.open_ties, "near tie")));
   }

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <limits>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "compare/grid.h"
-#include "compare/kernels.h"
 #include "compare/patterns/finders.h"
 
 namespace ulpscope::patterns {
@@ -124,6 +124,19 @@ std::vector<Grouping> groupings_of(const Shape& shape) {
   return groupings;
 }
 
+std::vector<Probe> independent_probes(const Evidence& evidence) {
+  // Equal values round alike, so in a flat region rounding is a gain. Where the error could be that, each counts once.
+  const bool skips_repeats = evidence.statistics.relative_rms < 2 * plain_rounding(Format::bf16);
+  std::unordered_set<double> seen;
+  std::vector<Probe> probes;
+  for (const Probe& probe : evidence.probes) {
+    // Zeros that stay zeros fit any gain, and their weights would swamp the rest.
+    if (!probe.is_finite() || (!probe.is_informative() && probe.port == probe.reference)) continue;
+    if (!skips_repeats || seen.insert(probe.reference).second) probes.push_back(probe);
+  }
+  return probes;
+}
+
 std::string gain_text(double slope) {
   if (slope == 0 || std::abs(slope) >= 1e-3) return fmt::format("{:.4g}", 1 + slope);
   return fmt::format("1 {} {:.2g}", slope > 0 ? '+' : '-', std::abs(slope));
@@ -152,14 +165,9 @@ Finding describe(const Fit& fit, double before) {
 }  // namespace
 
 std::optional<Finding> find_gain_or_offset(const Evidence& evidence) {
-  std::vector<Probe> probes;
+  const std::vector<Probe> probes = independent_probes(evidence);
   double squares = 0;
-  for (const Probe& probe : evidence.probes) {
-    // Zeros that stay zeros fit any gain, and their weights would swamp the rest.
-    if (!probe.is_finite() || (!probe.is_informative() && probe.port == probe.reference)) continue;
-    probes.push_back(probe);
-    squares += std::pow((probe.port - probe.reference) / probe.sigma, 2);
-  }
+  for (const Probe& probe : probes) squares += std::pow((probe.port - probe.reference) / probe.sigma, 2);
   if (probes.size() < 3) return std::nullopt;
   const double before = std::sqrt(squares / probes.size());
   const int64_t rows = evidence.reference.size() / Blocks(evidence.reference.shape()).row_length();
@@ -174,7 +182,8 @@ std::optional<Finding> find_gain_or_offset(const Evidence& evidence) {
     // One rounded constant is a gain of up to a unit roundoff, which scores 0.76 on Gaussian values.
     constexpr double kMinExplained = 0.85;
     // Over many rows, rounding has no common part, so it is enough that one line takes half of the variance.
-    const double factor = fit.scope.empty() && rows >= 8 && freedom >= 256 ? 1.4 : 3;
+    const bool is_common = fit.scope.empty() && rows >= 8 && freedom >= 256 && fit.residual <= kRmsScoreLimit;
+    const double factor = is_common ? 1.4 : 3;
     const bool could_be_chance = freedom < 8 && (fit.residual > kRmsScoreLimit || before < kMaxScoreLimit);
     return !(factor * fit.residual <= before) || could_be_chance ||
            before * before - fit.residual * fit.residual < kMinExplained * kMinExplained;

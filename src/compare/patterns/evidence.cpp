@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "compare/kernels.h"
+#include "compare/report.h"
 #include "compare/sampling.h"
 
 namespace ulpscope::patterns {
@@ -54,8 +55,8 @@ Evidence::Evidence(const Tensor& reference_tensor, const Tensor& port_tensor, co
 
 std::string what_is_left(double before, double after) {
   if (after <= kRmsScoreLimit) return "Undoing that leaves only rounding.";
-  return fmt::format("Undoing that cuts the error {:.2g} times, to {:.2g} times the expected rounding.", before / after,
-                     after);
+  return fmt::format("Undoing that cuts the error {} times, to {} times the expected rounding.",
+                     ratio_text(before / after), ratio_text(after));
 }
 
 }  // namespace ulpscope::patterns

@@ -48,6 +48,11 @@ bool is_informative(const Evidence& evidence, FunctionRef<bool(const Probe&)> is
   return 10 * informative >= count;
 }
 
+// Whether the error is more than a port that is stored as f32 could owe to rounding in 16 bits on the way.
+bool is_gross(const Evidence& evidence) {
+  return evidence.statistics.relative_rms > 0.02 || evidence.statistics.non_finite_mismatches > 0;
+}
+
 // The RMS z of the elements that are not outliers.
 double calm_level(const Evidence& evidence, const Profile& profile) {
   return std::sqrt(profile.sums.calm_squares / std::max<int64_t>(evidence.reference.size() - profile.sums.above, 1));
@@ -96,14 +101,14 @@ std::optional<Split> split_axis(const Evidence& evidence, const AxisProfile& axi
   const double limit = kRmsScoreLimit + (kMaxScoreLimit - kRmsScoreLimit) / std::sqrt(slice);
   std::optional<Split> split = split_at(levels, limit, slice >= 16 ? 4 : 16);
   // Where even the best part is above rounding, another can still be far worse.
-  if (!split && slice >= 16) split = split_at(levels, std::max(8 * std::ranges::min(levels), limit), 16);
+  if (!split && slice >= 16 && is_gross(evidence))
+    split = split_at(levels, std::max(8 * std::ranges::min(levels), limit), 16);
   if (!split) return std::nullopt;
 
   // A small part can be right by luck: scattered elements, or the first row of causal attention, which is a copy.
   const int64_t clean = std::ranges::count(split->bad, 0);
   if ((clean == 1 && levels.size() > 2) || 10 * clean < std::ssize(levels)) {
-    const bool is_gross = evidence.statistics.relative_rms > 0.02 || evidence.statistics.non_finite_mismatches > 0;
-    if (!is_gross || slice < 16 || runs_of(split->bad).size() > 1) return std::nullopt;
+    if (!is_gross(evidence) || slice < 16 || runs_of(split->bad).size() > 1) return std::nullopt;
   }
   const auto is_clean = [&](const Probe& probe) {
     return split->bad[probe.index / axis.stride % axis.extent % std::ssize(levels)] == 0;
@@ -162,7 +167,7 @@ std::optional<Finding> describe_axis(const AxisProfile& axis, const Flags& bad, 
 std::string level_text(double z) {
   if (z <= kRmsScoreLimit) return "at rounding level";
   // Far past any ratio of finite values that means something: a NaN, or an error where the reference allows none.
-  return z > 1e15 ? "beyond measure" : fmt::format("{:.2g} times the expected rounding", z);
+  return z > 1e15 ? "beyond measure" : ratio_text(z) + " times the expected rounding";
 }
 
 // Scattered outliers mark scattered slices of every axis, which says nothing. So they may mark those of one axis only.
@@ -194,7 +199,8 @@ std::optional<Finding> find_flat_range(const Evidence& evidence, const Profile& 
   // Whole rows, or part of one, are better told by their axes.
   const bool follows_axes = (first % row == 0 && length % row == 0) || first / row == profile.last_outlier / row;
   const bool is_folded = std::ranges::any_of(profile.axes, [](const auto& a) { return a.axis >= 0 && a.is_folded(); });
-  if (length < 2 || 10 * length > 9 * size || 10 * profile.sums.above < 9 * length ||
+  const bool leaves_enough = 10 * length <= 9 * size && size - length >= std::min<int64_t>(length, 8);
+  if (length < 2 || !leaves_enough || 10 * profile.sums.above < 9 * length ||
       (follows_axes && row < size && !is_folded)) {
     return std::nullopt;
   }
