@@ -44,8 +44,7 @@ void Blocks::visit(const Tensor& reference, const Tensor& port, int64_t begin, i
       Block block{first, {reference_values.data(), length}, {port_values.data(), length}};
       decode_array(codes.reference, reference.format(), block.reference);
       decode_array(codes.port, port.format(), block.port);
-      codes.reference += length * codes.reference_bytes;
-      codes.port += length * codes.port_bytes;
+      codes = codes.from(length);
       if (number + 1 < stop) block.upcoming = codes;
       visitor(block);
       first += std::ssize(block.port);

@@ -54,26 +54,18 @@ bool are_whole(const Values& values) {
                              [](double value) { return std::abs(value) < 0x1p23 && value == std::round(value); });
 }
 
-// The number of grid points between zero and `value`, plus 2^63 so that it is never negative.
-inline uint64_t position(double value, const FormatInfo& format) {
-  const uint64_t magnitude = std::bit_cast<uint64_t>(std::abs(value));
-  // As when encoding: below the format's normal range only the significand stays, and is shifted further.
-  const int normal_field = format.min_exponent() + 1023;
-  const int field = std::clamp(static_cast<int>(magnitude >> 52), 1, normal_field);
-  const uint64_t rebased = magnitude - (static_cast<uint64_t>(field - 1) << 52);
-  const int shift = std::min(52 - format.fraction_bits + normal_field - field, 54);
-  const uint64_t increment = shift == 0 ? 0 : (uint64_t{1} << (shift - 1)) - 1 + (rebased >> shift & 1);
-  const uint64_t steps = (rebased + increment) >> shift;
-  const uint64_t sign = -(std::bit_cast<uint64_t>(value) >> 63);  // No branch: signs are not predictable.
-  return (uint64_t{1} << 63) + ((steps ^ sign) - sign);
-}
-
-uint64_t steps_between(double a, double b, Format format) {
-  if (!std::isfinite(a) || !std::isfinite(b)) return 0;
-  if (!is_float(format)) return static_cast<uint64_t>(std::min(std::abs(std::rint(a) - std::rint(b)), 0x1p63));
-  const uint64_t first = position(a, info(format));
-  const uint64_t second = position(b, info(format));
-  return std::max(first, second) - std::min(first, second);
+Steps steps_in(const Block& block, Format format) {
+  if (is_float(format)) {
+    return kernels::count_steps(block.reference, block.port, {info(format).fraction_bits, info(format).min_exponent()},
+                                block.upcoming);
+  }
+  Steps total;
+  for (size_t i = 0; i < block.port.size(); ++i) {
+    const double gap = std::abs(std::rint(block.port[i]) - std::rint(block.reference[i]));
+    const auto steps = static_cast<uint64_t>(std::isfinite(gap) ? std::min(gap, 0x1p63) : 0);
+    total.append({steps == 0 ? 1 : 0, steps <= 1 ? 1 : 0, steps});
+  }
+  return total;
 }
 
 }  // namespace
@@ -123,20 +115,11 @@ Steps count_steps(const Tensor& reference, const Tensor& port, Format format) {
   std::vector<Steps> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
   parallel_for(blocks.count(), kBlocksPerTask, [&](int64_t begin, int64_t end) {
     Steps own;
-    blocks.visit(reference, port, begin, end, [&](const Block& block) {
-      for (size_t i = 0; i < block.port.size(); ++i) {
-        const uint64_t steps = steps_between(block.reference[i], block.port[i], format);
-        own.none += steps == 0 ? 1 : 0;
-        own.at_most_one += steps <= 1 ? 1 : 0;
-        own.max = std::max(own.max, steps);
-      }
-    });
+    blocks.visit(reference, port, begin, end, [&](const Block& block) { own.append(steps_in(block, format)); });
     tasks[begin / kBlocksPerTask] = own;
   });
   Steps total;
-  for (const Steps& task : tasks) {
-    total = {total.none + task.none, total.at_most_one + task.at_most_one, std::max(total.max, task.max)};
-  }
+  for (const Steps& task : tasks) total.append(task);
   return total;
 }
 

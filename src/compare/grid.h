@@ -24,11 +24,7 @@ Yardstick rounding_yardstick(const Tensor& reference, Format precision);
 
 // How far the port lies from the reference in steps of a format's grid. Each value is first rounded to the grid, which
 // goes on past the largest finite number. Elements that are not finite count as 0 steps apart.
-struct Steps {
-  int64_t none = 0;
-  int64_t at_most_one = 0;
-  uint64_t max = 0;
-};
+using kernels::Steps;
 Steps count_steps(const Tensor& reference, const Tensor& port, Format format);
 
 }  // namespace ulpscope

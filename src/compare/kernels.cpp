@@ -1,6 +1,7 @@
 #include "compare/kernels.h"
 
 #include <bit>
+#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compare/kernels.cpp"
@@ -11,12 +12,14 @@ HWY_BEFORE_NAMESPACE();
 namespace ulpscope::kernels::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr size_t kLanes = 4;
+constexpr size_t kLanes = 8;
 using Tag = hn::CappedTag<double, kLanes>;
 using Vector = hn::Vec<Tag>;
 constexpr Tag d;
+constexpr hn::RebindToUnsigned<Tag> kUnsigned;
+constexpr hn::RebindToSigned<Tag> kSigned;
 
-// One running result for each of the four lanes.
+// One running result for each lane.
 struct Lanes {
   HWY_ALIGN double values[kLanes];
 
@@ -80,15 +83,19 @@ HWY_INLINE void for_each_vector(size_t lane, size_t size, const Body& body, size
 // Counts the lanes of masks, each of which is -1 where it is set.
 class Counter {
  public:
-  HWY_INLINE Counter() : counts_(hn::Zero(kIntegers)) {}
+  HWY_INLINE Counter() : counts_(hn::Zero(kSigned)) {}
 
-  HWY_INLINE void add(hn::Mask<Tag> mask) { counts_ -= hn::BitCast(kIntegers, hn::VecFromMask(d, mask)); }
-  HWY_INLINE int64_t total() const { return hn::GetLane(hn::SumOfLanes(kIntegers, counts_)); }
+  HWY_INLINE void add(hn::Mask<Tag> mask) { counts_ -= hn::BitCast(kSigned, hn::VecFromMask(d, mask)); }
+  HWY_INLINE int64_t total() const { return hn::GetLane(hn::SumOfLanes(kSigned, counts_)); }
 
  private:
-  static constexpr hn::RebindToSigned<Tag> kIntegers{};
   hn::Vec<hn::RebindToSigned<Tag>> counts_;
 };
+
+HWY_INLINE void prefetch(const Upcoming& upcoming, size_t index) {
+  __builtin_prefetch(upcoming.reference + index * upcoming.reference_bytes, 0, 2);
+  __builtin_prefetch(upcoming.port + index * upcoming.port_bytes, 0, 2);
+}
 
 ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming) {
   Lanes totals[8];
@@ -98,8 +105,7 @@ ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming) {
     Vector error = zero, error_squares = zero, reference_squares = zero, port_squares = zero;
     Vector max_error = zero, max_reference = zero, reference_bits = zero, port_bits = zero;
     for_each_vector(lane, reference.size(), [&](auto at) HWY_ATTR {
-      __builtin_prefetch(upcoming.reference + at.index * upcoming.reference_bytes, 0, 2);
-      __builtin_prefetch(upcoming.port + at.index * upcoming.port_bytes, 0, 2);
+      prefetch(upcoming, at.index);
       const Vector r = at.load(reference.data());
       const Vector p = at.load(port.data());
       const Vector e = hn::Abs(p - r);
@@ -138,7 +144,7 @@ void fill_lengths(Lengths lengths, std::span<double> results) {
   }
 }
 
-ScoreSums score(Values reference, Values port, Lengths lengths, double* scores) {
+ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, Upcoming upcoming) {
   Lanes all_squares, all_max;
   Counter above_one;
   const Vector cap = hn::Set(d, kMaxScore);
@@ -147,6 +153,7 @@ ScoreSums score(Values reference, Values port, Lengths lengths, double* scores) 
     for_each_vector(lane, reference.size(), [&](auto at) HWY_ATTR {
       const Vector r = at.load(reference.data());
       const Vector p = at.load(port.data());
+      prefetch(upcoming, at.index);
       const Vector length = length_at(lengths, at);
       const Vector error = hn::Abs(p - r);
       const Vector ratio = error / length;
@@ -210,6 +217,48 @@ RunSums sum_run(Values scores, const double* port, double threshold) {
           above.total(),     far_above.total(),      zeros.total()};
 }
 
+using Positions = hn::Vec<hn::RebindToSigned<Tag>>;
+
+// The number of grid points from zero to the one nearest to each value, with its sign.
+HWY_INLINE Positions position(Vector values, const Grid& grid) {
+  const Positions magnitude = hn::BitCast(kSigned, hn::Abs(values));
+  const Positions one = hn::Set(kSigned, 1);
+  // As when encoding: below the format's normal range only the significand stays, and is shifted further.
+  const int normal_field = grid.min_exponent + 1023;
+  const Positions field = hn::Min(hn::Max(hn::ShiftRight<52>(magnitude), one), hn::Set(kSigned, normal_field));
+  const Positions distance = hn::Set(kSigned, 52 - grid.fraction_bits + normal_field) - field;
+  // Doubled, so that there is a bit to round by even where nothing is shifted out.
+  const auto doubled = hn::ShiftLeft<1>(hn::BitCast(kUnsigned, magnitude - hn::ShiftLeft<52>(field - one)));
+  const auto shift = hn::BitCast(kUnsigned, hn::Min(distance, hn::Set(kSigned, 54)));
+  const auto unit = hn::Set(kUnsigned, 1);
+  const auto increment = (unit << shift) - unit + hn::And(doubled >> (shift + unit), unit);
+  const Positions steps = hn::BitCast(kSigned, (doubled + increment) >> (shift + unit));
+  const Positions sign = hn::BroadcastSignBit(hn::BitCast(kSigned, values));
+  return hn::Xor(steps, sign) - sign;
+}
+
+Steps count_steps(Values reference, Values port, Grid grid, Upcoming upcoming) {
+  Counter some, several;
+  auto max = hn::Zero(kUnsigned);
+  const Vector infinity = hn::Set(d, std::numeric_limits<double>::infinity());
+  const auto add = [&](auto at) HWY_ATTR {
+    prefetch(upcoming, at.index);
+    const Vector r = at.load(reference.data());
+    const Vector p = at.load(port.data());
+    const Positions first = position(r, grid);
+    const Positions second = position(p, grid);
+    const auto is_finite = hn::RebindMask(kUnsigned, hn::And(hn::Abs(r) < infinity, hn::Abs(p) < infinity));
+    const auto steps = hn::IfThenElseZero(
+        is_finite, hn::BitCast(kUnsigned, hn::Max(first, second)) - hn::BitCast(kUnsigned, hn::Min(first, second)));
+    some.add(hn::RebindMask(d, steps != hn::Zero(kUnsigned)));
+    several.add(hn::RebindMask(d, hn::ShiftRight<1>(steps) != hn::Zero(kUnsigned)));
+    max = hn::Max(max, steps);
+  };
+  for_each_vector(0, reference.size(), add, hn::Lanes(d));
+  const int64_t count = std::ssize(reference);
+  return {count - some.total(), count - several.total(), hn::GetLane(hn::MaxOfLanes(kUnsigned, max))};
+}
+
 double add_squares(Values values, double* totals) {
   Lanes all;
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
@@ -235,14 +284,19 @@ HWY_EXPORT(score);
 HWY_EXPORT(sum_magnitudes);
 HWY_EXPORT(fill_lengths);
 HWY_EXPORT(sum_run);
+HWY_EXPORT(count_steps);
 HWY_EXPORT(add_squares);
 
 ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming) {
   return HWY_DYNAMIC_DISPATCH(sum_errors)(reference, port, upcoming);
 }
 
-ScoreSums score(Values reference, Values port, Lengths lengths, double* scores) {
-  return HWY_DYNAMIC_DISPATCH(score)(reference, port, lengths, scores);
+ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, Upcoming upcoming) {
+  return HWY_DYNAMIC_DISPATCH(score)(reference, port, lengths, scores, upcoming);
+}
+
+Steps count_steps(Values reference, Values port, Grid grid, Upcoming upcoming) {
+  return HWY_DYNAMIC_DISPATCH(count_steps)(reference, port, grid, upcoming);
 }
 
 Magnitudes sum_magnitudes(Values values, double cap) { return HWY_DYNAMIC_DISPATCH(sum_magnitudes)(values, cap); }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The inner loops of a comparison, over arrays that are in the cache. Each sum runs in four interleaved lanes that are
+// The inner loops of a comparison, over arrays that are in the cache. Each sum runs in eight interleaved lanes that are
 // added in order at the end, so every SIMD target, the scalar one included, gives the same bits.
 
 #include <cstddef>
@@ -18,6 +18,10 @@ struct Upcoming {
   const std::byte* port = nullptr;
   size_t reference_bytes = 0;  // Of one element.
   size_t port_bytes = 0;
+
+  Upcoming from(size_t element) const {
+    return {reference + element * reference_bytes, port + element * port_bytes, reference_bytes, port_bytes};
+  }
 };
 
 struct ErrorSums {
@@ -54,7 +58,7 @@ struct ScoreSums {
   int64_t above_one = 0;
 };
 // Writes z = |port - reference| / length, which is 0 where the two are equal. `scores` may be `lengths.sizes`.
-ScoreSums score(Values reference, Values port, Lengths lengths, double* scores);
+ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, Upcoming upcoming);
 
 inline void append(ScoreSums& sums, const ScoreSums& more) {
   sums = {sums.squares + more.squares, sums.max > more.max ? sums.max : more.max, sums.above_one + more.above_one};
@@ -80,6 +84,24 @@ struct RunSums {
   int64_t zeros = 0;
 };
 RunSums sum_run(Values scores, const double* port, double threshold);
+
+// A floating-point format's grid, which goes on past its largest finite number.
+struct Grid {
+  int fraction_bits;
+  int min_exponent;
+};
+
+struct Steps {
+  int64_t none = 0;
+  int64_t at_most_one = 0;
+  uint64_t max = 0;
+
+  void append(const Steps& more) {
+    *this = {none + more.none, at_most_one + more.at_most_one, max > more.max ? max : more.max};
+  }
+};
+// Counts the elements by the steps between their nearest grid points. If one is not finite, they are 0 steps apart.
+Steps count_steps(Values reference, Values port, Grid grid, Upcoming upcoming);
 
 // Adds the square of each value to its element of `totals`, and returns the sum of the squares.
 double add_squares(Values values, double* totals);

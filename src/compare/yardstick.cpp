@@ -103,7 +103,7 @@ kernels::ScoreSums Yardstick::score(const Block& block, std::span<double> scores
   kernels::ScoreSums sums;
   for_each_run(block.first, block.reference, scores, [&](size_t offset, size_t count, const kernels::Lengths& run) {
     append(sums, kernels::score(block.reference.subspan(offset, count), block.port.subspan(offset, count), run,
-                                &scores[offset]));
+                                &scores[offset], block.upcoming.from(offset)));
   });
   return sums;
 }

@@ -2,9 +2,11 @@
 
 #include <cmath>
 #include <random>
+#include <tuple>
 #include <vector>
 
 #include "compare/examine.h"
+#include "compare/grid.h"
 #include "compare/yardstick.h"
 #include "support/testing.h"
 
@@ -32,6 +34,30 @@ TEST(Statistics, HaveTheSameBitsOnEverySimdTarget) {
                          statistics.psnr, scores.rms, scores.max, static_cast<double>(scores.above_one)});
       EXPECT_EQ(results.back(), results.front());
       EXPECT_LE(statistics.port_fraction_bits, 7);
+    });
+  }
+}
+
+TEST(Steps, AreTheDistanceBetweenCodesOnEverySimdTarget) {
+  for (const Format format : {Format::e4m3, Format::f16, Format::bf16, Format::f32, Format::f64}) {
+    const auto position = [&](double value) {
+      return static_cast<int64_t>(encode(std::abs(value), format)) * (value < 0 ? -1 : 1);
+    };
+    // Both signs, from below the smallest subnormal to above the smallest normal number.
+    std::vector<double> reference = gaussian(1001, 1);
+    std::vector<double> port = gaussian(1001, 2);
+    Steps expected;
+    for (size_t i = 0; i < port.size(); ++i) {
+      reference[i] *= std::ldexp(ulp(0, format), static_cast<int>(i) % (info(format).fraction_bits + 5));
+      port[i] = reference[i] + port[i] * ulp(reference[i], format);
+      const uint64_t steps = std::abs(position(port[i]) - position(reference[i]));
+      expected.append({steps == 0 ? 1 : 0, steps <= 1 ? 1 : 0, steps});
+    }
+    testing::for_each_simd_target([&] {
+      const Steps steps = count_steps(Tensor::from_values(Format::f64, {1001}, reference),
+                                      Tensor::from_values(Format::f64, {1001}, port), format);
+      EXPECT_EQ(std::tie(steps.none, steps.at_most_one, steps.max),
+                std::tie(expected.none, expected.at_most_one, expected.max));
     });
   }
 }

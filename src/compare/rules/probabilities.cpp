@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "compare/rules/judges.h"
+#include "numeric/vector_math.h"
 
 namespace ulpscope::rules {
 namespace {
@@ -50,10 +52,11 @@ struct Tally {
 };
 
 void apply_softmax(Row& row) {
-  const double top = std::ranges::max(row);
-  double sum = 0;
-  for (double& value : row) sum += value = std::exp(value - top);
-  for (double& value : row) value /= sum;
+  const double top = largest(row);
+  combine(Binary::subtract, {row.data()}, {&top, true}, std::span(row));
+  map_function(Unary::exp, row, row.data());
+  const double sum = std::accumulate(row.begin(), row.end(), 0.0);
+  combine(Binary::divide, {row.data()}, {&sum, true}, std::span(row));
 }
 
 // Of equal values the first wins, as in NumPy and PyTorch.
