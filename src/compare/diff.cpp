@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "compare/examine.h"
+#include "compare/growth.h"
 #include "compare/reconcile.h"
 #include "compare/rules/judges.h"
 
@@ -80,6 +81,15 @@ void judge(const Reconciled& pair, const CompareOptions& options, const Allowanc
   if (stage.verdict == Verdict::differs) examine(pair.reference, pair.port, {.picture = options.pictures}, stage);
 }
 
+void doubt_pairing(const std::string& rival, Stage& stage) {
+  stage.verdict = Verdict::undecided;
+  stage.notes.push_back(fmt::format(
+      "The values pass, but the port's tensor also resembles {}, which has no partner. If it stands for that, the port "
+      "lacks a step.",
+      quote(rival)));
+  stage.next_step = "Say which tensor is meant, with --map or as FILE:NAME.";
+}
+
 }  // namespace
 
 std::string describe(const Rule& rule) {
@@ -142,6 +152,7 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
       Reconciled pair = reconcile(reference.entries[indices.reference], port.entries[indices.port]);
       stage.shape = pair.reference.shape();
       judge(pair, options, allowances[indices.reference], stage);
+      if (indices.rival && passes(stage.verdict)) doubt_pairing(reference.entries[*indices.rival].name, stage);
       guesses[i] = std::move(pair.guesses);
       if (!stage.precision.empty() && stage.precision != name_of(pair.port.format())) {
         guesses[i].push_back(fmt::format("the precision is taken to be {}, though the port is stored as {}",
@@ -153,9 +164,11 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
   });
   for (const std::string& error : errors) require(error.empty(), "{}", error);
   add_guesses(guesses, report);
+  follow_error_growth(report);
   conclude(report);
-  if (!reference.ordered && !port.ordered && std::ranges::count(report.stages, Verdict::differs, &Stage::verdict) > 1) {
-    report.notes.emplace_back("neither side records the order of execution, so the first difference is first by name");
+  const auto failures = std::ranges::count_if(report.stages, [](const Stage& stage) { return !passes(stage.verdict); });
+  if (!reference.ordered && !port.ordered && failures > 1) {
+    report.guesses.emplace_back("neither side records the order of execution, so it is taken from the names");
   }
   return report;
 }

@@ -46,7 +46,7 @@ class ContentMatcher {
         partners_(ports_.size(), kNone) {
     for (const Pair& pair : matching.pairs()) partners_[pair.port] = pair.reference;
     for (size_t i = 0; i < references_.size(); ++i) {
-      templates_.push_back(name_template(matching.reference.candidates[i].name));
+      templates_.push_back(name_template(matching.reference.candidates[i].label()));
       output_is_free_ |= matching.reference.candidates[i].is_output && matching.reference_is_free(i);
     }
   }
@@ -76,6 +76,19 @@ class ContentMatcher {
     }
   }
 
+  // Where a side has lost its order, nothing says which tensor is its output, so outputs cannot be kept to outputs.
+  void find_rivals() {
+    const Side& reference = matching_.reference;
+    const Side& port = matching_.port;
+    for (Pair& pair : matching_.pairs()) {
+      const Candidate& candidate = port.candidates[pair.port];
+      const bool may_be_output = candidate.is_output || (!port.ordered && numbers_of(candidate.label()).empty());
+      if (pair.by != PairedBy::content || !may_be_output || reference.candidates[pair.reference].is_output) continue;
+      const Proposal next = nearest(pair.port, reference.ordered ? references_.size() - 1 : 0, references_.size());
+      if (next.exists()) pair.rival = next.reference;
+    }
+  }
+
  private:
   static constexpr size_t kNone = std::numeric_limits<size_t>::max();
 
@@ -92,7 +105,7 @@ class ContentMatcher {
   Proposal nearest(size_t port, size_t first, size_t last) const {
     Proposal best{.port = port};
     const Candidate& candidate = matching_.port.candidates[port];
-    const std::string own_template = ports_[port].empty() ? "" : name_template(candidate.name);
+    const std::string own_template = ports_[port].empty() ? "" : name_template(candidate.label());
     for (const Sketch& own : ports_[port]) {
       for (size_t reference = first; reference < last; ++reference) {
         if (!matching_.reference_is_free(reference)) continue;
@@ -126,7 +139,9 @@ class ContentMatcher {
 void match_by_content(Matching& matching) {
   matching.reference_sizes.assign(matching.reference.candidates.size(), -1);
   matching.port_sizes.assign(matching.port.candidates.size(), -1);
-  ContentMatcher(matching).run();
+  ContentMatcher matcher(matching);
+  matcher.run();
+  matcher.find_rivals();
 }
 
 }  // namespace ulpscope

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -15,25 +16,10 @@ using Keys = std::vector<std::string>;
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return static_cast<unsigned char>(c) >= 0x80 || std::isalpha(c) != 0; }
 
-// The numbers in a name, each followed by a dot.
-std::string numbers_of(std::string_view name) {
-  std::string numbers;
-  for (size_t i = 0; i < name.size(); ++i) {
-    if (!is_digit(name[i])) continue;
-    numbers += name[i];
-    if (i + 1 == name.size() || !is_digit(name[i + 1])) numbers += '.';
-  }
-  return numbers;
-}
-
 // The name in lower case, without separators or leading zeros; then the same without its first word, and so on up to
 // its first number. "Model.layers_01.q" gives "modellayers1.q", "layers1.q" and "1.q".
 Keys plain_forms(std::string_view name) {
   constexpr size_t kMaxForms = 8;
-  // A padded counter in front, as in "007_norm", numbers a file and not a layer.
-  const size_t counter = name.find_first_not_of("0123456789");
-  if (counter >= 2 && counter < name.size() && name[0] == '0') name.remove_prefix(counter);
-
   std::string plain;
   std::vector<size_t> starts;
   bool past_number = false;
@@ -73,19 +59,23 @@ Keys form_from_first_number(std::string_view name) {
 
 using KeyMaker = Keys (*)(std::string_view);
 
-void add_keys(Index& index, const Candidate& candidate, size_t number, KeyMaker keys_of, bool with_aliases) {
+enum class Names : uint8_t { name, name_and_aliases, label, label_and_aliases };
+
+void add_keys(Index& index, const Candidate& candidate, size_t number, KeyMaker keys_of, Names names) {
+  const bool with_aliases = names == Names::name_and_aliases || names == Names::label_and_aliases;
+  const std::string_view own = names >= Names::label ? candidate.label() : candidate.name;
   for (size_t name = 0; name <= (with_aliases ? candidate.aliases.size() : 0); ++name) {
-    for (const std::string& key : keys_of(name == 0 ? candidate.name : candidate.aliases[name - 1])) {
+    for (const std::string& key : keys_of(name == 0 ? own : candidate.aliases[name - 1])) {
       std::vector<size_t>& holders = index[key];
       if (holders.empty() || holders.back() != number) holders.push_back(number);
     }
   }
 }
 
-Index index_free_references(const Matching& matching, KeyMaker keys_of, bool with_aliases) {
+Index index_free_references(const Matching& matching, KeyMaker keys_of, Names names) {
   Index index;
   for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
-    if (matching.reference_is_free(i)) add_keys(index, matching.reference.candidates[i], i, keys_of, with_aliases);
+    if (matching.reference_is_free(i)) add_keys(index, matching.reference.candidates[i], i, keys_of, names);
   }
   return index;
 }
@@ -105,7 +95,7 @@ bool take_first(Matching& matching, const Index& references, const std::string& 
 // An exporter may name a value after its operation, so that "embedding" is one value and another's module. Where most
 // of the port's other names are modules, it means the module.
 void match_aliases_first(Matching& matching) {
-  const Index names = index_free_references(matching, as_written, false);
+  const Index names = index_free_references(matching, as_written, Names::name);
   Index aliases;
   for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
     for (const std::string& alias : matching.reference.candidates[i].aliases) aliases[alias].push_back(i);
@@ -124,16 +114,16 @@ void match_aliases_first(Matching& matching) {
 // Pairs the names that share a key, where that leaves no choice: each side has one name for it, used equally often.
 void match_unique_keys(Matching& matching, KeyMaker reference_keys, KeyMaker port_keys) {
   const auto is_one_name = [](const Side& side, const std::vector<size_t>& holders) {
-    return side.candidates[holders.front()].name == side.candidates[holders.back()].name;
+    return side.candidates[holders.front()].label() == side.candidates[holders.back()].label();
   };
-  const Index references = index_free_references(matching, reference_keys, true);
+  const Index references = index_free_references(matching, reference_keys, Names::label_and_aliases);
   Index ports;
   for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
-    if (matching.port_is_free(i)) add_keys(ports, matching.port.candidates[i], i, port_keys, false);
+    if (matching.port_is_free(i)) add_keys(ports, matching.port.candidates[i], i, port_keys, Names::label);
   }
   for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
     if (!matching.port_is_free(i)) continue;
-    for (const std::string& key : port_keys(matching.port.candidates[i].name)) {
+    for (const std::string& key : port_keys(matching.port.candidates[i].label())) {
       const auto found = references.find(key);
       if (found == references.end()) continue;
       const std::vector<size_t>& rivals = ports[key];
@@ -146,28 +136,58 @@ void match_unique_keys(Matching& matching, KeyMaker reference_keys, KeyMaker por
   }
 }
 
-// If blk.0.ffn paired with layers.0.mlp, then blk.1.ffn pairs with layers.1.mlp.
-void match_like_other_layers(Matching& matching) {
-  const auto key_of = [](std::string_view name) { return Keys{name_template(name) + ' ' + numbers_of(name)}; };
-  Index examples;  // From the template of a port name to the references that it paired with.
-  for (const Pair& pair : matching.pairs()) {
-    examples[name_template(matching.port.candidates[pair.port].name)].push_back(pair.reference);
-  }
-  const Index references = index_free_references(matching, key_of, true);
-  std::vector<size_t> partners(matching.reference.candidates.size());
-  for (const Pair& pair : matching.pairs()) partners[pair.reference] = pair.port;
+// From the template of a port name to that of the reference names which most of its pairs have, with the same numbers.
+using Renamings = std::unordered_map<std::string, std::string>;
 
+Renamings usual_renamings(const Matching& matching) {
+  struct Votes {
+    size_t pairs = 0;
+    std::map<std::string, size_t> by_template;
+  };
+  std::unordered_map<std::string, Votes> polls;
+  for (const Pair& pair : matching.pairs()) {
+    const std::string_view port = matching.port.candidates[pair.port].label();
+    const Candidate& reference = matching.reference.candidates[pair.reference];
+    Votes& votes = polls[name_template(port)];
+    ++votes.pairs;
+    const auto vote = [&](std::string_view name) {
+      if (numbers_of(name) == numbers_of(port)) ++votes.by_template[name_template(name)];
+    };
+    vote(reference.label());
+    std::ranges::for_each(reference.aliases, vote);
+  }
+  Renamings renamings;
+  for (const auto& [port, votes] : polls) {
+    const auto winner = std::ranges::max_element(votes.by_template, {}, [](const auto& entry) { return entry.second; });
+    if (winner != votes.by_template.end() && 2 * winner->second > votes.pairs) renamings[port] = winner->first;
+  }
+  return renamings;
+}
+
+Keys template_and_numbers(std::string_view name) { return {name_template(name) + ' ' + numbers_of(name)}; }
+
+// If blk.0.ffn paired with layers.0.mlp, then blk.1.ffn pairs with layers.1.mlp. That holds even if it resembles
+// another tensor more: a layer that skips its last step equals the value before that step.
+void match_like_other_layers(Matching& matching, const Renamings& renamings) {
+  const auto expected_key = [&](size_t port) {
+    const std::string_view label = matching.port.candidates[port].label();
+    const auto found = renamings.find(name_template(label));
+    return found == renamings.end() ? std::string() : found->second + ' ' + numbers_of(label);
+  };
+  Index all_references;
+  for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
+    add_keys(all_references, matching.reference.candidates[i], i, template_and_numbers, Names::label_and_aliases);
+  }
+  matching.remove_if([&](const Pair& pair) {
+    const auto found = all_references.find(expected_key(pair.port));
+    if (pair.by != PairedBy::content || found == all_references.end()) return false;
+    // A model's output may be a copy of its last layer, which then needs no partner of its own.
+    const std::vector<Candidate>& references = matching.reference.candidates;
+    if (references[pair.reference].needs_partner && !references[found->second.front()].needs_partner) return false;
+    return std::ranges::count(found->second, pair.reference) == 0;
+  });
   for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
-    const std::string& name = matching.port.candidates[i].name;
-    const auto found = matching.port_is_free(i) ? examples.find(name_template(name)) : examples.end();
-    if (found == examples.end()) continue;
-    const size_t example = found->second.front();
-    Keys names = matching.reference.candidates[example].aliases;
-    names.push_back(matching.reference.candidates[example].name);
-    for (const std::string& known : names) {
-      if (numbers_of(known) != numbers_of(matching.port.candidates[partners[example]].name)) continue;
-      take_first(matching, references, name_template(known) + ' ' + numbers_of(name), i, PairedBy::similar_name);
-    }
+    take_first(matching, all_references, expected_key(i), i, PairedBy::similar_name);
   }
 }
 
@@ -193,8 +213,8 @@ void match_by_position(Matching& matching) {
       fits =
           matching.port_is_free(first_port + i) && size >= 0 && size == matching.reference_sizes[first_reference + i];
       // Names that differ in nothing but their numbers are different layers.
-      fits = fits && name_template(matching.port.candidates[first_port + i].name) !=
-                         name_template(matching.reference.candidates[first_reference + i].name);
+      fits = fits && name_template(matching.port.candidates[first_port + i].label()) !=
+                         name_template(matching.reference.candidates[first_reference + i].label());
     }
     for (size_t i = 0; fits && i < gap; ++i) matching.add({first_reference + i, first_port + i, PairedBy::position});
     first_reference = end + 1;
@@ -204,22 +224,33 @@ void match_by_position(Matching& matching) {
 
 }  // namespace
 
-std::string name_template(std::string_view name) {
+std::string name_template(std::string_view name, char letter) {
   std::string result;
   for (size_t i = 0; i < name.size(); ++i) {
     if (!is_digit(name[i])) {
       result += name[i];
     } else if (i == 0 || !is_digit(name[i - 1])) {
-      result += 'N';
+      result += letter;
     }
   }
   return result;
 }
 
+std::string numbers_of(std::string_view name) {
+  std::string numbers;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (!is_digit(name[i])) continue;
+    const bool is_last = i + 1 == name.size() || !is_digit(name[i + 1]);
+    if (name[i] != '0' || is_last || (!numbers.empty() && numbers.back() != '.')) numbers += name[i];
+    if (is_last) numbers += '.';
+  }
+  return numbers;
+}
+
 std::vector<std::string> match_by_map(Matching& matching, const NameMap& map) {
   if (map.empty()) return {};
-  const Index names = index_free_references(matching, as_written, false);
-  const Index aliases = index_free_references(matching, as_written, true);
+  const Index names = index_free_references(matching, as_written, Names::name);
+  const Index aliases = index_free_references(matching, as_written, Names::name_and_aliases);
   const auto apply = [&](const MapLine& line) {
     bool used = false;
     for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
@@ -243,12 +274,12 @@ std::vector<std::string> match_by_map(Matching& matching, const NameMap& map) {
 
 void match_equal_names(Matching& matching) {
   match_aliases_first(matching);
-  for (const bool with_aliases : {false, true}) {
-    const Index references = index_free_references(matching, as_written, with_aliases);
+  for (const Names names : {Names::name, Names::name_and_aliases}) {
+    const Index references = index_free_references(matching, as_written, names);
     for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
       const Candidate& candidate = matching.port.candidates[i];
       take_first(matching, references, candidate.name, i, PairedBy::name);
-      if (!with_aliases) continue;
+      if (names == Names::name) continue;
       for (const std::string& alias : candidate.aliases) take_first(matching, references, alias, i, PairedBy::name);
     }
   }
@@ -261,7 +292,7 @@ void match_similar_names(Matching& matching) {
 }
 
 void match_by_analogy(Matching& matching) {
-  match_like_other_layers(matching);
+  match_like_other_layers(matching, usual_renamings(matching));
   match_unique_keys(matching, form_from_first_number, form_from_first_number);
   match_by_position(matching);
 }

@@ -3,6 +3,7 @@
 // The steps of pair_up(), and the state that they share.
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,10 +24,19 @@ class Matching {
   bool reference_is_free(size_t index) const { return reference_taken_[index] == 0; }
   bool port_is_free(size_t index) const { return port_taken_[index] == 0; }
   const std::vector<Pair>& pairs() const { return pairs_; }
+  std::span<Pair> pairs() { return pairs_; }
 
   void add(const Pair& pair) {
     reference_taken_[pair.reference] = port_taken_[pair.port] = 1;
     pairs_.push_back(pair);
+  }
+
+  void remove_if(FunctionRef<bool(const Pair&)> is_wrong) {
+    std::erase_if(pairs_, [&](const Pair& pair) {
+      if (!is_wrong(pair)) return false;
+      reference_taken_[pair.reference] = port_taken_[pair.port] = 0;
+      return true;
+    });
   }
 
   const Side& reference;
@@ -52,9 +62,12 @@ void match_similar_names(Matching& matching);
 // Tensors of one size whose values correlate, nearest first.
 void match_by_content(Matching& matching);
 // What content cannot pair because it is wrong: the same renaming as other layers, or the same place in the order.
+// Overrules content where most layers agree on another renaming.
 void match_by_analogy(Matching& matching);
 
-// `name` with each number replaced by N.
-std::string name_template(std::string_view name);
+// `name` with each number replaced by a letter.
+std::string name_template(std::string_view name, char letter = 'N');
+// Its numbers without leading zeros, each followed by a dot.
+std::string numbers_of(std::string_view name);
 
 }  // namespace ulpscope

@@ -7,9 +7,12 @@
 #include "base/text.h"
 #include "compare/matching.h"
 #include "compare/reconcile.h"
+#include "compare/usual_order.h"
 
 namespace ulpscope {
 namespace {
+
+constexpr std::string_view kDecimalDigits = "0123456789";
 
 bool matches(const std::string& glob, const Candidate& candidate) {
   return glob_matches(glob, candidate.name) ||
@@ -70,6 +73,44 @@ std::string some_names(const Side& side) {
   return names.empty() ? "no tensors" : join(names, ", ");
 }
 
+// Whether the names are "0_embed", "1_norm" and so on, where the numbers cannot be those of layers.
+bool names_are_counted(const std::vector<Candidate>& candidates) {
+  std::string_view last_counter;
+  bool labels_vary = false;
+  std::string_view last_label;
+  for (const Candidate& candidate : candidates) {
+    const std::string_view name = candidate.name;
+    const size_t digits = name.find_first_not_of(kDecimalDigits);
+    if (digits == 0 || digits >= name.size() - 1 || (name[digits] != '_' && name[digits] != '-')) return false;
+    if (!natural_less(last_counter, name.substr(0, digits))) return false;
+    labels_vary = labels_vary || (!last_label.empty() && last_label != name.substr(digits));
+    last_counter = name.substr(0, digits);
+    last_label = name.substr(digits);
+  }
+  return labels_vary;
+}
+
+void mark_counters(std::vector<Candidate>& candidates) {
+  const bool are_counted = names_are_counted(candidates);
+  for (Candidate& candidate : candidates) {
+    const size_t digits = candidate.name.find_first_not_of(kDecimalDigits);
+    const bool is_padded = digits >= 2 && digits < candidate.name.size() && candidate.name[0] == '0';
+    if (are_counted || is_padded) candidate.counter_length = digits + (are_counted ? 1 : 0);
+  }
+}
+
+std::vector<Pair> in_order_of_execution(const Matching& matching) {
+  std::vector<Pair> pairs = matching.pairs();
+  std::ranges::sort(pairs, {}, matching.port.ordered && !matching.reference.ordered ? &Pair::port : &Pair::reference);
+  if (matching.reference.ordered || matching.port.ordered) return pairs;
+  std::vector<std::string_view> names;
+  names.reserve(pairs.size());
+  for (const Pair& pair : pairs) names.emplace_back(matching.reference.candidates[pair.reference].name);
+  std::vector<Pair> sorted;
+  for (const size_t index : usual_order(names)) sorted.push_back(pairs[index]);
+  return sorted;
+}
+
 // One line for each way of renaming, so that a guess made for every layer is shown once.
 void describe_guesses(const Matching& matching, Pairing& pairing) {
   if (matching.reference.candidates.size() == 1 && matching.port.candidates.size() == 1) return;
@@ -78,17 +119,20 @@ void describe_guesses(const Matching& matching, Pairing& pairing) {
   const size_t first = pairing.guesses.size();
   for (const Pair& pair : pairing.pairs) {
     if (pair.by == PairedBy::name || pair.by == PairedBy::map) continue;
-    const std::string& port = matching.port.candidates[pair.port].name;
-    const std::string& reference = matching.reference.candidates[pair.reference].name;
+    const Candidate& port = matching.port.candidates[pair.port];
+    const Candidate& reference = matching.reference.candidates[pair.reference];
     const auto line = [&](const std::string& from, const std::string& to) {
       return fmt::format("paired {} -> {} by {}", from, to,
                          pair.by == PairedBy::content    ? "content"
                          : pair.by == PairedBy::position ? "position"
                                                          : "similar name");
     };
-    const auto [place, is_new] = places.emplace(line(name_template(port), name_template(reference)), repeats.size());
+    // M marks numbers that are not the port's, as when one side counts its layers from 1.
+    const bool renumbers = numbers_of(port.label()) != numbers_of(reference.label());
+    const auto [place, is_new] = places.emplace(
+        line(name_template(port.label()), name_template(reference.label(), renumbers ? 'M' : 'N')), repeats.size());
     if (is_new) {
-      pairing.guesses.push_back(line(port, reference));
+      pairing.guesses.push_back(line(port.name, reference.name));
       repeats.emplace_back(place->first, 0);
     }
     ++repeats[place->second].second;
@@ -104,6 +148,7 @@ void describe_guesses(const Matching& matching, Pairing& pairing) {
 Side side_of(const Trace& trace) {
   Side side{.ordered = trace.ordered};
   for (const NamedTensor& entry : trace.entries) side.candidates.push_back({.name = entry.name});
+  mark_counters(side.candidates);
   if (!trace.entries.empty() && (trace.ordered || trace.entries.size() == 1)) side.candidates.back().is_output = true;
   side.produce_values = [&trace](ValueSink sink) {
     for (size_t i = 0; i < trace.entries.size(); ++i) {
@@ -136,13 +181,10 @@ Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& o
          some_names(reference), some_names(port));
   }
 
-  const bool in_port_order = port.ordered && !reference.ordered;
-  std::vector<const Pair*> in_order((in_port_order ? port : reference).candidates.size());
-  for (const Pair& pair : matching.pairs()) in_order[in_port_order ? pair.port : pair.reference] = &pair;
-  for (const Pair* pair : in_order) {
-    if (pair != nullptr && is_selected(options, reference.candidates[pair->reference], port.candidates[pair->port])) {
-      pairing.pairs.push_back(*pair);
-    }
+  for (Pair& pair : in_order_of_execution(matching)) {
+    if (!is_selected(options, reference.candidates[pair.reference], port.candidates[pair.port])) continue;
+    if (pair.rival && !matching.reference_is_free(*pair.rival)) pair.rival.reset();
+    pairing.pairs.push_back(pair);
   }
   require(!pairing.pairs.empty(), "--only and --ignore leave no pair to compare.");
   pairing.unpaired = list_unpaired(matching, options);

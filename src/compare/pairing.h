@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -23,6 +25,10 @@ struct Candidate {
   bool is_output = false;
   // Whether it is listed as unpaired if it finds no partner.
   bool needs_partner = true;
+  // The length of a counter in front of the name, as in "007_norm". It numbers a file and not a layer.
+  size_t counter_length = 0;
+
+  std::string_view label() const { return std::string_view(name).substr(counter_length); }
 };
 
 // Takes the value of one candidate, by index, and keeps only a small sketch of it. Call it from one thread at a time.
@@ -52,10 +58,12 @@ struct Pair {
   size_t reference = 0;
   size_t port = 0;
   PairedBy by = PairedBy::name;
+  // A tensor of the reference that has no partner, may be its output, and also resembles the port's.
+  std::optional<size_t> rival;
 };
 
 struct Pairing {
-  // One to one. In the reference's order, unless only the port's order is known.
+  // One to one. In the reference's order, or else the port's, or else the usual order of the reference's names.
   std::vector<Pair> pairs;
   Unpaired unpaired;
   std::vector<std::string> guesses;

@@ -92,6 +92,9 @@ void reconcile_shapes(Reconciled& pair) {
     how = "in ggml's order of axes";
   } else if (pair.port.size() > 0 && (merges_into(expected, actual) || merges_into(actual, expected))) {
     how = "with adjacent axes merged";
+  } else if (pair.port.size() > 0 && actual.size() > expected.size() &&
+             merges_into(Shape(actual.rbegin(), actual.rend()), expected)) {
+    how = "in ggml's order, with adjacent axes merged";
   } else {
     return;
   }

@@ -36,12 +36,18 @@ const Stage* first_failure(const Report& report) {
   return undecided;
 }
 
+const Stage* prime_suspect(const Report& report) {
+  const Stage* const failure = first_failure(report);
+  if (failure == nullptr || failure->verdict == Verdict::differs || report.jumps.empty()) return failure;
+  return &report.stages[std::ranges::max(report.jumps, {}, &Jump::factor).stage];
+}
+
 void conclude(Report& report) {
   const bool incomplete = report.stages.empty() || report.unpaired.stands_in_the_way();
   report.verdict = incomplete ? Verdict::undecided : Verdict::identical;
   for (const Stage& stage : report.stages) report.verdict = std::max(report.verdict, stage.verdict);
 
-  const Stage* const failure = first_failure(report);
+  const Stage* const failure = prime_suspect(report);
   report.first_difference.reset();
   if (report.verdict == Verdict::differs) report.first_difference = failure->name;
   report.next_step = failure != nullptr ? failure->next_step : "";

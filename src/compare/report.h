@@ -24,6 +24,8 @@ inline bool passes(Verdict verdict) { return verdict < Verdict::undecided; }
 struct Finding {
   std::string kind;    // A stable word for scripts, such as "gelu_tanh" or "axes_permuted".
   std::string detail;  // Whole sentences.
+  // So slight that rounding in a trained network can look the same. It casts doubt on a pass, but proves no fault.
+  bool is_faint = false;
 };
 
 // A figure that only some rules have, such as "max_ulps".
@@ -94,6 +96,12 @@ struct Unpaired {
   bool stands_in_the_way() const { return !allowed && !(reference.empty() && port.empty()); }
 };
 
+// A stage that did not pass, and whose relative error is several times that of any stage before it.
+struct Jump {
+  size_t stage = 0;
+  double factor = 0;
+};
+
 struct FileHash {
   std::string path;
   std::string sha256;
@@ -108,6 +116,7 @@ struct Report {
   bool reanchored = false;
   // In the order of execution, as far as it is known.
   std::vector<Stage> stages;
+  std::vector<Jump> jumps;  // In order. None if the stages are reanchored.
   Unpaired unpaired;
   std::vector<std::string> guesses;
   std::vector<std::string> notes;
@@ -132,5 +141,8 @@ void conclude(Report& report);
 
 // The first stage that differs, or else the first that is undecided, or null.
 const Stage* first_failure(const Report& report);
+
+// The stage to look at first: the first that differs, or else the one with the largest jump, or else first_failure().
+const Stage* prime_suspect(const Report& report);
 
 }  // namespace ulpscope

@@ -106,9 +106,7 @@ class ErrorAxis {
   int high_ = -400;
 };
 
-double error_of(const Stage& stage) {
-  return stage.statistics ? wording::headline_error(*stage.statistics) : kNan;
-}
+double error_of(const Stage& stage) { return stage.statistics ? wording::headline_error(*stage.statistics) : kNan; }
 
 }  // namespace
 

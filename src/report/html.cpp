@@ -109,6 +109,9 @@ std::string render_html(const Report& report) {
 )",
       name_of(report.verdict), kStyle, markup(wording::conclusion(report)), markup(report.port),
       markup(report.reference), markup(wording::overview(report)));
+  if (const std::string growth = wording::growth(report); !growth.empty()) {
+    html += fmt::format("<p>{}</p>\n", markup(growth));
+  }
   html += next_step(report.next_step);
   html += titled_list("Unpaired", wording::unpaired(report.unpaired, SIZE_MAX));
   html += fmt::format(

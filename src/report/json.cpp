@@ -99,6 +99,10 @@ std::string render_json(const Report& report) {
   write_text_or_null("next_step", report.next_step, json);
   json.key("stages").begin_array();
   for (const Stage& stage : report.stages) write_stage(stage, json);
+  json.end_array().key("jumps").begin_array();
+  for (const Jump& jump : report.jumps) {
+    json.begin_object().member("stage", report.stages[jump.stage].name).member("factor", jump.factor).end_object();
+  }
   json.end_array().key("unpaired").begin_object();
   json.member("reference", report.unpaired.reference).member("port", report.unpaired.port).end_object();
   json.member("guesses", report.guesses).member("notes", report.notes);

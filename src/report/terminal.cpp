@@ -14,9 +14,9 @@ constexpr size_t kMaxRemarks = 8;
 constexpr size_t kMaxNameWidth = 56;
 constexpr size_t kLineWidth = 116;
 
-// The stage that is shown in full: the first failure, or else the one with the largest error.
+// The stage that is shown in full: the prime suspect, or else the one with the largest error.
 size_t focus_of(const Report& report) {
-  const Stage* focus = first_failure(report);
+  const Stage* focus = prime_suspect(report);
   if (focus == nullptr) {
     focus = &*std::ranges::max_element(
         report.stages, {}, [](const Stage& stage) { return stage.statistics ? stage.statistics->relative_rms : 0; });
@@ -55,6 +55,7 @@ class Screen {
       add_details(report_.stages[focus]);
     }
     text_ += '\n' + painted(printable(wording::conclusion(report_)), report_.verdict) + '\n';
+    if (const std::string growth = wording::growth(report_); !growth.empty()) add_line("", growth);
     if (!report_.next_step.empty()) add_line("Next: ", report_.next_step);
     return std::move(text_);
   }

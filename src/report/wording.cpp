@@ -70,6 +70,27 @@ std::string conclusion(const Report& report) {
                      failure->name);
 }
 
+std::string growth(const Report& report) {
+  constexpr size_t kShown = 3;
+  constexpr int64_t kTrend = 4;  // Stages.
+  if (report.jumps.empty()) {
+    const bool is_gradual = report.verdict == Verdict::undecided && !report.reanchored &&
+                            std::ranges::count(report.stages, Verdict::undecided, &Stage::verdict) >= kTrend;
+    return is_gradual ? "The error does not jump at any stage. It grows by degrees, as rounding does." : "";
+  }
+  if (report.jumps.size() == 1 && &report.stages[report.jumps[0].stage] == first_failure(report)) return "";
+  std::vector<Jump> largest = report.jumps;
+  std::ranges::stable_sort(largest, std::greater(), &Jump::factor);
+  largest.resize(std::min(largest.size(), kShown));
+  std::ranges::sort(largest, {}, &Jump::stage);
+  std::vector<std::string> places;
+  for (const auto& [stage, factor] : largest) {
+    const std::string size = std::isfinite(factor) ? ratio_text(factor) + 'x' : "from 0";
+    places.push_back(fmt::format("{} ({})", report.stages[stage].name, size));
+  }
+  return fmt::format("The error jumps above that of every earlier stage at {}.", join(places, ", "));
+}
+
 std::string overview(const Report& report) {
   const int64_t paired = std::ssize(report.stages);
   return fmt::format("paired {} of {}; rule: {}", paired,

@@ -13,6 +13,9 @@ namespace ulpscope::wording {
 // "differs: first at layers.0.attn", or what a pass rules out.
 std::string conclusion(const Report& report);
 
+// Where the error jumps, or that it does not. Empty if that would add nothing to the first failure.
+std::string growth(const Report& report);
+
 // "paired 96 of 97 tensors; rule: exact"
 std::string overview(const Report& report);
 

@@ -2,6 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.diffing import diff, gaussian, kinds, rounded, save
+from support.harness import optional_module
 
 
 def tensors(*names, seed=0):
@@ -139,7 +140,14 @@ def test_a_saved_map_repeats_every_guess(ulpscope):
 
 
 @pytest.mark.parametrize(
-    ("shape", "words"), [((1, 2, 3, 1, 8), "size 1"), ((8, 3, 2, 1), "ggml"), ((6, 8), "merged"), ((48,), "merged")]
+    ("shape", "words"),
+    [
+        ((1, 2, 3, 1, 8), "size 1"),
+        ((8, 3, 2, 1), "ggml"),
+        ((6, 8), "merged"),
+        ((48,), "merged"),
+        ((2, 4, 3, 2), "ggml"),
+    ],
 )
 def test_shapes_with_the_same_order_of_elements_are_reconciled(ulpscope, shape, words):
     reference = gaussian(2, 3, 8)
@@ -184,3 +192,55 @@ def test_two_headerless_files_need_one_description(ulpscope):
     gaussian(64).tofile(ulpscope.folder / "a.bin")
     assert "FILE:f32" in ulpscope.error("diff", "a.bin", "a.bin")
     assert diff(ulpscope, "a.bin:f32", "a.bin")["verdict"] == "identical"
+
+
+def save_unordered(ulpscope, name, values):
+    optional_module("safetensors.numpy").save_file(values, ulpscope.folder / f"{name}.safetensors")
+    return f"{name}.safetensors"
+
+
+@pytest.mark.parametrize("unordered", ["reference", "port"])
+def test_a_lost_bias_does_not_pass_where_a_side_cannot_say_which_tensor_is_its_output(ulpscope, unordered):
+    sides = {"reference": tensors("x", "product"), "port": tensors("x", "out")}
+    sides["reference"]["sum"] = sides["reference"]["product"] + gaussian(32, seed=5) / 5
+    sides[unordered] = save_unordered(ulpscope, unordered, sides[unordered])
+    report = diff(ulpscope, *sides.values(), "--allow-missing")
+    assert report["verdict"] == "undecided"
+    assert 'also resembles "sum"' in next(s for s in report["stages"] if s["port_name"] == "out")["notes"][0]
+    (ulpscope.folder / "names.map").write_text("out -> product")
+    assert diff(ulpscope, *sides.values(), "--allow-missing", "--map", "names.map")["verdict"] == "identical"
+
+
+def test_a_layer_that_skips_a_step_is_paired_like_the_other_layers(ulpscope):
+    reference = layers("layers", "product", "mlp")
+    port = {f"blk.{i}.ffn_out": reference[f"layers.{i}.{'product' if i == 4 else 'mlp'}"] for i in range(12)}
+    assert diff(ulpscope, reference, port, "--allow-missing")["first_difference"] == "layers.4.mlp"
+
+
+def test_a_dump_that_ends_early_is_not_held_to_the_last_layer(ulpscope):
+    stream = np.cumsum(gaussian(12, 8, 32), axis=0) + 20 * gaussian(8, 32, seed=1)
+    reference = {f"layers.{i}.mlp": values for i, values in enumerate(stream)}
+    report = diff(ulpscope, reference, {f"blk.{i}.ffn_out": stream[i] for i in range(5)})
+    assert (report["verdict"], pairs(report)["blk.4.ffn_out"]) == ("undecided", "layers.4.mlp")
+
+
+@pytest.mark.parametrize("counter", ["{}_", "{:03}_", "{}-"])
+def test_counters_in_front_of_file_names_are_not_layer_numbers(ulpscope, counter):
+    reference = layers("layers", "mlp")
+    (ulpscope.folder / "dump").mkdir()
+    for number, (name, values) in enumerate(reference.items(), 5):
+        np.save(ulpscope.folder / "dump" / f"{counter.format(number)}{name}.npy", -values)
+    assert [stage["name"] for stage in diff(ulpscope, reference, "dump")["stages"]] == list(reference)
+
+
+def test_dumps_with_no_order_are_put_in_the_usual_one(ulpscope):
+    parts = ["input_layernorm", "self_attn.q_proj", "self_attn.o_proj", "self_attn", "post_attention_layernorm"]
+    parts += ["mlp.up_proj", "mlp.down_proj", "mlp"]
+    names = [f"model.layers.{layer}{part}" for layer in (2, 10) for part in [*(f".{p}" for p in parts), ""]]
+    names = ["model.embed_tokens", *names, "model.norm", "lm_head"]
+    reference = save_unordered(ulpscope, "reference", tensors(*names))
+    port = save_unordered(ulpscope, "port", tensors(*names, seed=50) | tensors(*names[:3]))
+    report = diff(ulpscope, reference, port)
+    assert [stage["name"] for stage in report["stages"]] == names
+    assert report["first_difference"] == "model.layers.2.self_attn.o_proj"
+    assert "taken from the names" in report["guesses"][0]

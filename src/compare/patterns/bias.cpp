@@ -1,11 +1,14 @@
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <unordered_map>
-#include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 #include "compare/grid.h"
 #include "compare/patterns/finders.h"
+#include "compare/sampling.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -14,7 +17,7 @@ namespace {
 // counted from the group's first value, so that a large mean does not cancel.
 struct Moments {
   double origin = 0;
-  double w = 0, wx = 0, wxx = 0, we = 0, wxe = 0;
+  double w = 0, wx = 0, wxx = 0, we = 0, wxe = 0, wee = 0;
   int64_t count = 0;
 
   void add(const Probe& probe) {
@@ -30,7 +33,7 @@ struct Moments {
 
  private:
   void update(const Probe& probe, int sign) {
-    const double weight = sign / probe.sigma / probe.sigma;
+    const double weight = sign / (probe.sigma * probe.sigma);
     const double x = probe.reference - origin;
     const double error = probe.port - probe.reference;
     count += sign;
@@ -39,6 +42,7 @@ struct Moments {
     wxx += weight * x * x;
     we += weight * error;
     wxe += weight * x * error;
+    wee += weight * error * error;
   }
 };
 
@@ -61,6 +65,20 @@ Line fit_line(const Moments& m, Terms terms) {
   return {slope, (m.we - slope * m.wx) / m.w - slope * m.origin};
 }
 
+// A large gain scales the port's rounding too.
+double noise_gain(const Line& line) { return std::max(1.0, std::abs(1 + line.slope)); }
+
+// The sum of z squared that a line leaves of the probes that it was fitted to.
+double squares_left(const Moments& m, const Line& line) {
+  const double explained = line.slope * (m.wxe + m.origin * m.we) + line.offset * m.we;
+  return (m.wee - explained) / (noise_gain(line) * noise_gain(line));
+}
+
+// No fit is named unless it cuts the RMS error by this factor, which is half of the variance.
+constexpr double kLeastFactor = 1.4;
+// And by this one, unless it is a single line through many rows.
+constexpr double kUsualFactor = 3;
+
 // Probes with the same index / stride % extent share a line.
 struct Grouping {
   std::string scope;  // Empty for the whole tensor.
@@ -77,15 +95,21 @@ struct Fit {
   Line highest;
 };
 
-void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, std::vector<Fit>& fits) {
+void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, double before, std::vector<Fit>& fits) {
   std::unordered_map<int64_t, size_t> numbers;
   std::vector<size_t> group_of;
   std::vector<Moments> groups;
+  int64_t run_end = 0;  // Probes rise, and all before this index are in the last one's group.
+  size_t group_number = 0;
   for (const Probe& probe : probes) {
-    group_of.push_back(
-        numbers.try_emplace(probe.index / grouping.stride % grouping.extent, groups.size()).first->second);
-    if (group_of.back() == groups.size()) groups.emplace_back();
-    groups[group_of.back()].add(probe);
+    if (probe.index >= run_end) {
+      const int64_t run = probe.index / grouping.stride;
+      run_end = (run + 1) * grouping.stride;
+      group_number = numbers.try_emplace(run % grouping.extent, groups.size()).first->second;
+      if (group_number == groups.size()) groups.emplace_back();
+    }
+    group_of.push_back(group_number);
+    groups[group_number].add(probe);
   }
   if (groups.size() == 1 && !grouping.scope.empty()) return;
   for (const Terms terms : {Terms::gain, Terms::offset, Terms::both}) {
@@ -93,18 +117,21 @@ void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, std::v
     if (2 * parameters > std::ssize(probes)) continue;
     const Line first = fit_line(groups[0], terms);
     Fit fit{grouping.scope, terms, parameters, 0, first, first};
+    double left = 0;
     for (const Moments& group : groups) {
       const Line line = fit_line(group, terms);
+      left += squares_left(group, line);
       fit.lowest = {std::min(fit.lowest.slope, line.slope), std::min(fit.lowest.offset, line.offset)};
       fit.highest = {std::max(fit.highest.slope, line.slope), std::max(fit.highest.offset, line.offset)};
     }
+    // The costly test below can only leave more.
+    if ((grouping.scope.empty() ? kLeastFactor : kUsualFactor) * std::sqrt(left / probes.size()) > before) continue;
     for (size_t i = 0; i < probes.size(); ++i) {
       // Each probe is predicted from the others alone. Otherwise one large error would explain itself.
       const Probe& probe = probes[i];
       const Line line = fit_line(groups[group_of[i]].without(probe), terms);
-      // A large gain scales the port's rounding too.
-      const double z = (probe.port - probe.reference - line.slope * probe.reference - line.offset) / probe.sigma /
-                       (terms == Terms::offset ? 1 : std::max(1.0, std::abs(1 + line.slope)));
+      const double z =
+          (probe.port - probe.reference - line.slope * probe.reference - line.offset) / probe.sigma / noise_gain(line);
       fit.residual += z * z;
     }
     fit.residual = std::sqrt(fit.residual / probes.size());
@@ -113,7 +140,7 @@ void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, std::v
 }
 
 std::vector<Grouping> groupings_of(const Shape& shape) {
-  std::vector<Grouping> groupings = {{"", 1, 1}};
+  std::vector<Grouping> groupings = {{"", kMaxElements, 1}};
   if (std::ranges::count_if(shape, [](int64_t extent) { return extent > 1; }) < 2) return groupings;
   groupings.push_back({"for each row", Blocks(shape).row_length(), kMaxElements});
   const std::vector<int64_t> strides = row_major_strides(shape);
@@ -124,17 +151,28 @@ std::vector<Grouping> groupings_of(const Shape& shape) {
   return groupings;
 }
 
-std::vector<Probe> independent_probes(const Evidence& evidence) {
-  // Equal values round alike, so in a flat region rounding is a gain. Where the error could be that, each counts once.
-  const bool skips_repeats = evidence.statistics.relative_rms < 2 * plain_rounding(Format::bf16);
-  std::unordered_set<double> seen;
-  std::vector<Probe> probes;
-  for (const Probe& probe : evidence.probes) {
-    // Zeros that stay zeros fit any gain, and their weights would swamp the rest.
-    if (!probe.is_finite() || (!probe.is_informative() && probe.port == probe.reference)) continue;
-    if (!skips_repeats || seen.insert(probe.reference).second) probes.push_back(probe);
-  }
+// Whether the error is more than rounded or quantised weights give.
+bool is_past_coarse_weights(const Evidence& evidence) { return evidence.statistics.relative_rms > 0.05; }
+
+// The first probe with each value of the reference.
+std::vector<Probe> without_repeats(std::vector<Probe> probes) {
+  std::vector<double> table(std::bit_ceil(2 * probes.size()), kNan);
+  std::erase_if(probes, [&](const Probe& probe) {
+    size_t slot = scramble(std::bit_cast<uint64_t>(probe.reference)) & (table.size() - 1);
+    while (!std::isnan(table[slot]) && table[slot] != probe.reference) slot = (slot + 1) & (table.size() - 1);
+    return std::exchange(table[slot], probe.reference) == probe.reference;
+  });
   return probes;
+}
+
+std::vector<Probe> independent_probes(const Evidence& evidence) {
+  std::vector<Probe> probes = evidence.probes;
+  // Zeros that stay zeros fit any gain, and their weights would swamp the rest.
+  std::erase_if(probes, [](const Probe& probe) {
+    return !probe.is_finite() || (!probe.is_informative() && probe.port == probe.reference);
+  });
+  // Equal values round alike, so in a flat region rounding is a gain. Where the error could be that, each counts once.
+  return is_past_coarse_weights(evidence) ? probes : without_repeats(std::move(probes));
 }
 
 std::string gain_text(double slope) {
@@ -175,7 +213,7 @@ std::optional<Finding> find_gain_or_offset(const Evidence& evidence) {
   // Norms and softmax give each row a gain of their own rounding, so lines for rows must explain more than rounding.
   std::vector<Fit> fits;
   for (const Grouping& grouping : groupings_of(evidence.reference.shape())) {
-    if (grouping.scope.empty() || before > kRmsScoreLimit) add_fits(probes, grouping, fits);
+    if (grouping.scope.empty() || before > kRmsScoreLimit) add_fits(probes, grouping, before, fits);
   }
   std::erase_if(fits, [&](const Fit& fit) {
     const int64_t freedom = std::ssize(probes) - fit.parameters;
@@ -183,7 +221,10 @@ std::optional<Finding> find_gain_or_offset(const Evidence& evidence) {
     constexpr double kMinExplained = 0.85;
     // Over many rows, rounding has no common part, so it is enough that one line takes half of the variance.
     const bool is_common = fit.scope.empty() && rows >= 8 && freedom >= 256 && fit.residual <= kRmsScoreLimit;
-    const double factor = is_common ? 1.4 : 3;
+    // The rounding of a channel's weights, times the mean of a smooth input, is largely an offset of that channel.
+    const bool could_be_weights =
+        !fit.scope.empty() && fit.residual > kRmsScoreLimit && !is_past_coarse_weights(evidence);
+    const double factor = is_common ? kLeastFactor : could_be_weights ? 8 : kUsualFactor;
     const bool could_be_chance = freedom < 8 && (fit.residual > kRmsScoreLimit || before < kMaxScoreLimit);
     return !(factor * fit.residual <= before) || could_be_chance ||
            before * before - fit.residual * fit.residual < kMinExplained * kMinExplained;
@@ -207,21 +248,19 @@ std::optional<Finding> find_truncation(const Evidence& evidence) {
 
   // Steps toward zero from the nearest grid point. Equal values round alike, so each counts once; and small values are
   // left out, since their errors come from larger terms and span many steps.
-  std::unordered_map<double, double> steps;
-  for (const Probe& probe : evidence.probes) {
-    const double step = ulp(probe.reference, format);
-    if (!probe.is_finite() || !probe.is_informative() || (is_float(format) && step < probe.sigma / 2)) continue;
-    const double away = (probe.port - round_to(probe.reference, format, {.saturate = true})) / step;
-    steps.try_emplace(probe.reference, probe.reference > 0 ? -away : away);
-  }
-  // Whole and half steps add exactly, so the order of the map does not matter where the answer is yes.
+  std::vector<Probe> probes = evidence.probes;
+  std::erase_if(probes, [](const Probe& probe) { return !probe.is_finite() || !probe.is_informative(); });
+  double count = 0;
   double sum = 0;
   double squares = 0;
-  for (const auto& [value, inward] : steps) {
-    sum += inward;
-    squares += inward * inward;
+  for (const Probe& probe : without_repeats(std::move(probes))) {
+    const double step = ulp(probe.reference, format);
+    if (is_float(format) && step < probe.sigma / 2) continue;
+    const double away = (probe.port - round_to(probe.reference, format, {.saturate = true})) / step;
+    ++count;
+    sum += probe.reference > 0 ? -away : away;
+    squares += away * away;
   }
-  const auto count = static_cast<double>(steps.size());
   const double mean = sum / count;
   const double variance = squares / count - mean * mean;
   // Truncation moves half of the values by one step: a mean of 1/2 and a variance of 1/4, plus that of other rounding.

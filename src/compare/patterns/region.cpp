@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -46,6 +47,29 @@ bool is_informative(const Evidence& evidence, FunctionRef<bool(const Probe&)> is
     informative += probe.is_informative() ? 1 : 0;
   }
   return 10 * informative >= count;
+}
+
+// How much the values vary within the clean slices, over the same for the bad ones: as they are or in expected errors,
+// whichever gives more. 1 where the probes do not tell.
+double relative_variation(const Evidence& evidence, const AxisProfile& axis, const Flags& bad) {
+  constexpr int kLeastProbes = 8;
+  struct Sums {
+    double plain = 0;
+    double scaled = 0;
+    int count = 0;
+  } clean, wrong;
+  std::vector<const Probe*> last(bad.size());
+  for (const Probe& probe : evidence.probes) {
+    if (!probe.is_finite() || probe.reference <= kernels::kMaskLevel) continue;
+    const size_t slice = probe.index / axis.stride % axis.extent % bad.size();
+    const Probe* const before = std::exchange(last[slice], &probe);
+    if (before == nullptr) continue;
+    Sums& sums = bad[slice] != 0 ? wrong : clean;
+    const double step = std::abs(probe.reference - before->reference);
+    sums = {sums.plain + step, sums.scaled + step / std::max(probe.sigma, before->sigma), sums.count + 1};
+  }
+  if (std::min(clean.count, wrong.count) < kLeastProbes || wrong.plain == 0) return 1;
+  return std::max(clean.plain / wrong.plain, clean.scaled / wrong.scaled) * wrong.count / clean.count;
 }
 
 // Whether the error is more than a port that is stored as f32 could owe to rounding in 16 bits on the way.
@@ -108,8 +132,12 @@ std::optional<Split> split_axis(const Evidence& evidence, const AxisProfile& axi
   // A small part can be right by luck: scattered elements, or the first row of causal attention, which is a copy.
   const int64_t clean = std::ranges::count(split->bad, 0);
   if ((clean == 1 && levels.size() > 2) || 10 * clean < std::ssize(levels)) {
-    if (!is_gross(evidence) || slice < 16 || runs_of(split->bad).size() > 1) return std::nullopt;
+    const bool is_far_above = is_gross(evidence) && split->bad_level > kMaxScoreLimit;
+    if (!is_far_above || slice < 16 || runs_of(split->bad).size() > 1) return std::nullopt;
   }
+  // Trained networks have dead channels, which hardly depend on the input and so escape its errors.
+  const double variation = relative_variation(evidence, axis, split->bad);
+  if (variation < 0.5 && variation * split->bad_level < 4 * std::max(split->clean_level, 0.5)) return std::nullopt;
   const auto is_clean = [&](const Probe& probe) {
     return split->bad[probe.index / axis.stride % axis.extent % std::ssize(levels)] == 0;
   };
@@ -176,6 +204,7 @@ std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& 
   std::vector<std::string> places;
   double bad_level = 0;
   double clean_level = 0;
+  double bad_share = 1;
   for (const AxisProfile& axis : profile.axes) {
     if (axis.axis < 0 && !places.empty()) break;
     const std::optional<Split> split = split_axis(evidence, axis);
@@ -183,12 +212,16 @@ std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& 
     if (!place) continue;
     if (places.empty()) kind = place->kind;
     places.push_back(place->detail);
+    bad_share *= static_cast<double>(std::ranges::count(split->bad, 1)) / split->bad.size();
     bad_level = std::max(bad_level, split->bad_level);
     clean_level = std::max(clean_level, split->clean_level);
   }
   if (places.empty() || (is_sparse && kind == "slices" && places.size() > 1)) return std::nullopt;
-  return Finding{kind, fmt::format("The errors are confined to {}. There they are {}; the rest is {}.",
-                                   join(places, " and "), level_text(bad_level), level_text(clean_level))};
+  // Among hundreds of trained channels, a few sum terms that cancel, and so err several times more than the rest.
+  return Finding{kind,
+                 fmt::format("The errors are confined to {}. There they are {}; the rest is {}.", join(places, " and "),
+                             level_text(bad_level), level_text(clean_level)),
+                 bad_level <= kMaxScoreLimit && bad_share < 0.1};
 }
 
 std::optional<Finding> find_flat_range(const Evidence& evidence, const Profile& profile) {
@@ -216,6 +249,8 @@ std::optional<Finding> find_border(const Evidence& evidence, const Profile& prof
   for (const Plane& plane : profile.planes) {
     const int64_t width = plane.deepest_outlier + 1;
     if (plane.deepest_outlier > plane.max_depth()) continue;
+    // Another padding spoils much of an edge at least. A few chance outliers often miss the middle of a small image.
+    if (4 * profile.sums.above * std::max(plane.height, plane.width) < width * evidence.reference.size()) continue;
     const double inner_share = (1 - 2.0 * width / plane.height) * (1 - 2.0 * width / plane.width);
     // A single edge is better told by its axis.
     if (profile.sums.above < 0.6 * (1 - inner_share) * evidence.reference.size() &&

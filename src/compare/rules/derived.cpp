@@ -30,6 +30,7 @@ Measurement measure_unprinted(const Reconciled& pair, const Yardstick& expected)
 
 // The verdict of an error that is larger than plain rounding, once it has been examined.
 void judge_unexplained(Stage& stage) {
+  std::erase_if(stage.patterns, [](const Finding& pattern) { return pattern.is_faint; });
   const double error = stage.statistics->relative_rms;
   const bool is_gross = std::isfinite(error) && error > kGrossError;
   stage.verdict = is_gross || !stage.patterns.empty() ? Verdict::differs : Verdict::undecided;
@@ -96,7 +97,9 @@ void judge_codes(const Reconciled& pair, Format format, const ExamineOptions& op
 void note_consistent_precision(const Scores& scores, Format precision, Stage& stage) {
   for (const Format format : {Format::f32, Format::f16, Format::bf16}) {
     const double factor = plain_rounding(precision) / plain_rounding(format);
-    if (factor >= 1 || !is_within_limits({scores.rms * factor, scores.max * factor})) continue;
+    // Values on the grid of f16 show the precision. Their error has only grown.
+    if (factor >= 1 || precision == Format::f16 || !is_within_limits({scores.rms * factor, scores.max * factor}))
+      continue;
     stage.notes.push_back(
         fmt::format("The error is consistent with {0}, not with {1}, but the port's values are not on "
                     "the grid of {0}.",
