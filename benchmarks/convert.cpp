@@ -7,6 +7,10 @@ extern "C" void benchmark_with_threads(int threads, void (*body)()) {
   ulpscope::with_threads(threads, [body] { body(); });
 }
 
-extern "C" void benchmark_convert(const float* values, size_t count, const char* format, std::byte* codes) {
-  ulpscope::encode_array({values, count}, ulpscope::parse_format(format), codes);
+extern "C" void benchmark_parse_format(const char* name, int* format) {
+  *format = static_cast<int>(ulpscope::parse_format(name));
+}
+
+extern "C" void benchmark_convert(const float* values, size_t count, int format, std::byte* codes) {
+  ulpscope::encode_array({values, count}, static_cast<ulpscope::Format>(format), codes);
 }

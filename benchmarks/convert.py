@@ -12,20 +12,25 @@ FORMATS = {"f16": torch.float16, "bf16": torch.bfloat16, "e4m3": torch.float8_e4
 
 def compare() -> bool:
     """Prints the rates, and says whether the codes were PyTorch's."""
-    convert = entry_point("benchmark_convert", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p, ctypes.c_void_p)
+    convert = entry_point("benchmark_convert", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
+    parse_format = entry_point("benchmark_parse_format", ctypes.c_char_p, ctypes.POINTER(ctypes.c_int))
     torch.set_num_threads(1)
     print("values     format  ulpscope G/s  PyTorch G/s  ratio")
     for count in (1 << 17, 1 << 24):
         values = torch.randn(count)
         for name, dtype in FORMATS.items():
-            ours, theirs = torch.zeros(count, dtype=dtype), torch.zeros(count, dtype=dtype)
-            own_time, peer_time = best_seconds(
-                partial(convert, values.data_ptr(), count, name.encode(), ours.data_ptr()),
-                partial(theirs.copy_, values),
-                rounds=30,
+            target = ctypes.c_int()
+            parse_format(name.encode(), target)
+            # One array for both, since where its pages fall in the cache decides as much as the code does.
+            codes = torch.zeros(count, dtype=dtype)
+            peer_time, own_time = best_seconds(
+                partial(codes.copy_, values),
+                partial(convert, values.data_ptr(), count, target, codes.data_ptr()),
+                rounds=(1 << 25) // count + 20,
                 clock=time.thread_time,
             )
-            if not torch.equal(ours.view(torch.uint8), theirs.view(torch.uint8)):
+            convert(values.data_ptr(), count, target, codes.zero_().data_ptr())
+            if not torch.equal(codes.view(torch.uint8), values.to(dtype).view(torch.uint8)):
                 print(f"the {name} codes differ from PyTorch's")
                 return False
             rates = f"{count / own_time / 1e9:12.2f} {count / peer_time / 1e9:12.2f}"

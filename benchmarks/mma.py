@@ -91,8 +91,9 @@ def main() -> None:
     random = np.random.default_rng(0)
     scales = np.exp2(random.integers(-3, 3, (SIZE, SIZE))).astype(np.float32)
     d, plain = np.zeros((2, SIZE, SIZE), np.float32)
-    print("Rates are in G multiply-adds a second of CPU time, on one thread. Speed-ups need two idle cores.")
-    print("unit               operands  result  ulpscope  f32 GEMM   share  target  mmasim  two threads")
+    print("Rates are in G multiply-adds a second of CPU time, on one thread. The speed-up of two threads needs two")
+    print("idle cores. That by CPU time is what they would give if neither had to wait.")
+    print("unit               operands  result  ulpscope  f32 GEMM   share  target  mmasim  two threads  by CPU time")
     for unit, operands, result, target, instruction in CASES:
         if unit not in (sys.argv[1:] or [unit]):
             continue
@@ -103,11 +104,12 @@ def main() -> None:
         )
         one, peer = best_seconds(partial(ours, 1), partial(plain_products, a, b, plain), clock=time.thread_time)
         peer /= PLAIN_REPEATS
-        alone, shared = best_seconds(partial(ours, 1), partial(ours, 2), rounds=5)
+        alone, shared = best_seconds(partial(ours, 1), partial(ours, 2), rounds=3)
+        work_alone, work_shared = best_seconds(partial(ours, 1), partial(ours, 2), rounds=3, clock=time.process_time)
         rates = f"{SIZE**3 / one / 1e9:8.2f}  {SIZE**3 / peer / 1e9:8.1f}  {peer / one:6.1%}"
         wanted = f"{target:.1%}" if target else "-"
         simulated = f"{mmasim_rate(instruction, a, b, d) / 1e9:.3f}" if instruction else "-"
-        speedup = f"{alone / shared:10.2f}x"
+        speedup = f"{alone / shared:10.2f}x  {2 * work_alone / work_shared:10.2f}x"
         print(f"{unit:<18} {operands:<9} {result:<7} {rates}  {wanted:>6}  {simulated:>6}  {speedup}", flush=True)
 
 

@@ -85,7 +85,7 @@ size_t encode_from(const Source* values, size_t count, Format format, Rounding r
 
 #if HWY_TARGET <= HWY_AVX2
 // From f32 to f16 or bf16, to nearest even: what whole models go through, and a few instructions each. These would keep
-// the payload of a NaN, so the loop stops before the first.
+// the payload of a NaN, so the loop stops before the first, or before opposite infinities that it cannot tell from one.
 template <Format kFormat>
 size_t encode_halves(const float* values, size_t count, std::byte* codes) {
   constexpr size_t kPrefetchDistance = 512;
@@ -102,13 +102,19 @@ size_t encode_halves(const float* values, size_t count, std::byte* codes) {
     }
   };
 
+  const size_t end = count - count % hn::Lanes(dc);
+  const size_t prefetch_end = end - std::min(end, kPrefetchDistance);
   size_t i = 0;
-  for (; i + hn::Lanes(dc) <= count; i += hn::Lanes(dc)) {
-    // The processor runs ahead of the loads by itself, but not of the stores.
-    hwy::Prefetch(codes + std::min(i + kPrefetchDistance, count - 1) * sizeof(uint16_t));
+  for (; i < end; i += hn::Lanes(dc)) {
+    // The processor's own prefetching stops at the end of each page.
+    if (HWY_LIKELY(i < prefetch_end)) {
+      hwy::Prefetch(values + i + kPrefetchDistance);
+      hwy::Prefetch(values + i + kPrefetchDistance + hn::Lanes(d));
+      hwy::Prefetch(codes + (i + kPrefetchDistance) * sizeof(uint16_t));
+    }
     const auto low = hn::LoadU(d, values + i);
     const auto high = hn::LoadU(d, values + i + hn::Lanes(d));
-    if (HWY_UNLIKELY(!hn::AllFalse(d, hn::Or(hn::IsNaN(low), hn::IsNaN(high))))) break;
+    if (HWY_UNLIKELY(!hn::AllFalse(d, hn::IsNaN(low + high)))) break;
     auto* place = reinterpret_cast<uint8_t*>(codes + i * sizeof(uint16_t));
     if constexpr (kFormat == Format::f16) {
       const hn::Half<decltype(db)> half;

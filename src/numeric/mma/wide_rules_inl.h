@@ -145,9 +145,11 @@ HWY_INLINE Doubles exact(const Constants& rule, const Block& block, Doubles c) {
   const DoubleTag d;
   const Doubles sum = block.plain_sum(0, kLength != 0 ? kLength : rule.length);
   const auto too_wide = block.weight(0) > splat(0x1p53);
-  if (HWY_LIKELY(hn::AllFalse(d, too_wide) || hn::AllFalse(d, hn::And(too_wide, hn::IsFinite(sum))))) {
-    return rule.nearest(add_to_odd(sum, c));
-  }
+  // Nearly always f64 holds the total too. Taking the larger term from it is exact, and would show a loss.
+  const Doubles total = sum + c;
+  const auto inexact = hn::Or(total - sum != c, total - c != sum);
+  if (HWY_LIKELY(hn::AllFalse(d, hn::Or(too_wide, inexact)))) return rule.nearest(total);
+  if (hn::AllFalse(d, hn::And(too_wide, hn::IsFinite(sum)))) return rule.nearest(add_to_odd(sum, c));
   HWY_ALIGN double sums[kDoubleLanes];
   hn::Store(c, d, sums);
   sum_by_lanes(block.a_values, block.b_values, rule.length, sums);
