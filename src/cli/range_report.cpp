@@ -48,6 +48,10 @@ void print_range_events(std::span<const RangeEvent> events) {
                        name_of(event.loss.format));
   });
   print_group("underflow, the largest share first:", underflows, [](const RangeEvent& event) {
+    if (event.loss.underflow == 0) {
+      return fmt::format("{} of {} {} become subnormal in {}", event.loss.subnormal, event.loss.values, event.part,
+                         name_of(event.loss.format));
+    }
     return fmt::format("{} of {} {} become zero in {}, and {} subnormal", event.loss.underflow, event.loss.values,
                        event.part, name_of(event.loss.format), event.loss.subnormal);
   });

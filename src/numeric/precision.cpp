@@ -151,7 +151,8 @@ Arithmetic Precision::at(std::string_view op, std::span<const std::string_view> 
 }
 
 Precision parse_precision(std::string_view text) {
-  if (text.ends_with(".toml")) return with_context(text, [&] { return read_file(std::string(text)); });
+  if (text.ends_with(".toml") || text.ends_with(".TOML"))
+    return with_context(text, [&] { return read_file(std::string(text)); });
   return {.base = base_from(split_settings(text))};
 }
 

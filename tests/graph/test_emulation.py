@@ -337,6 +337,7 @@ def test_operands_that_a_shared_scale_takes_to_zero_are_reported(run, scales, lo
 def test_a_tensor_that_is_all_subnormal_is_reported_and_infinities_that_came_in_are_not(run):
     run("f16", [node("Neg", ["x"], ["y"])], np.float32([1e-5, 2e-5, np.inf, np.nan, 0]))
     assert run.events("overflow", "underflow", "subnormal") == [("x", "values", 0, 0, 2)]
+    assert "x: 2 of 5 values become subnormal in f16;" in run.ulpscope(*run.command("f16")).stdout
     run("f16", [node("Neg", ["x"], ["y"])], np.float32([1e-5, 1, np.inf]))
     assert run.events() == []
 
