@@ -28,14 +28,7 @@ int run_convert(const Arguments& arguments) {
   if (arguments.has("--rounding")) request.rounding.mode = parse_rounding_mode(arguments.text("--rounding"));
   require(request.format || !(arguments.has("--rounding") || arguments.has("--saturate")),
           "--rounding and --saturate need --dtype, the format to round to.");
-  const Trace trace = convert_source(request);
-  if (arguments.json()) {
-    JsonWriter json;
-    add_written(json.begin_object().member("schema", kJsonSchema), trace, request.output);
-    fmt::print("{}\n", json.end_object().text());
-  } else {
-    print_written(trace, request.output);
-  }
+  report_written(convert_source(request), request.output, arguments.json());
   return kExitSuccess;
 }
 

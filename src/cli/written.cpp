@@ -27,4 +27,11 @@ void add_written(JsonWriter& json, const Trace& trace, const std::string& path) 
   json.end_array().member("notes", trace.notes);
 }
 
+void report_written(const Trace& trace, const std::string& path, bool as_json) {
+  if (!as_json) return print_written(trace, path);
+  JsonWriter json;
+  add_written(json.begin_object().member("schema", kJsonSchema), trace, path);
+  fmt::print("{}\n", json.end_object().text());
+}
+
 }  // namespace ulpscope::cli

@@ -14,4 +14,7 @@ void print_written(const Trace& trace, const std::string& path);
 // Adds "output", "tensors" and "notes" to an open object.
 void add_written(JsonWriter& json, const Trace& trace, const std::string& path);
 
+// The whole result of a command that has nothing more to say, as text or as JSON.
+void report_written(const Trace& trace, const std::string& path, bool as_json);
+
 }  // namespace ulpscope::cli

@@ -62,6 +62,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   // Misplaced or misread values explain every error, so nothing else is worth saying about them.
   const patterns::Evidence evidence(reference, port, statistics, expected);
   if (add(patterns::find_rearrangement(evidence)) || add(patterns::find_misreading(evidence))) return;
+  if (add(patterns::find_permutation(evidence))) return;
   if (statistics.non_finite_mismatches > 0) add(describe_non_finite(reference, statistics));
   const patterns::Profile profile = patterns::profile_errors(evidence);
   if (!add(patterns::find_unwritten(evidence, profile))) add(find_bias(evidence));

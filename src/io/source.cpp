@@ -1,7 +1,6 @@
 #include "io/source.h"
 
 #include <algorithm>
-#include <charconv>
 #include <optional>
 
 #include "base/error.h"
@@ -26,18 +25,6 @@ size_t path_length(const std::string& source) {
     if (path_exists(source.substr(0, end))) return end;
   }
   fail("{} does not exist. Give a tensor file or a folder of them.", quote(source.substr(0, source.find(':', 1))));
-}
-
-Shape parse_shape(std::string_view text) {
-  Shape shape;
-  for (size_t at = 0; at <= text.size();) {
-    const std::string_view extent = text.substr(at, text.find_first_of("xX,", at) - at);
-    const auto [end, error] = std::from_chars(extent.data(), extent.data() + extent.size(), shape.emplace_back());
-    require(error == std::errc{} && end == extent.data() + extent.size(),
-            "{} is not a shape. Write it as in FILE:f32:2x33x1024.", quote(text));
-    at += extent.size() + 1;
-  }
-  return shape;
 }
 
 // "f32" or "f32:2x3". Nothing if the text does not start with a format.

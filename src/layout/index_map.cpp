@@ -17,7 +17,20 @@ DigitValues digit_values(int64_t index, const std::vector<Digit>& digits) {
   return values;
 }
 
+bool repeats_along(const Layout& layout, size_t axis) { return layout.axes[axis].find('*') != std::string::npos; }
+
 }  // namespace
+
+bool holds_exactly(const Layout& layout, const Shape& shape) {
+  const Shape tile = tile_shape(layout);
+  const Shape extents = layout.flat ? Shape{element_count(shape)} : shape;
+  if (element_count(shape) == 0 || extents.size() < tile.size()) return false;
+  for (size_t axis = 0; axis < tile.size(); ++axis) {
+    const int64_t extent = extents[extents.size() - tile.size() + axis];
+    if (repeats_along(layout, axis) ? extent % tile[axis] != 0 : extent != tile[axis]) return false;
+  }
+  return true;
+}
 
 Shape padded_shape(const Layout& layout, const Shape& shape) {
   const int64_t size = element_count(shape);
@@ -28,7 +41,7 @@ Shape padded_shape(const Layout& layout, const Shape& shape) {
           tile.size(), shape_text(shape), shape.size());
   for (size_t axis = 0; axis < tile.size(); ++axis) {
     int64_t& extent = padded[padded.size() - tile.size() + axis];
-    require(extent <= tile[axis] || layout.axes[axis].find('*') != std::string::npos,
+    require(extent <= tile[axis] || repeats_along(layout, axis),
             "{} holds at most {} along axis {}, and the shape is {}. A digit of size * would repeat it.", layout.name,
             tile[axis], axis, shape_text(shape));
     extent = (extent + tile[axis] - 1) / tile[axis] * tile[axis];

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -11,6 +13,8 @@
 
 namespace ulpscope {
 
+// Whether the shape is made of whole tiles.
+bool holds_exactly(const Layout& layout, const Shape& shape);
 // The smallest shape that contains `shape` and is made of whole tiles. Throws if there is none.
 Shape padded_shape(const Layout& layout, const Shape& shape);
 
@@ -40,6 +44,19 @@ class IndexMap {
   void slots(int64_t first, std::span<int64_t> results) const;
   // Of every element.
   std::vector<int64_t> slots() const;
+  // Calls visit(index, slot) for each element in turn until it returns false, and says whether it never did.
+  template <typename Visit>
+  bool for_each_slot(const Visit& visit) const {
+    std::array<int64_t, 256> batch;
+    for (int64_t first = 0; first < size_; first += std::ssize(batch)) {
+      const int64_t count = std::min<int64_t>(std::ssize(batch), size_ - first);
+      slots(first, std::span(batch).first(count));
+      for (int64_t i = 0; i < count; ++i) {
+        if (!visit(first + i, batch[i])) return false;
+      }
+    }
+    return true;
+  }
   // The inverse: the row-major index that each slot holds, or -1 in a gap.
   std::vector<int64_t> sources() const;
 

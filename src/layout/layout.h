@@ -42,6 +42,8 @@ struct Layout {
   int bits = 0;
   // The code is the value plus this.
   int offset = 0;
+  // If not 0, only the codes below this are in use: 3 for ternary weights.
+  int levels = 0;
   // Whether codes are in two's complement.
   bool is_signed = false;
   // The format of the packed tensor, if there are `bits`.

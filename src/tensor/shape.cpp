@@ -1,8 +1,10 @@
 #include "tensor/shape.h"
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace ulpscope {
 
@@ -40,6 +42,18 @@ std::string shape_text(std::span<const int64_t> shape) {
   std::string text = "[";
   for (const int64_t extent : shape) text += (text.size() > 1 ? ", " : "") + std::to_string(extent);
   return text + "]";
+}
+
+Shape parse_shape(std::string_view text) {
+  Shape shape;
+  for (size_t at = 0; at <= text.size();) {
+    const std::string_view extent = text.substr(at, text.find_first_of("xX,", at) - at);
+    const auto [end, error] = std::from_chars(extent.data(), extent.data() + extent.size(), shape.emplace_back());
+    require(error == std::errc{} && end == extent.data() + extent.size(),
+            "{} is not a shape. Write it as in 2x33x1024.", quote(text));
+    at += extent.size() + 1;
+  }
+  return shape;
 }
 
 }  // namespace ulpscope

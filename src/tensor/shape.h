@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace ulpscope {
@@ -25,5 +26,8 @@ std::vector<int64_t> unravel(int64_t index, std::span<const int64_t> shape);
 
 // "[2, 33, 1024]"; also for coordinates.
 std::string shape_text(std::span<const int64_t> shape);
+
+// From "2x33x1024" or "2,33,1024".
+Shape parse_shape(std::string_view text);
 
 }  // namespace ulpscope

@@ -12,6 +12,8 @@ namespace ulpscope::patterns {
 
 // The right values in other places: "axes_permuted", "flipped", "shifted", "interleaved", "regrouped", "row_stride".
 std::optional<Finding> find_rearrangement(const Evidence& evidence);
+// Any other order of the digits of the index, as in tiles, fragments and swizzles: "layout".
+std::optional<Finding> find_permutation(const Evidence& evidence);
 // For tensors of different sizes, one of which is a corner of the other: "padded", "cropped".
 std::optional<Finding> find_crop(const Tensor& reference, const Tensor& port);
 // The right bytes read in the wrong way: "element_type", "byte_order".

@@ -1,0 +1,48 @@
+#pragma once
+
+// `layout pack` and `layout unpack`, and what the NAME of a layout means.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layout/layout.h"
+#include "layout/packing.h"
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+// A built-in, a TOML file, "inverse:NAME", or several joined by "+" that apply from left to right.
+class LayoutName {
+ public:
+  explicit LayoutName(const std::string& name);
+
+  // Null for a combination, which has a description only for a given shape.
+  const Layout* single() const;
+  // For a plain tensor of that shape.
+  Layout for_shape(const Shape& shape) const;
+  // The smallest that shows the layout, for a user who gives none.
+  Shape sample_shape() const;
+
+ private:
+  struct Step {
+    Layout layout;
+    bool inverted;
+  };
+  std::vector<Step> steps_;
+};
+
+struct RepackRequest {
+  std::string layout;
+  std::string source;
+  std::string output;
+  // Globs. The tensors that match none are copied, if the output can hold several.
+  std::vector<std::string> only;
+};
+
+// Each returns what it wrote.
+Trace pack_source(const RepackRequest& request, bool pad, std::optional<double> scale, std::optional<Format> word);
+// Without a shape, it is worked out from each packed tensor's.
+Trace unpack_source(const RepackRequest& request, const std::optional<Shape>& shape);
+
+}  // namespace ulpscope

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "layout/digits.h"
+#include "layout/layout.h"
+#include "tensor/shape.h"
+
+namespace ulpscope {
+
+// A digit of a flat index: index / unit % size.
+struct Factor {
+  int64_t unit;
+  int64_t size;
+  // Negative if it counts down.
+  int64_t stride;
+};
+
+// An index map as a search finds it: with no names, no regard for axes, and digits that may be needlessly small.
+struct Factoring {
+  // By rising unit.
+  std::vector<Factor> factors;
+  // Between factors of size 2.
+  std::vector<Swizzle> swizzles;
+};
+
+// One shape cannot show which digit of an axis grows with it. The slowest is the usual one.
+enum class OpenSizes : uint8_t { none, slowest };
+
+// The same map in as few digits as the axes of `shape` allow. Those are named a0, a1, ... from the low end of the first
+// axis, b0, b1, ... in the second. The order is grouped into the axes of `stored_shape` where its digits allow.
+Layout describe(const Factoring& factoring, const Shape& shape, const Shape& stored_shape = {},
+                OpenSizes open_sizes = OpenSizes::none);
+
+}  // namespace ulpscope

@@ -1,0 +1,23 @@
+#pragma once
+
+// Values as well-mixed integers. A sum of keys stands for a collection of values, in whatever order.
+
+#include <cstdint>
+#include <vector>
+
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+// The finaliser of SplitMix64: a bijection, so distinct inputs keep distinct keys.
+constexpr uint64_t mixed_key(uint64_t bits) {
+  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+  return bits ^ bits >> 31;
+}
+
+// Equal for equal values, whatever their formats, and for all NaNs. -0, which rounding leaves in many a ternary matrix,
+// is 0.
+std::vector<uint64_t> value_keys(const Tensor& tensor);
+
+}  // namespace ulpscope

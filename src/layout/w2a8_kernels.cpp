@@ -1,0 +1,217 @@
+// Sixteen neighbours in a row make a word. Seen as four 32-bit lanes, lane g of their codes is the word's field g, at
+// bit 2 g of each byte. A strip is a row of tiles.
+
+#include "layout/w2a8_kernels.h"
+
+#include <algorithm>
+#include <atomic>
+#include <numeric>
+
+#include "base/bytes.h"
+#include "base/parallel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "layout/w2a8_kernels.cpp"
+#include <hwy/foreach_target.h>
+// The rest must follow foreach_target.h.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace ulpscope::w2a8::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr int kOffset = 2;
+constexpr int64_t kTileBytes = kTileRows * kTileColumns / 4;
+
+// Where in its strip the word of a row and of the 16 columns from `column` is.
+constexpr int64_t word_at(int64_t row, int64_t column) {
+  return kTileBytes * (column / 32) + 64 * (row / 8) + 32 * (column / 16 % 2) + 4 * (row % 8);
+}
+
+#if HWY_TARGET == HWY_SCALAR
+
+bool pack_strip(const uint8_t* weights, int64_t columns, uint8_t* packed) {
+  std::fill_n(packed, kTileRows * columns / 4, 0);
+  uint8_t all_codes = 0;
+  for (int64_t row = 0; row < kTileRows; ++row) {
+    for (int64_t k = 0; k < columns; ++k) {
+      const uint8_t code = weights[row * columns + k] + kOffset;
+      packed[word_at(row, k) + k % 4] |= code << (k % 16 / 4 * 2);
+      all_codes |= code;
+    }
+  }
+  return all_codes < 4;
+}
+
+void unpack_strip(const uint8_t* packed, int64_t columns, uint8_t* weights) {
+  for (int64_t row = 0; row < kTileRows; ++row) {
+    for (int64_t k = 0; k < columns; ++k) {
+      weights[row * columns + k] = (packed[word_at(row, k) + k % 4] >> (k % 16 / 4 * 2) & 3) - kOffset;
+    }
+  }
+}
+
+#else
+
+// Four rows make one vector of words. Memory is the limit, so wider vectors would gain nothing.
+using ByteTag = hn::Full128<uint8_t>;
+using WordTag = hn::Full128<uint32_t>;
+using PairTag = hn::Full128<uint64_t>;
+
+bool pack_strip(const uint8_t* weights, int64_t columns, uint8_t* packed) {
+  const ByteTag bytes;
+  const WordTag words;
+  const PairTag pairs;
+  auto all_codes = hn::Zero(bytes);
+  const auto load_codes = [&](const uint8_t* source) HWY_ATTR {
+    const auto codes = hn::LoadU(bytes, source) + hn::Set(bytes, kOffset);
+    all_codes |= codes;
+    return hn::BitCast(words, codes);
+  };
+  // The even fields of two rows' words, then their odd fields two bits too low.
+  const auto fold_rows = [&](const uint8_t* source) HWY_ATTR {
+    const auto first = load_codes(source);
+    const auto second = load_codes(source + columns);
+    return hn::BitCast(
+        pairs, hn::InterleaveLower(words, first, second) | hn::ShiftLeft<4>(hn::InterleaveUpper(words, first, second)));
+  };
+  for (int64_t row = 0; row < kTileRows; row += 4) {
+    for (int64_t k = 0; k < columns; k += 16) {
+      const auto upper = fold_rows(weights + row * columns + k);
+      const auto lower = fold_rows(weights + (row + 2) * columns + k);
+      const auto four_words =
+          hn::InterleaveLower(pairs, upper, lower) | hn::ShiftLeft<2>(hn::InterleaveUpper(pairs, upper, lower));
+      hn::StoreU(hn::BitCast(bytes, four_words), bytes, packed + word_at(row, k));
+    }
+  }
+  return hn::AllTrue(bytes, all_codes < hn::Set(bytes, 4));
+}
+
+void unpack_strip(const uint8_t* packed, int64_t columns, uint8_t* weights) {
+  const ByteTag bytes;
+  const WordTag words;
+  const PairTag pairs;
+  const auto store_weights = [&](hn::Vec<PairTag> fields, uint8_t* target) HWY_ATTR {
+    hn::StoreU((hn::BitCast(bytes, fields) & hn::Set(bytes, 3)) - hn::Set(bytes, kOffset), bytes, target);
+  };
+  // From fields 0 and 1 of one row, then of the next.
+  const auto unfold_rows = [&](hn::Vec<WordTag> fields, uint8_t* target) HWY_ATTR {
+    const auto low = hn::BitCast(pairs, fields);
+    const auto high = hn::ShiftRight<4>(low);
+    store_weights(hn::InterleaveLower(pairs, low, high), target);
+    store_weights(hn::InterleaveUpper(pairs, low, high), target + columns);
+  };
+  for (int64_t row = 0; row < kTileRows; row += 4) {
+    for (int64_t k = 0; k < columns; k += 16) {
+      const auto field0 = hn::BitCast(words, hn::LoadU(bytes, packed + word_at(row, k)));
+      const auto field1 = hn::ShiftRight<2>(field0);
+      unfold_rows(hn::InterleaveLower(words, field0, field1), weights + row * columns + k);
+      unfold_rows(hn::InterleaveUpper(words, field0, field1), weights + (row + 2) * columns + k);
+    }
+  }
+}
+
+#endif
+
+// These two add up codes times activations; the caller takes off the offset.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+
+// Highway has no product of bytes. A vector is the words of eight rows, so each lane sums one row.
+// NOLINTBEGIN(portability-simd-intrinsics)
+void multiply_strip(const uint8_t* packed, int64_t columns, const int8_t* activations, int32_t* sums) {
+  // A 16-bit lane gains at most 2 * 3 * 128 from a field, and five tiles have 40 fields.
+  constexpr int64_t kColumnsPerFlush = 5 * kTileColumns;
+  const __m256i low_bits = _mm256_set1_epi8(3);
+  const auto add_words = [&](__m256i partial, int64_t row, int64_t k) HWY_ATTR {
+    const __m256i words = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(packed + word_at(row, k)));
+#pragma GCC unroll 4
+    for (int field = 0; field < 4; ++field) {
+      const __m256i codes = _mm256_and_si256(_mm256_srli_epi16(words, 2 * field), low_bits);
+      const __m256i factors = _mm256_set1_epi32(load_unaligned<int32_t>(activations + k + 4 * field));
+      partial = _mm256_add_epi16(partial, _mm256_maddubs_epi16(codes, factors));
+    }
+    return partial;
+  };
+  const auto flush = [](__m256i partial, int32_t* totals) HWY_ATTR {
+    auto* address = reinterpret_cast<__m256i*>(totals);
+    const __m256i widened = _mm256_madd_epi16(partial, _mm256_set1_epi16(1));
+    _mm256_storeu_si256(address, _mm256_add_epi32(_mm256_loadu_si256(address), widened));
+  };
+  for (int64_t first = 0; first < columns; first += kColumnsPerFlush) {
+    __m256i top = _mm256_setzero_si256();
+    __m256i bottom = top;
+    for (int64_t k = first; k < std::min(first + kColumnsPerFlush, columns); k += kTileColumns) {
+      top = add_words(add_words(top, 0, k), 0, k + 16);
+      bottom = add_words(add_words(bottom, 8, k), 8, k + 16);
+    }
+    flush(top, sums);
+    flush(bottom, sums + 8);
+  }
+}
+// NOLINTEND(portability-simd-intrinsics)
+
+#else
+
+void multiply_strip(const uint8_t* packed, int64_t columns, const int8_t* activations, int32_t* sums) {
+  for (int64_t k = 0; k < columns; k += 16) {
+    for (int64_t row = 0; row < kTileRows; ++row) {
+      const uint8_t* word = packed + word_at(row, k);
+      for (int i = 0; i < 16; ++i) sums[row] += (word[i % 4] >> (i / 4 * 2) & 3) * activations[k + i];
+    }
+  }
+}
+
+#endif
+
+}  // namespace ulpscope::w2a8::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ulpscope::w2a8 {
+
+HWY_EXPORT(pack_strip);
+HWY_EXPORT(unpack_strip);
+HWY_EXPORT(multiply_strip);
+
+namespace {
+
+// Calls body(row) for the first row of each strip.
+void for_each_strip(int64_t rows, int64_t columns, FunctionRef<void(int64_t)> body) {
+  constexpr int64_t kWeightsPerTask = 1 << 20;
+  const int64_t rows_per_task = kTileRows * std::max<int64_t>(1, kWeightsPerTask / (kTileRows * columns));
+  parallel_for(rows, rows_per_task, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row += kTileRows) body(row);
+  });
+}
+
+}  // namespace
+
+bool pack(const std::byte* weights, int64_t rows, int64_t columns, std::byte* packed) {
+  const auto* source = reinterpret_cast<const uint8_t*>(weights);
+  auto* target = reinterpret_cast<uint8_t*>(packed);
+  std::atomic<bool> fits = true;
+  for_each_strip(rows, columns, [&](int64_t row) {
+    if (!HWY_DYNAMIC_DISPATCH(pack_strip)(source + row * columns, columns, target + row * columns / 4)) fits = false;
+  });
+  return fits;
+}
+
+void unpack(const std::byte* packed, int64_t rows, int64_t columns, std::byte* weights) {
+  const auto* source = reinterpret_cast<const uint8_t*>(packed);
+  auto* target = reinterpret_cast<uint8_t*>(weights);
+  for_each_strip(rows, columns, [&](int64_t row) {
+    HWY_DYNAMIC_DISPATCH(unpack_strip)(source + row * columns / 4, columns, target + row * columns);
+  });
+}
+
+void multiply(const std::byte* packed, int64_t rows, int64_t columns, const int8_t* activations, int32_t* sums) {
+  const auto* source = reinterpret_cast<const uint8_t*>(packed);
+  std::fill_n(sums, rows, -HWY_NAMESPACE::kOffset * std::accumulate(activations, activations + columns, 0));
+  for_each_strip(rows, columns, [&](int64_t row) {
+    HWY_DYNAMIC_DISPATCH(multiply_strip)(source + row * columns / 4, columns, activations, sums + row);
+  });
+}
+
+}  // namespace ulpscope::w2a8
+#endif
