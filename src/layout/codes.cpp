@@ -1,6 +1,7 @@
 #include "layout/codes.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -10,7 +11,7 @@
 namespace ulpscope {
 namespace {
 
-// A multiple of 8, so that no two tasks share a byte.
+constexpr int kByteValues = 256;
 constexpr int64_t kCodesPerTask = 1 << 15;
 
 struct Misfits {
@@ -27,6 +28,62 @@ struct Misfits {
   fail("{} value{} would be lost: {} holds whole numbers from {} to {}, and the value at {} is {}. {}", count,
        count == 1 ? "" : "s", layout.name, low, high, shape_text(unravel(first.first, values.shape())),
        first.first_value, is_float(values.format()) ? "Quantise the tensor first." : "Is an offset added twice?");
+}
+
+void compute_codes(const Layout& layout, const Tensor& values, std::span<uint8_t> codes) {
+  const ValueRange range = value_range(layout);
+  std::vector<Misfits> misfits((values.size() + kCodesPerTask - 1) / kCodesPerTask);
+  parallel_for(values.size(), kCodesPerTask, [&](int64_t begin, int64_t end) {
+    std::vector<double> part(end - begin);
+    values.read(begin, part);
+    Misfits& found = misfits[begin / kCodesPerTask];
+    for (int64_t i = begin; i < end; ++i) {
+      const double value = part[i - begin];
+      if (range.holds(value)) {
+        codes[i] = code_of(layout, static_cast<int>(value));
+      } else if (found.count++ == 0) {
+        found = {1, i, value};
+      }
+    }
+  });
+  if (std::ranges::any_of(misfits, &Misfits::count)) refuse_misfits(layout, values, misfits);
+}
+
+// The same for values of one byte, through a table. Returns whether all had a code.
+bool look_up_codes(const Layout& layout, const Tensor& values, std::span<uint8_t> codes) {
+  constexpr int kNoCode = kByteValues;
+  std::array<int, kByteValues> table;
+  for (int byte = 0; byte < kByteValues; ++byte) {
+    const double value = decode(byte, values.format());
+    table[byte] = value_range(layout).holds(value) ? code_of(layout, static_cast<int>(value)) : kNoCode;
+  }
+  int all_codes = 0;
+  const Bytes bytes = values.codes();
+  uint8_t* code = codes.data();
+  for (const std::byte byte : bytes.span()) {
+    all_codes |= table[static_cast<size_t>(byte)];
+    *code++ = table[static_cast<size_t>(byte)];
+  }
+  return all_codes < kNoCode;
+}
+
+// Eight codes take 8 bytes apart and `bits` bytes joined. Groups are written in order as whole words, so each
+// overwrites the zeros that the one before left past its end. `change` ignores whatever is past the end of its group.
+template <typename Change>
+void transform_groups(std::span<const std::byte> from, size_t from_step, std::span<std::byte> to, size_t to_step,
+                      Change change) {
+  constexpr size_t kWord = sizeof(uint64_t);
+  for (size_t i = 0, j = 0; i < from.size() && j < to.size(); i += from_step, j += to_step) {
+    if (i + kWord <= from.size() && j + kWord <= to.size()) {
+      const uint64_t word = change(load_unaligned<uint64_t>(&from[i]));
+      std::memcpy(&to[j], &word, kWord);
+    } else {
+      uint64_t word = 0;
+      std::memcpy(&word, &from[i], std::min(kWord, from.size() - i));
+      word = change(word);
+      std::memcpy(&to[j], &word, std::min(kWord, to.size() - j));
+    }
+  }
 }
 
 }  // namespace
@@ -67,23 +124,8 @@ uint8_t filler_code(const Layout& layout) {
 }
 
 Tensor values_to_codes(const Layout& layout, const Tensor& values) {
-  const ValueRange range = value_range(layout);
   std::vector<uint8_t> codes(values.size());
-  std::vector<Misfits> misfits((values.size() + kCodesPerTask - 1) / kCodesPerTask);
-  parallel_for(values.size(), kCodesPerTask, [&](int64_t begin, int64_t end) {
-    std::vector<double> part(end - begin);
-    values.read(begin, part);
-    Misfits& found = misfits[begin / kCodesPerTask];
-    for (int64_t i = begin; i < end; ++i) {
-      const double value = part[i - begin];
-      if (range.holds(value)) {
-        codes[i] = code_of(layout, static_cast<int>(value));
-      } else if (found.count++ == 0) {
-        found = {1, i, value};
-      }
-    }
-  });
-  if (std::ranges::any_of(misfits, &Misfits::count)) refuse_misfits(layout, values, misfits);
+  if (bytes_of(values.format()) > 1 || !look_up_codes(layout, values, codes)) compute_codes(layout, values, codes);
   return {Format::u8, values.shape(), Bytes::adopt(std::move(codes))};
 }
 
@@ -91,37 +133,34 @@ Tensor codes_to_values(const Layout& layout, const Tensor& codes) {
   const Format format = value_format(layout);
   const Bytes bytes = codes.codes();
   const auto convert = [&]<typename T>(std::vector<T> values) {
-    for (size_t i = 0; i < values.size(); ++i) values[i] = value_of(layout, static_cast<uint8_t>(bytes.data()[i]));
+    std::array<T, kByteValues> table;
+    for (int code = 0; code < kByteValues; ++code) table[code] = value_of(layout, code);
+    std::ranges::transform(bytes.span(), values.data(),
+                           [&](std::byte code) { return table[static_cast<size_t>(code)]; });
     return Tensor(format, codes.shape(), Bytes::adopt(std::move(values)));
   };
   return format == Format::i16 ? convert(std::vector<int16_t>(bytes.size()))
                                : convert(std::vector<uint8_t>(bytes.size()));
 }
 
-// Eight codes fill `bits` bytes exactly.
 Bytes join_codes(const Bytes& codes, int bits, int64_t byte_count) {
-  std::vector<uint8_t> bytes(byte_count);
-  parallel_for(std::ssize(codes), kCodesPerTask, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += 8) {
-      const int64_t count = std::min<int64_t>(8, end - first);
-      uint64_t group = 0;
-      for (int64_t i = 0; i < count; ++i) group |= static_cast<uint64_t>(codes.data()[first + i]) << (i * bits);
-      for (int64_t i = 0; 8 * i < count * bits; ++i) bytes[first / 8 * bits + i] = group >> (8 * i);
-    }
+  std::vector<std::byte> bytes(byte_count);
+  transform_groups(codes.span(), 8, bytes, bits, [bits](uint64_t spread) {
+    uint64_t joined = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) joined |= (spread >> (8 * i) & 0xFF) << (i * bits);
+    return joined;
   });
   return Bytes::adopt(std::move(bytes));
 }
 
 Bytes split_codes(const Bytes& bytes, int bits) {
-  std::vector<uint8_t> codes(bytes.size() * 8 / bits);
-  parallel_for(std::ssize(codes), kCodesPerTask, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += 8) {
-      const int64_t count = std::min<int64_t>(8, end - first);
-      const std::byte* source = bytes.data() + first / 8 * bits;
-      uint64_t group = 0;
-      for (int64_t i = 0; 8 * i < count * bits; ++i) group |= static_cast<uint64_t>(source[i]) << (8 * i);
-      for (int64_t i = 0; i < count; ++i) codes[first + i] = group >> (i * bits) & ((1U << bits) - 1);
-    }
+  std::vector<std::byte> codes(bytes.size() * 8 / bits);
+  transform_groups(bytes.span(), bits, codes, 8, [bits, mask = (1U << bits) - 1](uint64_t joined) {
+    uint64_t spread = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i) spread |= (joined >> (i * bits) & mask) << (8 * i);
+    return spread;
   });
   return Bytes::adopt(std::move(codes));
 }

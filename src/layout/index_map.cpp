@@ -113,16 +113,21 @@ int64_t IndexMap::slot(std::initializer_list<int64_t> coordinates) const {
 void IndexMap::slots(int64_t first, std::span<int64_t> results) const {
   DigitValues values = digit_values(first, digits_);
   int64_t slot = slot_from(values);
-  for (int64_t& result : results) {
-    result = slot;
-    // Counts on like an odometer.
-    for (size_t i = digits_.size(); i-- > 0;) {
-      slot += digits_[i].stride;
-      if (++values[i] < digits_[i].size) break;
-      slot -= digits_[i].size * digits_[i].stride;
+  const size_t last = digits_.size() - 1;
+  const int64_t stride = digits_[last].stride;
+  const bool is_swizzled = !swizzles_.empty();
+  for (int64_t done = 0; done < std::ssize(results);) {
+    // The last digit runs to its end, and then the others count on like an odometer.
+    const int64_t run = is_swizzled ? 1 : std::min(digits_[last].size - values[last], std::ssize(results) - done);
+    for (int64_t i = 0; i < run; ++i, slot += stride) results[done + i] = slot;
+    done += run;
+    values[last] += run;
+    for (size_t i = last; i > 0 && values[i] == digits_[i].size; --i) {
+      slot += digits_[i - 1].stride - digits_[i].size * digits_[i].stride;
       values[i] = 0;
+      ++values[i - 1];
     }
-    if (!swizzles_.empty()) slot = slot_from(values);
+    if (is_swizzled) slot = slot_from(values);
   }
 }
 

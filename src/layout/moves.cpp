@@ -20,8 +20,11 @@ Tensor written_tensor(Format format, const Shape& shape, FunctionRef<void(std::s
 }
 
 template <bool kScatters, size_t kWidth>
-void move_elements(const IndexMap& map, const std::byte* from, std::byte* to) {
+void move_elements(const IndexMap& map, const std::byte* source, std::byte* target) {
   parallel_for(map.size(), kMovesPerTask, [&](int64_t begin, int64_t end) {
+    // Local, since a store of bytes could otherwise change them.
+    const std::byte* const from = source;
+    std::byte* const to = target;
     std::array<int64_t, kMovesPerTask> slots;
     map.slots(begin, std::span(slots).first(end - begin));
     for (int64_t i = begin; i < end; ++i) {

@@ -114,42 +114,68 @@ void unpack_strip(const uint8_t* packed, int64_t columns, uint8_t* weights) {
 
 #endif
 
-// These two add up codes times activations; the caller takes off the offset.
+// multiply_strip adds codes times activations to the sums, from which the caller has taken the offset.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
 
-// Highway has no product of bytes. A vector is the words of eight rows, so each lane sums one row.
-// NOLINTBEGIN(portability-simd-intrinsics)
-void multiply_strip(const uint8_t* packed, int64_t columns, const int8_t* activations, int32_t* sums) {
-  // A 16-bit lane gains at most 2 * 3 * 128 from a field, and five tiles have 40 fields.
-  constexpr int64_t kColumnsPerFlush = 5 * kTileColumns;
-  const __m256i low_bits = _mm256_set1_epi8(3);
-  const auto add_words = [&](__m256i partial, int64_t row, int64_t k) HWY_ATTR {
-    const __m256i words = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(packed + word_at(row, k)));
+// Each 32-bit lane is the word of one row, and sums that row.
+using CodeTag = hn::ScalableTag<uint8_t>;
+using PartialTag = hn::ScalableTag<int16_t>;
+using SumTag = hn::ScalableTag<int32_t>;
+
+hn::Vec<CodeTag> load_words(const uint8_t* top) {
+#if HWY_TARGET == HWY_AVX2
+  return hn::LoadU(CodeTag(), top);
+#else
+  const hn::Half<CodeTag> eight_rows;
+  return hn::Combine(CodeTag(), hn::LoadU(eight_rows, top + word_at(8, 0)), hn::LoadU(eight_rows, top));
+#endif
+}
+
+// Each lane's four codes times the same four activations, added in pairs. Highway has no product of bytes.
+hn::Vec<PartialTag> multiply_field(hn::Vec<CodeTag> codes, const int8_t* activations) {
+  const auto factors = hn::Set(SumTag(), load_unaligned<int32_t>(activations));
+#if HWY_TARGET == HWY_AVX2
+  return {_mm256_maddubs_epi16(codes.raw, factors.raw)};
+#else
+  return {_mm512_maddubs_epi16(codes.raw, factors.raw)};
+#endif
+}
+
+// Adds `kColumns` columns to the sums. The odd fields are masked where they are, which saves two shifts of three and
+// makes their products 4 times too large. Those of 64 columns still fit 16 bits: 8 * (2 * 12 * 128) = 24576.
+template <int64_t kColumns>
+HWY_INLINE hn::Vec<SumTag> add_columns(const uint8_t* words, const int8_t* activations, hn::Vec<SumTag> sums) {
+  constexpr int64_t kPrefetchDistance = 2048;
+  const CodeTag bytes;
+  const PartialTag halves;
+  const auto even_mask = hn::Set(bytes, 0x03);
+  const auto odd_mask = hn::Set(bytes, 0x0C);
+  auto even = hn::Zero(halves);
+  auto odd = hn::Zero(halves);
 #pragma GCC unroll 4
-    for (int field = 0; field < 4; ++field) {
-      const __m256i codes = _mm256_and_si256(_mm256_srli_epi16(words, 2 * field), low_bits);
-      const __m256i factors = _mm256_set1_epi32(load_unaligned<int32_t>(activations + k + 4 * field));
-      partial = _mm256_add_epi16(partial, _mm256_maddubs_epi16(codes, factors));
-    }
-    return partial;
-  };
-  const auto flush = [](__m256i partial, int32_t* totals) HWY_ATTR {
-    auto* address = reinterpret_cast<__m256i*>(totals);
-    const __m256i widened = _mm256_madd_epi16(partial, _mm256_set1_epi16(1));
-    _mm256_storeu_si256(address, _mm256_add_epi32(_mm256_loadu_si256(address), widened));
-  };
-  for (int64_t first = 0; first < columns; first += kColumnsPerFlush) {
-    __m256i top = _mm256_setzero_si256();
-    __m256i bottom = top;
-    for (int64_t k = first; k < std::min(first + kColumnsPerFlush, columns); k += kTileColumns) {
-      top = add_words(add_words(top, 0, k), 0, k + 16);
-      bottom = add_words(add_words(bottom, 8, k), 8, k + 16);
-    }
-    flush(top, sums);
-    flush(bottom, sums + 8);
+  for (int64_t k = 0; k < kColumns; k += 16) {
+    hwy::Prefetch(words + kPrefetchDistance + 4 * k);
+    const auto low = load_words(words + word_at(0, k));
+    const auto high = hn::BitCast(bytes, hn::ShiftRight<4>(hn::BitCast(halves, low)));
+    even += multiply_field(low & even_mask, activations + k) + multiply_field(high & even_mask, activations + k + 8);
+    odd += multiply_field(low & odd_mask, activations + k + 4) + multiply_field(high & odd_mask, activations + k + 12);
+  }
+  auto unused = hn::Zero(SumTag());
+  return hn::ReorderWidenMulAccumulate(SumTag(), even + hn::ShiftRight<2>(odd), hn::Set(halves, 1), sums, unused);
+}
+
+void multiply_strip(const uint8_t* packed, int64_t columns, const int8_t* activations, int32_t* sums) {
+  const SumTag rows;
+  for (int64_t row = 0; row < kTileRows; row += hn::Lanes(rows)) {
+    const uint8_t* words = packed + word_at(row, 0);
+    auto totals = hn::LoadU(rows, sums + row);
+    int64_t k = 0;
+    for (; k + 64 <= columns; k += 64, words += 2 * kTileBytes)
+      totals = add_columns<64>(words, activations + k, totals);
+    if (k < columns) totals = add_columns<32>(words, activations + k, totals);
+    hn::StoreU(totals, rows, sums + row);
   }
 }
-// NOLINTEND(portability-simd-intrinsics)
 
 #else
 

@@ -37,6 +37,7 @@ def test_signed_codes_of_each_width(ulpscope, bits):
     name = describe(ulpscope, f'axes = "i:*"\norder = "-i"\nbits = {bits}\nsigned = true')
     packed = run_on(ulpscope, "pack", name, values)
     np.testing.assert_array_equal(packed, bit_stream(values[::-1], bits))
+    np.testing.assert_array_equal(run_on(ulpscope, "pack", name, values.astype(np.float32)), packed)
     np.testing.assert_array_equal(run_on(ulpscope, "unpack", name, packed, "--shape", "37"), values, strict=True)
 
 
