@@ -49,7 +49,7 @@ void write_evidence(JsonWriter& json, const Datapath& path) {
 
 // Units that agree on the given formats, and where to look for a difference.
 std::string alike_text(std::span<const MatrixUnit* const> units, const MmaFormats& formats) {
-  const std::string names = join(unit_names(units), ", ");
+  std::string names = join(unit_names(units), ", ");
   const std::optional<Format> other = separating_format(units);
   if (!other || *other == formats.a) return names;
   return fmt::format("{} (probes in {} tell some of these apart)", names, name_of(*other));
