@@ -4,6 +4,7 @@ import ctypes
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -31,21 +32,25 @@ def speed(files: dict[str, Path]) -> None:
     gemm = entry_point("benchmark_gemm", *[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 3, ctypes.c_int)
     matrices = np.random.default_rng(0).normal(size=(3, GEMM_SIDE, GEMM_SIDE))
     print(f"{SIDE} x {SIDE} pixels; rates are in 1e9 multiply-adds a second; the target is a ratio of 0.33")
-    print("layer  threads  ms a block   rate  f64 GEMM  ratio  ms with unit=ada  ms in NumPy")
+    print("layer  threads  ms a block   rate  f64 GEMM  ratio")
     for layer, path in files.items():
-        port = Port(dict(np.load(path)))
         for threads in (1, 2):
-            own, peer, ada, numpy = best_seconds(
+            own, peer = best_seconds(
                 partial(swin, bytes(path), b"unit=exact", threads),
                 partial(gemm, *(matrix.ctypes.data for matrix in matrices), *[GEMM_SIDE] * 3, threads),
-                partial(swin, bytes(path), b"unit=ada", threads),
-                partial(port.block, 0, 0),
-                rounds=5,
+                rounds=11,
+                clock=time.thread_time if threads == 1 else time.perf_counter,
             )
             rate, peer_rate = BLOCKS * multiply_adds(layer) / own / 1e9, GEMM_SIDE**3 / peer / 1e9
             rates = f"{rate:6.1f} {peer_rate:9.1f} {rate / peer_rate:6.2f}"
-            others = f"{1e3 * ada / BLOCKS:17.2f} {1e3 * numpy:12.1f}"
-            print(f"{layer:<6} {threads:7} {1e3 * own / BLOCKS:11.3f} {rates} {others}")
+            print(f"{layer:<6} {threads:7} {1e3 * own / BLOCKS:11.3f} {rates}")
+
+    ada, numpy = best_seconds(
+        partial(swin, bytes(files["enc1"]), b"unit=ada", 1),
+        partial(Port(dict(np.load(files["enc1"]))).block, 0, 0),
+        clock=time.thread_time,
+    )
+    print(f"a block of enc1 takes {1e3 * ada / BLOCKS:.2f} ms with unit=ada, and {1e3 * numpy:.1f} ms in NumPy")
 
 
 def memory(folder: Path) -> None:

@@ -16,8 +16,9 @@ void ExactModel::run(std::span<const Tensor> inputs, const Precision& precision,
 }
 
 Tensor as_codes_of(Format format, const Tensor& tensor) {
-  const bool holds_codes = is_float(format) && !is_float(tensor.format()) && info(format).bits <= 16 &&
-                           info(tensor.format()).bits == info(format).bits;
+  const int bits = info(format).bits;
+  const bool holds_codes =
+      bits <= 16 && info(tensor.format()).bits == bits && !(is_float(format) && is_float(tensor.format()));
   return holds_codes ? Tensor(format, tensor.shape(), tensor.codes()) : tensor;
 }
 

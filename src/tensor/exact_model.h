@@ -57,8 +57,8 @@ class ExactModel : public Model {
 // Throws for any other precision, since an exact model cannot honour it.
 void require_declared(const Precision& precision);
 
-// Kernels keep narrow floats in integer types, and so do their dumps. If `tensor` has integers as wide as the
-// floating-point `format`, this is its bytes as codes of that format; otherwise it is `tensor`.
+// Kernels keep narrow floats in integer types, and so do their dumps. If the two formats are 8 or 16 bits wide alike
+// and one is an integer, this is the tensor's bytes as codes of `format`; otherwise it is `tensor`.
 Tensor as_codes_of(Format format, const Tensor& tensor);
 
 }  // namespace ulpscope

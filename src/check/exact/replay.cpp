@@ -17,9 +17,15 @@ std::optional<Tensor> Replay::take(size_t stage, const Tensor& value) {
   const Pair pair = *pair_of_[stage];
   const std::string& name = model_.stages()[stage].name;
   NamedTensor dumped = port_.entries[pair.port];
-  if (model_.is_selection(stage) && !dumped.headerless && dumped.tensor.values() != value.values()) {
-    guesses.push_back(fmt::format("took {} from the port, since nothing set it", name));
-    return dumped.tensor;
+  if (model_.is_selection(stage)) {
+    // It may be longer or shorter than the model's own, so it cannot borrow that one's shape.
+    const Format format = dumped.stated_format.value_or(value.format());
+    const Shape flat = {dumped.tensor.size() / bytes_of(format)};
+    const Tensor chosen = dumped.headerless ? Tensor(format, flat, dumped.tensor.codes()) : dumped.tensor;
+    if (chosen.values() != value.values()) {
+      guesses.push_back(fmt::format("took {} from the port, since nothing set it", name));
+      return chosen;
+    }
   }
   if (!dumped.headerless) dumped.tensor = as_codes_of(value.format(), dumped.tensor);
   const Reconciled tensors = with_context("stage " + quote(name), [&] { return reconcile({name, value}, dumped); });

@@ -24,17 +24,27 @@ using swin::Tile;
 
 static_assert(hn::MaxLanes(DoubleTag()) <= swin::kTileSlack);
 
-const LaneGrid& f16_grid() {
-  static const LaneGrid kGrid(Format::f16);
-  return kGrid;
+// The nearest value on a format's grid, continued past its largest. A zero comes out positive.
+//
+// Adding 1.5 * 2^52 steps of the grid leaves an f64 whose ulp is one step, so that the addition does the rounding.
+// For an infinity or a NaN the exponent of that number wraps around, and it is then too small to matter.
+template <Format kFormat>
+HWY_INLINE Doubles on_grid(Doubles x) {
+  const hn::RebindToUnsigned<DoubleTag> du;
+  constexpr double kSmallestNormal = 1.0 / (1 << -info(kFormat).min_exponent());
+  constexpr uint64_t kToShifter = (uint64_t{52 - info(kFormat).fraction_bits} << 52) | (uint64_t{1} << 51);
+  const Doubles power = hn::Max(leading_power(x), splat(kSmallestNormal));
+  const Doubles shifter = hn::BitCast(DoubleTag(), hn::BitCast(du, power) + hn::Set(du, kToShifter));
+  return (x + shifter) - shifter;
 }
 
-// `rounded` with the sign of `x`. Highway's portable Round drops that of a zero.
-HWY_INLINE Doubles keeping_sign(Doubles rounded, Doubles x) {
-  return HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128 ? hn::CopySign(rounded, x) : rounded;
+// Moving the largest exponent of f16 to that of f64, and back, makes what is too large infinite.
+HWY_INLINE Doubles f16_with_positive_zero(Doubles x) {
+  return on_grid<Format::f16>(x) * splat(0x1p1008) * splat(0x1p-1008);
 }
 
-HWY_INLINE Doubles nearest(const LaneGrid& grid, Doubles x) { return keeping_sign(grid.nearest(x), x); }
+HWY_INLINE Doubles with_sign_of(Doubles x, Doubles rounded) { return rounded | (x & hn::SignBit(DoubleTag())); }
+HWY_INLINE Doubles nearest_f16(Doubles x) { return with_sign_of(x, f16_with_positive_zero(x)); }
 
 // Reads a tile as if its single row or column were repeated.
 class Repeated {
@@ -75,8 +85,8 @@ Tile tile_expand(const Tile& x, int64_t rows, int64_t columns) {
 // A product of f16 values is exact in f64, so it does not matter whether MulAdd rounds it.
 Tile tile_fma(const Tile& a, const Tile& b, const Tile& c) {
   return generate_tile(std::max({a.rows(), b.rows(), c.rows()}), std::max({a.columns(), b.columns(), c.columns()}),
-                       [grid = f16_grid(), x = Repeated(a), y = Repeated(b), z = Repeated(c)](int64_t i, int64_t j)
-                           HWY_ATTR { return nearest(grid, hn::MulAdd(x.at(i, j), y.at(i, j), z.at(i, j))); });
+                       [x = Repeated(a), y = Repeated(b), z = Repeated(c)](int64_t i, int64_t j)
+                           HWY_ATTR { return nearest_f16(hn::MulAdd(x.at(i, j), y.at(i, j), z.at(i, j))); });
 }
 
 template <typename Function>
@@ -106,13 +116,8 @@ Tile tile_clamp(const Tile& x, double limit) {
 
 Tile tile_q(const Tile& x) {
   const double largest = max_finite(Format::e4m3);
-  const double smallest_normal = min_normal(Format::e4m3);
-  const double ulp_of_one = ulp(1, Format::e4m3);
-  return map_lanes(x, [=](Doubles value) HWY_ATTR {
-    value = clamped(value, largest);
-    const Doubles step = leading_power(value, smallest_normal) * splat(ulp_of_one);
-    return keeping_sign(hn::Round(value * reciprocal(step)) * step, value);
-  });
+  return map_lanes(x, [largest](Doubles value)
+                          HWY_ATTR { return with_sign_of(value, on_grid<Format::e4m3>(clamped(value, largest))); });
 }
 
 // The bits of an f16 value. Times 2^16, a normal one has its exponent field in the low bits of that of an f64. Added
@@ -137,7 +142,6 @@ Tile tile_look_up(const float* table, const Tile& x) {
 // Each lane has a row, and all run the tree on a stack.
 Tile tile_row_sums(const Tile& x, const std::vector<int>& postfix) {
   const DoubleTag d;
-  const LaneGrid grid = f16_grid();
   const Tile sums(x.rows(), 1);
   const Tile scratch(2 * x.columns(), kRowGroup);
   double* const terms = scratch.values().data();
@@ -152,7 +156,7 @@ Tile tile_row_sums(const Tile& x, const std::vector<int>& postfix) {
       const bool adds = step == ReductionOrder::kAdd;
       top += adds ? -kRowGroup : kRowGroup;
       for (int64_t i = 0; i < kRowGroup; i += hn::Lanes(d)) {
-        const Doubles value = adds ? nearest(grid, hn::LoadU(d, top + i) + hn::LoadU(d, top + kRowGroup + i))
+        const Doubles value = adds ? nearest_f16(hn::LoadU(d, top + i) + hn::LoadU(d, top + kRowGroup + i))
                                    : hn::LoadU(d, terms + step * kRowGroup + i);
         hn::StoreU(value, d, top + i);
       }
@@ -169,22 +173,18 @@ HWY_INLINE void multiply_patch(int block, const double* a, int64_t a_stride, con
                                double* sums, int64_t sums_stride) {
   const DoubleTag d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const LaneGrid& grid = f16_grid();
   Doubles left[kPatchRows];
   Doubles right[kPatchRows];
   const auto for_each_row = [](const auto& body) HWY_ATTR {
 #pragma GCC unroll 8
     for (int i = 0; i < kPatchRows; ++i) body(i);
   };
+  // Each block's sum starts from +0, so only the last result can be -0.
   for_each_row([&](int i) HWY_ATTR {
-    left[i] = hn::LoadU(d, sums + i * sums_stride);
-    right[i] = hn::LoadU(d, sums + i * sums_stride + lanes);
+    left[i] = hn::LoadU(d, sums + i * sums_stride) + hn::Zero(d);
+    right[i] = hn::LoadU(d, sums + i * sums_stride + lanes) + hn::Zero(d);
   });
-  for (int64_t first = 0; first < depth; first += block) {
-    for_each_row([&](int i) HWY_ATTR {
-      left[i] += hn::Zero(d);
-      right[i] += hn::Zero(d);
-    });
+  for (int64_t first = 0;; first += block) {
 #pragma GCC unroll 2
     for (int64_t k = first; k < first + block; ++k) {
       const Doubles b_left = hn::LoadU(d, panel + 2 * k * lanes);
@@ -195,14 +195,15 @@ HWY_INLINE void multiply_patch(int block, const double* a, int64_t a_stride, con
         right[i] = hn::MulAdd(factor, b_right, right[i]);
       });
     }
+    if (first + block >= depth) break;
     for_each_row([&](int i) HWY_ATTR {
-      left[i] = nearest(grid, left[i]);
-      right[i] = nearest(grid, right[i]);
+      left[i] = f16_with_positive_zero(left[i]);
+      right[i] = f16_with_positive_zero(right[i]);
     });
   }
   for_each_row([&](int i) HWY_ATTR {
-    hn::StoreU(left[i], d, sums + i * sums_stride);
-    hn::StoreU(right[i], d, sums + i * sums_stride + lanes);
+    hn::StoreU(nearest_f16(left[i]), d, sums + i * sums_stride);
+    hn::StoreU(nearest_f16(right[i]), d, sums + i * sums_stride + lanes);
   });
 }
 
@@ -218,8 +219,9 @@ void multiply_tiles(int block, const Matrix& a, const Matrix& b, const Product& 
   for (int64_t first = 0; first < b.rows; first += kPanelDepth) {
     const int64_t depth = std::min(kPanelDepth, b.rows - first);
     for (int64_t column = 0; column < b.columns; column += kWidth) {
-      const double* source = b_values + first * b.row_stride + column * b.column_stride;
-      for (int64_t k = 0; k < depth; ++k, source += b.row_stride) {
+      const double* const corner = b_values + first * b.row_stride + column * b.column_stride;
+      for (int64_t k = 0; k < depth; ++k) {
+        const double* const source = corner + k * b.row_stride;
         if (b.column_stride == 1) {
           hwy::CopyBytes<kWidth * sizeof(double)>(source, panel + k * kWidth);
         } else {

@@ -103,17 +103,16 @@ def test_the_sign_of_a_nan_does_not_count_but_nothing_finite_is_undecided(check)
 
 
 def test_a_dump_may_hold_codes_or_values_or_raw_bytes(check, ulpscope):
-    dump = Port(FILE).run(SHOWN)
-    del dump["blocks"]
+    dump = Port(FILE).run([(1, 0)])
     is_e4m3 = {*E4M3_STAGES, *OUTPUTS}
-    as_bits = {name: t if name in is_e4m3 else t.view(np.uint16) for name, t in dump.items()}
+    as_bits = {name: t.view(np.uint16) if t.dtype == np.float16 else t for name, t in dump.items()}
     as_floats = {name: np.float32(values(t) if name in is_e4m3 else t) for name, t in dump.items()}
     (ulpscope.folder / "raw").mkdir()
     for name, tensor in dump.items():
         tensor.tofile(ulpscope.folder / "raw" / f"{name}.bin")
     for port in (as_bits, as_floats, "raw"):
         report = check(port)
-        assert (report["verdict"], len(report["stages"])) == ("identical", len(dump))
+        assert (report["verdict"], len(report["stages"])) == ("identical", len(dump.keys() - {"blocks"}))
 
 
 def test_outputs_pair_under_other_names(check, ulpscope):
@@ -143,6 +142,8 @@ def test_the_ports_blocks_are_followed_unless_they_are_set(check):
 def test_other_weights_in_the_dump_are_the_only_difference(check):
     other = FILE | {"weights": random_layer("enc1", seed=1)["weights"]}
     assert differing(check(other | Port(other).run())) == ["weights"]
+    signed = FILE | {"weights": FILE["weights"].view(np.int8)}
+    assert check(signed | Port(FILE).run())["verdict"] == "identical"
 
 
 def test_a_cause_is_named_only_if_it_reproduces_the_port(check):
