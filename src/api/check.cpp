@@ -127,7 +127,8 @@ Report judge_port(const Reference& reference, const Port& port, const CheckReque
   if (const ExactModel* exact = reference.exact()) {
     return with_context(reference.name, [&] {
       require_declared(request.precision.value_or(Precision::declared()));
-      return check_exact(*exact, reference.inputs.tensors, port.trace, side_of(reference), port_side, request.compare);
+      return check_exact(*exact, reference.inputs.tensors, port.trace, side_of(reference), port_side, request.compare,
+                         request.finds_causes);
     });
   }
   const Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);

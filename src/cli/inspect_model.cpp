@@ -39,7 +39,8 @@ void print_json(const Model& model) {
     json.begin_object().member("name", stage.name).member("kind", name_of(stage.kind));
     json.member("aliases", stage.aliases).member("origin", stage.origin).end_object();
   }
-  fmt::print("{}\n", json.end_array().member("files", model.files()).end_object().text());
+  json.end_array().member("parameters", model.parameters());
+  fmt::print("{}\n", json.member("files", model.files()).end_object().text());
 }
 
 void print_stage(const StageInfo& stage) {
@@ -73,6 +74,7 @@ int inspect_model(const Arguments& arguments) {
   if (arguments.json()) {
     print_json(*model);
   } else {
+    if (!model->parameters().empty()) fmt::print("parameters\n  {}\n", join(model->parameters(), " "));
     print_text(*model, arguments.has("--stages"));
   }
   return kExitSuccess;

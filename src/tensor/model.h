@@ -82,6 +82,8 @@ class Model {
  public:
   virtual ~Model() = default;
 
+  // The parameters of a built-in model, as KEY=VALUE, whether they were set or not.
+  virtual std::vector<std::string> parameters() const { return {}; }
   virtual const std::vector<InputInfo>& inputs() const = 0;
   // In the order of execution.
   virtual const std::vector<StageInfo>& stages() const = 0;

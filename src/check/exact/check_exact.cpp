@@ -26,11 +26,13 @@ struct ExactItem : ReplayedStage {
 
 class ExactCheck {
  public:
-  ExactCheck(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, const CompareOptions& options)
+  ExactCheck(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, const CompareOptions& options,
+             bool finds_causes)
       : model_(model),
         inputs_(inputs),
         port_(port),
         options_(options),
+        finds_causes_(finds_causes),
         is_bitwise_(std::holds_alternative<InferredRule>(options.rule) ||
                     std::holds_alternative<ExactRule>(options.rule)),
         captures_(find_mma_captures(port, model)) {}
@@ -192,6 +194,7 @@ class ExactCheck {
       stage.causes.push_back({kind, fmt::format("With {}, the model reproduces this stage bit for bit.", setting)});
     };
     if (item.captures != nullptr) {
+      if (!finds_causes_) return;
       stage.next_step =
           "No known unit gives these results. Are the fragments decoded right? Try `ulpscope mma identify`.";
       for (const MatrixUnit& unit : matrix_units()) {
@@ -204,6 +207,7 @@ class ExactCheck {
                           ? "Look at the port between this stage and the dumped ones before it, or dump more of the "
                             "stages that `ulpscope inspect --stages` lists."
                           : "This is an input or a weight. Compare how the port reads and prepares it.";
+    if (!finds_causes_) return;
     for (const ExactModel::Variant& variant : model_.variants(inputs_, item.position)) {
       if (reproduces(*variant.model, item.position)) add_cause(variant.kind, variant.setting);
     }
@@ -224,6 +228,7 @@ class ExactCheck {
   std::span<const Tensor> inputs_;
   const Trace& port_;
   const CompareOptions& options_;
+  bool finds_causes_;
   bool is_bitwise_;
   std::vector<MmaCaptures> captures_;
   // Of the model's stages.
@@ -233,8 +238,8 @@ class ExactCheck {
 }  // namespace
 
 Report check_exact(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, Side model_side,
-                   Side port_side, const CompareOptions& options) {
-  return ExactCheck(model, inputs, port, options).check(std::move(model_side), std::move(port_side));
+                   Side port_side, const CompareOptions& options, bool finds_causes) {
+  return ExactCheck(model, inputs, port, options, finds_causes).check(std::move(model_side), std::move(port_side));
 }
 
 }  // namespace ulpscope

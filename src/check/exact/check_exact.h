@@ -16,6 +16,6 @@ namespace ulpscope {
 //
 // The sides' candidates are the model's stages and the port's entries. Their values are supplied here.
 Report check_exact(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, Side model_side,
-                   Side port_side, const CompareOptions& options);
+                   Side port_side, const CompareOptions& options, bool finds_causes);
 
 }  // namespace ulpscope

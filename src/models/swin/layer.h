@@ -23,8 +23,10 @@ struct Layer {
   // CIN: the inputs of a decoder's patch expand, or 0 for an encoder.
   int64_t expand_inputs = 0;
 
-  constexpr bool merges() const { return merge_outputs > 0; }
-  constexpr bool is_decoder() const { return expand_inputs > 0; }
+  bool operator==(const Layer&) const = default;
+
+  bool merges() const { return merge_outputs > 0; }
+  bool is_decoder() const { return expand_inputs > 0; }
   int64_t attention_width() const { return kRun * heads; }
   int64_t mlp_width() const { return 4 * channels; }
 };

@@ -81,6 +81,23 @@ class SwinModel : public ExactModel {
     }
   }
 
+  std::vector<std::string> parameters() const override {
+    const Layer& layer = setup_.layer;
+    std::vector<std::string> list;
+    const auto add = [&](std::string_view key, const auto& value) { list.push_back(fmt::format("{}={}", key, value)); };
+    const auto* named = std::ranges::find(kLayers, layer, &NamedLayer::layer);
+    if (named != kLayers.end()) add("layer", named->name);
+    add("C", layer.channels);
+    add("NH", layer.heads);
+    add("NPM", layer.merge_outputs);
+    add("CIN", layer.expand_inputs);
+    add("sx", setup_.shift.x);
+    add("sy", setup_.shift.y);
+    add("unit", setup_.unit->name);
+    if (layer.merges()) add("merge_clamp", setup_.merge_clamp ? "on" : "off");
+    return list;
+  }
+
   const std::vector<InputInfo>& inputs() const override { return inputs_; }
   const std::vector<StageInfo>& stages() const override { return stages_; }
   const std::vector<std::string>& files() const override { return setup_.files; }

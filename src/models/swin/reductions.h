@@ -8,7 +8,8 @@
 
 namespace ulpscope::swin {
 
-// Over 64, 96 or 128 channels, in natural order.
+// Over 64, 96 or 128 channels, in natural order. The kernel spells the two differently, since the second sum has its
+// terms in pair order, but they come to the same tree.
 ReductionOrder sum1_order(int64_t channels);
 ReductionOrder sum2_order(int64_t channels);
 

@@ -155,6 +155,7 @@ def test_a_cause_is_named_only_if_it_reproduces_the_port(check):
     assert causes("swin-fp8:layer.npz", "--port-set", "unit=ada") == [("matrix_unit", "With unit=ada")]
     assert causes(Port(FILE).run(), "--set", "unit=ada")[0] == ("matrix_unit", "With unit=exact")
     assert causes(Port(FILE, "x2_rounds_once").run()) == []
+    assert causes(Port(FILE, "no_merge_clamp").run(), "--no-causes") == []
 
 
 def test_a_stated_rule_scores_a_port_that_deviates_on_purpose(check):

@@ -134,7 +134,8 @@ def test_nan_scores_spread_to_their_window_and_are_reported(ulpscope):
 
 def test_inspect_lists_the_stages_in_order(ulpscope):
     np.savez(ulpscope.folder / "layer.npz", **random_layer("dec2"))
-    model = ulpscope.json("inspect", "swin-fp8:layer.npz")
+    model = ulpscope.json("inspect", "swin-fp8:layer.npz", *sets("unit=ada"))
+    assert " ".join(model["parameters"]) == "layer=dec2 C=96 NH=4 NPM=0 CIN=128 sx=2 sy=2 unit=ada"
     assert [(i["name"], i["shape"]) for i in model["inputs"]] == [
         ("input", [4, "H/2", "W/2", 32]),
         ("skip", [3, "H", "W", 32]),

@@ -76,6 +76,11 @@ TEST(SwinTile, RowSumsFollowTheirTrees) {
   }
 }
 
+TEST(SwinTile, BothNormsHaveOneTreeInNaturalOrder) {
+  for (const int channels : {64, 96, 128})
+    EXPECT_EQ(order_text(sum1_order(channels)), order_text(sum2_order(channels)));
+}
+
 TEST(SwinTile, TheIdealisedFp8ProductIsThatOfTheExactUnit) {
   const Mma mma = select_mma(parse_unit("exact"), {.a = Format::e4m3, .b = Format::e4m3, .result = Format::f16});
   testing::Samples samples(3);
