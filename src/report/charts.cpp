@@ -139,20 +139,29 @@ std::string error_against_depth(const Report& report) {
   }
   plot.add(fmt::format(R"(<path class="expected" d="{}"/><polyline class="line" points="{}"/>{})", expected, errors,
                        points));
-  return plot.finish("stage");
+  return plot.finish("stage") +
+         R"(<p class="key"><span class="rounding">&#9679; passes</span><span class="undecided">&#9679; undecided</span>)"
+         R"(<span class="differs">&#9679; differs</span></p>)";
 }
 
 std::string heat_map(const ErrorPicture& picture) {
   Plot plot("Where the errors lie", 460, 230);
-  const auto rows = static_cast<double>(picture.rows);
-  const auto columns = static_cast<double>(picture.columns);
+  // One path for each shade, with a stroke for each run of cells, takes a sixth of the text that rectangles would.
+  std::array<std::string, kShades.size()> strokes;
   for (int64_t row = 0; row < picture.rows; ++row) {
     const auto shade_at = [&](int64_t column) { return shade_of(picture.cells[row * picture.columns + column]); };
     for (int64_t first = 0, end = 0; first < picture.columns; first = end) {
       while (end < picture.columns && shade_at(end) == shade_at(first)) ++end;
-      plot.box(first / columns, 1 - (row + 1) / rows, end / columns, 1 - row / rows, shade_at(first));
+      strokes[shade_at(first)] += fmt::format("M{} {}h{}", first, row, end - first);
     }
   }
+  plot.add(fmt::format(R"svg(<g class="cells" transform="translate({} {}) scale({:.5f} {:.5f}) translate(0 .5)">)svg",
+                       plot.x(0), plot.y(1), (plot.x(1) - plot.x(0)) / picture.columns,
+                       (plot.y(0) - plot.y(1)) / picture.rows));
+  for (size_t shade = 0; shade < strokes.size(); ++shade) {
+    plot.add(fmt::format(R"(<path class="z{}" d="{}"/>)", shade, strokes[shade]));
+  }
+  plot.add("</g>");
   for (int64_t quarter = 0; quarter <= 4; ++quarter) {
     const int64_t row = std::min(quarter * picture.tensor_rows / 4, picture.tensor_rows - 1);
     const int64_t column = std::min(quarter * picture.tensor_columns / 4, picture.tensor_columns - 1);

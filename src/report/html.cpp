@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/version.h"
 #include "report/charts.h"
@@ -26,11 +28,12 @@ p, ul { margin: .4rem 0; } ul { padding-left: 1.2rem; } a { color: inherit; }
 .undecided { color: var(--open); fill: var(--open); } .differs { color: var(--fail); fill: var(--fail); }
 section { border-top: 1px solid var(--rule); padding: 1rem 0; } footer { margin-top: 2rem; }
 .figures { display: flex; flex-wrap: wrap; gap: 1rem; } figure { margin: .5rem 0 0; flex: 1 1 380px; }
-svg { width: 100%; } svg text { font-size: 12px; fill: var(--faint); } rect { shape-rendering: crispEdges; }
+svg { width: 100%; } svg text { font-size: 12px; fill: var(--faint); } rect, .cells { shape-rendering: crispEdges; }
 .grid { stroke: var(--rule); } .line { fill: none; stroke: var(--faint); stroke-opacity: .5; }
 .expected { stroke: #3d84c6; stroke-width: 2; stroke-dasharray: 5 3; }
 .z0 { --z: var(--equal); } .z1 { --z: #c3daee; } .z2 { --z: #7fb0da; } .z3 { --z: #f7dc8b; } .z4 { --z: #f5a447; }
 .z5 { --z: #dc4c31; } .z6 { --z: #8f1140; } rect { fill: var(--z); }
+.cells path { stroke: var(--z); }
 .key { text-align: center; } .key span { margin: 0 .4rem; white-space: nowrap; }
 .key i { display: inline-block; width: .8em; height: .8em; margin-right: .3em; background: var(--z); }
 .scroll { overflow-x: auto; } table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
@@ -52,15 +55,26 @@ std::string next_step(const std::string& text) {
   return text.empty() ? "" : fmt::format("<p><b>Next:</b> {}</p>\n", markup(text));
 }
 
+// The prime suspect, then the other stages that differ, then the undecided ones.
+std::vector<size_t> failures_by_interest(const Report& report) {
+  std::vector<size_t> order;
+  for (size_t i = 0; i < report.stages.size(); ++i) {
+    if (!passes(report.stages[i].verdict)) order.push_back(i);
+  }
+  const Stage* const suspect = prime_suspect(report);
+  std::ranges::stable_sort(order, {}, [&](size_t i) {
+    return std::pair(&report.stages[i] != suspect, report.stages[i].verdict != Verdict::differs);
+  });
+  return order;
+}
+
 std::string failures(const Report& report) {
   std::string html;
-
-  for (size_t i = 0; i < report.stages.size(); ++i) {
+  for (const size_t i : failures_by_interest(report)) {
     const Stage& stage = report.stages[i];
-    if (passes(stage.verdict)) continue;
     html += fmt::format(R"(<section id="stage-{0}"><h3>{1} <span class="{2}">{2}</span></h3>{3}{4})", i,
                         markup(wording::heading(stage)), name_of(stage.verdict), list(wording::details(stage)),
-                        next_step(stage.next_step));
+                        stage.next_step == report.next_step ? "" : next_step(stage.next_step));
     if (stage.picture && html.size() < kMaxBytes) {
       html += fmt::format(R"(<div class="figures"><figure><figcaption>The largest error in each cell, in multiples of )"
                           "the expected rounding</figcaption>{}</figure><figure><figcaption>Elements by the size of "
