@@ -1,11 +1,12 @@
 """`ulpscope diff` on two large f32 files, beside a plain read of both and torch.testing.assert_close.
 
 Usage: diff.py [MiB in each file]. The files are in the page cache. Private memory is the peak of RssAnon, so it leaves
-out the mapped files.
+out the mapped files. The read runs on one thread and diff on all, so the ratio of their CPU times is shown too.
 """
 
 import contextlib
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -66,6 +67,12 @@ def diff(status: int, *arguments: object) -> None:
         raise SystemExit(f"exit {result.returncode}, not {status}:\n{result.stdout}{result.stderr}")
 
 
+def cpu_seconds() -> float:
+    """Of this process and its finished children."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def private_megabytes(*arguments: object) -> float:
     peak = 0
     with subprocess.Popen([COMMAND, "diff", *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
@@ -87,18 +94,21 @@ def large_files(folder: Path, mebibytes: int) -> None:
         ("noise, no pattern", noisy, 3, []),
         ("noise --rtol", noisy, 1, ["--rtol", "1e-6", "--atol", "1e-9"]),
     ]
-    print(f"{mebibytes} MiB each          read, s   diff, s  to read  assert_close to read  private MB")
+    print(f"{mebibytes} MiB each          read, s   diff, s  to read  in CPU time  assert_close to read  private MB")
     written = None
+    rounds = 5 if mebibytes <= PEER_LIMIT_MIB else 2
     for name, change, status, options in cases:
         if change is not written:
             write(port, mebibytes, written := change)
         contestants = [partial(plain_read, reference, port), partial(diff, status, reference, port, *options)]
         if mebibytes <= PEER_LIMIT_MIB and not options:
             contestants.append(partial(assert_close, reference, port))
-        read, own, *peer = best_seconds(*contestants, rounds=5)
+        read_cpu, own_cpu = best_seconds(*contestants[:2], rounds=rounds, clock=cpu_seconds)
+        read, own, *peer = best_seconds(*contestants, rounds=rounds)
         peer_ratio = f"{peer[0] / read:.1f}" if peer else "-"
         memory = private_megabytes(reference, port, *options)
-        print(f"{name:<21} {read:8.3f} {own:9.3f} {own / read:8.2f} {peer_ratio:>21} {memory:11.1f}")
+        ratios = f"{own / read:8.2f} {own_cpu / read_cpu:12.2f} {peer_ratio:>21}"
+        print(f"{name:<21} {read:8.3f} {own:9.3f} {ratios} {memory:11.1f}", flush=True)
 
 
 def many_tensors(folder: Path, count: int = 10_000) -> None:

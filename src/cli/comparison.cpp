@@ -98,6 +98,13 @@ CompareOptions read_comparison_options(const Arguments& arguments) {
 }
 
 int present(Report report, const Arguments& arguments) {
+  for (const std::string_view option : {"--save-map", "--save-limits", "--html", "--junit"}) {
+    if (!arguments.has(option)) continue;
+    for (const std::string& file : report.files) {
+      require(!is_same_file(arguments.text(option), file), "{} would overwrite {}, which is being compared.", option,
+              file);
+    }
+  }
   for (const std::string_view option : {"--map", "--limits"}) {
     if (arguments.has(option)) report.files.push_back(arguments.text(option));
   }

@@ -81,6 +81,12 @@ void judge(const Reconciled& pair, const CompareOptions& options, const Allowanc
   if (stage.verdict == Verdict::differs) examine(pair.reference, pair.port, {.picture = options.pictures}, stage);
 }
 
+std::string_view step_after_difference(const Stage& stage) {
+  return stage.patterns.empty() ? "Dump the steps inside this stage on both sides, or run `ulpscope check` with the "
+                                  "model to look for a cause."
+                                : "Look for that pattern where this stage is computed or dumped, on either side.";
+}
+
 void doubt_pairing(const std::string& rival, Stage& stage) {
   stage.verdict = Verdict::undecided;
   stage.notes.push_back(fmt::format(
@@ -165,6 +171,9 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
   for (const std::string& error : errors) require(error.empty(), "{}", error);
   add_guesses(guesses, report);
   follow_error_growth(report);
+  for (Stage& stage : report.stages) {
+    if (stage.verdict == Verdict::differs && stage.next_step.empty()) stage.next_step = step_after_difference(stage);
+  }
   conclude(report);
   const auto failures = std::ranges::count_if(report.stages, [](const Stage& stage) { return !passes(stage.verdict); });
   if (!reference.ordered && !port.ordered && failures > 1) {

@@ -20,6 +20,9 @@ Finding describe_non_finite(const Tensor& reference, const Statistics& statistic
       std::abs(statistics.worst_reference) > max_finite(Format::f16)) {
     detail += " That is past the largest f16, 65504.";
   }
+  if (statistics.worst_reference <= kernels::kMaskLevel && statistics.worst_port <= kernels::kMaskLevel) {
+    detail += " Both may be masks.";
+  }
   return {"non_finite", detail};
 }
 
@@ -63,6 +66,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   const patterns::Evidence evidence(reference, port, statistics, expected);
   if (add(patterns::find_rearrangement(evidence)) || add(patterns::find_misreading(evidence))) return;
   if (add(patterns::find_permutation(evidence))) return;
+  if (add(patterns::find_clamping(evidence))) return;
   if (statistics.non_finite_mismatches > 0) add(describe_non_finite(reference, statistics));
   const patterns::Profile profile = patterns::profile_errors(evidence);
   if (!add(patterns::find_unwritten(evidence, profile))) add(find_bias(evidence));

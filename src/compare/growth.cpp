@@ -41,7 +41,7 @@ void blame_the_origin(Report& report) {
   stage.verdict = Verdict::differs;
   stage.notes = {fmt::format("The error is {} times that of any earlier stage, and goes on to grow far past rounding.",
                              ratio_text(origin->factor))};
-  stage.next_step = report.stages[first].next_step;
+  stage.next_step.clear();
 }
 
 }  // namespace

@@ -41,14 +41,19 @@ Tensor borrow_shape(const NamedTensor& raw, const Tensor& partner, std::vector<s
   std::optional<Format> chosen;
   double nearest = 0.5;  // A wrong format is further off than this, even where its values correlate.
   std::vector<std::string_view> names;
+  std::vector<Format> plausible;
   const Sketch expected(partner);
   for (const Format format : formats) {
     names.push_back(name_of(format));
-    const std::optional<double> distance = expected.distance_if_alike(Sketch(read_as(format)));
+    const Sketch reading(read_as(format));
+    if (expected.has_magnitudes_like(reading)) plausible.push_back(format);
+    const std::optional<double> distance = expected.distance_if_alike(reading);
     if (!distance || *distance >= nearest) continue;
     nearest = *distance;
     chosen = format;
   }
+  // A faulty stage does not resemble its reference, but its values still have about the right size.
+  if (!chosen && plausible.size() == 1) chosen = plausible[0];
   const bool by_values = chosen && formats.size() > 1;
   if (!chosen && (formats.size() == 1 || formats[0] == partner.format())) chosen = formats[0];
   if (!chosen) {

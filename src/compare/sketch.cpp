@@ -1,6 +1,7 @@
 #include "compare/sketch.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "compare/kernels.h"
@@ -33,6 +34,21 @@ Sketch::Sketch(const Tensor& tensor) : size_(tensor.size()), values_(std::min(si
   for (const double value : values_) squares += (value - mean) * (value - mean);
   if (values_.size() < kMinCorrelatedLength || !(squares > 1e-20 * mean * mean)) return;
   for (const double value : values_) direction_.push_back(static_cast<float>((value - mean) / std::sqrt(squares)));
+}
+
+bool Sketch::has_magnitudes_like(const Sketch& other) const {
+  if (values_.size() < kMinCorrelatedLength) return false;
+  const auto sorted = [](std::vector<double> values) {
+    for (double& value : values) value = std::abs(value);
+    std::ranges::sort(values);
+    return values;
+  };
+  const std::vector<double> own = sorted(values_);
+  const std::vector<double> theirs = sorted(other.values_);
+  return std::ranges::all_of(std::array{3, 5, 7, 9}, [&](size_t tenths) {
+    const size_t i = own.size() * tenths / 10;
+    return own[i] <= 2 * theirs[i] && theirs[i] <= 2 * own[i];
+  });
 }
 
 std::optional<double> Sketch::distance_if_alike(const Sketch& other) const {

@@ -19,6 +19,9 @@ class Sketch {
   // too short or too flat for a correlation to mean anything. The sizes must be equal.
   std::optional<double> distance_if_alike(const Sketch& other) const;
 
+  // Whether the small, middling and large values are each within a factor of 2 of the other's, in whatever order.
+  bool has_magnitudes_like(const Sketch& other) const;
+
  private:
   int64_t size_;
   std::vector<double> values_;    // With 0 for masks and for what is not finite.

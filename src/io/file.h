@@ -19,6 +19,8 @@ void require_contents(const Bytes& contents);
 
 bool path_exists(const std::string& path);
 bool is_folder(const std::string& path);
+// Whether both paths lead to one regular file.
+bool is_same_file(const std::string& a, const std::string& b);
 
 // In lower case and without the dot; empty if the file's name has none.
 std::string extension_of(std::string_view path);

@@ -88,6 +88,11 @@ def test_the_bound_that_a_pass_prints_is_true(ulpscope):
     assert diff(ulpscope, REFERENCE, rounded(REFERENCE + bound * NOISE, "f16"))["verdict"] != "rounding"
 
 
+@pytest.mark.parametrize(("size", "verdict"), [(1e-7, "undecided"), (1, "differs")])
+def test_a_reference_of_zeros_passes_nothing_else(ulpscope, size, verdict):
+    assert diff(ulpscope, 0 * REFERENCE, size * NOISE)["verdict"] == verdict
+
+
 def test_integers_must_be_equal(ulpscope):
     tokens = np.arange(100, 400)
     assert diff(ulpscope, tokens, tokens.astype(np.float32))["verdict"] == "identical"

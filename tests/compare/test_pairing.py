@@ -173,6 +173,15 @@ def test_a_headerless_file_borrows_its_shape_and_the_report_says_so(ulpscope, dt
     assert f"read as {name} [8, 32]" in report["guesses"][0]
 
 
+@pytest.mark.parametrize(("dtype", "name"), [(np.float16, "f16"), (ml_dtypes.bfloat16, "bf16")])
+def test_a_wrong_headerless_file_shows_its_format_by_the_size_of_its_values(ulpscope, dtype, name):
+    reference = gaussian(8, 32)
+    reference[::-1].astype(dtype).tofile(ulpscope.folder / "port.bin")
+    report = diff(ulpscope, reference, "port.bin")
+    assert f"read as {name} [8, 32]" in report["guesses"][0]
+    assert kinds(report["stages"][0]) == ["flipped"]
+
+
 def test_headerless_files_pair_by_content(ulpscope):
     reference = tensors("a", "b")
     (ulpscope.folder / "dump").mkdir()

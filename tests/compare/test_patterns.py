@@ -56,6 +56,11 @@ FAULTS = {
     "header read as data": (TOKENS, lambda x: np.roll(x, 32), "shifted", "by 32 along the flat index"),
     "interleaved": (TOKENS, swap_parts(2, 32, 1), "interleaved", "groups of 64, the port has interleaved"),
     "split halves": (TOKENS, swap_parts(32, 2, 1), "interleaved", "groups of 64, the port has split"),
+    "shifted by a head": (TOKENS, lambda x: np.roll(x, -64, 1), "shifted", "by -64 along axis 1"),
+    "gate for up": (TOKENS, lambda x: np.roll(x, 128, 1), "halves_swapped", "group of 256"),
+    "odd for even": (TOKENS, lambda x: x[:, np.arange(256) ^ 1], "halves_swapped", "group of 2 "),
+    "saturated": (TOKENS, lambda x: np.clip(x, -2, 2), "clamped", "to [-2, 2]"),
+    "extra relu": (TOKENS, lambda x: np.maximum(x, 0), "clamped", "The port is the reference clamped from below at 0"),
     "tiled heads": (TOKENS, swap_parts(2, 4, 32), "regrouped", "[2, 4, 32]"),
     "padded rows": ((30, 100), padded_rows, "row_stride", "stride of 128"),
     "strided read": ((30, 100), strided_read, "row_stride", "stride of 104"),
@@ -130,6 +135,18 @@ def test_truncation_differs_although_it_is_within_one_step(ulpscope, reference_p
     truncated = (exact.view(np.uint32) & 0xFFFF0000).view(np.float32)
     stage = diff_stage(ulpscope, rounded(exact, reference_precision), truncated)
     assert (stage["verdict"], kinds(stage)) == ("differs", ["truncation"])
+
+
+def test_a_lost_relu_is_named(ulpscope):
+    port = gaussian(*TOKENS)
+    (cause,) = diff_stage(ulpscope, np.maximum(port, 0), rounded(port, "bf16"))["causes"]
+    assert "The reference is the port clamped from below at 0" in cause["detail"]
+
+
+def test_scattered_errors_are_not_blamed_on_the_columns_that_they_hit(ulpscope):
+    reference = gaussian(*TOKENS)
+    port = reference + 5 * (gaussian(*TOKENS, seed=1) > 1.9)
+    assert "slices" not in kinds(diff_stage(ulpscope, reference, port.astype(np.float32)))
 
 
 def test_a_permuted_shape_differs_and_is_explained(ulpscope):

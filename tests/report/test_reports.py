@@ -77,6 +77,11 @@ def test_a_report_that_cannot_be_written_is_an_error(ulpscope, files):
     assert "missing/report.html" in ulpscope.error("diff", *files, "--html", "missing/report.html")
 
 
+def test_a_report_never_replaces_a_dump(ulpscope, files):
+    assert "would overwrite" in ulpscope.error("diff", *files, "--html", f"./{files[1]}")
+    assert diff(ulpscope, *files)["verdict"] == "differs"
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -176,6 +176,7 @@ std::vector<Probe> independent_probes(const Evidence& evidence) {
 }
 
 std::string gain_text(double slope) {
+  if (std::abs(1 + slope) < 1e-12) return "0";  // What is left is the fit's own rounding.
   if (slope == 0 || std::abs(slope) >= 1e-3) return fmt::format("{:.4g}", 1 + slope);
   return fmt::format("1 {} {:.2g}", slope > 0 ? '+' : '-', std::abs(slope));
 }

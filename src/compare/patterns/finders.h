@@ -10,7 +10,8 @@
 
 namespace ulpscope::patterns {
 
-// The right values in other places: "axes_permuted", "flipped", "shifted", "interleaved", "regrouped", "row_stride".
+// The right values in other places: "axes_permuted", "flipped", "shifted", "interleaved", "halves_swapped",
+// "regrouped", "row_stride".
 std::optional<Finding> find_rearrangement(const Evidence& evidence);
 // Any other order of the digits of the index, as in tiles, fragments and swizzles: "layout".
 std::optional<Finding> find_permutation(const Evidence& evidence);
@@ -20,6 +21,8 @@ std::optional<Finding> find_crop(const Tensor& reference, const Tensor& port);
 std::optional<Finding> find_misreading(const Evidence& evidence);
 // "gain", "offset", "gain_and_offset", for the whole tensor, for each row, or along one axis.
 std::optional<Finding> find_gain_or_offset(const Evidence& evidence);
+// "clamped", on either side.
+std::optional<Finding> find_clamping(const Evidence& evidence);
 // "truncation"
 std::optional<Finding> find_truncation(const Evidence& evidence);
 // "unwritten"

@@ -138,7 +138,8 @@ class Search {
   }
 
   void try_shift(const Axis& axis, int64_t by) {
-    if (2 * std::abs(by) > axis.extent) return;
+    // A roll by half of the axis is better told as swapped halves.
+    if (2 * std::abs(by) >= axis.extent + (axis.extent <= 2 ? 1 : 0)) return;
     consider([&](int64_t index) { return axis.shifted(index, by); }, "shifted",
              [&] {
                return fmt::format("The port is shifted by {} along {}: port[i] is reference[i {} {}].", by,
@@ -159,6 +160,14 @@ class Search {
     for (int64_t by = 1; by <= 4 * kMaxShift; ++by) {
       try_shift(flat, by);
       try_shift(flat, -by);
+    }
+    for (const Axis& axis : axes_) {
+      // By a tile or a head.
+      for (const int64_t by : divisors_of(axis.extent)) {
+        if (by <= kMaxShift) continue;
+        try_shift(axis, by);
+        try_shift(axis, -by);
+      }
     }
     for (size_t i = 1; i < axes_.size(); ++i) {
       const Axis& rows = axes_[i - 1];
@@ -214,12 +223,24 @@ class Search {
     consider(source_of, kind, describe);
   }
 
+  void try_swapping_halves(const Axis& axis, int64_t group) {
+    const auto source_of = [&](int64_t index) {
+      const int64_t at = axis.coordinate(index);
+      return axis.moved(index, at - at % group + (at + group / 2) % group);
+    };
+    consider(source_of, "halves_swapped", [&] {
+      return fmt::format("Along axis {}, the port has the two halves of each group of {} swapped.", axis.number, group);
+    });
+  }
+
   void try_regroupings(const Axis& axis) {
     const std::vector<int64_t> divisors = divisors_of(axis.extent);
     std::vector<int64_t> groups = divisors;
     groups.push_back(axis.extent);
     for (const int64_t group : groups) {
-      if (group % 2 != 0 || group < 4) continue;
+      if (group % 2 != 0) continue;
+      try_swapping_halves(axis, group);
+      if (group == 2) continue;
       for (const bool interleaves : {true, false}) {
         try_transposing(axis, group, interleaves ? 2 : group / 2, 1, "interleaved", [&] {
           return fmt::format("Along axis {}, in groups of {}, the port has {} where the reference has {}.", axis.number,

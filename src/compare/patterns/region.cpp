@@ -198,6 +198,13 @@ std::string level_text(double z) {
   return z > 1e15 ? "beyond measure" : ratio_text(z) + " times the expected rounding";
 }
 
+// Whether the bad slices owe their level to so few outliers each that the others can have escaped by chance.
+bool could_be_scatter(const Evidence& evidence, const Profile& profile, const Flags& bad) {
+  const double slice = static_cast<double>(evidence.reference.size()) / bad.size();
+  return profile.sums.calm_squares < profile.sums.squares / 2 &&
+         profile.sums.above < std::min(4.0, slice / 2) * std::ranges::count(bad, 1);
+}
+
 // Scattered outliers mark scattered slices of every axis, which says nothing. So they may mark those of one axis only.
 std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& profile, bool is_sparse) {
   std::string kind;
@@ -209,7 +216,7 @@ std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& 
     if (axis.axis < 0 && !places.empty()) break;
     const std::optional<Split> split = split_axis(evidence, axis);
     const auto place = split ? describe_axis(axis, split->bad, axis.stride == 1) : std::nullopt;
-    if (!place) continue;
+    if (!place || (place->kind == "slices" && could_be_scatter(evidence, profile, split->bad))) continue;
     if (places.empty()) kind = place->kind;
     places.push_back(place->detail);
     bad_share *= static_cast<double>(std::ranges::count(split->bad, 1)) / split->bad.size();

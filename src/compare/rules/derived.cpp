@@ -31,10 +31,12 @@ Measurement measure_unprinted(const Reconciled& pair, const Yardstick& expected)
 // The verdict of an error that is larger than plain rounding, once it has been examined.
 void judge_unexplained(Stage& stage) {
   std::erase_if(stage.patterns, [](const Finding& pattern) { return pattern.is_faint; });
-  const double error = stage.statistics->relative_rms;
+  // A reference of zeros may be what is left of terms that cancel. Their size is unknown, and is taken to be 1.
+  const bool has_signal = std::isfinite(stage.statistics->relative_rms);
+  const double error = has_signal ? stage.statistics->relative_rms : stage.statistics->rms_error;
   const bool is_gross = std::isfinite(error) && error > kGrossError;
   stage.verdict = is_gross || !stage.patterns.empty() ? Verdict::differs : Verdict::undecided;
-  if (is_gross && stage.patterns.empty()) {
+  if (is_gross && has_signal && stage.patterns.empty()) {
     stage.notes.push_back(
         fmt::format("The error is {:.3g}% of the signal, far more than rounding gives.", 100 * error));
   }
@@ -161,7 +163,7 @@ void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
     return;
   }
   const Format precision = precision_to_hold(pair, &statistics);
-  stage.precision = is_float(precision) || !is_float(pair.port.format()) ? name_of(precision) : "whole numbers";
+  stage.precision = name_of(precision);
   if (precision != guess) {
     options.expected = rounding_yardstick(pair.reference, precision);
     scores = measure_unprinted(pair, *options.expected).scores;
