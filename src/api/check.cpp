@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "api/inputs.h"
+#include "api/parts.h"
 #include "base/error.h"
 #include "check/check.h"
 #include "check/exact/check_exact.h"
@@ -20,7 +21,7 @@ struct Reference {
   BoundInputs inputs;
 
   explicit Reference(const ModelRequest& request)
-      : name(request.model), model(load_model(request.model, request.settings)), inputs(bind_inputs(*model, request)) {}
+      : name(request.model), model(load_model(request.model, request.settings)), inputs(bind_inputs(model, request)) {}
 
   // Null for a model that leaves its roundings to a Precision.
   const ExactModel* exact() const { return dynamic_cast<const ExactModel*>(model.get()); }
@@ -121,7 +122,7 @@ Report derive_limits(const Reference& reference, const Trace& port, const Pairin
   return report;
 }
 
-Report judge_port(const Reference& reference, const Port& port, const CheckRequest& request) {
+Report judge_port(const Reference& reference, Port port, const CheckRequest& request) {
   Side port_side = side_of(port.trace);
   if (!port.candidates.empty()) port_side.candidates = port.candidates;
   if (const ExactModel* exact = reference.exact()) {
@@ -131,7 +132,8 @@ Report judge_port(const Reference& reference, const Port& port, const CheckReque
                          request.finds_causes);
     });
   }
-  const Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);
+  Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);
+  pair_parts(reference.model->stages(), port.trace, pairing);
   return std::holds_alternative<InferredRule>(request.compare.rule)
              ? derive_limits(reference, port.trace, pairing, request)
              : apply_fixed_rule(reference, port.trace, pairing, request.compare);

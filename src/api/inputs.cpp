@@ -13,8 +13,8 @@ namespace {
 
 std::string signature_text(const Model& model) {
   std::vector<std::string> inputs;
-  for (const InputInfo& input : model.inputs()) {
-    if (!input.fallback) inputs.push_back(fmt::format("{} ({})", quote(input.name), input.type_text()));
+  for (const InputInfo* input : main_inputs(model)) {
+    inputs.push_back(fmt::format("{} ({})", quote(input->name), input->type_text()));
   }
   return inputs.empty() ? "no inputs" : join(inputs, ", ");
 }
@@ -85,11 +85,26 @@ class Binder {
     require(missing.empty(), "{}: no value for input {}{}. It takes {}; give them with --inputs or --input NAME=FILE.",
             request_.model, join(missing, ", "), request_.inputs.empty() ? "" : " in " + request_.inputs,
             signature_text(model_));
+    if (!request_.inputs.empty()) report_defaults();
     return bound_;
   }
 
  private:
   bool is_missing(size_t index) const { return !chosen_[index] && !model_.inputs()[index].fallback; }
+
+  // A misspelled name must not go unnoticed where the model has a default.
+  void report_defaults() {
+    const std::vector<const InputInfo*> inputs = main_inputs(model_);
+    std::vector<std::string> names;
+    for (const InputInfo* input : inputs) {
+      if (!chosen_[input - model_.inputs().data()]) names.push_back(quote(input->name));
+    }
+    if (names.empty()) return;
+    require(names.size() < inputs.size(), "{} holds none of the inputs of {}, which takes {}. Use --input NAME=FILE.",
+            request_.inputs, request_.model, signature_text(model_));
+    bound_.notes.push_back(
+        fmt::format("took the model's default for {}, which {} lacks", join(names, " and "), request_.inputs));
+  }
 
   Trace load(const std::string& source) {
     Trace trace = load_source(source);
@@ -156,6 +171,11 @@ class Binder {
 
 }  // namespace
 
-BoundInputs bind_inputs(const Model& model, const ModelRequest& request) { return Binder(model, request).bind(); }
+BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request) {
+  BoundInputs bound = Binder(*model, request).bind();
+  auto fitted = with_context(request.model, [&] { return model->fitted_to(bound.tensors, bound.notes); });
+  if (fitted) model = std::move(fitted);
+  return bound;
+}
 
 }  // namespace ulpscope

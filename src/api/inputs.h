@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,8 @@ struct BoundInputs {
   std::vector<std::string> notes;
 };
 
-// Finds a tensor for each input, and refuses one whose shape or values the model does not take.
-BoundInputs bind_inputs(const Model& model, const ModelRequest& request);
+// Finds a tensor for each input, and refuses one whose shape or values the model does not take. Replaces a model that
+// has to be fitted to its inputs.
+BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request);
 
 }  // namespace ulpscope

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "graph/graph_model.h"
+#include "models/naf/guide.h"
 #include "models/swin/model.h"
 #include "onnx/import.h"
 
@@ -23,6 +24,7 @@ struct BuiltIn {
 };
 
 constexpr auto kBuiltIns = std::to_array<BuiltIn>({
+    {"naf-guide", "WEIGHTS", load_naf_guide},
     {"swin-fp8", "FILE", load_swin_fp8},
 });
 

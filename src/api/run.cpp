@@ -46,7 +46,8 @@ bool selects(const std::string& pattern, const StageInfo& stage) {
 }  // namespace
 
 RunResult run_model(const RunRequest& request) {
-  const auto model = load_model(request.model.model, request.model.settings);
+  auto model = load_model(request.model.model, request.model.settings);
+  BoundInputs inputs = bind_inputs(model, request.model);
   const std::vector<StageInfo>& stages = model->stages();
   for (const std::string& pattern : request.stages) {
     require(std::ranges::any_of(stages, [&](const StageInfo& stage) { return selects(pattern, stage); }),
@@ -56,7 +57,6 @@ RunResult run_model(const RunRequest& request) {
     if (request.stages.empty()) return stages[index].kind == StageKind::output;
     return std::ranges::any_of(request.stages, [&](const auto& pattern) { return selects(pattern, stages[index]); });
   };
-  BoundInputs inputs = bind_inputs(*model, request.model);
   Recorder recorder(*model, wants);
   recorder.result.trace.notes = std::move(inputs.notes);
   with_context(request.model.model, [&] { model->run(inputs.tensors, request.precision, recorder); });

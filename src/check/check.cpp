@@ -143,7 +143,8 @@ class CheckWalk : public Walk {
   void explain(const Trial& trial, Stage& stage) {
     bool is_explained = false;
     if (options_.finds_causes && stage.verdict == Verdict::differs) {
-      is_explained = search_.examine_failing(trial, stage);
+      // The whole that a part was cut from has been searched.
+      is_explained = stage.paired_by == PairedBy::part || search_.examine_failing(trial, stage);
       // Beside a cause that reproduces the port, a gain or an offset is at best its symptom.
       if (is_explained) std::erase_if(stage.patterns, is_numeric_pattern);
     } else if (options_.finds_causes) {

@@ -51,8 +51,9 @@ void print_stage(const StageInfo& stage) {
 
 void print_text(const Model& model, bool lists_stages) {
   fmt::print("inputs\n");
-  for (const InputInfo& input : model.inputs()) {
-    if (!input.fallback) fmt::print("  {}  {}\n", printable(input.name), printable(input.type_text()));
+  for (const InputInfo* input : main_inputs(model)) {
+    fmt::print("  {}  {}{}\n", printable(input->name), printable(input->type_text()),
+               input->fallback ? ", by default " + shape_text(input->fallback->shape()) : "");
   }
   fmt::print("outputs\n");
   for (const StageInfo& stage : model.stages()) {

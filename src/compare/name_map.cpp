@@ -100,6 +100,7 @@ NameMap parse_name_map(std::string_view text) {
 std::string name_map_text(const Report& report) {
   std::string text = fmt::format("{}\n# port name -> reference name\n", kVersionLine);
   for (const Stage& stage : report.stages) {
+    if (stage.paired_by == PairedBy::part) continue;
     text += fmt::format("{} {} {}\n", escaped(stage.port_name), kArrow, escaped(stage.name));
   }
   return text;

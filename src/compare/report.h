@@ -63,7 +63,7 @@ struct ErrorPicture {
   std::vector<int64_t> histogram;
 };
 
-enum class PairedBy : uint8_t { name, map, similar_name, content, position };
+enum class PairedBy : uint8_t { name, map, similar_name, content, position, part };
 
 struct Stage {
   std::string name;  // On the reference's side.

@@ -32,6 +32,8 @@ struct Value {
   std::optional<Tensor> constant;
   // A temporary inside a source operation that was lowered to several nodes. It is no stage, and is not rounded.
   bool temporary = false;
+  // For StageInfo::parts.
+  std::vector<std::string> parts;
 };
 
 // Where a node came from, as far as the exporter recorded it.

@@ -42,6 +42,7 @@ GraphModel::GraphModel(Graph graph) : graph_(std::move(graph)) {
     listed[id] = true;
     if (std::ranges::count(graph_.outputs, id) != 0) kind = StageKind::output;
     stages_.push_back({graph_.values[id].name, kind, std::move(modules[id])});
+    stages_.back().parts = graph_.values[id].parts;
     if (writer != nullptr) {
       stages_.back().origin = writer->origin.line;
       stages_.back().operation = writer->operation();

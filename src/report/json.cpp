@@ -64,7 +64,7 @@ void write_findings(const std::vector<Finding>& findings, std::string_view evide
 }
 
 void write_stage(const Stage& stage, JsonWriter& json) {
-  constexpr std::array<std::string_view, 5> kPairedBy = {"name", "map", "similar_name", "content", "position"};
+  constexpr std::array<std::string_view, 6> kPairedBy = {"name", "map", "similar_name", "content", "position", "part"};
   json.begin_object()
       .member("name", stage.name)
       .member("port_name", stage.port_name)

@@ -33,6 +33,16 @@ const std::string& StageInfo::name_like(std::string_view other) const {
   return *best;
 }
 
+std::vector<const InputInfo*> main_inputs(const Model& model) {
+  const auto is_optional = [](const InputInfo& input) { return input.fallback.has_value(); };
+  const bool all_are_optional = std::ranges::all_of(model.inputs(), is_optional);
+  std::vector<const InputInfo*> inputs;
+  for (const InputInfo& input : model.inputs()) {
+    if (all_are_optional || !is_optional(input)) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
 void run_stages(const Model& model, std::span<const Tensor> inputs, const Precision& precision,
                 FunctionRef<bool(size_t)> wants, FunctionRef<void(size_t, const Tensor&)> take) {
   class Sink : public StageSink {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -48,6 +49,8 @@ struct StageInfo {
   std::string origin;
   // What computes it, such as "Softmax". Overrides of a Precision go by this.
   std::string operation;
+  // The stages that are its slices along the first axis, if it stacks results that should also be reported singly.
+  std::vector<std::string> parts;
 
   bool is_computed() const { return kind == StageKind::inner || kind == StageKind::output; }
   // Of its name and its aliases, the one that a user who calls it `other` is likeliest to know.
@@ -90,9 +93,18 @@ class Model {
   // The files that it was read from.
   virtual const std::vector<std::string>& files() const = 0;
 
+  // A model whose structure depends on the sizes of its inputs returns the one to run on these. It may put them into
+  // another form, and says in `notes` what it assumed.
+  virtual std::unique_ptr<Model> fitted_to(std::span<Tensor> /*inputs*/, std::vector<std::string>& /*notes*/) const {
+    return nullptr;
+  }
+
   // `inputs` has a tensor for each of inputs(). A stage inside a branch that is not taken never reaches the sink.
   virtual void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const = 0;
 };
+
+// The inputs to tell a user of: those with no fallback, or all if each has one. The others are weights, as a rule.
+std::vector<const InputInfo*> main_inputs(const Model& model);
 
 // Runs a model, and hands each stage that `wants` picks to `take`.
 void run_stages(const Model& model, std::span<const Tensor> inputs, const Precision& precision,
