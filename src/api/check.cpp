@@ -5,20 +5,29 @@
 
 #include "api/inputs.h"
 #include "api/parts.h"
+#include "api/reproducer.h"
 #include "base/error.h"
 #include "check/check.h"
 #include "check/exact/check_exact.h"
 #include "check/infer_precision.h"
 #include "io/source.h"
+#include "weights/substitute.h"
 
 namespace ulpscope {
 namespace {
+
+template <typename T>
+void append(std::vector<T>& to, const std::vector<T>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
 
 // A model with its inputs.
 struct Reference {
   std::string name;
   std::unique_ptr<Model> model;
   BoundInputs inputs;
+  // The model as it was loaded, once `model` has the port's weights.
+  std::unique_ptr<Model> original;
 
   explicit Reference(const ModelRequest& request)
       : name(request.model), model(load_model(request.model, request.settings)), inputs(bind_inputs(model, request)) {}
@@ -26,16 +35,28 @@ struct Reference {
   // Null for a model that leaves its roundings to a Precision.
   const ExactModel* exact() const { return dynamic_cast<const ExactModel*>(model.get()); }
 
+  const GraphModel& graph_model(std::string_view option) const {
+    const auto* found = dynamic_cast<const GraphModel*>(model.get());
+    require(found != nullptr, "{} needs a model that is a graph of operators, and {} is not.", option, name);
+    return *found;
+  }
+
+  WeightFindings take_weights(const std::string& source, const PairingOptions& options) {
+    Graph graph = graph_model("--weights").graph();
+    const Trace weights = load_source(source);
+    WeightFindings findings = with_context("--weights " + source,
+                                           [&] { return substitute_weights(graph, inputs.tensors, weights, options); });
+    append(graph.files, weights.files);
+    append(findings.notes, weights.notes);
+    original = std::exchange(model, std::make_unique<GraphModel>(std::move(graph)));
+    return findings;
+  }
+
   void run(const Precision& precision, FunctionRef<bool(size_t)> wants,
            FunctionRef<void(size_t, const Tensor&)> take) const {
     with_context(name, [&] { run_stages(*model, inputs.tensors, precision, wants, take); });
   }
 };
-
-template <typename T>
-void append(std::vector<T>& to, const std::vector<T>& more) {
-  to.insert(to.end(), more.begin(), more.end());
-}
 
 Candidate candidate_of(const StageInfo& stage) {
   const bool is_output = stage.kind == StageKind::output;
@@ -134,16 +155,35 @@ Report judge_port(const Reference& reference, Port port, const CheckRequest& req
   }
   Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);
   pair_parts(reference.model->stages(), port.trace, pairing);
-  return std::holds_alternative<InferredRule>(request.compare.rule)
-             ? derive_limits(reference, port.trace, pairing, request)
-             : apply_fixed_rule(reference, port.trace, pairing, request.compare);
+  Report report = std::holds_alternative<InferredRule>(request.compare.rule)
+                      ? derive_limits(reference, port.trace, pairing, request)
+                      : apply_fixed_rule(reference, port.trace, pairing, request.compare);
+  if (request.reproducer) {
+    const CheckSubject subject{reference.graph_model("--reproducer"), reference.inputs.tensors, port.trace, pairing};
+    const auto& declared = reference.original ? dynamic_cast<const GraphModel&>(*reference.original) : subject.model;
+    report.notes.insert(report.notes.begin(), write_reproducer(subject, declared.graph(), request, report));
+  }
+  return report;
+}
+
+// Before the check, which may take long.
+void prepare_reproducer(const Reference& reference, const Port& port, const std::string& folder) {
+  std::vector<std::string> files = reference.graph_model("--reproducer").files();
+  append(files, reference.inputs.files);
+  append(files, port.trace.files);
+  require_room_for_reproducer(folder, files);
 }
 
 }  // namespace
 
 Report check_port(const CheckRequest& request) {
-  const Reference reference(request.reference);
-  Report report = judge_port(reference, load_port(reference, request), request);
+  Reference reference(request.reference);
+  Port port = load_port(reference, request);
+  std::optional<WeightFindings> weights;
+  if (request.weights) weights = reference.take_weights(*request.weights, request.compare.pairing);
+  if (request.reproducer) prepare_reproducer(reference, port, *request.reproducer);
+  Report report = judge_port(reference, std::move(port), request);
+  if (weights) add_weights_to(report, std::move(*weights));
   report.reference = request.reference.model;
   report.port = request.port.model;
   report.guesses.insert(report.guesses.begin(), reference.inputs.notes.begin(), reference.inputs.notes.end());

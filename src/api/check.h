@@ -19,6 +19,10 @@ struct CheckRequest {
   std::optional<Precision> precision;
   bool finds_causes = true;
   CompareOptions compare;
+  // A SOURCE with the port's own weights, which then go into the reference.
+  std::optional<std::string> weights;
+  // The folder to write the first failing stage to.
+  std::optional<std::string> reproducer;
   // Told the share of each pass over the model that is done. May be empty.
   std::function<void(double)> progress;
 };

@@ -16,6 +16,8 @@ Report check_with_progress(const Arguments& arguments) {
                        .compare = read_comparison_options(arguments),
                        .progress = [&bar](double share_done) { bar.show(share_done); }};
   if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
+  if (arguments.has("--weights")) request.weights = arguments.text("--weights");
+  if (arguments.has("--reproducer")) request.reproducer = arguments.text("--reproducer");
   return check_port(request);
 }
 
@@ -29,6 +31,8 @@ Command check_command() {
       {"PORT", "", "The port's dump: a file or a folder of tensors. Or a second model, which is run.", true},
       {"--precision", "P",
        "What the port computes in, such as f16 or storage=f32,operands=f16. The limits follow from it."},
+      {"--weights", "SOURCE", "The port's own weights, such as a GGUF file. Each is judged, and used in the model."},
+      {"--reproducer", "DIR", "Write the first failing stage as an ONNX model, with its inputs and expected output."},
       {"--no-causes", "", "Judge by the size of the errors alone. It is quicker, and misses faults below the noise."},
   };
   add_input_options(options);

@@ -1,19 +1,27 @@
 #pragma once
 
-// The field numbers of onnx.proto that the importer reads, by message. TensorProto's are in io/onnx_tensor.cpp.
+// The field numbers of onnx.proto that the importer reads and the exporter writes, by message.
 
 #include <cstdint>
+#include <string_view>
 
 namespace ulpscope::onnx {
 
 struct ModelField {
-  enum : uint8_t { ir_version = 1, graph = 7, opset_import = 8, functions = 25 };
+  enum : uint8_t {
+    ir_version = 1,
+    producer_name = 2,
+    producer_version = 3,
+    graph = 7,
+    opset_import = 8,
+    functions = 25
+  };
 };
 struct OpsetField {
   enum : uint8_t { domain = 1, version = 2 };
 };
 struct GraphField {
-  enum : uint8_t { node = 1, initializer = 5, input = 11, output = 12, sparse_initializer = 15 };
+  enum : uint8_t { node = 1, name = 2, initializer = 5, input = 11, output = 12, sparse_initializer = 15 };
 };
 struct FunctionField {
   enum : uint8_t {
@@ -74,5 +82,16 @@ struct ShapeField {
 struct DimensionField {
   enum : uint8_t { value = 1, param = 2 };
 };
+// io/onnx_tensor.cpp has those for reading.
+struct TensorField {
+  enum : uint8_t { dims = 1, data_type = 2, name = 8, raw_data = 9, external_data = 13, data_location = 14 };
+};
+struct PropertyField {
+  enum : uint8_t { key = 1, value = 2 };
+};
+
+// The keys under which the exporter keeps a node's Origin.
+inline constexpr std::string_view kModuleProperty = "ulpscope.module";
+inline constexpr std::string_view kLineProperty = "ulpscope.line";
 
 }  // namespace ulpscope::onnx

@@ -94,6 +94,9 @@ std::string OriginReader::module_in_name(std::string_view name) const {
 }
 
 Origin OriginReader::read(const Message& node) const {
+  const auto module = onnx_property(node, NodeField::metadata_props, kModuleProperty);
+  const auto line = onnx_property(node, NodeField::metadata_props, kLineProperty);
+  if (module || line) return {std::string(module.value_or("")), std::string(line.value_or(""))};
   const auto scopes = onnx_property(node, NodeField::metadata_props, "pkg.torch.onnx.name_scopes");
   const auto trace = onnx_property(node, NodeField::metadata_props, "pkg.torch.onnx.stack_trace");
   return {.module = scopes ? module_in_scopes(*scopes) : module_in_name(node.text(NodeField::name)),

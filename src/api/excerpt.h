@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "check/check.h"
+#include "graph/graph.h"
+#include "numeric/precision.h"
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+// One stage as a model of its own, from the dumped stages and the inputs that it reads.
+struct Excerpt {
+  // Without branches, and with the stage as its only output.
+  Graph graph;
+  InputInfo output;
+  // The port's values, in the types that the model declares.
+  Trace inputs;
+  // The exact result for those inputs, rounded once.
+  Tensor expected;
+  // The port's result.
+  Tensor actual;
+};
+
+// `pair` is that of a computed stage. `declared` is the subject's graph before any weight was replaced, and gives the
+// types. `precision` helps to read a headerless dump. Nothing if the stage is in a branch that is not taken.
+std::optional<Excerpt> cut_out_stage(const CheckSubject& subject, const Graph& declared, const Pair& pair,
+                                     const Precision& precision);
+
+}  // namespace ulpscope

@@ -1,0 +1,139 @@
+#include "api/reproducer.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "api/excerpt.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "io/file.h"
+#include "io/save.h"
+#include "onnx/export.h"
+
+namespace ulpscope {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The first line of the README, by which a folder is known to be ours.
+constexpr std::string_view kReproducerMark = "<!-- ulpscope reproducer, version 1 -->";
+constexpr auto kReproducerFiles = std::to_array<std::string_view>(
+    {"README.md", "model.onnx", "model.onnx.data", "inputs.npz", "expected.npz", "port.npz"});
+
+// Files are written here first, so that a failure leaves no mixture of two reproducers.
+class Staging {
+ public:
+  explicit Staging(const fs::path& folder) : folder_(folder), staging_(folder / ".ulpscope-unfinished") {
+    std::error_code error;
+    fs::remove_all(staging_, error);
+    fs::create_directories(staging_, error);
+    require(!error, "the folder cannot be written: {}.", error.message());
+  }
+  ~Staging() {
+    std::error_code ignored;
+    fs::remove_all(staging_, ignored);
+  }
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+
+  std::string path(std::string_view name) const { return staging_ / name; }
+
+  void commit() const {
+    for (const std::string_view name : kReproducerFiles) {
+      std::error_code error;
+      fs::remove(folder_ / name, error);
+      if (!error && path_exists(path(name))) fs::rename(path(name), folder_ / name, error);
+      require(!error, "{} cannot be replaced: {}.", name, error.message());
+    }
+  }
+
+ private:
+  fs::path folder_;
+  fs::path staging_;
+};
+
+// Names may repeat, but the report has them in the order of the pairs.
+const Pair& pair_behind(const Stage& stage, const Report& report, const CheckSubject& subject) {
+  auto earlier = std::count_if(report.stages.data(), &stage, [&](const Stage& other) {
+    return other.name == stage.name && other.port_name == stage.port_name;
+  });
+  return *std::ranges::find_if(subject.pairing.pairs, [&](const Pair& pair) {
+    return subject.port.entries[pair.port].name == stage.port_name &&
+           subject.model.stages()[pair.reference].name_like(stage.port_name) == stage.name && earlier-- == 0;
+  });
+}
+
+std::string rule_options(const CheckRequest& request, const Stage& stage) {
+  const Rule& rule = request.compare.rule;
+  if (const auto* tolerance = std::get_if<ToleranceRule>(&rule)) {
+    return fmt::format("--rtol {} --atol {}", tolerance->rtol, tolerance->atol);
+  }
+  if (const auto* ulps = std::get_if<UlpRule>(&rule)) return fmt::format("--ulp {}", ulps->steps);
+  if (std::holds_alternative<ExactRule>(rule)) return "--exact";
+  const bool needs_file = request.precision && !request.precision->overrides.empty();
+  return std::holds_alternative<InferredRule>(rule) && !needs_file ? "--precision " + stage.precision : "RULE";
+}
+
+std::string readme_text(const Excerpt& excerpt, const CheckRequest& request, const Report& report, const Stage& stage) {
+  std::string text = fmt::format("{}\n# {}\n\nCut from {}, where the verdict on {} was `{}` (rule: {}).\n\n",
+                                 kReproducerMark, printable(stage.name), quote(request.reference.model),
+                                 quote(request.port.model), name_of(stage.verdict), printable(report.rule));
+  for (const Finding& cause : stage.causes) text += fmt::format("Cause: {}\n\n", printable(cause.detail));
+  text += "| file | holds |\n|---|---|\n| `model.onnx` | the stage alone |\n";
+  for (const GraphInput& input : excerpt.graph.inputs) {
+    text += fmt::format("| `inputs.npz` | {}, {} |\n", quote(input.info.name), input.info.type_text());
+  }
+  text += fmt::format(
+      "| `expected.npz` | {}, {}: the exact result, rounded once |\n| `port.npz` | what the port computed |\n\n"
+      "Run the port's code for this stage on the inputs, and check its result in place of `port.npz`:\n\n"
+      "    ulpscope check model.onnx port.npz {}{}\n",
+      quote(excerpt.output.name), excerpt.output.type_text(),
+      excerpt.graph.inputs.empty() ? "" : "--inputs inputs.npz ", rule_options(request, stage));
+  return text;
+}
+
+}  // namespace
+
+void require_room_for_reproducer(const std::string& folder, const std::vector<std::string>& in_use) {
+  require(!folder.empty() && (is_folder(folder) || !path_exists(folder)), "--reproducer: {} is not a folder.",
+          quote(folder));
+  const std::string readme = fs::path(folder) / "README.md";
+  const bool is_ours = fs::is_regular_file(readme) && map_file(readme).text().starts_with(kReproducerMark);
+  for (const std::string_view name : kReproducerFiles) {
+    const std::string path = fs::path(folder) / name;
+    if (!path_exists(path)) continue;
+    std::error_code ignored;
+    const bool is_read =
+        std::ranges::any_of(in_use, [&](const auto& file) { return fs::equivalent(file, path, ignored); });
+    require(is_ours && !is_read, "--reproducer would replace {}, which {}. Name a new folder.", path,
+            is_read ? "this check reads" : "it did not write");
+  }
+}
+
+std::string write_reproducer(const CheckSubject& subject, const Graph& declared, const CheckRequest& request,
+                             const Report& report) {
+  const Stage* stage = first_failure(report);
+  if (stage == nullptr) return "wrote no reproducer, since no computed stage fails";
+  const Pair& pair = pair_behind(*stage, report, subject);
+  if (subject.model.stages()[pair.reference].operation.empty()) {
+    return fmt::format("wrote no reproducer, since {} is an input or a weight", quote(stage->name));
+  }
+  const auto excerpt = cut_out_stage(subject, declared, pair, request.precision.value_or(Precision::declared()));
+  if (!excerpt) return fmt::format("wrote no reproducer, since the model does not reach {}", quote(stage->name));
+
+  with_context("--reproducer " + *request.reproducer, [&] {
+    const Staging staging(*request.reproducer);
+    write_file(staging.path("README.md"), readme_text(*excerpt, request, report, *stage));
+    export_onnx(excerpt->graph, {&excerpt->output, 1}, staging.path("model.onnx"));
+    if (!excerpt->inputs.entries.empty()) save_trace(excerpt->inputs, staging.path("inputs.npz"));
+    save_trace({.entries = {{excerpt->output.name, excerpt->expected}}}, staging.path("expected.npz"));
+    save_trace({.entries = {{excerpt->output.name, excerpt->actual}}}, staging.path("port.npz"));
+    staging.commit();
+  });
+  const size_t nodes = excerpt->graph.nodes.size();
+  return fmt::format("wrote {} to {}, as a model of {} node{}", quote(stage->name), *request.reproducer, nodes,
+                     nodes == 1 ? "" : "s");
+}
+
+}  // namespace ulpscope

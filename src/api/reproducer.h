@@ -1,0 +1,21 @@
+#pragma once
+
+// --reproducer DIR. docs/reproducer.md describes the folder.
+
+#include <string>
+#include <vector>
+
+#include "api/check.h"
+#include "check/check.h"
+
+namespace ulpscope {
+
+// Throws if writing to `folder` would replace a file that is no part of a reproducer, or one of the files `in_use`.
+void require_room_for_reproducer(const std::string& folder, const std::vector<std::string>& in_use);
+
+// Writes the report's first failure, if there is one, to the request's folder. Returns what the user should be told.
+// See cut_out_stage for `declared`.
+std::string write_reproducer(const CheckSubject& subject, const Graph& declared, const CheckRequest& request,
+                             const Report& report);
+
+}  // namespace ulpscope

@@ -1,0 +1,39 @@
+#pragma once
+
+// The orders in which a port may store a weight of the model.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+// A view of the port's tensor whose row-major order is the model's.
+struct Arrangement {
+  Shape extents;
+  std::vector<int64_t> strides;
+  // Such as "transposed". Empty if no element moves.
+  std::string text;
+
+  int64_t port_index(int64_t model_index) const;
+};
+
+// For two shapes of one size. The one that the shapes themselves suggest comes first.
+std::vector<Arrangement> arrangements(const Shape& port, const Shape& model);
+
+// Makes lazy views. Of all its views only the one read last keeps its decoded values, so a model is never held whole.
+class Arranger {
+ public:
+  Arranger();
+  Tensor arranged(const Tensor& port, const Arrangement& arrangement, Shape shape) const;
+
+ private:
+  struct Slot;
+  class View;
+  std::shared_ptr<Slot> slot_;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,38 @@
+#pragma once
+
+// What a quantised tensor's own values show about how it was made, whatever its type and the size of its groups.
+//
+// A quantiser gives each group of neighbours a few levels, and moves each weight to the nearest. So weights that were
+// close together come out equal, and no weight is nearer to a level that a neighbour took than to its own. Both are
+// tested in blocks of 16 along a line, since the groups of every scheme in use are made of such blocks.
+
+#include <cstdint>
+#include <span>
+
+namespace ulpscope {
+
+// How a tensor is cut into lines: its rows, or its columns, as a matrix with `columns` columns.
+struct Lines {
+  int64_t columns = 0;
+  bool run_down = false;
+};
+
+struct LevelEvidence {
+  // Neighbours in value that are closer together than their errors are large, and those of them that share a level.
+  int64_t close_pairs = 0;
+  int64_t merged_pairs = 0;
+  // Weights that are not where rounding would put them.
+  int64_t misplaced = 0;
+  // The lines in which one of those is several steps away and was not clipped.
+  int64_t broken_lines = 0;
+  // The row-major index of the misplaced weight with the largest error, or -1.
+  int64_t worst = -1;
+
+  // About half of the close pairs merge under a fine quantiser, more under a coarse one, and none under other errors.
+  bool shows_levels() const { return merged_pairs >= 8 && 4 * merged_pairs >= close_pairs; }
+};
+
+// `slack` is how far the rounding of scales may have moved a level, as a share of the largest weight in its line.
+LevelEvidence examine_levels(std::span<const float> model, std::span<const float> port, Lines lines, double slack);
+
+}  // namespace ulpscope
