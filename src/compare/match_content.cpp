@@ -46,6 +46,7 @@ class ContentMatcher {
         partners_(ports_.size(), kNone) {
     for (const Pair& pair : matching.pairs()) partners_[pair.port] = pair.reference;
     for (size_t i = 0; i < references_.size(); ++i) {
+      glimpses_.push_back(references_[i].size() == 1 ? references_[i][0].glimpse() : Glimpse{});
       templates_.push_back(name_template(matching.reference.candidates[i].label()));
       output_is_free_ |= matching.reference.candidates[i].is_output && matching.reference_is_free(i);
     }
@@ -107,8 +108,9 @@ class ContentMatcher {
     const Candidate& candidate = matching_.port.candidates[port];
     const std::string own_template = ports_[port].empty() ? "" : name_template(candidate.label());
     for (const Sketch& own : ports_[port]) {
+      const Glimpse glimpse = own.glimpse();
       for (size_t reference = first; reference < last; ++reference) {
-        if (!matching_.reference_is_free(reference)) continue;
+        if (!matching_.reference_is_free(reference) || glimpse.rules_out(glimpses_[reference])) continue;
         const Candidate& other = matching_.reference.candidates[reference];
         if (candidate.is_output && output_is_free_ && !other.is_output) continue;
         for (const Sketch& theirs : references_[reference]) {
@@ -129,7 +131,8 @@ class ContentMatcher {
   Matching& matching_;
   Sketches ports_;
   Sketches references_;
-  std::vector<size_t> partners_;  // Of each port tensor.
+  std::vector<size_t> partners_;   // Of each port tensor.
+  std::vector<Glimpse> glimpses_;  // Of each reference.
   std::vector<std::string> templates_;
   bool output_is_free_ = false;
 };

@@ -11,9 +11,8 @@ namespace ulpscope {
 namespace {
 
 constexpr int64_t kSketchLength = 256;
-// Unrelated Gaussian vectors of this length reach the correlation below once in a million tries.
+// Unrelated Gaussian vectors of this length reach kMinCorrelation once in a million tries.
 constexpr size_t kMinCorrelatedLength = 16;
-constexpr double kMinCorrelation = 0.9;
 constexpr double kNearlyEqual = 0.02;
 
 }  // namespace
@@ -34,6 +33,12 @@ Sketch::Sketch(const Tensor& tensor) : size_(tensor.size()), values_(std::min(si
   for (const double value : values_) squares += (value - mean) * (value - mean);
   if (values_.size() < kMinCorrelatedLength || !(squares > 1e-20 * mean * mean)) return;
   for (const double value : values_) direction_.push_back(static_cast<float>((value - mean) / std::sqrt(squares)));
+}
+
+Glimpse Sketch::glimpse() const {
+  Glimpse glimpse{.is_known = !direction_.empty()};
+  std::copy_n(direction_.begin(), std::min(direction_.size(), glimpse.direction.size()), glimpse.direction.begin());
+  return glimpse;
 }
 
 bool Sketch::has_magnitudes_like(const Sketch& other) const {

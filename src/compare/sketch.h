@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -8,12 +9,32 @@
 
 namespace ulpscope {
 
+inline constexpr double kMinCorrelation = 0.9;
+
+// The start of a sketch's direction. Kept side by side, these turn away most strangers without a cache miss.
+struct Glimpse {
+  std::array<float, 48> direction{};
+  bool is_known = false;
+
+  bool rules_out(const Glimpse& other) const {
+    std::array<float, 4> gaps{};
+    for (size_t i = 0; i < direction.size(); i += gaps.size()) {
+      for (size_t lane = 0; lane < gaps.size(); ++lane) {
+        const float step = direction[i + lane] - other.direction[i + lane];
+        gaps[lane] += step * step;
+      }
+    }
+    return is_known && other.is_known && gaps[0] + gaps[1] + gaps[2] + gaps[3] > 2 - 2 * kMinCorrelation;
+  }
+};
+
 // Enough of a tensor to recognise it: its size, and its values at places that depend on the size alone.
 class Sketch {
  public:
   explicit Sketch(const Tensor& tensor);
 
   int64_t size() const { return size_; }
+  Glimpse glimpse() const;
 
   // The RMS difference over the RMS of both, if the two are alike: they correlate, or are nearly equal where they are
   // too short or too flat for a correlation to mean anything. The sizes must be equal.
