@@ -79,15 +79,21 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   return noise;
 }
 
-// Ports fold it into x s + t, and round s, x s and t, which can each be far larger than the result.
+// Ports fold it into x s + t, with t = bias - mean s, and round s, x s and t. Each can be far larger than the result, and
+// mean s far larger than t.
 OperatorNoise batch_norm_noise(const NoiseSite& site) {
   std::vector<Array> operands(site.inputs.begin(), site.inputs.end());
-  operands[2] = operands[3] = zeros_like(operands[2]);
+  operands[2] = zeros_like(operands[2]);
+  const Array unbiased = site.evaluate_with(operands);
+  operands[3] = operands[2];
   const Array scaled = site.evaluate_with(operands);
+  const auto centred = unbiased.values<double>();
   const auto xs = scaled.values<double>();
   const auto y = site.result.values<double>();
+  const double stored = kRoundingSigma * site.roundoffs.stored;
+  const double scalar = kRoundingSigma * site.roundoffs.scalar;
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
-            return kRoundingSigma * site.roundoffs.stored * std::sqrt(xs[i] * xs[i] + (y[i] - xs[i]) * (y[i] - xs[i]));
+            return std::hypot(stored * xs[i], stored * (y[i] - xs[i]), scalar * (xs[i] - centred[i]));
           })};
 }
 

@@ -133,6 +133,18 @@ def test_a_one_pass_variance_passes(ulpscope, precision, mean):
     assert (verdict(1e-5), verdict(0.1)) == ("rounding", "differs")
 
 
+def test_a_folded_batch_norm_passes_where_its_offset_cancels(ulpscope):
+    x, gain, mean = normal(1, 2, 256, 4, scale=1e-3), 1 + normal(2, 256, scale=0.1), normal(3, 256)
+    variance = np.abs(normal(4, 256)) + 0.1
+    scale = gain * (1 / np.sqrt(variance + np.float32(1e-5)))
+    bias = mean * scale + normal(5, 256, scale=1e-3)
+    weights = {"gain": gain, "bias": bias, "mean": mean, "variance": variance}
+    nodes = [node("BatchNormalization", ["x", *weights], ["y"])]
+    y = x * scale[:, None] + (bias - mean * scale)[:, None]
+    assert check(ulpscope, nodes, {"x": x}, weights, {"y": y}, "f32").verdict == "rounding"
+    assert check(ulpscope, nodes, {"x": x}, weights, {"y": y * 1.01}, "f32").verdict == "differs"
+
+
 @pytest.mark.parametrize("precision", NARROW)
 def test_a_port_may_cross_the_kink_of_a_relu(ulpscope, precision):
     r = rounder(precision)
