@@ -59,10 +59,13 @@ def plan(seed: int, subjects: Collection[str] = tuple(SUBJECTS)) -> list[Case]:
         Port(subject, exporter, precision, kernels)
         for subject, exporter, (kernels, precision) in product(subjects, EXPORTERS, CORRECT_KERNELS)
     ]
+    cases = [Case(port, density) for port in ports for density in DENSITIES]
     for fault in FAULTS:
         if hosts := [subject for subject in fault.subjects if subject in subjects]:
-            ports += _faulty_ports(fault, hosts, Random(f"{seed} {fault.name}"))
-    return [Case(port, density) for port in ports for density in DENSITIES]
+            first, second = _faulty_ports(fault, hosts, Random(f"{seed} {fault.name}"))
+            # The search for a cause through a whole model is the slowest part, so it is made once for each fault.
+            cases += [Case(first, density) for density in DENSITIES] + [Case(second, "dense"), Case(second, "layers")]
+    return cases
 
 
 def quick_plan(seed: int) -> list[Case]:

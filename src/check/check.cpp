@@ -20,6 +20,9 @@
 namespace ulpscope {
 namespace {
 
+// However noisy a stage is, an error is never put down to rounding for being large.
+constexpr double kLargestRoundingShare = 0.01;
+
 bool is_numeric_pattern(const Finding& pattern) {
   return pattern.kind.starts_with("gain") || pattern.kind.starts_with("offset");
 }
@@ -123,7 +126,7 @@ class CheckWalk : public Walk {
   }
 
   void judge_and_explain(ValueId id, const Comparison& comparison, Stage& stage) {
-    const auto evidence = judge(comparison, stage);
+    auto evidence = judge(comparison, stage);
     if (stage.verdict == Verdict::differs) {
       ExamineOptions how{.picture = options_.pictures};
       if (evidence) how.expected = Yardstick::given(evidence->spread.sigma().to_tensor());
@@ -135,6 +138,10 @@ class CheckWalk : public Walk {
       return;
     }
     if (!evidence) return;
+    if (stage.verdict == Verdict::differs) {
+      const double relative = std::min(evidence->size.noise.expected_error, kLargestRoundingShare);
+      evidence->spread.allow_for(evidence->port.values<double>(), relative);
+    }
     const Trial trial(history_, id, *evidence, comparison.grid);
     explain(trial, stage);
     history_.release(trial.region().sources);

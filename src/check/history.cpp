@@ -87,7 +87,11 @@ Array History::value(ValueId id) {
   if (records_[id].kept) return records_[id].kept;
   const auto anchor = anchored(id);
   if (!anchor && inputs_[id]) return inputs_[id];
-  const Array computed = anchor ? anchor->exact : evaluate(region(id, Rewrite(graph())), Element::f64);
+  const auto& constant = graph().values[id].constant;
+  // A weight is kept too: ONNX files do not align them, so each load is a copy.
+  const Array computed = anchor     ? anchor->exact
+                         : constant ? Array::from(*constant)
+                                    : evaluate(region(id, Rewrite(graph())), Element::f64);
   keep(id, computed);
   return computed;
 }
@@ -114,7 +118,8 @@ Array History::evaluate(const Subgraph& region, Element working) {
   for (const Step& step : schedule(region.graph, region.graph.outputs, [&](ValueId id) { return bool{known[id]}; })) {
     for (const ValueId id : step.node->inputs) {
       const ValueId source = id == kNoValue ? kNoValue : region.sources[id];
-      if (source != kNoValue && (inputs_[source] || records_[source].anchor)) known[id] = value(source);
+      if (source == kNoValue) continue;
+      if (inputs_[source] || records_[source].anchor || graph().values[source].constant) known[id] = value(source);
     }
   }
   Context context(working);

@@ -50,6 +50,14 @@ Tensor with_masks_of(const Spread& spread, std::span<const double> port) {
   return reference.to_tensor();
 }
 
+// The bound allows for a port that rounds as much as any correct one may. One whose whole error is far smaller than
+// that has no room for such a fault, so it is held to what it shows, with the same margin and down to a third of the
+// bound.
+bool is_too_weak(const Noise& noise) {
+  const double shown = noise.rms_z * (1 + noise.rms_z_limit) / (noise.rms_z + noise.rms_z_limit);
+  return noise.ruled_out * std::clamp(shown, 1.0 / 3, 1.0) > kWeakestPass;
+}
+
 void conclude_from_size(const StageEvidence& evidence, Stage& stage) {
   const SizeTest& size = evidence.size;
   stage.verdict = size.differs() ? Verdict::differs : Verdict::rounding;
@@ -62,7 +70,7 @@ void conclude_from_size(const StageEvidence& evidence, Stage& stage) {
     stage.notes.push_back(fmt::format(
         "Rounding alone can make {} of the values infinite or NaN, so no limit holds for them.", unbounded));
   }
-  const bool is_weak = size.noise.ruled_out > kWeakestPass ||
+  const bool is_weak = is_too_weak(size.noise) ||
                        static_cast<double>(unbounded) > kMostUnbounded * static_cast<double>(evidence.port.size());
   if (is_weak && !size.differs()) stage.verdict = Verdict::undecided;
 }

@@ -79,8 +79,8 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   return noise;
 }
 
-// Ports fold it into x s + t, with t = bias - mean s, and round s, x s and t. Each can be far larger than the result, and
-// mean s far larger than t.
+// Ports fold it into x s + t, with t = bias - mean s, and round s, x s and t. Each can be far larger than the result,
+// and mean s far larger than t.
 OperatorNoise batch_norm_noise(const NoiseSite& site) {
   std::vector<Array> operands(site.inputs.begin(), site.inputs.end());
   operands[2] = zeros_like(operands[2]);

@@ -69,10 +69,18 @@ OperatorNoise weighted_mean_noise(const NoiseSite& site, double weight_error, do
   operands[0] = Context().apply("Abs", {operands[0]});
   const Array sizes = site.evaluate_with(operands);
   const auto size = sizes.values<double>();
-  const double typical = Context().sum(size) / static_cast<double>(size.size());
-  return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
-            // A sample point that moves takes in a neighbour that had no weight, hence the typical size.
-            return weight_error * std::abs(size[i]) + position_error * (std::abs(size[i]) + typical);
+  // A sample point that moves takes in a neighbour that had no weight, hence the typical size of each channel's image.
+  const Shape& shape = site.inputs[0].shape();
+  const int64_t images = shape.size() > 2 && site.result.shape()[1] == shape[1] ? shape[0] * shape[1] : 1;
+  const Array magnitudes = operands[0].as(Element::f64);
+  const int64_t pixels = magnitudes.size() / images;
+  const std::vector<float> typical = tabulate(images, [&](int64_t image) {
+    return Context().sum(magnitudes.values<double>().subspan(image * pixels, pixels)) / static_cast<double>(pixels);
+  });
+  const int64_t count = site.result.size();
+  return {.sigma = tabulate(count, [&](int64_t i) {
+            return weight_error * std::abs(size[i]) +
+                   position_error * (std::abs(size[i]) + typical[i * images / count]);
           })};
 }
 
@@ -81,12 +89,12 @@ OperatorNoise pool_noise(const NoiseSite& site) {
   return weighted_mean_noise(site, site.roundoffs.scalar + sum_roundoff(site.roundoffs, terms), 0);
 }
 
-// Sample points are computed in f32, in units of pixels.
+// Sample points are computed in f32, in units of pixels: two roundings of a number half the extent, on average.
 OperatorNoise resampling_noise(const NoiseSite& site) {
   if (site.node.attributes.text("mode", site.node.is("Resize") ? "nearest" : "linear") == "nearest") return {};
   const Shape& shape = site.inputs[0].shape();
   const auto extent = static_cast<double>(std::ranges::max(std::span(shape).subspan(shape.size() > 2 ? 2 : 0)));
-  return weighted_mean_noise(site, kRoundingSigma * site.roundoffs.stored, site.roundoffs.scalar * extent / 16);
+  return weighted_mean_noise(site, kRoundingSigma * site.roundoffs.stored, site.roundoffs.scalar * extent / 8);
 }
 
 // Sums of one sign, and products, have a relative error.

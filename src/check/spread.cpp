@@ -45,6 +45,15 @@ Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
   unbounded_count_ = unbounded;
 }
 
+void Spread::allow_for(std::span<const double> port, double relative) {
+  const auto sigma = sigma_.writable<double>();
+  const auto centre = exact();
+  for (size_t i = 0; i < sigma.size(); ++i) {
+    const double own = relative * std::abs(port[i] - centre[i]);
+    if (std::isfinite(own) && !is_masked(port[i]) && !is_masked(centre[i])) sigma[i] = std::max(sigma[i], own);
+  }
+}
+
 bool Spread::counts(int64_t index) const {
   return sigma_.values<double>()[index] != kInfinity && !is_masked(exact()[index]);
 }

@@ -34,6 +34,10 @@ class Spread {
   // The elements whose exact value is finite, but not every copy's.
   int64_t unbounded_count() const { return unbounded_count_; }
 
+  // For explaining a port that differs: what it computes instead has rounding errors too, `relative` to how far it is
+  // from the exact value. Where the model gives an exact zero, they would otherwise outweigh all other elements.
+  void allow_for(std::span<const double> port, double relative);
+
   // How many independent elements the squared scores at these indices are worth. Errors that share a cause, such as a
   // rounded scale, make this far smaller than their number.
   double effective_count(std::span<const int64_t> indices) const;

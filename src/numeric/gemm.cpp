@@ -53,16 +53,28 @@ HWY_INLINE void gather_row(const Source* HWY_RESTRICT source, int64_t stride, in
 // Packs `b` into panels of `width` columns, each [rows][width]. The last is filled up with zeros.
 template <typename T, typename Source>
 HWY_NOINLINE void pack_panels(const Source* values, const Matrix& b, int64_t width, T* HWY_RESTRICT panels) {
-  // Follow the source's memory: along whole rows or, if it is transposed, down a panel's columns side by side.
-  const int64_t sweep = b.column_stride == 1 ? b.columns : width;
-  for (int64_t start = 0; start < b.columns; start += sweep) {
-    for (int64_t k = 0; k < b.rows; ++k) {
-      for (int64_t j = start; j < std::min(start + sweep, b.columns); j += width) {
-        const int64_t count = std::min(width, b.columns - j);
-        T* row = panels + j * b.rows + k * width;
-        gather_row(values + k * b.row_stride + j * b.column_stride, b.column_stride, count, row);
-        std::fill(row + count, row + width, T{0});
+  // A transposed source is read a cache line at a time. Its columns often lie a power of two apart, so the lines of a
+  // whole panel would not stay in the cache side by side.
+  constexpr int64_t kLine = 64 / sizeof(Source);
+  const int64_t rows_by_line = b.row_stride == 1 && b.column_stride != 1 ? b.rows / kLine * kLine : 0;
+  for (int64_t j = 0; j < b.columns && rows_by_line > 0; j += width) {
+    const int64_t count = std::min(width, b.columns - j);
+    if (count < width) std::fill_n(panels + j * b.rows, rows_by_line * width, T{0});
+    for (int64_t k = 0; k < rows_by_line; k += kLine) {
+      for (int64_t column = 0; column < count; ++column) {
+        const Source* line = values + (j + column) * b.column_stride + k;
+        T* target = panels + j * b.rows + k * width + column;
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < kLine; ++i) target[i * width] = static_cast<T>(line[i]);
       }
+    }
+  }
+  for (int64_t k = rows_by_line; k < b.rows; ++k) {
+    for (int64_t j = 0; j < b.columns; j += width) {
+      const int64_t count = std::min(width, b.columns - j);
+      T* row = panels + j * b.rows + k * width;
+      gather_row(values + k * b.row_stride + j * b.column_stride, b.column_stride, count, row);
+      std::fill(row + count, row + width, T{0});
     }
   }
 }

@@ -133,6 +133,17 @@ def test_a_one_pass_variance_passes(ulpscope, precision, mean):
     assert (verdict(1e-5), verdict(0.1)) == ("rounding", "differs")
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_sample_points_in_f32_pass_in_channels_of_any_size(ulpscope, mode):
+    x = normal(1, 1, 64, 137, 137) * np.logspace(-3, 2, 64, dtype=np.float32)[:, None, None] ** 3
+    nodes = [node("Resize", ["x", "", "", "sizes"], ["y"], mode=mode.removeprefix("bi"))]
+    y = torch.nn.functional.interpolate(torch.tensor(x), (23, 23), mode=mode).numpy()
+    sizes = {"sizes": np.array(y.shape)}
+    assert check(ulpscope, nodes, {"x": x}, sizes, {"y": y}, "f32").verdict == "rounding"
+    y[0, 0] *= 1.01
+    assert check(ulpscope, nodes, {"x": x}, sizes, {"y": y}, "f32").verdict == "differs"
+
+
 def test_a_folded_batch_norm_passes_where_its_offset_cancels(ulpscope):
     x, gain, mean = normal(1, 2, 256, 4, scale=1e-3), 1 + normal(2, 256, scale=0.1), normal(3, 256)
     variance = np.abs(normal(4, 256)) + 0.1

@@ -21,7 +21,7 @@ struct Budget {
 
   double of(double region_work) const { return std::max(runs * region_work, least); }
 };
-constexpr Budget kPassingBudget{.runs = 12, .least = 5e7};
+constexpr Budget kPassingBudget{.runs = 8, .least = 5e7};
 constexpr Budget kFirstFailureBudget{.runs = 40, .least = 1e10};
 constexpr Budget kLaterFailureBudget{.runs = 12, .least = 1e9};
 // After so many stages that differ, only the kinds that were found are tried.
@@ -89,7 +89,8 @@ class Round {
 
   // A fitted number always gains a little, so it must gain clearly to beat a plain variant or a usual value.
   static bool is_better(const Account& account, const Account& rival) {
-    const double margin = 1e-4 * rival.fit.after + kSignificance * kSignificance;
+    const double share = account.is_unusual == rival.is_unusual ? 1e-4 : 0.1;
+    const double margin = share * rival.fit.after + kSignificance * kSignificance;
     const bool is_simpler = rival.is_unusual && !account.is_unusual;
     return account.fit.after < rival.fit.after + (is_simpler ? margin : -margin);
   }

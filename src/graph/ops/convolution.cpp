@@ -41,22 +41,19 @@ Array bias_of(const Call& call, int64_t channels, Element element) {
   return call.input(2).as(element);
 }
 
-// [positions, channels * taps], from the channels of `x` that start at `first`.
-Array unfold(const Array& x, int64_t first, int64_t channels, int64_t plane, const Array& offsets) {
+// Writes [positions, channels * taps], from the channels that start at `images`.
+template <typename T>
+void unfold(const T* images, int64_t channels, int64_t plane, const Array& offsets, T* patches) {
   const int64_t count = offsets.shape()[0];
   const int64_t taps = offsets.shape()[1];
-  Array patches(x.element(), x.declared(), {count, channels * taps});
-  with_type(x.element(), [&]<typename T>(T) {
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      const T* image = x.values<T>().data() + (first + channel) * plane;
-      const int64_t* offset = offsets.values<int64_t>().data();
-      T* patch = patches.writable<T>().data() + channel * taps;
-      for (int64_t i = 0; i < count; ++i, offset += taps, patch += channels * taps) {
-        for (int64_t tap = 0; tap < taps; ++tap) patch[tap] = offset[tap] < 0 ? 0 : image[offset[tap]];
-      }
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const T* image = images + channel * plane;
+    const int64_t* offset = offsets.values<int64_t>().data();
+    T* patch = patches + channel * taps;
+    for (int64_t i = 0; i < count; ++i, offset += taps, patch += channels * taps) {
+      for (int64_t tap = 0; tap < taps; ++tap) patch[tap] = offset[tap] < 0 ? 0 : image[offset[tap]];
     }
-  });
-  return patches;
+  }
 }
 
 Results eval_conv(const Call& call) {
@@ -79,20 +76,32 @@ Results eval_conv(const Call& call) {
   parallel_for(positions, piece_length(depth), [&](int64_t begin, int64_t end) {
     const int64_t count = end - begin;
     const Array offsets = window.offsets(begin, count);
-    parallel_for_each(x.shape()[0] * groups, [&](int64_t slab) {
-      const int64_t first_filter = slab % groups * filters;
-      const Array patches = unfold(x, slab * channels, channels, plane, offsets);
-      Array sums(result.element(), result.declared(), {count, filters});
+    // Small images share a product.
+    const int64_t together = piece_length(depth) / count;
+    parallel_for_each((x.shape()[0] + together - 1) / together * groups, [&](int64_t task) {
+      const int64_t first_filter = task % groups * filters;
+      const int64_t images = std::min(together, x.shape()[0] - task / groups * together);
+      const auto slab = [&](int64_t image) { return (task / groups * together + image) * groups + task % groups; };
+      Array patches(x.element(), x.declared(), {images * count, depth});
+      with_type(x.element(), [&]<typename T>(T) {
+        for (int64_t image = 0; image < images; ++image) {
+          unfold(x.values<T>().data() + slab(image) * channels * plane, channels, plane, offsets,
+                 patches.writable<T>().data() + image * count * depth);
+        }
+      });
+      Array sums(result.element(), result.declared(), {images * count, filters});
       with_type(result.element(), [&]<typename T>(T) {
         T* sum = sums.writable<T>().data();
         const T* start = bias.values<T>().data() + first_filter;
-        for (int64_t i = 0; i < count; ++i) std::copy_n(start, filters, sum + i * filters);
-        call.context.multiply(matrix_in(patches, 0, count, depth),
+        for (int64_t i = 0; i < images * count; ++i) std::copy_n(start, filters, sum + i * filters);
+        call.context.multiply(matrix_in(patches, 0, images * count, depth),
                               matrix_in(weights, first_filter * depth, filters, depth).transposed(),
                               product_in(sums, 0, filters, /*accumulate=*/call.has_input(2)));
-        T* image = result.writable<T>().data() + slab * filters * positions + begin;
-        for (int64_t filter = 0; filter < filters; ++filter, image += positions) {
-          for (int64_t i = 0; i < count; ++i) image[i] = sum[i * filters + filter];
+        for (int64_t image = 0; image < images; ++image, sum += count * filters) {
+          T* target = result.writable<T>().data() + slab(image) * filters * positions + begin;
+          for (int64_t filter = 0; filter < filters; ++filter, target += positions) {
+            for (int64_t i = 0; i < count; ++i) target[i] = sum[i * filters + filter];
+          }
         }
       });
     });
