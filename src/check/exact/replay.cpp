@@ -21,7 +21,7 @@ std::optional<Tensor> Replay::take(size_t stage, const Tensor& value) {
     // It may be longer or shorter than the model's own, so it cannot borrow that one's shape.
     const Format format = dumped.stated_format.value_or(value.format());
     const Shape flat = {dumped.tensor.size() / bytes_of(format)};
-    const Tensor chosen = dumped.headerless ? Tensor(format, flat, dumped.tensor.codes()) : dumped.tensor;
+    Tensor chosen = dumped.headerless ? Tensor(format, flat, dumped.tensor.codes()) : dumped.tensor;
     if (chosen.values() != value.values()) {
       guesses.push_back(fmt::format("took {} from the port, since nothing set it", name));
       return chosen;

@@ -1,6 +1,7 @@
 #include "models/swin/model.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "base/error.h"
@@ -52,14 +53,17 @@ Trace captured_outputs(const std::string& folder, const Layer& layer, const Grid
   return trace;
 }
 
-// A file such as out.bin is seldom meant as the stage `out`.
+// The usual names of a result, as in out.bin or y.npy, are also those of inner stages.
 Trace dumped_tensors(const std::string& source, const Shape& output_shape) {
+  constexpr auto kUsualNames = std::to_array<std::string_view>({"out", "o", "y", "z"});
   Trace trace = load_source(source);
-  const auto out = std::ranges::find(trace.entries, "out", &NamedTensor::name);
-  if (out != trace.entries.end() && trace.find("output") == nullptr && out->tensor.shape().size() != 3 &&
-      out->tensor.size() == element_count(output_shape)) {
-    out->name = "output";
-    trace.notes.emplace_back("the port's out has the size of output, and is taken for that");
+  const auto result = std::ranges::find_if(trace.entries, [&](const NamedTensor& entry) {
+    return std::ranges::count(kUsualNames, entry.name) > 0 && entry.tensor.shape().size() != 3 &&
+           entry.tensor.size() == element_count(output_shape);
+  });
+  if (result != trace.entries.end() && trace.find("output") == nullptr) {
+    trace.notes.push_back(fmt::format("the port's {} has the size of output, and is taken for that", result->name));
+    result->name = "output";
   }
   return trace;
 }

@@ -118,9 +118,13 @@ def test_a_dump_may_hold_codes_or_values_or_raw_bytes(check, ulpscope):
 def test_outputs_pair_under_other_names(check, ulpscope):
     dump = Port(FILE).run()
     assert check({"y": dump["output"], "half": dump["merged"]})["verdict"] == "identical"
-    file = random_layer("enc3")
-    Port(file).run()["output"].tofile(ulpscope.folder / "out.bin")
-    assert [(s["name"], s["verdict"]) for s in check("out.bin", file=file)["stages"]] == [("output", "identical")]
+    file = random_layer("dec1")
+    output = Port(file).run()["output"]
+    output.tofile(ulpscope.folder / "out.bin")
+    output.tofile(ulpscope.folder / "result.bin")
+    np.save(ulpscope.folder / "y.npy", output)
+    for port in ("out.bin", "result.bin", "y.npy"):
+        assert [(s["name"], s["verdict"]) for s in check(port, file=file)["stages"]] == [("output", "identical")]
 
 
 def test_a_missing_output_or_a_stray_tensor_is_undecided(check):

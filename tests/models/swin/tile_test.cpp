@@ -38,7 +38,7 @@ TEST(SwinTile, OperatorsRoundOnceAndRepeatSingleRowsAndColumns) {
     const Tile column = sample(samples, Format::f16, mix, 9, 1);
     const Tile row = sample(samples, Format::f16, mix, 1, 37);
     const auto plain = [&](const auto& formula, Format format = Format::f16) {
-      const Tile result(9, 37);
+      Tile result(9, 37);
       for (int i = 0; i < 9 * 37; ++i) {
         const double exact = formula(a.values()[i], column.values()[i / 37], row.values()[i % 37]);
         result.values()[i] = round_to(exact, format, {.saturate = format == Format::e4m3});
