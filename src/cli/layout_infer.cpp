@@ -33,9 +33,9 @@ int write_inference_probes(const Arguments& arguments) {
 std::vector<std::string> inference_notes(const LayoutInference& inference) {
   const std::string probes = "Try probes: --write-probes FILE --shape SHAPE.";
   if (!inference.found) {
-    return {"No layout turns the plain values into the packed data.",
+    return {"Found no layout that turns the plain values into the packed data.",
             "The packer may change or drop values, or leave gaps, which one example shows only if no value repeats.",
-            probes};
+            "A swizzle is found only if the shape holds its whole pattern.", probes};
   }
   const InferredLayout& found = *inference.found;
   std::vector<std::string> notes = {

@@ -86,6 +86,7 @@ std::string layout_toml(const Layout& layout) {
     if (is_set) text += fmt::format("{} = {}\n", key, value);
   };
   std::vector<std::string> strides;
+  strides.reserve(layout.strides.size());
   for (const auto& [name, stride] : layout.strides) strides.push_back(fmt::format("{} = {}", name, stride));
 
   add(true, "version", kLayoutVersion);

@@ -126,6 +126,7 @@ Layout describe(const Factoring& factoring, const Shape& shape, const Shape& sto
   const std::vector<Digit> digits = named_digits(split, extents);
 
   std::vector<const Digit*> by_stride;
+  by_stride.reserve(digits.size());
   for (const Digit& digit : digits) by_stride.push_back(&digit);
   std::ranges::stable_sort(by_stride, {}, [](const Digit* digit) { return std::abs(digit->stride); });
   // A single order keeps the plain shape as a label, so a packed shape that is that label needs no groups.

@@ -23,10 +23,9 @@ RoundTrip round_trip(const Layout& layout, const Shape& shape, bool is_random) {
   if (is_random) std::ranges::generate(values, [&] { return range.low + generator() % (range.high - range.low + 1); });
   const Tensor plain(Format::i16, shape, Bytes::adopt(values));
   // As the type that users have, since that picks the code path.
-  std::vector<int8_t> narrow(values.begin(), values.end());
+  const Tensor narrow(Format::i8, shape, Bytes::adopt(std::vector<int8_t>(values.begin(), values.end())));
   const bool is_narrow = layout.bits > 0 && value_format(layout) == Format::i8;
-  const Tensor packed =
-      pack(layout, is_narrow ? Tensor(Format::i8, shape, Bytes::adopt(std::move(narrow))) : plain).tensor;
+  const Tensor packed = pack(layout, is_narrow ? narrow : plain).tensor;
 
   std::vector<float> returned(values.size());
   unpack(layout, packed, shape).read(0, returned);
@@ -42,7 +41,9 @@ void count_fault(PackingFaults& faults, const Shape& at) {
 }
 
 void step_row_major(Shape& at, const Shape& shape) {
-  for (size_t axis = at.size(); axis-- > 0 && ++at[axis] == shape[axis];) at[axis] = 0;
+  for (size_t axis = at.size(); axis-- > 0; at[axis] = 0) {
+    if (++at[axis] < shape[axis]) return;
+  }
 }
 
 double value_at(const Tensor& tensor, int64_t index) {
