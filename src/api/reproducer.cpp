@@ -103,9 +103,7 @@ void require_room_for_reproducer(const std::string& folder, const std::vector<st
   for (const std::string_view name : kReproducerFiles) {
     const std::string path = fs::path(folder) / name;
     if (!path_exists(path)) continue;
-    std::error_code ignored;
-    const bool is_read =
-        std::ranges::any_of(in_use, [&](const auto& file) { return fs::equivalent(file, path, ignored); });
+    const bool is_read = std::ranges::any_of(in_use, [&](const auto& file) { return is_same_file(file, path); });
     require(is_ours && !is_read, "--reproducer would replace {}, which {}. Name a new folder.", path,
             is_read ? "this check reads" : "it did not write");
   }

@@ -98,6 +98,7 @@ LineEvidence examine_line(std::span<Sample> samples, double slack) {
 LevelEvidence sum_up(std::span<const LineEvidence> lines) {
   // A line of small weights may come out all zero where one scale serves many lines.
   std::vector<double> steps;
+  steps.reserve(lines.size());
   for (const LineEvidence& line : lines) steps.push_back(line.step);
   const double usual_step = median(steps);
 

@@ -181,8 +181,8 @@ def test_takes_any_sizes_and_border_rule(ulpscope, checkpoint, border):
 def test_queries_in_bands_are_those_of_the_port(ulpscope, checkpoint):
     inputs = random_inputs(10, 10, grid=2, channels=4, points=30)
     port = Port(checkpoint, window=3)
-    port.run(inputs, (96, 184))
-    options = (*save_inputs(ulpscope, inputs), "--set=targets=96,184", "--set=window=3")
+    port.run(inputs, (72, 96, 140))
+    options = (*save_inputs(ulpscope, inputs), "--set=targets=72,96,140", "--set=window=3")
     for name, values in run(ulpscope, *options, "--stages=t*.q", "--stages=t*.k", "--stages=output").items():
         # PyTorch adds up the thousands of terms of a key one by one, in f32.
         np.testing.assert_allclose(values.reshape(port.stages[name].shape), port.stages[name], atol=1e-4, err_msg=name)
@@ -206,6 +206,13 @@ def test_reads_an_image_file_and_says_what_it_assumed(ulpscope, checkpoint):
     guesses = " ".join(check(ulpscope, Port(checkpoint).run(inputs, [4]), *options, status=0)["guesses"])
     assert "divided by 255" in guesses
     assert "would first shrink it" in guesses
+
+
+@pytest.mark.usefixtures("checkpoint")
+def test_inspect_lists_the_parameters_and_the_default_inputs(ulpscope):
+    text = ulpscope("inspect", MODEL, "--set", "border=slide").stdout
+    assert "targets=16,32 window=9 border=slide" in text
+    assert "uv  f32 [points, 2], by default [33, 2]" in text
 
 
 def test_ignores_other_keys_and_takes_the_state_dict_of_naf_itself(ulpscope, checkpoint):

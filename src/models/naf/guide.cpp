@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "graph/graph_model.h"
 #include "models/naf/architecture.h"
 #include "models/naf/inputs.h"
@@ -16,16 +17,15 @@ namespace {
 // Makepad's limits.
 constexpr int64_t kLargestTarget = 1024;
 constexpr int64_t kLargestWindow = 15;
+// In the order of Border.
+const std::initializer_list<std::string_view> kBorderNames = {"zero", "mask", "clamp", "slide"};
 
 Geometry read_parameters(std::span<const std::string> assignments) {
   const Settings settings(assignments, {"targets", "window", "border"});
-  const std::string_view border = settings.choice("border", {"zero", "mask", "clamp", "slide"});
+  const auto* border = std::ranges::find(kBorderNames, settings.choice("border", kBorderNames));
   Geometry geometry{.targets = settings.integers("targets", 1, kLargestTarget).value_or(std::vector<int64_t>{16, 32}),
                     .window = settings.integer("window", 1, kLargestWindow).value_or(9),
-                    .border = border == "zero"    ? Border::zero
-                              : border == "mask"  ? Border::mask
-                              : border == "clamp" ? Border::clamp
-                                                  : Border::slide};
+                    .border = static_cast<Border>(border - kBorderNames.begin())};
   require(geometry.window % 2 == 1, "--set window: {} is even, so the window has no centre.", geometry.window);
   for (const int64_t target : geometry.targets) {
     require(std::ranges::count(geometry.targets, target) == 1, "--set targets lists {} twice.", target);
@@ -81,6 +81,14 @@ class Guide : public GraphModel {
  public:
   Guide(const Checkpoint& checkpoint, const Geometry& geometry, const std::vector<InputInfo>& inputs)
       : GraphModel(build_graph(checkpoint, geometry, inputs)), checkpoint_(checkpoint), geometry_(geometry) {}
+
+  std::vector<std::string> parameters() const override {
+    std::vector<std::string> targets;
+    targets.reserve(geometry_.targets.size());
+    for (const int64_t target : geometry_.targets) targets.push_back(std::to_string(target));
+    return {"targets=" + join(targets, ","), fmt::format("window={}", geometry_.window),
+            fmt::format("border={}", kBorderNames.begin()[static_cast<size_t>(geometry_.border)])};
+  }
 
   std::unique_ptr<Model> fitted_to(std::span<Tensor> tensors, std::vector<std::string>& notes) const override {
     tensors[kImage] = planar_image(tensors[kImage], notes);

@@ -15,8 +15,9 @@ namespace {
 // Channel p of a head pairs with channel p + 32. The first 16 pairs turn with the row, and the rest with the column.
 constexpr int64_t kPairs = kHeadWidth / 2;
 constexpr int64_t kPairsPerAxis = kPairs / 2;
-// About 300 MB in `check`.
-constexpr int64_t kMostBandElements = int64_t{1} << 21;
+// Such a value takes 140 MB in `check`.
+constexpr int64_t kMostBandElements = int64_t{1} << 20;
+constexpr int64_t kMostDenseScores = int64_t{1} << 21;
 
 // The same pairs of some heads.
 struct Band {
@@ -145,7 +146,7 @@ class TargetGuide {
 
   ValueId pool_to_target(ValueId x) { return pool(graph_, x, geometry_.image_height, geometry_.image_width, target_); }
 
-  // The cosines or the sines of a band, [target, target, 1, 2 pairs].
+  // The cosines or the sines of a band, which broadcast to [target, target, heads, 2 pairs].
   ValueId spread(ValueId table, const Band& band) {
     std::vector<ValueId> pieces;
     for (const int64_t axis : {0, 1}) {
@@ -155,7 +156,7 @@ class TargetGuide {
       Shape along_axis = {1, 1, 1, count};
       along_axis[axis] = target_;
       const ValueId columns = graph_.reshape(graph_.slice(table, 1, first, first + count), along_axis);
-      pieces.push_back(graph_.expand(columns, {target_, target_, 1, count}));
+      pieces.push_back(count == band.pairs ? columns : graph_.expand(columns, {target_, target_, 1, count}));
     }
     const ValueId half = graph_.concat(pieces, 3);
     return graph_.concat({half, half}, 3);
@@ -199,7 +200,7 @@ class TargetGuide {
 
   // Every pixel against every cell, for ports that have that. The output does not depend on it.
   void add_dense_scores(ValueId queries, ValueId cell_keys) {
-    if (kHeads * target_ * target_ * geometry_.cells() > kMostBandElements) return;
+    if (kHeads * target_ * target_ * geometry_.cells() > kMostDenseScores) return;
     begin("scores");
     const ValueId keys = graph_.transpose(graph_.reshape(cell_keys, {-1, kHeads, kHeadWidth}), {1, 2, 0});
     graph_.stage(scaled_scores(graph_, graph_.op("MatMul", {by_head(queries), keys})));
