@@ -71,6 +71,7 @@ class Cutter {
     }
     for (size_t id = 0; id < values_.size(); ++id) values_[id].exists = graph_.values[id].constant.has_value();
     std::vector<ValueId> wanted;
+    wanted.reserve(values_.size());
     for (const GraphInput& input : graph_.inputs) wanted.push_back(input.value);
     for (const Step& step : schedule(graph_, {&result_, 1}, [&](ValueId id) { return bool{known[id]}; })) {
       std::ranges::copy_if(step.node->outputs, std::back_inserter(wanted), [](ValueId id) { return id != kNoValue; });
