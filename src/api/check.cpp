@@ -1,6 +1,8 @@
 #include "api/check.h"
 
 #include <algorithm>
+#include <limits>
+#include <map>
 #include <utility>
 
 #include "api/inputs.h"
@@ -143,6 +145,19 @@ Report derive_limits(const Reference& reference, const Trace& port, const Pairin
   return report;
 }
 
+void add_inherited_errors(const Reference& reference, const Trace& port, const Pairing& pairing, Report& report) {
+  const CompareOptions accept_all{.rule = ToleranceRule{0, std::numeric_limits<double>::max()}};
+  // Names may repeat. Equal keys keep the order in which they were added.
+  std::multimap<std::string, std::optional<Statistics>> measured;
+  for (const Stage& stage : apply_fixed_rule(reference, port, pairing, accept_all).stages) {
+    measured.emplace(stage.port_name, stage.statistics);
+  }
+  for (Stage& stage : report.stages) {
+    const auto [first, end] = measured.equal_range(stage.port_name);
+    if (first != end) stage.inherited = measured.extract(first).mapped();
+  }
+}
+
 Report judge_port(const Reference& reference, Port port, const CheckRequest& request) {
   Side port_side = side_of(port.trace);
   if (!port.candidates.empty()) port_side.candidates = port.candidates;
@@ -158,6 +173,8 @@ Report judge_port(const Reference& reference, Port port, const CheckRequest& req
   Report report = std::holds_alternative<InferredRule>(request.compare.rule)
                       ? derive_limits(reference, port.trace, pairing, request)
                       : apply_fixed_rule(reference, port.trace, pairing, request.compare);
+  if (report.reanchored && request.measures_inherited_errors)
+    add_inherited_errors(reference, port.trace, pairing, report);
   if (request.reproducer) {
     const CheckSubject subject{reference.graph_model("--reproducer"), reference.inputs.tensors, port.trace, pairing};
     const auto& declared = reference.original ? dynamic_cast<const GraphModel&>(*reference.original) : subject.model;

@@ -18,6 +18,8 @@ struct CheckRequest {
   // With InferredRule in `compare`, the limits are derived: from this precision, or else from one that the port shows.
   std::optional<Precision> precision;
   bool finds_causes = true;
+  // Whether re-anchored stages are also measured against the model's own run, which saved limits are applied to.
+  bool measures_inherited_errors = false;
   CompareOptions compare;
   // A SOURCE with the port's own weights, which then go into the reference.
   std::optional<std::string> weights;

@@ -13,6 +13,7 @@ Report check_with_progress(const Arguments& arguments) {
   CheckRequest request{.reference = model_request(arguments),
                        .port = {arguments.text("PORT"), arguments.all("--port-set"), arguments.text("--port-inputs")},
                        .finds_causes = !arguments.has("--no-causes"),
+                       .measures_inherited_errors = arguments.has("--save-limits"),
                        .compare = read_comparison_options(arguments),
                        .progress = [&bar](double share_done) { bar.show(share_done); }};
   if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));

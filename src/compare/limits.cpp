@@ -60,10 +60,11 @@ std::string limits_text(const Report& report) {
       text += fmt::format("\n# {} differs, and has no limit.\n", toml_string(stage.name));
       continue;
     }
+    const Statistics errors = stage.inherited.value_or(*stage.statistics);
     text += fmt::format("\n[[stage]]\nname = {}\nmax_error = {:.2e}\n", toml_string(stage.name),
-                        kMargin * stage.statistics->max_error);
-    if (std::isfinite(stage.statistics->relative_rms)) {
-      text += fmt::format("relative_rms = {:.2e}\n", kMargin * stage.statistics->relative_rms);
+                        kMargin * errors.max_error);
+    if (std::isfinite(errors.relative_rms)) {
+      text += fmt::format("relative_rms = {:.2e}\n", kMargin * errors.relative_rms);
     }
   }
   return text;

@@ -74,6 +74,8 @@ struct Stage {
   Verdict verdict = Verdict::undecided;
   // Absent if the two sides have different numbers of elements.
   std::optional<Statistics> statistics;
+  // If the stage was judged from the port's own earlier stages: the same against the reference's, where asked for.
+  std::optional<Statistics> inherited;
   std::optional<Noise> noise;
   std::string precision;  // Whose rounding the stage was held to, if any.
   std::vector<Figure> figures;

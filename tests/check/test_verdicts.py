@@ -135,6 +135,13 @@ def test_fixed_rules_replace_the_derived_limits(checked):
     assert checked(port("f16"), None, "--exact").verdict == "differs"
 
 
+def test_limits_that_a_derived_check_saves_pass_the_same_port(checked):
+    dump = port("bf16")
+    assert checked(dump, "bf16", "--save-limits", "limits.toml").verdict == "rounding"
+    assert checked(dump, None, "--limits", "limits.toml").verdict == "within_tolerance"
+    assert checked(port("bf16", b2=2 * WEIGHTS["b2"]), None, "--limits", "limits.toml").verdict == "differs"
+
+
 def test_a_headerless_output_borrows_its_shape(ulpscope):
     command = arguments(ulpscope, NODES, INPUTS, WEIGHTS, {})
     port("f16")["y"].astype(np.float16).tofile(ulpscope.folder / "out.bin")
