@@ -11,7 +11,7 @@ namespace ulpscope {
 
 // A model whose weights are in memory, as a framework's are before it is timed.
 struct LoadedModel {
-  GraphModel model;
+  std::unique_ptr<Model> model;
   std::vector<Tensor> inputs;
 };
 
@@ -20,7 +20,7 @@ extern "C" void benchmark_load_model(const char* path, const char* inputs, Loade
   for (Value& value : graph.values) {
     if (value.constant) value.constant = Array::from(*value.constant).to_tensor();
   }
-  GraphModel model(std::move(graph));
+  std::unique_ptr<Model> model = std::make_unique<GraphModel>(std::move(graph));
   std::vector<Tensor> tensors = bind_inputs(model, {.model = path, .inputs = inputs}).tensors;
   *loaded = new LoadedModel{std::move(model), std::move(tensors)};
 }
@@ -28,8 +28,8 @@ extern "C" void benchmark_load_model(const char* path, const char* inputs, Loade
 // Runs in f64, and copies the only output to `result`.
 extern "C" void benchmark_run_model(const LoadedModel* loaded, double* result, int threads) {
   with_threads(threads, [&] {
-    const auto is_output = [&](size_t stage) { return loaded->model.stages()[stage].kind == StageKind::output; };
-    run_stages(loaded->model, loaded->inputs, Precision::f64(), is_output,
+    const auto is_output = [&](size_t stage) { return loaded->model->stages()[stage].kind == StageKind::output; };
+    run_stages(*loaded->model, loaded->inputs, Precision::f64(), is_output,
                [&](size_t, const Tensor& value) { value.read(0, std::span(result, value.size())); });
   });
 }

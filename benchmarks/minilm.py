@@ -47,14 +47,17 @@ def time_plain_run(graph: str, inputs: Tensors, folder: Path) -> float:
     return own_time
 
 
-def measure_check(graph: str | Path, dump: Tensors, precision: str, folder: Path, rounds: int) -> tuple[float, str]:
+def measure_check(
+    graph: str | Path, dump: Tensors, precision: str, folder: Path, rounds: int, causes: bool = True
+) -> tuple[float, str]:
     """The best time of the whole command, and the row of a table."""
     save_file(dump, folder / "port.safetensors")
     options = ["--inputs", str(folder / "inputs.safetensors"), "--precision", precision]
+    options += [] if causes else ["--no-causes"]
     runs = [measure_command(COMMAND, "check", graph, folder / "port.safetensors", *options) for _ in range(rounds)]
     seconds, peak = min(run.seconds for run in runs), max(run.peak_bytes for run in runs)
     verdict = VERDICTS.get(runs[0].status, "error")
-    return seconds, f"{precision:<4} {len(dump):7} {verdict:>10} {seconds:8.2f} {peak / 1e9:8.2f}"
+    return seconds, f"{precision:<4} {len(dump):7} {causes!s:>7} {verdict:>10} {seconds:8.2f} {peak / 1e9:8.2f}"
 
 
 def minilm(folder: Path) -> None:
@@ -65,12 +68,14 @@ def minilm(folder: Path) -> None:
     plain_seconds = time_plain_run(graph, inputs, folder)
 
     print(f"\ncheck of it on {THREADS} threads, with the result of each layer dumped, and with every value")
-    print("port  stages    verdict  seconds  peak GB  plain runs")
+    print("port  stages  causes    verdict  seconds  peak GB  plain runs")
     values = [node.output[0] for node in onnx.load(graph).graph.node if node.op_type != "Constant"]
+    layers = list(filter(LAYER_RESULT.fullmatch, values))
     for precision in ("f16", "f32"):
-        for stages in (list(filter(LAYER_RESULT.fullmatch, values)), values):
+        for stages, causes in ((layers, False), (layers, True), (values, True)):
             port = to_f16(onnx.load(graph)) if precision == "f16" else onnx.load(graph)
-            seconds, row = measure_check(graph, run_onnxruntime(port, inputs, stages), precision, folder, rounds=3)
+            dump = run_onnxruntime(port, inputs, stages)
+            seconds, row = measure_check(graph, dump, precision, folder, rounds=3, causes=causes)
             print(f"{row} {seconds / plain_seconds:11.1f}", flush=True)
 
 
@@ -83,7 +88,7 @@ def gpt2(folder: Path) -> None:
     workshop = Workshop(subject, seed=0)
     save_file(workshop.inputs, folder / "inputs.safetensors")
     print("\ncheck of GPT-2 on 256 tokens, with the result of each layer and the logits dumped")
-    print("port  stages    verdict  seconds  peak GB")
+    print("port  stages  causes    verdict  seconds  peak GB")
     for precision in ("f16", "f32"):
         port = Port(subject.name, "dynamo", precision)
         dump, _ = workshop.dumps(port, "layers")

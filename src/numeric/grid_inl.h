@@ -78,7 +78,8 @@ class LaneGrid {
 
   HWY_INLINE Doubles nearest(Doubles x) const {
     const Doubles step = weight(x) * splat(ulp_of_one_);
-    return overflowed(hn::Round(x * reciprocal(step)) * step);
+    // Highway's scalar Round loses the sign of a zero.
+    return overflowed(hn::CopySign(hn::Round(x * reciprocal(step)), x) * step);
   }
 
  private:

@@ -51,6 +51,21 @@ void add_decomposed_scale(const Site& site, const LiftedAttention& attention) {
                          }));
 }
 
+constexpr std::string_view kSwapped = "swapping the queries and the keys";
+
+// k q' is the transpose of q k'.
+void add_transposed_scores(const Site& site) {
+  const Shape& shape = site.shape();
+  const size_t rank = shape.size();
+  if (rank < 2 || shape[rank - 1] != shape[rank - 2]) return;
+  std::vector<int64_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[rank - 1], order[rank - 2]);
+  site.add({"operands_swapped", std::string(kSwapped), [&node = site.node, order](Rewrite& rewrite, double) {
+              return rewrite.op("Transpose", {rewrite.add(node)}, {{"perm", order}});
+            }});
+}
+
 void add_softmax_axes(const Site& site) {
   const Shape& shape = site.shape();
   const auto rank = std::ssize(shape);
@@ -98,6 +113,13 @@ void add_to_fused_attention(const Site& site) {
   if (node.attributes.number("softcap", 0) != 0) {
     site.add_attribute_change("activation_missing", "leaving out the soft cap", "softcap", 0.0, kMayBeSmall);
   }
+  if (queries == site.input_shape(1)) {
+    site.add({"operands_swapped", std::string(kSwapped), [&node](Rewrite& rewrite, double) {
+                Node swapped = node;
+                std::swap(swapped.inputs[0], swapped.inputs[1]);
+                return rewrite.add(swapped);
+              }});
+  }
   const int64_t shared = is_split ? site.input_shape(1)[1] : node.attributes.integer("kv_num_heads");
   if (shared == heads || shared == 1) return;
   site.add({"heads_tiled", std::string(kTiled), [&node, is_split, heads, shared](Rewrite& rewrite, double) {
@@ -116,7 +138,10 @@ void add_attention_variants(const Site& site) {
   if (site.node.is_any_of({"Softmax", "LogSoftmax"})) add_softmax_axes(site);
   if (site.node.is("Expand")) add_tiled_expansion(site);
   if (!site.node.is_any_of({"Mul", "Div", "MatMul", "Einsum"})) return;
-  if (const auto attention = lift_attention(site.history, site.node)) add_decomposed_scale(site, *attention);
+  const auto attention = lift_attention(site.history, site.node);
+  if (!attention) return;
+  add_decomposed_scale(site, *attention);
+  if (attention->product == &site.node) add_transposed_scores(site);
 }
 
 }  // namespace ulpscope
