@@ -48,10 +48,14 @@ Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
 void Spread::allow_for(std::span<const double> port, double relative) {
   const auto sigma = sigma_.writable<double>();
   const auto centre = exact();
-  for (size_t i = 0; i < sigma.size(); ++i) {
-    const double own = relative * std::abs(port[i] - centre[i]);
-    if (std::isfinite(own) && !is_masked(port[i]) && !is_masked(centre[i])) sigma[i] = std::max(sigma[i], own);
-  }
+  const auto error_at = [&](size_t i) {
+    const double error = std::abs(port[i] - centre[i]);
+    return std::isfinite(error) && !is_masked(port[i]) && !is_masked(centre[i]) ? error : 0;
+  };
+  // The mean is for elements that a kink holds at zero on both sides, but not quite in a candidate.
+  double mean = 0;
+  for (size_t i = 0; i < sigma.size(); ++i) mean += error_at(i) / static_cast<double>(sigma.size());
+  for (size_t i = 0; i < sigma.size(); ++i) sigma[i] = std::max(sigma[i], relative * std::max(error_at(i), mean));
 }
 
 bool Spread::counts(int64_t index) const {

@@ -44,14 +44,14 @@ Precision with_mode(Precision precision, const LossyMode& mode) {
 }
 
 // Rounding errors are a fingerprint. A port that rounds at only some of the places still correlates with an emulation
-// that rounds at all of them. Chance would explain about one part in `count` of its squared error.
+// that rounds at all of them. Deep in a model any two errors correlate somewhat, and the copies show by how much.
 bool bears_marks_of(const Trial& trial, const Array& emulated) {
   constexpr double kLeastShare = 0.02;
-  constexpr double kLeastMultipleOfChance = 200;
   if (!emulated) return false;
   const Fit fit = trial.fit(trial.exact(), emulated);
   const double explained = 1 - fit.least() / fit.before;
-  return fit.share > 0 && explained > std::max(kLeastShare, kLeastMultipleOfChance / static_cast<double>(fit.count));
+  const double chance = kSignificance * share_error(trial.evidence().spread, trial.exact(), emulated) * fit.distance;
+  return fit.share > 0 && explained > std::max(kLeastShare, chance * chance / static_cast<double>(fit.count));
 }
 
 bool covers(const std::optional<SizeTest>& test) {
