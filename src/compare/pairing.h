@@ -19,7 +19,8 @@ namespace ulpscope {
 // A tensor that may be paired, known by name only.
 struct Candidate {
   std::string name;
-  // Other names that it goes by, such as the path of the module whose result it is. Any name beats any alias.
+  // Other names that it goes by, such as the path of the module whose result it is. A name beats an alias, unless most
+  // of the other side's names are aliases.
   std::vector<std::string> aliases;
   // By content, an output of the port pairs only with an output of the reference, while one is free.
   bool is_output = false;

@@ -41,8 +41,10 @@ class ModelPairing : public ::testing::Test {
   Unpaired unpaired_;
 };
 
-TEST_F(ModelPairing, NamesBeatAliasesAndNeedNoRun) {
-  EXPECT_EQ(pair_with({{"norm", wave(9)}, {"layers.1.mlp", wave(9)}}), "norm=norm layers.1.mlp=t2 ");
+TEST_F(ModelPairing, TheOtherNamesSayWhetherANameIsAnAliasAndNeedNoRun) {
+  EXPECT_EQ(pair_with({{"norm", wave(9)}}), "norm=norm ");
+  EXPECT_EQ(pair_with({{"norm", wave(9)}, {"t2", wave(9)}}), "norm=norm t2=t2 ");
+  EXPECT_EQ(pair_with({{"norm", wave(9)}, {"layers.1.mlp", wave(9)}}), "norm=t0 layers.1.mlp=t2 ");
   EXPECT_EQ(runs_, 0);
   EXPECT_EQ(unpaired_.reference, std::vector<std::string>{"logits"});
 }

@@ -207,7 +207,8 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
   }
   if (name(find_truncating_store(trial))) return true;
   const bool explains_most = first && first->fit.after < first->fit.before / 4;
-  if (is_full_search && name(find_lossy_mode(trial, !first && stage.patterns.empty()))) return true;
+  const bool is_all_else_excluded = !first && stage.patterns.empty() && !round.ran_out();
+  if (is_full_search && name(find_lossy_mode(trial, is_all_else_excluded))) return true;
   if (is_full_search && !explains_most && name(find_narrow_angles(trial))) return true;
 
   // A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.
