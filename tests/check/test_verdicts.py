@@ -67,6 +67,26 @@ def test_two_faults_before_one_stage_are_both_named(checked):
     assert sorted(checked({"y": dump["y"]}, "f16").causes) == ["bias_doubled", "bias_missing"]
 
 
+@pytest.mark.parametrize(
+    ("op", "scale", "formula", "cause"),
+    [
+        ("Softmax", 5, lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True), "overflow"),
+        ("LogSoftmax", 5, lambda x: np.log(np.exp(x - x.max(1, keepdims=True))), "underflow"),
+        ("Tanh", 3, lambda x: (np.exp(2 * x) - 1) / (np.exp(2 * x) + 1), "overflow"),
+        ("Softplus", 5, lambda x: np.log1p(np.exp(x)), "overflow"),
+        ("RMSNormalization", 100, lambda x: x / np.sqrt((x * x).mean(1, keepdims=True)), "overflow"),
+        ("RMSNormalization", 32, lambda x: x / np.sqrt((x * x).sum(1, keepdims=True) / 64), "overflow"),
+    ],
+)
+def test_a_textbook_formula_that_leaves_the_range_of_f16_is_named(ulpscope, op, scale, formula, cause):
+    x = normal(1, 48, 64, scale=scale).astype(np.float16)
+    with np.errstate(all="ignore"):
+        y = formula(x)
+    weights = {"gain": np.ones(64, np.float32)} if op == "RMSNormalization" else {}
+    nodes = [node(op, ["x", *weights], ["y"])]
+    assert check(ulpscope, nodes, {"x": x.astype(np.float32)}, weights, {"y": y}, "f16", opset=23).causes == [cause]
+
+
 def test_an_unknown_fault_gets_no_cause_but_a_value_to_dump(checked):
     dump = port("f32", w1=WEIGHTS["w1"] + normal(5, 64, 96, scale=0.01))
     report = checked({"y": dump["y"]}, "f32")

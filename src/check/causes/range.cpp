@@ -4,44 +4,11 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "check/node_rounding.h"
-#include "graph/context.h"
+#include "check/causes/textbook.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
 namespace {
-
-// Exact arithmetic, but for a softmax that is written as its textbook formula and stores its steps in `format`.
-class TextbookSoftmax : public Context {
- public:
-  enum class Flaw : uint8_t { maximum_not_subtracted, logarithm_taken_last };
-
-  TextbookSoftmax(Flaw flaw, Format format) : flaw_(flaw), format_(format) {}
-
-  std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs) override {
-    if (!node.is_any_of({"Softmax", "LogSoftmax"})) return Context::evaluate(node, inputs);
-    const int64_t axis = node.attributes.integer("axis", -1);
-    Context exact;
-    Array result;
-    if (flaw_ == Flaw::logarithm_taken_last) {
-      result = stored(exact.apply("Softmax", {inputs[0]}, {{"axis", axis}}));
-    } else {
-      const Array powers = stored(exact.apply("Exp", {inputs[0]}));
-      const Array sums = exact.apply("ReduceSum", {powers, Array::of(Format::i64, {1}, std::vector{axis})});
-      result = exact.apply("Div", {powers, stored(sums)});
-    }
-    return {node.is("LogSoftmax") ? exact.apply("Log", {result}) : result};
-  }
-
- private:
-  Array stored(Array values) const {
-    for (double& value : values.writable<double>()) value = round_to(value, format_);
-    return values;
-  }
-
-  Flaw flaw_;
-  Format format_;
-};
 
 // Whether most of the values that either side has lost, both have.
 bool loses_the_same_values(const Trial& trial, const Array& candidate) {
@@ -56,7 +23,10 @@ bool loses_the_same_values(const Trial& trial, const Array& candidate) {
     either += ours || theirs ? 1 : 0;
   }
   // Dividing by an infinity leaves a zero, and nothing that is not finite.
-  return either > 0 ? 2 * shared > either : trial.is_reproduced_by(candidate);
+  if (either > 0) return 2 * shared > either;
+  // A candidate that merely rounds as the port does has lost nothing, so it must be far from the exact value.
+  const Fit fit = trial.fit(trial.exact(), candidate);
+  return fit.distance > 2 * std::sqrt(static_cast<double>(fit.count)) && trial.is_reproduced_by(candidate);
 }
 
 std::optional<Finding> find_overflowing_value(const Trial& trial) {
@@ -69,30 +39,20 @@ std::optional<Finding> find_overflowing_value(const Trial& trial) {
                              quote(trial.history().graph().values[first].name))};
 }
 
-std::optional<Finding> find_textbook_softmax(const Trial& trial) {
-  const auto has = [&](std::initializer_list<std::string_view> operators) {
-    return std::ranges::any_of(trial.region().graph.nodes, [&](const Node& node) { return node.is_any_of(operators); });
-  };
+std::optional<Finding> find_textbook_formula(const Trial& trial) {
   const auto port = trial.evidence().port.values<double>();
-  if (std::ranges::all_of(port, [](double x) { return std::isfinite(x); })) return std::nullopt;
+  const bool is_finite = std::ranges::all_of(port, [](double x) { return std::isfinite(x); });
   const Format format = trial.history().precision().base.stored_format(Format::f32);
-  const auto explains = [&](TextbookSoftmax::Flaw flaw) {
-    TextbookSoftmax context(flaw, format);
+  // Real values are far too small for their squares to overflow a format with the exponents of f32.
+  if (is_finite && max_finite(format) > max_finite(Format::f16)) return std::nullopt;
+  if (std::ranges::none_of(trial.region().graph.nodes, has_textbook_formula)) return std::nullopt;
+  for (const TextbookFormula& formula : textbook_formulas()) {
+    TextbookContext context(formula, format);
     const Array values = trial.run_in(context);
-    // Where the candidate loses nothing, its own rounding must not count as a likeness.
-    return values && std::ranges::any_of(values.values<double>(), [](double x) { return !std::isfinite(x); }) &&
-           loses_the_same_values(trial, values);
-  };
-  if (has({"LogSoftmax"}) && explains(TextbookSoftmax::Flaw::logarithm_taken_last)) {
-    return Finding{"underflow",
-                   fmt::format("The logarithm of a softmax that underflows {} loses the same values as the "
-                               "port. Subtract the logarithm of the sum instead.",
-                               name_of(format))};
-  }
-  if (has({"Softmax", "LogSoftmax", "Attention"}) && explains(TextbookSoftmax::Flaw::maximum_not_subtracted)) {
-    return Finding{"overflow", fmt::format("A softmax whose powers leave the range of {} loses the same values as the "
-                                           "port. Subtract each row's maximum first.",
-                                           name_of(format))};
+    if (!loses_the_same_values(trial, values)) continue;
+    return Finding{std::string(formula.kind),
+                   fmt::format("{} loses the same values as the port. {}",
+                               fmt::format(fmt::runtime(formula.flaw), name_of(format)), formula.remedy)};
   }
   return std::nullopt;
 }
@@ -101,7 +61,7 @@ std::optional<Finding> find_textbook_softmax(const Trial& trial) {
 
 std::optional<Finding> find_range_loss(const Trial& trial) {
   const auto overflow = find_overflowing_value(trial);
-  return overflow ? overflow : find_textbook_softmax(trial);
+  return overflow ? overflow : find_textbook_formula(trial);
 }
 
 }  // namespace ulpscope
