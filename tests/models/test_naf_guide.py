@@ -1,10 +1,10 @@
 """naf-guide against golden data, and against a port in PyTorch."""
 
-import os
-import subprocess
+import contextlib
 
 import numpy as np
 import pytest
+from harness import measure_command
 from support.harness import BUILD, optional_module
 from support.naf_port import PREFIX, Port, random_checkpoint, random_inputs, synthetic_inputs, torch
 
@@ -52,10 +52,10 @@ def run(ulpscope, *options):
 
 
 def peak_bytes(ulpscope, *arguments):
-    with subprocess.Popen([BUILD / "ulpscope", *arguments], cwd=ulpscope.folder, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return usage.ru_maxrss * 1024
+    with contextlib.chdir(ulpscope.folder):
+        usage = measure_command(BUILD / "ulpscope", *arguments)
+    assert usage.status == 0
+    return usage.peak_bytes
 
 
 @pytest.mark.usefixtures("golden")

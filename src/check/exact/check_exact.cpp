@@ -54,6 +54,8 @@ class ExactCheck {
     report.rule = "bit for bit";
     report.reanchored = true;
     for (size_t i = 0; i < items.size(); ++i) {
+      // The advice of a comparison without a model.
+      if (items[i].actual) report.stages[i].next_step.clear();
       judge_bits(items[i], report.stages[i]);
       if (items[i].captures != nullptr) judge_location(locator, *items[i].captures, report.stages[i], report);
     }
