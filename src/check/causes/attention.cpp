@@ -113,6 +113,8 @@ void add_to_fused_attention(const Site& site) {
   if (node.attributes.number("softcap", 0) != 0) {
     site.add_attribute_change("activation_missing", "leaving out the soft cap", "softcap", 0.0, kMayBeSmall);
   }
+  site.add_attribute_change("softmax_axis", "a softmax over the queries in place of the keys", "softmax_axis",
+                            int64_t{-2});
   if (queries == site.input_shape(1)) {
     site.add({"operands_swapped", std::string(kSwapped), [&node](Rewrite& rewrite, double) {
                 Node swapped = node;

@@ -50,7 +50,7 @@ void add_dropped_tails(const Site& site, size_t axis) {
   const Shape& shape = site.input_shape(0);
   const int64_t count = shape[axis];
   std::set<int64_t> tails = {1};
-  for (int64_t tile = 2; tile <= 256; tile *= 2) {
+  for (int64_t tile = 2; tile <= 1024; tile *= 2) {
     if (tile < count && (count % tile != 0 || tile <= 64)) tails.insert((count - 1) % tile + 1);
   }
   for (const int64_t tail : tails) {

@@ -111,7 +111,9 @@ Results eval_attention(const Call& call) {
   }
   scores = masked(scores);
   if (shown == 2) stage = scores;
-  const Array weights = step("Softmax", scores);
+  // ONNX has no such attribute, and the importer refuses it. The search for causes sets it.
+  const Array weights =
+      call.context.apply("Softmax", {scores}, {{"axis", call.attributes().integer("softmax_axis", -1)}});
   return {join_heads(call, step("MatMul", weights, with_heads(values, heads))), keys, values,
           shown == 3 ? weights : stage};
 }
