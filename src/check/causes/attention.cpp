@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "check/causes/variant.h"
 
@@ -58,9 +57,7 @@ void add_transposed_scores(const Site& site) {
   const Shape& shape = site.shape();
   const size_t rank = shape.size();
   if (rank < 2 || shape[rank - 1] != shape[rank - 2]) return;
-  std::vector<int64_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[rank - 1], order[rank - 2]);
+  const std::vector<int64_t> order = exchanged_axes(rank, rank - 1, rank - 2);
   site.add({"operands_swapped", std::string(kSwapped), [&node = site.node, order](Rewrite& rewrite, double) {
               return rewrite.op("Transpose", {rewrite.add(node)}, {{"perm", order}});
             }});
@@ -87,9 +84,7 @@ void add_tiled_expansion(const Site& site) {
   if (from.size() != to.size()) return;
   for (size_t axis = 1; axis < to.size(); ++axis) {
     if (from[axis] == to[axis] || to[axis - 1] == 1) continue;
-    std::vector<int64_t> order(to.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::swap(order[axis - 1], order[axis]);
+    const std::vector<int64_t> order = exchanged_axes(to.size(), axis - 1, axis);
     site.add({.kind = "heads_tiled",
               .change = std::string(kTiled),
               .build =
@@ -115,13 +110,7 @@ void add_to_fused_attention(const Site& site) {
   }
   site.add_attribute_change("softmax_axis", "a softmax over the queries in place of the keys", "softmax_axis",
                             int64_t{-2});
-  if (queries == site.input_shape(1)) {
-    site.add({"operands_swapped", std::string(kSwapped), [&node](Rewrite& rewrite, double) {
-                Node swapped = node;
-                std::swap(swapped.inputs[0], swapped.inputs[1]);
-                return rewrite.add(swapped);
-              }});
-  }
+  if (queries == site.input_shape(1)) site.add_operand_swap(std::string(kSwapped));
   const int64_t shared = is_split ? site.input_shape(1)[1] : node.attributes.integer("kv_num_heads");
   if (shared == heads || shared == 1) return;
   site.add({"heads_tiled", std::string(kTiled), [&node, is_split, heads, shared](Rewrite& rewrite, double) {

@@ -85,12 +85,7 @@ void add_operand_variants(const Site& site) {
   }
   if (node.inputs.size() == 2 &&
       (node.is("Concat") || (node.is_any_of({"Sub", "Div", "MatMul"}) && site.input_shape(0) == site.input_shape(1)))) {
-    site.add({"operands_swapped", fmt::format("swapping the operands of the {}", node.operation()),
-              [&node](Rewrite& rewrite, double) {
-                Node swapped = node;
-                std::swap(swapped.inputs[0], swapped.inputs[1]);
-                return rewrite.add(swapped);
-              }});
+    site.add_operand_swap(fmt::format("swapping the operands of the {}", node.operation()));
   }
 }
 

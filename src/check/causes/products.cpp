@@ -13,9 +13,7 @@ namespace {
 void add_transposition(const Site& site, size_t first, size_t second, std::string_view change) {
   const Shape& shape = site.input_shape(1);
   if (shape[first] == 1 || shape[second] == 1) return;
-  std::vector<int64_t> order(shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[first], order[second]);
+  const std::vector<int64_t> order = exchanged_axes(shape.size(), first, second);
   Shape swapped = shape;
   std::swap(swapped[first], swapped[second]);
   // Unless the two extents are equal, it matters which side has the other layout.

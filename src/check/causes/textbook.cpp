@@ -60,9 +60,10 @@ Array norm_with_stored_squares(const Node& node, std::span<const Array> inputs, 
   for (int64_t first = 0; first < x.size(); first += length) {
     const auto row = x.writable<double>().subspan(first, length);
     const double sum = node.is("RMSNormalization") ? 0 : std::accumulate(row.begin(), row.end(), 0.0);
+    const double mean = sum / static_cast<double>(length);
     double stored = 0;
     for (const double value : row) {
-      const double square = std::pow(value - sum / static_cast<double>(length), 2);
+      const double square = (value - mean) * (value - mean);
       stored = kSumIsStored ? stored + square : std::max(stored, square);
     }
     if (stored > max_finite(format)) std::ranges::fill(row, 0);

@@ -1,6 +1,7 @@
 #include "check/causes/variant.h"
 
 #include <array>
+#include <numeric>
 #include <utility>
 
 namespace ulpscope {
@@ -15,6 +16,21 @@ void Site::add_attribute_change(std::string_view kind, std::string change, std::
   Node changed = node;
   changed.attributes.set(name, std::move(value));
   add({kind, std::move(change), [changed](Rewrite& rewrite, double) { return rewrite.add(changed); }, least_effect});
+}
+
+void Site::add_operand_swap(std::string change) const {
+  add({"operands_swapped", std::move(change), [&original = node](Rewrite& rewrite, double) {
+         Node swapped = original;
+         std::swap(swapped.inputs[0], swapped.inputs[1]);
+         return rewrite.add(swapped);
+       }});
+}
+
+std::vector<int64_t> exchanged_axes(size_t rank, size_t first, size_t second) {
+  std::vector<int64_t> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[first], order[second]);
+  return order;
 }
 
 std::vector<Variant> variants_of(History& history, const Node& node) {

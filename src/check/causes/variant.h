@@ -56,7 +56,12 @@ struct Site {
   // The same node with one attribute set.
   void add_attribute_change(std::string_view kind, std::string change, std::string_view name, Attributes::Value value,
                             double least_effect = kAlwaysGross) const;
+  // The same node with its first two operands exchanged.
+  void add_operand_swap(std::string change) const;
 };
+
+// The `perm` of a Transpose that exchanges two axes.
+std::vector<int64_t> exchanged_axes(size_t rank, size_t first, size_t second);
 
 void add_activation_variants(const Site& site);
 void add_attention_variants(const Site& site);
