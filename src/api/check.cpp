@@ -43,10 +43,10 @@ struct Reference {
     return *found;
   }
 
-  WeightFindings take_weights(const std::string& source, const PairingOptions& options) {
+  WeightFindings take_weights(const Source& source, const PairingOptions& options) {
     Graph graph = graph_model("--weights").graph();
-    const Trace weights = load_source(source);
-    WeightFindings findings = with_context("--weights " + source,
+    const Trace weights = source.load();
+    WeightFindings findings = with_context("--weights " + source.name,
                                            [&] { return substitute_weights(graph, inputs.tensors, weights, options); });
     append(graph.files, weights.files);
     append(findings.notes, weights.notes);
@@ -97,9 +97,10 @@ Port run_port(const CheckRequest& request) {
 }
 
 Port load_port(const Reference& reference, const CheckRequest& request) {
-  if (names_model(request.port.model)) return run_port(request);
+  if (!request.port_in_memory && names_model(request.port.model)) return run_port(request);
   require(request.port.inputs.empty() && request.port.settings.empty(),
           "{} is a dump. --port-inputs and --port-set are for a port that is a model.", request.port.model);
+  if (request.port_in_memory) return {*request.port_in_memory};
   if (const ExactModel* exact = reference.exact())
     return {exact->read_dump(request.port.model, reference.inputs.tensors)};
   return {load_source(request.port.model)};

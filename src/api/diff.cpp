@@ -9,15 +9,14 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "io/file.h"
-#include "io/source.h"
 
 namespace ulpscope {
 
-Report diff_sources(const std::string& reference, const std::string& port, const CompareOptions& options) {
-  const Trace expected = load_source(reference);
-  Report report = diff_traces(expected, load_source(port), options);
-  report.reference = reference;
-  report.port = port;
+Report diff_sources(const Source& reference, const Source& port, const CompareOptions& options) {
+  const Trace expected = reference.load();
+  Report report = diff_traces(expected, port.load(), options);
+  report.reference = reference.name;
+  report.port = port.name;
   return report;
 }
 

@@ -2,13 +2,13 @@
 
 #include <string>
 
+#include "api/source.h"
 #include "compare/diff.h"
 #include "compare/report.h"
 
 namespace ulpscope {
 
-// Compares two SOURCEs.
-Report diff_sources(const std::string& reference, const std::string& port, const CompareOptions& options);
+Report diff_sources(const Source& reference, const Source& port, const CompareOptions& options);
 
 NameMap read_name_map(const std::string& path);
 

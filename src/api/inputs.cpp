@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "io/source.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
@@ -83,7 +82,7 @@ class Binder {
       bound_.tensors.push_back(chosen_[i].value_or(input.fallback.value_or(Tensor())));
     }
     require(missing.empty(), "{}: no value for input {}{}. It takes {}; give them with --inputs or --input NAME=FILE.",
-            request_.model, join(missing, ", "), request_.inputs.empty() ? "" : " in " + request_.inputs,
+            request_.model, join(missing, ", "), request_.inputs.empty() ? "" : " in " + request_.inputs.name,
             signature_text(model_));
     if (!request_.inputs.empty()) report_defaults();
     return bound_;
@@ -101,13 +100,13 @@ class Binder {
     }
     if (names.empty()) return;
     require(names.size() < inputs.size(), "{} holds none of the inputs of {}, which takes {}. Use --input NAME=FILE.",
-            request_.inputs, request_.model, signature_text(model_));
+            request_.inputs.name, request_.model, signature_text(model_));
     bound_.notes.push_back(
-        fmt::format("took the model's default for {}, which {} lacks", join(names, " and "), request_.inputs));
+        fmt::format("took the model's default for {}, which {} lacks", join(names, " and "), request_.inputs.name));
   }
 
-  Trace load(const std::string& source) {
-    Trace trace = load_source(source);
+  Trace load(const Source& source) {
+    Trace trace = source.load();
     bound_.files.insert(bound_.files.end(), trace.files.begin(), trace.files.end());
     bound_.notes.insert(bound_.notes.end(), trace.notes.begin(), trace.notes.end());
     return trace;
@@ -132,7 +131,7 @@ class Binder {
       if (!assignment.starts_with(name + "=")) continue;
       require(!chosen_[i], "--input gives {} twice.", quote(name));
       const std::string source = assignment.substr(name.size() + 1);
-      const Trace trace = load(source);
+      const Trace trace = load({source});
       const NamedTensor* entry = trace.entries.size() == 1 ? trace.entries.data() : trace.find(name);
       if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", source, trace.entries.size());
       return choose(i, *entry, source);
@@ -141,14 +140,14 @@ class Binder {
          signature_text(model_));
   }
 
-  void take_all(const std::string& source) {
+  void take_all(const Source& source) {
     const Trace trace = load(source);
     std::vector<size_t> missing;
     bool any_by_name = false;
     for (size_t i = 0; i < chosen_.size(); ++i) {
       const NamedTensor* entry = trace.find(model_.inputs()[i].name);
       any_by_name |= entry != nullptr;
-      if (entry != nullptr && !chosen_[i]) choose(i, *entry, source);
+      if (entry != nullptr && !chosen_[i]) choose(i, *entry, source.name);
       if (is_missing(i)) missing.push_back(i);
     }
     if (any_by_name) return;
@@ -157,7 +156,7 @@ class Binder {
       const bool lone = missing.size() == 1 && trace.entries.size() == 1;
       const NamedTensor* entry = lone ? trace.entries.data() : trace.find(fmt::format("input_{}", position));
       if (entry == nullptr) continue;
-      choose(missing[position], *entry, source);
+      choose(missing[position], *entry, source.name);
       bound_.notes.push_back(
           fmt::format("took {} as input {}", quote(entry->name), quote(model_.inputs()[missing[position]].name)));
     }

@@ -5,7 +5,6 @@
 #include "api/mma_operands.h"
 #include "base/buffer.h"
 #include "base/error.h"
-#include "io/source.h"
 #include "numeric/mma/gemm.h"
 
 namespace ulpscope {
@@ -27,8 +26,9 @@ struct StoredMatrix {
   }
 };
 
-StoredMatrix open_matrix(const std::string& source) {
-  const Trace trace = load_source(source);
+StoredMatrix open_matrix(const Source& matrix) {
+  const std::string& source = matrix.name;
+  const Trace trace = matrix.load();
   const NamedTensor& entry = trace.entries.front();
   require(trace.entries.size() == 1, "{0}: there are {1} tensors. Pick one, as in {0}:{2}.", source,
           trace.entries.size(), entry.name);
@@ -54,7 +54,7 @@ MmaFormats operand_formats(const GemmRequest& request, const MatrixUnit& unit, F
 
 }  // namespace
 
-GemmResult multiply_files(const GemmRequest& request, const MatrixUnit& unit) {
+GemmResult multiply_sources(const GemmRequest& request, const MatrixUnit& unit) {
   const StoredMatrix a = open_matrix(request.a);
   const StoredMatrix b = open_matrix(request.b);
   const int64_t m = a.rows();
@@ -77,7 +77,7 @@ GemmResult multiply_files(const GemmRequest& request, const MatrixUnit& unit) {
     require(!request.scale_a.empty() && !request.scale_b.empty(), "block scales need both --scale-a and --scale-b.");
     const StoredMatrix of_a = open_matrix(request.scale_a);
     blocks = of_a.columns();
-    with_context(request.scale_a, [&] { infer_scales(formats, k, blocks, of_a.tensor.format(), notes); });
+    with_context(request.scale_a.name, [&] { infer_scales(formats, k, blocks, of_a.tensor.format(), notes); });
     scale_a = of_a.read(read_scales, formats.scales->format, {m, blocks});
     scale_b = open_matrix(request.scale_b).read(read_scales, formats.scales->format, {blocks, n});
   }

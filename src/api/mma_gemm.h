@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "api/source.h"
 #include "numeric/mma/units.h"
 #include "tensor/trace.h"
 
@@ -10,11 +11,11 @@ namespace ulpscope {
 
 // Each matrix is a SOURCE of one tensor. All but `a` and `b` may be empty.
 struct GemmRequest {
-  std::string a;
-  std::string b;
-  std::string c;
-  std::string scale_a;
-  std::string scale_b;
+  Source a;
+  Source b;
+  Source c;
+  Source scale_a;
+  Source scale_b;
   // "F" or "F,F". Empty for the formats that A and B are stored in.
   std::string formats;
   // By default f16 if C is, and otherwise the widest that the operands have.
@@ -27,6 +28,6 @@ struct GemmResult {
   Trace trace;
 };
 
-GemmResult multiply_files(const GemmRequest& request, const MatrixUnit& unit);
+GemmResult multiply_sources(const GemmRequest& request, const MatrixUnit& unit);
 
 }  // namespace ulpscope

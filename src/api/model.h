@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/source.h"
 #include "tensor/model.h"
 
 namespace ulpscope {
@@ -16,7 +17,7 @@ struct ModelRequest {
   // Each is KEY=VALUE: a parameter of a built-in model.
   std::vector<std::string> settings;
   // A SOURCE that holds inputs under their own names. May be empty.
-  std::string inputs;
+  Source inputs;
   // Each is NAME=SOURCE.
   std::vector<std::string> named_inputs;
 };

@@ -1,15 +1,11 @@
-#include "api/diff.h"
-
+#include "api/commands.h"
 #include "cli/commands.h"
-#include "cli/comparison.h"
+#include "cli/present.h"
 
 namespace ulpscope::cli {
 namespace {
 
-int run_diff(const Arguments& arguments) {
-  const CompareOptions options = read_comparison_options(arguments);
-  return present(diff_sources(arguments.text("REFERENCE"), arguments.text("PORT"), options), arguments);
-}
+int run_diff(const Arguments& arguments) { return present(diff_as_asked(arguments), arguments.json()); }
 
 }  // namespace
 
@@ -20,10 +16,7 @@ Command diff_command() {
               "  ulpscope diff reference.npz dump/\n"
               "  ulpscope diff logits.npy logits.bin --logits\n"
               "  ulpscope diff f32.safetensors port.gguf --baseline bf16.safetensors --html report.html",
-          .options = with_comparison_options({
-              {.names = "REFERENCE", .help = "A file or a folder of tensors; FILE:NAME picks one", .required = true},
-              {.names = "PORT", .help = "The same, from the port", .required = true},
-          }),
+          .options = diff_options(),
           .run = run_diff};
 }
 

@@ -6,13 +6,13 @@
 #include <array>
 #include <cmath>
 
+#include "api/commands.h"
 #include "api/model.h"
 #include "base/error.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/inspect_model.h"
-#include "cli/model_options.h"
 
 namespace ulpscope::cli {
 namespace {

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "base/json_writer.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/parser.h"
@@ -14,18 +13,12 @@
 namespace ulpscope::cli {
 namespace {
 
-constexpr int kMaxThreads = 1024;
-
 int run(int argc, const char* const* argv) {
   const std::vector<Command> commands = all_commands();
   const auto invocation = parse_command_line(commands, argc, argv);
   if (!invocation) return kExitSuccess;
-  const auto threads = invocation->arguments.integer("--threads");
-  require(!threads || (*threads >= 1 && *threads <= kMaxThreads), "--threads takes a number from 1 to {}.",
-          kMaxThreads);
   int status = kExitError;
-  with_threads(static_cast<int>(threads.value_or(0)),
-               [&] { status = invocation->command->run(invocation->arguments); });
+  with_requested_threads(invocation->arguments, [&] { status = invocation->command->run(invocation->arguments); });
   require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "cannot write to standard output. Is the disk full?");
   return status;
 }

@@ -147,10 +147,10 @@ int dot(const Arguments& arguments) {
 }
 
 int gemm(const Arguments& arguments) {
-  const GemmRequest request = {arguments.text("A"),         arguments.text("B"),         arguments.text("C"),
-                               arguments.text("--scale-a"), arguments.text("--scale-b"), arguments.text("--format"),
+  const GemmRequest request = {arguments.source("A"),         arguments.source("B"),         arguments.source("C"),
+                               arguments.source("--scale-a"), arguments.source("--scale-b"), arguments.text("--format"),
                                result_format(arguments)};
-  const GemmResult result = multiply_files(request, parse_unit(arguments.text("--unit")));
+  const GemmResult result = multiply_sources(request, parse_unit(arguments.text("--unit")));
   return deliver(arguments, result.mma, result.trace);
 }
 

@@ -13,16 +13,14 @@ namespace {
 std::vector<Option> options_of(const Command& command) {
   std::vector<Option> options = command.options;
   options.push_back({"--json", "", "Print the result, alone, as JSON"});
-  options.push_back({"--threads", "N", "Threads to use (default: one for each core); results do not depend on it"});
+  options.push_back(kThreadsOption);
   return options;
 }
-
-std::string key_of(const Option& option) { return std::string(option.names.substr(option.names.rfind(',') + 1)); }
 
 void declare(CLI::App& app, const Option& option) {
   const std::string names(option.names);
   const std::string help(option.help);
-  if (names.starts_with('-') && option.value.empty()) {
+  if (option.is_switch()) {
     app.add_flag(names, help)->disable_flag_override();
     return;
   }
@@ -59,8 +57,8 @@ Invocation collect(const CLI::App& root, const CLI::App& parent, std::span<const
     if (command.run == nullptr) return collect(root, app, command.subcommands);
     Invocation invocation{.command = &command};
     for (const Option& option : options_of(command)) {
-      const CLI::Option& given = *app.get_option(key_of(option));
-      if (given.count() > 0) invocation.arguments.add(key_of(option), given.results());
+      const CLI::Option& given = *app.get_option(std::string(option.key()));
+      for (const std::string& value : given.results()) invocation.arguments.add(option.key(), {value});
     }
     return invocation;
   }

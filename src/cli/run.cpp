@@ -1,11 +1,9 @@
-#include "api/run.h"
-
 #include <fmt/core.h>
 
+#include "api/commands.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/model_options.h"
 #include "cli/range_report.h"
 #include "cli/written.h"
 #include "io/save.h"
@@ -22,8 +20,7 @@ void print_json(const RunResult& result, const Precision& precision, const std::
 }
 
 int run_and_write(const Arguments& arguments) {
-  RunRequest request{.model = model_request(arguments), .stages = arguments.all("--stages")};
-  if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
+  const RunRequest request = run_request(arguments);
   const RunResult result = run_model(request);
   const std::string path = arguments.text("--output");
   save_trace(result.trace, path);
@@ -40,14 +37,9 @@ int run_and_write(const Arguments& arguments) {
 }  // namespace
 
 Command run_command() {
-  std::vector<Option> options = {
-      kModelArgument,
-      {"-o,--output", "OUT", "A .safetensors, .npz or .npy file, or else raw bytes.", true},
-      {"--precision", "P",
-       "declared (the default), f64, f32, tf32, f16, bf16, settings such as f16,unit=hopper, or a .toml file."},
-      {.names = "--stages", .value = "all|GLOB", .help = "Write these stages instead of the outputs.", .repeats = true},
-  };
-  add_input_options(options);
+  std::vector<Option> options = run_options();
+  options.insert(options.begin() + 1,
+                 {"-o,--output", "OUT", "A .safetensors, .npz or .npy file, or else raw bytes.", true});
   return {
       .name = "run",
       .summary = "Evaluate a model, and write its outputs or stages.",

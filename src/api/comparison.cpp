@@ -1,17 +1,11 @@
-#include "cli/comparison.h"
-
-#include <unistd.h>
-
-#include <cstdio>
-#include <cstdlib>
+#include "api/comparison.h"
 
 #include "api/diff.h"
 #include "base/error.h"
 #include "io/file.h"
-#include "io/source.h"
 #include "report/render.h"
 
-namespace ulpscope::cli {
+namespace ulpscope {
 namespace {
 
 void require_one_rule(const Arguments& arguments) {
@@ -48,17 +42,9 @@ Rule read_rule(const Arguments& arguments) {
     return ProbabilityRule{arguments.has("--logits"),
                            read_limit(arguments, "--max-probability-error", ProbabilityRule{}.max_error)};
   }
-  if (arguments.has("--baseline")) return BaselineRule{load_source(arguments.text("--baseline"))};
+  if (arguments.has("--baseline")) return BaselineRule{arguments.source("--baseline").load()};
   if (arguments.has("--limits")) return LimitsRule{read_limits(arguments.text("--limits"))};
   return InferredRule{};
-}
-
-// https://no-color.org
-bool wants_colour() {
-  const char* const no_colour = std::getenv("NO_COLOR");
-  const char* const terminal = std::getenv("TERM");
-  return isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
-         (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 
 }  // namespace
@@ -97,7 +83,7 @@ CompareOptions read_comparison_options(const Arguments& arguments) {
           .pictures = arguments.has("--html")};
 }
 
-int present(Report report, const Arguments& arguments) {
+void write_reports(Report& report, const Arguments& arguments) {
   for (const std::string_view option : {"--save-map", "--save-limits", "--html", "--junit"}) {
     if (!arguments.has(option)) continue;
     for (const std::string& file : report.files) {
@@ -120,10 +106,6 @@ int present(Report report, const Arguments& arguments) {
   save("--save-limits", limits_text);
   save("--html", render_html);
   save("--junit", render_junit);
-  std::fputs((arguments.json() ? render_json(report) : render_terminal(report, wants_colour())).c_str(), stdout);
-
-  if (passes(report.verdict)) return kExitSuccess;
-  return report.verdict == Verdict::differs ? kExitDiffers : kExitUndecided;
 }
 
-}  // namespace ulpscope::cli
+}  // namespace ulpscope

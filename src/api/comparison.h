@@ -4,11 +4,11 @@
 
 #include <vector>
 
-#include "cli/command.h"
+#include "api/arguments.h"
 #include "compare/diff.h"
 #include "compare/report.h"
 
-namespace ulpscope::cli {
+namespace ulpscope {
 
 // `own`, followed by the shared options.
 std::vector<Option> with_comparison_options(std::vector<Option> own);
@@ -17,7 +17,7 @@ std::vector<Option> with_comparison_options(std::vector<Option> own);
 // --precision, which only `check` has, as one.
 CompareOptions read_comparison_options(const Arguments& arguments);
 
-// Writes the files that the options ask for, prints a concluded report, and returns the exit status.
-int present(Report report, const Arguments& arguments);
+// Adds to a concluded report what the options ask for, and writes their files.
+void write_reports(Report& report, const Arguments& arguments);
 
-}  // namespace ulpscope::cli
+}  // namespace ulpscope

@@ -1,0 +1,35 @@
+#pragma once
+
+// `check`, `diff` and `run` from their arguments. An option that is added here reaches every front end.
+
+#include <functional>
+#include <vector>
+
+#include "api/arguments.h"
+#include "api/run.h"
+#include "compare/report.h"
+
+namespace ulpscope {
+
+inline constexpr Option kSetOption{
+    .names = "--set", .value = "KEY=VALUE", .help = "A parameter of a built-in model.", .repeats = true};
+
+std::vector<Option> check_options();
+std::vector<Option> diff_options();
+// All but the file to write to.
+std::vector<Option> run_options();
+
+struct ReportOptions {
+  // Whether the report may be rendered as HTML later, even without --html.
+  bool pictures = false;
+  // As in CheckRequest.
+  std::function<void(double)> progress;
+};
+
+// Each also writes the files that its arguments ask for.
+Report check_as_asked(const Arguments& arguments, const ReportOptions& options = {});
+Report diff_as_asked(const Arguments& arguments, const ReportOptions& options = {});
+
+RunRequest run_request(const Arguments& arguments);
+
+}  // namespace ulpscope
