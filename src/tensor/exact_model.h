@@ -38,10 +38,12 @@ class ExactModel : public Model {
   };
 
   void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const final;
-  // With `steps`, the products behind the inner stages go there, whether or not those stages are wanted.
+  // With `steps`, the products go there, whether or not their stages are wanted.
   virtual void run_exactly(std::span<const Tensor> inputs, StageSink& sink, const MmaStepSink* steps) const = 0;
 
   virtual const MatrixUnit& unit() const = 0;
+  // Whether the steps are those of all the work. Where that is too much, they are those behind the inner stages.
+  virtual bool steps_are_complete(std::span<const Tensor> inputs) const = 0;
   // Whether MmaSteps work towards the stage.
   virtual bool is_product(size_t stage) const = 0;
   // Whether the stage only says which part of the work is shown, so that a port's own value is followed and not judged.

@@ -139,6 +139,8 @@ class Port:
         }
         if self.has("bias_transposed"):
             self.w["bias"] = self.w["bias"].swapaxes(1, 2)
+        if self.has("wv_doubled"):
+            self.w["Wv"] = q(self.w["Wv"] * 2)
         self.steps = []
 
     def has(self, fault):
@@ -190,6 +192,8 @@ class Port:
         s["sum1"] = sum1(s["x0"])
         s["h1"] = self.norm(s["x0"], s["sum1"], w["g1"])
         s["Q"], s["V"] = q(self.mm("Q", s["h1"], w["Wq"])), self.mm("V", s["h1"], w["Wv"])
+        if self.has("q_doubled"):
+            s["Q"] = q(2 * s["Q"])
         s["O"] = self.attention(s)
         s["x1"] = self.mm("x1", s["O"], w["Wo"], s["x0"] if self.has("no_bo") else h(s["x0"] + w["bo"]))
         s["sum2"] = sum2(s["x1"], np.asarray if self.has("tree_in_natural_order") else gp)

@@ -1,7 +1,6 @@
 #include "check/exact/check_exact.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -9,6 +8,7 @@
 #include "check/exact/bits.h"
 #include "check/exact/mma_captures.h"
 #include "check/exact/mma_locator.h"
+#include "check/exact/mma_sets.h"
 #include "check/exact/replay.h"
 #include "compare/reconcile.h"
 #include "compare/rules/judges.h"
@@ -21,8 +21,12 @@ struct ExactItem : ReplayedStage {
   // Its place in the order of execution, as a stage of the model.
   size_t position = 0;
   // Null unless it is the D of captured MMAs.
-  const MmaCaptures* captures = nullptr;
+  const MmaSet* mmas = nullptr;
 };
+
+bool has_same_bits(const ReplayedStage& stage) {
+  return stage.actual && compare_bits(stage.expected, *stage.actual).count == 0;
+}
 
 class ExactCheck {
  public:
@@ -45,7 +49,10 @@ class ExactCheck {
     Replay replay(model_, port_, pairing_.pairs, is_bitwise_);
     model_.run_exactly(inputs_, replay, is_bitwise_ && !captures_.empty() ? &steps : nullptr);
 
-    const std::vector<ExactItem> items = in_order(replay.stages);
+    strays_locate_a_fault_ = model_.steps_are_complete(inputs_) && !std::ranges::all_of(replay.stages, has_same_bits);
+    const std::vector<MmaSet> sets =
+        is_bitwise_ ? sort_by_product(captures_, locator, model_, strays_locate_a_fault_) : whole_groups(captures_);
+    const std::vector<ExactItem> items = in_order(replay.stages, sets);
     Report report = compare(items);
     report.notes.insert(report.notes.end(), replay.notes.begin(), replay.notes.end());
     report.guesses.insert(report.guesses.end(), replay.guesses.begin(), replay.guesses.end());
@@ -57,8 +64,9 @@ class ExactCheck {
       // The advice of a comparison without a model.
       if (items[i].actual) report.stages[i].next_step.clear();
       judge_bits(items[i], report.stages[i]);
-      if (items[i].captures != nullptr) judge_location(locator, *items[i].captures, report.stages[i], report);
+      if (items[i].mmas != nullptr) judge_location(*items[i].mmas, report.stages[i]);
     }
+    count_unlabelled(sets, report);
     const auto first = std::ranges::find(report.stages, Verdict::differs, &Stage::verdict);
     if (first != report.stages.end()) explain(items[first - report.stages.begin()], *first);
     conclude(report);
@@ -91,15 +99,15 @@ class ExactCheck {
     std::erase_if(pairing_.pairs, [&](const Pair& pair) { return pair.reference >= model_.stages().size(); });
   }
 
-  // Captured MMAs come before the stage that they name, or else before all.
-  std::vector<ExactItem> in_order(const std::vector<ReplayedStage>& stages) const {
+  // Captured MMAs come before their product, or else before all.
+  std::vector<ExactItem> in_order(const std::vector<ReplayedStage>& stages, std::span<const MmaSet> sets) const {
     std::vector<ExactItem> items;
-    for (const MmaCaptures& group : captures_) {
-      NamedTensor dumped = port_.entries[group.entries()[3]];
-      dumped.tensor = group.captured_d();
-      items.push_back({{{.port = group.entries()[3]}, group.computed_d(model_.unit()).value(), dumped, dumped.tensor},
-                       group.stage().value_or(0),
-                       &group});
+    for (const MmaSet& set : sets) {
+      const size_t entry = set.members.front().group->entries()[3];
+      const NamedTensor dumped = {set.name, set.captured_d()};
+      items.push_back({{{.port = entry}, set.computed_d(model_.unit()).value(), dumped, dumped.tensor},
+                       set.product.value_or(0),
+                       &set});
     }
     for (const ReplayedStage& stage : stages) items.push_back({stage, stage.pair.reference});
     std::ranges::stable_sort(items, {}, &ExactItem::position);
@@ -114,7 +122,7 @@ class ExactCheck {
     for (const ExactItem& item : items) {
       pairing.pairs.push_back({expected.entries.size(), dumped.entries.size(), item.pair.by});
       expected.entries.push_back(
-          {item.captures != nullptr ? item.dumped.name : model_.stages()[item.position].name, item.expected});
+          {item.mmas != nullptr ? item.dumped.name : model_.stages()[item.position].name, item.expected});
       dumped.entries.push_back(item.dumped);
       has_codes |= item.dumped.tensor.format() != port_.entries[item.pair.port].tensor.format();
     }
@@ -123,8 +131,9 @@ class ExactCheck {
     if (is_bitwise_) options.rule = ExactRule{};
     Report report = diff_traces(expected, dumped, pairing, options);
     for (size_t i = 0; i < items.size(); ++i) {
-      report.stages[i].origin = items[i].captures != nullptr ? fmt::format("A B + C on unit {}", model_.unit().name)
-                                                             : model_.stages()[items[i].position].origin;
+      const bool is_of_the_model = items[i].mmas == nullptr || items[i].mmas->product;
+      report.stages[i].origin = is_of_the_model ? model_.stages()[items[i].position].origin
+                                                : fmt::format("A B + C on unit {}", model_.unit().name);
     }
     return report;
   }
@@ -152,35 +161,35 @@ class ExactCheck {
                                     "them, the first at {}.",
                                     differences.count, shape_text(unravel(differences.first, stage.shape)))});
     }
-    const std::string place =
-        item.captures != nullptr ? "" : model_.place_of(inputs_, item.position, differences.first);
+    const std::string place = item.mmas != nullptr ? "" : model_.place_of(inputs_, item.position, differences.first);
     if (!place.empty()) stage.notes.push_back(fmt::format("The first unequal element is {}.", place));
   }
 
-  void judge_location(const MmaLocator& locator, const MmaCaptures& captures, Stage& stage, Report& report) const {
-    const MmaLocations locations = locator.locate(captures);
-    std::vector<std::string> parts;
-    for (size_t i = 0; i < locations.by_stage.size(); ++i) {
-      if (locations.by_stage[i] > 0)
-        parts.push_back(fmt::format("{} {}", model_.stages()[i].name, locations.by_stage[i]));
-    }
-    const int64_t located = std::reduce(locations.by_stage.begin(), locations.by_stage.end());
-    stage.figures.insert(stage.figures.end(), {{"mmas", static_cast<double>(captures.count())},
-                                               {"mmas_in_model", static_cast<double>(located)}});
-    if (!captures.stage()) {
-      report.notes.push_back(fmt::format("{}: {} of {} MMAs are steps of the model{}", stage.name, located,
-                                         captures.count(), parts.empty() ? "" : " (" + join(parts, ", ") + ")"));
-    }
-    if (locations.first_stray.empty() || !passes(stage.verdict)) return;
-
-    // Without a label, an instruction may belong to a part of the work that is not shown. The outputs then decide.
-    if (!captures.stage() && has_all_outputs()) {
-      report.notes.push_back(fmt::format("{}: {}", stage.name, locations.first_stray));
+  // Without a label, an instruction that is no step may be one that a correct kernel adds, or belong to a part of the
+  // work that the model took no steps for. It locates a fault that the port's stages show, but does not prove one.
+  void judge_location(const MmaSet& set, Stage& stage) const {
+    stage.figures.insert(stage.figures.end(), {{"mmas", static_cast<double>(set.members.size())},
+                                               {"mmas_in_model", static_cast<double>(set.steps)}});
+    if (set.first_stray.empty() || !passes(stage.verdict)) return;
+    const bool is_fault = set.is_labelled || strays_locate_a_fault_;
+    if (!is_fault && has_all_outputs()) {
+      stage.notes.push_back(set.first_stray);
       return;
     }
-    stage.verdict = captures.stage() ? Verdict::differs : Verdict::undecided;
-    stage.patterns.push_back({"mma_operands", locations.first_stray});
-    stage.next_step = "Look at how the port loads that operand, or --set the blocks that it was captured in.";
+    stage.verdict = is_fault ? Verdict::differs : Verdict::undecided;
+    stage.patterns.push_back({"mma_operands", set.first_stray});
+    stage.next_step = "Look at how the port computes or loads that operand, after the last product that passes.";
+    if (!model_.steps_are_complete(inputs_)) stage.next_step += " Or --set the blocks that it was captured in.";
+  }
+
+  static void count_unlabelled(std::span<const MmaSet> sets, Report& report) {
+    int64_t steps = 0;
+    size_t all = 0;
+    for (const MmaSet& set : sets) {
+      steps += set.is_labelled ? 0 : set.steps;
+      all += set.is_labelled ? 0 : set.members.size();
+    }
+    if (all > 0) report.notes.push_back(fmt::format("{} of {} captured MMAs are steps of the model", steps, all));
   }
 
   bool has_all_outputs() const {
@@ -195,12 +204,12 @@ class ExactCheck {
       if (stage.causes.empty()) stage.next_step = fmt::format("If that is meant, check again with --set {}.", setting);
       stage.causes.push_back({kind, fmt::format("With {}, the model reproduces this stage bit for bit.", setting)});
     };
-    if (item.captures != nullptr) {
+    if (item.mmas != nullptr) {
       if (!finds_causes_) return;
       stage.next_step =
           "No known unit gives these results. Are the fragments decoded right? Try `ulpscope mma identify`.";
       for (const MatrixUnit& unit : matrix_units()) {
-        const std::optional<Tensor> d = item.captures->computed_d(unit);
+        const std::optional<Tensor> d = item.mmas->computed_d(unit);
         if (d && compare_bits(*d, *item.actual).count == 0) add_cause("matrix_unit", fmt::format("unit={}", unit.name));
       }
       return;
@@ -221,9 +230,7 @@ class ExactCheck {
     std::erase_if(pairs, [&](const Pair& pair) { return pair.reference > last; });
     Replay replay(other, port_, pairs, true);
     other.run_exactly(inputs_, replay, nullptr);
-    return std::ranges::all_of(replay.stages, [](const ReplayedStage& stage) {
-      return stage.actual && compare_bits(stage.expected, *stage.actual).count == 0;
-    });
+    return std::ranges::all_of(replay.stages, has_same_bits);
   }
 
   const ExactModel& model_;
@@ -232,6 +239,7 @@ class ExactCheck {
   const CompareOptions& options_;
   bool finds_causes_;
   bool is_bitwise_;
+  bool strays_locate_a_fault_ = false;
   std::vector<MmaCaptures> captures_;
   // Of the model's stages.
   Pairing pairing_;

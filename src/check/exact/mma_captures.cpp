@@ -5,10 +5,8 @@
 #include <span>
 
 #include "base/error.h"
-#include "base/parallel.h"
 #include "base/text.h"
 #include "numeric/convert.h"
-#include "numeric/mma/gemm.h"
 
 namespace ulpscope {
 namespace {
@@ -41,11 +39,11 @@ bool are_single_mmas(const std::array<Tensor, 4>& tensors) {
 
 MmaCaptures::MmaCaptures(const Trace& trace, std::array<size_t, 4> entries, const ExactModel& model)
     : name_(trace.entries[entries[0]].name), entries_(entries) {
-  name_.pop_back();
+  name_.resize(name_.size() - std::string_view(".A").size());
   for (size_t i = 0; i < entries.size(); ++i) tensors_[i] = trace.entries[entries[i]].tensor;
   auto& [a, b, c, d] = tensors_;
   require(are_single_mmas(tensors_),
-          "{}A, B, C and D have the shapes {}, {}, {} and {}. Single MMAs are [..., M, K], [..., K, N] and twice "
+          "{}.A, B, C and D have the shapes {}, {}, {} and {}. Single MMAs are [..., M, K], [..., K, N] and twice "
           "[..., M, N], with K = 32 for e4m3 or 16 for f16, and M and N up to {}.",
           name_, shape_text(a.shape()), shape_text(b.shape()), shape_text(c.shape()), shape_text(d.shape()),
           kMostRowsOrColumns);
@@ -55,7 +53,7 @@ MmaCaptures::MmaCaptures(const Trace& trace, std::array<size_t, 4> entries, cons
               as_codes_of(Format::f16, d)};
   for (size_t stage = 0; stage < model.stages().size(); ++stage) {
     const std::string labelled = fmt::format("{}{}.", kCapturePrefix, model.stages()[stage].name);
-    if (model.is_product(stage) && name_.starts_with(labelled)) stage_ = stage;
+    if (model.is_product(stage) && (name_ + ".").starts_with(labelled)) stage_ = stage;
   }
 }
 
@@ -64,25 +62,13 @@ CapturedMma MmaCaptures::at(int64_t index) const {
     std::vector<double> values(tensors_[matrix].size() / count_);
     tensors_[matrix].read(index * std::ssize(values), values);
     if (!holds_all(format, values)) {
-      fail("{}{} holds values that are not {}, as the model's MMAs of K = {} take them.", name_, kMatrixLetters[matrix],
-           name_of(format), columns_of(tensors_[0]));
+      fail("{}.{} holds values that are not {}, as the model's MMAs of K = {} take them.", name_,
+           kMatrixLetters[matrix], name_of(format), columns_of(tensors_[0]));
     }
     return values;
   };
   return {read(0, operands_),   read(1, operands_),      read(2, Format::f16),   read(3, Format::f64),
           rows_of(tensors_[0]), columns_of(tensors_[0]), columns_of(tensors_[1])};
-}
-
-std::optional<Tensor> MmaCaptures::computed_d(const MatrixUnit& unit) const {
-  const std::optional<Mma> mma = find_mma(unit, {.a = operands_, .b = operands_, .result = Format::f16});
-  if (!mma) return std::nullopt;
-  std::vector<std::byte> codes(captured_d().size() * bytes_of(Format::f16));
-  parallel_for_each(count_, [&](int64_t index) {
-    CapturedMma one = at(index);
-    mma_gemm(*mma, one.step().a, one.step().b, {one.c.data(), one.columns, true});
-    encode_array(one.c, Format::f16, &codes[index * (std::ssize(codes) / count_)]);
-  });
-  return Tensor(Format::f16, captured_d().shape(), Bytes::adopt(std::move(codes)));
 }
 
 std::vector<MmaCaptures> find_mma_captures(const Trace& trace, const ExactModel& model) {

@@ -36,16 +36,20 @@ class MmaCaptures {
   // `entries` are those of A, B, C and D. Throws if their shapes are not those of single instructions.
   MmaCaptures(const Trace& trace, std::array<size_t, 4> entries, const ExactModel& model);
 
+  // Such as "mma.LABEL".
+  const std::string& name() const { return name_; }
   const std::array<size_t, 4>& entries() const { return entries_; }
   // The product of the model that the label names, if it does.
   std::optional<size_t> stage() const { return stage_; }
   int64_t count() const { return count_; }
+  // M, N and K.
+  int64_t rows() const { return d().shape().rbegin()[1]; }
+  int64_t columns() const { return d().shape().back(); }
+  int64_t depth() const { return tensors_[0].shape().back(); }
+  MmaFormats formats() const { return {.a = operands_, .b = operands_, .result = Format::f16}; }
+  const Tensor& d() const { return tensors_[3]; }
   // Throws if an operand is not on its format's grid.
   CapturedMma at(int64_t index) const;
-
-  // D as the port has it, and as a unit computes it from the port's A, B and C. The unit may lack the formats.
-  const Tensor& captured_d() const { return tensors_[3]; }
-  std::optional<Tensor> computed_d(const MatrixUnit& unit) const;
 
  private:
   std::string name_;

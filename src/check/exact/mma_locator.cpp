@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "base/error.h"
 
@@ -45,9 +46,19 @@ class StepKeys {
   MmaStep step_;
 };
 
+constexpr size_t kMostStages = 64;
+
+std::vector<size_t> stages_in(uint64_t bits) {
+  std::vector<size_t> stages;
+  for (; bits != 0; bits &= bits - 1) stages.push_back(std::countr_zero(bits));
+  return stages;
+}
+
 }  // namespace
 
-MmaLocator::MmaLocator(const ExactModel& model, std::span<const MmaCaptures> captures) : model_(model) {
+MmaLocator::MmaLocator(const ExactModel& model, std::span<const MmaCaptures> captures) {
+  require(captures.empty() || model.stages().size() <= kMostStages, "MMAs are located among {} stages at most.",
+          kMostStages);
   for (const MmaCaptures& group : captures) {
     for (int64_t index = 0; index < group.count(); ++index) {
       const CapturedMma mma = group.at(index);
@@ -71,7 +82,7 @@ size_t MmaLocator::position_of(uint64_t key) const {
 bool MmaLocator::mark(uint64_t key, size_t stage) {
   const size_t position = position_of(key);
   if (position == wanted_.size()) return false;
-  if (!wanted_[position].stage) wanted_[position].stage = stage;
+  wanted_[position].stages |= uint64_t{1} << stage;
   return true;
 }
 
@@ -90,47 +101,43 @@ void MmaLocator::mark_step(const MmaStep& step, std::optional<size_t> label) {
 }
 
 void MmaLocator::visit(const MmaStep& step) {
+  depths_[step.stage] = step.a.columns;
   mark_step(step, std::nullopt);
   mark_step(step, step.stage);
 }
 
-MmaLocations MmaLocator::locate(const MmaCaptures& captures) const {
-  MmaLocations locations{std::vector<int64_t>(model_.stages().size())};
-  const auto is_unknown = [&](uint64_t key) { return !stage_with(key); };
-  for (int64_t index = 0; index < captures.count(); ++index) {
-    const CapturedMma mma = captures.at(index);
-    const StepKeys keys(mma.step(), captures.stage());
-    const int64_t stray_row = std::ranges::find_if(keys.rows, is_unknown) - keys.rows.begin();
-    const int64_t stray_column = std::ranges::find_if(keys.columns, is_unknown) - keys.columns.begin();
-    const bool a_is_known = stray_row == mma.rows;
-    const bool b_is_known = stray_column == mma.columns;
-    if (!a_is_known && !b_is_known && !captures.stage()) continue;
+MmaLocation MmaLocator::locate(const MmaCaptures& group, int64_t index) const {
+  const CapturedMma mma = group.at(index);
+  const StepKeys keys(mma.step(), group.stage());
+  const auto is_unknown = [&](uint64_t key) { return stages_with(key) == 0; };
+  const auto stray = [&](std::string fault) -> MmaLocation {
+    uint64_t with_a = 0;
+    uint64_t with_b = 0;
+    for (const uint64_t key : keys.rows) with_a |= stages_with(key);
+    for (const uint64_t key : keys.columns) with_b |= stages_with(key);
+    return {stages_in((with_a & with_b) != 0 ? with_a & with_b : with_a | with_b), std::move(fault)};
+  };
 
-    const auto fault = [&]() -> std::string {
-      if (!a_is_known) return fmt::format("row {} of A is in no step of the model", stray_row);
-      if (!b_is_known) return fmt::format("column {} of B is in no step of the model", stray_column);
-      for (int64_t i = 0; i < mma.rows; ++i) {
-        for (int64_t j = 0; j < mma.columns; ++j) {
-          if (is_unknown(keys.with_c(i, j))) {
-            return fmt::format("no step of the model adds row {0} of A times column {1} of B to C[{0}, {1}]", i, j);
-          }
-          if (is_unknown(keys.with_d(i, j))) {
-            return fmt::format("D[{}, {}] is not the model's, though A, B and C have its values in some order", i, j);
-          }
-        }
+  const int64_t row = std::ranges::find_if(keys.rows, is_unknown) - keys.rows.begin();
+  const int64_t column = std::ranges::find_if(keys.columns, is_unknown) - keys.columns.begin();
+  if (row < mma.rows) return stray(fmt::format("row {} of A is in no step of the model", row));
+  if (column < mma.columns) return stray(fmt::format("column {} of B is in no step of the model", column));
+  uint64_t common = ~uint64_t{0};
+  for (int64_t i = 0; i < mma.rows; ++i) {
+    for (int64_t j = 0; j < mma.columns; ++j) {
+      if (is_unknown(keys.with_c(i, j))) {
+        return stray(fmt::format("no step of the model adds row {0} of A times column {1} of B to C[{0}, {1}]", i, j));
       }
-      return "";
-    }();
-    if (fault.empty()) {
-      ++locations.by_stage[*stage_with(keys.with_d(0, 0))];
-    } else if (locations.first_stray.empty()) {
-      const size_t stage =
-          captures.stage() ? *captures.stage() : *stage_with(b_is_known ? keys.columns[0] : keys.rows[0]);
-      locations.first_stray =
-          fmt::format("MMA {} works towards {}, but {}.", index, model_.stages()[stage].name, fault);
+      const uint64_t stages = stages_with(keys.with_d(i, j));
+      if (stages == 0) {
+        return stray(
+            fmt::format("D[{}, {}] is not the model's, though A, B and C have its values in some order", i, j));
+      }
+      // One instruction may serve two products, with some of its columns for each.
+      if ((common & stages) != 0) common &= stages;
     }
   }
-  return locations;
+  return {stages_in(common)};
 }
 
 }  // namespace ulpscope

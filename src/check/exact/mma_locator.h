@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,12 +17,13 @@
 
 namespace ulpscope {
 
-struct MmaLocations {
-  // For each stage, how many instructions are steps towards it.
-  std::vector<int64_t> by_stage;
-  // What is amiss with the first instruction that is no step. Empty if all are. Without a label, those that have
-  // neither A nor B in common with the model are passed over.
-  std::string first_stray;
+struct MmaLocation {
+  // In the model's order: the stages that the instruction is a step towards, or else those that have its operands.
+  std::vector<size_t> products;
+  // Why it is no step.
+  std::string fault;
+
+  bool is_step() const { return fault.empty(); }
 };
 
 class MmaLocator {
@@ -31,22 +33,24 @@ class MmaLocator {
   // Takes each step of a run.
   void visit(const MmaStep& step);
   // After the run.
-  MmaLocations locate(const MmaCaptures& captures) const;
+  MmaLocation locate(const MmaCaptures& group, int64_t index) const;
+  // The K of each product's steps, by its stage.
+  const std::map<size_t, int64_t>& depths() const { return depths_; }
 
  private:
   struct Wanted {
     uint64_t key = 0;
-    // The first stage whose steps had it.
-    std::optional<uint32_t> stage;
+    // The stages whose steps had it, a bit for each.
+    uint64_t stages = 0;
   };
 
   // Where the key is in `wanted_`, or the size of that.
   size_t position_of(uint64_t key) const;
-  std::optional<size_t> stage_with(uint64_t key) const { return wanted_[position_of(key)].stage; }
+  uint64_t stages_with(uint64_t key) const { return wanted_[position_of(key)].stages; }
   bool mark(uint64_t key, size_t stage);
   void mark_step(const MmaStep& step, std::optional<size_t> label);
 
-  const ExactModel& model_;
+  std::map<size_t, int64_t> depths_;
   // Sorted by key.
   std::vector<Wanted> wanted_;
 };

@@ -45,6 +45,7 @@ class Launch {
     Bytes output;
     if (channel_.wants(Stage::output) || wants_merged()) output = store_output(out);
     if (layer_.merges()) merge(showing, out, output);
+    if (steps_ != nullptr && steps_through_all(grid_)) step_through_others();
     if (nan_scores_.count > 0) {
       sink_.note(fmt::format("{} attention scores are NaN. They spread here, but a kernel's clamp may hide them.",
                              nan_scores_.count.load()));
@@ -97,6 +98,16 @@ class Launch {
     const Block block(kernel_, nan_scores_);
     parallel_for(std::ssize(others_), group,
                  [&](int64_t begin, int64_t end) { body(block, Blocks(others_).subspan(begin, end - begin)); });
+  }
+
+  // A kernel also merges the cells that it does not store, so these steps cannot start from `output`.
+  void step_through_others() {
+    SteppingProbe probe(channel_, steps_);
+    const Block block(kernel_, probe);
+    for (const Point& other : others_) {
+      const Tile out = transform(block, {&other, 1});
+      if (layer_.merges()) block.merge(out);
+    }
   }
 
   Bytes store_output(const Tile& out) {
@@ -171,6 +182,8 @@ Grid grid_of(const Setup& setup, std::span<const Tensor> inputs) {
   if (layer.is_decoder()) require_shape("skip", inputs[1], grid.tensor_shape(layer.channels));
   return grid;
 }
+
+bool steps_through_all(const Grid& grid) { return grid.extent().x * grid.extent().y <= kMaxShownBlocks; }
 
 void launch(const Setup& setup, std::span<const Tensor> inputs, StageSink& sink, const MmaStepSink* steps) {
   Launch(setup, inputs, sink, steps).run();

@@ -113,6 +113,10 @@ class SwinModel : public ExactModel {
     launch(setup_, inputs, sink, steps);
   }
 
+  bool steps_are_complete(std::span<const Tensor> inputs) const override {
+    return steps_through_all(grid_of(setup_, inputs));
+  }
+
   std::vector<Variant> variants(std::span<const Tensor> inputs, size_t index) const override {
     std::vector<Variant> found;
     const Stage stage = stage_at_[index];

@@ -50,7 +50,7 @@ Tile ShowingProbe::pass(Stage stage, const Tile& value) {
   return other;
 }
 
-void ShowingProbe::multiply(Stage stage, const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) {
+void SteppingProbe::multiply(Stage stage, const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) {
   if (steps_ == nullptr) return multiply_add(mma, a, b, d);
   const int64_t depth = kRun / bytes_of(mma.a);
   const Matrix sums{std::get<double*>(d.data), a.rows, b.columns, d.row_stride};

@@ -43,22 +43,33 @@ class NanScoreCounter : public Probe {
   std::atomic<int64_t> count = 0;
 };
 
-// Passes the stages of the shown blocks through `next` and then the sink, and their products to `steps` if it is there.
-class ShowingProbe : public Probe {
+// Passes the products to `steps`, if it is there, one instruction's depth at a time.
+class SteppingProbe : public Probe {
+ public:
+  SteppingProbe(Channel& channel, const MmaStepSink* steps) : channel_(channel), steps_(steps) {}
+
+  void multiply(Stage stage, const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) override;
+
+ protected:
+  Channel& channel_;
+
+ private:
+  const MmaStepSink* steps_;
+};
+
+// Also passes the stages of the shown blocks through `next` and then the sink.
+class ShowingProbe : public SteppingProbe {
  public:
   ShowingProbe(const Layer& layer, int64_t blocks, Channel& channel, const MmaStepSink* steps, Probe& next)
-      : heads_(layer.heads), blocks_(blocks), channel_(channel), steps_(steps), next_(next) {}
+      : SteppingProbe(channel, steps), heads_(layer.heads), blocks_(blocks), next_(next) {}
 
   Tile pass(Stage stage, const Tile& value) override;
-  void multiply(Stage stage, const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) override;
 
  private:
   Shape shape_of(Stage stage, const Tile& value) const;
 
   int64_t heads_;
   int64_t blocks_;
-  Channel& channel_;
-  const MmaStepSink* steps_;
   Probe& next_;
 };
 

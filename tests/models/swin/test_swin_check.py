@@ -191,9 +191,10 @@ def test_every_mma_of_a_correct_port_is_a_step_of_the_model(check, layer, labell
     mmas, outputs = captured(labelled=labelled, file=file)
     report = check(mmas | outputs, file=file)
     assert report["verdict"] == "identical"
-    for name in (name for name in mmas if name.endswith(".D")):
-        figures = stage_of(report, name)
-        assert figures["mmas"] == figures["mmas_in_model"] == len(mmas[name])
+    by_product = captured(labelled=True, file=file)[0]
+    counts = {name: len(matrices) for name, matrices in by_product.items() if name.endswith(".D")}
+    rows = [stage for stage in report["stages"] if "mmas" in stage]
+    assert {row["name"]: row["mmas"] for row in rows} == {row["name"]: row["mmas_in_model"] for row in rows} == counts
 
 
 def test_an_mma_may_have_its_operands_exchanged(check):
@@ -206,6 +207,7 @@ def test_an_mma_may_have_its_operands_exchanged(check):
     ("fault", "stage", "words"),
     [
         ("norm_regrouped", "Q", "of A is in no step"),
+        ("wv_doubled", "V", "of B is in no step"),
         ("no_bo", "x1", "no step of the model adds"),
         ("quadrants_by_column", "merge_acc", "no step of the model adds"),
     ],
@@ -217,7 +219,15 @@ def test_mmas_alone_trace_a_fault_to_its_product(check, fault, stage, words):
 
     report = check(captured(fault, labelled=False)[0], "--allow-missing")
     assert report["verdict"] == "undecided"
-    assert f"works towards {stage}," in stage_of(report, "mma.k32.D")["causes"][0]["detail"]
+    assert f"of mma.k32 works towards {stage}," in stage_of(report, f"mma.{stage}.D")["causes"][0]["detail"]
+
+    mmas, outputs = captured(fault, labelled=False, blocks=[(1, 0)])
+    assert check(mmas | outputs)["first_difference"] == f"mma.{stage}.D"
+
+
+def test_a_product_whose_operands_are_both_wrong_is_found_by_its_absence(check):
+    mmas, outputs = captured("q_doubled", labelled=False)
+    assert check(mmas | outputs)["first_difference"] == "mma.S.D"
 
 
 def test_terms_that_a_and_b_order_differently_are_found(check):
@@ -228,11 +238,30 @@ def test_terms_that_a_and_b_order_differently_are_found(check):
     assert "in some order" in report["stages"][0]["causes"][0]["detail"]
 
 
-def test_unlabelled_mmas_of_another_block_leave_the_verdict_to_the_outputs(check):
-    mmas, outputs = captured(labelled=False, blocks=[(1, 0)])
-    assert check(mmas | outputs)["verdict"] == "identical"
+def test_mmas_are_found_in_blocks_that_are_not_shown(check):
+    mmas, _ = captured(labelled=True, blocks=[(1, 0)])
+    assert check(mmas, "--allow-missing")["verdict"] == "identical"
+
+
+def test_an_extra_mma_of_a_correct_port_leaves_the_verdict_to_the_outputs(check):
+    mmas, outputs = captured(labelled=False)
+    a, b, c = np.zeros((16, 32), np.uint8), mmas["mma.k32.B"][0], np.zeros((16, 8), np.float16)
+    mmas |= {"mma.padding.A": a, "mma.padding.B": b, "mma.padding.C": c, "mma.padding.D": c}
+    report = check(mmas | outputs)
+    assert report["verdict"] == "identical"
+    assert "MMA 0 of mma.padding works towards Q" in " ".join(stage_of(report, "mma.Q.D")["notes"])
     assert check(mmas, "--allow-missing")["verdict"] == "undecided"
-    assert check(mmas, "--allow-missing", "--set", "blocks=all")["verdict"] == "identical"
+
+
+def test_in_a_large_layer_an_mma_of_another_block_locates_nothing(check, ulpscope):
+    file = random_layer((64, 1, 0, 0), 33 * 8, 32 * 8, (0, 0))
+    port = Port(file)
+    port.block(8, 0)
+    np.savez(ulpscope.folder / "layer.npz", **file)
+    ulpscope("run", "swin-fp8:layer.npz", "-o", "output.bin")
+    output = np.fromfile(ulpscope.folder / "output.bin", np.uint8).reshape(file["input"].shape)
+    output[0, 0, 0, 0] ^= 1
+    assert differing(check(port.captures(labelled=False) | {"output": output}, file=file)) == ["output"]
 
 
 def random_mma():
