@@ -47,15 +47,14 @@ def kernel_pass(entry, grid, block, *arguments, **keys):
     return "\n".join([*lines, f"args = [{', '.join(spelled)}]"])
 
 
-def custom_case(folder, source, inputs, outputs, passes, *, unit="hopper", flags=(), approximate=False):
-    """`outputs` are arrays of the right type and shape. They start unwritten."""
+def custom_case(folder, source, inputs, outputs, passes, *, unit="hopper", flags=(), zeroed=(), approximate=False):
+    """`outputs` are arrays of the right type and shape. They start unwritten, but for the `zeroed` ones."""
     shutil.copy(source, folder)
     lines = ["version = 1", f"unit = {unit!r}", "[buffers]"]
     for role, buffers in {"input": inputs, "output": outputs}.items():
         for name, array in buffers.items():
-            lines.append(
-                f"{name} = {{ format = {FORMATS[array.dtype.name]!r}, shape = {[*array.shape]}, role = {role!r} }}"
-            )
+            keys = f"format = {FORMATS[array.dtype.name]!r}, shape = {[*array.shape]}, role = {role!r}"
+            lines.append(f"{name} = {{ {keys}{', fill = 0' if name in zeroed else ''} }}")
     for one in passes:
         lines += ["[[pass]]", f"source = {source.name!r}", one, *([f"nvcc_flags = {[*flags]}"] if flags else [])]
     text = "\n".join(lines) + "\n"
@@ -144,6 +143,43 @@ def cub_blocks(flags, folder, blocks=3):
     return custom_case(folder, KERNELS / "cub_block.cu", inputs, outputs, passes, flags=flags)
 
 
+def habits(flags, folder, exact_only=False):
+    """With `exact_only`, the kernels whose bits a GPU must have too."""
+    random = np.random.default_rng(0)
+
+    def normal(*shape, dtype=np.float32):
+        return random.standard_normal(shape).astype(dtype)
+
+    def empty(*shape, dtype=np.float32):
+        return np.empty(shape, dtype)
+
+    inputs = {"x": 2 * normal(6, 200), "scores": normal(3, 128)}
+    inputs |= {"q": normal(40, 8), "k": normal(40, 8), "v": normal(40, 8), "a": normal(20, 37), "b": normal(37, 33)}
+    inputs |= {"a16": normal(32, 48, dtype=np.float16), "b16": normal(48, 32, dtype=np.float16)}
+    outputs = {"gemm": empty(20, 33), "wmma": empty(32, 32), "order": empty(3, 128, dtype=np.int32)}
+    outputs |= {"halves": empty(1500, dtype=np.float16), "brains": empty(1500), "bytes": empty(1500, dtype=np.uint8)}
+    outputs |= {"groups": empty(12, 36, dtype=np.int8), "histogram": empty(16, dtype=np.int32), "largest": empty(1)}
+    outputs |= {"of_block": empty(10, dtype=np.int32), "positives": empty(1, dtype=np.int32)}
+    passes = [
+        kernel_pass("tiled_gemm", [3, 2], [16, 16], "a", "b", 20, 33, 37, "gemm"),
+        kernel_pass("wmma_gemm", [2, 2], 32, "a16", "b16", 32, 48, "wmma"),
+        kernel_pass("argsort", 3, 128, "scores", "order", shared_memory=512),
+        kernel_pass("narrow_arithmetic", 3, 256, "a16", "b16", 750, "halves", "brains", "bytes"),
+        kernel_pass("quantise", 2, 48, "scores", "groups"),
+        kernel_pass("statistics", 10, 128, "x", 1200, "histogram", "largest", "of_block", "positives"),
+    ]
+    if not exact_only:
+        outputs |= {"softmax": empty(6, 200), "norm": empty(6, 200), "attention": empty(40, 8), "math": empty(11, 1200)}
+        passes += [
+            kernel_pass("softmax", 6, 96, "x", 200, "softmax", shared_memory=800),
+            kernel_pass("layer_norm", 2, 128, "x", 6, 200, 1e-5, "norm"),
+            kernel_pass("flash_attention", 2, 24, "q", "k", "v", 40, "attention"),
+            kernel_pass("math_library", 2, 100, "x", 1200, "math"),
+        ]
+    traits = {"flags": flags, "zeroed": ("histogram", "largest"), "approximate": not exact_only}
+    return custom_case(folder, KERNELS / "habits.cu", inputs, outputs, passes, **traits)
+
+
 CASES = {
     "w2a8": partial(example, "w2a8"),
     "swin": partial(example, "swin"),
@@ -152,4 +188,9 @@ CASES = {
     "mma_rows": random_dot_products,
     "cub_optimised": partial(cub_blocks, ["-O3"]),
     "cub_debug": partial(cub_blocks, ["-G"]),
+    "habits": partial(habits, ["-O3"]),
+    "habits_debug": partial(habits, ["-G"]),
+    "habits_fast_math": partial(habits, ["--use_fast_math"]),
+    "exact_habits": partial(habits, ["-O3"], exact_only=True),
+    "exact_habits_fast_math": partial(habits, ["--use_fast_math"], exact_only=True),
 }
