@@ -37,6 +37,10 @@ struct Reference {
   // Null for a model that leaves its roundings to a Precision.
   const ExactModel* exact() const { return dynamic_cast<const ExactModel*>(model.get()); }
 
+  // Kernels fix every rounding, so they have no run in f64.
+  bool is_launch() const { return names_launch(name); }
+  Precision truest_precision() const { return is_launch() ? Precision::declared() : Precision::f64(); }
+
   const GraphModel& graph_model(std::string_view option) const {
     const auto* found = dynamic_cast<const GraphModel*>(model.get());
     require(found != nullptr, "{} needs a model that is a graph of operators, and {} is not.", option, name);
@@ -69,7 +73,7 @@ Side side_of(const Reference& reference) {
   Side side{.ordered = true};
   for (const StageInfo& stage : reference.model->stages()) side.candidates.push_back(candidate_of(stage));
   side.produce_values = [&reference](ValueSink sink) {
-    reference.run(Precision::f64(), [](size_t) { return true; }, sink);
+    reference.run(reference.truest_precision(), [](size_t) { return true; }, sink);
   };
   return side;
 }
@@ -117,7 +121,8 @@ Report apply_fixed_rule(const Reference& reference, const Trace& port, Pairing p
   Trace expected{.ordered = true};
   std::vector<Pair> reached;
   reference.run(
-      is_bitwise ? Precision::declared() : Precision::f64(), [&](size_t stage) { return pair_of[stage] != nullptr; },
+      is_bitwise ? Precision::declared() : reference.truest_precision(),
+      [&](size_t stage) { return pair_of[stage] != nullptr; },
       [&](size_t stage, const Tensor& value) {
         const Pair& pair = *std::exchange(pair_of[stage], nullptr);
         reached.push_back({expected.entries.size(), pair.port, pair.by});
@@ -146,6 +151,19 @@ Report derive_limits(const Reference& reference, const Trace& port, const Pairin
   return report;
 }
 
+Report apply_rule(const Reference& reference, const Trace& port, const Pairing& pairing, const CheckRequest& request) {
+  if (!std::holds_alternative<InferredRule>(request.compare.rule))
+    return apply_fixed_rule(reference, port, pairing, request.compare);
+  if (!reference.is_launch()) return derive_limits(reference, port, pairing, request);
+  require(!request.precision,
+          "--precision derives limits from a model's operators, and {} is a launch file. Give it as the PORT, or use "
+          "a rule such as --ulp.",
+          reference.name);
+  CompareOptions bit_for_bit = request.compare;
+  bit_for_bit.rule = ExactRule{};
+  return apply_fixed_rule(reference, port, pairing, bit_for_bit);
+}
+
 void add_inherited_errors(const Reference& reference, const Trace& port, const Pairing& pairing, Report& report) {
   const CompareOptions accept_all{.rule = ToleranceRule{0, std::numeric_limits<double>::max()}};
   // Names may repeat. Equal keys keep the order in which they were added.
@@ -171,9 +189,7 @@ Report judge_port(const Reference& reference, Port port, const CheckRequest& req
   }
   Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);
   pair_parts(reference.model->stages(), port.trace, pairing);
-  Report report = std::holds_alternative<InferredRule>(request.compare.rule)
-                      ? derive_limits(reference, port.trace, pairing, request)
-                      : apply_fixed_rule(reference, port.trace, pairing, request.compare);
+  Report report = apply_rule(reference, port.trace, pairing, request);
   if (report.reanchored && request.measures_inherited_errors)
     add_inherited_errors(reference, port.trace, pairing, report);
   if (request.reproducer) {

@@ -7,13 +7,21 @@
 namespace ulpscope {
 namespace {
 
-constexpr Option kModelArgument{"MODEL", "", "An .onnx file, or a built-in model as PREFIX:FILE.", true};
+constexpr Option kModelArgument{"MODEL", "", "An .onnx file, a .toml launch file, or a built-in model as PREFIX:FILE.",
+                                true};
 
-// INPUTS and --set, which `run` and `check` share.
+// INPUTS and a model's settings, which `run` and `check` share.
 void add_input_options(std::vector<Option>& options) {
-  options.insert(options.end(), {{"--inputs", "SOURCE", "The model's inputs, under their own names."},
-                                 {.names = "--input", .value = "NAME=SOURCE", .help = "One input.", .repeats = true},
-                                 kSetOption});
+  options.insert(options.end(),
+                 {{"--inputs", "SOURCE", "The model's inputs, under their own names."},
+                  {.names = "--input", .value = "NAME=SOURCE", .help = "One input.", .repeats = true},
+                  kSetOption,
+                  {"--device", "NAME", "Where a launch file's CUDA kernels run: cpu (the default) or cuda."},
+                  {"--capture-mma", "", "Add A, B, C and D of each mma.sync to a launch file's outputs."}});
+}
+
+LaunchOptions launch_options(const Arguments& arguments) {
+  return {arguments.text("--device"), arguments.has("--capture-mma")};
 }
 
 ModelRequest model_request(const Arguments& arguments) {
@@ -67,6 +75,8 @@ Report check_as_asked(const Arguments& arguments, const ReportOptions& options) 
                        .measures_inherited_errors = arguments.has("--save-limits"),
                        .compare = read_comparison_options(arguments),
                        .progress = options.progress};
+  const bool port_is_launch = !port.in_memory && names_launch(port.name);
+  add_launch_options(launch_options(arguments), port_is_launch ? request.port : request.reference);
   request.compare.pictures |= options.pictures;
   if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
   if (arguments.has("--weights")) request.weights = arguments.source("--weights");
@@ -86,6 +96,7 @@ Report diff_as_asked(const Arguments& arguments, const ReportOptions& options) {
 
 RunRequest run_request(const Arguments& arguments) {
   RunRequest request{.model = model_request(arguments), .stages = arguments.all("--stages")};
+  add_launch_options(launch_options(arguments), request.model);
   if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
   return request;
 }

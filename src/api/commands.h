@@ -11,8 +11,10 @@
 
 namespace ulpscope {
 
-inline constexpr Option kSetOption{
-    .names = "--set", .value = "KEY=VALUE", .help = "A parameter of a built-in model.", .repeats = true};
+inline constexpr Option kSetOption{.names = "--set",
+                                   .value = "KEY=VALUE",
+                                   .help = "A parameter of a built-in model or a launch file.",
+                                   .repeats = true};
 
 std::vector<Option> check_options();
 std::vector<Option> diff_options();

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <span>
 
+#include "api/runners.h"
 #include "base/error.h"
 #include "graph/graph_model.h"
+#include "io/file.h"
+#include "launch/launch_model.h"
 #include "models/naf/guide.h"
 #include "models/swin/model.h"
 #include "onnx/import.h"
@@ -33,21 +35,27 @@ const BuiltIn* find_built_in(std::string_view text) {
   return found == kBuiltIns.end() || text == found->prefix ? nullptr : found;
 }
 
-bool has_onnx_extension(const std::string& text) {
-  std::string extension = text.substr(std::min(text.rfind('.'), text.size()));
-  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return extension == ".onnx";
-}
-
 std::string kinds_of_model() {
-  std::string kinds = "an .onnx file";
+  std::string kinds = "an .onnx file or a .toml launch file";
   for (const BuiltIn& built_in : kBuiltIns) kinds += fmt::format(" or {}:{}", built_in.prefix, built_in.file);
   return kinds;
 }
 
 }  // namespace
 
-bool names_model(const std::string& text) { return find_built_in(text) != nullptr || has_onnx_extension(text); }
+bool names_launch(const std::string& text) { return find_built_in(text) == nullptr && extension_of(text) == "toml"; }
+
+bool names_model(const std::string& text) {
+  return find_built_in(text) != nullptr || names_launch(text) || extension_of(text) == "onnx";
+}
+
+void add_launch_options(const LaunchOptions& options, ModelRequest& request) {
+  if (options.device.empty() && !options.captures_mma) return;
+  require(names_launch(request.model), "--device and --capture-mma are for a launch file, and {} is none.",
+          request.model);
+  if (!options.device.empty()) request.settings.push_back("device=" + options.device);
+  if (options.captures_mma) request.settings.emplace_back("capture_mma=true");
+}
 
 std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std::string>& settings) {
   if (const BuiltIn* built_in = find_built_in(text)) {
@@ -55,7 +63,8 @@ std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std
     require(!file.empty(), "{0}: name its file, as in {0}:{1}.", built_in->prefix, built_in->file);
     return with_context(built_in->prefix, [&] { return built_in->load(file, settings); });
   }
-  require(has_onnx_extension(text), "{}: a model is {}. To compare two sets of tensors, use `ulpscope diff`.", text,
+  if (names_launch(text)) return load_launch(text, settings, make_runner);
+  require(extension_of(text) == "onnx", "{}: a model is {}. To compare two sets of tensors, use `ulpscope diff`.", text,
           kinds_of_model());
   require(settings.empty(), "{}: an ONNX model has no parameters to --set.", text);
   return std::make_unique<GraphModel>(import_onnx(text));

@@ -22,8 +22,19 @@ struct ModelRequest {
   std::vector<std::string> named_inputs;
 };
 
+// How the kernels of a launch file are run.
+struct LaunchOptions {
+  // Such as "cuda". Empty for the default.
+  std::string device;
+  bool captures_mma = false;
+};
+
 // Whether `text` names a MODEL rather than a SOURCE.
 bool names_model(const std::string& text);
+bool names_launch(const std::string& text);
+
+// Throws if an option is set and the request is for another kind of model.
+void add_launch_options(const LaunchOptions& options, ModelRequest& request);
 
 std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std::string>& settings = {});
 

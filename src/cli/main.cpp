@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/parser.h"
+#include "launch/runner.h"
 
 namespace ulpscope::cli {
 namespace {
@@ -33,6 +34,17 @@ int report_error(std::string_view message, bool json) {
   return kExitError;
 }
 
+int report_fault(const KernelFault& fault, bool json) {
+  if (json) {
+    JsonWriter writer;
+    writer.begin_object().member("schema", kJsonSchema).member("verdict", "differs");
+    writer.key("fault").begin_object().member("kind", fault.kind()).member("detail", fault.what()).end_object();
+    std::puts(writer.end_object().text().c_str());
+  }
+  std::fputs(fmt::format("ulpscope: {}\n", printable(fault.what())).c_str(), stderr);
+  return kExitDiffers;
+}
+
 }  // namespace
 }  // namespace ulpscope::cli
 
@@ -41,6 +53,8 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): reporti
   const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
   try {
     return ulpscope::cli::run(argc, argv);
+  } catch (const ulpscope::KernelFault& fault) {
+    return ulpscope::cli::report_fault(fault, json);
   } catch (const std::bad_alloc&) {
     return ulpscope::cli::report_error("out of memory. Try smaller inputs.", json);
   } catch (const std::exception& error) {

@@ -1,0 +1,37 @@
+#include "api/runners.h"
+
+#include <array>
+#include <vector>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cuda/device_runner.h"
+
+namespace ulpscope {
+namespace {
+
+struct RunnerRow {
+  KernelLanguage language;
+  std::string_view device;
+  RunnerFactory make;
+};
+
+// The first row of a language is its default.
+constexpr auto kRunners = std::to_array<RunnerRow>({
+    {KernelLanguage::ptx, "cuda", cuda::make_device_runner},
+});
+
+}  // namespace
+
+std::unique_ptr<Runner> make_runner(const Launch& launch) {
+  require(launch.language == KernelLanguage::ptx || !launch.captures_mma, "--capture-mma is for CUDA kernels.");
+  std::vector<std::string_view> devices;
+  for (const RunnerRow& row : kRunners) {
+    if (row.language != launch.language) continue;
+    if (launch.device.empty() || launch.device == row.device) return row.make(launch);
+    devices.push_back(row.device);
+  }
+  fail("{} is not a device for these kernels. Use {}.", quote(launch.device), join(devices, " or "));
+}
+
+}  // namespace ulpscope

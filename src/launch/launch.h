@@ -1,0 +1,103 @@
+#pragma once
+
+// A launch file as plain data, with every size worked out. docs/launch.md defines the file.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "numeric/format.h"
+#include "numeric/mma/units.h"
+#include "tensor/model.h"
+#include "tensor/shape.h"
+
+namespace ulpscope {
+
+enum class BufferRole : uint8_t { input, output, stage, scratch };
+
+struct LaunchBuffer {
+  std::string name;
+  BufferRole role = BufferRole::scratch;
+  Format format = Format::f32;
+  Shape shape;
+  // As the file has it: an extent that depends on the inputs is free.
+  std::vector<Dimension> declared_shape;
+  // What it holds before the first pass: at most one of a SOURCE, one code throughout, and the index of an input to
+  // copy.
+  std::string file;
+  std::optional<uint64_t> fill;
+  std::optional<size_t> copy_of;
+  int line = 0;
+
+  size_t size_in_bytes() const { return static_cast<size_t>(element_count(shape)) * bytes_of(format); }
+};
+
+// A pointer or a number.
+struct ArgumentField {
+  // In bytes from the start of its argument.
+  size_t offset = 0;
+  // An index into Launch::buffers. Unset for a number.
+  std::optional<size_t> buffer;
+  // u64 for a pointer.
+  Format format = Format::u64;
+  // A number's code, or how many bytes into its buffer a pointer points.
+  uint64_t code = 0;
+};
+
+// One field, or a struct of several that is laid out as in C.
+struct PassArgument {
+  std::vector<ArgumentField> fields;
+  size_t size = 0;
+  size_t alignment = 1;
+
+  // As a kernel receives it, given the address of each of the launch's buffers.
+  std::vector<std::byte> bytes(std::span<const uint64_t> addresses) const;
+};
+
+// A stage that is what a buffer holds right after a pass.
+struct Snapshot {
+  std::string name;
+  size_t buffer = 0;
+};
+
+using Extents3 = std::array<uint32_t, 3>;
+
+struct Pass {
+  // The entry, unless the file gives it another.
+  std::string name;
+  // A path that can be opened as it is.
+  std::string source;
+  std::string entry;
+  Extents3 grid = {1, 1, 1};
+  // Unset for WGSL, where the shader states it.
+  std::optional<Extents3> block;
+  // Dynamic shared memory, in bytes.
+  uint32_t shared_memory = 0;
+  std::vector<PassArgument> arguments;
+  std::vector<Snapshot> snapshots;
+  // For a .cu source.
+  std::vector<std::string> nvcc_flags;
+  int line = 0;
+};
+
+enum class KernelLanguage : uint8_t { ptx, wgsl };
+
+struct Launch {
+  std::string path;
+  KernelLanguage language = KernelLanguage::ptx;
+  std::vector<LaunchBuffer> buffers;
+  std::vector<Pass> passes;
+  // Null unless the file or a setting names one.
+  const MatrixUnit* unit = nullptr;
+  // How many instructions one warp may execute in a pass. Unset for the interpreter's own limit.
+  std::optional<int64_t> step_limit;
+  // Empty for the language's usual way to run.
+  std::string device;
+  bool captures_mma = false;
+};
+
+}  // namespace ulpscope

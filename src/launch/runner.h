@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/bytes.h"
+#include "launch/launch.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+// A defect that running a kernel brought to light. It is a finding about the port, and so no Error.
+class KernelFault : public std::runtime_error {
+ public:
+  // `kind` is a stable word for scripts, such as "out_of_bounds". The message names the pass, the thread, the buffer
+  // and the source line, as far as they are known.
+  KernelFault(std::string kind, const std::string& message) : std::runtime_error(message), kind_(std::move(kind)) {}
+
+  const std::string& kind() const { return kind_; }
+
+ private:
+  std::string kind_;
+};
+
+// What executes the passes of one Launch: the PTX interpreter, a CUDA device or WebGPU. Its constructor reads the
+// sources, and refuses what it cannot run.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  // For the report, such as "the PTX interpreter with the hopper unit".
+  virtual std::string description() const = 0;
+
+  // Begins a run, and forgets any before it. `contents` has an entry for each buffer, unset if it starts unwritten.
+  virtual void start(std::span<const std::optional<Bytes>> contents) = 0;
+  // Called for each pass in order.
+  virtual void run_pass(size_t pass) = 0;
+  // A copy of what the buffer holds now. Throws a KernelFault where it can tell that a part was never written.
+  virtual Bytes read(size_t buffer) = 0;
+
+  // Further outputs that the runner records itself.
+  virtual std::vector<std::string> capture_names() const { return {}; }
+  // By its index among those, after the last pass. Unset if the run never came to it.
+  virtual std::optional<Tensor> capture(size_t /*index*/) { return std::nullopt; }
+};
+
+// The Launch outlives the runner.
+using RunnerFactory = std::unique_ptr<Runner> (*)(const Launch&);
+
+}  // namespace ulpscope
