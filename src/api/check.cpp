@@ -13,6 +13,7 @@
 #include "check/exact/check_exact.h"
 #include "check/infer_precision.h"
 #include "io/source.h"
+#include "launch/runner.h"
 #include "weights/substitute.h"
 
 namespace ulpscope {
@@ -208,16 +209,28 @@ void prepare_reproducer(const Reference& reference, const Port& port, const std:
   require_room_for_reproducer(folder, files);
 }
 
-}  // namespace
-
-Report check_port(const CheckRequest& request) {
-  Reference reference(request.reference);
+Report load_and_judge(Reference& reference, const CheckRequest& request) {
   Port port = load_port(reference, request);
   std::optional<WeightFindings> weights;
   if (request.weights) weights = reference.take_weights(*request.weights, request.compare.pairing);
   if (request.reproducer) prepare_reproducer(reference, port, *request.reproducer);
   Report report = judge_port(reference, std::move(port), request);
   if (weights) add_weights_to(report, std::move(*weights));
+  return report;
+}
+
+}  // namespace
+
+Report check_port(const CheckRequest& request) {
+  Reference reference(request.reference);
+  Report report;
+  try {
+    report = load_and_judge(reference, request);
+  } catch (const KernelFault& fault) {
+    report.fault = Finding{fault.kind(), fault.what()};
+    if (names_launch(request.port.model)) report.files = load_model(request.port.model, request.port.settings)->files();
+    conclude(report);
+  }
   report.reference = request.reference.model;
   report.port = request.port.model;
   report.guesses.insert(report.guesses.begin(), reference.inputs.notes.begin(), reference.inputs.notes.end());

@@ -102,8 +102,10 @@ void write_reports(Report& report, const Arguments& arguments) {
   const auto save = [&](std::string_view option, std::string (*render)(const Report&)) {
     if (arguments.has(option)) write_file(arguments.text(option), render(report));
   };
-  save("--save-map", name_map_text);
-  save("--save-limits", limits_text);
+  if (!report.fault) {
+    save("--save-map", name_map_text);
+    save("--save-limits", limits_text);
+  }
   save("--html", render_html);
   save("--junit", render_junit);
 }

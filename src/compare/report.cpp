@@ -50,6 +50,7 @@ void conclude(Report& report) {
   const Stage* const failure = prime_suspect(report);
   report.first_difference.reset();
   if (report.verdict == Verdict::differs) report.first_difference = failure->name;
+  if (report.fault) report.verdict = Verdict::differs;
   report.next_step = failure != nullptr ? failure->next_step : "";
   if (report.verdict == Verdict::undecided && report.unpaired.stands_in_the_way()) {
     if (!report.next_step.empty()) report.next_step += ' ';

@@ -120,6 +120,8 @@ struct Report {
   std::vector<Stage> stages;
   std::vector<Jump> jumps;  // In order. None if the stages are reanchored.
   Unpaired unpaired;
+  // What stopped a kernel, so that there are no stages.
+  std::optional<Finding> fault;
   std::vector<std::string> guesses;
   std::vector<std::string> notes;
   std::vector<std::string> files;  // Every file that was read.
@@ -138,7 +140,7 @@ std::string ratio_text(double ratio);
 // a stage with nothing finite is undecided, and equal values are identical.
 std::optional<Verdict> evident_verdict(const Statistics& statistics);
 
-// Sets the verdict, the first difference and the next step from the stages and the unpaired tensors.
+// Sets the verdict, the first difference and the next step from the stages, the unpaired tensors and the fault.
 void conclude(Report& report);
 
 // The first stage that differs, or else the first that is undecided, or null.

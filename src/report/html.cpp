@@ -128,11 +128,13 @@ std::string render_html(const Report& report) {
   }
   html += next_step(report.next_step);
   html += titled_list("Unpaired", wording::unpaired(report.unpaired, SIZE_MAX));
-  html += fmt::format(
-      "<h2>Error against depth</h2><figure><figcaption>The relative RMS error of each stage{}. A dashed line is the "
-      "expected rounding.</figcaption>{}</figure>\n",
-      report.reanchored ? ", given its own inputs" : "", charts::error_against_depth(report));
-  html += failures(report) + table(report);
+  if (!report.fault) {
+    html += fmt::format(
+        "<h2>Error against depth</h2><figure><figcaption>The relative RMS error of each stage{}. A dashed line is the "
+        "expected rounding.</figcaption>{}</figure>\n",
+        report.reanchored ? ", given its own inputs" : "", charts::error_against_depth(report));
+    html += failures(report) + table(report);
+  }
   html += titled_list("Guesses", report.guesses) + titled_list("Notes", report.notes);
   std::vector<std::string> hashes;
   hashes.reserve(report.hashes.size());

@@ -105,6 +105,10 @@ std::string render_json(const Report& report) {
   }
   json.end_array().key("unpaired").begin_object();
   json.member("reference", report.unpaired.reference).member("port", report.unpaired.port).end_object();
+  if (report.fault) {
+    json.key("fault").begin_object().member("kind", report.fault->kind).member("detail", report.fault->detail);
+    json.end_object();
+  }
   json.member("guesses", report.guesses).member("notes", report.notes);
   if (!report.hashes.empty()) {
     json.key("hashes").begin_array();

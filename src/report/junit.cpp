@@ -42,6 +42,11 @@ std::string render_junit(const Report& report) {
     ++tests;
     ++failures;
   }
+  if (report.fault) {
+    cases += test_case("the kernels run without a fault", Verdict::differs, report.fault->kind, {report.fault->detail});
+    ++tests;
+    ++failures;
+  }
 
   std::string properties = property("verdict", name_of(report.verdict)) + property("rule", report.rule);
   for (const std::string& guess : report.guesses) properties += property("guess", guess);

@@ -58,6 +58,7 @@ void add_noise(const Stage& stage, const Noise& noise, std::vector<std::string>&
 
 std::string conclusion(const Report& report) {
   if (passes(report.verdict)) return passing_conclusion(report);
+  if (report.fault) return fmt::format("differs: a kernel has a fault ({})", report.fault->kind);
   const Stage* const failure = first_failure(report);
   if (failure == nullptr) {
     const size_t count = report.unpaired.reference.size() + report.unpaired.port.size();
@@ -92,6 +93,7 @@ std::string growth(const Report& report) {
 }
 
 std::string overview(const Report& report) {
+  if (report.fault) return report.fault->detail;
   const int64_t paired = std::ssize(report.stages);
   return fmt::format("paired {} of {}; rule: {}", paired,
                      counted(paired + std::ssize(report.unpaired.reference), "stage"), report.rule);
