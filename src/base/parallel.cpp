@@ -5,8 +5,70 @@
 #include <tbb/task_arena.h>
 
 #include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <thread>
+#include <utility>
+
+#include "base/interrupt.h"
 
 namespace ulpscope {
+namespace {
+
+// Advances every few milliseconds, and is several times cheaper to read than steady_clock.
+std::chrono::nanoseconds coarse_time() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
+// One call of run_interruptibly, as every thread that works for it sees it.
+class Watch {
+ public:
+  explicit Watch(FunctionRef<bool()> wants_to_stop) : wants_to_stop_(wants_to_stop) {}
+
+  void stop_if_asked() {
+    if (!stopped_ && std::this_thread::get_id() == caller_ && coarse_time() >= next_question_) {
+      stopped_ = wants_to_stop_();
+      next_question_ = coarse_time() + kInterval;
+    }
+    if (stopped_) throw Interrupted();
+  }
+
+ private:
+  static constexpr std::chrono::milliseconds kInterval{50};
+
+  FunctionRef<bool()> wants_to_stop_;
+  std::thread::id caller_ = std::this_thread::get_id();
+  std::chrono::nanoseconds next_question_ = coarse_time() + kInterval;
+  std::atomic<bool> stopped_ = false;
+};
+
+thread_local Watch* current_watch = nullptr;
+
+class WatchScope {
+ public:
+  explicit WatchScope(Watch* watch) : outer_(std::exchange(current_watch, watch)) {}
+  WatchScope(const WatchScope&) = delete;
+  WatchScope& operator=(const WatchScope&) = delete;
+  ~WatchScope() { current_watch = outer_; }
+
+ private:
+  Watch* outer_;
+};
+
+}  // namespace
+
+void run_interruptibly(FunctionRef<bool()> wants_to_stop, FunctionRef<void()> body) {
+  Watch watch(wants_to_stop);
+  const WatchScope scope(&watch);
+  body();
+}
+
+void stop_if_interrupted() {
+  if (current_watch != nullptr) current_watch->stop_if_asked();
+}
 
 void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
@@ -18,10 +80,20 @@ void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_
 
 void parallel_for_each(int64_t count, FunctionRef<void(int64_t)> body) {
   if (count <= 1 || thread_count() == 1) {
-    for (int64_t index = 0; index < count; ++index) body(index);
+    for (int64_t index = 0; index < count; ++index) {
+      stop_if_interrupted();
+      body(index);
+    }
     return;
   }
-  tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, body); });
+  const auto item = [body, watch = current_watch](int64_t index) {
+    const WatchScope scope(watch);
+    stop_if_interrupted();
+    body(index);
+  };
+  tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, item); });
+  // An exception in an outer loop ends this one early and silently. Its results must not be used then.
+  stop_if_interrupted();
 }
 
 void with_threads(int threads, FunctionRef<void()> body) {

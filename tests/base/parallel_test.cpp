@@ -2,8 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
 #include <vector>
 
+#include "base/interrupt.h"
 #include "support/testing.h"
 
 namespace ulpscope {
@@ -23,6 +25,24 @@ TEST(Parallel, PiecesDoNotDependOnTheThreadCount) {
 TEST(Parallel, AnErrorInAWorkerReachesTheCaller) {
   EXPECT_TRUE(testing::fails_with(
       "item 7", [] { parallel_for_each(16, [](int64_t index) { require(index != 7, "item {}", index); }); }));
+}
+
+TEST(Parallel, AnInterruptEndsNestedLoopsOnEveryThread) {
+  const auto endless = [] {
+    parallel_for_each(2, [](int64_t) {
+      while (true) parallel_for_each(4, [](int64_t) {});
+    });
+  };
+  for (const int threads : {1, 3}) {
+    with_threads(threads, [&] {
+      const auto wants_to_stop = [caller = std::this_thread::get_id()] {
+        EXPECT_EQ(std::this_thread::get_id(), caller);
+        return true;
+      };
+      EXPECT_THROW(run_interruptibly(wants_to_stop, endless), Interrupted);
+      EXPECT_NO_THROW(parallel_for_each(4, [](int64_t) {}));
+    });
+  }
 }
 
 }  // namespace
