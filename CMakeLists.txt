@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(ulpscope VERSION 0.1.0 LANGUAGES CXX)
 
 option(ULPSCOPE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(ULPSCOPE_BUILD_PYTHON "Build the Python package, in python/ of the build folder" OFF)
 option(ULPSCOPE_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 
 include(cmake/compiler.cmake)
@@ -9,8 +10,9 @@ include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|library)/[^/]*$")
 add_library(ulpscope_core STATIC ${library_sources})
+set_target_properties(ulpscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(ulpscope_core PUBLIC src)
 target_link_libraries(ulpscope_core
   PUBLIC ulpscope_options fmt::fmt hwy::hwy
@@ -31,8 +33,14 @@ target_compile_options(ulpscope_parser PRIVATE -O0)
 target_link_libraries(ulpscope_parser PRIVATE ulpscope_core CLI11::CLI11)
 target_link_libraries(ulpscope PRIVATE ulpscope_core ulpscope_parser)
 
+include(cmake/package.cmake)
+
 add_executable(demo_port EXCLUDE_FROM_ALL examples/demo/port.cpp)
-target_link_libraries(demo_port PRIVATE ulpscope_options)
+target_link_libraries(demo_port PRIVATE ulpscope_options ulpscope::dump)
+
+if(ULPSCOPE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(ULPSCOPE_BUILD_TESTS)
   enable_testing()

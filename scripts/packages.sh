@@ -7,7 +7,8 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpscope
 build_packages=(ccache cmake g++ libcli11-dev libfmt-dev libhwy-dev libminizip-dev libpng-dev libprotozero-dev
   libssl-dev libtbb-dev libtomlplusplus-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev libgmock-dev
   libgtest-dev)
-test_packages=(chromium python3-venv)
+test_packages=(chromium git python3-dev python3-venv)
+cmake_options=()
 
 install_system_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -25,7 +26,8 @@ install_system_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Puts the test oracles and the linters first on PATH. They live in the user's cache, so checkouts share them.
+# Puts the test oracles and the linters first on PATH. They live in the user's cache, so checkouts share them. Later
+# builds include the Python package.
 use_python_environment() {
   local prefix=$cache/environment requirements=$root/scripts/requirements.txt
   if [[ ! -e $prefix/created ]]; then
@@ -47,12 +49,17 @@ use_python_environment() {
     cp "$requirements" "$prefix/requirements.txt"
   fi
   PATH=$prefix/bin:$PATH
+  cmake_options=(-DULPSCOPE_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$prefix/bin/python")
 }
 
-# Configures build/ and builds the given targets. In CI, warnings are errors.
-build() {
+# Configures build/. In CI, warnings are errors.
+configure() {
   local preset=default
   [[ -z ${CI-} ]] || preset=ci
-  cmake -S "$root" --preset $preset >/dev/null
+  cmake -S "$root" --preset $preset "${cmake_options[@]}" >/dev/null
+}
+
+build() {
+  configure
   cmake --build "$root/build" --parallel "$(nproc)" --target "$@"
 }

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-INCLUDE = re.compile(rb'^#\s*include "([^"]+)"', re.MULTILINE)
+INCLUDE = re.compile(rb'^#\s*include ["<]([^">]+)[">]', re.MULTILINE)
 
 
 @functools.cache
@@ -59,6 +59,7 @@ def main() -> int:
         return result.returncode == 0
 
     units = json.loads((build / "compile_commands.json").read_text())
+    units = [unit for unit in units if "nanobind-static.dir" not in unit["command"]]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(is_clean, units))
     return 0 if all(results) else 1

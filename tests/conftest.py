@@ -1,7 +1,14 @@
 """Fixtures for the tests that drive the built command."""
 
+import os
+import sys
+
 import pytest
-from support.harness import REPOSITORY, Ulpscope, unavailable
+from support.harness import BUILD, REPOSITORY, Ulpscope, unavailable
+
+# The built Python package, for the tests and for the scripts that they start.
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
-// A port of model.onnx, written as one might for a device: weights and activations in f16, sums in f32. It knows
-// nothing of ulpscope. It writes each stage as a headerless file that is named after the stage.
+// A port of model.onnx, written as one might for a device: weights and activations in f16, sums in f32. Its only
+// tie to ulpscope is dump.h, which writes its stages if ULPSCOPE_DUMP names a place for them.
 //
-//   demo_port MODEL_FOLDER DUMP_FOLDER [--bug]
+//   ULPSCOPE_DUMP=port.ulpdump demo_port MODEL_FOLDER [--bug]
+
+#include <ulpscope/dump.h>
 
 #include <algorithm>
 #include <cmath>
@@ -101,14 +103,12 @@ Rows add(Rows x, const Rows& y) {
   return x;
 }
 
-void run(const std::string& model_folder, const std::string& dump_folder, bool has_bug) {
-  const auto dump = [&](const std::string& stage, Rows values) {
-    std::ofstream file(dump_folder + "/" + stage + ".f32", std::ios::binary);
-    file.exceptions(std::ios::failbit | std::ios::badbit);
-    file.write(reinterpret_cast<const char*>(values.data()),
-               static_cast<std::streamsize>(values.size() * sizeof(float)));
-    return values;
-  };
+Rows dump(const std::string& stage, Rows values) {
+  ULPSCOPE_DUMP(stage.c_str(), ULPSCOPE_F32, values.data(), kTokens, values.size() / kTokens);
+  return values;
+}
+
+void run(const std::string& model_folder, bool has_bug) {
   Reader weights(model_folder + "/weights.f32");
   Rows x = Reader(model_folder + "/input.f32").next(kTokens * kWidth);
   for (int layer = 0; layer < kLayers; ++layer) {
@@ -131,13 +131,13 @@ void run(const std::string& model_folder, const std::string& dump_folder, bool h
 
 int main(int argc, char** argv) try {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
-  const bool has_bug = arguments.size() == 3 && arguments[2] == "--bug";
-  if (arguments.size() != 2 && !has_bug) {
-    std::fputs("usage: demo_port MODEL_FOLDER DUMP_FOLDER [--bug]\n", stderr);
+  const bool has_bug = arguments.size() == 2 && arguments[1] == "--bug";
+  if (arguments.size() != 1 && !has_bug) {
+    std::fputs("usage: demo_port MODEL_FOLDER [--bug]\n", stderr);
     return 2;
   }
-  run(arguments[0], arguments[1], has_bug);
+  run(arguments[0], has_bug);
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "demo_port: cannot read the model's folder or write to the dump's (%s)\n", error.what());
+  std::fprintf(stderr, "demo_port: cannot read the model's folder (%s)\n", error.what());
   return 2;
 }

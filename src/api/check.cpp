@@ -7,6 +7,7 @@
 
 #include "api/inputs.h"
 #include "api/parts.h"
+#include "api/repeats.h"
 #include "api/reproducer.h"
 #include "base/error.h"
 #include "check/check.h"
@@ -179,6 +180,7 @@ void add_inherited_errors(const Reference& reference, const Trace& port, const P
 }
 
 Report judge_port(const Reference& reference, Port port, const CheckRequest& request) {
+  if (port.candidates.empty()) merge_repeated_results(reference.model->stages(), port.trace);
   Side port_side = side_of(port.trace);
   if (!port.candidates.empty()) port_side.candidates = port.candidates;
   if (const ExactModel* exact = reference.exact()) {

@@ -68,8 +68,9 @@ std::vector<Option> run_options() {
 
 Report check_as_asked(const Arguments& arguments, const ReportOptions& options) {
   const Source port = arguments.source("PORT");
+  // With bare inner braces, g++ 12 destroys `.port` twice if a later initialiser throws.
   CheckRequest request{.reference = model_request(arguments),
-                       .port = {port.name, arguments.all("--port-set"), arguments.source("--port-inputs")},
+                       .port = ModelRequest{port.name, arguments.all("--port-set"), arguments.source("--port-inputs")},
                        .port_in_memory = port.in_memory,
                        .finds_causes = !arguments.has("--no-causes"),
                        .measures_inherited_errors = arguments.has("--save-limits"),

@@ -8,6 +8,7 @@
 #include "io/encodings.h"
 #include "io/names.h"
 #include "io/source.h"
+#include "numeric/rounding_names.h"
 #include "numeric/special_values.h"
 
 namespace ulpscope {
@@ -34,6 +35,8 @@ int64_t count_out_of_range(const Tensor& tensor, Format format) {
   return count;
 }
 
+}  // namespace
+
 void change_format(Trace& trace, Format format, Rounding rounding) {
   const auto holds_floats = [](const NamedTensor& entry) { return is_float(entry.tensor.format()); };
   const bool any_floats = std::ranges::any_of(trace.entries, holds_floats);
@@ -58,16 +61,27 @@ void change_format(Trace& trace, Format format, Rounding rounding) {
   }
 }
 
-}  // namespace
+RoundingMode parse_rounding_mode(std::string name) {
+  std::ranges::replace(name, '-', '_');
+  const auto* found = std::ranges::find(kRoundingModeNames, name);
+  require(found != kRoundingModeNames.end(), "--rounding takes one of {}, not {}.", join(kRoundingModeNames, ", "),
+          quote(name));
+  return static_cast<RoundingMode>(found - kRoundingModeNames.begin());
+}
 
-Trace convert_source(const ConvertRequest& request) {
-  Trace trace = load_source(request.source);
+Trace load_described(const Source& source) {
+  Trace trace = source.load();
   flatten_headerless(trace);
   for (const NamedTensor& entry : trace.entries) {
     require(!entry.headerless,
             "{}: nothing says what the bytes of {} are. Add a format and a shape, as in FILE:f32:2x33x1024.",
-            request.source, quote(entry.name));
+            source.name, quote(entry.name));
   }
+  return trace;
+}
+
+Trace convert_source(const ConvertRequest& request) {
+  Trace trace = load_described({request.source});
   if (request.format) change_format(trace, *request.format, request.rounding);
   save_trace(trace, request.output, request.save);
   return trace;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "api/source.h"
 #include "io/save.h"
 #include "numeric/rounding.h"
 #include "tensor/trace.h"
@@ -18,7 +19,15 @@ struct ConvertRequest {
   SaveOptions save;
 };
 
-// Returns what was written. Its notes count the values that the new format has no place for.
+RoundingMode parse_rounding_mode(std::string name);
+
+// For uses with no partner to lend a format or a shape: throws if nothing says what some bytes are.
+Trace load_described(const Source& source);
+
+// Rounds the floating-point tensors, or all if there are none, and notes the values that the format has no place for.
+void change_format(Trace& trace, Format format, Rounding rounding);
+
+// Returns what was written.
 Trace convert_source(const ConvertRequest& request);
 
 }  // namespace ulpscope

@@ -151,12 +151,18 @@ class Binder {
       if (is_missing(i)) missing.push_back(i);
     }
     if (any_by_name) return;
+    // Its order is meant, and is no guess.
+    const bool is_tuple = source.in_memory && trace.find("input_0") != nullptr;
+    require(!is_tuple || trace.entries.size() <= missing.size(),
+            "{} holds {} tensors, but {} takes {}. Give them by name.", source.name, trace.entries.size(),
+            request_.model, signature_text(model_));
     // A lone tensor fits a lone input whatever its name, and ONNX's test folders number their inputs.
     for (size_t position = 0; position < missing.size(); ++position) {
       const bool lone = missing.size() == 1 && trace.entries.size() == 1;
       const NamedTensor* entry = lone ? trace.entries.data() : trace.find(fmt::format("input_{}", position));
       if (entry == nullptr) continue;
       choose(missing[position], *entry, source.name);
+      if (is_tuple) continue;
       bound_.notes.push_back(
           fmt::format("took {} as input {}", quote(entry->name), quote(model_.inputs()[missing[position]].name)));
     }

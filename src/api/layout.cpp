@@ -89,39 +89,45 @@ Shape LayoutName::sample_shape() const {
   return shape;
 }
 
-Trace pack_source(const RepackRequest& request, bool pad, std::optional<double> scale, std::optional<Format> word) {
+void pack_entry(const LayoutName& name, const NamedTensor& entry, const PackRequest& options, Trace& result) {
+  const auto& [pad, scale, word] = options;
+  require(!entry.headerless, "nothing says what its bytes are. Add a format and a shape, as in FILE:i8:48x96.");
+  const Shape& shape = entry.tensor.shape();
+  Layout layout = name.for_shape(shape);
+  require(!scale || layout.scale != LayoutScale::none, "{} stores no scale, so --scale has no use.", layout.name);
+  require(!word || layout.bits > 0, "{} moves whole elements, so --dtype has no use.", layout.name);
+  layout.word = word.value_or(layout.word);
+  check_codes(layout);
+  const Packed packed = pack(layout, entry.tensor, {.pad = pad, .scale = scale.value_or(1)});
+  result.entries.push_back({entry.name, packed.tensor});
+  if (!holds_exactly(layout, shape)) {
+    result.notes.push_back(fmt::format("padded {} from {} to {}; give the first as --shape to unpack it",
+                                       quote(entry.name), shape_text(shape), shape_text(padded_shape(layout, shape))));
+  }
+  if (packed.rounded > 0) {
+    result.notes.push_back(fmt::format("quantised {}: {} of {} values were rounded", quote(entry.name), packed.rounded,
+                                       entry.tensor.size()));
+  }
+}
+
+void unpack_entry(const LayoutName& name, const NamedTensor& entry, const std::optional<Shape>& shape, Trace& result) {
+  const Shape plain_shape = shape ? *shape : shape_to_unpack(name, entry, result);
+  const Layout layout = name.for_shape(plain_shape);
+  require(!entry.headerless || layout.bits > 0, "nothing says what its bytes are. Add a format, as in FILE:f16.");
+  result.entries.push_back({entry.name, unpack(layout, entry.tensor, plain_shape)});
+  if (layout.scale != LayoutScale::none) add_note_once(result, "the values are multiplied by the stored scales");
+}
+
+Trace pack_source(const RepackRequest& request, const PackRequest& options) {
   const LayoutName name(request.layout);
-  return rewrite_checkpoint(request.source, request.only, request.output, [&](const NamedTensor& entry, Trace& result) {
-    require(!entry.headerless, "nothing says what its bytes are. Add a format and a shape, as in FILE:i8:48x96.");
-    const Shape& shape = entry.tensor.shape();
-    Layout layout = name.for_shape(shape);
-    require(!scale || layout.scale != LayoutScale::none, "{} stores no scale, so --scale has no use.", layout.name);
-    require(!word || layout.bits > 0, "{} moves whole elements, so --dtype has no use.", layout.name);
-    layout.word = word.value_or(layout.word);
-    check_codes(layout);
-    const Packed packed = pack(layout, entry.tensor, {.pad = pad, .scale = scale.value_or(1)});
-    result.entries.push_back({entry.name, packed.tensor});
-    if (!holds_exactly(layout, shape)) {
-      result.notes.push_back(fmt::format("padded {} from {} to {}; give the first as --shape to unpack it",
-                                         quote(entry.name), shape_text(shape),
-                                         shape_text(padded_shape(layout, shape))));
-    }
-    if (packed.rounded > 0) {
-      result.notes.push_back(fmt::format("quantised {}: {} of {} values were rounded", quote(entry.name),
-                                         packed.rounded, entry.tensor.size()));
-    }
-  });
+  return rewrite_checkpoint(request.source, request.only, request.output,
+                            [&](const NamedTensor& entry, Trace& result) { pack_entry(name, entry, options, result); });
 }
 
 Trace unpack_source(const RepackRequest& request, const std::optional<Shape>& shape) {
   const LayoutName name(request.layout);
-  return rewrite_checkpoint(request.source, request.only, request.output, [&](const NamedTensor& entry, Trace& result) {
-    const Shape plain_shape = shape ? *shape : shape_to_unpack(name, entry, result);
-    const Layout layout = name.for_shape(plain_shape);
-    require(!entry.headerless || layout.bits > 0, "nothing says what its bytes are. Add a format, as in FILE:f16.");
-    result.entries.push_back({entry.name, unpack(layout, entry.tensor, plain_shape)});
-    if (layout.scale != LayoutScale::none) add_note_once(result, "the values are multiplied by the stored scales");
-  });
+  return rewrite_checkpoint(request.source, request.only, request.output,
+                            [&](const NamedTensor& entry, Trace& result) { unpack_entry(name, entry, shape, result); });
 }
 
 }  // namespace ulpscope

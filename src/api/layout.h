@@ -40,9 +40,19 @@ struct RepackRequest {
   std::vector<std::string> only;
 };
 
-// Each returns what it wrote.
-Trace pack_source(const RepackRequest& request, bool pad, std::optional<double> scale, std::optional<Format> word);
-// Without a shape, it is worked out from each packed tensor's.
+struct PackRequest {
+  bool pad = false;
+  std::optional<double> scale;
+  // The format to label the packed bytes with.
+  std::optional<Format> word;
+};
+
+// Each adds one tensor to `result`, and notes on what was done. Without a shape, it is worked out from the packed one.
+void pack_entry(const LayoutName& name, const NamedTensor& entry, const PackRequest& options, Trace& result);
+void unpack_entry(const LayoutName& name, const NamedTensor& entry, const std::optional<Shape>& shape, Trace& result);
+
+// The same for a file. Each returns what it wrote.
+Trace pack_source(const RepackRequest& request, const PackRequest& options);
 Trace unpack_source(const RepackRequest& request, const std::optional<Shape>& shape);
 
 }  // namespace ulpscope

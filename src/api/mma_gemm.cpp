@@ -15,7 +15,6 @@ struct StoredMatrix {
   std::string source;
   Tensor tensor;
 
-  int64_t rows() const { return tensor.shape()[0]; }
   int64_t columns() const { return tensor.shape()[1]; }
 
   std::vector<double> read(std::vector<double> (*reader)(const Tensor&, Format), Format format,
@@ -54,15 +53,22 @@ MmaFormats operand_formats(const GemmRequest& request, const MatrixUnit& unit, F
 
 }  // namespace
 
+Shape product_shape(const Shape& a, const Shape& b) {
+  const bool are_matrices = a.size() == 2 && b.size() == 2;
+  require(are_matrices && a[1] == b[0], "A is {} and B is {}, but the product takes [M, K] and [K, N].{}",
+          shape_text(a), shape_text(b), are_matrices && a[1] == b[1] ? " Is B transposed?" : "");
+  Shape shape = {a[0], b[1]};
+  require(element_count(shape) * sizeof(double) <= kMaxBufferBytes, "a result of {} is too large.", shape_text(shape));
+  return shape;
+}
+
 GemmResult multiply_sources(const GemmRequest& request, const MatrixUnit& unit) {
   const StoredMatrix a = open_matrix(request.a);
   const StoredMatrix b = open_matrix(request.b);
-  const int64_t m = a.rows();
+  const Shape shape = product_shape(a.tensor.shape(), b.tensor.shape());
+  const int64_t m = shape[0];
   const int64_t k = a.columns();
-  const int64_t n = b.columns();
-  require(b.rows() == k, "A is {} and B is {}, but the product takes [M, K] and [K, N].{}",
-          shape_text(a.tensor.shape()), shape_text(b.tensor.shape()), n == k ? " Is B transposed?" : "");
-  require(element_count(Shape{m, n}) * sizeof(double) <= kMaxBufferBytes, "a result of [{}, {}] is too large.", m, n);
+  const int64_t n = shape[1];
 
   MmaFormats formats = operand_formats(request, unit, a.tensor.format(), b.tensor.format());
   std::optional<StoredMatrix> c;

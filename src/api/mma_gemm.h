@@ -28,6 +28,9 @@ struct GemmResult {
   Trace trace;
 };
 
+// Throws unless matrices of these shapes can be multiplied.
+Shape product_shape(const Shape& a, const Shape& b);
+
 GemmResult multiply_sources(const GemmRequest& request, const MatrixUnit& unit);
 
 }  // namespace ulpscope

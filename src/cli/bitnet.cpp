@@ -41,7 +41,7 @@ Command bitnet_command() {
       .subcommands = {
           {.name = "quantize",
            .summary = "Write weights as -1, 0 and 1, or activations as i8, each with its scales as NAME_scale.",
-           .examples = "ulpscope bitnet quantize qkv.npy --groups 2560,640,640 -o ternary.safetensors",
+           .examples = {"ulpscope bitnet quantize qkv.npy --groups 2560,640,640 -o ternary.safetensors"},
            .options = {{"SOURCE", "", "Weights [N, K], or a checkpoint.", true},
                        {"-o,--output", "OUT", "A .safetensors or .npz file.", true},
                        {"--only", "GLOB", "Quantise only these tensors and copy the rest; may repeat.", false, true},
@@ -50,7 +50,7 @@ Command bitnet_command() {
            .run = run_bitnet_quantize},
           {.name = "multiply",
            .summary = "Write the kernel's bf16 result as out, and its integer sums as acc.",
-           .examples = "ulpscope bitnet multiply packed.npy x.npy --weight-scale 0.75 -o y.safetensors",
+           .examples = {"ulpscope bitnet multiply packed.npy x.npy --weight-scale 0.75 -o y.safetensors"},
            .options = {{"PACKED", "", "Weights in the layout bitnet-w2a8.", true},
                        {"INPUT", "", "Activations [..., K]: floating-point, or i8 with --input-scale.", true},
                        {"--weight-scale", "SCALES", "A SOURCE, or numbers with commas: one for each group.", true},

@@ -18,9 +18,8 @@ int check(const Arguments& arguments) { return present(check_with_progress(argum
 Command check_command() {
   return {.name = "check",
           .summary = "Say for each stage of a port whether rounding explains its difference from a model.",
-          .examples =
-              "ulpscope check model.onnx dump/ --inputs inputs.npz --precision f16\n"
-              "ulpscope check model.onnx out.f32 --input image=photo.npy --html report.html",
+          .examples = {"ulpscope check model.onnx dump/ --inputs inputs.npz --precision f16",
+                       "ulpscope check model.onnx out.f32 --input image=photo.npy --html report.html"},
           .options = check_options(),
           .run = check};
 }

@@ -17,7 +17,8 @@ inline constexpr int kExitUndecided = 3;
 struct Command {
   std::string_view name;
   std::string_view summary;
-  std::string_view examples;
+  // Whole command lines. A command that runs has at least one.
+  std::vector<std::string_view> examples;
   // Besides --json and --threads, which every command has.
   std::vector<Option> options;
   // Returns the exit status. Null for a group of subcommands.

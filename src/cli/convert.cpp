@@ -1,23 +1,11 @@
 #include "api/convert.h"
 
-#include <algorithm>
-
 #include "base/error.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/written.h"
-#include "numeric/rounding_names.h"
 
 namespace ulpscope::cli {
 namespace {
-
-RoundingMode parse_rounding_mode(std::string name) {
-  std::ranges::replace(name, '-', '_');
-  const auto* found = std::ranges::find(kRoundingModeNames, name);
-  require(found != kRoundingModeNames.end(), "--rounding takes one of {}, not {}.", join(kRoundingModeNames, ", "),
-          quote(name));
-  return static_cast<RoundingMode>(found - kRoundingModeNames.begin());
-}
 
 int run_convert(const Arguments& arguments) {
   ConvertRequest request{.source = arguments.text("SOURCE"),
@@ -37,9 +25,8 @@ int run_convert(const Arguments& arguments) {
 Command convert_command() {
   return {.name = "convert",
           .summary = "Write tensors in another kind of file, or round them to another number format.",
-          .examples =
-              "ulpscope convert dump/ dump.safetensors\n"
-              "ulpscope convert x.bin:f32:2x33x1024 x.npy --dtype e4m3 --saturate",
+          .examples = {"ulpscope convert dump/ dump.safetensors",
+                       "ulpscope convert x.bin:f32:2x33x1024 x.npy --dtype e4m3 --saturate"},
           .options =
               {
                   {"SOURCE", "", "A tensor file or folder, FILE:NAME, or FILE:f32:2x33x1024.", true},

@@ -11,11 +11,9 @@ int run_diff(const Arguments& arguments) { return present(diff_as_asked(argument
 
 Command diff_command() {
   return {.name = "diff",
-          .summary = "Compare two dumps, and say where and how they differ",
-          .examples =
-              "  ulpscope diff reference.npz dump/\n"
-              "  ulpscope diff logits.npy logits.bin --logits\n"
-              "  ulpscope diff f32.safetensors port.gguf --baseline bf16.safetensors --html report.html",
+          .summary = "Compare two dumps, and say where and how they differ.",
+          .examples = {"ulpscope diff reference.npz dump/", "ulpscope diff logits.npy logits.bin --logits",
+                       "ulpscope diff f32.safetensors port.gguf --baseline bf16.safetensors --html report.html"},
           .options = diff_options(),
           .run = run_diff};
 }

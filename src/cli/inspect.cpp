@@ -134,7 +134,7 @@ int inspect(const Arguments& arguments) {
 Command inspect_command() {
   return {.name = "inspect",
           .summary = "List the tensors of a file or folder, or the inputs and stages of a model.",
-          .examples = "ulpscope inspect dump/\nulpscope inspect checkpoint.pt:fc1.weight",
+          .examples = {"ulpscope inspect dump/", "ulpscope inspect checkpoint.pt:fc1.weight"},
           .options =
               {
                   {"SOURCE", "", "A tensor file or folder, FILE:NAME, FILE:f32:2x33x1024, or a model.", true},

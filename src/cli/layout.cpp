@@ -38,7 +38,7 @@ RepackRequest repack_request(const Arguments& arguments) {
 int run_layout_pack(const Arguments& arguments) {
   const RepackRequest request = repack_request(arguments);
   const auto word = arguments.has("--dtype") ? std::optional(parse_format(arguments.text("--dtype"))) : std::nullopt;
-  report_written(pack_source(request, arguments.has("--pad"), arguments.number("--scale"), word), request.output,
+  report_written(pack_source(request, {arguments.has("--pad"), arguments.number("--scale"), word}), request.output,
                  arguments.json());
   return kExitSuccess;
 }
@@ -72,17 +72,17 @@ Command layout_command() {
       .subcommands = {
           {.name = "list",
            .summary = "Show the built-in layouts.",
-           .examples = "ulpscope layout list",
+           .examples = {"ulpscope layout list"},
            .run = run_layout_list},
           {.name = "show",
            .summary = "Print a layout's description, and draw where each element of a tile goes.",
-           .examples = "ulpscope layout show bitnet-w2a8",
+           .examples = {"ulpscope layout show bitnet-w2a8"},
            .options = {name, sample},
            .run = run_layout_show},
           {.name = "pack",
            .summary = "Store tensors in a layout. Refuses a shape or a value that it cannot hold.",
-           .examples = "ulpscope layout pack bitnet-w2a8 w.npy -o packed.npy\n"
-                       "ulpscope layout pack gptq model.safetensors --only '*proj.weight' -o packed.safetensors",
+           .examples = {"ulpscope layout pack bitnet-w2a8 w.npy -o packed.npy",
+                        "ulpscope layout pack gptq model.safetensors --only '*proj.weight' -o packed.safetensors"},
            .options = {name,
                        source,
                        output,
@@ -93,7 +93,7 @@ Command layout_command() {
            .run = run_layout_pack},
           {.name = "unpack",
            .summary = "Read tensors back from a layout.",
-           .examples = "ulpscope layout unpack bitnet-w2a8 packed.bin --shape 48x96 -o w.npy",
+           .examples = {"ulpscope layout unpack bitnet-w2a8 packed.bin --shape 48x96 -o w.npy"},
            .options = {name,
                        source,
                        output,
@@ -102,8 +102,8 @@ Command layout_command() {
            .run = run_layout_unpack},
           {.name = "verify",
            .summary = "Prove that a layout loses nothing, or check someone else's packer against it.",
-           .examples = "ulpscope layout verify mine.toml --shape 64x128\n"
-                       "ulpscope layout verify bitnet-w2a8 --plain w.npy --packed theirs.bin",
+           .examples = {"ulpscope layout verify mine.toml --shape 64x128",
+                        "ulpscope layout verify bitnet-w2a8 --plain w.npy --packed theirs.bin"},
            .options = {name,
                        sample,
                        {"--plain", "SOURCE", "What the packer was given."},
@@ -112,9 +112,9 @@ Command layout_command() {
            .run = run_layout_verify},
           {.name = "infer",
            .summary = "Recover an unknown layout from what a packer did, and print its description.",
-           .examples = "ulpscope layout infer w.npy packed.bin -o found.toml\n"
-                       "ulpscope layout infer --write-probes probes.npz --shape 48x96\n"
-                       "ulpscope layout infer probes.npz packed_probes.npz",
+           .examples = {"ulpscope layout infer w.npy packed.bin -o found.toml",
+                        "ulpscope layout infer --write-probes probes.npz --shape 48x96",
+                        "ulpscope layout infer probes.npz packed_probes.npz"},
            .options = {{"PLAIN", "", "What the packer was given: one tensor, or several of one shape."},
                        {"PACKED", "", "What it wrote, under the same names."},
                        {"-o,--output", "FILE", "Also write the description to this .toml file."},

@@ -10,6 +10,13 @@
 namespace ulpscope::cli {
 namespace {
 
+constexpr std::string_view kFooter = R"(Examples:
+  ulpscope check model.onnx dump/ --inputs inputs.npz --precision f16
+  ulpscope diff reference.npz dump/
+  ulpscope check --help
+
+The exit status is 0 for a pass, 1 if something differs, 2 for an error, and 3 if the evidence is too weak for a pass.)";
+
 std::vector<Option> options_of(const Command& command) {
   std::vector<Option> options = command.options;
   options.push_back({"--json", "", "Print the result, alone, as JSON"});
@@ -29,11 +36,19 @@ void declare(CLI::App& app, const Option& option) {
   if (option.repeats) declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
+// Each on a line of its own, after a line break. A group shows the first of each of its commands.
+std::string examples_of(const Command& command) {
+  std::string text;
+  for (const Command& inner : command.subcommands) text += fmt::format("\n  {}", inner.examples.front());
+  for (const std::string_view example : command.examples) text += fmt::format("\n  {}", example);
+  return text;
+}
+
 void declare(CLI::App& parent, std::span<const Command> commands) {
   parent.require_subcommand(0, 1);
   for (const Command& command : commands) {
     CLI::App& app = *parent.add_subcommand(std::string(command.name), std::string(command.summary));
-    app.footer(command.examples.empty() ? "" : fmt::format("Examples:\n{}", command.examples));
+    app.footer("Examples:" + examples_of(command));
     if (command.run == nullptr) {
       declare(app, command.subcommands);
     } else {
@@ -73,6 +88,7 @@ std::optional<Invocation> parse_command_line(std::span<const Command> commands, 
       "ulpscope");
   app.set_version_flag("--version", fmt::format("ulpscope {}", version()));
   app.get_formatter()->column_width(34);
+  app.footer(std::string(kFooter));
   declare(app, commands);
   try {
     app.parse(argc, argv);

@@ -43,7 +43,7 @@ Command run_command() {
   return {
       .name = "run",
       .summary = "Evaluate a model, and write its outputs or stages.",
-      .examples = "ulpscope run model.onnx --inputs inputs.npz --precision f64 --stages all -o reference.safetensors",
+      .examples = {"ulpscope run model.onnx --inputs inputs.npz --precision f64 --stages all -o reference.safetensors"},
       .options = options,
       .run = run_and_write};
 }

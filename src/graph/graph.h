@@ -34,6 +34,8 @@ struct Value {
   bool temporary = false;
   // For StageInfo::parts.
   std::vector<std::string> parts;
+  // The modules that returned it, outermost first. If no value has any, they are inferred from the nodes' origins.
+  std::vector<std::string> modules;
 };
 
 // Where a node came from, as far as the exporter recorded it.

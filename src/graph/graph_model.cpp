@@ -14,10 +14,12 @@ bool is_inside(std::string_view path, std::string_view module) {
   return path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '.');
 }
 
-// For each value, the modules whose result it is, outermost first. Exporters keep the order of execution, so a call of
-// a module is a run of nodes inside it, and its result is that of the last.
+// For each value, the modules whose result it is, outermost first. Few graphs say so. But exporters keep the order of
+// execution, so a call of a module is a run of nodes inside it, and its result is that of the last.
 std::vector<std::vector<std::string>> module_results(const Graph& graph) {
   std::vector<std::vector<std::string>> modules(graph.values.size());
+  std::ranges::transform(graph.values, modules.begin(), &Value::modules);
+  if (!std::ranges::all_of(modules, &std::vector<std::string>::empty)) return modules;
   std::string_view next;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const std::string_view path = node->origin.module;

@@ -1,6 +1,7 @@
 #include "io/file_formats.h"
 
 #include "base/error.h"
+#include "io/dump.h"
 #include "io/encodings.h"
 #include "io/file.h"
 #include "io/gguf.h"
@@ -27,6 +28,7 @@ constexpr FileFormat kFileFormats[] = {
     {"an ONNX tensor", "pb", nullptr, read_onnx_tensor},
     {"a PyTorch file", "pt pth ckpt", is_torch_file, read_torch_file},
     {"GGUF", "gguf", is_gguf, read_gguf},
+    {"a dump from dump.h", "ulpdump", is_dump, read_dump},
     {"a PNG image", "png", is_png, read_png},
     {"text", "txt csv tsv jsonl", nullptr, read_text_numbers},
     {"JSON", "json", nullptr, read_json},

@@ -84,6 +84,8 @@ bool starts_with_digit(std::string_view name) { return name.find_first_of("01234
 
 // Whether the files are parts of one set of names, as shards and ONNX test folders are.
 bool names_stand_alone(const std::vector<File>& files) {
+  // dump.h has chosen that file's name, and the user those inside.
+  if (files.size() == 1 && files[0].path.ends_with(".ulpdump")) return true;
   std::map<std::string_view, const File*> owners;
   for (const File& file : files) {
     for (const NamedTensor& entry : file.trace.entries) {

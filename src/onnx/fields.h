@@ -21,7 +21,15 @@ struct OpsetField {
   enum : uint8_t { domain = 1, version = 2 };
 };
 struct GraphField {
-  enum : uint8_t { node = 1, name = 2, initializer = 5, input = 11, output = 12, sparse_initializer = 15 };
+  enum : uint8_t {
+    node = 1,
+    name = 2,
+    initializer = 5,
+    input = 11,
+    output = 12,
+    sparse_initializer = 15,
+    metadata_props = 16
+  };
 };
 struct FunctionField {
   enum : uint8_t {
@@ -93,5 +101,7 @@ struct PropertyField {
 // The keys under which the exporter keeps a node's Origin.
 inline constexpr std::string_view kModuleProperty = "ulpscope.module";
 inline constexpr std::string_view kLineProperty = "ulpscope.line";
+// ulpscope.torch.export follows this with a value's name, and gives a line for each module that returned the value.
+inline constexpr std::string_view kResultPropertyPrefix = "ulpscope.result_of:";
 
 }  // namespace ulpscope::onnx

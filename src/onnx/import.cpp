@@ -111,6 +111,7 @@ class Importer {
     decoder_.report();
     graph_.outputs = outputs_of(body, scope);
     require(!graph_.outputs.empty(), "the graph has no outputs. Export the model again.");
+    add_module_results(body, scope);
     sort_nodes(graph_);
     for (std::string& file : decoder_.external_files()) graph_.files.push_back(std::move(file));
     return std::move(graph_);
@@ -150,6 +151,17 @@ class Importer {
       GraphInput input{is_weight ? scope.names[name] : declare(name, scope), decoder_.input(proto)};
       input.info.fallback.swap(graph_.values[input.value].constant);
       graph_.inputs.push_back(std::move(input));
+    }
+  }
+
+  void add_module_results(const Message& body, const Scope& scope) {
+    for (const Message& property : body.messages(GraphField::metadata_props)) {
+      const std::string_view key = property.text(PropertyField::key);
+      if (!key.starts_with(kResultPropertyPrefix)) continue;
+      // Another tool may have removed the value since.
+      const auto value = scope.names.find(key.substr(kResultPropertyPrefix.size()));
+      if (value != scope.names.end())
+        graph_.values[value->second].modules = listed_modules(property.text(PropertyField::value));
     }
   }
 

@@ -103,4 +103,9 @@ Origin OriginReader::read(const Message& node) const {
           .line = trace ? line_in_traceback(*trace) : line_in_doc_string(node.text(NodeField::doc_string))};
 }
 
+std::vector<std::string> listed_modules(std::string_view lines) {
+  const std::vector<std::string_view> modules = split(lines, '\n');
+  return {modules.begin(), modules.end()};
+}
+
 }  // namespace ulpscope::onnx

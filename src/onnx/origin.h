@@ -2,6 +2,7 @@
 
 // What PyTorch's two exporters record about where a node came from.
 
+#include <string>
 #include <string_view>
 #include <unordered_set>
 #include <vector>
@@ -24,5 +25,8 @@ class OriginReader {
 
   std::unordered_set<std::string_view> scopes_;
 };
+
+// The value of a property that starts with kResultPropertyPrefix.
+std::vector<std::string> listed_modules(std::string_view lines);
 
 }  // namespace ulpscope::onnx

@@ -219,7 +219,7 @@ def test_a_missing_input_and_a_wrong_shape_are_named(ulpscope):
 @pytest.mark.parametrize(("flags", "status", "causes"), [([], 0, []), (["--bug"], 1, ["attention_scale"])])
 def test_the_demo_port(ulpscope, flags, status, causes):
     demo = REPOSITORY / "examples" / "demo"
-    subprocess.run([BUILD / "demo_port", demo, ulpscope.folder, *flags], check=True)
+    subprocess.run([BUILD / "demo_port", demo, *flags], env={"ULPSCOPE_DUMP": ulpscope.folder}, check=True)
     options = ["--inputs", demo / "input.f32", "--precision", "f16"]
     report = ulpscope.json("check", demo / "model.onnx", ".", *options, status=status)
     assert [c["kind"] for stage in report["stages"] for c in stage["causes"] if c["evidence"] == "model"] == causes

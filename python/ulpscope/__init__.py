@@ -1,0 +1,62 @@
+"""Tells whether a port of a neural network differs from its reference by rounding or by a bug, and where.
+
+    report = ulpscope.check(model, "port.ulpdump", inputs=x, precision="f16")
+    print(report)
+
+Tensors may be NumPy arrays, PyTorch tensors, dicts of them, or paths. Long calls release the GIL, and stop on Ctrl-C.
+`ulpscope.torch` records and exports PyTorch models, and is imported when it is first used.
+"""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from . import _core
+from ._close import assert_close
+from ._commands import assert_matches, check, diff, load, run, save
+from ._errors import Error, KernelFault, Note
+from ._numerics import decode, encode, fma, mma, ordered_matmul, ordered_sum, pack, round_to, unpack
+from ._report import Cause, Report, Stage
+
+__version__: str = _core.version
+
+__all__ = [
+    "Cause",
+    "Error",
+    "KernelFault",
+    "Note",
+    "Report",
+    "Stage",
+    "assert_close",
+    "assert_matches",
+    "check",
+    "decode",
+    "diff",
+    "encode",
+    "fma",
+    "get_include",
+    "load",
+    "mma",
+    "ordered_matmul",
+    "ordered_sum",
+    "pack",
+    "round_to",
+    "run",
+    "save",
+    "unpack",
+]
+
+
+def get_include() -> str:
+    """The folder to give a compiler's -I, for `#include <ulpscope/dump.h>`."""
+    return str(Path(__file__).with_name("include"))
+
+
+if TYPE_CHECKING:
+    from . import torch as torch
+else:
+
+    def __getattr__(name):
+        if name == "torch":
+            return importlib.import_module(".torch", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

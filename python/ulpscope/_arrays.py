@@ -1,0 +1,77 @@
+"""Between the user's arrays and the library's tensors."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _core
+
+Array: TypeAlias = NDArray[Any]
+# Whatever numpy.asarray takes, or a PyTorch tensor on any device.
+ArrayLike: TypeAlias = Any
+
+# By format: a NumPy type that holds its values, where that is not float32.
+_NUMPY_TYPES = {
+    "f64": "float64",
+    "f16": "float16",
+    "bool": "bool",
+    **{f"i{bits}": f"int{max(bits, 8)}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{max(bits, 8)}" for bits in (2, 4, 8, 16, 32, 64)},
+}
+
+
+def is_torch_tensor(value: object) -> bool:
+    """Does not import PyTorch: whoever has one of its tensors has done that."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def format_name(format: object) -> str:
+    """For a name, or a type of NumPy, ml_dtypes or PyTorch."""
+    return np.dtype(format).name if isinstance(format, type | np.dtype) else str(format).removeprefix("torch.")
+
+
+def _torch_codes(tensor: Any) -> tuple[Array, str]:
+    torch = sys.modules["torch"]
+    if tensor.is_meta or tensor.is_nested or tensor.is_complex():
+        kind = "meta" if tensor.is_meta else "nested" if tensor.is_nested else "complex"
+        raise TypeError(f"a tensor of real numbers is needed, not a {kind} one.")
+    tensor = tensor.detach().cpu()
+    tensor = (tensor.dequantize() if tensor.is_quantized else tensor.to_dense()).resolve_neg()
+    integers = getattr(torch, f"int{8 * tensor.element_size()}")
+    return tensor.view(integers).numpy(), format_name(tensor.dtype)
+
+
+def codes_of(value: ArrayLike) -> tuple[Array, str]:
+    """A view of its elements as integers of their width, and the name of their format."""
+    if is_torch_tensor(value):
+        return _torch_codes(value)
+    array = np.asarray(value)
+    # The types of ml_dtypes have kinds of their own.
+    if array.dtype.kind in "cmMOSTU" or array.dtype.names or array.itemsize not in (1, 2, 4, 8):
+        found = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
+        raise TypeError(f"an array of real numbers is needed, not {found}.")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return array.view(f"u{array.itemsize}"), array.dtype.name
+
+
+def borrow(codes: Array, format: str) -> _core.Tensor:
+    """Copies only an array that runs backwards, or whose steps are not whole elements."""
+    if any(stride < 0 or stride % codes.itemsize for stride in codes.strides):
+        codes = codes.copy()
+    return _core.borrow(codes, format)
+
+
+def tensor_of(value: ArrayLike) -> _core.Tensor:
+    return borrow(*codes_of(value))
+
+
+def array_of(tensor: _core.Tensor) -> Array:
+    """A new array with exactly the tensor's values. A mapped file would crash us if its port rewrote it."""
+    dtype = _NUMPY_TYPES.get(tensor.format, "float32")
+    array = np.empty(tensor.shape, dtype)
+    tensor.converted(dtype, "nearest_even", False).copy_to(array)
+    return array

@@ -1,0 +1,160 @@
+"""The commands, on files and on arrays."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias, Unpack
+
+from . import _core
+from ._arrays import Array, array_of, format_name
+from ._errors import Error, warn_of
+from ._options import CheckOptions, DiffOptions, Globs, ModelOptions
+from ._report import Report
+from ._sources import OUTPUT, Path, Tensors, is_path, options_of, path_text, source_of
+
+# A path in any form that the command takes, or a PyTorch module or function.
+Model: TypeAlias = Path | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class _ModelFile:
+    path: str
+    inputs: Tensors
+    output_name: str = OUTPUT
+    # A temporary one, which means nothing to the user and is left out of messages.
+    folder: str = ""
+
+    def arguments(self, **keywords: Any) -> list[tuple[str, _core.Source]]:
+        return [("MODEL", _core.source_named(self.path)), *options_of({"inputs": self.inputs, **keywords})]
+
+
+@contextmanager
+def _as_file(model: Model, inputs: Tensors) -> Iterator[_ModelFile]:
+    if is_path(model):
+        yield _ModelFile(path_text(model), inputs)
+        return
+    if not callable(model):
+        raise TypeError(f"a model is a path, or a PyTorch module or function, not {type(model).__name__}.")
+    from .torch import _export, _outputs
+
+    with tempfile.TemporaryDirectory(prefix="ulpscope-") as folder:
+        path = f"{folder}/{_export.title_of(model)}.onnx"
+        try:
+            yield _ModelFile(path, _export.export(model, inputs, path), _outputs.output_name(model), f"{folder}/")
+        except Error as error:
+            error.args = (str(error).replace(f"{folder}/", ""),)
+            raise
+
+
+def _arrays_of(trace: _core.Trace) -> dict[str, Array]:
+    warn_of(trace.notes)
+    return {name: array_of(tensor) for name, tensor in trace.items()}
+
+
+def load(source: Path) -> dict[str, Array]:
+    """Reads a file or a folder of tensors, in the order of execution where that is known.
+
+    Args:
+        source: A path, "FILE:NAME" for one tensor, or "FILE:f32:2x33x1024" for a file with no header.
+
+    Returns:
+        New arrays by name; a name that repeats gains "#2", "#3" and so on. A format that NumPy lacks is widened
+        exactly: bf16, fp8 and quantised blocks to float32, and narrow integers to 8 bits.
+    """
+    return _arrays_of(_core.load(_core.source_named(path_text(source))))
+
+
+def save(path: Path, tensors: Tensors, *, dtype: object = None, compress: bool = False) -> None:
+    """Writes tensors in their own formats and order. The file appears whole or not at all.
+
+    Args:
+        path: A .safetensors, .npz, .npy or .png file, or else raw bytes. The last three take a single tensor.
+        tensors: An array, a dict of arrays, or the path of other tensors.
+        dtype: A format such as "bf16", to round the floating-point tensors to.
+        compress: Whether to deflate a .npz file.
+    """
+    format = None if dtype is None else format_name(dtype)
+    warn_of(_core.save(source_of(tensors, "tensors"), path_text(path), format, bool(compress)).notes)
+
+
+def run(
+    model: Model,
+    inputs: Tensors = None,
+    *,
+    precision: object = None,
+    stages: Globs | None = None,
+    **options: Unpack[ModelOptions],
+) -> dict[str, Array]:
+    """Evaluates a model in some precision, and returns its outputs as `load` would. Warns of the first overflow.
+
+    Args:
+        model: As in `check`.
+        inputs: As in `check`.
+        precision: "declared" (the default), "f64", "f16", settings such as "f16,unit=hopper", or a .toml file.
+        stages: "all", or globs for the stages or modules to return in place of the outputs.
+        **options: The other options of `ulpscope run`, such as `set={"unit": "ada"}` or `device="cuda"`.
+
+    Raises:
+        Error: If the model or its inputs cannot be used.
+        KernelFault: If a kernel of a launch file goes wrong.
+    """
+    with _as_file(model, inputs) as file:
+        return _arrays_of(_core.run(file.arguments(precision=precision, stages=stages, **options)))
+
+
+def diff(reference: Tensors, port: Tensors, **options: Unpack[DiffOptions]) -> Report:
+    """Pairs two sets of tensors, and says where and how they differ. With no rule, only plain rounding passes.
+
+    Args:
+        reference: A path, an array, or a dict of them in the order of execution. Arrays are not copied.
+        port: The same, from the port.
+        **options: Those of `ulpscope diff`, such as `ulp=2`, `baseline=tensors` or `only=["layers.0.*"]`.
+
+    Raises:
+        Error: If nothing can be compared.
+    """
+    sides = [("REFERENCE", source_of(reference, "reference")), ("PORT", source_of(port, "port"))]
+    return Report(*_core.diff(sides + options_of(options)))
+
+
+def check(
+    model: Model, port: Tensors, inputs: Tensors = None, *, precision: object = None, **options: Unpack[CheckOptions]
+) -> Report:
+    """Says for each stage of a port whether rounding explains its difference from a model, and names a tested cause.
+
+    Args:
+        model: The path of a model, or a PyTorch module or function, which `ulpscope.torch.export` is then used on.
+        port: What the port computed: a path, an array, or a dict of them. Or the path of a model, which is run.
+        inputs: A path, an array, a tuple in the model's order, or a dict by name.
+        precision: What the port computes in, such as "f16" or "storage=f32,operands=tf32". Inferred by default.
+        **options: The other options of `ulpscope check`, such as `allow_missing=True` or `html="report.html"`.
+
+    Raises:
+        Error: If nothing can be compared. A fault in a launch file's kernel is no Error, but the report's `fault`.
+    """
+    with _as_file(model, inputs) as file:
+        arguments = file.arguments(precision=precision, **options)
+        forms = _core.check([*arguments, ("PORT", source_of(port, "port", file.output_name))])
+        return Report(*(form.replace(file.folder, "") for form in forms))
+
+
+def assert_matches(
+    port_output: Tensors,
+    reference_fn: Model,
+    inputs: Tensors,
+    precision: object = None,
+    **options: Unpack[CheckOptions],
+) -> None:
+    """A whole test of a kernel, with no tolerance in it: `check` must pass.
+
+        ulpscope.assert_matches(my_softmax(x), lambda x: x.softmax(-1), x, precision="f16")
+
+    Raises:
+        AssertionError: With the report, if the verdict is "differs" or "undecided".
+    """
+    __tracebackhide__ = True
+    report = check(reference_fn, port_output, inputs, precision=precision, **options)
+    if not report.passed:
+        verb = "differs from" if report.verdict == "differs" else "cannot be shown to match"
+        raise AssertionError(f"The port {verb} the reference.\n\n{report}")

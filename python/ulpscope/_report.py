@@ -1,0 +1,103 @@
+"""The result of `check` and `diff`."""
+
+import html
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Verdict: TypeAlias = Literal["identical", "rounding", "within_tolerance", "undecided", "differs"]
+
+
+@dataclass(frozen=True)
+class Cause:
+    """An explanation that was tested.
+
+    Attributes:
+        kind: A stable word for scripts, such as "gelu_tanh" or "axes_permuted".
+        detail: Whole sentences.
+        evidence: "model" for a change to the model that reproduces the port, "values" for a pattern in the errors, or
+            "kernel" for a fault that was seen while one ran.
+    """
+
+    kind: str
+    detail: str
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pair of tensors. A subscript gives any key of the JSON report, as in `stage["noise"]["rms_z"]`.
+
+    Attributes:
+        name: On the reference's side.
+        max_error: The largest absolute error. NaN if the sizes differ.
+        causes: The best first.
+    """
+
+    name: str
+    port_name: str
+    verdict: Verdict
+    shape: tuple[int, ...]
+    max_error: float
+    mean_error: float
+    relative_rms: float
+    causes: tuple[Cause, ...]
+    _json: dict[str, Any] = field(repr=False, compare=False)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._json[key]
+
+
+def _stage_from(record: dict[str, Any]) -> Stage:
+    causes = tuple(Cause(cause["kind"], cause["detail"], cause["evidence"]) for cause in record["causes"])
+    # float() also reads the JSON's "nan" and "inf".
+    max_error, mean_error, relative_rms = (float(record[key]) for key in ("max_error", "mean_error", "relative_rms"))
+    name, port_name, verdict, shape = record["name"], record["port_name"], record["verdict"], tuple(record["shape"])
+    return Stage(name, port_name, verdict, shape, max_error, mean_error, relative_rms, causes, record)
+
+
+class Report:
+    """Prints as the command does, and shows its charts in a notebook. It is true if it passed, so it can be asserted.
+
+    Attributes:
+        verdict: That of the worst stage, or "undecided" if a tensor lacks its partner.
+        first_difference: The reference's name for the first stage that differs, or None.
+        stages: In the order of execution.
+        fault: What stopped a launch file's kernel, such as a read out of bounds, or None. The verdict is "differs".
+    """
+
+    __module__ = "ulpscope"
+
+    def __init__(self, text: str, json_text: str, page: str) -> None:
+        self._text, self._json_text, self._page = text, json_text, page
+        record = self.to_dict()
+        self.verdict: Verdict = record["verdict"]
+        self.first_difference: str | None = record["first_difference"]
+        self.stages: tuple[Stage, ...] = tuple(map(_stage_from, record["stages"]))
+        fault = record.get("fault")
+        self.fault: Cause | None = Cause(fault["kind"], fault["detail"], "kernel") if fault else None
+
+    @property
+    def passed(self) -> bool:
+        """False for "differs" and for "undecided"."""
+        return self.verdict not in ("differs", "undecided")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with --json."""
+        record: dict[str, Any] = json.loads(self._json_text)
+        return record
+
+    def to_html(self) -> str:
+        """The page that the command writes with --html."""
+        return self._page
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return self._text.rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook.
+        style = "width: 100%; height: 40em; border: 0; resize: vertical"
+        return f'<iframe title="ulpscope report" sandbox srcdoc="{html.escape(self._page)}" style="{style}"></iframe>'

@@ -1,0 +1,113 @@
+"""The user's arguments as the library's sources and options."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _core
+from ._arrays import ArrayLike, borrow, codes_of, format_name
+from ._errors import Error
+
+Path: TypeAlias = str | os.PathLike[str]
+# A path in any form that the command takes, an array, or a dict or a tuple of those.
+Tensors: TypeAlias = Path | Mapping[str, Any] | tuple[Any, ...] | ArrayLike
+
+OUTPUT = "output"
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | bytes | os.PathLike)
+
+
+def path_text(value: Any) -> str:
+    text = os.fsdecode(value)
+    if "\0" in text:
+        raise Error(f"{text!r} holds a null character.")
+    return text
+
+
+def is_group(value: object) -> bool:
+    """Whether it is several tensors. A list of numbers, however deeply nested, is one."""
+    return isinstance(value, list | tuple) and not all(map(_is_numbers, value))
+
+
+def _is_numbers(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_numbers, value))
+    return isinstance(value, int | float | np.number | np.bool_)
+
+
+def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Names what is inside dicts and tuples: x.key, and x, x[1], x[2]. None stands for no tensor."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from leaves(item, f"{name}.{key}" if name else str(key))
+    elif is_group(value):
+        for index, item in enumerate(value):
+            yield from leaves(item, f"{name}[{index}]" if index else name)
+    elif value is not None:
+        yield name, value
+
+
+def output_leaves(value: Any, name: str = OUTPUT) -> Iterator[tuple[str, Any]]:
+    """The same for a whole result, whose keys need nothing before them."""
+    return leaves(value, "" if isinstance(value, Mapping) else name)
+
+
+def source_of(value: Tensors, role: str, name: str = OUTPUT) -> _core.Source:
+    """`role` is what messages call tensors in memory, and `name` is for those that have none."""
+    if is_path(value):
+        return _core.source_named(path_text(value))
+    if value is None:
+        raise TypeError(f"{role}: a path, an array or a dict of arrays is needed, not None.")
+    trace = _core.Trace()
+    names: set[str] = set()
+    for key, item in output_leaves(value, name):
+        # As `load` numbers a name that repeats.
+        first = re.sub(r"#\d+$", "", key)
+        names.add(own := first if first in names else key)
+        try:
+            if is_path(item):
+                trace.add_from_file(own, path_text(item))
+            else:
+                trace.add(own, borrow(*codes_of(item)))
+        except (TypeError, Error) as error:
+            raise type(error)(f'{role}: "{key}": {error}' if key != name else f"{role}: {error}") from None
+    # A tuple is a model's outputs, which have no order of execution.
+    return _core.source_in_memory(trace, role, not is_group(value))
+
+
+def inputs_source(inputs: Tensors, role: str) -> _core.Source:
+    """Inputs with no names are taken in the model's order."""
+    if not is_path(inputs) and not isinstance(inputs, Mapping):
+        inputs = {f"input_{index}": item for index, item in enumerate(inputs if is_group(inputs) else [inputs])}
+    return source_of(inputs, role)
+
+
+def _words(value: Any) -> list[str]:
+    if isinstance(value, bool | np.bool_):
+        return [""] if value else []
+    if isinstance(value, Mapping):
+        return [f"{key}={str(item).lower() if isinstance(item, bool) else item}" for key, item in value.items()]
+    if isinstance(value, list | tuple | set | frozenset):
+        return [word for item in value for word in _words(item)]
+    return [path_text(value if is_path(value) else format_name(value))]
+
+
+def options_of(keywords: Mapping[str, Any]) -> list[tuple[str, _core.Source]]:
+    """`allow_missing=True` is `--allow-missing`, and so on. The library checks them, as it does for the command."""
+    options = []
+    for keyword, value in keywords.items():
+        key = "--" + keyword.replace("_", "-")
+        if value is None:
+            continue
+        if keyword in ("inputs", "port_inputs"):
+            options.append((key, inputs_source(value, keyword)))
+        elif keyword in ("baseline", "weights"):
+            options.append((key, source_of(value, keyword)))
+        else:
+            options += [(key, _core.source_named(word)) for word in _words(value)]
+    return options

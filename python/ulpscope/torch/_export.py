@@ -1,0 +1,173 @@
+"""From a PyTorch module or function to an ONNX file that says which module returned each value."""
+
+import inspect
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
+
+from .._arrays import codes_of
+from .._commands import load
+from .._errors import Error
+from .._sources import Path, Tensors, is_path, path_text
+from ._outputs import NamedTensors, model_outputs, unwrapped, watch_modules
+
+# The first with Attention, RMSNormalization and RotaryEmbedding.
+_OPSET = 23
+
+
+def title_of(model: object) -> str:
+    return re.sub(r"\W", "", getattr(model, "__name__", type(unwrapped(model)).__name__))
+
+
+def _as_torch(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    codes, format = codes_of(value)
+    if not isinstance(dtype := getattr(torch, format, None), torch.dtype):
+        raise TypeError(f"inputs: PyTorch has no {format}.")
+    return torch.from_numpy(codes.view(f"i{codes.itemsize}").copy()).view(dtype)
+
+
+def _parameter_names(model: Callable[..., Any]) -> list[str]:
+    """Of the leading parameters that can be given by position."""
+    try:
+        parameters = inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters.values()
+    except ValueError:  # PyTorch's native functions have no signature.
+        return []
+    return [parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
+
+
+class _Call:
+    """The arguments of a model. The tensors among them become the graph's inputs, and the rest constants."""
+
+    def __init__(self, model: Callable[..., Any], inputs: Tensors) -> None:
+        if inputs is None:
+            raise Error("a PyTorch model needs the inputs that the port had, as in inputs=(x, mask).")
+        parameters = _parameter_names(model)
+        if is_path(inputs):
+            inputs = load(inputs)
+            if len(inputs) == 1 and next(iter(inputs)) not in parameters:
+                inputs = tuple(inputs.values())
+        if isinstance(inputs, Mapping):
+            by_name, self._positional = dict(inputs), 0
+        else:
+            arguments = inputs if isinstance(inputs, tuple | list) else (inputs,)
+            names = [*parameters, *(f"input_{index}" for index in range(len(parameters), len(arguments)))]
+            by_name, self._positional = dict(zip(names, arguments, strict=False)), len(arguments)
+        leaves, self._structure = tree_flatten_with_path(by_name)
+        self._leaves = [_as_torch(leaf) for _, leaf in leaves]
+        self.tensors: dict[str, Tensor] = {
+            path[0].key + keystr(path[1:]): leaf
+            for (path, _), leaf in zip(leaves, self._leaves, strict=True)
+            if isinstance(leaf, Tensor)
+        }
+
+    def apply(self, model: Callable[..., Any], tensors: tuple[Tensor, ...]) -> Any:
+        given = iter(tensors)
+        leaves = [next(given) if isinstance(leaf, Tensor) else leaf for leaf in self._leaves]
+        items = list(tree_unflatten(leaves, self._structure).items())
+        return model(*(value for _, value in items[: self._positional]), **dict(items[self._positional :]))
+
+
+class _Harness(nn.Module):
+    """Returns the model's outputs, and after them what each of its modules returned."""
+
+    def __init__(self, model: Callable[..., Any], call: _Call, names: dict[str, list[str]]) -> None:
+        super().__init__()
+        self.model = model
+        self.call = call
+        # A closure, because the exporter undoes changes to a module's own attributes.
+        self.report_names = names.update
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        stages: NamedTensors = []
+
+        def take(results: NamedTensors) -> None:
+            # A copy, since a later operator may work in place.
+            stages.extend((name, tensor.clone()) for name, tensor in results)
+
+        with ExitStack() as hooks:
+            for hook in watch_modules(self.model, take) if isinstance(self.model, nn.Module) else []:
+                hooks.enter_context(hook)
+            outputs = model_outputs(self.model, self.call.apply(self.model, tensors))
+        if not outputs:
+            raise TypeError("it returns no tensor")
+        self.report_names(outputs=[name for name, _ in outputs], stages=[name for name, _ in stages])
+        return tuple(tensor for _, tensor in outputs + stages)
+
+
+@contextmanager
+def _for_inference(model: object) -> Iterator[None]:
+    training = [module for module in model.modules() if module.training] if isinstance(model, nn.Module) else []
+    for module in training:
+        module.training = False
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for module in training:
+            module.training = True
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter logs and warns of its own deprecations, and of packages that the model does not use."""
+    with ExitStack() as restore, warnings.catch_warnings(action="ignore"):
+        for logger in map(logging.getLogger, ("torch.onnx", "torch.__trace", "onnxscript", "onnx_ir")):
+            restore.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        yield
+
+
+def _reason(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0].rstrip('.')}"
+
+
+def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, Tensor]:
+    """Writes a PyTorch module or function as an ONNX model whose stages have the names that `record` gives.
+
+    `check` does this itself on each call. Do it once to check many dumps, or to use the command line.
+
+    Args:
+        model: A module is taken as in eval mode. A function is written in PyTorch's operators.
+        inputs: An array or a tensor, a tuple of positional arguments, a dict of keyword arguments, or a file of them.
+            The graph is for their shapes, and arguments that are not tensors become constants.
+        path: An .onnx file. Weights of over 2 GB go into a second file beside it.
+
+    Returns:
+        The tensors among the inputs, under the graph's names for them.
+
+    Raises:
+        Error: If PyTorch cannot export the model. `record` and `diff` work on any.
+    """
+    from . import _graph
+
+    model = unwrapped(model)
+    call = _Call(model, inputs)
+    names: dict[str, list[str]] = {}
+    # Copies, so that one tensor given twice makes two inputs.
+    examples = tuple(tensor.detach().clone() for tensor in call.tensors.values())
+    with _for_inference(model), _quietly():
+        try:
+            harness = _Harness(model, call, names)
+            harness.training = False
+            captured = torch.export.export(harness, examples, strict=False)
+            program = torch.onnx.export(captured, opset_version=_OPSET, optimize=False, verbose=False)
+        except Exception as error:
+            raise Error(
+                f"PyTorch cannot export {title_of(model)} ({_reason(error)}). If it does run on these inputs, compare "
+                "with `ulpscope.torch.record` and `ulpscope.diff`, which need no graph."
+            ) from error
+        _graph.finish(program.model, list(call.tensors), names["outputs"], names["stages"])
+        program.save(path_text(path))
+    return call.tensors

@@ -1,0 +1,90 @@
+"""Turns the export of a harness into that of the model inside it."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Any
+
+try:
+    from onnxscript import ir, optimizer
+except ImportError as error:
+    raise ImportError('exporting a PyTorch model needs onnxscript: pip install "ulpscope[torch]"') from error
+
+# The harness's name for the model, which starts every path.
+_PREFIX = "model."
+_SCOPES = "pkg.torch.onnx.name_scopes"
+_TRACEBACK = "pkg.torch.onnx.stack_trace"
+# See src/onnx/fields.h.
+_RESULT_OF = "ulpscope.result_of:"
+
+
+def _may_fold(node: Any) -> bool | None:
+    """Shapes and literals are folded. Arithmetic on constants is left to the reference, which does it in f64."""
+    is_float = [value.dtype is None or value.dtype.is_floating_point() for value in node.outputs]
+    is_literal = node.op_type in ("Cast", "CastLike", "Identity") and node.inputs[0].const_value.size == 1
+    return None if is_literal or not any(is_float) else False
+
+
+def _original(value: Any) -> Any:
+    """The value that this is a copy of, as far back as an output of the graph."""
+    while (node := value.producer()) is not None and node.op_type == "Identity":
+        value = node.inputs[0]
+    return value
+
+
+def _rename(graph: Any, names: dict[Any, str]) -> None:
+    """Other values give way."""
+    values = [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
+    taken = {value.name for value in values} | set(names.values())
+    for value in values:
+        if value not in names and value.name in names.values():
+            name = value.name
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            value.name = name
+    for value, name in names.items():
+        value.name = name
+
+
+def _hide_harness(properties: dict[str, str]) -> None:
+    """Of a node: the modules around it, and the frames of Python that led to it."""
+    if _SCOPES in properties:
+        *paths, operation = ast.literal_eval(properties[_SCOPES])
+        inner = [path.removeprefix(_PREFIX) for path in paths if path.startswith(_PREFIX)]
+        properties[_SCOPES] = repr(["", *inner, operation])
+    if _TRACEBACK in properties:
+        frames = re.split(r'(?=File ")', properties[_TRACEBACK])
+        properties[_TRACEBACK] = "".join(frame for frame in frames if str(Path(__file__).parent) not in frame)
+
+
+def finish(model: Any, inputs: list[str], outputs: list[str], stages: list[str]) -> None:
+    """The graph's outputs are the model's, and then one for each of `stages`, which become labels."""
+    graph = model.graph
+    ir.passes.common.InlinePass()(model)
+    # The exporter's own optimiser would also merge modules, and drop small constants as if they were zero.
+    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=_may_fold)
+
+    results = [_original(value) for value in graph.outputs[len(outputs) :]]
+    kept = list(graph.outputs[: len(outputs)])
+    # An output that is a mere copy stands for the modules that returned its original.
+    stands_for = {_original(value): value for value in reversed(kept)}
+    results = [value if value in kept else stands_for.get(value, value) for value in results]
+    graph.outputs.clear()
+    graph.outputs.extend(dict.fromkeys([*kept, *results]))
+    ir.passes.common.RemoveUnusedNodesPass()(model)
+    graph.outputs.clear()
+    graph.outputs.extend(kept)
+
+    names = {
+        value: value.name.removeprefix(_PREFIX)
+        for value in graph.initializers.values()
+        if value.name.startswith(_PREFIX)
+    }
+    _rename(graph, names | dict(zip(graph.inputs, inputs, strict=True)) | dict(zip(kept, outputs, strict=True)))
+    modules: dict[Any, list[str]] = {}
+    for value, stage in zip(results, stages, strict=True):
+        modules.setdefault(value, []).insert(0, stage)
+    graph.metadata_props.update({_RESULT_OF + value.name: "\n".join(paths) for value, paths in modules.items()})
+    for node in graph:
+        _hide_harness(node.metadata_props)

@@ -1,0 +1,57 @@
+"""The names of the tensors that a model and its modules return. `record` and `export` agree because both use these."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from .._sources import OUTPUT, leaves, output_leaves
+
+NamedTensors = list[tuple[str, Tensor]]
+
+
+def unwrapped(model: Any) -> Any:
+    """The module behind one that torch.compile made, whose paths would start with _orig_mod."""
+    return getattr(model, "_orig_mod", model)
+
+
+def output_name(model: object) -> str:
+    """Llama, for one, has a module named "output"."""
+    is_taken = isinstance(model, nn.Module) and OUTPUT in dict(unwrapped(model).named_children())
+    return f"model_{OUTPUT}" if is_taken else OUTPUT
+
+
+def _opened(result: Any) -> Any:
+    if dataclasses.is_dataclass(result) and not isinstance(result, Mapping):
+        return {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+    return result
+
+
+def model_outputs(model: object, result: Any) -> NamedTensors:
+    """A dict's tensors are named by their keys, and others are "output", "output[1]" and so on."""
+    return [pair for pair in output_leaves(_opened(result), output_name(model)) if isinstance(pair[1], Tensor)]
+
+
+def module_outputs(path: str, result: Any) -> NamedTensors:
+    """The first tensor is the module's result proper, and takes its path alone."""
+    tensors = [pair for pair in leaves(_opened(result), path) if isinstance(pair[1], Tensor)]
+    return [(name if index else path, tensor) for index, (name, tensor) in enumerate(tensors)]
+
+
+def watch_modules(model: nn.Module, take: Callable[[NamedTensors], None]) -> list[RemovableHandle]:
+    """Calls `take` whenever a module inside the model returns."""
+
+    def hook(path: str, _module: nn.Module, _arguments: Any, result: Any) -> None:
+        take(module_outputs(path, result))
+
+    modules = [(path, module) for path, module in model.named_modules() if path]
+    # Compiled scripts take no hooks.
+    return [
+        module.register_forward_hook(partial(hook, path))
+        for path, module in modules
+        if not isinstance(module, torch.jit.ScriptModule)
+    ]
