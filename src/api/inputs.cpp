@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "coreml/package.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
@@ -112,9 +113,22 @@ class Binder {
     return trace;
   }
 
+  bool choose_as_picture(size_t index, const NamedTensor& entry) {
+    const auto* package = dynamic_cast<const coreml::Package*>(&model_);
+    if (package == nullptr || entry.headerless) return false;
+    const coreml::Feature& feature = package->outline().inputs[index];
+    const std::optional<Tensor> planes = feature.planes_of(entry.tensor);
+    if (!planes) return false;
+    bound_.notes.push_back(fmt::format("read input {} as {} of shape {}", quote(model_.inputs()[index].name),
+                                       feature.role(), shape_text(planes->shape())));
+    chosen_[index] = planes;
+    return true;
+  }
+
   void choose(size_t index, const NamedTensor& entry, const std::string& source) {
     const InputInfo& input = model_.inputs()[index];
     with_context(fmt::format("{}: input {}", source, quote(input.name)), [&] {
+      if (choose_as_picture(index, entry)) return;
       const Tensor tensor = entry.headerless ? described_by(input, entry) : in_declared_shape(input, entry.tensor);
       check_values(input, tensor);
       if (entry.headerless || tensor.shape() != entry.tensor.shape()) {

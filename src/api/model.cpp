@@ -6,10 +6,13 @@
 
 #include "api/runners.h"
 #include "base/error.h"
+#include "coreml/files.h"
+#include "coreml/package.h"
 #include "graph/graph_model.h"
 #include "io/file.h"
 #include "launch/launch_model.h"
 #include "models/naf/guide.h"
+#include "models/settings.h"
 #include "models/swin/model.h"
 #include "onnx/import.h"
 
@@ -36,7 +39,7 @@ const BuiltIn* find_built_in(std::string_view text) {
 }
 
 std::string kinds_of_model() {
-  std::string kinds = "an .onnx file or a .toml launch file";
+  std::string kinds = "an .onnx file, an .mlpackage or a .toml launch file";
   for (const BuiltIn& built_in : kBuiltIns) kinds += fmt::format(" or {}:{}", built_in.prefix, built_in.file);
   return kinds;
 }
@@ -46,7 +49,8 @@ std::string kinds_of_model() {
 bool names_launch(const std::string& text) { return find_built_in(text) == nullptr && extension_of(text) == "toml"; }
 
 bool names_model(const std::string& text) {
-  return find_built_in(text) != nullptr || names_launch(text) || extension_of(text) == "onnx";
+  return find_built_in(text) != nullptr || names_launch(text) || extension_of(text) == "onnx" ||
+         coreml::names_package(text);
 }
 
 void add_launch_options(const LaunchOptions& options, ModelRequest& request) {
@@ -64,6 +68,10 @@ std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std
     return with_context(built_in->prefix, [&] { return built_in->load(file, settings); });
   }
   if (names_launch(text)) return load_launch(text, settings, make_runner);
+  if (coreml::names_package(text)) {
+    const auto function = with_context(text, [&] { return Settings(settings, {"function"}).text("function"); });
+    return std::make_unique<coreml::Package>(coreml::import_package(text, function.value_or("")));
+  }
   require(extension_of(text) == "onnx", "{}: a model is {}. To compare two sets of tensors, use `ulpscope diff`.", text,
           kinds_of_model());
   require(settings.empty(), "{}: an ONNX model has no parameters to --set.", text);

@@ -10,12 +10,14 @@
 namespace ulpscope {
 namespace {
 
-// The names of a node's results, then its module and each module around that.
+// The names of a node's results and of the operation that it was lowered from, then its module and each module
+// around that.
 std::vector<std::string_view> names_of(const Graph& graph, const Node& node) {
   std::vector<std::string_view> names;
   for (const ValueId id : node.outputs) {
     if (id != kNoValue) names.push_back(graph.values[id].name);
   }
+  if (!node.origin.operation.empty()) names.push_back(node.name);
   for (std::string_view module = node.origin.module; !module.empty();) {
     names.push_back(module);
     const size_t dot = module.rfind('.');
@@ -57,7 +59,15 @@ Emulation::Emulation(const Graph& graph, const Precision& precision)
 
 Array Emulation::admit(const Value& value, Array array) {
   const auto id = static_cast<ValueId>(&value - graph_.values.data());
-  return array.is_float() ? store(id, array, arithmetic_of_source(id, array.declared())) : array;
+  if (!array.is_float()) return array;
+  const Arithmetic arithmetic = arithmetic_of_source(id, array.declared());
+  // Rounding a weight to its own format would only copy it.
+  const Storage storage = storage_in(arithmetic, array.declared());
+  if (value.constant && storage == Storage{value.constant->format()} && !arithmetic.saturate) {
+    storage_[id] = storage;
+    return array;
+  }
+  return store(id, array, arithmetic);
 }
 
 std::vector<Array> Emulation::evaluate(const Node& node, std::span<const Array> inputs) {

@@ -36,6 +36,22 @@ std::vector<std::vector<std::string>> module_results(const Graph& graph) {
 
 }  // namespace
 
+class GraphModel::Run : public Emulation {
+ public:
+  Run(const GraphModel& model, const Precision& precision) : Emulation(model.graph(), precision), model_(model) {}
+
+  std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs) override {
+    std::vector<Array> results = Emulation::evaluate(node, inputs);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (node.outputs[i] != kNoValue) model_.verify(node.outputs[i], results[i]);
+    }
+    return results;
+  }
+
+ private:
+  const GraphModel& model_;
+};
+
 GraphModel::GraphModel(Graph graph) : graph_(std::move(graph)) {
   auto modules = module_results(graph_);
   std::vector<bool> listed(graph_.values.size());
@@ -79,7 +95,7 @@ std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
 }
 
 void GraphModel::run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const {
-  Emulation emulation(graph_, precision);
+  Run emulation(*this, precision);
   if (sink.wants_losses()) emulation.watch_ranges();
   for (const Precision::Override* unused : unused_overrides(graph_, precision)) {
     sink.note("the override for " + unused->target_text() + " matches nothing in this model");

@@ -27,6 +27,11 @@ class GraphModel : public Model {
   void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const override;
 
  private:
+  class Run;
+
+  // Sees each result of a run, and may throw.
+  virtual void verify(ValueId /*id*/, const Array& /*result*/) const {}
+
   Graph graph_;
   std::vector<InputInfo> inputs_;
   std::vector<StageInfo> stages_;

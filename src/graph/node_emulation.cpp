@@ -5,6 +5,7 @@
 
 #include "graph/conversion.h"
 #include "graph/operator.h"
+#include "graph/own_attributes.h"
 #include "numeric/emulated_gemm.h"
 #include "numeric/reduction.h"
 #include "numeric/scaling.h"
@@ -40,6 +41,7 @@ std::vector<Array> NodeEmulation::evaluate(const Node& node, std::span<const Arr
 std::vector<Array> NodeEmulation::evaluate(const Node& node, std::span<const Array> inputs,
                                            const std::array<std::optional<Format>, 2>& stored) {
   if (!multiplies(node) || arithmetic_ == Arithmetic()) return evaluate_node(node, inputs, *this);
+  sums_from_bias_ = node.attributes.has(kSumsFromBias);
   std::vector<Array> operands(inputs.begin(), inputs.end());
   for (size_t i = 0; i < factors_.size(); ++i) {
     if (operands[i] && operands[i].is_float()) operands[i] = prepare_factor(operands[i], stored[i], factors_[i]);
@@ -70,8 +72,12 @@ void NodeEmulation::multiply(const Matrix& a, const Matrix& b, const Product& c)
   if (losses_ != nullptr && c.accumulate) exact = copy_of(c, a.rows, b.columns);
   RangeLoss scaling;
   const bool watches_scaling = losses_ != nullptr && arithmetic_.scales.span != Scaling::Span::tensor;
-  emulated_gemm(arithmetic_, {a, left.format, left.largest}, {b, right.format, right.largest}, c,
-                watches_scaling ? &scaling : nullptr);
+  if (sums_from_bias_ && arithmetic_.unit == nullptr && !scaled) {
+    ordered_gemm(arithmetic_.reduction(), a, b, c);
+  } else {
+    emulated_gemm(arithmetic_, {a, left.format, left.largest}, {b, right.format, right.largest}, c,
+                  watches_scaling ? &scaling : nullptr);
+  }
   if (losses_ == nullptr) return;
   if (scaling.values > 0) {
     const std::scoped_lock lock(losses_mutex_);

@@ -39,6 +39,7 @@ class NodeEmulation : public Context {
   mutable std::mutex losses_mutex_;
   // Of the product that is being evaluated.
   std::array<FactorInfo, 2> factors_;
+  bool sums_from_bias_ = false;
 };
 
 }  // namespace ulpscope

@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "base/text.h"
-#include "graph/operator.h"
 
 namespace ulpscope {
 
@@ -38,7 +37,7 @@ std::vector<Step> schedule(const Graph& graph, std::span<const ValueId> wanted, 
 std::string describe(const Graph& graph, const Node& node) {
   const bool by_result = node.name.empty() && !node.outputs.empty() && node.outputs[0] != kNoValue;
   return fmt::format("node {} ({}{}{})", quote(by_result ? graph.values[node.outputs[0]].name : node.name),
-                     node.op->name, node.origin.line.empty() ? "" : ", ", node.origin.line);
+                     node.operation(), node.origin.line.empty() ? "" : ", ", node.origin.line);
 }
 
 }  // namespace ulpscope

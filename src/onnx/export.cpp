@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/version.h"
 #include "graph/operator.h"
+#include "graph/own_attributes.h"
 #include "graph/schedule.h"
 #include "io/encodings.h"
 #include "io/file.h"
@@ -184,6 +185,7 @@ class Exporter {
     if (!node.name.empty() && node_names_.insert(node.name).second) add_text(proto, NodeField::name, node.name);
     add_text(proto, NodeField::op_type, node.op->name);
     for (const auto& [key, value] : node.attributes.entries()) {
+      if (is_own_attribute(key)) continue;
       pbf_writer attribute(proto, NodeField::attribute);
       add_text(attribute, AttributeField::name, key);
       const int type = std::visit(AttributeWriter{attribute}, value);

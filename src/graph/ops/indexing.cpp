@@ -5,6 +5,7 @@
 
 #include "graph/ops/families.h"
 #include "graph/ops/loops.h"
+#include "graph/own_attributes.h"
 
 namespace ulpscope::ops {
 namespace {
@@ -17,9 +18,18 @@ struct Selection {
   Shape shape;
 };
 
+const Array& indices_of(const Call& call) {
+  const Array& indices = call.input(1);
+  const int64_t lowest =
+      flag_of(call, kNoNegativeIndices) && indices.size() > 0 ? std::ranges::min(indices.values<int64_t>()) : 0;
+  require(lowest >= 0,
+          "index {} is negative, and from iOS 17 Core ML leaves the result undefined. Add the extent to it.", lowest);
+  return indices;
+}
+
 Results eval_gather(const Call& call) {
   const Array& x = call.input(0);
-  const Array& indices = call.input(1);
+  const Array& indices = indices_of(call);
   const int axis = axis_of(call, x.rank(), 0);
   Integers positions = indices.integers();
   for (int64_t& position : positions) position = index_in(position, x.shape()[axis]);
@@ -30,7 +40,7 @@ Results eval_gather(const Call& call) {
 
 Selection select_elements(const Call& call) {
   const Array& x = call.input(0);
-  const Array& indices = call.input(1);
+  const Array& indices = indices_of(call);
   const int axis = axis_of(call, x.rank(), 0);
   require_rank(indices, "the indices", x.rank(), x.rank());
   for (int i = 0; i < x.rank(); ++i) {
@@ -66,7 +76,7 @@ Selection select_slices(const Call& call) {
   Selection selection{.row_length = extent_of(data, last, rank), .shape = {shape.begin(), shape.end() - 1}};
   selection.rows = first_integers(element_count(selection.shape));
   const int64_t per_batch = extent_of(shape, first, static_cast<int>(shape.size()) - 1);
-  const int64_t* coordinate = call.input(1).values<int64_t>().data();
+  const int64_t* coordinate = indices_of(call).values<int64_t>().data();
   for (int64_t& row : selection.rows) {
     row /= per_batch;
     for (int axis = first; axis < last; ++axis) row = row * data[axis] + index_in(*coordinate++, data[axis]);

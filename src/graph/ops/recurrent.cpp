@@ -1,4 +1,4 @@
-// LSTM and GRU: one driver for directions, layouts and lengths, and a cell for each.
+// LSTM, GRU and RNN: one driver for directions, layouts and lengths, and a cell for each.
 
 #include <algorithm>
 #include <string>
@@ -85,6 +85,11 @@ Results advance_gru(const Layer& layer, const Array& input, const Results& state
   const Array candidate = layer.activate_gate(1, step("Add", layer.gate(input, 2), recalled));
   const Array kept = step("Mul", update, states[0]);
   return only(step("Add", step("Mul", layer.complement(update), candidate), kept));
+}
+
+Results advance_rnn(const Layer& layer, const Array& input, const Results& states) {
+  const Array recalled = layer.step.linear(states[0], layer.state_weights, layer.state_bias);
+  return only(layer.activate_gate(0, layer.step("Add", input, recalled)));
 }
 
 // Each activation that has parameters takes the next of activation_alpha and activation_beta.
@@ -224,11 +229,15 @@ Results eval_lstm(const Call& call) {
 
 Results eval_gru(const Call& call) { return Recurrence(call, {3, 1, {"Sigmoid", "Tanh"}, advance_gru}).run(); }
 
+Results eval_rnn(const Call& call) { return Recurrence(call, {1, 1, {"Tanh"}, advance_rnn}).run(); }
+
 constexpr Operator kRecurrentRows[] = {
     {"LSTM", eval_lstm, Role::composite, Operands::stored, 3, 8, 3,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout"},
     {"GRU", eval_gru, Role::composite, Operands::stored, 3, 6, 2,
      "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset"},
+    {"RNN", eval_rnn, Role::composite, Operands::stored, 3, 6, 2,
+     "activation_alpha activation_beta activations clip direction hidden_size layout"},
 };
 
 }  // namespace

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "coreml/emitter.h"
+#include "coreml/files.h"
+#include "coreml/operation.h"
+
+namespace ulpscope::coreml {
+
+// For Outline::operations. Throws one message that lists all that are not supported.
+std::map<std::string, int64_t> count_operations(const Message& block);
+
+// Lowers the operations of a function in order. Branches are guarded, and loops are unrolled.
+class BlockReader {
+ public:
+  BlockReader(PackageFiles& files, Emitter& out, int opset) : files_(files), out_(out), opset_(opset) {}
+
+  void define(std::string_view name, Term term);
+  // Returns the outputs. The last value of each state that is written becomes the stage NAME.updated.
+  Values read_function(const Message& block);
+  const std::vector<std::string>& notes() const { return notes_; }
+
+ private:
+  using Scope = std::unordered_map<std::string, Term>;
+
+  const Term& find(std::string_view name) const;
+  Term to_term(const Message& value, std::string_view name);
+  Parameters parameters_of(const Message& operation);
+  Values read_operations(const Message& block);
+  Values read_nested(const Message& block, const Values& arguments);
+  void read_operation(const Message& operation);
+  Values lower(const Message& operation, Parameters& in);
+
+  void decompress(const Message& operation, const Parameters& in);
+  void classify(const Message& operation, const Parameters& in);
+  Values branch(const Message& operation, const Parameters& in);
+  Values unroll(const Message& operation, const Parameters& in);
+
+  PackageFiles& files_;
+  Emitter& out_;
+  int opset_;
+  // The innermost is the last.
+  std::vector<Scope> scopes_ = {{}};
+  // From the input that stands for a state to what was last written to it.
+  std::map<ValueId, ValueId> written_states_;
+  std::vector<std::string> notes_;
+};
+
+}  // namespace ulpscope::coreml

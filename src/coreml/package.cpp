@@ -1,0 +1,43 @@
+#include "coreml/package.h"
+
+#include "base/error.h"
+
+namespace ulpscope::coreml {
+
+std::vector<std::string> Package::parameters() const {
+  if (outline_.functions.size() == 1) return {};
+  return {"function=" + outline_.function};
+}
+
+std::unique_ptr<Model> Package::fitted_to(std::span<Tensor> inputs, std::vector<std::string>& notes) const {
+  for (size_t i = 0; i < inputs.size(); ++i) outline_.inputs[i].check(inputs[i], notes);
+  notes.insert(notes.end(), outline_.notes.begin(), outline_.notes.end());
+  return nullptr;
+}
+
+void Package::run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const {
+  if (!precision.is_f64()) sink.note("this is an estimate of what Apple's hardware computes, and is not bit-exact");
+  GraphModel::run(inputs, with_declared_minimum(precision), sink);
+}
+
+void Package::verify(ValueId id, const Array& result) const {
+  const std::optional<Type>& type = outline_.types[id];
+  if (!type || (type->format == result.declared() && type->admits(result.shape()))) return;
+  fail("the result is {} {}, but the package declares {}.", name_of(result.declared()), shape_text(result.shape()),
+       type->text());
+}
+
+// To Core ML a declared type is a minimum, so running sums in f16 are for the operations that it declares in f16.
+Precision Package::with_declared_minimum(Precision precision) const {
+  const Arithmetic& base = precision.base;
+  if (base.storage || base.operands || info(base.accumulate).bits >= info(Format::f32).bits) return precision;
+  Precision::Override wide{.settings = {{"accumulate", "f32"}}};
+  for (const Node& node : graph().nodes) {
+    const std::optional<Type>& type = outline_.types[node.outputs.front()];
+    if (type && type->format == Format::f32) wide.stages.push_back(node.name);
+  }
+  if (!wide.stages.empty()) precision.overrides.insert(precision.overrides.begin(), std::move(wide));
+  return precision;
+}
+
+}  // namespace ulpscope::coreml

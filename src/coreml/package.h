@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "coreml/import.h"
+#include "graph/graph_model.h"
+
+namespace ulpscope::coreml {
+
+// A Core ML package as a Model: its graph, held to what the package declares.
+class Package : public GraphModel {
+ public:
+  explicit Package(Program program) : GraphModel(std::move(program.graph)), outline_(std::move(program.outline)) {}
+
+  const Outline& outline() const { return outline_; }
+
+  std::vector<std::string> parameters() const override;
+  // Always null. Throws if Core ML would refuse a shape.
+  std::unique_ptr<Model> fitted_to(std::span<Tensor> inputs, std::vector<std::string>& notes) const override;
+  void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const override;
+
+ private:
+  void verify(ValueId id, const Array& result) const override;
+  Precision with_declared_minimum(Precision precision) const;
+
+  Outline outline_;
+};
+
+}  // namespace ulpscope::coreml
