@@ -11,6 +11,7 @@
 #include "graph/graph_model.h"
 #include "io/file.h"
 #include "launch/launch_model.h"
+#include "models/cnn/model.h"
 #include "models/naf/guide.h"
 #include "models/settings.h"
 #include "models/swin/model.h"
@@ -29,6 +30,7 @@ struct BuiltIn {
 };
 
 constexpr auto kBuiltIns = std::to_array<BuiltIn>({
+    {"cnn-v2", "CHECKPOINT", load_cnn_v2},
     {"naf-guide", "WEIGHTS", load_naf_guide},
     {"swin-fp8", "FILE", load_swin_fp8},
 });

@@ -88,14 +88,16 @@ class TensorCollector {
     visit(pickle.root(), "");
   }
 
-  Trace finish() {
-    if (!skipped_values_.empty())
-      trace_.notes.push_back("skipped values that are not tensors: " + some_names(skipped_values_));
+  TorchFile finish() {
+    std::vector<std::string> skipped_values(scalars_.size());
+    std::ranges::transform(scalars_, skipped_values.begin(), &TorchScalar::name);
+    if (!skipped_values.empty())
+      trace_.notes.push_back("skipped values that are not tensors: " + some_names(skipped_values));
     if (!skipped_objects_.empty())
       trace_.notes.push_back("skipped, without running them, objects that are not plain tensors: " +
                              some_names(skipped_objects_));
     keep_written_order(trace_);
-    return std::move(trace_);
+    return {std::move(trace_), std::move(scalars_)};
   }
 
  private:
@@ -109,7 +111,7 @@ class TensorCollector {
     } else if (value.kind == Kind::call) {
       visit_object(value, name);
     } else {
-      skipped_values_.push_back(name);
+      scalars_.push_back({name, value.kind == Kind::integer ? std::optional(value.integer) : std::nullopt});
     }
     parents_.pop_back();
   }
@@ -190,12 +192,12 @@ class TensorCollector {
   size_t visits_left_;
   PickleValue::Values parents_;
   Trace trace_;
-  std::vector<std::string> skipped_values_;
+  std::vector<TorchScalar> scalars_;
   std::vector<std::string> skipped_objects_;
 };
 
 // Members are ROOT/data.pkl, ROOT/data/KEY and ROOT/byteorder.
-Trace read_archive(const Bytes& contents, const std::string& path) {
+TorchFile read_archive(const Bytes& contents, const std::string& path) {
   const std::vector<ZipMember> members = read_zip(contents, path);
   const auto pickled =
       std::ranges::find_if(members, [](const ZipMember& member) { return member.name.ends_with(kPickleMember); });
@@ -216,7 +218,7 @@ Trace read_archive(const Bytes& contents, const std::string& path) {
 
 // Five pickles: the magic number, a version, facts about the system, the object, and the keys of the storages. Then
 // each storage, after a 64-bit count of its elements.
-Trace read_legacy(const Bytes& contents) {
+TorchFile read_legacy(const Bytes& contents) {
   ByteReader reader(contents.text());
   for (int preamble = 0; preamble < 3; ++preamble) Pickle{reader};
   const Pickle object(reader);
@@ -253,12 +255,16 @@ bool is_torch_file(std::string_view contents) {
   return is_legacy(contents) || member.ends_with(kPickleMember) || member.ends_with("/data/0");
 }
 
-Trace read_torch_file(const Bytes& contents, const std::string& path) {
+TorchFile read_torch_file_with_scalars(const Bytes& contents, const std::string& path) {
   if (is_legacy(contents.text())) return read_legacy(contents);
   if (!contents.text().starts_with("PK")) {
     fail("torch.save did not write this file: it starts with {}.", quote(contents.text().substr(0, 8)));
   }
   return read_archive(contents, path);
+}
+
+Trace read_torch_file(const Bytes& contents, const std::string& path) {
+  return read_torch_file_with_scalars(contents, path).trace;
 }
 
 }  // namespace ulpscope
