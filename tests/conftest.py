@@ -24,3 +24,13 @@ def shared_data():
     if not folder.is_dir():
         unavailable("the shared test data is not beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def webgpu(tmp_path_factory):
+    """For a test that runs WGSL."""
+    example = REPOSITORY / "examples" / "wgsl"
+    run = Ulpscope(tmp_path_factory.mktemp("webgpu"))
+    result = run("run", example / "f32.toml", "--inputs", example / "x.npy", "-o", "y.npy", status=None)
+    if "needs wgpu-native" in result.stderr or "no Vulkan driver" in result.stderr:
+        unavailable(result.stderr)

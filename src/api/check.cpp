@@ -14,7 +14,7 @@
 #include "check/exact/check_exact.h"
 #include "check/infer_precision.h"
 #include "io/source.h"
-#include "launch/runner.h"
+#include "launch/launch_model.h"
 #include "weights/substitute.h"
 
 namespace ulpscope {
@@ -84,6 +84,8 @@ struct Port {
   Trace trace;
   // Of a port that is a model, whose inner values need no partners.
   std::vector<Candidate> candidates;
+  // Of a port that is a launch: why its values may depend on the device.
+  std::vector<std::string> doubts;
 };
 
 Port run_port(const CheckRequest& request) {
@@ -99,6 +101,7 @@ Port run_port(const CheckRequest& request) {
         port.trace.entries.push_back({stages[stage].name, value});
         port.candidates.push_back(candidate_of(stages[stage]));
       });
+  port.doubts = doubts_about_run(*model.model);
   return port;
 }
 
@@ -203,6 +206,14 @@ Report judge_port(const Reference& reference, Port port, const CheckRequest& req
   return report;
 }
 
+// Values that agree on this device prove nothing if another may give others.
+void add_doubts(const std::vector<std::string>& doubts, Report& report) {
+  report.notes.insert(report.notes.begin(), doubts.begin(), doubts.end());
+  if (doubts.empty() || !passes(report.verdict)) return;
+  report.verdict = Verdict::undecided;
+  report.next_step = "Keep those indices inside, with a guard or a clamp.";
+}
+
 // Before the check, which may take long.
 void prepare_reproducer(const Reference& reference, const Port& port, const std::string& folder) {
   std::vector<std::string> files = reference.graph_model("--reproducer").files();
@@ -216,8 +227,10 @@ Report load_and_judge(Reference& reference, const CheckRequest& request) {
   std::optional<WeightFindings> weights;
   if (request.weights) weights = reference.take_weights(*request.weights, request.compare.pairing);
   if (request.reproducer) prepare_reproducer(reference, port, *request.reproducer);
+  const std::vector<std::string> doubts = port.doubts;
   Report report = judge_port(reference, std::move(port), request);
   if (weights) add_weights_to(report, std::move(*weights));
+  add_doubts(doubts, report);
   return report;
 }
 

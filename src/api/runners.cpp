@@ -6,12 +6,14 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cuda/device_runner.h"
+#include "wgsl/runner.h"
 
 namespace ulpscope {
 namespace {
 
 struct RunnerRow {
   KernelLanguage language;
+  // Empty if the runner reads the name itself.
   std::string_view device;
   RunnerFactory make;
 };
@@ -19,6 +21,7 @@ struct RunnerRow {
 // The first row of a language is its default.
 constexpr auto kRunners = std::to_array<RunnerRow>({
     {KernelLanguage::ptx, "cuda", cuda::make_device_runner},
+    {KernelLanguage::wgsl, "", wgsl::make_webgpu_runner},
 });
 
 }  // namespace
@@ -28,7 +31,7 @@ std::unique_ptr<Runner> make_runner(const Launch& launch) {
   std::vector<std::string_view> devices;
   for (const RunnerRow& row : kRunners) {
     if (row.language != launch.language) continue;
-    if (launch.device.empty() || launch.device == row.device) return row.make(launch);
+    if (launch.device.empty() || row.device.empty() || launch.device == row.device) return row.make(launch);
     devices.push_back(row.device);
   }
   fail("{} is not a device for these kernels. Use {}.", quote(launch.device), join(devices, " or "));

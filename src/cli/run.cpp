@@ -1,11 +1,15 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "api/commands.h"
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/range_report.h"
 #include "cli/written.h"
+#include "io/file.h"
+#include "io/image.h"
 #include "io/save.h"
 
 namespace ulpscope::cli {
@@ -19,10 +23,20 @@ void print_json(const RunResult& result, const Precision& precision, const std::
   fmt::print("{}\n", json.end_object().text());
 }
 
+void turn_into_pixels(Trace& trace) {
+  if (trace.entries.size() != 1 || !is_float(trace.entries[0].tensor.format())) return;
+  Tensor& colours = trace.entries[0].tensor;
+  const auto outside =
+      std::ranges::count_if(colours.values(), [](double value) { return !(value >= 0 && value <= 1); });
+  if (outside > 0) trace.notes.push_back(fmt::format("clamped {} values that are not from 0 to 1", outside));
+  colours = samples_from_colours(colours);
+}
+
 int run_and_write(const Arguments& arguments) {
   const RunRequest request = run_request(arguments);
-  const RunResult result = run_model(request);
+  RunResult result = run_model(request);
   const std::string path = arguments.text("--output");
+  if (extension_of(path) == "png") turn_into_pixels(result.trace);
   save_trace(result.trace, path);
   if (arguments.json()) {
     print_json(result, request.precision, path);
@@ -39,7 +53,7 @@ int run_and_write(const Arguments& arguments) {
 Command run_command() {
   std::vector<Option> options = run_options();
   options.insert(options.begin() + 1,
-                 {"-o,--output", "OUT", "A .safetensors, .npz or .npy file, or else raw bytes.", true});
+                 {"-o,--output", "OUT", "A .safetensors, .npz, .npy or .png file, or else raw bytes.", true});
   return {
       .name = "run",
       .summary = "Evaluate a model, and write its outputs or stages.",

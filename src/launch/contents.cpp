@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "io/image.h"
 #include "io/source.h"
 #include "numeric/convert.h"
 
@@ -53,11 +54,35 @@ Tensor load_buffer_file(const LaunchBuffer& buffer, std::vector<std::string>& fi
   });
 }
 
+Tensor read_as_image(const LaunchBuffer& buffer, const Tensor& tensor, std::vector<std::string>& notes) {
+  Shape shape = tensor.shape();
+  const bool is_batch_of_one = shape.size() == 4 && shape[0] == 1;
+  if (is_batch_of_one) shape.erase(shape.begin());
+  Tensor image = tensor.reshaped(shape);
+  if (holds_image_samples(image) && (buffer.channels() > 1 || shape.size() == 2 || shape[2] == 1)) {
+    const bool keeps_samples = buffer.format == Format::u8;
+    if (!keeps_samples) notes.push_back(image_reading_note(buffer.name, image, buffer.channels()));
+    image = colours_from_samples(image, keeps_samples ? Format::f64 : buffer.format, buffer.channels());
+    if (keeps_samples) image = samples_from_colours(image);
+  }
+  // One channel may have an axis or not.
+  shape = image.shape();
+  if (buffer.channels() == 1 && (shape.size() == 2 || (shape.size() == 3 && shape[2] == 1))) {
+    shape.resize(buffer.shape.size(), 1);
+  }
+  return image.reshaped(shape);
+}
+
 Tensor fitted_to_buffer(const LaunchBuffer& buffer, const Tensor& tensor, std::vector<std::string>& notes) {
   return with_context(fmt::format("line {}: {}", buffer.line, quote(buffer.name)), [&]() -> Tensor {
     require(tensor.size() == element_count(buffer.shape), "it has the shape {}, but is given {}.",
             shape_text(buffer.shape), shape_text(tensor.shape()));
     if (tensor.format() == buffer.format) return tensor.reshaped(buffer.shape);
+    if (tensor.format() == Format::u8 && tensor.shape().size() == 3 && holds_image_samples(tensor) &&
+        info(buffer.format).bits > 8 && is_float(buffer.format)) {
+      notes.push_back(
+          fmt::format("took the u8 values of {} as they are; with image = true, 255 would be 1", quote(buffer.name)));
+    }
     if (!holds_codes_of(buffer.format, tensor)) return converted(buffer, tensor, notes);
     notes.push_back(fmt::format("took the {} values of {} as the bits of {}", name_of(tensor.format()),
                                 quote(buffer.name), name_of(buffer.format)));

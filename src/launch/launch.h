@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "launch/textures.h"
 #include "numeric/format.h"
 #include "numeric/mma/units.h"
 #include "tensor/model.h"
@@ -31,9 +32,30 @@ struct LaunchBuffer {
   std::string file;
   std::optional<uint64_t> fill;
   std::optional<size_t> copy_of;
+  // Null unless it is a texture, whose texels start with the elements of its last axis.
+  const TextureFormat* texture = nullptr;
+  // Whether it takes the samples of an image file as colours.
+  bool is_image = false;
   int line = 0;
 
   size_t size_in_bytes() const { return static_cast<size_t>(element_count(shape)) * bytes_of(format); }
+  // Of a texture or an image.
+  int64_t channels() const { return shape.size() == 3 ? shape[2] : 1; }
+};
+
+inline size_t aligned_up(size_t offset, size_t alignment) { return (offset + alignment - 1) / alignment * alignment; }
+
+struct Sampler {
+  enum class Address : uint8_t { clamp_to_edge, repeat, mirror_repeat };
+
+  bool is_linear = false;
+  Address address = Address::clamp_to_edge;
+};
+
+// The value of a WGSL `override`.
+struct Override {
+  std::string name;
+  double value = 0;
 };
 
 // A pointer or a number.
@@ -53,6 +75,9 @@ struct PassArgument {
   std::vector<ArgumentField> fields;
   size_t size = 0;
   size_t alignment = 1;
+  // WGSL: its variable, if the pass goes by names; and a sampler, which has no fields.
+  std::string name;
+  std::optional<Sampler> sampler;
 
   // As a kernel receives it, given the address of each of the launch's buffers.
   std::vector<std::byte> bytes(std::span<const uint64_t> addresses) const;
@@ -73,7 +98,7 @@ struct Pass {
   std::string source;
   std::string entry;
   Extents3 grid = {1, 1, 1};
-  // Unset for WGSL, where the shader states it.
+  // May be unset for WGSL, where the shader states it.
   std::optional<Extents3> block;
   // Dynamic shared memory, in bytes.
   uint32_t shared_memory = 0;
@@ -81,6 +106,9 @@ struct Pass {
   std::vector<Snapshot> snapshots;
   // For a .cu source.
   std::vector<std::string> nvcc_flags;
+  std::vector<Override> overrides;
+  // An input that the pass computes unless the user gives it.
+  std::optional<size_t> default_of;
   int line = 0;
 };
 

@@ -70,6 +70,10 @@ void read_passes(const TomlValue& list, const Sizes& sizes, const std::string& f
     require(language_of(launch.passes.back()) == launch.language, "line {}: one launch cannot mix WGSL with CUDA.",
             table.line);
   }
+  for (const LaunchBuffer& buffer : launch.buffers) {
+    require(buffer.texture == nullptr || launch.language == KernelLanguage::wgsl, "line {}: textures are for WGSL.",
+            buffer.line);
+  }
 }
 
 }  // namespace

@@ -48,13 +48,21 @@ class LaunchModel : public Model {
   const std::vector<std::string>& files() const override { return files_; }
 
   std::unique_ptr<Model> fitted_to(std::span<Tensor> inputs, std::vector<std::string>& notes) const override {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (input_buffer(i).is_image) inputs[i] = read_as_image(input_buffer(i), inputs[i], notes);
+    }
     const FreeExtents extents = free_extents(inputs);
     auto fitted = std::make_unique<LaunchModel>(file_, make_runner_, &extents);
     for (size_t i = 0; i < inputs.size(); ++i) {
-      inputs[i] = fitted_to_buffer(fitted->launch_.buffers[readings_[i].buffer], inputs[i], notes);
+      if (is_left_out(i, inputs)) {
+        fitted->compute_input(i);
+      } else {
+        inputs[i] = fitted_to_buffer(fitted->input_buffer(i), inputs[i], notes);
+      }
     }
-    for (auto& [buffer, tensor] : fitted->constants_) {
-      tensor = fitted_to_buffer(fitted->launch_.buffers[buffer], tensor, notes);
+    for (auto& [index, tensor] : fitted->constants_) {
+      const LaunchBuffer& buffer = fitted->launch_.buffers[index];
+      tensor = fitted_to_buffer(buffer, buffer.is_image ? read_as_image(buffer, tensor, notes) : tensor, notes);
     }
     notes.push_back("ran the kernels on " + fitted->runner_->description());
     return fitted;
@@ -65,11 +73,13 @@ class LaunchModel : public Model {
     require(
         precision.is_declared(),
         "kernels fix every rounding themselves, so they take no --precision. Choose a matrix unit with --set unit=.");
-    runner_->start(first_contents(inputs));
+    const std::vector<std::optional<Bytes>> contents = first_contents(inputs);
+    runner_->start(contents);
     std::vector<std::optional<Tensor>> values(inputs.begin(), inputs.end());
     values.resize(stages_.size());
     for (size_t pass = 0; pass < launch_.passes.size(); ++pass) {
-      runner_->run_pass(pass);
+      const std::optional<size_t> default_of = launch_.passes[pass].default_of;
+      if (!default_of || !contents[*default_of]) runner_->run_pass(pass);
       for (size_t stage = 0; stage < readings_.size(); ++stage) {
         // Outputs are read even if unwanted: one that was never written is a fault.
         const bool is_due = sink.wants(stage) || stages_[stage].kind == StageKind::output;
@@ -83,9 +93,30 @@ class LaunchModel : public Model {
       const auto value = stage < readings_.size() ? values[stage] : runner_->capture(stage - readings_.size());
       if (value) sink.take(stage, *value);
     }
+    for (const std::string& doubt : doubts()) sink.note(doubt);
   }
 
+  std::vector<std::string> doubts() const { return runner_->doubts(); }
+
  private:
+  const LaunchBuffer& input_buffer(size_t input) const { return launch_.buffers[readings_[input].buffer]; }
+
+  // How many passes it takes to compute the buffer's default, or 0 if none does.
+  size_t passes_to_default(size_t buffer) const {
+    const auto computes = [buffer](const Pass& pass) { return pass.default_of == buffer; };
+    return launch_.passes.rend() - std::find_if(launch_.passes.rbegin(), launch_.passes.rend(), computes);
+  }
+
+  // An empty tensor stands in for an input that a pass will compute.
+  bool is_left_out(size_t input, std::span<const Tensor> inputs) const {
+    return passes_to_default(readings_[input].buffer) > 0 && inputs[input].shape() == Tensor().shape();
+  }
+
+  void compute_input(size_t input) {
+    readings_[input].after = passes_to_default(readings_[input].buffer);
+    stages_[input].kind = StageKind::inner;
+  }
+
   void list_buffers() {
     for (size_t index = 0; index < launch_.buffers.size(); ++index) {
       const LaunchBuffer& buffer = launch_.buffers[index];
@@ -93,6 +124,9 @@ class LaunchModel : public Model {
       if (!buffer.file.empty()) stored = load_buffer_file(buffer, files_);
       if (buffer.role == BufferRole::input) {
         inputs_.push_back({buffer.name, buffer.format, buffer.declared_shape, stored});
+        // A picture may come with fewer channels.
+        if (buffer.is_image) inputs_.back().shape.reset();
+        if (passes_to_default(index) > 0) inputs_.back().fallback = Tensor();
         stages_.push_back({.name = buffer.name, .kind = stored ? StageKind::weight : StageKind::input});
         readings_.push_back({index, 0});
       } else if (stored) {
@@ -136,7 +170,7 @@ class LaunchModel : public Model {
   FreeExtents free_extents(std::span<const Tensor> inputs) const {
     FreeExtents extents;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const std::vector<Dimension>& declared = launch_.buffers[readings_[i].buffer].declared_shape;
+      const std::vector<Dimension>& declared = input_buffer(i).declared_shape;
       const Shape& shape = inputs[i].shape();
       for (size_t axis = 0; axis < declared.size() && shape.size() == declared.size(); ++axis) {
         if (is_size_name(declared[axis].name)) extents.emplace(declared[axis].name, shape[axis]);
@@ -145,12 +179,14 @@ class LaunchModel : public Model {
     // Equal counts of elements must not hide that two inputs disagree about an extent.
     const Launch launch = file_.launch(extents);
     for (size_t i = 0; i < inputs.size(); ++i) {
+      if (is_left_out(i, inputs)) continue;
       const LaunchBuffer& buffer = launch.buffers[readings_[i].buffer];
       const bool is_settled =
           std::ranges::all_of(buffer.declared_shape, [](const Dimension& each) { return each.extent.has_value(); });
       require(is_settled && (inputs[i].shape() == buffer.shape || inputs[i].shape().size() != buffer.shape.size()),
               "line {}: {} is given the shape {}, but is declared as {}{}.", buffer.line, quote(buffer.name),
-              shape_text(inputs[i].shape()), inputs_[i].type_text(),
+              shape_text(inputs[i].shape()),
+              InputInfo{.format = buffer.format, .shape = input_buffer(i).declared_shape}.type_text(),
               is_settled ? ", which is " + shape_text(buffer.shape) + " here" : "");
     }
     return extents;
@@ -159,7 +195,9 @@ class LaunchModel : public Model {
   std::vector<std::optional<Bytes>> first_contents(std::span<const Tensor> inputs) const {
     std::vector<std::optional<Bytes>> contents(launch_.buffers.size());
     std::map<size_t, Tensor> given = constants_;
-    for (size_t i = 0; i < inputs.size(); ++i) given.emplace(readings_[i].buffer, inputs[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!is_left_out(i, inputs)) given.emplace(readings_[i].buffer, inputs[i]);
+    }
     for (size_t index = 0; index < contents.size(); ++index) {
       const LaunchBuffer& buffer = launch_.buffers[index];
       std::vector<std::string> ignored;
@@ -190,6 +228,11 @@ std::unique_ptr<Model> load_launch(const std::string& path, std::span<const std:
   return with_context(path, [&]() -> std::unique_ptr<Model> {
     return std::make_unique<LaunchModel>(LaunchFile(path, settings), make_runner, nullptr);
   });
+}
+
+std::vector<std::string> doubts_about_run(const Model& model) {
+  const auto* launch = dynamic_cast<const LaunchModel*>(&model);
+  return launch == nullptr ? std::vector<std::string>() : launch->doubts();
 }
 
 }  // namespace ulpscope

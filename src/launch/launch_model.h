@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "launch/runner.h"
 #include "tensor/model.h"
@@ -13,5 +14,8 @@ namespace ulpscope {
 // its stages over after the last pass, where a sink that replaces one changes nothing.
 std::unique_ptr<Model> load_launch(const std::string& path, std::span<const std::string> settings,
                                    RunnerFactory make_runner);
+
+// Runner::doubts for the last run of a launch. None for any other model.
+std::vector<std::string> doubts_about_run(const Model& model);
 
 }  // namespace ulpscope

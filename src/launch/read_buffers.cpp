@@ -37,12 +37,13 @@ void read_shape(const TomlValue& list, const Sizes& sizes, LaunchBuffer& buffer)
 }
 
 LaunchBuffer read_buffer(const TomlValue& table, const Sizes& sizes, const std::string& folder) {
-  table.allow_only({"format", "shape", "role", "file", "fill", "copy_of"});
+  table.allow_only({"format", "shape", "role", "file", "fill", "copy_of", "texture", "image"});
   LaunchBuffer buffer{.name = table.key,
                       .role = read_role(table.at("role")),
                       .format = stored_format(table.at("format").as_string(), table.at("format").line),
                       .line = table.line};
   read_shape(table.at("shape"), sizes, buffer);
+  read_texture_keys(table, buffer);
   const TomlValue* file = table.find("file");
   const TomlValue* fill = table.find("fill");
   const std::array origins = {file, fill, table.find("copy_of")};

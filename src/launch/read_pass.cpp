@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "io/file.h"
 #include "launch/read_buffers.h"
+#include "launch/wgsl_keys.h"
 
 namespace ulpscope {
 namespace {
@@ -28,8 +29,6 @@ Extents3 read_extents(const TomlValue& value, const Extents3& limits, const Size
   }
   return extents;
 }
-
-size_t aligned_up(size_t offset, size_t alignment) { return (offset + alignment - 1) / alignment * alignment; }
 
 class ArgumentReader {
  public:
@@ -84,8 +83,9 @@ class ArgumentReader {
   const Sizes& sizes_;
 };
 
-void read_cuda_keys(const TomlValue& table, const Sizes& sizes, Pass& pass) {
-  table.allow_only({"source", "entry", "name", "grid", "block", "shared_memory", "args", "stages", "nvcc_flags"});
+void read_cuda_keys(const TomlValue& table, const ArgumentReader& reader, const Sizes& sizes, Pass& pass) {
+  table.allow_only(
+      {"source", "entry", "name", "grid", "block", "shared_memory", "args", "stages", "default_of", "nvcc_flags"});
   const Extents3 block = read_extents(table.at("block"), kMaxBlock, sizes);
   const uint32_t threads = block[0] * block[1] * block[2];
   require(threads <= kMaxBlockThreads, "line {}: a block has at most {} threads, not {}.", table.at("block").line,
@@ -97,6 +97,30 @@ void read_cuda_keys(const TomlValue& table, const Sizes& sizes, Pass& pass) {
   if (const TomlValue* flags = table.find("nvcc_flags")) {
     for (const TomlValue& flag : flags->as_array()) pass.nvcc_flags.push_back(flag.as_string());
   }
+  for (const TomlValue& argument : table.at("args").as_array()) pass.arguments.push_back(reader.read(argument));
+}
+
+void read_wgsl_keys(const TomlValue& table, const ArgumentReader& reader, const Sizes& sizes, Pass& pass) {
+  table.allow_only(
+      {"source", "entry", "name", "grid", "block", "args", "bindings", "overrides", "stages", "default_of"});
+  if (const TomlValue* block = table.find("block")) pass.block = read_extents(*block, kMaxGrid, sizes);
+  if (const TomlValue* overrides = table.find("overrides")) pass.overrides = read_overrides(*overrides, sizes);
+  const TomlValue* named = table.find("bindings");
+  require((named == nullptr) != (table.find("args") == nullptr),
+          "line {}: a pass has either args, in the order of the shader's bindings, or bindings, by their names.",
+          table.line);
+  for (const TomlValue& value : named == nullptr ? table.at("args").as_array() : named->as_table()) {
+    const bool is_sampler = value.type == TomlValue::Type::table && value.find("sampler") != nullptr;
+    pass.arguments.push_back(is_sampler ? PassArgument{.sampler = read_sampler(value)} : reader.read(value));
+    if (named != nullptr) pass.arguments.back().name = value.key;
+  }
+}
+
+size_t read_default_of(const TomlValue& name, std::span<const LaunchBuffer> buffers) {
+  const size_t index = buffer_named(name, buffers);
+  require(buffers[index].role == BufferRole::input && buffers[index].file.empty(),
+          "line {}: default_of takes an input that has no file, which {} is not.", name.line, quote(name.text));
+  return index;
 }
 
 }  // namespace
@@ -112,16 +136,12 @@ KernelLanguage language_of(const Pass& pass) {
 Pass read_pass(const TomlValue& table, std::span<const LaunchBuffer> buffers, const Sizes& sizes,
                const std::string& folder) {
   Pass pass{.source = std::filesystem::path(folder) / table.at("source").as_string(), .line = table.line};
-  if (language_of(pass) == KernelLanguage::ptx) {
-    read_cuda_keys(table, sizes, pass);
-  } else {
-    table.allow_only({"source", "entry", "name", "grid", "args", "stages"});
-  }
+  const auto read_own_keys = language_of(pass) == KernelLanguage::ptx ? read_cuda_keys : read_wgsl_keys;
+  read_own_keys(table, ArgumentReader(buffers, sizes), sizes, pass);
   pass.entry = table.at("entry").as_string();
   pass.name = table.find("name") == nullptr ? pass.entry : table.at("name").as_string();
   pass.grid = read_extents(table.at("grid"), kMaxGrid, sizes);
-  const ArgumentReader reader(buffers, sizes);
-  for (const TomlValue& argument : table.at("args").as_array()) pass.arguments.push_back(reader.read(argument));
+  if (const TomlValue* input = table.find("default_of")) pass.default_of = read_default_of(*input, buffers);
   if (const TomlValue* stages = table.find("stages")) {
     for (const TomlValue& stage : stages->as_table())
       pass.snapshots.push_back({stage.key, buffer_named(stage, buffers)});

@@ -44,6 +44,9 @@ class Runner {
   // A copy of what the buffer holds now. Throws a KernelFault where it can tell that a part was never written.
   virtual Bytes read(size_t buffer) = 0;
 
+  // After the last pass: why another device might give other results, such as an access outside a buffer.
+  virtual std::vector<std::string> doubts() { return {}; }
+
   // Further outputs that the runner records itself.
   virtual std::vector<std::string> capture_names() const { return {}; }
   // By its index among those, after the last pass. Unset if the run never came to it.

@@ -1,0 +1,40 @@
+#include "launch/wgsl_keys.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace ulpscope {
+namespace {
+
+size_t index_of_choice(const TomlValue& value, std::initializer_list<std::string_view> choices) {
+  const auto* found = std::ranges::find(choices, value.as_string());
+  require(found != choices.end(), "line {}: {} is one of {}, not {}.", value.line, value.key, join(choices, ", "),
+          quote(value.text));
+  return found - choices.begin();
+}
+
+}  // namespace
+
+Sampler read_sampler(const TomlValue& table) {
+  table.allow_only({"sampler", "address"});
+  Sampler sampler{.is_linear = index_of_choice(table.at("sampler"), {"nearest", "linear"}) == 1};
+  if (const TomlValue* address = table.find("address")) {
+    sampler.address =
+        static_cast<Sampler::Address>(index_of_choice(*address, {"clamp-to-edge", "repeat", "mirror-repeat"}));
+  }
+  return sampler;
+}
+
+std::vector<Override> read_overrides(const TomlValue& table, const Sizes& sizes) {
+  std::vector<Override> overrides;
+  for (const TomlValue& item : table.as_table()) {
+    const bool is_flag = item.type == TomlValue::Type::boolean;
+    overrides.push_back({item.key, is_flag ? static_cast<double>(item.as_boolean()) : sizes.number(item).value_or(1)});
+  }
+  return overrides;
+}
+
+}  // namespace ulpscope

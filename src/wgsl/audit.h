@@ -1,0 +1,41 @@
+#pragma once
+
+// WebGPU lets two things go wrong in silence. An access outside an array or a texture is sent somewhere inside, or
+// dropped, as the driver pleases. And Mesa's lavapipe has one budget of 65,535 iterations for all the loops of an
+// invocation, after which each loop runs once. An audited copy of a shader reports both.
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wgsl/shader.h"
+#include "wgsl/types.h"
+
+namespace ulpscope::wgsl {
+
+// A place in the source that indexes a variable.
+struct Access {
+  std::string_view variable;
+  int line = 0;
+  bool writes = false;
+};
+
+// The copy's log is an array of u32. It starts as zeros, but for kTrialRounds in its place.
+inline constexpr size_t kLoopsWereCut = 0;
+inline constexpr size_t kTrialRoundsAt = 1;
+inline constexpr uint32_t kTrialRounds = 2;
+// From here on, for each access: the largest index that was outside, or 0.
+inline constexpr size_t kFirstAccess = 2;
+
+struct Audit {
+  // An access outside goes to an element that is not the last, so a result that depends on the driver's choice changes.
+  std::string source;
+  std::vector<Access> accesses;
+};
+
+// `log_binding` is free in group 0.
+Audit audited_copy(const Shader& shader, const Declaration& entry, const Resolver& resolver, uint32_t log_binding);
+
+}  // namespace ulpscope::wgsl

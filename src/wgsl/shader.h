@@ -1,0 +1,67 @@
+#pragma once
+
+// The declarations of a WGSL module. WebGPU tells a host nothing about a shader, and a launch needs its bindings. Only
+// source that WebGPU has accepted is looked at, so nothing here finds errors.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "wgsl/tokens.h"
+
+namespace ulpscope::wgsl {
+
+// A variable, a constant, an alias, a struct, a member or a function.
+struct Declaration {
+  // "var", "const", "override", "alias", "struct" or "fn". Empty for a member.
+  std::string_view keyword;
+  std::string_view name;
+  int line = 0;
+  // The arguments of each, by name.
+  std::map<std::string_view, Tokens> attributes;
+  // Of a variable, as in var<storage, read_write>. Empty where they are left out.
+  std::string_view space;
+  std::string_view access;
+  // For a function, its parameters.
+  Tokens type;
+  // An initial value, what an alias stands for, or a function's body.
+  Tokens value;
+  std::vector<Declaration> members;
+
+  bool is_resource() const { return attributes.contains("binding"); }
+};
+
+// A token in a function that names something at module scope.
+struct Mention {
+  const Token* token = nullptr;
+  const Declaration* declaration = nullptr;
+};
+
+class Shader {
+ public:
+  explicit Shader(std::string source);
+  Shader(const Shader&) = delete;
+  Shader& operator=(const Shader&) = delete;
+
+  std::string_view source() const { return source_; }
+  // From that token to the end of the source.
+  Tokens tokens_from(const Token* token) const { return {token, tokens_.data() + tokens_.size()}; }
+  const std::vector<Declaration>& declarations() const { return declarations_; }
+  // Null if there is none.
+  const Declaration* find(std::string_view name) const;
+
+  // Those in a function and in all that it calls. A local name hides the module's.
+  std::vector<Mention> mentions_from(const Declaration& function) const;
+
+ private:
+  void add_mentions(const Declaration& function, std::vector<Mention>& mentions) const;
+
+  std::string source_;
+  std::vector<Token> tokens_;
+  std::vector<Declaration> declarations_;
+  std::map<std::string_view, size_t> index_;
+};
+
+}  // namespace ulpscope::wgsl

@@ -1,0 +1,67 @@
+#pragma once
+
+// WGSL's types as they lie in memory (WGSL specification, "Alignment and Size").
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "launch/launch.h"
+#include "numeric/format.h"
+#include "wgsl/shader.h"
+
+namespace ulpscope::wgsl {
+
+struct Type {
+  // A sequence is a vector, a matrix or an array. A handle is a texture or a sampler.
+  enum class Kind : uint8_t { scalar, sequence, structure, handle };
+
+  Kind kind = Kind::scalar;
+  // Of a scalar.
+  Format format = Format::u32;
+  bool has_atomics = false;
+  // An array whose length is not known counts as one element.
+  size_t size = 0;
+  size_t alignment = 1;
+  // The members of a struct, or the one element of a sequence.
+  std::vector<Type> parts;
+
+  // Of a sequence. The length is unset for an array that takes it from its buffer, or from an expression beyond ours.
+  size_t stride = 0;
+  std::optional<int64_t> length;
+  bool is_runtime_sized = false;
+
+  // Of a member of a struct.
+  std::string_view member_name;
+  size_t offset = 0;
+
+  // Of a handle, as in texture_storage_2d<rgba32uint, write>.
+  std::vector<std::string_view> words;
+};
+
+// Works out types and whole-number constants under the overrides of one pass.
+class Resolver {
+ public:
+  Resolver(const Shader& shader, std::span<const Override> overrides) : shader_(shader), overrides_(overrides) {}
+
+  Type type(Tokens tokens) const;
+  // Unset for anything but integer arithmetic on literals and constants.
+  std::optional<int64_t> integer(Tokens tokens) const;
+
+ private:
+  Type take_type(Cursor& cursor) const;
+  Type take_array(Cursor& cursor) const;
+  Type take_vector_or_matrix(std::string_view name, Cursor& cursor) const;
+  Type structure(const Declaration& declaration) const;
+  std::optional<int64_t> take_operand(Cursor& cursor) const;
+  std::optional<int64_t> take_operations(Cursor& cursor, int level) const;
+  std::optional<int64_t> constant(std::string_view name) const;
+
+  const Shader& shader_;
+  std::span<const Override> overrides_;
+};
+
+}  // namespace ulpscope::wgsl
