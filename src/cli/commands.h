@@ -14,11 +14,12 @@ Command convert_command();
 Command mma_command();
 Command layout_command();
 Command bitnet_command();
+Command export_command();
 
 // In the order of the help. Each is defined in the file of its name.
 inline std::vector<Command> all_commands() {
-  return {check_command(),   diff_command(), run_command(),    inspect_command(),
-          convert_command(), mma_command(),  layout_command(), bitnet_command()};
+  return {check_command(), diff_command(),   run_command(),    inspect_command(), convert_command(),
+          mma_command(),   layout_command(), bitnet_command(), export_command()};
 }
 
 }  // namespace ulpscope::cli
