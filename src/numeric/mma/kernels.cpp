@@ -19,11 +19,13 @@
 
 namespace ulpscope::HWY_NAMESPACE {
 PatchKernel kernel_of_target() { return nullptr; }
+bool try_tile_on_target(const Mma& /*mma*/, const MmaTile& /*tile*/) { return false; }
 }  // namespace ulpscope::HWY_NAMESPACE
 
 #else
 
 #include "numeric/mma/narrow_rules_inl.h"
+#include "numeric/mma/tile_inl.h"
 #include "numeric/mma/wide_rules_inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -106,6 +108,7 @@ void multiply_patch(const Mma& mma, const Patch& patch) {
 }
 
 PatchKernel kernel_of_target() { return multiply_patch; }
+bool try_tile_on_target(const Mma& mma, const MmaTile& tile) { return narrow::try_small_tile(mma, tile); }
 
 }  // namespace ulpscope::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -116,8 +119,11 @@ HWY_AFTER_NAMESPACE();
 namespace ulpscope {
 
 HWY_EXPORT(kernel_of_target);
+HWY_EXPORT(try_tile_on_target);
 
 PatchKernel patch_kernel() { return HWY_DYNAMIC_DISPATCH(kernel_of_target)(); }
+
+bool try_mma_tile(const Mma& mma, const MmaTile& tile) { return HWY_DYNAMIC_DISPATCH(try_tile_on_target)(mma, tile); }
 
 }  // namespace ulpscope
 #endif

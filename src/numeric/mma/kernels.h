@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "numeric/gemm.h"
+#include "numeric/mma/tile.h"
 #include "numeric/mma/units.h"
 
 namespace ulpscope {
@@ -34,5 +35,8 @@ using PatchKernel = void (*)(const Mma&, const Patch&);
 
 // For every rule but fma; RDNA3 needs an even K. Null on a CPU without SIMD instructions of a fixed length.
 PatchKernel patch_kernel();
+
+// False, with nothing changed, for a rule, a shape or values that it has no loop for.
+bool try_mma_tile(const Mma& mma, const MmaTile& tile);
 
 }  // namespace ulpscope

@@ -38,6 +38,11 @@ HWY_INLINE Words bits_of(Floats x) { return hn::BitCast(WordTag(), x); }
 HWY_INLINE Floats from_bits(Words x) { return hn::BitCast(FloatTag(), x); }
 HWY_INLINE Words power_bits(int exponent) { return words((exponent + kBias) << kFraction); }
 
+HWY_INLINE auto is_outside_window(Floats sum) {
+  const Words size = bits_of(hn::Abs(sum));
+  return hn::Or(hn::And(size > words(0), size < power_bits(-kSumRange)), size > power_bits(kSumRange));
+}
+
 // Toward zero. Highway's own conversion spends three more instructions on values that do not fit.
 HWY_INLINE Words truncate(Floats x) {
 #if HWY_TARGET <= HWY_AVX3

@@ -28,22 +28,23 @@ class Aligned {
         floor_(kHalf ? path.floor_f16 : -kSumRange),
         result_mask_(-1 << std::max(0, kFraction - path.kept_bits)) {}
 
-  HWY_INLINE void step(const Block& block, Floats* sums) {
+  template <typename Operands>
+  HWY_INLINE void step(const Operands& block, Floats* sums) {
     Words weights[kVectors];
     Floats scales[kVectors];
     Words totals[kVectors];
-    block.largest_weights<kCount>(floor_, weights);
+    block.template largest_weights<kCount>(floor_, weights);
     ULPSCOPE_FOR_VECTORS(v) {
       Words own = bits_of(leading_power(sums[v]));
       if (kHalf) own = hn::IfThenElseZero(own > words(0), hn::Max(own, power_bits(-14)));
       scales[v] = to_units(hn::Max(weights[v], own), kept_bits_);
     }
-    block.chopped_sums<kRun>(scales, totals);
+    block.template chopped_sums<kRun>(scales, totals);
     watch(totals);
     ULPSCOPE_FOR_VECTORS(v) totals[v] = totals[v] + truncate(sums[v] * scales[v]);
     if constexpr (kCount > kRun) {
       Words rest[kVectors];
-      block.from(kRun).chopped_sums<kRun>(scales, rest);
+      block.from(kRun).template chopped_sums<kRun>(scales, rest);
       watch(rest);
       ULPSCOPE_FOR_VECTORS(v) totals[v] = totals[v] + rest[v];
     }
@@ -104,7 +105,8 @@ class Widened {
 
   explicit Widened(const Datapath& path) : f16_path_(path) {}
 
-  HWY_INLINE void step(const Block& block, Floats* sums) {
+  template <typename Operands>
+  HWY_INLINE void step(const Operands& block, Floats* sums) {
     Floats fresh[kVectors];
     ULPSCOPE_FOR_VECTORS(v) fresh[v] = floats(0);
 #pragma GCC unroll 1

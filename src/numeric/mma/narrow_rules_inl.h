@@ -83,9 +83,7 @@ HWY_NOINLINE bool try_tile(Kernel kernel, const Datapath& path, const Strip<floa
   for (int i = 0; i < height; ++i) {
     for (int j = 0; j < kStrip; j += kLanes) {
       const Floats sum = hn::Load(d, sums + i * stride + j);
-      const Words size = bits_of(hn::Abs(sum));
-      const auto too_low = hn::And(size > words(0), size < power_bits(-kSumRange));
-      outside = hn::Or(outside, hn::Or(too_low, size > power_bits(kSumRange)));
+      outside = hn::Or(outside, is_outside_window(sum));
       hn::Store(sum, d, tile + i * kStrip + j);
     }
   }

@@ -46,13 +46,15 @@ struct Slab {
   std::array<int64_t, kDepth> k;
 };
 
+constexpr int widened_position(int i) { return i / 32 * 32 + i % 16 / 2 * 4 + i / 16 % 2 * 2 + i % 2; }
+
 // Where a rule splits a block in two, each half is made contiguous.
 HWY_NOINLINE Slab slab_at(const Mma& mma, int64_t start, int64_t length) {
   const Datapath& path = *mma.path;
   Slab slab = {.depth = static_cast<int>(std::min<int64_t>(kDepth, padded_length(path, length) - start))};
   for (int i = 0; i < slab.depth; ++i) {
     int position = i;
-    if (path.rule == BlockRule::widened) position = i / 32 * 32 + i % 16 / 2 * 4 + i / 16 % 2 * 2 + i % 2;
+    if (path.rule == BlockRule::widened) position = widened_position(i);
     if (path.rule == BlockRule::cdna3 && bytes_of(mma.a) == 1) position = i / 16 * 16 + i % 8 * 2 + i / 8 % 2;
     slab.k[i] = k_at(path, start + position);
   }
