@@ -19,6 +19,8 @@ target_link_libraries(ulpscope_core
   PRIVATE TBB::tbb ZLIB::ZLIB PNG::PNG PkgConfig::minizip OpenSSL::Crypto nlohmann_json::nlohmann_json
           PkgConfig::tomlplusplus)
 set_source_files_properties(src/base/version.cpp PROPERTIES COMPILE_DEFINITIONS ULPSCOPE_VERSION="${PROJECT_VERSION}")
+# Nothing reads the floating-point exception flags, and minding them would keep branches in the loops over lanes.
+set_source_files_properties(src/ptx/simd/lane_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 compile_by_folder(ulpscope_core)
 

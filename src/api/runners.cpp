@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cuda/device_runner.h"
+#include "ptx/interpreter.h"
 #include "wgsl/runner.h"
 
 namespace ulpscope {
@@ -20,6 +21,7 @@ struct RunnerRow {
 
 // The first row of a language is its default.
 constexpr auto kRunners = std::to_array<RunnerRow>({
+    {KernelLanguage::ptx, "cpu", ptx::make_interpreter},
     {KernelLanguage::ptx, "cuda", cuda::make_device_runner},
     {KernelLanguage::wgsl, "", wgsl::make_webgpu_runner},
 });

@@ -121,7 +121,7 @@ struct Launch {
   std::vector<Pass> passes;
   // Null unless the file or a setting names one.
   const MatrixUnit* unit = nullptr;
-  // How many instructions one warp may execute in a pass. Unset for the interpreter's own limit.
+  // How many instructions the warps of one block may execute. Unset for the interpreter's own limit.
   std::optional<int64_t> step_limit;
   // Empty for the language's usual way to run.
   std::string device;

@@ -1,0 +1,16 @@
+#pragma once
+
+// Runs the CUDA kernels of a launch file on the CPU. docs/ptx.md says what is supported.
+
+#include <memory>
+
+#include "launch/runner.h"
+
+namespace ulpscope::ptx {
+
+std::unique_ptr<Runner> make_interpreter(const Launch& launch);
+
+// To measure what the checks cost: it looks for no races and no unwritten memory.
+std::unique_ptr<Runner> make_unchecked_interpreter(const Launch& launch);
+
+}  // namespace ulpscope::ptx

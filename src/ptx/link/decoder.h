@@ -1,0 +1,90 @@
+#pragma once
+
+// From the statements of one function to instructions.
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ptx/link/linker.h"
+
+namespace ulpscope::ptx {
+
+class Decoder {
+ public:
+  Decoder(Linker& linker, const Function& function) : linker_(linker), function_(function) {}
+
+  // Appends the function to the program.
+  Signature decode();
+
+  // The rest is for Row::decode, and concerns the current statement.
+
+  Linker& linker() { return linker_; }
+  Routine& routine() { return linker_.program().routines[routine_]; }
+  const std::string& opcode() const { return statement_->opcode; }
+  const std::vector<Term>& terms() const { return statement_->operands; }
+  // Throws unless there are that many.
+  const std::vector<Term>& terms(size_t least, size_t most) const;
+  // As Row::operands says.
+  void read_operands(std::string_view signature, Instruction& instruction);
+
+  Operand source(const Term& term, const Type& type, bool may_be_wider = false);
+  Operand result(const Term& term, const Type& type, bool may_be_wider = false);
+  void add_address(const Term& term, Space space, Instruction& instruction);
+  // The items of a vector, which must have that length. One alone needs no braces.
+  static std::span<const Term> elements(const Term& term, size_t count);
+  // An argument or a result of a call, that goes with one of the callee's.
+  Binding binding(const Term& term, const Binding& partner, bool is_result);
+  // Null if there is none.
+  const Declaration* declaration(const Term& term) const { return find(term.name).declaration; }
+  bool is_predicate(const Term& term) const;
+  // Null if the name is not that of a function.
+  const Function* function_named(const Term& term) const;
+
+  uint32_t label(const Term& term);
+  std::vector<uint32_t> labels_of_table(const Term& term);
+  uint32_t new_label();
+  void place(uint32_t label) { positions_[label] = code_.size(); }
+
+  // All that is emitted has the statement's guard, until this turns it into a branch to the label that it returns.
+  uint32_t branch_on_guard();
+  void emit(Instruction instruction);
+  // Names that start with # are those of instructions that PTX has no name for.
+  void emit(const std::string& opcode, std::vector<Operand> results, std::vector<Operand> sources, uint32_t target = 0);
+  void branch(uint32_t label, Operand condition = {});
+  // `message` follows the name of the thread that gets there.
+  void trap(std::string message);
+
+ private:
+  struct Named {
+    const Declaration* declaration = nullptr;
+    int64_t number = 0;
+  };
+
+  Named find(std::string_view name) const;
+  std::optional<Operand> find_register(std::string_view name);
+  uint64_t address_of(const Declaration& variable);
+  Binding bind(std::string_view name);
+  void read_operand(std::string_view code, const Term& term, bool is_result, Instruction& instruction);
+  void decode_statement();
+  void append(const std::string& opcode, Instruction instruction);
+  void finish();
+
+  Linker& linker_;
+  const Function& function_;
+  uint32_t routine_ = 0;
+  const Statement* statement_ = nullptr;
+  Operand guard_;
+  Operand carry_;
+  std::vector<Instruction> code_;
+  // Of each label in code_. The first stand for the function's statements.
+  std::vector<uint32_t> positions_;
+  std::map<std::pair<const Declaration*, int64_t>, Operand> registers_;
+  std::map<const Declaration*, uint64_t> locals_;
+  std::map<std::pair<std::string_view, int64_t>, const Declaration*> arguments_;
+};
+
+}  // namespace ulpscope::ptx

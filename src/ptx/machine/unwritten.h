@@ -1,0 +1,70 @@
+#pragma once
+
+// Correct kernels read memory that was never written: the padding of a struct, the rest of a vector, a value that a
+// select then drops. So such a read only marks its result as unknown, and marks follow the values through registers and
+// memory. It becomes a fault when an unknown value reaches a result, an address, a branch or an atomic operation.
+// A warp that has met no mark pays nothing for this.
+
+#include <array>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "ptx/machine/fault.h"
+#include "ptx/machine/memory.h"
+
+namespace ulpscope::ptx {
+
+// Which bytes of a value are unknown, and why.
+struct Mark {
+  uint32_t bytes = 0;
+  uint32_t origin = 0;
+
+  explicit operator bool() const { return bytes != 0; }
+  // That of `size` bytes from `first` on.
+  Mark part(int first, int size) const { return {static_cast<uint32_t>(bytes >> first & ones(size)), origin}; }
+  // For a value that is computed from this one.
+  Mark spread() const { return {bytes != 0 ? 0xFFU : 0, origin}; }
+  void add(Mark other, int first = 0) {
+    if (bytes == 0) origin = other.origin;
+    bytes |= other.bytes << first;
+  }
+};
+
+using LaneMarks = std::array<Mark, kWarpSize>;
+
+struct Origin {
+  const Instruction* instruction = nullptr;
+  int thread = 0;
+  // Null for a shuffle from a lane that takes no part. `offset` is then that lane.
+  const Region* region = nullptr;
+  int64_t offset = 0;
+};
+
+// The origins of one block's marks.
+class Origins {
+ public:
+  void clear();
+  bool empty() const { return origins_.empty(); }
+  // A thread has one origin for each instruction: the first.
+  uint32_t add(const Origin& origin, uint32_t instruction);
+  const Origin& operator[](uint32_t index) const { return origins_[index]; }
+
+  // For a byte in the state copy_of_unwritten.
+  uint32_t& of_copy(const ByteState* state) { return copies_[state]; }
+
+ private:
+  std::vector<Origin> origins_;
+  std::unordered_map<uint64_t, uint32_t> indices_;
+  std::unordered_map<const ByteState*, uint32_t> copies_;
+};
+
+// Before an instruction runs in a warp that has marks. `active` are the lanes that reach it, and `lanes` those whose
+// guard holds.
+void follow_marks(Warp& warp, const Instruction& instruction, LaneMask active, LaneMask lanes);
+
+// `use` completes "The value ...".
+void require_known(Warp& warp, Operand operand, const Instruction& instruction, LaneMask lanes, std::string_view use);
+KernelFault unknown_use(Warp& warp, Mark mark, const Instruction& instruction, int lane, std::string_view use);
+
+}  // namespace ulpscope::ptx

@@ -1,0 +1,146 @@
+#pragma once
+
+// The registers of 32 threads, and the loop that executes their instructions.
+//
+// Each lane has its own place in the program. Lanes at one instruction form a path, and the warp runs the earliest
+// path that is not waiting, until it comes up to the next and joins it. A path that spins on memory lets the others
+// run.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "ptx/machine/fault.h"
+#include "ptx/machine/unwritten.h"
+#include "ptx/program/instruction.h"
+#include "ptx/simd/lane_kernels.h"
+
+namespace ulpscope::ptx {
+
+class Block;
+
+struct Path {
+  enum class Wait : uint8_t { none, turn, lanes, barrier };
+
+  uint32_t position = 0;
+  LaneMask lanes = 0;
+  Wait wait = Wait::none;
+};
+
+// What the lanes that meet at a shuffle, a vote or the like have brought: the instruction's first source.
+struct Meeting {
+  LaneMask present = 0;
+  std::array<uint64_t, kWarpSize> values;
+  LaneMask marked = 0;
+  LaneMarks marks;
+};
+
+// The copies that a thread has begun with cp.async and not yet waited for.
+struct CopyQueue {
+  struct Copy {
+    uint32_t offset;
+    uint32_t size;
+    uint32_t group;
+  };
+
+  std::vector<Copy> copies;
+  // The number of groups that are committed.
+  uint32_t open_group = 0;
+};
+
+class Warp {
+ public:
+  Warp(Block& block, int index);
+
+  void start();
+  // Until every lane has exited or waits: at a barrier, for lanes that do not come, or for its next turn.
+  void run();
+
+  Block& block() const { return block_; }
+  int index() const { return index_; }
+  int thread(int lane) const { return index_ * kWarpSize + lane; }
+  LaneMask alive() const { return alive_; }
+  const std::vector<Path>& paths() const { return paths_; }
+  const LaneTools& tools() const { return tools_; }
+  [[noreturn]] void fault(FaultKind kind, const Instruction& instruction, int lane, std::string_view what) const;
+
+  template <typename T = uint32_t>
+  T* values(Operand operand) const {
+    return reinterpret_cast<T*>(registers_.get() + operand.slot);
+  }
+  uint64_t get(Operand operand, int lane) const {
+    return operand.is_wide() ? values<uint64_t>(operand)[lane] : values(operand)[lane] ^ (operand.negated ? 1 : 0);
+  }
+  void set(Operand operand, int lane, uint64_t value) {
+    if (operand.is_wide()) {
+      values<uint64_t>(operand)[lane] = value;
+    } else {
+      values(operand)[lane] = value & ones(operand.bits);
+    }
+  }
+  void set_all(Operand operand, LaneMask lanes, uint64_t value);
+  LaneMask true_lanes(Operand predicate) const {
+    return tools_.true_lanes(values(predicate)) ^ (predicate.negated ? kAllLanes : 0);
+  }
+  // Those of `lanes` in which a 32-bit operand has the value that it has in the first of them.
+  LaneMask like_first(Operand operand, LaneMask lanes) const {
+    return lanes & tools_.equal_lanes(values(operand), values(operand)[first_lane(lanes)]);
+  }
+
+  bool has_marks() const { return has_marks_; }
+  LaneMask marked_lanes(Operand operand) const { return has_marks_ ? marked_[row_of(operand)] : 0; }
+  Mark mark_of(Operand operand, int lane) const {
+    return has_lane(marked_lanes(operand), lane) ? marks_[row_of(operand)][lane] : Mark();
+  }
+  void set_mark(Operand operand, int lane, Mark mark);
+  void clear_marks(Operand operand, LaneMask lanes) {
+    if (has_marks_) marked_[row_of(operand)] &= ~lanes;
+  }
+
+  // For the handlers of instructions that leave or end.
+  void go(LaneMask lanes, uint32_t position, Path::Wait wait = Path::Wait::none);
+  void exit(LaneMask lanes);
+  // Lets the lanes at barriers go on.
+  void pass_barrier();
+
+  const Meeting& meeting() const { return meeting_; }
+  // The lanes that a waiting or joining lane waits for, whether they have exited or not.
+  LaneMask members(const Instruction& instruction, int lane) const;
+  // The lanes have looked at memory that others may change.
+  void poll();
+  bool has_fenced() const { return has_fenced_; }
+  void fence();
+  CopyQueue& copies(int lane) { return copies_[lane]; }
+
+ private:
+  static size_t row_of(Operand operand) { return operand.slot / (kWarpSize * sizeof(uint32_t)); }
+
+  void follow(Path path, uint32_t join);
+  void compute(const Instruction& instruction, LaneMask lanes);
+  void leave(const Instruction& instruction, LaneMask active, LaneMask lanes);
+  bool are_all_here(const Instruction& instruction, LaneMask lanes) const;
+  void bring(const Instruction& instruction, LaneMask lanes);
+  void meet_here(const Instruction& instruction, LaneMask lanes);
+  bool meet_across_paths();
+  void complete_meeting(const std::vector<Path>& parts, LaneMask lanes);
+
+  Block& block_;
+  const Program& program_;
+  const LaneTools& tools_;
+  int index_;
+  std::shared_ptr<std::byte> registers_;
+  LaneMask alive_ = 0;
+  // All but the one that runs. No two have the same position and wait.
+  std::vector<Path> paths_;
+  int polls_ = 0;
+  bool has_fenced_ = false;
+  bool has_marks_ = false;
+  std::vector<LaneMask> marked_;
+  std::vector<LaneMarks> marks_;
+  Meeting meeting_;
+  std::array<CopyQueue, kWarpSize> copies_;
+};
+
+}  // namespace ulpscope::ptx

@@ -1,0 +1,111 @@
+#pragma once
+
+// A decoded instruction: what the interpreter runs.
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <vector>
+
+#include "ptx/program/lanes.h"
+#include "ptx/syntax/types.h"
+
+namespace ulpscope::ptx {
+
+class Warp;
+struct Instruction;
+struct Statement;
+
+// Constants and special registers have a place among a warp's registers too, so that all operands are read alike.
+struct Operand {
+  // The byte offset in the warp's registers. Until those are allocated, an index into the linker's list.
+  uint32_t slot = 0;
+  // As declared. The value is zero-extended from there. 0 for no operand.
+  uint8_t bits = 0;
+  bool negated = false;
+
+  bool is_wide() const { return bits == 64; }
+};
+
+// The operands of one thread, as bits.
+struct Lane {
+  uint64_t a = 0, b = 0, c = 0, d = 0;
+  // The second result, if there is one.
+  uint64_t second = 0;
+};
+
+using LaneFunction = uint64_t (*)(const Instruction&, Lane&);
+using Handler = void (*)(Warp&, const Instruction&, LaneMask);
+
+// What becomes of the lanes that execute an instruction.
+enum class Flow : uint8_t {
+  straight,
+  branch,
+  leaves,        // The handler says where they go on. In the end they come back to the next instruction.
+  ends,          // The same, but they do not.
+  joins_masked,  // They first wait for the lanes that the last source names.
+  joins_warp,    // They first wait for all 32 lanes to reach this very instruction.
+};
+
+enum class Direction : uint8_t { nearest_even, nearest_away, toward_zero, down, up };
+
+// Modifiers, under their names in PTX. `integral` stands for the i of rni, rzi, rmi and rpi,
+// `compares` for the cas of atom, and `calls` for a call.
+enum class Flag : uint8_t {
+  // clang-format off
+  ftz, sat, satfinite, relu, nan, xorsign, hi, wide, cc, shiftamt, clamp, aligned, trans,
+  volatile_, relaxed, acquire, release, acq_rel, integral, compares, calls,
+  // Found by the linker: the result is read somewhere, and it is read by comparisons alone.
+  result_is_used, result_is_only_tested,
+  // Also found there: if it is a load, it may give a loop of atom.cas its first guess.
+  seeds_exchange,
+  // clang-format on
+};
+
+struct Instruction {
+  static constexpr uint8_t kAllSources = 255;
+
+  // The fast twin of `compute`, with the slots of its result and its sources.
+  LaneKernel kernel = nullptr;
+  std::array<uint32_t, 5> slots = {};
+  Operand guard;
+  Flow flow = Flow::straight;
+  bool has_wide_result = false;
+  // The instruction that a branch goes to. Otherwise an index that the handler understands.
+  uint32_t target = 0;
+  uint32_t flags = 0;
+  Handler execute = nullptr;
+  // For an instruction in which each thread minds only its own operands.
+  LaneFunction compute = nullptr;
+
+  std::vector<Operand> results;
+  std::vector<Operand> sources;
+  // Added to those of the first two sources that are addresses.
+  std::array<int64_t, 2> displacements = {};
+  // In the order in which the opcode names them.
+  std::array<const Type*, 4> types = {};
+  // For each <group> of the row's pattern, which alternative was written.
+  std::array<uint8_t, 3> choices = {};
+  Direction rounding = Direction::nearest_even;
+  Space space = Space::generic;
+  // From v2, v4, x2 and so on.
+  uint8_t count = 1;
+  // See unwritten.h. Whether each bit of the result is a constant or a copy of one bit of a source; and how many of
+  // the sources must be known. A handler that takes unknown ones marks its own results.
+  bool moves_bits = false;
+  uint8_t known_sources = kAllSources;
+
+  const Statement* statement = nullptr;
+  uint32_t routine = 0;
+
+  const Type& type() const { return *types[0]; }
+  bool has(Flag flag) const { return (flags >> static_cast<int>(flag) & 1) != 0; }
+  bool has_any(std::initializer_list<Flag> some) const {
+    uint32_t wanted = 0;
+    for (const Flag flag : some) wanted |= uint32_t{1} << static_cast<int>(flag);
+    return (flags & wanted) != 0;
+  }
+  void set(Flag flag) { flags |= uint32_t{1} << static_cast<int>(flag); }
+};
+
+}  // namespace ulpscope::ptx

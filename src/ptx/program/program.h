@@ -1,0 +1,90 @@
+#pragma once
+
+// One kernel with the functions that it calls, ready to run.
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "numeric/mma/units.h"
+#include "ptx/program/instruction.h"
+#include "ptx/program/matrix_form.h"
+#include "ptx/syntax/module.h"
+
+namespace ulpscope::ptx {
+
+struct Variable {
+  std::string_view name;
+  Space space = Space::global;
+  int64_t size = 0;
+  // Where it starts in a block's shared memory, in a thread's local memory, or among the kernel's parameters.
+  int64_t offset = 0;
+  // The shared memory whose size the launch gives.
+  bool is_dynamic = false;
+  // For global and constant memory. Zeros follow.
+  std::vector<std::byte> initial;
+};
+
+// A function's registers and variables have fixed places, since a recursive one is decoded anew for each level.
+struct Routine {
+  const Function* function = nullptr;
+  uint32_t start = 0;
+  // Absent for the kernel.
+  Operand return_address;
+  // The indices of its .local variables.
+  std::vector<size_t> locals;
+};
+
+struct Program {
+  std::shared_ptr<const Module> module;
+  const Function* entry = nullptr;
+  // Callees come before their callers, and the blocks of a function in the order in which divergent lanes should run.
+  std::vector<Instruction> code;
+  // The kernel is the first.
+  std::vector<Routine> routines;
+  std::vector<MatrixForm> matrix_forms;
+  std::vector<std::string> trap_messages;
+
+  // By their slots (addresses.h): shared, constant and the kernel's parameters from 0, locals from kFirstLocalSlot.
+  std::vector<Variable> variables;
+  std::vector<Variable> locals;
+  // By their slots, less kFirstVariableSlot.
+  std::map<size_t, Variable> globals;
+  int64_t parameter_bytes = 0;
+  int64_t shared_bytes = 0;
+  int64_t local_bytes = 0;
+
+  uint32_t register_bytes = 0;
+  // A warp's registers start with those that might be read before they are written. These runs say what they hold.
+  struct RegisterFill {
+    uint32_t words;
+    uint32_t value;
+  };
+  std::vector<RegisterFill> register_fills;
+  std::vector<std::pair<Operand, uint64_t>> constants;
+  // With their indices in special_registers().
+  std::vector<std::pair<Operand, size_t>> specials;
+
+  uint32_t index_of(const Instruction& instruction) const { return &instruction - code.data(); }
+  std::string place_of(const Instruction& instruction) const { return module->place_of(*instruction.statement); }
+};
+
+struct LinkOptions {
+  // For mma and wmma. If null, that of the module's target.
+  const MatrixUnit* unit = nullptr;
+  // If not, every instruction runs its plain twin.
+  bool uses_simd = true;
+};
+
+// Decodes the kernel and all that it can reach. Whatever cannot be run is refused here, with its line.
+Program link_program(std::shared_ptr<const Module> module, std::string_view entry, const LinkOptions& options = {});
+
+// The unit of the cards that a module is compiled for.
+const MatrixUnit& unit_of_target(int target);
+
+}  // namespace ulpscope::ptx

@@ -1,0 +1,47 @@
+#include "ptx/syntax/module.h"
+
+#include <cxxabi.h>
+#include <fmt/core.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/text.h"
+
+namespace ulpscope::ptx {
+
+std::string Module::place_of(const Statement& statement) const {
+  const auto text_of = [&](SourceLine source) {
+    const auto found = source_files.find(source.file);
+    const std::string_view path = found == source_files.end() ? "?" : found->second;
+    return fmt::format("{}:{}", printable(path.substr(path.find_last_of("/\\") + 1)), source.line);
+  };
+  const std::string place = fmt::format("{}:{}", name, statement.line);
+  if (statement.source.line == 0 && statement.inlined_at.line == 0) return place;
+  if (statement.inlined_at.line == 0) return fmt::format("{} ({})", place, text_of(statement.source));
+  if (statement.source.line == 0) return fmt::format("{} ({})", place, text_of(statement.inlined_at));
+  return fmt::format("{} ({}, inlined at {})", place, text_of(statement.source), text_of(statement.inlined_at));
+}
+
+std::string demangled(std::string_view name) {
+  const std::string mangled(name);
+  if (!name.starts_with("_Z")) return mangled;
+  const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
+                                                    std::free);
+  if (!full) return mangled;
+  std::string_view text = full.get();
+  if (!text.ends_with(')')) {
+    // A static variable of a function.
+    const size_t function_end = text.rfind(")::");
+    return std::string(function_end == std::string_view::npos ? text : text.substr(function_end + 3));
+  }
+  int depth = 0;
+  do {
+    depth += (text.back() == ')' ? 1 : 0) - (text.back() == '(' ? 1 : 0);
+    text.remove_suffix(1);
+  } while (depth > 0 && !text.empty());
+  if (text.starts_with("void ")) text.remove_prefix(5);
+  return std::string(text);
+}
+
+}  // namespace ulpscope::ptx

@@ -1,0 +1,123 @@
+#pragma once
+
+// A PTX file as it is written. Names are views of the module's text.
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/syntax/types.h"
+
+namespace ulpscope::ptx {
+
+// An operand, or an element of an initialiser.
+struct Term {
+  enum class Kind : uint8_t {
+    name,     // With `value` as an offset.
+    integer,  //
+    f32,      // 0f3F800000, with `value` as its bits.
+    f64,      // 0d3FF0000000000000 or 1.0, likewise.
+    address,  // [name + value]. The name may be empty.
+    vector,   // {a, b}
+    list,     // (a, b)
+    pair,     // a|b
+  };
+
+  Kind kind = Kind::name;
+  bool negated = false;  // !p
+  bool generic = false;  // generic(name)
+  std::string_view name;
+  int64_t value = 0;
+  std::vector<Term> items;
+};
+
+struct Declaration {
+  std::string_view name;
+  Space space = Space::registers;
+  const Type* type = nullptr;
+  // Elements. An array with no extent and no initialiser has none.
+  int64_t count = 1;
+  // For %r<N>, which declares the registers %r0 to %r(N-1).
+  int64_t numbered = 0;
+  bool is_extern = false;
+  // By the index of the element.
+  std::vector<std::pair<int64_t, Term>> initial;
+  int line = 0;
+
+  int64_t bytes() const { return count * type->bytes(); }
+};
+
+// A line of the program that the PTX was compiled from. Line 0 is none.
+struct SourceLine {
+  int file = 0;
+  int line = 0;
+
+  bool operator==(const SourceLine&) const = default;
+};
+
+struct Statement {
+  std::string opcode;
+  std::optional<Term> guard;
+  std::vector<Term> operands;
+  int scope = 0;
+  int line = 0;
+  SourceLine source;
+  // Where the function that holds `source` was inlined, at the outermost level.
+  SourceLine inlined_at;
+};
+
+// What a pair of braces declares.
+struct Scope {
+  int parent = -1;
+  std::map<std::string_view, Declaration> declarations;
+  std::map<std::string_view, Declaration> numbered;
+  // The index of the statement that follows each label.
+  std::map<std::string_view, size_t> labels;
+  std::map<std::string_view, std::vector<Term>> branch_targets;
+};
+
+struct Function {
+  std::string_view name;
+  bool is_entry = false;
+  bool is_defined = false;
+  int line = 0;
+  // Declared in the first scope.
+  std::vector<std::string_view> parameters;
+  std::vector<std::string_view> results;
+  // From .maxntid and .reqntid.
+  std::optional<std::array<int64_t, 3>> largest_block;
+  std::optional<std::array<int64_t, 3>> required_block;
+  // A directive that this function cannot be run with.
+  std::string_view unsupported;
+  std::vector<Scope> scopes;
+  std::vector<Statement> statements;
+};
+
+struct Module {
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  // For messages.
+  std::string name;
+  std::string text;
+  // 80 for sm_80.
+  int target = 0;
+  std::vector<Declaration> variables;
+  std::vector<Function> functions;
+  std::map<std::string_view, size_t> variable_index;
+  std::map<std::string_view, size_t> function_index;
+  std::map<int, std::string_view> source_files;
+
+  // Such as "softmax.ptx:41 (softmax.cu:12)".
+  std::string place_of(const Statement& statement) const;
+};
+
+// A C++ name without its parameter list, or `name` itself if it is not mangled.
+std::string demangled(std::string_view name);
+
+}  // namespace ulpscope::ptx
