@@ -33,6 +33,7 @@ void write_together(const std::vector<std::string>& paths, const std::vector<wgs
     require(!error, "cannot make the folder {}: {}.", folder.string(), error.message());
     outputs.emplace_back(paths[i]).write(files[i].contents);
   }
+  for (OutputFile& output : outputs) output.close();
   for (OutputFile& output : outputs) output.commit();
 }
 

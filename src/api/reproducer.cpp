@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <filesystem>
 
 #include "api/excerpt.h"
@@ -9,6 +10,7 @@
 #include "base/text.h"
 #include "io/file.h"
 #include "io/save.h"
+#include "io/unfinished.h"
 #include "onnx/export.h"
 
 namespace ulpscope {
@@ -26,18 +28,13 @@ class Staging {
  public:
   explicit Staging(const fs::path& folder) : folder_(folder), staging_(folder / ".ulpscope-unfinished") {
     std::error_code error;
-    fs::remove_all(staging_, error);
-    fs::create_directories(staging_, error);
+    fs::remove_all(staging_.path(), error);
+    fs::create_directories(staging_.path(), error);
     require(!error, "the folder cannot be written: {}.", error.message());
+    for (const std::string_view name : kReproducerFiles) files_.emplace_back(path(name));
   }
-  ~Staging() {
-    std::error_code ignored;
-    fs::remove_all(staging_, ignored);
-  }
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
 
-  std::string path(std::string_view name) const { return staging_ / name; }
+  std::string path(std::string_view name) const { return fs::path(staging_.path()) / name; }
 
   void commit() const {
     for (const std::string_view name : kReproducerFiles) {
@@ -50,7 +47,8 @@ class Staging {
 
  private:
   fs::path folder_;
-  fs::path staging_;
+  Unfinished staging_;
+  std::deque<Unfinished> files_;
 };
 
 // Names may repeat, but the report has them in the order of the pairs.

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/parser.h"
+#include "io/unfinished.h"
 #include "launch/runner.h"
 
 namespace ulpscope::cli {
@@ -49,6 +50,7 @@ int report_fault(const KernelFault& fault, bool json) {
 }  // namespace ulpscope::cli
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): reporting fails only without any memory.
+  ulpscope::remove_unfinished_on_signals();
   // Looked for here as well, so that a usage error is JSON too.
   const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
   try {

@@ -113,8 +113,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   } else {
     std::array<char, PATH_MAX> resolved;
     target_ = exists && realpath(path_.c_str(), resolved.data()) != nullptr ? resolved.data() : path_;
-    temporary_ = temporary_beside(target_);
-    stream_ = std::fopen(temporary_.c_str(), "wxe");
+    stream_ = std::fopen(temporary_.emplace(temporary_beside(target_)).path().c_str(), "wxe");
     if (exists && stream_ != nullptr) fchmod(fileno(stream_), status.st_mode & ACCESSPERMS);
   }
   check(stream_ != nullptr);
@@ -122,17 +121,18 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
 
 OutputFile::~OutputFile() {
   if (stream_ != nullptr) std::fclose(stream_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
   check(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), stream_) == bytes.size());
 }
 
+void OutputFile::close() { check(stream_ == nullptr || std::fclose(std::exchange(stream_, nullptr)) == 0); }
+
 void OutputFile::commit() {
-  check(std::fclose(std::exchange(stream_, nullptr)) == 0);
-  check(temporary_.empty() || std::rename(temporary_.c_str(), target_.c_str()) == 0);
-  temporary_.clear();
+  close();
+  check(!temporary_ || std::rename(temporary_->path().c_str(), target_.c_str()) == 0);
+  temporary_.reset();
 }
 
 void OutputFile::seek(int64_t offset) { check(fseeko(stream_, offset, SEEK_SET) == 0); }

@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "base/bytes.h"
+#include "io/unfinished.h"
 
 namespace ulpscope {
 
@@ -36,6 +38,8 @@ class OutputFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  // Whatever can fail for lack of room fails here. To replace several files together, close all and then commit them.
+  void close();
   void commit();
 
   // For formats that fill in a header afterwards.
@@ -45,8 +49,8 @@ class OutputFile {
   void check(bool succeeded) const;
 
   std::string path_;
-  std::string target_;     // `path_` with links followed.
-  std::string temporary_;  // Empty when there is nothing to rename or remove.
+  std::string target_;  // `path_` with links followed.
+  std::optional<Unfinished> temporary_;
   std::FILE* stream_ = nullptr;
 };
 
