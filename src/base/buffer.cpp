@@ -1,5 +1,8 @@
 #include "base/buffer.h"
 
+#include <unistd.h>
+
+#include <atomic>
 #include <bit>
 #include <map>
 #include <mutex>
@@ -51,6 +54,17 @@ Pool& pool() {
   return instance;
 }
 
+// Linux grants more than it has, and kills the process that then uses it.
+void require_room(size_t in_use) {
+  static const size_t limit = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 8 * 7;
+  require(in_use <= limit,
+          "the values needed at one time would take more than {:.1f} GiB, which is 7/8 of this machine's memory. Try "
+          "smaller inputs.",
+          static_cast<double>(limit) * 0x1p-30);
+}
+
+std::atomic<size_t> bytes_in_use = 0;
+
 std::byte* allocate(size_t size) { return static_cast<std::byte*>(::operator new(size, kAlignment)); }
 
 }  // namespace
@@ -62,8 +76,15 @@ std::shared_ptr<std::byte> allocate_buffer(size_t size) {
   // Eight sizes to each power of two, so that near misses share a block.
   const size_t step = std::bit_floor(size) / 8;
   size = (size + step - 1) / step * step;
-  std::byte* kept = pool().take(size);
-  return {kept != nullptr ? kept : allocate(size), [size](std::byte* memory) { pool().give(memory, size); }};
+  require_room(bytes_in_use + size);
+  std::byte* memory = pool().take(size);
+  if (memory == nullptr) memory = allocate(size);
+  bytes_in_use += size;
+  const auto release = [size](std::byte* block) {
+    bytes_in_use -= size;
+    pool().give(block, size);
+  };
+  return {memory, release};
 }
 
 }  // namespace ulpscope

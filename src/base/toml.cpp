@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <fstream>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -56,11 +57,37 @@ TomlValue plain_copy(const toml::node& node, std::string_view key) {
   return value;
 }
 
+std::string text_of(const std::string& path) {
+  constexpr size_t kMaxBytes = size_t{64} << 20;
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  std::array<char, 4096> piece{};
+  while (file.read(piece.data(), piece.size()).gcount() > 0) {
+    text.append(piece.data(), file.gcount());
+    require(text.size() <= kMaxBytes, "it has more than {} MiB, which is the limit for TOML.", kMaxBytes >> 20);
+  }
+  require(file.eof(), "cannot be opened. Is the path right?");
+  return text;
+}
+
+// The library bounds the nesting of brackets but not that of dotted keys, and it follows both by recursion.
+void require_shallow_keys(std::string_view text) {
+  constexpr int kMaxDots = 1000;
+  int line = 1;
+  int dots = 0;
+  for (const char c : text) {
+    if (c == '\n') ++line;
+    dots = c == '\n' ? 0 : dots + (c == '.' ? 1 : 0);
+    require(dots <= kMaxDots, "line {}: it has more than {} dots, which is the limit for a line.", line, kMaxDots);
+  }
+}
+
 TomlValue parse_file(const std::string& path) {
+  const std::string text = text_of(path);
+  require_shallow_keys(text);
   try {
-    return plain_copy(toml::parse_file(path), "");
+    return plain_copy(toml::parse(text), "");
   } catch (const toml::parse_error& error) {
-    require(error.source().begin.line > 0, "cannot be opened. Is the path right?");
     fail("line {}: {}. The file must be TOML, saved as UTF-8.", error.source().begin.line, error.description());
   }
 }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "io/byte_reader.h"
+#include "io/names.h"
 
 namespace ulpscope {
 namespace {
@@ -57,6 +58,7 @@ Trace read_dump(const Bytes& contents, const std::string& /*path*/) {
                                         entry.name.empty() ? "a tensor" : quote(entry.name)));
       break;
     }
+    require_tensor_count(trace.entries.size() + 1);
     trace.entries.push_back(std::move(entry));
   }
   return trace;

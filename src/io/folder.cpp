@@ -127,6 +127,7 @@ Trace read_folder(const std::string& folder) {
       files.size() == 1 ? files[0].trace.ordered : std::ranges::all_of(files, starts_with_digit, &File::path);
   const bool keep_names = names_stand_alone(files);
   for (File& file : files) {
+    with_context(folder, [&] { require_tensor_count(trace.entries.size() + file.trace.entries.size()); });
     const std::string stem = file.path.substr(0, file.path.rfind('.'));
     for (NamedTensor& entry : file.trace.entries) {
       if (!keep_names) entry.name = file.trace.entries.size() == 1 ? stem : nested_name(stem, entry.name);

@@ -117,6 +117,7 @@ Trace read_gguf(const Bytes& contents, const std::string& path) {
   reader.take(kMagic.size());
   const bool big_endian = read_version(reader);
   const uint64_t tensor_count = read_count(reader, "tensors");
+  require_tensor_count(tensor_count);
   const uint64_t alignment = read_metadata(reader, read_count(reader, "metadata values"));
   std::vector<TensorInfo> tensors;
   // No room is reserved, since the count may be false.

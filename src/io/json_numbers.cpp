@@ -111,6 +111,7 @@ class ArrayCollector {
       if (array_->empty()) {
         skipped_.push_back(open_.back().name);
       } else {
+        require_tensor_count(trace_.entries.size() + 1);
         trace_.entries.push_back(array_->finish(open_.back().name));
       }
       end_array();

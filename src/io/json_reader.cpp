@@ -11,6 +11,9 @@ namespace {
 
 using Json = nlohmann::json;
 
+// Under 1 GB as a tree. A safetensors header has about eight for each tensor.
+constexpr int kMaxJsonValues = 8'000'000;
+
 // The library's SAX interface.
 class Walker {
  public:
@@ -67,8 +70,10 @@ void walk_json(std::string_view document, FunctionRef<void(const JsonEvent&)> vi
 JsonValue parse_json(std::string_view document) {
   JsonValue holder;
   std::vector<JsonValue*> open = {&holder};
+  int values = 0;
   walk_json(document, [&](const JsonEvent& event) {
     if (event.kind == JsonKind::end) return open.pop_back();
+    require(++values <= kMaxJsonValues, "the JSON has more than {} values, which is the limit.", kMaxJsonValues);
     std::vector<JsonValue>& siblings = open.back()->items;
     siblings.push_back({event.kind, std::string(event.key), std::string(event.text)});
     if (event.kind == JsonKind::array || event.kind == JsonKind::object) open.push_back(&siblings.back());

@@ -6,9 +6,17 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/error.h"
 #include "base/text.h"
 
 namespace ulpscope {
+
+void require_tensor_count(uint64_t count) {
+  // The largest mixtures of experts have a few hundred thousand.
+  constexpr uint64_t kMaxTensors = 1'000'000;
+  require(count <= kMaxTensors, "there are more than {} tensors, which is the limit. Keep fewer stages or steps.",
+          kMaxTensors);
+}
 
 std::vector<std::string> distinct_names(const Trace& trace) {
   std::unordered_map<std::string, int> uses;

@@ -1,7 +1,8 @@
 #pragma once
 
-// The names and order of a file's tensors.
+// The names, count and order of a file's tensors.
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,9 @@
 #include "tensor/trace.h"
 
 namespace ulpscope {
+
+// Throws past the limit for one source. A reader asks before it spends memory on them.
+void require_tensor_count(uint64_t count);
 
 // One name for each entry, with "#2", "#3" and so on after a name that is already taken.
 std::vector<std::string> distinct_names(const Trace& trace);

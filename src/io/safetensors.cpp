@@ -165,6 +165,7 @@ Trace read_safetensors(const Bytes& contents, const std::string& /*path*/) {
   Trace trace;
   for (const JsonValue& entry : header.items) {
     if (entry.key == kMetadataKey) continue;
+    require_tensor_count(trace.entries.size() + 1);
     trace.entries.push_back(
         {entry.key, with_context("tensor " + quote(entry.key), [&] { return read_tensor(entry, data); })});
   }

@@ -102,8 +102,11 @@ class TensorCollector {
 
  private:
   void visit(const PickleValue& value, const std::string& name) {
-    require(visits_left_-- > 0 && parents_.size() < kMaxDepth && name.size() <= kMaxNameBytes,
-            "the saved object is nested or repeated past any real use. Save a dict of tensors.");
+    require(
+        parents_.size() < kMaxDepth && name.size() <= kMaxNameBytes,
+        "the saved object is nested more than {} deep, or has a name of more than {} bytes. Save a dict of tensors.",
+        kMaxDepth, kMaxNameBytes);
+    require(visits_left_-- > 0, "the saved object repeats its parts past any real use. Save a dict of tensors.");
     if (std::ranges::find(parents_, &value) != parents_.end()) return;
     parents_.push_back(&value);
     if (value.kind == Kind::sequence || value.kind == Kind::dict) {
@@ -131,6 +134,7 @@ class TensorCollector {
       visit(*call.state, name);
     } else if (auto tensor =
                    with_context("tensor " + quote(name), [&] { return rebuild(call.text, *call.arguments); })) {
+      require_tensor_count(trace_.entries.size() + 1);
       trace_.entries.push_back({name, std::move(*tensor)});
     } else {
       skipped_objects_.push_back(name.empty() ? call.text : fmt::format("{} ({})", name, call.text));

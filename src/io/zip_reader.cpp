@@ -7,6 +7,7 @@
 #include "io/byte_reader.h"
 #include "io/encodings.h"
 #include "io/inflate.h"
+#include "io/names.h"
 
 // The records are those of PKWARE's APPNOTE.TXT, sections 4.3 and 4.5.3. minizip is not used here because the version
 // in Debian 12 ignores zip64 sizes and offsets, which every checkpoint past 4 GiB has.
@@ -142,6 +143,7 @@ std::vector<ZipMember> read_zip(const Bytes& contents, const std::string& path) 
   for (uint64_t index = 0; index < directory.entries || reader.rest().starts_with(kDirectoryEntry); ++index) {
     const Entry entry = read_entry(reader);
     if (entry.name.ends_with('/')) continue;
+    require_tensor_count(members.size() + 1);
     const std::string where = "member " + quote(entry.name);
     with_context(where, [&] {
       members.push_back({std::string(entry.name), bytes_of_entry(entry, contents, fmt::format("{}: {}", path, where))});

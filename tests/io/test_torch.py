@@ -142,6 +142,6 @@ def test_a_small_file_that_describes_a_vast_amount_is_refused(ulpscope, tmp_path
     for _ in range(60):
         doubled = [doubled, doubled]
     torch.save(doubled, tmp_path / "x.pt")
-    assert "nested or repeated" in ulpscope.error("inspect", "x.pt")
+    assert "repeats its parts" in ulpscope.error("inspect", "x.pt")
     torch.save(torch.ones(1).expand(2**40), tmp_path / "x.pt")
     assert "the limit is 2^32" in ulpscope.error("inspect", "x.pt")
