@@ -1,0 +1,21 @@
+"""Kernels that nobody here wrote: CUB's block-wide algorithms, compiled from the toolkit's headers."""
+
+import numpy as np
+import pytest
+from support.cuda_cases import CASES, CUB_ITEMS, CUB_REDUCTIONS, CUB_SCANS, CUB_VALID
+from support.tensor_files import assert_same
+
+
+@pytest.mark.usefixtures("nvcc")
+@pytest.mark.parametrize("case", ["cub_optimised", "cub_debug"])
+def test_every_reduction_and_scan_gives_numpys_result(run_case, tmp_path, case):
+    inputs, results = run_case(CASES[case](tmp_path))
+    integers, floats = inputs["integers"], inputs["floats"]
+    for entry in CUB_REDUCTIONS:
+        assert_same(results[f"{entry}_sums"], integers.sum(1, np.int32))
+        assert_same(results[f"{entry}_partial_sums"], integers[:, ::CUB_ITEMS][:, :CUB_VALID].sum(1, np.int32))
+        assert_same(results[f"{entry}_maxima"], floats.max(1))
+    squares = integers.astype(np.int64) ** 2
+    for entry in CUB_SCANS:
+        assert_same(results[f"{entry}_sums"], squares.cumsum(1) - squares)
+        assert_same(results[f"{entry}_maxima"], np.maximum.accumulate(floats, 1))
