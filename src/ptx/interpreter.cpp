@@ -225,8 +225,7 @@ class Interpreter : public Runner {
     }
     const int64_t first =
         std::ranges::find_if(states, [](ByteState state) { return state != ByteState::written; }) - states.begin();
-    if (states[first] == ByteState::copy_of_unwritten)
-      throw KernelFault(fault_word(FaultKind::unwritten_read), allocation.first_unknown);
+    if (is_copy(states[first])) throw KernelFault(fault_word(FaultKind::unwritten_read), allocation.first_unknown);
     const int64_t neighbour = first > 0 ? first - 1 : std::ranges::find(states, ByteState::written) - states.begin();
     std::string message =
         fmt::format("{} of the {} elements of {} {} never written, first {}.", count, element_count(allocation.shape),

@@ -50,7 +50,7 @@ int shuffled_lane(int lane, uint32_t b, uint32_t c) {
 void mark_shuffle(Warp& warp, const Instruction& in, int lane, int from, bool is_absent) {
   Mark mark = has_lane(warp.meeting().marked, from) ? warp.meeting().marks[from] : Mark();
   if (is_absent && warp.block().launch().checks_faults) {
-    mark = {0xFF,
+    mark = {ones(32),
             warp.block().origins().add({&in, warp.thread(lane), nullptr, from}, warp.block().program().index_of(in))};
   }
   mark.add(warp.mark_of(in.sources[1], lane).spread());

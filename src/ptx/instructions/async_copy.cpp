@@ -16,7 +16,8 @@ using Chunk = std::array<std::byte, 16>;
 struct Fetched {
   std::array<Chunk, kWarpSize> chunks = {};
   LaneMask marked = 0;
-  LaneMarks marks;
+  // Empty if none is marked.
+  std::vector<Mark> marks;
 };
 
 // The sources are the two addresses, and how many of the bytes are read. The rest are zeros.
@@ -33,6 +34,7 @@ void fetch(Warp& warp, const Instruction& in, LaneMask lanes, Fetched& fetched) 
     for_each_access(warp, in, {Use::reads, Space::global, length, kSize, 1}, alike, [&](const Access& access) {
       const LaneMask unknown = access.note_read();
       fetched.marked |= unknown;
+      if (unknown != 0) fetched.marks.resize(kWarpSize);
       for (const int lane : EachLane{unknown}) fetched.marks[lane] = access.mark(lane);
       for (const int lane : EachLane{access.lanes()}) {
         length == kSize ? std::memcpy(&fetched.chunks[lane], access.data(lane), kSize)

@@ -69,9 +69,10 @@ bool update_lane(Warp& warp, const Instruction& in, const Access& access, int la
 void update_memory(Warp& warp, const Instruction& in, LaneMask lanes, UpdateFunction function) {
   const auto size = static_cast<uint32_t>(in.type().bytes() * in.count);
   for_each_access(warp, in, {Use::updates, in.space, size}, lanes, [&](const Access& access) {
-    const LaneMask unknown = access.note_read();
-    if (unknown != 0 && (function != atomic_exchange || in.has(Flag::result_is_used))) {
-      throw unknown_use(warp, access.mark(first_lane(unknown)), in, first_lane(unknown), "is updated atomically");
+    if (function == atomic_exchange && !in.has(Flag::result_is_used)) {
+      access.note_read();
+    } else {
+      access.note_read_of_known("is updated atomically");
     }
     LaneMask unchanged = 0;
     for (const int lane : EachLane{access.lanes()}) {
@@ -115,6 +116,9 @@ constexpr auto kAtomicRows = std::to_array<Row>({
     atomic_row<atomic_swap_if_equal>("atom ORDERING? SCOPE? SPACE? cas BITS"),
     {.pattern = "membar cta|gl|sys", .operands = "=", .execute = fence_memory},
     {.pattern = "fence sc|acq_rel|acquire|release? SCOPE", .operands = "=", .execute = fence_memory},
+    // These concern the asynchronous proxy, which nothing here uses.
+    hint("fence proxy async global|SHARED?", "="),
+    hint("fence mbarrier_init release cluster", "="),
 });
 
 }  // namespace

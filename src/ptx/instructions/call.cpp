@@ -48,7 +48,7 @@ void copy_variable(Warp& warp, const Instruction& in, LaneMask lanes) {
     if (from.states == nullptr) continue;
     std::copy_n(from.states + start, size, to.states + start);
     for (size_t byte = start; !block.origins().empty() && byte < start + size; ++byte) {
-      if (from.states[byte] != ByteState::copy_of_unwritten) continue;
+      if (!is_copy(from.states[byte])) continue;
       block.origins().of_copy(to.states + byte) = block.origins().of_copy(from.states + byte);
     }
   }

@@ -61,7 +61,12 @@ uint64_t with_carry(const Instruction& in, Lane& x, Whole sum) {
 }
 
 uint64_t add_with_carry(const Instruction& in, Lane& x) { return with_carry(in, x, Whole{x.a} + x.b + x.c); }
-uint64_t subtract_with_borrow(const Instruction& in, Lane& x) { return with_carry(in, x, Whole{x.a} - x.b - x.c); }
+// The flag is the carry of adding the complement, and so the opposite of a borrow. PTX does not say so, but nvcc's
+// division of 128-bit numbers reads it with addc.
+uint64_t subtract_with_carry(const Instruction& in, Lane& x) {
+  const uint64_t carry = in.sources.size() > 2 ? x.c : 1;
+  return with_carry(in, x, Whole{x.a} + (x.b ^ ones(in.type().bits)) + carry);
+}
 uint64_t multiply_add_with_carry(const Instruction& in, Lane& x) {
   return with_carry(in, x, (product_part(in, x) & ones(in.type().bits)) + x.c + x.d);
 }
@@ -125,9 +130,9 @@ constexpr auto kIntegerRows = std::to_array<Row>({
     {"add cc WORD", "t c = t t", add_with_carry},
     {"addc WORD", "t = t t c", add_with_carry},
     {"addc cc WORD", "t c = t t c", add_with_carry},
-    {"sub cc WORD", "t c = t t", subtract_with_borrow},
-    {"subc WORD", "t = t t c", subtract_with_borrow},
-    {"subc cc WORD", "t c = t t c", subtract_with_borrow},
+    {"sub cc WORD", "t c = t t", subtract_with_carry},
+    {"subc WORD", "t = t t c", subtract_with_carry},
+    {"subc cc WORD", "t c = t t c", subtract_with_carry},
     {"mad lo|hi cc WORD", "t c = t t t", multiply_add_with_carry},
     {"madc lo|hi WORD", "t = t t t c", multiply_add_with_carry},
     {"madc lo|hi cc WORD", "t c = t t t c", multiply_add_with_carry},

@@ -50,7 +50,9 @@ Decoder::Named Decoder::find(std::string_view name) const {
 
 std::optional<Operand> Decoder::find_register(std::string_view name) {
   const auto [declaration, number] = find(name);
-  if (declaration == nullptr || declaration->space != Space::registers) return std::nullopt;
+  if (declaration == nullptr) return std::nullopt;
+  if (!declaration->unsupported.empty()) fail("{} is a {}, which is not supported.", name, declaration->unsupported);
+  if (declaration->space != Space::registers) return std::nullopt;
   const auto [found, is_new] = registers_.try_emplace({declaration, number});
   if (is_new) found->second = linker_.new_register(declaration->type->bits);
   return found->second;

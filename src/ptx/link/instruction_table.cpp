@@ -89,8 +89,8 @@ const std::multimap<std::string_view, Pattern>& patterns_by_name() {
   static const auto patterns = [] {
     std::multimap<std::string_view, Pattern> all;
     for (const auto rows : {integer_rows(), bit_rows(), float_rows(), comparison_rows(), conversion_rows(), move_rows(),
-                            memory_rows(), copy_rows(), atomic_rows(), control_rows(), call_rows(), warp_rows(),
-                            matrix_rows(), fragment_rows(), wmma_rows()}) {
+                            memory_rows(), copy_rows(), atomic_rows(), memory_barrier_rows(), control_rows(),
+                            call_rows(), warp_rows(), matrix_rows(), fragment_rows(), wmma_rows()}) {
       for (const Row& row : rows) {
         const std::vector<std::string_view> words = split_at(row.pattern, ' ');
         Pattern pattern = {&row, {}};

@@ -55,6 +55,7 @@ std::span<const Row> move_rows();
 std::span<const Row> memory_rows();
 std::span<const Row> copy_rows();
 std::span<const Row> atomic_rows();
+std::span<const Row> memory_barrier_rows();
 std::span<const Row> control_rows();
 std::span<const Row> call_rows();
 std::span<const Row> warp_rows();

@@ -67,7 +67,9 @@ std::optional<Operand> Linker::special_register(std::string_view name) {
     // Cooperative groups keep the state of tiles of several warps there.
     static const Declaration kReserved = {"the reserved shared memory", Space::shared, &bits_type(8),
                                           kReservedSharedBytes};
-    return constant(address_of(kReserved), 32);
+    const uint64_t address = address_of(kReserved);
+    program_.variables[address >> kWindowSlotBits].starts_as_zeros = true;
+    return constant(address, 32);
   }
   const auto all = special_registers();
   const size_t index = std::ranges::find(all, name, &SpecialRegister::name) - all.begin();
@@ -124,6 +126,10 @@ uint64_t Linker::add_local(const Declaration& variable) {
 }
 
 uint64_t Linker::initial_value(const Term& term, const Type& type) {
+  if (term.kind == Term::Kind::byte_of) {
+    const auto mask = static_cast<uint64_t>(term.value);
+    return initial_value(term.items[0], bits_type(64)) >> std::countr_zero(mask) % 64 & 0xFF;
+  }
   if (term.kind != Term::Kind::name) return literal_bits(term, type);
   if (const auto function = module().function_index.find(term.name); function != module().function_index.end()) {
     return function_address(function->second);
@@ -168,7 +174,7 @@ const std::vector<size_t>& Linker::indirect_callees() {
   if (indirect_callees_) return *indirect_callees_;
   std::set<size_t> callees;
   const auto consider = [&](const Term& term) {
-    const auto found = module().function_index.find(term.name);
+    const auto found = module().function_index.find(term.kind == Term::Kind::byte_of ? term.items[0].name : term.name);
     if (found != module().function_index.end()) callees.insert(found->second);
   };
   for (const Declaration& variable : module().variables) {

@@ -205,10 +205,22 @@ LaneMask Access::note_read() const {
   }
   if (strength_ != Strength::plain && instruction_.has(Flag::result_is_used)) {
     warp_.poll();
-    for (const int lane : EachLane{lanes_}) races.acquire_at(data(lane), warp_.index(), lane_bit(lane));
+    for_each_place([&](const std::byte* place, LaneMask lanes) { races.acquire_at(place, warp_.index(), lanes); });
   }
   if (region_->footprint != nullptr) note_global(false, 0);
   return region_->states != nullptr ? unknown_lanes() : 0;
+}
+
+void Access::note_read_of_known(std::string_view use) const {
+  const LaneMask unknown = note_read();
+  if (unknown != 0) throw unknown_use(warp_, mark(first_lane(unknown)), instruction_, first_lane(unknown), use);
+}
+
+// Calls visit(place, lanes): once if all lanes have one address, which is the rule for a flag.
+template <typename Visit>
+void Access::for_each_place(Visit visit) const {
+  if (is_uniform_) return visit(data(0), kAllLanes);
+  for (const int lane : EachLane{lanes_}) visit(data(lane), lane_bit(lane));
 }
 
 Mark Access::mark(int lane) const {
@@ -217,14 +229,14 @@ Mark Access::mark(int lane) const {
   for (uint32_t byte = 0; byte < request_.size; ++byte) {
     const ByteState* state = region_->states + offsets_[lane] + byte;
     if (*state == ByteState::written) continue;
-    if (!mark && *state == ByteState::copy_of_unwritten && region_->space != Space::global) {
+    if (!mark && is_copy(*state) && region_->space != Space::global) {
       mark.origin = block.origins().of_copy(state);
     } else if (!mark) {
       const uint64_t offset = offsets_[lane] + byte - uint64_t{region_->stride} * warp_.thread(lane);
       mark.origin = block.origins().add({&instruction_, warp_.thread(lane), region_, static_cast<int64_t>(offset)},
                                         block.program().index_of(instruction_));
     }
-    mark.bytes |= 1U << byte;
+    mark.bits |= Mark::Bits{unknown_bits(*state)} << 8 * byte;
   }
   return mark;
 }
@@ -239,7 +251,7 @@ void Access::note_write(LaneMask unchanged, bool is_in_flight) const {
   if (strength_ != Strength::plain) {
     if (unchanged != lanes_) warp_.block().note_signal();
     if (warp_.has_fenced() || instruction_.has_any({Flag::release, Flag::acq_rel})) {
-      for (const int lane : EachLane{lanes_}) races.release_at(data(lane), warp_.index(), lane_bit(lane));
+      for_each_place([&](const std::byte* place, LaneMask lanes) { races.release_at(place, warp_.index(), lanes); });
     }
   }
   ByteState* states = region_->states;
@@ -262,9 +274,10 @@ void Access::write_mark(int lane, Mark mark) const {
     if (!allocation->is_scratch || region_->states == nullptr) throw KernelFault(fault);
     allocation->first_unknown = fault.what();
   }
-  for (const int byte : EachLane{mark.bytes}) {
+  for (int byte = 0; byte < static_cast<int>(request_.size); ++byte) {
+    if (!mark.part(byte, 1)) continue;
     ByteState* state = region_->states + offsets_[lane] + byte;
-    *state = ByteState::copy_of_unwritten;
+    *state = state_of_copy(mark.part(byte, 1).bits);
     if (allocation == nullptr) warp_.block().origins().of_copy(state) = mark.origin;
   }
 }

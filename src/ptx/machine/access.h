@@ -40,6 +40,8 @@ class Access {
   // Before the bytes are read. Returns the lanes for which some are unknown.
   LaneMask note_read() const;
   Mark mark(int lane) const;
+  // The same where that is a fault at once. `use` completes "The value ...".
+  void note_read_of_known(std::string_view use) const;
 
   // After they are written. `unchanged` are the lanes that wrote what was there.
   void note_write(LaneMask unchanged = 0, bool is_in_flight = false) const;
@@ -53,6 +55,8 @@ class Access {
   void note_global(bool writes, LaneMask excused) const;
   [[noreturn]] void report_global_race(Footprint::Conflict conflict, bool writes) const;
   LaneMask unknown_lanes() const;
+  template <typename Visit>
+  void for_each_place(Visit visit) const;
   void look_for_watched_byte(bool writes) const;
 
   alignas(64) std::array<uint64_t, kWarpSize> offsets_;

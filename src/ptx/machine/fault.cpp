@@ -9,7 +9,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-constexpr int kMostCallers = 8;
+constexpr int kMostCallers = 3;
 
 // In the order of the enumeration.
 constexpr auto kFaultWords = std::to_array<std::string_view>(
@@ -22,9 +22,10 @@ std::string callers_text(const Block& block, const Instruction& instruction, int
   const Instruction* at = &instruction;
   for (int count = 0; at->routine != 0; ++count) {
     at = &program.code[warp.get(program.routines[at->routine].return_address, thread % kWarpSize) - 1];
-    if (count < kMostCallers || at->routine == 0) text += "\n  called from " + program.place_of(*at);
+    if (count < kMostCallers || at->routine == 0)
+      text += (count == 0 ? " It was called from " : ", from ") + program.place_of(*at);
   }
-  return text;
+  return text.empty() ? text : text + ".";
 }
 
 }  // namespace

@@ -99,6 +99,11 @@ void BlockMemory::map_global(size_t slot, Allocation& allocation, Footprints& fo
 void BlockMemory::start_block() {
   std::ranges::fill(shared_states_, ByteState::unwritten);
   std::ranges::fill(local_states_, ByteState::unwritten);
+  for (const Region& region : variables_) {
+    if (region.variable == nullptr || !region.variable->starts_as_zeros) continue;
+    std::fill_n(region.data, region.size, std::byte{0});
+    if (region.states != nullptr) std::fill_n(region.states, region.size, ByteState::written);
+  }
 }
 
 void BlockMemory::forget_local(size_t local, int first_thread, LaneMask lanes) {

@@ -15,8 +15,16 @@
 
 namespace ulpscope::ptx {
 
-// What is known of each byte. See unwritten.h.
-enum class ByteState : uint8_t { written, unwritten, copy_of_unwritten };
+// What is known of each byte; see unwritten.h. The other values are copies too, and are a mask of the unknown bits.
+enum class ByteState : uint8_t { written = 0, copy_of_unwritten = 0xA5, unwritten = 0xFF };
+
+constexpr bool is_copy(ByteState state) { return state != ByteState::written && state != ByteState::unwritten; }
+constexpr uint8_t unknown_bits(ByteState state) {
+  return state == ByteState::copy_of_unwritten ? 0xFF : static_cast<uint8_t>(state);
+}
+constexpr ByteState state_of_copy(uint8_t unknown) {
+  return unknown == 0xFF ? ByteState::copy_of_unwritten : ByteState{unknown};
+}
 
 // An access to a byte that is being watched.
 struct Sighting {

@@ -11,28 +11,19 @@
 namespace ulpscope::ptx {
 namespace {
 
-uint64_t bits_of_bytes(uint32_t bytes) {
-  uint64_t bits = 0;
-  for (int i = 0; i < 8; ++i) bits |= (bytes >> i & 1) != 0 ? uint64_t{0xFF} << 8 * i : 0;
-  return bits;
-}
-
-// The bytes of the result that change when the unknown bits of the sources go from all zeros to all ones.
-uint32_t bytes_that_depend(Warp& warp, const Instruction& instruction, int lane) {
+// The bits of the result that change when the unknown bits of the sources go from all zeros to all ones.
+uint64_t bits_that_depend(Warp& warp, const Instruction& instruction, int lane) {
   std::array<uint64_t, 4> low = {};
   std::array<uint64_t, 4> high = {};
   for (size_t i = 0; i < instruction.sources.size(); ++i) {
     const Operand source = instruction.sources[i];
-    const uint64_t unknown = bits_of_bytes(warp.mark_of(source, lane).bytes) & ones(source.bits);
+    const uint64_t unknown = warp.mark_of(source, lane).bits;
     low[i] = warp.get(source, lane) & ~unknown;
     high[i] = low[i] | unknown;
   }
   Lane with_zeros = {low[0], low[1], low[2], low[3]};
   Lane with_ones = {high[0], high[1], high[2], high[3]};
-  const uint64_t changed = instruction.compute(instruction, with_zeros) ^ instruction.compute(instruction, with_ones);
-  uint32_t bytes = 0;
-  for (int i = 0; i < 8; ++i) bytes |= (changed >> 8 * i & 0xFF) != 0 ? 1U << i : 0;
-  return bytes;
+  return instruction.compute(instruction, with_zeros) ^ instruction.compute(instruction, with_ones);
 }
 
 void follow_computation(Warp& warp, const Instruction& instruction, LaneMask active, LaneMask lanes) {
@@ -43,7 +34,7 @@ void follow_computation(Warp& warp, const Instruction& instruction, LaneMask act
     Mark mark = has_lane(undecided, lane) ? warp.mark_of(instruction.guard, lane) : Mark();
     for (const Operand source : instruction.sources) mark.add(warp.mark_of(source, lane));
     mark = mark.spread();
-    if (instruction.moves_bits && !has_lane(undecided, lane)) mark.bytes = bytes_that_depend(warp, instruction, lane);
+    if (instruction.moves_bits && !has_lane(undecided, lane)) mark.bits = bits_that_depend(warp, instruction, lane);
     for (const Operand result : instruction.results) warp.set_mark(result, lane, mark);
   }
   for (const Operand result : instruction.results) warp.clear_marks(result, lanes & ~(marked | undecided));
@@ -84,14 +75,13 @@ KernelFault unknown_use(Warp& warp, Mark mark, const Instruction& instruction, i
   Block& block = warp.block();
   const Origin& origin = block.origins()[mark.origin];
   const Region* region = origin.region;
-  const bool is_copy = region != nullptr && region->allocation != nullptr &&
-                       region->states[origin.offset] == ByteState::copy_of_unwritten;
-  const std::string read = region == nullptr
-                               ? fmt::format("shuffles from lane {}, which takes no part", origin.offset)
-                               : fmt::format("reads {}, which {}", region->place(origin.offset),
-                                             is_copy ? "holds a value from unwritten memory" : "nothing has written");
+  const bool was_stored = region != nullptr && region->allocation != nullptr && is_copy(region->states[origin.offset]);
+  const std::string read =
+      region == nullptr ? fmt::format("shuffles from lane {}, which takes no part", origin.offset)
+                        : fmt::format("reads {}, which {}", region->place(origin.offset),
+                                      was_stored ? "holds a value from unwritten memory" : "nothing has written");
   const std::string user = warp.thread(lane) == origin.thread ? "" : " in " + block.thread_name(warp.thread(lane));
-  const std::string story = is_copy ? " The first such value there: " + region->allocation->first_unknown : "";
+  const std::string story = was_stored ? " The first such value there: " + region->allocation->first_unknown : "";
   return fault_at(
       block, FaultKind::unwritten_read, *origin.instruction, origin.thread,
       fmt::format("{}. The value {}{} at {}.{}", read, use, user, block.program().place_of(instruction), story));

@@ -15,19 +15,21 @@
 
 namespace ulpscope::ptx {
 
-// Which bytes of a value are unknown, and why.
+// Which bits of a value of up to 16 bytes are unknown, and why.
 struct Mark {
-  uint32_t bytes = 0;
+  using Bits = unsigned __int128;
+
+  Bits bits = 0;
   uint32_t origin = 0;
 
-  explicit operator bool() const { return bytes != 0; }
-  // That of `size` bytes from `first` on.
-  Mark part(int first, int size) const { return {static_cast<uint32_t>(bytes >> first & ones(size)), origin}; }
+  explicit operator bool() const { return bits != 0; }
+  // That of up to 8 bytes, from byte `first` on.
+  Mark part(int first, int size) const { return {bits >> 8 * first & ones(8 * size), origin}; }
   // For a value that is computed from this one.
-  Mark spread() const { return {bytes != 0 ? 0xFFU : 0, origin}; }
+  Mark spread() const { return {bits != 0 ? ones(64) : 0, origin}; }
   void add(Mark other, int first = 0) {
-    if (bytes == 0) origin = other.origin;
-    bytes |= other.bytes << first;
+    if (bits == 0) origin = other.origin;
+    bits |= other.bits << 8 * first;
   }
 };
 
@@ -50,7 +52,7 @@ class Origins {
   uint32_t add(const Origin& origin, uint32_t instruction);
   const Origin& operator[](uint32_t index) const { return origins_[index]; }
 
-  // For a byte in the state copy_of_unwritten.
+  // For a byte of shared or local memory that is a copy.
   uint32_t& of_copy(const ByteState* state) { return copies_[state]; }
 
  private:

@@ -66,7 +66,7 @@ void Warp::set_all(Operand operand, LaneMask lanes, uint64_t value) {
 }
 
 void Warp::set_mark(Operand operand, int lane, Mark mark) {
-  mark = mark.part(0, (operand.bits + 7) / 8);
+  mark.bits &= ones(operand.bits);
   if (!mark) return clear_marks(operand, lane_bit(lane));
   if (!has_marks_) {
     marked_.assign(row_of({program_.register_bytes}), 0);
@@ -74,7 +74,9 @@ void Warp::set_mark(Operand operand, int lane, Mark mark) {
     has_marks_ = true;
   }
   marked_[row_of(operand)] |= lane_bit(lane);
-  marks_[row_of(operand)][lane] = mark;
+  std::unique_ptr<LaneMarks>& marks = marks_[row_of(operand)];
+  if (!marks) marks = std::make_unique<LaneMarks>();
+  (*marks)[lane] = mark;
 }
 
 void Warp::go(LaneMask lanes, uint32_t position, Path::Wait wait) {
@@ -89,6 +91,10 @@ void Warp::go(LaneMask lanes, uint32_t position, Path::Wait wait) {
 
 void Warp::exit(LaneMask lanes) {
   alive_ &= ~lanes;
+  land_copies(lanes);
+}
+
+void Warp::land_copies(LaneMask lanes) {
   if (!block_.has_copied()) return;
   for (const int lane : EachLane{lanes}) {
     for (const CopyQueue::Copy& copy : copies_[lane].copies) block_.races().land(copy.offset, copy.size);

@@ -92,7 +92,7 @@ class Warp {
   bool has_marks() const { return has_marks_; }
   LaneMask marked_lanes(Operand operand) const { return has_marks_ ? marked_[row_of(operand)] : 0; }
   Mark mark_of(Operand operand, int lane) const {
-    return has_lane(marked_lanes(operand), lane) ? marks_[row_of(operand)][lane] : Mark();
+    return has_lane(marked_lanes(operand), lane) ? (*marks_[row_of(operand)])[lane] : Mark();
   }
   void set_mark(Operand operand, int lane, Mark mark);
   void clear_marks(Operand operand, LaneMask lanes) {
@@ -113,6 +113,8 @@ class Warp {
   bool has_fenced() const { return has_fenced_; }
   void fence();
   CopyQueue& copies(int lane) { return copies_[lane]; }
+  // Completes all their copies.
+  void land_copies(LaneMask lanes);
 
  private:
   static size_t row_of(Operand operand) { return operand.slot / (kWarpSize * sizeof(uint32_t)); }
@@ -138,7 +140,7 @@ class Warp {
   bool has_fenced_ = false;
   bool has_marks_ = false;
   std::vector<LaneMask> marked_;
-  std::vector<LaneMarks> marks_;
+  std::vector<std::unique_ptr<LaneMarks>> marks_;
   Meeting meeting_;
   std::array<CopyQueue, kWarpSize> copies_;
 };

@@ -26,6 +26,8 @@ struct Variable {
   int64_t offset = 0;
   // The shared memory whose size the launch gives.
   bool is_dynamic = false;
+  // Shared memory that kernels may use without writing it first.
+  bool starts_as_zeros = false;
   // For global and constant memory. Zeros follow.
   std::vector<std::byte> initial;
 };

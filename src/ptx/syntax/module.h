@@ -25,6 +25,7 @@ struct Term {
     vector,   // {a, b}
     list,     // (a, b)
     pair,     // a|b
+    byte_of,  // 0xFF00(name), with `value` as the mask.
   };
 
   Kind kind = Kind::name;
@@ -44,6 +45,8 @@ struct Declaration {
   // For %r<N>, which declares the registers %r0 to %r(N-1).
   int64_t numbered = 0;
   bool is_extern = false;
+  // Such as .b128 or .texref. It is refused where it is used, so that the module's other kernels can run.
+  std::string_view unsupported;
   // By the index of the element.
   std::vector<std::pair<int64_t, Term>> initial;
   int line = 0;

@@ -14,6 +14,11 @@ namespace {
 
 constexpr int64_t kMostElements = int64_t{1} << 31;
 
+// They change no result.
+constexpr auto kTuningDirectives =
+    std::to_array<std::string_view>({".minnctapersm", ".maxnctapersm", ".maxnreg", ".noreturn", ".maxclusterrank",
+                                     ".abi_preserve", ".abi_preserve_control"});
+
 class Parser {
  public:
   explicit Parser(Module& module) : module_(module), lexer_(module.text) {}
@@ -47,6 +52,7 @@ class Parser {
     if (lexer_.accept(".target")) return target();
     if (lexer_.accept(".address_size")) return require(lexer_.integer() == 64, "only .address_size 64 is supported.");
     if (lexer_.accept(".file")) return source_file();
+    if (lexer_.accept(".alias")) return alias();
     if (lexer_.accept(".section")) return skip_past("}");
     if (lexer_.accept(".pragma")) return skip_past(";");
     const bool is_extern = lexer_.accept(".extern");
@@ -71,6 +77,15 @@ class Parser {
     } while (lexer_.accept(","));
   }
 
+  void alias() {
+    const std::string_view name = word("a function");
+    lexer_.expect(",");
+    const auto found = module_.function_index.find(word("a function"));
+    require(found != module_.function_index.end(), "{} is an alias of no function.", name);
+    module_.function_index[name] = found->second;
+    lexer_.expect(";");
+  }
+
   void source_file() {
     const int index = small_integer();
     const std::string_view path = lexer_.expect(Token::Kind::string, "a file name");
@@ -93,11 +108,12 @@ class Parser {
       } else if (head.space != Space::registers && (lexer_.peek().text == ".v2" || lexer_.peek().text == ".v4")) {
         head.count = lexer_.take().text[2] - '0';
       } else {
-        head.type = find_type(lexer_.peek().text.substr(1));
-        require(head.type != nullptr, "declarations with {} are not supported.", printable(lexer_.peek().text));
-        lexer_.take();
+        const std::string_view name = lexer_.take().text;
+        head.type = find_type(name.substr(1));
+        if (head.type == nullptr || head.type->bits == 4) head.unsupported = name;
       }
     }
+    if (!head.unsupported.empty()) head.type = &bits_type(8);
     if (head.type == nullptr) lexer_.unexpected("a type");
     return head;
   }
@@ -127,7 +143,12 @@ class Parser {
   // Reads the initialiser of the elements from `first` on.
   void initialise(Declaration& declaration, std::span<const int64_t> extents, int64_t first) {
     if (extents.empty()) {
-      declaration.initial.emplace_back(first, lexer_.term());
+      Term value = lexer_.term();
+      if (value.kind == Term::Kind::integer && lexer_.accept("(")) {
+        value = {.kind = Term::Kind::byte_of, .value = value.value, .items = {lexer_.term()}};
+        lexer_.expect(")");
+      }
+      declaration.initial.emplace_back(first, std::move(value));
       declaration.count = std::max(declaration.count, first + 1);
       return;
     }
@@ -183,8 +204,7 @@ class Parser {
         function.largest_block = values;
       } else if (name == ".reqntid") {
         function.required_block = values;
-      } else if (name != ".minnctapersm" && name != ".maxnctapersm" && name != ".maxnreg" && name != ".noreturn" &&
-                 name != ".maxclusterrank") {
+      } else if (std::ranges::count(kTuningDirectives, name) == 0) {
         function.unsupported = name;
       }
     }
