@@ -7,8 +7,8 @@
 namespace ulpscope {
 namespace {
 
-constexpr Option kModelArgument{"MODEL", "", "An .onnx file, a .toml launch file, or a built-in model as PREFIX:FILE.",
-                                true};
+constexpr Option kModelArgument{
+    "MODEL", "", "An .onnx file, an .mlpackage, a .toml launch file, or a built-in model as PREFIX:FILE.", true};
 
 // INPUTS and a model's settings, which `run` and `check` share.
 void add_input_options(std::vector<Option>& options) {

@@ -63,6 +63,11 @@ void add_launch_options(const LaunchOptions& options, ModelRequest& request) {
   if (options.captures_mma) request.settings.emplace_back("capture_mma=true");
 }
 
+std::vector<std::string> model_summary(const Model& model) {
+  const auto* package = dynamic_cast<const coreml::Package*>(&model);
+  return package == nullptr ? std::vector<std::string>() : package->summary();
+}
+
 std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std::string>& settings) {
   if (const BuiltIn* built_in = find_built_in(text)) {
     const std::string file = text.substr(built_in->prefix.size() + 1);

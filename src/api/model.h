@@ -38,4 +38,7 @@ void add_launch_options(const LaunchOptions& options, ModelRequest& request);
 
 std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std::string>& settings = {});
 
+// Lines about what only its kind of model has, such as the opset and the images of a Core ML package.
+std::vector<std::string> model_summary(const Model& model);
+
 }  // namespace ulpscope

@@ -75,6 +75,7 @@ int inspect_model(const Arguments& arguments) {
   if (arguments.json()) {
     print_json(*model);
   } else {
+    for (const std::string& line : model_summary(*model)) fmt::print("{}\n", printable(line));
     if (!model->parameters().empty()) fmt::print("parameters\n  {}\n", join(model->parameters(), " "));
     print_text(*model, arguments.has("--stages"));
   }

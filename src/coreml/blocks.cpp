@@ -7,12 +7,20 @@
 #include "base/text.h"
 #include "coreml/constexpr.h"
 #include "coreml/fields.h"
+#include "coreml/loop_length.h"
 
 namespace ulpscope::coreml {
 namespace {
 
 constexpr int kDeepestBlock = 32;
-constexpr int kMostIterations = 100'000;
+// Each turn of a loop is read afresh, so a small file could otherwise stand for any amount of work.
+constexpr size_t kMostUnrolledBytes = size_t{128} << 20;
+// So that a block with nothing in it has a cost too.
+constexpr size_t kBytesForEachTurn = 2048;
+// Each costs a run of the program so far.
+constexpr int kMostMeasuredLoops = 256;
+// coremltools goes two deep. Each level may read the one below it three times.
+constexpr int kDeepestCompression = 4;
 constexpr std::string_view kOwnOperations[] = {"classify", "cond", "read_state", "while_loop", "write_state"};
 
 void count_into(const Message& block, int depth, std::map<std::string, int64_t>& counts) {
@@ -194,6 +202,8 @@ Values BlockReader::lower(const Message& operation, Parameters& in) {
 void BlockReader::decompress(const Message& operation, const Parameters& in) {
   const std::vector<std::string_view> names = result_names(operation);
   const std::vector<Type> types = result_types(operation);
+  const int depth = in.compression_depth() + 1;
+  require(depth <= kDeepestCompression, "a weight is compressed more than {} times over.", kDeepestCompression);
   const std::vector<Weight> weights = find_decompression(operation.text(OperationField::type))(in);
   require_results(names.size(), weights.size());
   for (size_t i = 0; i < names.size(); ++i) {
@@ -202,7 +212,8 @@ void BlockReader::decompress(const Message& operation, const Parameters& in) {
       fail("it expands to {} {}, but declares {}.", name_of(values.format()), shape_text(values.shape()),
            types[i].text());
     }
-    define(names[i], {.id = out_.constant(names[i], values), .is_dense_already = is_dense_already});
+    define(names[i],
+           {.id = out_.constant(names[i], values), .is_dense_already = is_dense_already, .compression_depth = depth});
   }
 }
 
@@ -238,18 +249,34 @@ Values BlockReader::branch(const Message& operation, const Parameters& in) {
   return out_.ops("If", operands, in.results.size());
 }
 
+// Unset if it follows from the inputs, and there are none yet.
+std::optional<bool> BlockReader::goes_on(const Values& conditions) {
+  require(conditions.size() == 1, "a loop needs one condition, not {}.", conditions.size());
+  if (out_.known(conditions[0]) == nullptr) {
+    require(++measured_loops_ <= kMostMeasuredLoops, "more than {} conditions of loops depend on the inputs.",
+            kMostMeasuredLoops);
+    const Values counts = counts_behind(out_, conditions[0]);
+    if (!inputs_) return std::nullopt;
+    settle_counts(out_, counts, *inputs_);
+  }
+  const Tensor* condition = out_.known(conditions[0]);
+  if (condition == nullptr || condition->size() != 1) fail("the length of the loop cannot be worked out.");
+  return condition->values().front() != 0;
+}
+
 Values BlockReader::unroll(const Message& operation, const Parameters& in) {
   const std::vector<Message> blocks = two_blocks(operation);
+  size_t turn_bytes = kBytesForEachTurn;
+  for (const std::string_view block : operation.texts(OperationField::blocks)) turn_bytes += block.size();
   Values carried = in.values("loop_vars");
-  for (int done = 0;; ++done) {
-    const Values conditions = read_nested(blocks[0], carried);
-    const Tensor* condition = conditions.size() == 1 ? out_.known(conditions[0]) : nullptr;
-    if (condition == nullptr || condition->size() != 1) {
-      fail("a loop whose length depends on the inputs is not supported. Convert the model with fixed shapes.");
-    }
-    if (condition->values().front() == 0) break;
-    require(done < kMostIterations, "the loop runs more than {} times.", kMostIterations);
-    carried = read_nested(blocks[1], carried);
+  for (;;) {
+    unrolled_bytes_ += turn_bytes;
+    require(unrolled_bytes_ <= kMostUnrolledBytes, "the program is longer than {} MiB once its loops are unrolled.",
+            kMostUnrolledBytes >> 20);
+    const std::optional<bool> continues = goes_on(read_nested(blocks[0], carried));
+    if (continues.value_or(true)) carried = read_nested(blocks[1], carried);
+    if (!continues) needs_inputs_ = true;
+    if (!continues.value_or(false)) break;
   }
   out_.begin("while_loop", first_result_name(operation));
   return carried;

@@ -68,6 +68,8 @@ class Emitter {
   Format format(ValueId x) const { return formats_[x]; }
   // Null unless it is a constant, or follows from constants and fixed shapes.
   const Tensor* known(ValueId x) const;
+  // From now on x counts as known, and as having these values.
+  void assume(ValueId x, Tensor values) { folded_[x] = literal(std::move(values)); }
 
  private:
   ValueId add(Value value, Format format);
@@ -80,7 +82,7 @@ class Emitter {
   Graph graph_;
   std::vector<std::optional<Type>> types_;
   std::vector<Format> formats_;
-  // Stages that are copies of constants.
+  // From each other value that is known to the constant that it equals.
   std::unordered_map<ValueId, ValueId> folded_;
   std::unordered_map<std::string, int> name_uses_;
   std::string operation_;

@@ -14,6 +14,8 @@ namespace {
 
 constexpr int kRgbSpace = 20;
 constexpr int kBgrSpace = 30;
+// Core ML allows 128.
+constexpr size_t kMostEnumeratedShapes = 1024;
 
 Tensor filled(Format format, const Shape& shape, double value) {
   return strided(Tensor::from_values(format, {}, {&value, 1}), shape, std::vector<int64_t>(shape.size()));
@@ -35,6 +37,8 @@ Feature::Feature(std::string name, Type type, const Message& description)
   } else {
     read_array(description.message(FeatureTypeField::array), description.integer(FeatureTypeField::is_optional) != 0);
   }
+  require(enumerated_.size() <= kMostEnumeratedShapes, "it lists {} shapes, and the limit is {}.", enumerated_.size(),
+          kMostEnumeratedShapes);
   const auto has_other_rank = [&](const Shape& shape) { return shape.size() != type_.shape.size(); };
   if (!type_.has_rank || std::ranges::any_of(enumerated_, has_other_rank)) enumerated_.clear();
   if (!type_.has_rank || ranges_.size() != type_.shape.size()) ranges_.clear();

@@ -59,21 +59,24 @@ Message choose_function(const Message& model, const std::string& wanted, Outline
   return *function;
 }
 
-// The FeatureType of an input. A package with several functions describes each by itself.
-Message input_description(const Message& model, std::string_view function, std::string_view input) {
+// The FeatureType of each input. A package with several functions describes each by itself.
+std::map<std::string_view, Message> input_descriptions(const Message& model, std::string_view function) {
   const Message description = model.message(ModelField::description);
   std::vector<Message> inputs = description.messages(DescriptionField::input);
   for (const Message& own : description.messages(DescriptionField::functions)) {
     if (own.text(FunctionDescriptionField::name) == function) inputs = own.messages(FunctionDescriptionField::input);
   }
-  const auto found = std::ranges::find(inputs, input, [](const Message& own) { return own.text(FeatureField::name); });
-  return found == inputs.end() ? Message() : found->message(FeatureField::type);
+  std::map<std::string_view, Message> types;
+  for (const Message& input : inputs) types[input.text(FeatureField::name)] = input.message(FeatureField::type);
+  return types;
 }
 
-Program import_files(PackageFiles& files, const std::string& wanted) {
+Program import_files(const std::string& path, const std::string& wanted,
+                     std::optional<std::span<const Tensor>> inputs) {
+  PackageFiles files(path);
   const Message model(files.model());
   require_program(model);
-  Outline outline;
+  Outline outline{.path = path};
   const Message function = choose_function(model, wanted, outline);
   const std::string_view opset = function.text(FunctionField::opset);
   outline.opset = opset_number(opset);
@@ -82,14 +85,14 @@ Program import_files(PackageFiles& files, const std::string& wanted) {
   outline.operations = count_operations(*block);
 
   Emitter emitter;
-  BlockReader reader(files, emitter, outline.opset);
+  BlockReader reader(files, emitter, outline.opset, inputs);
+  std::map<std::string_view, Message> described = input_descriptions(model, outline.function);
   for (const Message& input : function.messages(FunctionField::inputs)) {
     const std::string name(input.text(NamedTypeField::name));
     with_context("input " + quote(name), [&] {
       const bool is_state = input.message(NamedTypeField::type).has(TypeField::state);
       const Type type = read_type(input.message(NamedTypeField::type));
-      outline.inputs.push_back(is_state ? Feature::state(name, type)
-                                        : Feature(name, type, input_description(model, outline.function, name)));
+      outline.inputs.push_back(is_state ? Feature::state(name, type) : Feature(name, type, described[name]));
       reader.define(name, {emitter.input(outline.inputs.back().info(), type)});
     });
   }
@@ -97,17 +100,18 @@ Program import_files(PackageFiles& files, const std::string& wanted) {
   require(!emitter.graph().outputs.empty(), "function {} has no outputs.", quote(outline.function));
   outline.types = emitter.types();
   outline.notes = reader.notes();
+  outline.needs_inputs = reader.needs_inputs();
   emitter.graph().files = files.paths();
   return {std::move(emitter.graph()), std::move(outline)};
 }
 
 }  // namespace
 
-Program import_package(const std::string& path, const std::string& function) {
-  return with_context(path, [&] {
-    PackageFiles files(path);
-    return import_files(files, function);
-  });
+Program import_package(const std::string& path, const std::string& function,
+                       std::optional<std::span<const Tensor>> inputs) {
+  // With inputs, the caller has the package already, and names it.
+  if (inputs) return import_files(path, function, inputs);
+  return with_context(path, [&] { return import_files(path, function, inputs); });
 }
 
 }  // namespace ulpscope::coreml

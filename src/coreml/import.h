@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,8 @@ namespace ulpscope::coreml {
 
 // What a package says about one of its functions, beyond the graph.
 struct Outline {
+  // Of the package.
+  std::string path;
   std::string function;
   // All that the package has.
   std::vector<std::string> functions;
@@ -27,6 +30,8 @@ struct Outline {
   std::map<std::string, int64_t> operations;
   // What a user should hear at each run.
   std::vector<std::string> notes;
+  // A loop's length follows from the inputs, and the graph has one turn of it. To run, import it again with them.
+  bool needs_inputs = false;
 };
 
 struct Program {
@@ -38,6 +43,7 @@ struct Program {
 // names and declared formats, and weights stay in their file, compressed or not.
 //
 // Throws one message that lists every operation that is not supported.
-Program import_package(const std::string& path, const std::string& function);
+Program import_package(const std::string& path, const std::string& function,
+                       std::optional<std::span<const Tensor>> inputs = std::nullopt);
 
 }  // namespace ulpscope::coreml

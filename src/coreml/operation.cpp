@@ -27,6 +27,14 @@ void Parameters::require_all_read() const {
   }
 }
 
+int Parameters::compression_depth() const {
+  int depth = 0;
+  for (const auto& [name, entry] : entries_) {
+    for (const Term& each : entry.terms) depth = std::max(depth, each.compression_depth);
+  }
+  return depth;
+}
+
 bool Parameters::has(std::string_view name) const {
   const auto found = entries_.find(name);
   if (found == entries_.end()) return false;
@@ -52,7 +60,8 @@ const Term& Parameters::term(std::string_view name) const {
 Values Parameters::values(std::string_view name) const {
   Values ids;
   for (const Term& each : terms(name)) {
-    require(each.id != kNoValue && !each.is_dense_already, "its parameter \"{}\" must be a tensor of numbers.", name);
+    require(each.id != kNoValue, "its parameter \"{}\" must be a tensor of numbers.", name);
+    require(!each.is_dense_already, "reading the mask or the nonzero values of a sparse weight is not supported.");
     ids.push_back(each.id);
   }
   return ids;

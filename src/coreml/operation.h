@@ -21,6 +21,8 @@ struct Term {
   Texts texts;
   // The program has only the nonzero values of a sparse weight, but the constant has the zeros too.
   bool is_dense_already = false;
+  // The longest chain of constexpr_ operations that leads to it.
+  int compression_depth = 0;
 };
 
 // The parameters of one operation. Each getter throws if a parameter is of another kind, or is absent and there is no
@@ -34,6 +36,8 @@ class Parameters {
   void bind(std::string_view name, Term term);
   // Throws if a parameter was never asked for, since it may have changed the result.
   void require_all_read() const;
+  // The greatest among its terms.
+  int compression_depth() const;
 
   bool has(std::string_view name) const;
   void ignore(std::initializer_list<std::string_view> names) const;

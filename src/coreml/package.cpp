@@ -1,6 +1,7 @@
 #include "coreml/package.h"
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace ulpscope::coreml {
 
@@ -9,13 +10,29 @@ std::vector<std::string> Package::parameters() const {
   return {"function=" + outline_.function};
 }
 
+std::vector<std::string> Package::summary() const {
+  std::vector<std::string> lines = {fmt::format("an ML Program of opset CoreML{}", outline_.opset)};
+  if (outline_.functions.size() > 1) lines.push_back("functions: " + join(outline_.functions, ", "));
+  for (size_t i = 0; i < inputs().size(); ++i) {
+    const std::string role = outline_.inputs[i].role();
+    if (!role.empty()) lines.push_back(fmt::format("{} is {}", inputs()[i].name, role));
+  }
+  std::vector<std::string> counts;
+  counts.reserve(outline_.operations.size());
+  for (const auto& [name, count] : outline_.operations) counts.push_back(fmt::format("{} {}", count, name));
+  lines.push_back("operations: " + join(counts, ", "));
+  return lines;
+}
+
 std::unique_ptr<Model> Package::fitted_to(std::span<Tensor> inputs, std::vector<std::string>& notes) const {
   for (size_t i = 0; i < inputs.size(); ++i) outline_.inputs[i].check(inputs[i], notes);
   notes.insert(notes.end(), outline_.notes.begin(), outline_.notes.end());
-  return nullptr;
+  if (!outline_.needs_inputs) return nullptr;
+  return std::make_unique<Package>(import_package(outline_.path, outline_.function, inputs));
 }
 
 void Package::run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const {
+  require(!outline_.needs_inputs, "the package has a loop that was not fitted to its inputs.");
   if (!precision.is_f64()) sink.note("this is an estimate of what Apple's hardware computes, and is not bit-exact");
   GraphModel::run(inputs, with_declared_minimum(precision), sink);
 }

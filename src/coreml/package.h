@@ -17,9 +17,11 @@ class Package : public GraphModel {
   explicit Package(Program program) : GraphModel(std::move(program.graph)), outline_(std::move(program.outline)) {}
 
   const Outline& outline() const { return outline_; }
+  // Lines for `inspect`.
+  std::vector<std::string> summary() const;
 
   std::vector<std::string> parameters() const override;
-  // Always null. Throws if Core ML would refuse a shape.
+  // Null unless a loop's length follows from the inputs. Throws if Core ML would refuse a shape.
   std::unique_ptr<Model> fitted_to(std::span<Tensor> inputs, std::vector<std::string>& notes) const override;
   void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const override;
 

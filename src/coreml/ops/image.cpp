@@ -152,12 +152,16 @@ Values affine(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   return {sampled(in, out, out.op("Expand", {grid, batch}))};
 }
 
+ValueId trimmed(Emitter& out, ValueId x, int64_t axis, int64_t before, int64_t after) {
+  return out.slice(x, axis, before, after == 0 ? INT64_MAX : -after);
+}
+
 Values crop(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   ValueId x = in.value("x");
   for (const int64_t axis : {-2, -1}) {
     const Integers cuts = in.integers(axis == -2 ? "crop_height" : "crop_width");
     require(cuts.size() == 2 && cuts[0] >= 0 && cuts[1] >= 0, "an axis cannot be cropped by {}.", shape_text(cuts));
-    x = out.slice(x, axis, cuts[0], cuts[1] == 0 ? INT64_MAX : -cuts[1]);
+    x = trimmed(out, x, axis, cuts[0], cuts[1]);
   }
   return {x};
 }
@@ -179,8 +183,40 @@ Values pixel_unshuffle(const Parameters& in, Emitter& out, std::string_view /*op
   return {out.op("Gather", {blocks, out.reshape(order, Integers{-1})}, "axis", 1)};
 }
 
+int64_t square_block(const Parameters& in) {
+  const Integers block = in.integers("block_shape");
+  require(block.size() == 2 && block[0] == block[1], "block_shape {} is not supported, only squares.",
+          shape_text(block));
+  return block[0];
+}
+
+// Top, bottom, left and right.
+Integers margins_of(const Parameters& in, std::string_view name) {
+  Integers margins = in.integers(name);
+  require(margins.size() == 4 && std::ranges::min(margins) >= 0, "{} cannot be {}.", name, shape_text(margins));
+  return margins;
+}
+
+// The batch takes the place of the channels.
+ValueId regrouped_batch(const Parameters& in, Emitter& out, std::string_view op, ValueId x) {
+  return out.transpose(out.op(op, {out.transpose(x, {1, 0, 2, 3})}, "blocksize", square_block(in)), {1, 0, 2, 3});
+}
+
+Values space_to_batch(const Parameters& in, Emitter& out, std::string_view op) {
+  const Integers pads = margins_of(in, "paddings");
+  const ValueId padded = out.op("Pad", {in.value("x"), out.integers({0, 0, pads[0], pads[2], 0, 0, pads[1], pads[3]})});
+  return {regrouped_batch(in, out, op, padded)};
+}
+
+Values batch_to_space(const Parameters& in, Emitter& out, std::string_view op) {
+  const Integers cuts = margins_of(in, "crops");
+  const ValueId whole = regrouped_batch(in, out, op, in.value("x"));
+  return {trimmed(out, trimmed(out, whole, -2, cuts[0], cuts[1]), -1, cuts[2], cuts[3])};
+}
+
 constexpr Operation kImageRows[] = {
     {"affine", affine},
+    {"batch_to_space", batch_to_space, "DepthToSpace"},
     {"crop", crop},
     {"depth_to_space", regroup, "DepthToSpace"},
     {"pixel_shuffle", pixel_shuffle},
@@ -189,6 +225,7 @@ constexpr Operation kImageRows[] = {
     {"resize", resize},
     {"resize_bilinear", resize_to_target, "linear"},
     {"resize_nearest_neighbor", resize_to_target, "nearest"},
+    {"space_to_batch", space_to_batch, "SpaceToDepth"},
     {"space_to_depth", regroup, "SpaceToDepth"},
     {"upsample_bilinear", upsample_bilinear},
     {"upsample_nearest_neighbor", upsample_nearest},

@@ -34,9 +34,13 @@ Values linear(const Parameters& in, Emitter& out, std::string_view /*op*/) {
 }
 
 Values matmul(const Parameters& in, Emitter& out, std::string_view /*op*/) {
+  // From CoreML7 a constant may be of another type, and the result has that of the other operand.
+  const Format declared = in.results[0].format;
+  const bool has_float = is_float(out.format(in.value("x"))) || is_float(out.format(in.value("y")));
+  const Format for_integers = has_float && !is_float(declared) ? Format::f64 : declared;
   const auto factor = [&](std::string_view name, std::string_view transposition) {
     const ValueId value = in.flag(transposition) ? with_last_axes_swapped(in, out, name) : in.value(name);
-    return is_float(out.format(value)) ? value : out.cast(value, in.results[0].format);
+    return is_float(out.format(value)) ? value : out.cast(value, for_integers);
   };
   return {out.op("MatMul", {factor("x", "transpose_x"), factor("y", "transpose_y")})};
 }

@@ -51,16 +51,25 @@ class Recurrent {
 
   void set_activations(std::initializer_list<ActivationParameter> parameters) {
     std::vector<std::string> names;
+    std::vector<double> slopes;
     for (int64_t i = 0; i < directions(); ++i) {
       for (const auto& [name, is_gate] : parameters) {
-        const std::string_view own = in_.has(name)
-                                         ? in_.choice(name, {"Sigmoid", "Tanh", "Relu", "hard_sigmoid", "sigmoid_hard"})
-                                     : is_gate ? "Sigmoid"
-                                               : "Tanh";
-        names.emplace_back(own.find("hard") == std::string_view::npos ? own : "HardSigmoid");
+        std::string_view own = is_gate ? "Sigmoid" : "Tanh";
+        if (in_.has(name)) {
+          own = in_.choice(name, {"Sigmoid", "Tanh", "Relu", "hard_sigmoid", "sigmoid_hard", "scaled_tanh", "linear"});
+        }
+        const bool is_hard = own == "hard_sigmoid" || own == "sigmoid_hard";
+        if (is_hard || own == "linear") {
+          names.emplace_back(is_hard ? "HardSigmoid" : "LeakyRelu");
+          slopes.push_back(is_hard ? 0.2 : 1);
+        } else {
+          // No parameter gives the scales, so they are 1.
+          names.emplace_back(own == "scaled_tanh" ? "Tanh" : own);
+        }
       }
     }
     attributes.set("activations", names);
+    if (!slopes.empty()) attributes.set("activation_alpha", slopes);
   }
 
   // `operands` follow x and the two weights. A layer in reverse gives its steps in the order in which it takes them.
