@@ -52,23 +52,9 @@ p, q = x > 0, y > 0
 
 
 def elementwise():
-    for op in [
-        "abs",
-        "ceil",
-        "cos",
-        "cosh",
-        "erf",
-        "exp",
-        "exp2",
-        "floor",
-        "relu",
-        "sigmoid",
-        "sign",
-        "sin",
-        "sinh",
-        "square",
-        "tanh",
-    ]:
+    for op in ["abs", "ceil", "floor", "relu", "sign", "square"]:
+        case(op, getattr(torch, op)(x), x=x)
+    for op in ["cos", "cosh", "erf", "exp", "exp2", "sigmoid", "sin", "sinh", "tanh"]:
         case(op, getattr(torch, op)(x), x=x)
     for op in ["acos", "asin", "atan", "atanh", "tan"]:
         case(op, getattr(torch, op)(unit), x=unit)
@@ -157,6 +143,9 @@ def products():
     case("matmul", x.mT @ positive, x=x, y=positive, transpose_x=True)
     case("matmul", x @ weight.T, x=x, y=weight.numpy(), transpose_y=True)
     case("matmul", weight[0] @ z[0], x=weight[0].numpy(), y=z[0])
+    square = whole[:, :4]
+    case("matmul", (square.double() @ (whole / 2).double()).long(), since=17, x=square, y=whole.double().numpy() / 2)
+    case("matmul", weight[:4, :4] @ whole.double(), since=17, x=weight[:4, :4], y=np.int32(whole))
     for other in (normal(2, 5, 4, 6), normal(1, 5, 1, 6)):
         case(
             "einsum",
@@ -450,6 +439,9 @@ def resizing():
     by_place = torch.cat([deep[..., i::2, j::2] for i in (0, 1) for j in (0, 1)], 1)
     case("space_to_depth", by_place, x=deep, block_size=2)
     case("depth_to_space", deep, x=by_place, block_size=2)
+    batched = torch.cat([F.pad(x, (0, 1, 2, 0))[..., i::2, j::2] for i in (0, 1) for j in (0, 1)])
+    case("space_to_batch", batched, x=x, block_shape=[2, 2], paddings=[[2, 0], [0, 1]])
+    case("batch_to_space", x, flexible=False, x=batched, block_shape=[2, 2], crops=[[2, 0], [0, 1]])
 
 
 def sampling():
@@ -534,6 +526,12 @@ def recurrent():
         last = (o + peephole[2] * memory).sigmoid() * memory.tanh()
     del start["bias"]
     case("lstm", (last[None], last, memory), peephole=peephole.flatten().numpy(), cell_activation="relu", **start)
+
+    i, f, o, z = (steps[0] @ torch.tensor(start["weight_ih"]).T + h[0] @ torch.tensor(start["weight_hh"]).T).chunk(4, 1)
+    i, f, o = ((0.2 * gate + 0.5).clamp(0, 1) for gate in (i, f, o))
+    memory = f * c[0] + i * z
+    curves = {"recurrent_activation": "hard_sigmoid", "cell_activation": "linear", "activation": "scaled_tanh"}
+    case("lstm", ((o * memory.tanh())[None], o * memory.tanh(), memory), **start | curves | {"x": steps[:1]})
 
     layer, own = recurrent_layer(torch.nn.LSTM, [0, 1, 3, 2], bidirectional=True)
     sequence, states = layer(steps, (h, c))
