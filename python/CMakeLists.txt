@@ -13,6 +13,7 @@ target_compile_options(nanobind-static PRIVATE -O1)
 
 install(TARGETS _core DESTINATION ulpscope COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS ulpscope DESTINATION ulpscope/bin COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES _ulpscope_command.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ../include/ulpscope/dump.h DESTINATION ulpscope/include/ulpscope COMPONENT python EXCLUDE_FROM_ALL)
 
 # The same package inside the build folder, made of links so that an edit needs no build.
@@ -24,4 +25,5 @@ foreach(source IN LISTS python_sources ITEMS ${PROJECT_SOURCE_DIR}/include)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/_ulpscope_command.py ${package}/../_ulpscope_command.py SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/ulpscope ${package}/bin/ulpscope SYMBOLIC)

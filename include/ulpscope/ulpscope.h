@@ -10,6 +10,7 @@
 // message. Any number of threads may call at once.
 
 #include <cstdint>
+#include <filesystem>
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -34,6 +35,7 @@ struct Tensors {
   Tensors() = default;
   Tensors(const char* path) : source(path) {}
   Tensors(std::string path) : source(std::move(path)) {}
+  Tensors(const std::filesystem::path& path) : source(path.string()) {}
   Tensors(std::vector<TensorView> tensors) : views(std::move(tensors)) {}
   Tensors(std::initializer_list<TensorView> tensors) : views(tensors) {}
 

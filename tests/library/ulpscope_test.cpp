@@ -5,6 +5,7 @@
 
 #include <array>
 #include <stdexcept>
+#include <tuple>
 
 namespace {
 
@@ -22,6 +23,26 @@ TEST(Library, OptionsAreTheWordsOfACommandLine) {
   EXPECT_FALSE(outcome.passed);
   EXPECT_EQ(outcome.verdict, "differs");
   EXPECT_EQ(outcome.first_difference, "y");
+}
+
+// Programs that were built with an earlier release lay these out themselves. To change one, start a namespace v2.
+TEST(Library, TheStructsKeepTheirMembers) {
+  using Text = std::string;
+  using Shape = std::vector<int64_t>;
+  const auto [name, format, shape, data] = ulpscope::v1::TensorView{};
+  testing::StaticAssertTypeEq<decltype(std::tuple(name, format, shape, data)),
+                              std::tuple<Text, Text, Shape, const void*>>();
+  const auto [source, views] = ulpscope::v1::Tensors(std::filesystem::path("dump") / "x.npy");
+  testing::StaticAssertTypeEq<decltype(std::tuple(source, views)),
+                              std::tuple<Text, std::vector<ulpscope::TensorView>>>();
+  EXPECT_EQ(source, "dump/x.npy");
+
+  const auto [passed, verdict, first_difference, text, json] =
+      ulpscope::v1::Outcome{.passed = true, .verdict = "v", .first_difference = "f", .text = "t", .json = "j"};
+  EXPECT_EQ(std::tuple(passed, verdict, first_difference, text, json), std::tuple(true, "v", "f", "t", "j"));
+  const auto [stage, stored_as, extents, values] =
+      ulpscope::v1::StageValues{.name = "n", .format = "f", .shape = {1}, .values = {2}};
+  EXPECT_EQ(std::tuple(stage, stored_as, extents, values), std::tuple("n", "f", Shape{1}, std::vector{2.0}));
 }
 
 TEST(Library, BadArgumentsThrowWithAMessage) {
