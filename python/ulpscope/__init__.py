@@ -49,7 +49,7 @@ __all__ = [
 
 def get_include() -> str:
     """The folder to give a compiler's -I, for `#include <ulpscope/dump.h>`."""
-    return str(Path(__file__).with_name("include"))
+    return str(Path(_core.__file__).with_name("include"))
 
 
 if TYPE_CHECKING:
@@ -60,3 +60,8 @@ else:
         if name == "torch":
             return importlib.import_module(".torch", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    # Without "torch": tools that visit every name would import PyTorch, which need not be there.
+    return [*__all__, "__version__"]

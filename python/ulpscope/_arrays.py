@@ -48,11 +48,15 @@ def codes_of(value: ArrayLike) -> tuple[Array, str]:
     """A view of its elements as integers of their width, and the name of their format."""
     if is_torch_tensor(value):
         return _torch_codes(value)
+    if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
+        raise TypeError("a mask would be ignored. Say what stands under it, as in `array.filled(0)`.")
     array = np.asarray(value)
     # The types of ml_dtypes have kinds of their own.
-    if array.dtype.kind in "cmMOSTU" or array.dtype.names or array.itemsize not in (1, 2, 4, 8):
+    if array.dtype.kind in "cmMOSTU" or array.dtype.names:
         found = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
         raise TypeError(f"an array of real numbers is needed, not {found}.")
+    if array.itemsize not in (1, 2, 4, 8):
+        raise TypeError(f"{array.dtype} is not supported. The widest format is float64.")
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     return array.view(f"u{array.itemsize}"), array.dtype.name

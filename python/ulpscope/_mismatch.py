@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _core
-from ._arrays import Array, format_name, is_torch_tensor, tensor_of
+from ._arrays import Array, borrow, codes_of, format_name, is_torch_tensor
 from ._commands import diff
 
 
@@ -63,6 +63,26 @@ def _dense(array: Any) -> Any:
     return array.detach().cpu().dequantize() if array.is_quantized else array.detach().cpu().to_dense()
 
 
+def _axes_in_memory(array: Array) -> list[int]:
+    return sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+
+
+def _real_mismatches(actual: Any, expected: Any, tolerance: Tolerance) -> _Mismatches:
+    sides = codes_of(actual), codes_of(expected)
+
+    def search(axes: list[int]) -> _Mismatches:
+        one, other = (borrow(codes.transpose(axes), format) for codes, format in sides)
+        return _Mismatches(*_core.mismatches(one, other, *tolerance))
+
+    # Transposed and channels-last arrays are many times quicker to read in the order of their memory. Only a failure
+    # needs the order of their indices.
+    by_index = list(range(actual.ndim))
+    first, second = (_axes_in_memory(codes) for codes, _ in sides)
+    if first == second != by_index and (found := search(first)).total == 0:
+        return found
+    return search(by_index)
+
+
 def _complex_mismatches(actual: Any, expected: Any, tolerance: Tolerance) -> _Mismatches:
     """The library has no complex formats, so NumPy does this."""
     is_double = any(format_name(array.dtype) in ("float64", "complex128") for array in (actual, expected))
@@ -106,10 +126,7 @@ def compare_elements(actual: Any, expected: Any, tolerance: Tolerance) -> str | 
     """For two arrays of one shape."""
     actual, expected = _dense(actual), _dense(expected)
     is_complex = any("complex" in str(array.dtype) for array in (actual, expected))
-    if is_complex:
-        found = _complex_mismatches(actual, expected, tolerance)
-    else:
-        found = _Mismatches(*_core.mismatches(tensor_of(actual), tensor_of(expected), *tolerance))
+    found = (_complex_mismatches if is_complex else _real_mismatches)(actual, expected, tolerance)
     if found.total == 0:
         return None
     if actual.ndim == 0:

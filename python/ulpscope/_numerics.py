@@ -34,14 +34,14 @@ def round_to(
     Overflow gives infinity, or NaN if the format has no infinity, or its largest value if it has neither. With
     `saturate` it always gives the largest value, as it does in integer formats.
     """
-    return array_of(tensor_of(values).converted(format_name(format), rounding, bool(saturate)))
+    return array_of(tensor_of(values).converted(format_name(format), str(rounding), bool(saturate)))
 
 
 def encode(
     values: ArrayLike, format: object, *, rounding: RoundingMode = "nearest_even", saturate: bool = False
 ) -> Array:
     """The bit patterns of `round_to`, as unsigned integers. Narrow codes take the low bits of a byte each."""
-    tensor = tensor_of(values).converted(format_name(format), rounding, bool(saturate))
+    tensor = tensor_of(values).converted(format_name(format), str(rounding), bool(saturate))
     codes = np.empty(tensor.shape, f"u{_core.bytes_of(tensor.format)}")
     tensor.copy_to(codes)
     return codes
@@ -85,7 +85,7 @@ def ordered_sum(
         flush_to_zero: Whether subnormal sums become zero.
     """
     codes, name = codes_of(terms)
-    reduction = format_name(format), order, True, bool(flush_to_zero)
+    reduction = format_name(format), str(order), True, bool(flush_to_zero)
     return array_of(_core.sum_rows(reduction, borrow(np.moveaxis(codes, axis, -1), name)))
 
 
@@ -104,7 +104,7 @@ def ordered_matmul(
     A sequential sum starts from C, and any other order adds it last. With `fused`, a product joins its sum without a
     rounding of its own. The factors must be values of f32, unless the format is f64.
     """
-    reduction = format_name(format), order, bool(fused), bool(flush_to_zero)
+    reduction = format_name(format), str(order), bool(fused), bool(flush_to_zero)
     return array_of(_core.multiply(reduction, tensor_of(a), tensor_of(b), None if c is None else tensor_of(c)))
 
 
@@ -135,7 +135,7 @@ def mma(
 
     matrices = source_of(a, "A"), source_of(b, "B"), optional(c, "C")
     scales = optional(scale_a, "scale_a"), optional(scale_b, "scale_b")
-    return _only_array(_core.mma(*matrices, *scales, unit, _name_if_given(format), _name_if_given(result)))
+    return _only_array(_core.mma(*matrices, *scales, str(unit), _name_if_given(format), _name_if_given(result)))
 
 
 def pack(
@@ -149,7 +149,8 @@ def pack(
         scale: For a layout that stores scales: what the values are to be multiplied by.
         dtype: The integer format to label the packed bytes with.
     """
-    return _only_array(_core.pack(path_text(layout), tensor_of(values), bool(pad), scale, _name_if_given(dtype)))
+    factor = None if scale is None else float(scale)
+    return _only_array(_core.pack(path_text(layout), tensor_of(values), bool(pad), factor, _name_if_given(dtype)))
 
 
 def unpack(packed: ArrayLike, layout: Path, shape: Sequence[int] | None = None) -> Array:

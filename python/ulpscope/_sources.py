@@ -2,6 +2,7 @@
 
 import os
 import re
+import reprlib
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -25,7 +26,7 @@ def is_path(value: object) -> bool:
 def path_text(value: Any) -> str:
     text = os.fsdecode(value)
     if "\0" in text:
-        raise Error(f"{text!r} holds a null character.")
+        raise Error(f"the path {reprlib.repr(text)} holds a null character.")
     return text
 
 

@@ -208,6 +208,14 @@ Report check_at(const CheckSubject& subject, const Precision& precision, const C
   report.unpaired = subject.pairing.unpaired;
   report.guesses.insert(report.guesses.begin(), subject.pairing.guesses.begin(), subject.pairing.guesses.end());
   for (Stage& stage : report.stages) stage.precision = precision_text(precision);
+  // An empty stage, such as a cache at the first token, stands in nobody's way. But those alone are no evidence.
+  const auto is_empty = [](const Stage& stage) { return passes(stage.verdict) && element_count(stage.shape) == 0; };
+  if (std::ranges::all_of(report.stages, is_empty)) {
+    for (Stage& stage : report.stages) {
+      stage.verdict = Verdict::undecided;
+      stage.next_step = "Every stage is empty. Use inputs that have elements.";
+    }
+  }
   conclude(report);
   return report;
 }

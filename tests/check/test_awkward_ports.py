@@ -259,3 +259,11 @@ def test_a_port_may_build_its_own_rotary_table(ulpscope, precision, form):
     assert checked().verdict == "rounding"
     assert checked(base=10001).verdict == "differs"
     assert checked(stored=rounder("f16")).causes == ["narrow_angles"]
+
+
+def test_an_empty_stage_passes_only_beside_others(ulpscope):
+    inputs = {"cache": normal(1, 0, 8), "x": normal(2, 3, 8)}
+    nodes = [node("Neg", ["cache"], ["old"]), node("Concat", ["old", "x"], ["y"], axis=0)]
+    dump = {"old": inputs["cache"], "y": inputs["x"]}
+    assert check(ulpscope, nodes, inputs, {}, dump, "f32").verdict == "identical"
+    assert check(ulpscope, nodes, inputs, {}, {"old": dump["old"]}, "f32", "--allow-missing").verdict == "undecided"

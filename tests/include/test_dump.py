@@ -3,6 +3,7 @@
 import re
 import shutil
 import signal
+import struct
 import subprocess
 
 import numpy as np
@@ -23,7 +24,7 @@ LANGUAGES = {
 class Port:
     """A program whose main() is `body`."""
 
-    def __init__(self, folder, body, before="", language="c99", more_sources=()):
+    def __init__(self, folder, body, before="", language="c99", arguments=()):
         compiler, extension = LANGUAGES[language]
         if shutil.which(compiler[0]) is None:
             unavailable(f"{compiler[0]} is not installed")
@@ -31,7 +32,7 @@ class Port:
         self.dump = folder / "stages.ulpdump"
         source = folder / f"port{extension}"
         source.write_text(f"#include <ulpscope/dump.h>\n{before}\nint main(void) {{\n{body}\nreturn 0;\n}}\n")
-        command = [*compiler, f"-I{HEADER.parents[1]}", source, *more_sources, "-o", "port"]
+        command = [*compiler, f"-I{HEADER.parents[1]}", source, *arguments, "-o", "port"]
         subprocess.run(command, cwd=folder, check=True)
 
     def run(self, **variables):
@@ -64,6 +65,49 @@ def test_every_format_is_written_under_its_name(ulpscope, tmp_path):
     port.run()
     listed = ulpscope.json("inspect", port.dump)["tensors"]
     assert [(entry["name"], entry["format"], entry["shape"]) for entry in listed] == [(f, f, [3]) for f in known]
+
+
+def test_the_file_and_the_names_of_the_header_are_kept(tmp_path):
+    """Users copy the header, so old copies must stay readable. The bytes follow the table in docs/dump.md."""
+    port = Port(tmp_path, 'const uint16_t x[] = {0x3C00, 0xC000, 0}; ULPSCOPE_DUMP("mlp", ULPSCOPE_F16, x, 1, 3);')
+    port.run()
+    promised = b"\x89ULPDMP\x01" + struct.pack("<12sHH2q8s3e2x", b"f16", 2, 3, 1, 3, b"mlp", 1, -2, 0)
+    assert port.dump.read_bytes() == promised
+    assert us.load(port.dump)["mlp"].tolist() == [[1, -2, 0]]
+
+    names = set(re.findall(r"\bulpscope_(?!detail_)\w+", HEADER.read_text()))
+    assert names == {"ulpscope_format", "ulpscope_dump", "ulpscope_dump_enabled"}
+
+
+# A device whose memory is `stale` to the host. Its kernel writes `fresh` only when it is waited for.
+FAKE_CUDA = """
+    #include <string.h>
+    typedef enum { cudaSuccess, cudaErrorNoDevice, cudaErrorInsufficientDriver, cudaErrorStubLibrary } cudaError_t;
+    enum { cudaMemoryTypeUnregistered, cudaMemoryTypeDevice, cudaMemcpyDefault };
+    struct cudaPointerAttributes { int type, device; };
+    static float stale[1], fresh[1];
+    static int current_device;
+    #define cudaPointerGetAttributes(a, p) ((a)->type = (p) == stale, (a)->device = 1, cudaSuccess)
+    #define cudaGetDevice(device) (*(device) = current_device, cudaSuccess)
+    #define cudaSetDevice(device) (current_device = (device), cudaSuccess)
+    #define cudaDeviceSynchronize() (fresh[0] = current_device == 1 ? 7 : 0, cudaSuccess)
+    #define cudaMemcpy(to, from, size, kind) (memcpy(to, fresh, size), cudaSuccess)
+    #define cudaGetLastError() cudaSuccess
+    #define cudaGetErrorString(status) "failed"
+"""
+
+
+def test_device_memory_is_waited_for_and_copied(tmp_path):
+    (tmp_path / "cuda_runtime_api.h").write_text(FAKE_CUDA)
+    body = """
+        const float host[] = {3};
+        ULPSCOPE_DUMP("device", ULPSCOPE_F32, stale, 1);
+        ULPSCOPE_DUMP("host", ULPSCOPE_F32, host, 1);
+        printf("%d", current_device);
+    """
+    port = Port(tmp_path, body, arguments=["-I.", "-DCUDART_VERSION"])
+    assert port.run().stdout == "0"
+    assert [array.item() for array in us.load(port.dump).values()] == [7, 3]
 
 
 def test_the_variable_switches_it_on_and_may_name_a_folder(tmp_path):
@@ -117,7 +161,7 @@ def test_threads_and_source_files_share_one_dump(tmp_path):
         for (int i = 0; i < 4; ++i) pthread_join(threads[i], NULL);
         ULPSCOPE_DUMP("last", ULPSCOPE_U8, names, 8);
     """
-    port = Port(tmp_path, body, before="void* work(void*);", more_sources=["worker.o"])
+    port = Port(tmp_path, body, before="void* work(void*);", arguments=["worker.o"])
     port.run()
     stages = us.load(port.dump)
     assert list(stages)[200:] == ["last"]

@@ -53,6 +53,25 @@ def test_an_odd_array_keeps_its_values(name, tmp_path):
         np.testing.assert_array_equal(array, expected.astype(expected.dtype.newbyteorder("=")), strict=True)
 
 
+@pytest.mark.parametrize("name", [name for name in ODD_ARRAYS if name not in ("list", "scalar", "empty")])
+def test_an_odd_array_is_compared_by_its_values(name):
+    odd = ODD_ARRAYS[name]
+    plain = odd.astype(odd.dtype.newbyteorder("="), order="C")
+    us.assert_close(odd, plain, rtol=0, atol=0)
+    assert us.diff(plain, odd).verdict == "identical"
+    plain.flat[-1] = not plain.flat[-1]
+    with pytest.raises(AssertionError):
+        us.assert_close(odd, plain)
+    assert us.diff(plain, odd, exact=True).stages[0]["worst"]["index"] == [extent - 1 for extent in odd.shape]
+
+
+def test_what_cannot_be_held_is_refused():
+    with pytest.raises(TypeError, match="a mask would be ignored"):
+        us.diff(BLOCK, np.ma.masked_less(BLOCK, 0))
+    with pytest.raises(TypeError, match="The widest format is float64"):
+        us.diff(BLOCK, BLOCK.astype(np.longdouble))
+
+
 NARROW = ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"]
 
 

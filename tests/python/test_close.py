@@ -165,6 +165,16 @@ def test_a_failure_opens_as_pytorchs_and_then_says_how():
         assert re.search(f"^Pattern: .*{words}", ours, re.MULTILINE), ours
 
 
+def test_channels_last_tensors_get_pytorchs_indices():
+    expected = torch.ones(2, 3, 4, 5, dtype=torch.float64).to(memory_format=torch.channels_last)
+    actual = expected.clone()
+    us.assert_close(actual, expected)
+    # A tie, of which the second comes first in memory.
+    actual[1, 0, 3, 4] = actual[1, 2, 0, 0] = 2
+    ours, theirs = (message(f, actual, expected) for f in (us.assert_close, torch.testing.assert_close))
+    assert ours.startswith(theirs)
+
+
 def test_nans_on_both_sides_are_explained():
     assert "equal_nan=True" in message(us.assert_close, X * math.nan, X * math.nan)
 

@@ -105,6 +105,21 @@ def test_the_model_is_left_as_it_was_and_its_weights_keep_their_names(exported):
     us.assert_close(weights, {"output.weight": NETWORK.output.weight, "attention.qkv.bias": NETWORK.attention.qkv.bias})
 
 
+def test_run_names_stages_by_module_path(exported):
+    stages = us.run(*exported, stages=["attention.qkv", "attention.norm", "mlp"])
+    assert list(stages) == ["attention.qkv", "attention.norm#1", "attention.norm#2", "mlp#1", "mlp#2"]
+    us.assert_close(stages["mlp#2"], port_stages(torch.float32)["mlp#2"])
+
+
+def test_inputs_may_be_odd_arrays_and_numpy_scalars():
+    def attend(x, mask, scale):
+        return functional.scaled_dot_product_attention(x, x, x, attn_mask=mask, scale=scale)
+
+    x, mask = X[None].flip(2), torch.ones(19, 19, dtype=torch.bool).tril()
+    inputs = X[None].numpy().astype(">f4")[:, :, ::-1], mask.numpy(), np.float32(0.125)
+    us.assert_matches(attend(x.requires_grad_(), mask, 0.125), attend, inputs, "f32")
+
+
 def test_check_takes_a_module_and_mentions_no_temporary_file(capfd):
     norm = nn.LayerNorm(32, dtype=torch.bfloat16)
     x = X.bfloat16()

@@ -28,6 +28,9 @@ def title_of(model: object) -> str:
 
 
 def _as_torch(value: Any) -> Any:
+    # A constant, as in `scale=1 / np.sqrt(64)`, where PyTorch would refuse a tensor.
+    if isinstance(value, np.generic):
+        return value.item()
     if not isinstance(value, np.ndarray):
         return value
     codes, format = codes_of(value)
@@ -165,8 +168,8 @@ def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, 
             program = torch.onnx.export(captured, opset_version=_OPSET, optimize=False, verbose=False)
         except Exception as error:
             raise Error(
-                f"PyTorch cannot export {title_of(model)} ({_reason(error)}). If it does run on these inputs, compare "
-                "with `ulpscope.torch.record` and `ulpscope.diff`, which need no graph."
+                f"PyTorch cannot export {title_of(model)} ({_reason(error)}). It must run on these inputs, with "
+                "PyTorch's operators alone. Or use `ulpscope.torch.record` and `ulpscope.diff`, which need no graph."
             ) from error
         _graph.finish(program.model, list(call.tensors), names["outputs"], names["stages"])
         program.save(path_text(path))

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,18 @@ def _rename(graph: Any, names: dict[Any, str]) -> None:
         value.name = name
 
 
+def _result_names(modules: dict[Any, list[str]]) -> dict[Any, str]:
+    """Each takes the path of its outermost module, with the number of the call if there are several."""
+    calls = Counter(path for paths in modules.values() for path in set(paths))
+    seen: Counter[str] = Counter()
+    names = {}
+    for value, paths in modules.items():
+        seen.update(set(paths))
+        if value.producer() is not None:
+            names[value] = paths[0] if calls[paths[0]] == 1 else f"{paths[0]}#{seen[paths[0]]}"
+    return names
+
+
 def _hide_harness(properties: dict[str, str]) -> None:
     """Of a node: the modules around it, and the frames of Python that led to it."""
     if _SCOPES in properties:
@@ -76,15 +89,17 @@ def finish(model: Any, inputs: list[str], outputs: list[str], stages: list[str])
     graph.outputs.clear()
     graph.outputs.extend(kept)
 
+    modules: dict[Any, list[str]] = {}
+    for value, stage in zip(results, stages, strict=True):
+        modules.setdefault(value, []).insert(0, stage)
     names = {
         value: value.name.removeprefix(_PREFIX)
         for value in graph.initializers.values()
         if value.name.startswith(_PREFIX)
     }
-    _rename(graph, names | dict(zip(graph.inputs, inputs, strict=True)) | dict(zip(kept, outputs, strict=True)))
-    modules: dict[Any, list[str]] = {}
-    for value, stage in zip(results, stages, strict=True):
-        modules.setdefault(value, []).insert(0, stage)
+    names |= dict(zip(graph.inputs, inputs, strict=True)) | dict(zip(kept, outputs, strict=True))
+    taken = set(names.values())
+    _rename(graph, {value: name for value, name in _result_names(modules).items() if name not in taken} | names)
     graph.metadata_props.update({_RESULT_OF + value.name: "\n".join(paths) for value, paths in modules.items()})
     for node in graph:
         _hide_harness(node.metadata_props)
