@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "api/inputs.h"
+#include "api/other_settings.h"
 #include "api/parts.h"
 #include "api/repeats.h"
 #include "api/reproducer.h"
@@ -15,6 +16,7 @@
 #include "check/infer_precision.h"
 #include "io/source.h"
 #include "launch/launch_model.h"
+#include "models/cnn/model.h"
 #include "weights/substitute.h"
 
 namespace ulpscope {
@@ -228,7 +230,9 @@ Report load_and_judge(Reference& reference, const CheckRequest& request) {
   if (request.weights) weights = reference.take_weights(*request.weights, request.compare.pairing);
   if (request.reproducer) prepare_reproducer(reference, port, *request.reproducer);
   const std::vector<std::string> doubts = port.doubts;
+  const Trace dumped = port.trace;
   Report report = judge_port(reference, std::move(port), request);
+  try_other_settings(request, other_feature_settings(*reference.model), dumped, report);
   if (weights) add_weights_to(report, std::move(*weights));
   add_doubts(doubts, report);
   return report;
@@ -249,6 +253,8 @@ Report check_port(const CheckRequest& request) {
   report.reference = request.reference.model;
   report.port = request.port.model;
   report.guesses.insert(report.guesses.begin(), reference.inputs.notes.begin(), reference.inputs.notes.end());
+  // A port that is a model may have read the inputs in the same way.
+  for (const std::string& guess : reference.inputs.notes) std::erase(report.notes, guess);
   append(report.files, reference.model->files());
   append(report.files, reference.inputs.files);
   return report;

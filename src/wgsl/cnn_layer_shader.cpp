@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t kMatricesPerTap = cnn::kInputChannels / cnn::kLayerChannels;
 
+// Invocations outside the image leave last. Until a branch has split them, lavapipe loads a weight once for all its
+// lanes, which is three times as fast.
 constexpr std::string_view kLayerShader =
     R"(// CNN v2, layer {layer} of {layers}, from `ulpscope export wgsl`. Dispatch ceil(width / 8) x ceil(height / 8) workgroups.
 // A texel is eight f16 values. The static features are those of mip level {mip_level}.
@@ -39,12 +41,12 @@ fn add_tap(sum: vec4f, at: vec2i, a: mat4x4f, b: mat4x4f, c: mat4x4f) -> vec4f {
 
 @compute @workgroup_size(8, 8)
 fn main(@builtin(global_invocation_id) id: vec3u{more_parameters}) {{
-{prologue}  if any(id.xy >= textureDimensions(static_features)) {{
-    return;
-  }}
-  let pixel = vec2i(id.xy);
+{prologue}  let pixel = vec2i(id.xy);
   var sum = vec4f(0.0);
 {taps}  let result = {activation};
+  if any(id.xy >= textureDimensions(static_features)) {{
+    return;
+  }}
   textureStore(output_tex, pixel, vec4u(pack2x16float(result.xy), pack2x16float(result.zw), 0u, 0u));
 }}
 )";

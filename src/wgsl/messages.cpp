@@ -43,8 +43,8 @@ std::string complaint_in_one_line(std::string_view complaint) {
   return "WebGPU refuses it: " + join(telling_lines(complaint), ": ");
 }
 
-// A headline, a position as "┌─ name:3:5", numbered lines of source with labels under them, and notes after "= ". For
-// an error inside a function, the position is the function's, and the line is the one above the expression's label.
+// A headline, a position as "┌─ name:3:5", numbered lines of source with labels under them, and notes after "= ". The
+// position may be that of a function or of a definition. The error is met at the last label that is not a function's.
 std::string diagnostic_in_one_line(std::string_view diagnostic, const std::string& path) {
   const std::vector<std::string_view> lines = telling_lines(diagnostic);
   const std::string_view headline = lines.empty() ? "" : after(lines[0], "error: ");
@@ -58,7 +58,7 @@ std::string diagnostic_in_one_line(std::string_view diagnostic, const std::strin
     if (text.starts_with("= ")) parts.push_back(text.substr(2));
     if (!text.starts_with("│")) continue;
     const std::string_view label = after(text, "^ ");
-    if (label.starts_with("naga::ir::") && !label.starts_with("naga::ir::Function")) line = excerpt;
+    if (!label.empty() && !label.starts_with("naga::ir::Function")) line = excerpt;
     const bool is_prose = !label.starts_with("naga::") && !label.starts_with('^');
     if (is_prose && headline.find(label) == std::string_view::npos) parts.push_back(label);
   }

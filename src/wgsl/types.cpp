@@ -109,8 +109,10 @@ Type Resolver::take_vector_or_matrix(std::string_view name, Cursor& cursor) cons
   return sequence_of(vector_of(scalar, name.at(5) - '0'), name.at(3) - '0');
 }
 
+// In the specification, a member's @align also aligns the struct. In wgpu, which reads these bytes, it only pads it.
 Type Resolver::structure(const Declaration& declaration) const {
   Type whole{.kind = Type::Kind::structure};
+  size_t padded_to = 1;
   for (const Declaration& member : declaration.members) {
     const auto stated = [&](std::string_view attribute, size_t natural) -> size_t {
       const auto found = member.attributes.find(attribute);
@@ -121,10 +123,11 @@ Type Resolver::structure(const Declaration& declaration) const {
     part.member_name = member.name;
     part.offset = aligned_up(whole.size, alignment);
     whole.size = part.offset + stated("size", part.size);
-    whole.alignment = std::max(whole.alignment, alignment);
+    whole.alignment = std::max(whole.alignment, part.alignment);
+    padded_to = std::max(padded_to, alignment);
     whole.has_atomics |= part.has_atomics;
   }
-  whole.size = aligned_up(whole.size, whole.alignment);
+  whole.size = aligned_up(whole.size, padded_to);
   return whole;
 }
 

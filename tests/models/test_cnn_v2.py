@@ -182,3 +182,22 @@ def test_inputs_of_a_wrong_shape(ulpscope, shapes, words):
     save_checkpoint(ulpscope.folder / "net.pth", random_weights(1))
     np.savez(ulpscope.folder / "inputs.npz", **{name: np.zeros(shape) for name, shape in shapes.items()})
     assert words in ulpscope.error("run", "cnn-v2:net.pth", "--inputs", "inputs.npz", "-o", "y.npy")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "cause"),
+    [
+        ({}, None),
+        ({"mip_level": 1}, "--set mip_level=1 reproduces"),
+        ({"padding": "zero"}, "Zero padding in place of edge padding"),
+        ({"activation": "sigmoid"}, "A sigmoid in place of the clamp"),
+    ],
+)
+def test_a_dump_of_the_last_layer_alone_is_explained(ulpscope, parameters, cause):
+    weights, image = random_weights(3, 3, 3), random_image(19, 13)
+    save_checkpoint(ulpscope.folder / "net.pth", weights)
+    np.save(ulpscope.folder / "input.npy", image)
+    np.save(ulpscope.folder / "layer_2.npy", stages(weights, image, **parameters)["layer_2"].astype(np.float16))
+    options = ("--input", "input=input.npy", "--precision", "f16")
+    report = ulpscope.json("check", "cnn-v2:net.pth", "layer_2.npy", *options, status=1 if cause else 0)
+    assert cause is None or cause in report["stages"][0]["causes"][0]["detail"]

@@ -48,10 +48,26 @@ void add_other_functions(const Site& site, const LiftedActivation& activation) {
   }
   site.add({"activation_missing", fmt::format("leaving out {}", own.name), [x](Rewrite&, double) { return x; },
             saturates(own.function) ? kMayBeSmall : kAlwaysGross});
+  if (own.function == Activation::relu || own.function == Activation::sigmoid) {
+    site.add({"activation_swapped", fmt::format("a clamp to [0, 1] in place of {}", own.name),
+              [x](Rewrite& rewrite, double) { return rewrite.op("Clip", {x, rewrite.number(0), rewrite.number(1)}); }});
+  }
   if (own.function != Activation::relu) return;
   site.add({"activation_swapped", "a leaky ReLU with slope {} in place of ReLU",
             [x](Rewrite& rewrite, double slope) { return rewrite.op("LeakyRelu", {x}, {{"alpha", slope}}); },
             kAlwaysGross, Scalar{0, {0.01, 0.1, 0.2}}});
+}
+
+// A clamp from 0 upward is an activation, as in ReLU6.
+void add_clamp_variants(const Site& site) {
+  if (site.input(1) == kNoValue || site.history.scalar(site.input(1)) != 0) return;
+  const ValueId x = site.input(0);
+  for (const Activation function : {Activation::relu, Activation::sigmoid}) {
+    const Form& form = kForms[static_cast<size_t>(function)];
+    site.add({"activation_swapped", fmt::format("{} in place of the clamp", form.name),
+              [&form, x](Rewrite& rewrite, double) { return form.build(rewrite, x); }});
+  }
+  site.add({"activation_missing", "leaving out the clamp", [x](Rewrite&, double) { return x; }});
 }
 
 // act(gate) * up
@@ -72,6 +88,7 @@ void add_swapped_gate(const Site& site, size_t gate) {
 void add_activation_variants(const Site& site) {
   if (const auto activation = lift_activation(site.history, site.node)) return add_other_functions(site, *activation);
   for (size_t gate = 0; site.node.is("Mul") && gate < 2; ++gate) add_swapped_gate(site, gate);
+  if (site.node.is("Clip")) add_clamp_variants(site);
   if (site.node.is("LeakyRelu")) {
     const double slope = site.node.attributes.number("alpha", 0.01);
     site.add(

@@ -35,9 +35,9 @@ std::vector<int64_t> exchanged_axes(size_t rank, size_t first, size_t second) {
 
 std::vector<Variant> variants_of(History& history, const Node& node) {
   // Where two variants give the same values, the earlier is named, so the generic ones come last.
-  constexpr std::array kFamilies = {add_activation_variants, add_norm_variants,   add_attention_variants,
-                                    add_mask_variants,       add_rotary_variants, add_spatial_variants,
-                                    add_product_variants,    add_operand_variants};
+  constexpr std::array kFamilies = {add_activation_variants, add_norm_variants,    add_attention_variants,
+                                    add_mask_variants,       add_rotary_variants,  add_spatial_variants,
+                                    add_product_variants,    add_channel_variants, add_operand_variants};
   std::vector<Variant> variants;
   const ValueId result = node.outputs[0];
   if (!history.is_float(result) || !history.is_data(result) || element_count(history.shape(result)) == 0)

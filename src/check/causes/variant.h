@@ -65,6 +65,7 @@ std::vector<int64_t> exchanged_axes(size_t rank, size_t first, size_t second);
 
 void add_activation_variants(const Site& site);
 void add_attention_variants(const Site& site);
+void add_channel_variants(const Site& site);
 void add_mask_variants(const Site& site);
 void add_norm_variants(const Site& site);
 void add_operand_variants(const Site& site);

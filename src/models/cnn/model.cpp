@@ -114,6 +114,8 @@ class CnnModel : public GraphModel {
     return std::make_unique<CnnModel>(std::move(setup));
   }
 
+  const Setup& setup() const { return setup_; }
+
  private:
   Setup setup_;
 };
@@ -125,6 +127,12 @@ std::unique_ptr<Model> load_cnn_v2(const std::string& checkpoint, std::span<cons
   cnn::Setup setup{.network = cnn::read_network(checkpoint)};
   setup.parameters = cnn::read_parameters(settings, setup.network.mip_level);
   return std::make_unique<cnn::CnnModel>(std::move(setup));
+}
+
+std::vector<std::string> other_feature_settings(const Model& model) {
+  const auto* own = dynamic_cast<const cnn::CnnModel*>(&model);
+  if (own == nullptr || own->setup().is_static_given) return {};
+  return own->setup().parameters.other_feature_assignments();
 }
 
 }  // namespace ulpscope

@@ -18,6 +18,8 @@ struct Switch {
   bool Parameters::* member;
 };
 
+// Those of the static features come first.
+constexpr size_t kFeatureSwitches = 3;
 constexpr Switch kSwitches[] = {
     {"mip_filter", "box", "bilinear", &Parameters::bilinear_mips},
     {"flip_v", "false", "true", &Parameters::flips_v},
@@ -40,6 +42,16 @@ std::vector<std::string> Parameters::assignments() const {
   for (const Switch& row : kSwitches)
     all.push_back(fmt::format("{}={}", row.key, this->*row.member ? row.on : row.off));
   return all;
+}
+
+std::vector<std::string> Parameters::other_feature_assignments() const {
+  std::vector<std::string> others;
+  for (const Switch& row : std::span(kSwitches).first(kFeatureSwitches))
+    others.push_back(fmt::format("{}={}", row.key, this->*row.member ? row.off : row.on));
+  for (const std::string_view name : kCoordinateNames) others.push_back(fmt::format("coordinates={}", name));
+  for (int64_t level = 0; level <= kCoarsestMipLevel; ++level) others.push_back(fmt::format("mip_level={}", level));
+  for (const std::string& own : assignments()) std::erase(others, own);
+  return others;
 }
 
 Parameters read_parameters(std::span<const std::string> assignments, int64_t mip_level) {

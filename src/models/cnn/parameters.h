@@ -29,6 +29,8 @@ struct Parameters {
   double sine_frequency() const { return sine_of_u ? 10 : 20; }
   // Each as KEY=VALUE.
   std::vector<std::string> assignments() const;
+  // Those that differ from these, and bear on the static features.
+  std::vector<std::string> other_feature_assignments() const;
 };
 
 // `mip_level` is the checkpoint's.
