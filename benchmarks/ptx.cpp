@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -43,7 +42,8 @@ extern "C" void benchmark_ptx_run(const Prepared* prepared, std::byte* const* bu
     for (size_t pass = 0; pass < launch.passes.size(); ++pass) prepared->runner->run_pass(pass);
   });
   for (size_t i = 0; i < contents.size(); ++i) {
-    if (launch.buffers[i].role == BufferRole::output) std::ranges::copy(prepared->runner->read(i).span(), buffers[i]);
+    if (launch.buffers[i].role != BufferRole::output) continue;
+    std::memcpy(buffers[i], prepared->runner->read(i).span().data(), launch.buffers[i].size_in_bytes());
   }
 }
 

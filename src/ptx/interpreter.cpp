@@ -56,6 +56,10 @@ class Interpreter : public Runner {
   Interpreter(const Launch& launch, bool checks_faults) : launch_(launch), checks_faults_(checks_faults) {
     require(slot_of_buffer(launch.buffers.size()) < kFirstVariableSlot, "a launch has at most {} buffers.",
             kFirstVariableSlot - 2);
+    for (const LaunchBuffer& buffer : launch.buffers) {
+      require(buffer.size_in_bytes() <= kLargestBuffer,
+              "line {}: {} has 4 GiB or more, which is too much for the interpreter.", buffer.line, quote(buffer.name));
+    }
     const std::vector<PtxKernel> kernels = load_ptx_kernels(launch);
     std::map<const PtxSource*, std::shared_ptr<const Module>> modules;
     std::map<std::pair<const PtxSource*, std::string>, std::shared_ptr<const Program>> linked;

@@ -60,8 +60,7 @@ void begin_copy(Warp& warp, const Instruction& in, LaneMask lanes) {
     warp.block().note_copy();
     for (const int lane : EachLane{access.lanes()}) {
       CopyQueue& queue = warp.copies(lane);
-      queue.copies.push_back(
-          {access.region().shared_offset + static_cast<uint32_t>(access.offsets()[lane]), kSize, queue.open_group});
+      queue.copies.push_back({access.region().shared_offset + access.offsets()[lane], kSize, queue.open_group});
     }
   });
 }

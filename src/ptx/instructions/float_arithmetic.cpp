@@ -8,6 +8,7 @@
 #include "numeric/special_values.h"
 #include "ptx/instructions/floats.h"
 #include "ptx/link/instruction_table.h"
+#include "ptx/simd/binary_power.h"
 
 namespace ulpscope::ptx {
 namespace {
@@ -80,7 +81,7 @@ double reciprocal_root(const Instruction& /*in*/, Floats x) { return 1 / std::sq
 double sine(const Instruction& /*in*/, Floats x) { return std::sin(x.a); }
 double cosine(const Instruction& /*in*/, Floats x) { return std::cos(x.a); }
 double binary_logarithm(const Instruction& /*in*/, Floats x) { return std::log2(x.a); }
-double binary_power(const Instruction& /*in*/, Floats x) { return std::exp2(x.a); }
+double binary_power(const Instruction& /*in*/, Floats x) { return power_of_two(x.a); }
 double hyperbolic_tangent(const Instruction& /*in*/, Floats x) { return std::tanh(x.a); }
 
 // These f64 instructions take and give only the upper 32 bits.

@@ -77,8 +77,8 @@ void load_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
   std::array<Square, 4> squares;
   for_each_access(warp, in, {Use::reads, in.space, kRowBytes}, row_lanes(warp, in), [&](const Access& access) {
     for (const int lane : EachLane{access.note_read()}) squares[lane / 8].mark_row(lane % 8, access.mark(lane));
-    for (const int lane : EachLane{access.lanes()})
-      std::memcpy(squares[lane / 8].row(lane % 8), access.data(lane), kRowBytes);
+    for_lanes(access.lanes(),
+              [&](int lane) { std::memcpy(squares[lane / 8].row(lane % 8), access.data(lane), kRowBytes); });
   });
   for (int i = 0; i < in.count; ++i) {
     if (in.has(Flag::trans)) squares[i].transpose();

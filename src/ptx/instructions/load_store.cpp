@@ -1,5 +1,7 @@
 // ld and st.
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -16,7 +18,7 @@ namespace {
 template <typename Element, typename Register>
 void load_element(const Access& access, size_t skip, Register* __restrict values) {
   const std::byte* data = access.region().data + skip;
-  const uint64_t* offsets = access.offsets();
+  const uint32_t* offsets = access.offsets();
   if (access.is_uniform()) {
     std::fill_n(values, kWarpSize, load_unaligned<Element>(data + offsets[0]));
   } else {
@@ -30,6 +32,8 @@ void load_elements(Warp& warp, const Instruction& in, const Access& access) {
     const Operand result = in.results[i];
     if (access.is_dense() && in.count == 1 && sizeof(Element) >= 4 && result.bits == 8 * sizeof(Element)) {
       std::memcpy(warp.values<void>(result), access.data(0), kWarpSize * sizeof(Element));
+    } else if (sizeof(Element) == 4 && result.bits == 32 && access.can_gather() && !access.is_uniform()) {
+      warp.tools().gather(access.region().data + i * sizeof(Element), access.offsets(), warp.values(result));
     } else if (result.is_wide()) {
       load_element<Element>(access, i * sizeof(Element), warp.values<uint64_t>(result));
     } else {
@@ -55,11 +59,11 @@ void load(Warp& warp, const Instruction& in, LaneMask lanes) {
   });
 }
 
-// Returns the lanes that changed what was there.
+// These return the lanes that changed what was there.
 template <typename Element, typename Register>
 LaneMask store_element(const Access& access, size_t skip, const Register* values) {
   std::byte* data = access.region().data + skip;
-  const uint64_t* offsets = access.offsets();
+  const uint32_t* offsets = access.offsets();
   LaneMask changed = 0;
   for (const int lane : EachLane{access.lanes()}) {
     const auto value = static_cast<Element>(values[lane]);
@@ -69,25 +73,44 @@ LaneMask store_element(const Access& access, size_t skip, const Register* values
   return changed;
 }
 
+LaneMask store_quads(const Warp& warp, const Access& access, std::span<const Operand> values) {
+  const std::array registers = {warp.values(values[0]), warp.values(values[1]), warp.values(values[2]),
+                                warp.values(values[3])};
+  LaneMask changed = 0;
+  for (const int lane : EachLane{access.lanes()}) {
+    const std::array pairs = {uint64_t{registers[1][lane]} << 32 | registers[0][lane],
+                              uint64_t{registers[3][lane]} << 32 | registers[2][lane]};
+    const auto old = load_unaligned<std::array<uint64_t, 2>>(access.data(lane));
+    changed |= static_cast<LaneMask>(((old[0] ^ pairs[0]) | (old[1] ^ pairs[1])) != 0) << lane;
+    std::memcpy(access.data(lane), &pairs[0], 8);
+    std::memcpy(access.data(lane) + 8, &pairs[1], 8);
+  }
+  return changed;
+}
+
+template <typename Element>
+LaneMask store_elements(const Warp& warp, const Access& access, std::span<const Operand> values) {
+  if (sizeof(Element) == 4 && std::ranges::none_of(values, &Operand::is_wide)) {
+    if (values.size() == 1 && access.is_dense()) return warp.tools().replace(access.data(0), warp.values(values[0]));
+    if (values.size() == 4) return store_quads(warp, access, values);
+  }
+  LaneMask changed = 0;
+  for (size_t i = 0; i < values.size(); ++i) {
+    changed |= values[i].is_wide()
+                   ? store_element<Element>(access, i * sizeof(Element), warp.values<uint64_t>(values[i]))
+                   : store_element<Element>(access, i * sizeof(Element), warp.values(values[i]));
+  }
+  return changed;
+}
+
 template <typename Element>
 void store(Warp& warp, const Instruction& in, LaneMask lanes) {
   const auto size = static_cast<uint32_t>(sizeof(Element) * in.count);
   const std::span<const Operand> values = std::span(in.sources).subspan(1, in.count);
   for_each_access(warp, in, {Use::writes, in.space, size}, lanes, [&](const Access& access) {
-    const bool is_block_copy = access.is_dense() && size == 4 && values[0].bits == 32 && in.count == 1;
-    LaneMask changed = 0;
+    access.note_write(access.lanes() & ~store_elements<Element>(warp, access, values));
     LaneMask marked = 0;
-    for (size_t i = 0; i < values.size(); ++i) {
-      marked |= warp.marked_lanes(values[i]) & access.lanes();
-      if (is_block_copy) {
-        changed = warp.tools().replace(access.data(0), warp.values(values[0]));
-      } else if (values[i].is_wide()) {
-        changed |= store_element<Element>(access, i * sizeof(Element), warp.values<uint64_t>(values[i]));
-      } else {
-        changed |= store_element<Element>(access, i * sizeof(Element), warp.values(values[i]));
-      }
-    }
-    access.note_write(access.lanes() & ~changed);
+    for (const Operand value : values) marked |= warp.marked_lanes(value) & access.lanes();
     for (const int lane : EachLane{marked}) {
       Mark mark;
       for (int i = 0; i < in.count; ++i)
@@ -112,8 +135,25 @@ void choose_store(Instruction& in) {
   in.execute = std::array{store<uint8_t>, store<uint16_t>, store<uint32_t>, store<uint64_t>}[size_class(in)];
 }
 
+// A kernel's parameter is the same for every thread, so it becomes a constant.
+void decode_load(Decoder& decoder, Instruction& in) {
+  Linker& linker = decoder.linker();
+  const Declaration* variable = in.space == Space::parameter ? decoder.declaration(decoder.terms()[1]) : nullptr;
+  const int64_t size = in.type().bytes();
+  const int64_t offset = in.displacements[0];
+  const bool is_constant = variable != nullptr && decoder.is_kernel_parameter(*variable) && offset >= 0 &&
+                           offset % (size * in.count) == 0 && offset <= variable->bytes() - size * in.count;
+  if (!is_constant) return decoder.emit(std::move(in));
+  for (int i = 0; i < in.count; ++i) {
+    const Operand result = in.results[i];
+    decoder.emit(fmt::format("mov.b{}", std::max<int>(result.bits, 16)), {result},
+                 {linker.parameter(*variable, offset + i * size, in.type(), result.bits)});
+  }
+}
+
 constexpr Row load_row(std::string_view pattern) {
-  return {.pattern = pattern, .operands = "v = @ l?", .specialise = choose_load, .known_sources = 1};
+  return {
+      .pattern = pattern, .operands = "v = @ l?", .decode = decode_load, .specialise = choose_load, .known_sources = 1};
 }
 
 constexpr Row store_row(std::string_view pattern) {

@@ -3,12 +3,13 @@
 #include "ptx/instructions/matrix.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
-#include "base/bytes.h"
 #include "numeric/convert.h"
 #include "numeric/mma/gemm.h"
 #include "numeric/mma/tile.h"
+#include "numeric/rounding.h"
 #include "ptx/instructions/integers.h"
 #include "ptx/machine/block.h"
 
@@ -45,71 +46,81 @@ struct Codes {
 
 using Operands = std::array<Codes, 3>;
 
-template <typename T>
 struct Columns {
-  alignas(64) std::array<T, kMostElements> values;
+  alignas(64) std::array<double, kMostElements> values;
 
   Columns(const Codes& codes, const MatrixForm& form, size_t index) {
     const std::vector<uint16_t>& positions = form.positions[index];
-    alignas(64) std::array<T, kMostElements> decoded;
+    alignas(64) std::array<double, kMostElements> decoded;
     decode_array(codes.bytes.data(), form.fragments[index].format, std::span(decoded).first(positions.size()));
     for (size_t i = 0; i < positions.size(); ++i) values[i] = decoded[positions[i]];
   }
 
-  T* data() { return values.data(); }
+  double* data() { return values.data(); }
 };
 
-// A NaN has all its bits set but the sign, which encode_array does not keep.
-void restore_half_nans(Codes& codes, size_t count) {
-  for (size_t i = 0; i < count; ++i) {
-    constexpr uint16_t kHalfNan = 0x7FFF;
-    if ((load_unaligned<uint16_t>(&codes.bytes[2 * i]) & kHalfNan) > 0x7C00)
-      std::memcpy(&codes.bytes[2 * i], &kHalfNan, 2);
-  }
-}
-
-template <typename T>
 void multiply_floats(const MatrixForm& form, Operands& codes) {
-  Columns<T> a(codes[0], form, 0);
-  Columns<T> b(codes[1], form, 1);
-  Columns<T> sums(codes[kSums], form, kSums);
-  if constexpr (std::is_same_v<T, float>) {
-    mma_tile(*form.mma, {b.data(), a.data(), sums.data(), form.n(), form.m(), form.k()});
-  } else {
-    mma_gemm(*form.mma, Matrix{b.data(), form.k(), form.n()}.transposed(), {a.data(), form.k(), form.m()},
-             {sums.data(), form.m(), true});
+  Columns a(codes[0], form, 0);
+  Columns b(codes[1], form, 1);
+  Columns sums(codes[kSums], form, kSums);
+  mma_gemm_plain(*form.mma, Matrix{b.data(), form.k(), form.n()}.transposed(), {a.data(), form.k(), form.m()},
+                 {sums.data(), form.m(), true});
+  const Format format = form.mma->result;
+  const size_t size = bytes_of(format);
+  for (size_t i = 0; i < form.positions[kSums].size(); ++i) {
+    const bool is_gpus_nan = std::isnan(sums.values[i]) && format != Format::f64;
+    const uint64_t code = is_gpus_nan ? ones(info(format).bits - 1) : encode(sums.values[i], format);
+    std::memcpy(&codes[kSums].bytes[size * form.positions[kSums][i]], &code, size);
   }
-  const std::vector<uint16_t>& positions = form.positions[kSums];
-  T* ordered = a.data();
-  for (size_t i = 0; i < positions.size(); ++i) ordered[positions[i]] = sums.values[i];
-  encode_array(std::span<const T>(ordered, positions.size()), form.mma->result, codes[kSums].bytes.data());
-  if (form.mma->result == Format::f16) restore_half_nans(codes[kSums], positions.size());
 }
 
 void multiply_integers(const MatrixForm& form, Operands& codes, bool saturates) {
-  Columns<float> a(codes[0], form, 0);
-  Columns<float> b(codes[1], form, 1);
+  const Columns a(codes[0], form, 0);
+  const Columns b(codes[1], form, 1);
+  const Columns c(codes[kSums], form, kSums);
   const int m = form.m();
   const int n = form.n();
-  for (int column = 0; column < n; ++column) {
-    for (int row = 0; row < m; row += 8) {
-      // Exact: 32 products of bytes stay below 2^24.
-      std::array<float, 8> dots = {};
-      for (int k = 0; k < form.k(); ++k) {
-        for (int i = 0; i < 8; ++i) dots[i] += a.values[k * m + row + i] * b.values[k * n + column];
-      }
-      for (int i = 0; i < 8; ++i) {
-        std::byte* place = &codes[kSums].bytes[4 * form.positions[kSums][column * m + row + i]];
-        const int64_t sum = int64_t{load_unaligned<int32_t>(place)} + static_cast<int32_t>(dots[i]);
-        const auto code = static_cast<uint32_t>(saturates ? saturated(sum, 32, true) : sum);
-        std::memcpy(place, &code, 4);
-      }
-    }
+  for (int i = 0; i < m * n; ++i) {
+    double sum = c.values[i];
+    for (int k = 0; k < form.k(); ++k) sum += a.values[k * m + i % m] * b.values[k * n + i / m];
+    const auto exact = static_cast<int64_t>(sum);
+    const auto code = static_cast<uint32_t>(saturates ? saturated(exact, 32, true) : exact);
+    std::memcpy(&codes[kSums].bytes[sizeof(code) * form.positions[kSums][i]], &code, sizeof(code));
   }
 }
 
-void capture_matrix(const MatrixForm& form, size_t index, const Codes& codes, std::vector<std::byte>& captured) {
+void multiply_plainly(Warp& warp, const Instruction& in, const MatrixForm& form) {
+  Operands codes;
+  const Operand* sources = in.sources.data();
+  for (size_t i = 0; i < codes.size(); sources += form.fragments[i++].registers())
+    codes[i].read(warp, sources, form.fragments[i]);
+  form.mma ? multiply_floats(form, codes) : multiply_integers(form, codes, in.has(Flag::satfinite));
+  codes[kSums].write(warp, in.results);
+}
+
+void multiply_quickly(Warp& warp, const Instruction& in, const MatrixForm& form) {
+  alignas(64) std::array<std::array<float, kMostElements>, 3> matrices;
+  const Operand* source = in.sources.data();
+  RegisterPlace place = {};
+  for (size_t i = 0; i < matrices.size(); ++i) {
+    place = {form.fragments[i].run() * form.fragments[i].rows, form.fragments[i].rows};
+    for (const int corner : form.corners[i]) form.tools[i].unpack(warp.values(*source++), &matrices[i][corner], place);
+  }
+  auto& [a, b, sums] = matrices;
+  if (form.mma) {
+    mma_tile(*form.mma, {b.data(), a.data(), sums.data(), form.n(), form.m(), form.k()});
+  } else {
+    multiply_integer_tile({a.data(), b.data(), sums.data(), form.m(), form.n(), form.k(), in.has(Flag::satfinite)});
+  }
+  for (size_t i = 0; i < in.results.size(); ++i)
+    form.tools[kSums].pack(&sums[form.corners[kSums][i]], warp.values(in.results[i]), place);
+}
+
+void capture_matrix(const MatrixForm& form, size_t index, const Warp& warp, const Operand* registers,
+                    std::vector<std::byte>& captured) {
   const Fragment& fragment = form.fragments[index];
+  Codes codes;
+  codes.read(warp, registers, fragment);
   const size_t size = bytes_of(fragment.format);
   const uint64_t kept = ~ones(info(fragment.format).padding_bits());
   const size_t start = captured.size();
@@ -167,23 +178,13 @@ void multiply_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
   const MatrixForm& form = block.program().matrix_forms[in.target];
   MmaCaptureSet::Matrices* captures =
       block.launch().captures_mma ? &block.output(warp).captures.of(in.target) : nullptr;
-  Operands codes;
   const Operand* sources = in.sources.data();
-  for (size_t i = 0; i < codes.size(); sources += form.fragments[i++].registers()) {
-    codes[i].read(warp, sources, form.fragments[i]);
-    if (captures != nullptr) capture_matrix(form, i, codes[i], (*captures)[i]);
-  }
-  if (!form.mma) {
-    multiply_integers(form, codes, in.has(Flag::satfinite));
-  } else if (form.mma->result == Format::f64) {
-    multiply_floats<double>(form, codes);
-  } else {
-    multiply_floats<float>(form, codes);
-  }
-  codes[kSums].write(warp, in.results);
+  for (size_t i = 0; captures != nullptr && i <= kSums; sources += form.fragments[i++].registers())
+    capture_matrix(form, i, warp, sources, (*captures)[i]);
+  form.tools[0].unpack != nullptr ? multiply_quickly(warp, in, form) : multiply_plainly(warp, in, form);
   if (warp.has_marks()) mark_product(warp, in, form);
   if (captures == nullptr) return;
-  capture_matrix(form, kSums, codes[kSums], captures->back());
+  capture_matrix(form, kSums, warp, in.results.data(), captures->back());
   MmaCaptureSet::check_size(block.output(warp).captures.bytes());
 }
 

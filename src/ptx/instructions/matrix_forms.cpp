@@ -35,6 +35,14 @@ uint32_t find_matrix_form(Linker& linker, const std::array<int, 3>& shape, const
       .fragments = {fragment_of(MatrixRole::a, formats.a, shape), fragment_of(MatrixRole::b, formats.b, shape),
                     fragment_of(MatrixRole::accumulator, formats.result, shape)}};
   std::ranges::transform(form.fragments, form.positions.begin(), positions_in);
+  for (size_t i = 0; linker.options().uses_simd && i < form.fragments.size(); ++i) {
+    const Fragment& fragment = form.fragments[i];
+    form.tools[i] = fragment_tools(fragment.format);
+    for (int index = 0; index < fragment.registers(); ++index) {
+      const auto [row, column] = fragment.place(0, index * fragment.per_register());
+      form.corners[i].push_back(column * fragment.rows + row);
+    }
+  }
   if (is_float(formats.a)) {
     form.mma = select_mma(*linker.options().unit, formats);
     std::swap(form.mma->a, form.mma->b);

@@ -70,11 +70,16 @@ bool Decoder::is_predicate(const Term& term) const {
   return found != nullptr && found->type->kind == TypeKind::predicate;
 }
 
+bool Decoder::is_kernel_parameter(const Declaration& variable) const {
+  return function_.is_entry && variable.space == Space::parameter &&
+         std::ranges::count(function_.parameters, variable.name) > 0 &&
+         &function_.scopes[0].declarations.at(variable.name) == &variable;
+}
+
 uint64_t Decoder::address_of(const Declaration& variable) {
   const auto own = function_.scopes[0].declarations.find(variable.name);
-  const bool is_kernel_parameter =
-      function_.is_entry && std::ranges::count(function_.parameters, variable.name) > 0 && &own->second == &variable;
-  const bool is_local = variable.space == Space::local || (variable.space == Space::parameter && !is_kernel_parameter);
+  const bool is_local =
+      variable.space == Space::local || (variable.space == Space::parameter && !is_kernel_parameter(variable));
   if (!is_local) return linker_.address_of(variable);
   // Every call declares its arguments anew, so those of one name and size share their memory.
   const bool is_argument = variable.space == Space::parameter &&

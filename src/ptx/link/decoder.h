@@ -41,6 +41,7 @@ class Decoder {
   // Null if there is none.
   const Declaration* declaration(const Term& term) const { return find(term.name).declaration; }
   bool is_predicate(const Term& term) const;
+  bool is_kernel_parameter(const Declaration& variable) const;
   // Null if the name is not that of a function.
   const Function* function_named(const Term& term) const;
 

@@ -80,6 +80,11 @@ std::optional<Operand> Linker::special_register(std::string_view name) {
   return program_.specials.emplace_back(new_register(32), index).first;
 }
 
+Operand Linker::parameter(const Declaration& variable, int64_t offset, const Type& type, int bits) {
+  offset += program_.variables[address_of(variable) >> kWindowSlotBits].offset;
+  return program_.parameters.emplace_back(ParameterValue{new_register(bits), offset, &type}).operand;
+}
+
 uint64_t Linker::add_windowed(const Declaration& variable) {
   const bool is_dynamic = variable.is_extern && variable.space == Space::shared;
   if (is_dynamic && dynamic_shared_) return *dynamic_shared_;

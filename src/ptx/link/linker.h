@@ -49,6 +49,8 @@ class Linker {
   Operand new_register(int bits);
   Operand constant(uint64_t value, int bits);
   std::optional<Operand> special_register(std::string_view name);
+  // A part of one of the kernel's parameters, extended to `bits`.
+  Operand parameter(const Declaration& variable, int64_t offset, const Type& type, int bits);
   size_t register_count() const { return registers_; }
 
   // For a variable of which there is one: not in local memory.

@@ -77,8 +77,11 @@ void allocate_registers(Program& program, size_t count) {
   const auto new_slot = [&](bool is_wide) {
     return std::exchange(program.register_bytes, program.register_bytes + kWarpSize * (is_wide ? 8 : 4));
   };
-  for (const auto& constant : program.constants) uses[constant.first.slot].block = RegisterUse::kNone;
-  for (const auto& special : program.specials) uses[special.first.slot].block = RegisterUse::kNone;
+  std::vector<Operand*> fixed;
+  for (auto& constant : program.constants) fixed.push_back(&constant.first);
+  for (auto& special : program.specials) fixed.push_back(&special.first);
+  for (ParameterValue& parameter : program.parameters) fixed.push_back(&parameter.operand);
+  for (const Operand* operand : fixed) uses[operand->slot].block = RegisterUse::kNone;
   // A fault reads these, even in a function that never returns.
   for (const Routine& routine : program.routines) {
     if (routine.return_address.bits != 0) uses[routine.return_address.slot].is_temporary = false;
@@ -122,8 +125,7 @@ void allocate_registers(Program& program, size_t count) {
     instruction.has_wide_result = instruction.results[0].is_wide();
     std::ranges::transform(instruction.sources, instruction.slots.begin() + 1, &Operand::slot);
   }
-  for (auto& constant : program.constants) assign(constant.first);
-  for (auto& special : program.specials) assign(special.first);
+  for (Operand* operand : fixed) assign(*operand);
   for (Routine& routine : program.routines) {
     if (routine.return_address.bits != 0) assign(routine.return_address);
   }

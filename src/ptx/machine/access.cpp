@@ -29,7 +29,7 @@ std::string_view verb_of(Use use) { return std::array{"reads", "writes", "update
 std::string bytes_text(uint64_t count) { return fmt::format("{} byte{}", count, count == 1 ? "" : "s"); }
 
 template <typename Word>
-bool are_all_written(const ByteState* states, const uint64_t* offsets, LaneMask lanes) {
+bool are_all_written(const ByteState* states, const uint32_t* offsets, LaneMask lanes) {
   Word any = 0;
   for_lanes(lanes, [&](int lane) { any |= load_unaligned<Word>(states + offsets[lane]); });
   return any == 0;
@@ -44,7 +44,7 @@ bool is_written(const ByteState* states, size_t size) {
 }
 
 template <size_t kSize>
-void set_written(ByteState* states, const uint64_t* offsets, LaneMask lanes) {
+void set_written(ByteState* states, const uint32_t* offsets, LaneMask lanes) {
   for_lanes(lanes, [&](int lane) { std::fill_n(states + offsets[lane], kSize, ByteState::written); });
 }
 
@@ -66,7 +66,8 @@ Access::Access(Warp& warp, const Instruction& instruction, const AccessRequest& 
     report_address(first, address, base);
   }
   const Located located = (operand.is_wide() ? warp.tools().locate_wide : warp.tools().locate)(
-      warp.values<void>(operand), {displacement - base, region.size - request.size, request.size, request.alignment},
+      warp.values<void>(operand),
+      {displacement - base, static_cast<uint32_t>(region.size - request.size), request.size, request.alignment},
       offsets_.data());
   lanes_ = lanes & located.inside;
   is_dense_ = located.is_dense && lanes_ == kAllLanes;
@@ -74,8 +75,8 @@ Access::Access(Warp& warp, const Instruction& instruction, const AccessRequest& 
   if (!has_lane(lanes_, first)) report_address(first, address, base);
 
   if (region.space == Space::local) {
-    const uint64_t stride = region.stride;
-    const uint64_t start = warp.thread(0) * stride;
+    const uint32_t stride = region.stride;
+    const uint32_t start = warp.thread(0) * stride;
     for (int lane = 0; lane < kWarpSize; ++lane) offsets_[lane] += start + lane * stride;
     is_dense_ = lanes_ == kAllLanes && stride == request.size;
     is_uniform_ = false;
@@ -187,6 +188,8 @@ LaneMask Access::unknown_lanes() const {
   const uint32_t size = request_.size;
   if (is_dense_ || is_uniform_) {
     if (is_written(states + offsets_[0], is_dense_ ? size_t{kWarpSize} * size : size)) return 0;
+  } else if (size == 4 && can_gather()) {
+    if (warp_.tools().are_zeros(states, offsets())) return 0;
   } else if (std::has_single_bit(size)) {
     static constexpr std::array kBySize = {are_all_written<uint8_t>, are_all_written<uint16_t>,
                                            are_all_written<uint32_t>, are_all_written<uint64_t>,

@@ -34,7 +34,9 @@ class Access {
   bool is_dense() const { return is_dense_; }
   // Whether all 32 take part, and have one address.
   bool is_uniform() const { return is_uniform_; }
-  const uint64_t* offsets() const { return offsets_.data(); }
+  // Whether the LaneTools may gather at the offsets.
+  bool can_gather() const { return lanes_ == kAllLanes && region_->size <= INT32_MAX; }
+  const uint32_t* offsets() const { return offsets_.data(); }
   std::byte* data(int lane) const { return region_->data + offsets_[lane]; }
 
   // Before the bytes are read. Returns the lanes for which some are unknown.
@@ -59,7 +61,7 @@ class Access {
   void for_each_place(Visit visit) const;
   void look_for_watched_byte(bool writes) const;
 
-  alignas(64) std::array<uint64_t, kWarpSize> offsets_;
+  alignas(64) std::array<uint32_t, kWarpSize> offsets_;
   Warp& warp_;
   const Instruction& instruction_;
   AccessRequest request_;

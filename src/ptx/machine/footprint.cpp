@@ -31,7 +31,7 @@ inline uint64_t Footprint::add_to_word(uint64_t index, uint64_t bytes, const Glo
 }
 
 std::optional<Footprint::Conflict> Footprint::add(const GlobalAccess& access) {
-  const uint64_t* offsets = access.offsets;
+  const uint32_t* offsets = access.offsets;
   const uint64_t run = ones(static_cast<int>(access.size));
   std::optional<Conflict> conflict;
   const auto add_bytes = [&](uint64_t word, uint64_t bytes) {

@@ -29,7 +29,7 @@ struct Turn {
 struct GlobalAccess {
   Turn turn;
   LaneMask lanes = 0;
-  const uint64_t* offsets = nullptr;
+  const uint32_t* offsets = nullptr;
   uint32_t size = 0;
   bool is_dense = false;
   bool writes = false;

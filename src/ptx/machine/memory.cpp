@@ -8,14 +8,6 @@
 #include "ptx/program/addresses.h"
 
 namespace ulpscope::ptx {
-namespace {
-
-const Region& region_in(const std::vector<Region>& regions, size_t index) {
-  static constexpr Region kNothing;
-  return index < regions.size() ? regions[index] : kNothing;
-}
-
-}  // namespace
 
 std::string element_text(int64_t index, const Shape& shape) {
   Shape position(shape.size());
@@ -112,14 +104,6 @@ void BlockMemory::forget_local(size_t local, int first_thread, LaneMask lanes) {
   for (const int lane : EachLane{lanes}) {
     std::fill_n(region.states + (first_thread + lane) * region.size, region.size, ByteState::unwritten);
   }
-}
-
-const Region& BlockMemory::region_at(uint64_t address) const {
-  if (const size_t slot = address >> kGlobalSlotBits; slot > 0) {
-    return slot < kFirstVariableSlot ? region_in(buffers_, slot) : region_in(globals_, slot - kFirstVariableSlot);
-  }
-  const size_t slot = (address - kWindow) >> kWindowSlotBits;
-  return slot < kFirstLocalSlot ? region_in(variables_, slot) : region_in(locals_, slot - kFirstLocalSlot);
 }
 
 }  // namespace ulpscope::ptx

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ptx/machine/footprint.h"
+#include "ptx/program/addresses.h"
 #include "ptx/program/program.h"
 #include "tensor/shape.h"
 
@@ -109,10 +110,21 @@ class BlockMemory {
   void forget_local(size_t local, int first_thread, LaneMask lanes);
 
   // The region whose slot holds a generic address.
-  const Region& region_at(uint64_t address) const;
+  const Region& region_at(uint64_t address) const {
+    if (const size_t slot = address >> kGlobalSlotBits; slot > 0) {
+      return slot < kFirstVariableSlot ? region_in(buffers_, slot) : region_in(globals_, slot - kFirstVariableSlot);
+    }
+    const size_t slot = (address - kWindow) >> kWindowSlotBits;
+    return slot < kFirstLocalSlot ? region_in(variables_, slot) : region_in(locals_, slot - kFirstLocalSlot);
+  }
   size_t shared_bytes() const { return shared_.size(); }
 
  private:
+  static const Region& region_in(const std::vector<Region>& regions, size_t index) {
+    static constexpr Region kNothing;
+    return index < regions.size() ? regions[index] : kNothing;
+  }
+
   void map_global(size_t slot, Allocation& allocation, Footprints& footprints);
 
   const Program& program_;

@@ -18,7 +18,7 @@
 #include <vector>
 
 #include "ptx/program/lanes.h"
-#include "ptx/simd/lane_kernels.h"
+#include "ptx/simd/lane_tools.h"
 
 namespace ulpscope::ptx {
 

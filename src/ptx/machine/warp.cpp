@@ -30,6 +30,11 @@ Warp::Warp(Block& block, int index)
       registers_(allocate_buffer(std::max<size_t>(program_.register_bytes, 1))) {
   std::memset(registers_.get(), 0, program_.register_bytes);
   for (const auto& [operand, value] : program_.constants) set_all(operand, kAllLanes, value);
+  for (const auto& [operand, offset, type] : program_.parameters) {
+    uint64_t value = 0;
+    std::memcpy(&value, &block.launch().parameters[offset], type->bytes());
+    set_all(operand, kAllLanes, type->is_signed() ? sign_extended(value, type->bits) : value);
+  }
   for (const auto& [operand, special] : program_.specials) {
     for (int lane = 0; lane < kWarpSize; ++lane) {
       set(operand, lane, special_registers()[special].value(block_.place_of(thread(lane))));

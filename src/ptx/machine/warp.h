@@ -15,7 +15,7 @@
 #include "ptx/machine/fault.h"
 #include "ptx/machine/unwritten.h"
 #include "ptx/program/instruction.h"
-#include "ptx/simd/lane_kernels.h"
+#include "ptx/simd/lane_tools.h"
 
 namespace ulpscope::ptx {
 
@@ -82,7 +82,7 @@ class Warp {
   }
   void set_all(Operand operand, LaneMask lanes, uint64_t value);
   LaneMask true_lanes(Operand predicate) const {
-    return tools_.true_lanes(values(predicate)) ^ (predicate.negated ? kAllLanes : 0);
+    return tools_.equal_lanes(values(predicate), predicate.negated ? 0 : 1);
   }
   // Those of `lanes` in which a 32-bit operand has the value that it has in the first of them.
   LaneMask like_first(Operand operand, LaneMask lanes) const {

@@ -11,6 +11,8 @@ namespace ulpscope::ptx {
 // Global memory: the launch's buffers from slot 1 on, then a workspace, and the variables of the module.
 inline constexpr int kGlobalSlotBits = 40;
 inline constexpr size_t kFirstVariableSlot = 1 << 16;
+// Offsets have 32 bits.
+inline constexpr uint64_t kLargestBuffer = UINT32_MAX;
 
 // The other spaces have slots in one window of the generic space. Addresses of shared and constant memory must fit 32
 // bits, so those come first.

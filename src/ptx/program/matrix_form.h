@@ -10,6 +10,7 @@
 
 #include "numeric/mma/units.h"
 #include "ptx/program/lanes.h"
+#include "ptx/simd/fragment_tools.h"
 
 namespace ulpscope::ptx {
 
@@ -52,6 +53,9 @@ struct MatrixForm {
   std::array<Fragment, 3> fragments;
   // For each of them, column by column: which element it is of the registers, as they lie one after another.
   std::array<std::vector<uint16_t>, 3> positions;
+  // The fast twin of that. For each register: where in its matrix the first element of lane 0 is.
+  std::array<FragmentTools, 3> tools = {};
+  std::array<std::vector<uint16_t>, 3> corners;
   // With A and B exchanged, since the transpose of D is computed. Unset for integers.
   std::optional<Mma> mma;
 

@@ -42,6 +42,14 @@ struct Routine {
   std::vector<size_t> locals;
 };
 
+// A constant that the launch gives.
+struct ParameterValue {
+  Operand operand;
+  // Among the kernel's parameters.
+  int64_t offset = 0;
+  const Type* type = nullptr;
+};
+
 struct Program {
   std::shared_ptr<const Module> module;
   const Function* entry = nullptr;
@@ -69,6 +77,7 @@ struct Program {
   };
   std::vector<RegisterFill> register_fills;
   std::vector<std::pair<Operand, uint64_t>> constants;
+  std::vector<ParameterValue> parameters;
   // With their indices in special_registers().
   std::vector<std::pair<Operand, size_t>> specials;
 

@@ -8,18 +8,12 @@
 
 #include <cmath>
 
-#include "numeric/format.h"
+#include "ptx/simd/binary_power.h"
 #include "ptx/simd/kernel_table.h"
-#include "ptx/simd/lane_loop_inl.h"
+#include "ptx/simd/narrow_floats_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ulpscope::ptx::HWY_NAMESPACE {
-
-constexpr u32 kSign = 0x80000000;
-constexpr u32 kInfinityBits = 0x7F800000;
-
-HWY_INLINE u32 bits(float x) { return std::bit_cast<u32>(x); }
-HWY_INLINE float number(u32 x) { return std::bit_cast<float>(x); }
 
 template <bool kFlushes>
 HWY_INLINE float in(float x) {
@@ -49,39 +43,6 @@ HWY_INLINE float sum_to_odd(double x, double y) {
   const u32 is_away = static_cast<u32>((std::bit_cast<u64>(lost) ^ std::bit_cast<u64>(sum)) >> 63);
   return std::abs(lost) > 0 ? number((bits(near) - is_away) | 1) : near;
 }
-
-// The codes of a format of 16 or 8 bits, to and from f32.
-template <Format kFormat>
-struct Narrow {
-  static constexpr FormatInfo kInfo = info(kFormat);
-  static constexpr int kShift = 23 - kInfo.fraction_bits;
-  static constexpr u32 kMagnitude = (1U << (kInfo.bits - 1)) - 1;
-  static constexpr u32 kRebias = (127 - kInfo.bias) << 23;
-  static constexpr u32 kLargest = kInfo.max_code();
-
-  // Takes the low bits of `code`.
-  HWY_INLINE static float value(u32 code) {
-    const u32 magnitude = code & kMagnitude;
-    const u32 finite = bits(number(magnitude << kShift) * number(kRebias + (127 << 23)));
-    return number((magnitude > kLargest ? magnitude << kShift | kInfinityBits : finite) |
-                  (code << (32 - kInfo.bits) & kSign));
-  }
-
-  // To nearest even. The formats of 8 bits saturate, as their only conversions do.
-  HWY_INLINE static u32 code(float x) {
-    constexpr u32 kLeastNormal = kRebias + (1 << 23);
-    constexpr u32 kLimit = kInfo.bits == 8 ? kLargest : kLargest + 1;
-    // Its last place is the step of the subnormals.
-    constexpr u32 kAligner = kLeastNormal + (kShift << 23);
-    const u32 magnitude = bits(x) & ~kSign;
-    const u32 subnormal = bits(number(magnitude) + number(kAligner)) - kAligner;
-    const u32 normal = (magnitude - kRebias + (1 << (kShift - 1)) - 1 + (magnitude >> kShift & 1)) >> kShift;
-    const u32 rounded = magnitude < kLeastNormal ? subnormal : normal < kLimit ? normal : kLimit;
-    return magnitude > kInfinityBits ? kMagnitude : rounded | (bits(x) & kSign) >> (32 - kInfo.bits);
-  }
-
-  HWY_INLINE static u32 pair(float high, float low) { return code(high) << kInfo.bits | code(low); }
-};
 
 // `function` takes and returns f32, and must leave only one rounding to do.
 template <Format kFormat, bool kIsPair, typename Function, typename... Codes>
@@ -132,7 +93,11 @@ void add_single_kernels(KernelTable& table) {
   table.add("rcp.rn.T rcp.approx.T", each([](f32 a) { return out<kFtz>(1 / in<kFtz>(a)); }));
   table.add("sqrt.rn.T sqrt.approx.T", each([](f32 a) { return out<kFtz>(std::sqrt(in<kFtz>(a))); }));
   table.add("rsqrt.approx.T", each([](f32 a) { return out<kFtz>(1 / std::sqrt(double{in<kFtz>(a)})); }));
-  table.add("ex2.approx.T", each([](f32 a) { return out<kFtz>(std::exp2(double{in<kFtz>(a)})); }));
+  table.add("ex2.approx.T", each([](f32 a) { return out<kFtz>(power_of_two(in<kFtz>(a))); }));
+  table.add(
+      "div.approx.T", each([](f32 a, f32 b) {
+        return out<kFtz>(std::abs(b) > 0x1p126F ? in<kFtz>(a) * number(bits(b) & kSign) : in<kFtz>(a) / in<kFtz>(b));
+      }));
   table.add("neg.T", each([](f32 a) { return out<kFtz>(-a); }));
   table.add("abs.T", each([](f32 a) { return out<kFtz>(std::abs(a)); }));
   table.add("min.T", each([](f32 a, f32 b) { return out(lesser(in<kFtz>(a), in<kFtz>(b))); }));
@@ -147,6 +112,19 @@ void add_single_kernels(KernelTable& table) {
   table.add("setp.leu.T", each([](f32 a, f32 b) { return !(in<kFtz>(a) > in<kFtz>(b)); }));
   table.add("setp.gtu.T", each([](f32 a, f32 b) { return !(in<kFtz>(a) <= in<kFtz>(b)); }));
   table.add("setp.geu.T", each([](f32 a, f32 b) { return !(in<kFtz>(a) < in<kFtz>(b)); }));
+}
+
+HWY_INLINE s32 whole_part(float x) {
+  const auto cut = static_cast<s32>(std::abs(x) < 0x1p31F ? x : 0);
+  return x >= 0x1p31F ? INT32_MAX : x <= -0x1p31F ? INT32_MIN : cut;
+}
+
+// A subnormal becomes zero in these with or without .ftz.
+inline void add_whole_number_kernels(KernelTable& table) {
+  table.add("cvt.rzi.s32.f32 cvt.rzi.ftz.s32.f32", each([](float a) { return whole_part(a); }));
+  table.add("cvt.rni.s32.f32 cvt.rni.ftz.s32.f32", each([](float a) { return whole_part(std::rint(a)); }));
+  table.add("cvt.rni.f32.f32 cvt.rni.ftz.f32.f32", each([](float a) { return out(std::rint(a)); }));
+  table.add("cvt.rzi.f32.f32 cvt.rzi.ftz.f32.f32", each([](float a) { return out(std::trunc(a)); }));
 }
 
 // expf() is made of these two, and of ex2.
@@ -171,6 +149,8 @@ inline void add_float_kernels(KernelTable& table) {
   add_single_kernels<false>(table);
   add_single_kernels<true>(table);
   add_exponential_kernels(table);
+  add_whole_number_kernels(table);
+  table.add("copysign.f32", each([](u32 a, u32 b) { return (a & kSign) | (b & ~kSign); }));
   add_half_kernels<kF16, false>(table, "f16");
   add_half_kernels<kF16, true>(table, "f16x2");
   add_half_kernels<kBf16, false>(table, "bf16");

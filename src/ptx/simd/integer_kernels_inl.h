@@ -120,6 +120,8 @@ inline void add_integer_kernels(KernelTable& table) {
   table.add("mul.hi.s32", each([](s32 a, s32 b) -> s32 { return s64{a} * b >> 32; }));
   table.add("dp4a.s32.s32", each([](u32 a, u32 b, u32 c) { return dot_of_bytes<int8_t>(a, b) + c; }));
   table.add("dp4a.u32.u32", each([](u32 a, u32 b, u32 c) { return dot_of_bytes<uint8_t>(a, b) + c; }));
+  table.add("shf.l.wrap.b32", each([](u32 a, u32 b, u32 n) -> u32 { return (u64{b} << 32 | a) >> (32 - n % 32); }));
+  table.add("shf.r.wrap.b32", each([](u32 a, u32 b, u32 n) -> u32 { return (u64{b} << 32 | a) >> n % 32; }));
   table.add("popc.b32", each([](u32 a) -> u32 { return std::popcount(a); }));
   table.add("lop3.b32", each([](u32 a, u32 b, u32 c, u32 lut) { return looked_up(a, b, c, lut); }));
   table.add("prmt.b32", each([](u32 a, u32 b, u32 c) {

@@ -1,0 +1,137 @@
+// The LaneTools. Compiled once for each SIMD target, as part of lane_kernels.cpp.
+#if defined(ULPSCOPE_PTX_SIMD_LANE_TOOLS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ULPSCOPE_PTX_SIMD_LANE_TOOLS_INL_H
+#undef ULPSCOPE_PTX_SIMD_LANE_TOOLS_INL_H
+#else
+#define ULPSCOPE_PTX_SIMD_LANE_TOOLS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "ptx/simd/lane_loop_inl.h"
+#include "ptx/simd/lane_tools.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ulpscope::ptx::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using WordTag = hn::CappedTag<u32, 16>;
+using Words = hn::Vec<WordTag>;
+
+#undef ULPSCOPE_FOR_VECTORS_OF_LANES
+#define ULPSCOPE_FOR_VECTORS_OF_LANES(i) \
+  _Pragma("GCC unroll 4") for (size_t i = 0; (i) < kWarpSize; (i) += hn::Lanes(WordTag()))
+
+template <typename T>
+constexpr auto kLaneBits = [] {
+  std::array<T, kWarpSize> bits = {};
+  for (int lane = 0; lane < kWarpSize; ++lane) bits[lane] = lane_bit(lane);
+  return bits;
+}();
+
+constexpr auto kLaneNumbers = [] {
+  std::array<u32, kWarpSize> numbers = {};
+  for (int lane = 0; lane < kWarpSize; ++lane) numbers[lane] = lane;
+  return numbers;
+}();
+
+HWY_INLINE Words words(u32 value) { return hn::Set(WordTag(), value); }
+HWY_INLINE Words words_at(const void* values, size_t first) {
+  return hn::LoadU(WordTag(), static_cast<const u32*>(values) + first);
+}
+HWY_INLINE bool is_zero(Words values) { return hn::AllTrue(WordTag(), hn::Eq(values, words(0))); }
+
+HWY_INLINE LaneMask lanes_of(hn::Mask<WordTag> mask, size_t first) {
+  uint8_t bits[8] = {};
+  hn::StoreMaskBits(WordTag(), mask, bits);
+  return (LaneMask{bits[1]} << 8 | bits[0]) << first;
+}
+
+inline LaneMask equal_lanes(const u32* values, u32 value) {
+  LaneMask lanes = 0;
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) lanes |= lanes_of(hn::Eq(words_at(values, i), words(value)), i);
+  return lanes;
+}
+
+template <typename T>
+void blend(void* kept, const void* values, LaneMask lanes) {
+  auto* const results = static_cast<T*>(kept);
+  ULPSCOPE_FOR_LANES(i) {
+    const T taken = -static_cast<T>((kLaneBits<T>[i] & lanes) != 0);
+    results[i] = (static_cast<const T*>(values)[i] & taken) | (results[i] & ~taken);
+  }
+}
+
+template <bool kIsWide>
+Located locate(const void* addresses, const Bounds& bounds, u32* offsets) {
+  const auto* const halves = static_cast<const u32*>(addresses);
+  const Bounds own = bounds;
+  const Words first = words(halves[0]);
+  Words gaps = words(0);
+  Words spread = words(0);
+  LaneMask inside = 0;
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
+    Words low = words_at(halves, i);
+    Words high = words(0);
+    if constexpr (kIsWide) hn::LoadInterleaved2(WordTag(), halves + 2 * i, low, high);
+    const Words offset = hn::Add(low, words(own.shift));
+    if constexpr (kIsWide)
+      high = hn::Sub(hn::Add(high, words(own.shift >> 32)), hn::VecFromMask(WordTag(), hn::Lt(offset, low)));
+    const Words stray = hn::Or(high, hn::And(offset, words(own.alignment - 1)));
+    inside |= lanes_of(hn::AndNot(hn::Gt(offset, words(own.last)), hn::Eq(stray, words(0))), i);
+    const Words distance = hn::Sub(low, first);
+    spread = hn::Or(spread, distance);
+    gaps = hn::Or(gaps, hn::Xor(distance, hn::Mul(words_at(kLaneNumbers.data(), i), words(own.size))));
+    hn::StoreU(offset, WordTag(), offsets + i);
+  }
+  return {inside, is_zero(gaps), is_zero(spread)};
+}
+
+inline Reach reach(const u32* offsets, LaneMask lanes, u32 base, u32* moved) {
+  Words low = words(UINT32_MAX);
+  Words high = words(0);
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
+    const Words offset = hn::Add(words_at(offsets, i), words(base));
+    const auto is_taken = hn::TestBit(words(lanes), words_at(kLaneBits<u32>.data(), i));
+    low = hn::IfThenElse(is_taken, hn::Min(low, offset), low);
+    high = hn::IfThenElse(is_taken, hn::Max(high, offset), high);
+    hn::StoreU(offset, WordTag(), moved + i);
+  }
+  return {hn::GetLane(hn::MinOfLanes(WordTag(), low)), hn::GetLane(hn::MaxOfLanes(WordTag(), high))};
+}
+
+HWY_INLINE Words gathered(const void* memory, const u32* offsets, size_t first) {
+  return hn::GatherOffset(WordTag(), static_cast<const u32*>(memory),
+                          hn::BitCast(hn::RebindToSigned<WordTag>(), words_at(offsets, first)));
+}
+
+inline void gather(const void* memory, const u32* offsets, u32* values) {
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) hn::StoreU(gathered(memory, offsets, i), WordTag(), values + i);
+}
+
+inline bool are_zeros(const void* memory, const u32* offsets) {
+  Words any = words(0);
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) any = hn::Or(any, gathered(memory, offsets, i));
+  return is_zero(any);
+}
+
+inline LaneMask replace(void* memory, const u32* values) {
+  LaneMask kept = 0;
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
+    kept |= lanes_of(hn::Eq(words_at(memory, i), words_at(values, i)), i);
+    hn::StoreU(words_at(values, i), WordTag(), static_cast<u32*>(memory) + i);
+  }
+  return ~kept;
+}
+
+inline const LaneTools* tools_of_target() {
+  static constexpr LaneTools kTools = {equal_lanes, blend<u32>, blend<u64>, locate<false>, locate<true>,
+                                       reach,       gather,     are_zeros,  replace};
+  return &kTools;
+}
+
+}  // namespace ulpscope::ptx::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
