@@ -3,18 +3,21 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <tuple>
 #include <utility>
 
-#include "api/inputs.h"
+#include "api/check_sides.h"
 #include "api/other_settings.h"
 #include "api/parts.h"
 #include "api/repeats.h"
 #include "api/reproducer.h"
+#include "base/containers.h"
 #include "base/error.h"
 #include "check/check.h"
+#include "check/converted/converted_port.h"
 #include "check/exact/check_exact.h"
 #include "check/infer_precision.h"
-#include "io/source.h"
+#include "coreml/package.h"
 #include "launch/launch_model.h"
 #include "models/cnn/model.h"
 #include "weights/substitute.h"
@@ -22,103 +25,8 @@
 namespace ulpscope {
 namespace {
 
-template <typename T>
-void append(std::vector<T>& to, const std::vector<T>& more) {
-  to.insert(to.end(), more.begin(), more.end());
-}
-
-// A model with its inputs.
-struct Reference {
-  std::string name;
-  std::unique_ptr<Model> model;
-  BoundInputs inputs;
-  // The model as it was loaded, once `model` has the port's weights.
-  std::unique_ptr<Model> original;
-
-  explicit Reference(const ModelRequest& request)
-      : name(request.model), model(load_model(request.model, request.settings)), inputs(bind_inputs(model, request)) {}
-
-  // Null for a model that leaves its roundings to a Precision.
-  const ExactModel* exact() const { return dynamic_cast<const ExactModel*>(model.get()); }
-
-  // Kernels fix every rounding, so they have no run in f64.
-  bool is_launch() const { return names_launch(name); }
-  Precision truest_precision() const { return is_launch() ? Precision::declared() : Precision::f64(); }
-
-  const GraphModel& graph_model(std::string_view option) const {
-    const auto* found = dynamic_cast<const GraphModel*>(model.get());
-    require(found != nullptr, "{} needs a model that is a graph of operators, and {} is not.", option, name);
-    return *found;
-  }
-
-  WeightFindings take_weights(const Source& source, const PairingOptions& options) {
-    Graph graph = graph_model("--weights").graph();
-    const Trace weights = source.load();
-    WeightFindings findings = with_context("--weights " + source.name,
-                                           [&] { return substitute_weights(graph, inputs.tensors, weights, options); });
-    append(graph.files, weights.files);
-    append(findings.notes, weights.notes);
-    original = std::exchange(model, std::make_unique<GraphModel>(std::move(graph)));
-    return findings;
-  }
-
-  void run(const Precision& precision, FunctionRef<bool(size_t)> wants,
-           FunctionRef<void(size_t, const Tensor&)> take) const {
-    with_context(name, [&] { run_stages(*model, inputs.tensors, precision, wants, take); });
-  }
-};
-
-Candidate candidate_of(const StageInfo& stage) {
-  const bool is_output = stage.kind == StageKind::output;
-  return {.name = stage.name, .aliases = stage.aliases, .is_output = is_output, .needs_partner = is_output};
-}
-
-Side side_of(const Reference& reference) {
-  Side side{.ordered = true};
-  for (const StageInfo& stage : reference.model->stages()) side.candidates.push_back(candidate_of(stage));
-  side.produce_values = [&reference](ValueSink sink) {
-    reference.run(reference.truest_precision(), [](size_t) { return true; }, sink);
-  };
-  return side;
-}
-
-struct Port {
-  Trace trace;
-  // Of a port that is a model, whose inner values need no partners.
-  std::vector<Candidate> candidates;
-  // Of a port that is a launch: why its values may depend on the device.
-  std::vector<std::string> doubts;
-};
-
-Port run_port(const CheckRequest& request) {
-  ModelRequest own = request.port;
-  if (own.inputs.empty()) own = {own.model, own.settings, request.reference.inputs, request.reference.named_inputs};
-  const Reference model(own);
-  const std::vector<StageInfo>& stages = model.model->stages();
-  Port port{{.ordered = true, .files = model.model->files(), .notes = model.inputs.notes}};
-  append(port.trace.files, model.inputs.files);
-  model.run(
-      Precision::declared(), [&](size_t stage) { return stages[stage].is_computed(); },
-      [&](size_t stage, const Tensor& value) {
-        port.trace.entries.push_back({stages[stage].name, value});
-        port.candidates.push_back(candidate_of(stages[stage]));
-      });
-  port.doubts = doubts_about_run(*model.model);
-  return port;
-}
-
-Port load_port(const Reference& reference, const CheckRequest& request) {
-  if (!request.port_in_memory && names_model(request.port.model)) return run_port(request);
-  require(request.port.inputs.empty() && request.port.settings.empty(),
-          "{} is a dump. --port-inputs and --port-set are for a port that is a model.", request.port.model);
-  if (request.port_in_memory) return {*request.port_in_memory};
-  if (const ExactModel* exact = reference.exact())
-    return {exact->read_dump(request.port.model, reference.inputs.tensors)};
-  return {load_source(request.port.model)};
-}
-
 // The model's run is then one more dump, and the port's own earlier stages play no part.
-Report apply_fixed_rule(const Reference& reference, const Trace& port, Pairing pairing, const CompareOptions& options) {
+Report apply_fixed_rule(const BoundModel& reference, const Trace& port, Pairing pairing, const CompareOptions& options) {
   // A rule about bits means those of the formats that the model declares.
   const bool is_bitwise =
       std::holds_alternative<ExactRule>(options.rule) || std::holds_alternative<UlpRule>(options.rule);
@@ -143,25 +51,41 @@ Report apply_fixed_rule(const Reference& reference, const Trace& port, Pairing p
   return diff_traces(expected, port, pairing, options);
 }
 
-Report derive_limits(const Reference& reference, const Trace& port, const Pairing& pairing,
-                     const CheckRequest& request) {
+// Whether a dump could be the work of Core ML: the model is a package with f16 operations, and where one of those
+// computes a stage, the dump has f16 numbers.
+bool keeps_to_half_package(const CheckSubject& subject) {
+  const auto* package = dynamic_cast<const coreml::Package*>(&subject.model);
+  if (package == nullptr) return false;
+  const std::vector<bool> is_half = package->half_values();
+  return std::ranges::count(is_half, true) > 0 && std::ranges::all_of(subject.pairing.pairs, [&](const Pair& pair) {
+           return !is_half[package->value_of(pair.reference)] ||
+                  lies_on_grid(subject.port.entries[pair.port], Format::f16);
+         });
+}
+
+// `converted` is null unless the port is a graph.
+Report derive_limits(const BoundModel& reference, const Trace& port, const Pairing& pairing,
+                     const ConvertedPort* converted, const CheckRequest& request) {
   const CheckSubject subject{dynamic_cast<const GraphModel&>(*reference.model), reference.inputs.tensors, port,
                              pairing};
   const CheckOptions options{
       .finds_causes = request.finds_causes, .pictures = request.compare.pictures, .progress = request.progress};
   Report report = with_context(reference.name, [&] {
-    return request.precision ? check_at(subject, *request.precision, options)
-                             : check_at_inferred_precision(subject, options);
+    if (converted != nullptr) return converted->check(request.precision, options);
+    if (request.precision) return check_at(subject, *request.precision, options);
+    return keeps_to_half_package(subject) ? check_at_declared_types(subject, options)
+                                          : check_at_inferred_precision(subject, options);
   });
   append(report.notes, port.notes);
   append(report.files, port.files);
   return report;
 }
 
-Report apply_rule(const Reference& reference, const Trace& port, const Pairing& pairing, const CheckRequest& request) {
+Report apply_rule(const BoundModel& reference, const Trace& port, const Pairing& pairing, const ConvertedPort* converted,
+                  const CheckRequest& request) {
   if (!std::holds_alternative<InferredRule>(request.compare.rule))
     return apply_fixed_rule(reference, port, pairing, request.compare);
-  if (!reference.is_launch()) return derive_limits(reference, port, pairing, request);
+  if (!reference.is_launch()) return derive_limits(reference, port, pairing, converted, request);
   require(!request.precision,
           "--precision derives limits from a model's operators, and {} is a launch file. Give it as the PORT, or use "
           "a rule such as --ulp.",
@@ -171,7 +95,7 @@ Report apply_rule(const Reference& reference, const Trace& port, const Pairing& 
   return apply_fixed_rule(reference, port, pairing, bit_for_bit);
 }
 
-void add_inherited_errors(const Reference& reference, const Trace& port, const Pairing& pairing, Report& report) {
+void add_inherited_errors(const BoundModel& reference, const Trace& port, const Pairing& pairing, Report& report) {
   const CompareOptions accept_all{.rule = ToleranceRule{0, std::numeric_limits<double>::max()}};
   // Names may repeat. Equal keys keep the order in which they were added.
   std::multimap<std::string, std::optional<Statistics>> measured;
@@ -184,7 +108,30 @@ void add_inherited_errors(const Reference& reference, const Trace& port, const P
   }
 }
 
-Report judge_port(const Reference& reference, Port port, const CheckRequest& request) {
+Report judge_pairs(const BoundModel& reference, const Trace& port, const Pairing& pairing,
+                   const ConvertedPort* converted, const CheckRequest& request) {
+  Report report = apply_rule(reference, port, pairing, converted, request);
+  if (report.reanchored && request.measures_inherited_errors) add_inherited_errors(reference, port, pairing, report);
+  if (request.reproducer) {
+    const CheckSubject subject{reference.graph_model("--reproducer"), reference.inputs.tensors, port, pairing};
+    const auto& declared = reference.original ? dynamic_cast<const GraphModel&>(*reference.original) : subject.model;
+    report.notes.insert(report.notes.begin(), write_reproducer(subject, declared.graph(), request, report));
+  }
+  return report;
+}
+
+Report judge_graph(const BoundModel& reference, const BoundModel& port, Trace trace, const CheckRequest& request) {
+  // A tolerance is meant for values that the user knows of, and not for whichever inner ones happen to pair.
+  const auto& [rule, options] = std::tie(request.compare.rule, request.compare.pairing);
+  const bool guesses_inner_pairs =
+      std::holds_alternative<InferredRule>(rule) || std::holds_alternative<LimitsRule>(rule) || !options.only.empty();
+  const ConvertedPort converted(reference.graph_run(), port.graph_run(), options, guesses_inner_pairs);
+  trace.entries = converted.trace().entries;
+  return judge_pairs(reference, trace, converted.pairing(), &converted, request);
+}
+
+Report judge_port(const BoundModel& reference, Port port, const CheckRequest& request) {
+  if (port.graph) return judge_graph(reference, *port.graph, std::move(port.trace), request);
   if (port.candidates.empty()) merge_repeated_results(reference.model->stages(), port.trace);
   Side port_side = side_of(port.trace);
   if (!port.candidates.empty()) port_side.candidates = port.candidates;
@@ -197,34 +144,25 @@ Report judge_port(const Reference& reference, Port port, const CheckRequest& req
   }
   Pairing pairing = pair_up(side_of(reference), port_side, request.compare.pairing);
   pair_parts(reference.model->stages(), port.trace, pairing);
-  Report report = apply_rule(reference, port.trace, pairing, request);
-  if (report.reanchored && request.measures_inherited_errors)
-    add_inherited_errors(reference, port.trace, pairing, report);
-  if (request.reproducer) {
-    const CheckSubject subject{reference.graph_model("--reproducer"), reference.inputs.tensors, port.trace, pairing};
-    const auto& declared = reference.original ? dynamic_cast<const GraphModel&>(*reference.original) : subject.model;
-    report.notes.insert(report.notes.begin(), write_reproducer(subject, declared.graph(), request, report));
-  }
-  return report;
+  return judge_pairs(reference, port.trace, pairing, nullptr, request);
 }
 
 // Values that agree on this device prove nothing if another may give others.
 void add_doubts(const std::vector<std::string>& doubts, Report& report) {
   report.notes.insert(report.notes.begin(), doubts.begin(), doubts.end());
-  if (doubts.empty() || !passes(report.verdict)) return;
-  report.verdict = Verdict::undecided;
-  report.next_step = "Keep those indices inside, with a guard or a clamp.";
+  if (doubts.empty()) return;
+  withhold_pass(report, "another device may give other values", "Keep those indices inside, with a guard or a clamp.");
 }
 
 // Before the check, which may take long.
-void prepare_reproducer(const Reference& reference, const Port& port, const std::string& folder) {
+void prepare_reproducer(const BoundModel& reference, const Port& port, const std::string& folder) {
   std::vector<std::string> files = reference.graph_model("--reproducer").files();
   append(files, reference.inputs.files);
   append(files, port.trace.files);
   require_room_for_reproducer(folder, files);
 }
 
-Report load_and_judge(Reference& reference, const CheckRequest& request) {
+Report load_and_judge(BoundModel& reference, const CheckRequest& request) {
   Port port = load_port(reference, request);
   std::optional<WeightFindings> weights;
   if (request.weights) weights = reference.take_weights(*request.weights, request.compare.pairing);
@@ -241,7 +179,7 @@ Report load_and_judge(Reference& reference, const CheckRequest& request) {
 }  // namespace
 
 Report check_port(const CheckRequest& request) {
-  Reference reference(request.reference);
+  BoundModel reference(request.reference);
   Report report;
   try {
     report = load_and_judge(reference, request);

@@ -35,7 +35,7 @@ class CheckWalk : public Walk {
         subject_(subject),
         options_(options),
         history_(history),
-        search_(graph()) {}
+        search_(graph(), options.insight == nullptr) {}
 
   Report check(std::span<const Array> inputs) {
     std::vector<ValueId> wanted;
@@ -91,7 +91,7 @@ class CheckWalk : public Walk {
 
     const Grid grid = dump_grid(id, value.exact, tensors.port.format());
     const Tensor port = without_printing_error(tensors.port, tensors.port_printing, value.exact.to_tensor());
-    judge_and_explain(id, {value, port, grid, history_.traits()[id].may_be_masked}, stage);
+    judge_and_explain(pair, {value, port, grid, history_.traits()[id].may_be_masked}, stage);
     // A dump of a weight, a mask or an angle that passes is at best as good as the exact value.
     const bool differs = stage.verdict == Verdict::differs;
     if (!differs && (history_.writer(id) == nullptr || !history_.is_data(id))) return;
@@ -125,8 +125,12 @@ class CheckWalk : public Walk {
     return is_float(dumped_as) ? coarser(grid, Grid::of(dumped_as)) : grid;
   }
 
-  void judge_and_explain(ValueId id, const Comparison& comparison, Stage& stage) {
+  void judge_and_explain(const Pair& pair, const Comparison& comparison, Stage& stage) {
+    const ValueId id = subject_.model.value_of(pair.reference);
     auto evidence = judge(comparison, stage);
+    if (options_.insight != nullptr && evidence && stage.verdict == Verdict::differs) {
+      options_.insight->allow_for_own_rounding(pair, *evidence, stage);
+    }
     if (stage.verdict == Verdict::differs) {
       ExamineOptions how{.picture = options_.pictures};
       if (evidence) how.expected = Yardstick::given(evidence->spread.sigma().to_tensor());
@@ -143,15 +147,17 @@ class CheckWalk : public Walk {
       evidence->spread.allow_for(evidence->port.values<double>(), relative);
     }
     const Trial trial(history_, id, *evidence, comparison.grid);
-    explain(trial, stage);
+    explain(trial, pair, stage);
     history_.release(trial.region().sources);
   }
 
-  void explain(const Trial& trial, Stage& stage) {
+  void explain(const Trial& trial, const Pair& pair, Stage& stage) {
+    PortInsight* const insight = options_.insight;
     bool is_explained = false;
     if (options_.finds_causes && stage.verdict == Verdict::differs) {
       // The whole that a part was cut from has been searched.
-      is_explained = stage.paired_by == PairedBy::part || search_.examine_failing(trial, stage);
+      const auto search = [&] { return stage.paired_by == PairedBy::part || search_.examine_failing(trial, stage); };
+      is_explained = insight == nullptr ? search() : insight->explain(trial, pair, stage, search);
       // Beside a cause that reproduces the port, a gain or an offset is at best its symptom.
       if (is_explained) std::erase_if(stage.patterns, is_numeric_pattern);
     } else if (options_.finds_causes) {
@@ -159,23 +165,25 @@ class CheckWalk : public Walk {
       is_explained = !stage.causes.empty();
     }
     if (stage.verdict == Verdict::undecided && trial.evidence().spread.unbounded_count() == 0) tighten(trial, stage);
+    if (stage.verdict != Verdict::differs && insight != nullptr) insight->tighten(trial, pair, stage);
     if (passes(stage.verdict) || is_explained || !stage.next_step.empty()) return;
+    stage.next_step = insight == nullptr ? next_step_for_dump(trial, stage) : insight->next_step(pair, stage);
+  }
 
+  std::string next_step_for_dump(const Trial& trial, const Stage& stage) const {
     const std::string middle = best_value_to_dump(subject_.model, history_, trial.region());
     if (stage.verdict == Verdict::undecided) {
-      stage.next_step = middle.empty() ? "Rounding is too coarse here to rule out a fault. Run the port in f32."
-                                       : fmt::format(
-                                             "Too much rounding lies before this stage to rule out a fault. Dump more "
-                                             "stages, {} first, or run the port in f32.",
-                                             middle);
-    } else {
-      stage.next_step =
-          middle.empty()
-              ? fmt::format("Look at the port's {} here: the stages that it reads were taken from the port.",
-                            history_.writer(trial.stage())->operation())
-              : fmt::format("Dump {} too. It lies about halfway between this stage and the dumped ones before it.",
-                            middle);
+      return middle.empty() ? "Rounding is too coarse here to rule out a fault. Run the port in f32."
+                            : fmt::format(
+                                  "Too much rounding lies before this stage to rule out a fault. Dump more "
+                                  "stages, {} first, or run the port in f32.",
+                                  middle);
     }
+    return middle.empty()
+               ? fmt::format("Look at the port's {} here: the stages that it reads were taken from the port.",
+                             history_.writer(trial.stage())->operation())
+               : fmt::format("Dump {} too. It lies about halfway between this stage and the dumped ones before it.",
+                             middle);
   }
 
   static void tighten(const Trial& trial, Stage& stage) {

@@ -17,16 +17,21 @@ namespace {
 
 // From the least noise to the most.
 constexpr auto kWiderPrecisions = std::to_array<std::string_view>({"tf32", "f16", "bf16"});
+constexpr std::string_view kNarrowSums = "accumulate=f16";
+constexpr const char* kGuessed = "in a precision that is a guess";
 
-// The port's computed stages, as far as they can be read without a partner.
+// As far as they can be read without a partner.
+std::optional<Tensor> floats_of(const NamedTensor& entry) {
+  const std::vector<Tensor> readings = possible_readings(entry);
+  if (readings.empty() || !is_float(readings[0].format())) return std::nullopt;
+  return before_printing(readings[0], {entry.printed_digits, entry.printed_step}, Format::f32);
+}
+
 std::vector<Tensor> computed_values(const CheckSubject& subject) {
   std::vector<Tensor> values;
   for (const Pair& pair : subject.pairing.pairs) {
-    const NamedTensor& entry = subject.port.entries[pair.port];
-    const std::vector<Tensor> readings = possible_readings(entry);
-    if (!subject.model.stages()[pair.reference].is_computed() || readings.empty() || !is_float(readings[0].format()))
-      continue;
-    values.push_back(before_printing(readings[0], {entry.printed_digits, entry.printed_step}, Format::f32));
+    if (!subject.model.stages()[pair.reference].is_computed()) continue;
+    if (const auto floats = floats_of(subject.port.entries[pair.port])) values.push_back(*floats);
   }
   return values;
 }
@@ -73,15 +78,27 @@ void say_consistent_with(std::string_view name, const Report& in_f32, Report& re
   const std::string failure = quote(in_f32.first_difference.value_or(""));
   report.notes.push_back(
       fmt::format("the port is consistent with {}, not with f32: in f32, {} differs", name, failure));
-  if (!passes(report.verdict)) return;
-  report.verdict = Verdict::undecided;
-  report.next_step = fmt::format(
-      "If the port computes in {0}, say so with --precision {0}. If it computes in f32, "
-      "--precision f32 shows where it differs.",
-      name);
+  withhold_pass(report, kGuessed,
+                fmt::format("If the port computes in {0}, say so with --precision {0}. If it computes in f32, "
+                            "--precision f32 shows where it differs.",
+                            name));
+}
+
+void say_sums_are_narrow(const Report& with_wide_sums, Report& report) {
+  report.notes.push_back(fmt::format("the port is consistent with running sums in f16, not in f32: with those, {} differs",
+                                     quote(with_wide_sums.first_difference.value_or(""))));
+  withhold_pass(report, kGuessed,
+                fmt::format("Core ML does not promise wide sums. To accept narrow ones, say so with --precision {}. "
+                            "Otherwise --precision declared shows where the port differs.",
+                            kNarrowSums));
 }
 
 }  // namespace
+
+bool lies_on_grid(const NamedTensor& dumped, Format format) {
+  const std::optional<Tensor> values = floats_of(dumped);
+  return !values || holds(format, *values);
+}
 
 Report check_at_inferred_precision(const CheckSubject& subject, const CheckOptions& options) {
   const Format format = narrowest_format(computed_values(subject));
@@ -104,6 +121,20 @@ Report check_at_inferred_precision(const CheckSubject& subject, const CheckOptio
   if (report.verdict != Verdict::differs) say_consistent_with(best, in_f32, report);
   report.guesses.push_back(fmt::format("the precision is taken to be {}, which explains the most stages", best));
   return report;
+}
+
+Report check_at_declared_types(const CheckSubject& subject, const CheckOptions& options) {
+  Report report = check_at(subject, Precision::declared(), options);
+  report.guesses.emplace_back("the precision is taken to be the declared one, from the port's values");
+  const bool differs = report.verdict == Verdict::differs;
+  if (first_failure(report) == nullptr || (differs && has_definite_cause(report))) return report;
+
+  Report narrow = check_at(subject, parse_precision(kNarrowSums), options);
+  const bool explains_more = differs ? clean_stages(narrow) > clean_stages(report) : first_failure(narrow) == nullptr;
+  if (!explains_more) return report;
+  if (differs && narrow.verdict != Verdict::differs) say_sums_are_narrow(report, narrow);
+  narrow.guesses.push_back(fmt::format("the precision is taken to be {}, which explains the most stages", kNarrowSums));
+  return narrow;
 }
 
 }  // namespace ulpscope

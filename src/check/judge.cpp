@@ -77,6 +77,14 @@ void conclude_from_size(const StageEvidence& evidence, Stage& stage) {
 
 }  // namespace
 
+void judge_again(Spread wider, StageEvidence& evidence, Stage& stage) {
+  evidence.spread = std::move(wider);
+  evidence.size = test_size(evidence.spread, evidence.port.values<double>());
+  stage.noise = evidence.size.noise;
+  stage.notes.clear();
+  conclude_from_size(evidence, stage);
+}
+
 std::optional<StageEvidence> judge(const Comparison& comparison, Stage& stage) {
   const Ensemble& value = comparison.value;
   const Tensor& port = comparison.port;

@@ -33,4 +33,7 @@ struct StageEvidence {
 // identical.
 std::optional<StageEvidence> judge(const Comparison& comparison, Stage& stage);
 
+// Repeats the size test with more noise allowed. The stage must have no NaN or infinity on one side alone.
+void judge_again(Spread wider, StageEvidence& evidence, Stage& stage);
+
 }  // namespace ulpscope

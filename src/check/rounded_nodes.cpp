@@ -107,12 +107,14 @@ class NoisyCopy : public Context {
   size_t taken_ = 0;
 };
 
-// Arithmetic on sizes and masks is often exact, and a size must then stay so.
+// Arithmetic on sizes and masks is often exact, and a size must then stay so. A mask that comes as a floating-point
+// input counts as data, but one step of noise in (1 - mask) * -1e4 would swamp the scores.
 bool is_exact_in_every_port(const NodeRun& run, std::span<const StepPlan> plans, std::span<const Array> results) {
   const auto is_held = [&](const Array& result) {
     return !result || holds_exactly(run.rounding.stored_format(result.declared()), result);
   };
-  return !run.has_noisy_operands() && !run.rounding.is_data() && plans.size() == 1 && plans[0].noise.empty() &&
+  const bool has_one_answer = !run.rounding.is_data() || run.node.is_any_of({"Add", "Sub", "Mul"});
+  return !run.has_noisy_operands() && has_one_answer && plans.size() == 1 && plans[0].noise.empty() &&
          std::ranges::all_of(results, is_held);
 }
 

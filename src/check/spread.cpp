@@ -58,6 +58,12 @@ void Spread::allow_for(std::span<const double> port, double relative) {
   for (size_t i = 0; i < sigma.size(); ++i) sigma[i] = std::max(sigma[i], relative * std::max(error_at(i), mean));
 }
 
+void Spread::widen(std::span<const double> least) {
+  sigma_ = unshared(std::move(sigma_), Element::f64);
+  const auto sigma = sigma_.writable<double>();
+  for (size_t i = 0; i < sigma.size(); ++i) sigma[i] = std::max(sigma[i], least[i]);
+}
+
 bool Spread::counts(int64_t index) const {
   return sigma_.values<double>()[index] != kInfinity && !is_masked(exact()[index]);
 }

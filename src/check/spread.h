@@ -38,6 +38,9 @@ class Spread {
   // from the exact value. Where the model gives an exact zero, they would otherwise outweigh all other elements.
   void allow_for(std::span<const double> port, double relative);
 
+  // Raises each sigma to at least the given one.
+  void widen(std::span<const double> least);
+
   // How many independent elements the squared scores at these indices are worth. Errors that share a cause, such as a
   // rounded scale, make this far smaller than their number.
   double effective_count(std::span<const int64_t> indices) const;

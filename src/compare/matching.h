@@ -65,6 +65,13 @@ void match_by_content(Matching& matching);
 // Overrules content where most layers agree on another renaming.
 void match_by_analogy(Matching& matching);
 
+// The first step: throws if a glob of `only` matches nothing.
+void require_matching_globs(const Matching& matching, const PairingOptions& options);
+// The last: the pairs that the options keep, without guesses. Throws if there is none.
+Pairing selected_pairs(const Matching& matching, const PairingOptions& options);
+// A guess, for the report.
+std::string pairing_text(std::string_view port, std::string_view reference, PairedBy by);
+
 // `name` with each number replaced by a letter.
 std::string name_template(std::string_view name, char letter = 'N');
 // Its numbers without leading zeros, each followed by a dot.

@@ -121,18 +121,13 @@ void describe_guesses(const Matching& matching, Pairing& pairing) {
     if (pair.by == PairedBy::name || pair.by == PairedBy::map) continue;
     const Candidate& port = matching.port.candidates[pair.port];
     const Candidate& reference = matching.reference.candidates[pair.reference];
-    const auto line = [&](const std::string& from, const std::string& to) {
-      return fmt::format("paired {} -> {} by {}", from, to,
-                         pair.by == PairedBy::content    ? "content"
-                         : pair.by == PairedBy::position ? "position"
-                                                         : "similar name");
-    };
     // M marks numbers that are not the port's, as when one side counts its layers from 1.
     const bool renumbers = numbers_of(port.label()) != numbers_of(reference.label());
     const auto [place, is_new] = places.emplace(
-        line(name_template(port.label()), name_template(reference.label(), renumbers ? 'M' : 'N')), repeats.size());
+        pairing_text(name_template(port.label()), name_template(reference.label(), renumbers ? 'M' : 'N'), pair.by),
+        repeats.size());
     if (is_new) {
-      pairing.guesses.push_back(line(port.name, reference.name));
+      pairing.guesses.push_back(pairing_text(port.name, reference.name, pair.by));
       repeats.emplace_back(place->first, 0);
     }
     ++repeats[place->second].second;
@@ -158,29 +153,36 @@ Side side_of(const Trace& trace) {
   return side;
 }
 
-Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& options) {
+Candidate candidate_of(const StageInfo& stage) {
+  const bool is_output = stage.kind == StageKind::output;
+  return {.name = stage.name, .aliases = stage.aliases, .is_output = is_output, .needs_partner = is_output};
+}
+
+std::string pairing_text(std::string_view port, std::string_view reference, PairedBy by) {
+  return fmt::format("paired {} -> {} by {}", port, reference,
+                     by == PairedBy::content    ? "content"
+                     : by == PairedBy::position ? "position"
+                                                : "similar name");
+}
+
+void require_matching_globs(const Matching& matching, const PairingOptions& options) {
   for (const std::string& glob : options.only) {
     const auto has_match = [&](const Side& side) {
       return std::ranges::any_of(side.candidates, [&](const Candidate& candidate) { return matches(glob, candidate); });
     };
-    if (has_match(reference) || has_match(port)) continue;
-    fail("--only {} matches no name. The reference has {}.", quote(glob), some_names(reference));
+    if (has_match(matching.reference) || has_match(matching.port)) continue;
+    fail("--only {} matches no name. The reference has {}.", quote(glob), some_names(matching.reference));
   }
+}
 
-  Matching matching(reference, port);
-  Pairing pairing{.guesses = match_by_map(matching, options.map)};
-  match_equal_names(matching);
-  match_similar_names(matching);
-  if (matching.pairs().empty()) match_single_outputs(matching);
-  if (needs_values(matching, options)) {
-    match_by_content(matching);
-    match_by_analogy(matching);
-  }
+Pairing selected_pairs(const Matching& matching, const PairingOptions& options) {
+  const Side& reference = matching.reference;
+  const Side& port = matching.port;
   if (matching.pairs().empty()) {
     fail("nothing pairs: the reference has {}, and the port has {}. Pair them with --map, or pick one as FILE:NAME.",
          some_names(reference), some_names(port));
   }
-
+  Pairing pairing;
   for (Pair& pair : in_order_of_execution(matching)) {
     if (!is_selected(options, reference.candidates[pair.reference], port.candidates[pair.port])) continue;
     if (pair.rival && !matching.reference_is_free(*pair.rival)) pair.rival.reset();
@@ -188,6 +190,22 @@ Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& o
   }
   require(!pairing.pairs.empty(), "--only and --ignore leave no pair to compare.");
   pairing.unpaired = list_unpaired(matching, options);
+  return pairing;
+}
+
+Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& options) {
+  Matching matching(reference, port);
+  require_matching_globs(matching, options);
+  std::vector<std::string> guesses = match_by_map(matching, options.map);
+  match_equal_names(matching);
+  match_similar_names(matching);
+  if (matching.pairs().empty()) match_single_outputs(matching);
+  if (needs_values(matching, options)) {
+    match_by_content(matching);
+    match_by_analogy(matching);
+  }
+  Pairing pairing = selected_pairs(matching, options);
+  pairing.guesses = std::move(guesses);
   describe_guesses(matching, pairing);
   return pairing;
 }

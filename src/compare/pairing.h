@@ -12,6 +12,7 @@
 #include "base/function_ref.h"
 #include "compare/name_map.h"
 #include "compare/report.h"
+#include "tensor/model.h"
 #include "tensor/trace.h"
 
 namespace ulpscope {
@@ -31,6 +32,9 @@ struct Candidate {
 
   std::string_view label() const { return std::string_view(name).substr(counter_length); }
 };
+
+// Of a model's stages, only the outputs need partners.
+Candidate candidate_of(const StageInfo& stage);
 
 // Takes the value of one candidate, by index, and keeps only a small sketch of it. Call it from one thread at a time.
 using ValueSink = FunctionRef<void(size_t, const Tensor&)>;

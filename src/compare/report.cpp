@@ -60,4 +60,11 @@ void conclude(Report& report) {
   }
 }
 
+void withhold_pass(Report& report, std::string doubt, std::string next_step) {
+  if (!passes(report.verdict)) return;
+  report.verdict = Verdict::undecided;
+  report.doubt = std::move(doubt);
+  report.next_step = std::move(next_step);
+}
+
 }  // namespace ulpscope

@@ -131,6 +131,8 @@ struct Report {
   Verdict verdict = Verdict::undecided;
   std::optional<std::string> first_difference;
   std::string next_step;
+  // Set by withhold_pass().
+  std::string doubt;
 };
 
 // A ratio in two digits, as people write it: "0.33", "2700", "1.4e+07".
@@ -142,6 +144,9 @@ std::optional<Verdict> evident_verdict(const Statistics& statistics);
 
 // Sets the verdict, the first difference and the next step from the stages, the unpaired tensors and the fault.
 void conclude(Report& report);
+
+// Makes a concluded report undecided if it passes. `doubt` continues "every stage passes, but".
+void withhold_pass(Report& report, std::string doubt, std::string next_step);
 
 // The first stage that differs, or else the first that is undecided, or null.
 const Stage* first_failure(const Report& report);

@@ -5,6 +5,18 @@
 
 namespace ulpscope::coreml {
 
+std::vector<bool> Package::half_values() const {
+  std::vector<bool> is_half(graph().values.size());
+  for (const Node& node : graph().nodes) {
+    for (const ValueId id : node.outputs) {
+      if (id == kNoValue) continue;
+      const std::optional<Type>& type = outline_.types[id];
+      is_half[id] = (type && type->format == Format::f16) || (node.is("Cast") && is_half[node.inputs[0]]);
+    }
+  }
+  return is_half;
+}
+
 std::vector<std::string> Package::parameters() const {
   if (outline_.functions.size() == 1) return {};
   return {"function=" + outline_.function};

@@ -20,6 +20,9 @@ class Package : public GraphModel {
   // Lines for `inspect`.
   std::vector<std::string> summary() const;
 
+  // For each value of the graph, whether it is declared in f16, or is a cast of one that is.
+  std::vector<bool> half_values() const;
+
   std::vector<std::string> parameters() const override;
   // Null unless a loop's length follows from the inputs. Throws if Core ML would refuse a shape.
   std::unique_ptr<Model> fitted_to(std::span<Tensor> inputs, std::vector<std::string>& notes) const override;

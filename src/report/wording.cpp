@@ -61,8 +61,7 @@ std::string conclusion(const Report& report) {
   if (report.fault) return fmt::format("differs: a kernel has a fault ({})", report.fault->kind);
   const Stage* const failure = first_failure(report);
   if (failure == nullptr) {
-    if (!report.stages.empty() && !report.unpaired.stands_in_the_way())
-      return "undecided: every stage passes here, but another device may give other values";
+    if (!report.doubt.empty()) return "undecided: every stage passes, but " + report.doubt;
     const size_t count = report.unpaired.reference.size() + report.unpaired.port.size();
     return fmt::format("undecided: every pair passes, but {} found no partner",
                        counted(static_cast<int64_t>(count), "tensor"));

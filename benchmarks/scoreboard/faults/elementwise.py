@@ -111,5 +111,5 @@ FAULTS = [
         precisions=("f16",),
     ),
     _residual("residual_missing", instead=lambda call: call.input.clone(), cause="residual_missing"),
-    _residual("residual_doubled", instead=lambda call: call(alpha=2), cause="residual_doubled"),
+    _residual("residual_doubled", instead=lambda call: call(other=2 * call.other), cause="residual_doubled"),
 ]

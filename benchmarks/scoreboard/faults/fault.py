@@ -43,7 +43,7 @@ def first_change(correct: Tensors, faulty: Tensors) -> str | None:
     return next((name for name, value in faulty.items() if not torch.equal(value, correct[name])), None)
 
 
-def _trace_with(fault: Fault, sites: set[int], model: nn.Module, inputs: Tensors) -> Trace:
+def trace_with(fault: Fault, sites: set[int], model: nn.Module, inputs: Tensors) -> Trace:
     numbers = count()
     return trace(
         model, inputs, lambda call: fault.instead(call) if fault.fits(call) and next(numbers) in sites else None
@@ -56,7 +56,7 @@ def plant(fault: Fault, everywhere: bool, model: nn.Module, inputs: Tensors, ran
     correct = trace(model, inputs, lambda call: fitting.append(fault.fits(call)))
     sites = random.sample(range(sum(fitting)), sum(fitting))
     for site in sites:
-        faulty = _trace_with(fault, set(sites) if everywhere else {site}, model, inputs)
+        faulty = trace_with(fault, set(sites) if everywhere else {site}, model, inputs)
         if (stage := first_change(correct.stages, faulty.stages)) is None:
             continue
         if fault.dump_only:

@@ -19,7 +19,7 @@ def _bias_matters(call: Call) -> bool:
 
 def _no_remainder_loop(call: Call) -> Tensor:
     """With the smallest tile that leaves a remainder."""
-    depth = call.input.shape[-1]
+    depth = int(call.input.shape[-1])
     whole = depth - (depth & -depth)
     return call(input=call.input[..., :whole], weight=call.weight[:, :whole])
 

@@ -12,6 +12,9 @@
 namespace ulpscope {
 namespace {
 
+// A free number can be fitted to any one value, and two probabilities are one value.
+constexpr int64_t kFewestFitted = 3;
+
 double to_digits(double value, int digits) { return std::stod(fmt::format("{:.{}e}", value, digits - 1)); }
 
 // Tries values of one hypothesis's scalar.
@@ -157,7 +160,8 @@ std::optional<Account> extend(const Trial& trial, const Account& base, Hypothesi
   const std::optional<Scalar>& scalar = hypothesis.first().scalar;
   const ScalarFit search(trial, base, std::move(hypothesis), evaluations);
   auto account = scalar ? search.best(*scalar) : search.at(0);
-  return account && trial.supports(account->fit, base.values, account->values) ? account : std::nullopt;
+  if (!account || (account->is_unusual && account->fit.count < kFewestFitted)) return std::nullopt;
+  return trial.supports(account->fit, base.values, account->values) ? account : std::nullopt;
 }
 
 }  // namespace ulpscope

@@ -62,21 +62,6 @@ bool has_node(const Trial& trial, bool (*matches)(const Node&)) {
   return std::ranges::any_of(trial.region().graph.nodes, matches);
 }
 
-// The port's values lie on a narrower grid than was declared, and that grid explains their error.
-std::optional<Finding> find_narrow_storage(const Trial& trial) {
-  for (const Format format : {Format::bf16, Format::f16}) {
-    if (Grid::of(format).fraction_bits >= trial.grid().fraction_bits || !holds_exactly(format, trial.evidence().port))
-      continue;
-    Precision precision = trial.history().precision();
-    precision.base.storage = format;
-    if (!covers(trial.test_by_walking(trial.region(), precision))) continue;
-    return Finding{
-        "lower_precision",
-        fmt::format("The port's values here are all {0} numbers, and {0} rounding explains them.", name_of(format))};
-  }
-  return std::nullopt;
-}
-
 bool has_angles(const Trial& trial) {
   const auto is_table = [](const Value& value) {
     return value.constant && is_folded_table(Array::from(*value.constant));
@@ -102,8 +87,21 @@ std::optional<Finding> find_truncating_store(const Trial& trial) {
                              fit.share / 2)};
 }
 
+std::optional<Finding> find_narrow_storage(const Trial& trial) {
+  for (const Format format : {Format::bf16, Format::f16}) {
+    if (Grid::of(format).fraction_bits >= trial.grid().fraction_bits || !holds_exactly(format, trial.evidence().port))
+      continue;
+    Precision precision = trial.history().precision();
+    precision.base.storage = format;
+    if (!covers(trial.test_by_walking(trial.region(), precision))) continue;
+    return Finding{
+        "lower_precision",
+        fmt::format("The port's values here are all {0} numbers, and {0} rounding explains them.", name_of(format))};
+  }
+  return std::nullopt;
+}
+
 std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size) {
-  if (auto narrow = find_narrow_storage(trial)) return narrow;
   const Precision& declared = trial.history().precision();
   for (const LossyMode& mode : kLossyModes) {
     const Precision precision = with_mode(declared, mode);

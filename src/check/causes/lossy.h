@@ -12,6 +12,9 @@ namespace ulpscope {
 // Whether results are cut toward zero where they should be rounded. For any stage.
 std::optional<Finding> find_truncating_store(const Trial& trial);
 
+// Whether the port's values lie on a narrower grid than was declared, and that grid explains their error.
+std::optional<Finding> find_narrow_storage(const Trial& trial);
+
 // Whether cheaper arithmetic than the declared explains a stage that differs. Modes that are tested by the size of the
 // error alone are tried only if `may_judge_by_size`, since they would cover any other fault of that size.
 std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size);

@@ -159,8 +159,12 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
       Round(trial, kPassingBudget).best({.values = trial.exact()}, hypotheses, [&](const Account& candidate) {
         return !candidate.is_unusual && candidate.fit.share < 1.5 && !trial.is_vetoed(candidate.fit, candidate.values);
       });
-  const auto cause = account ? finding_of(account->hypotheses[0], graph, "fits the port better than the model does")
-                             : find_truncating_store(trial);
+  std::optional<Finding> cause;
+  if (account) {
+    cause = finding_of(account->hypotheses[0], graph, "fits the port better than the model does");
+  } else if (doubts_arithmetic_) {
+    cause = find_truncating_store(trial);
+  }
   if (!cause) return;
   stage.verdict = Verdict::differs;
   stage.causes.push_back(*cause);
@@ -205,10 +209,11 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
     name(finding_of(second->hypotheses[0], graph, "explains part of the error"));
     return name(finding_of(second->hypotheses[1], graph, "then reproduces the port to within rounding"));
   }
-  if (name(find_truncating_store(trial))) return true;
+  if (doubts_arithmetic_ && name(find_truncating_store(trial))) return true;
   const bool explains_most = first && first->fit.after < first->fit.before / 4;
   const bool is_all_else_excluded = !first && stage.patterns.empty() && !round.ran_out();
-  if (is_full_search && name(find_lossy_mode(trial, is_all_else_excluded))) return true;
+  if (is_full_search && name(find_narrow_storage(trial))) return true;
+  if (is_full_search && doubts_arithmetic_ && name(find_lossy_mode(trial, is_all_else_excluded))) return true;
   if (is_full_search && !explains_most && name(find_narrow_angles(trial))) return true;
 
   // A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.

@@ -12,7 +12,9 @@ namespace ulpscope {
 // Looks for the causes of each stage of one walk in turn.
 class CauseSearch {
  public:
-  explicit CauseSearch(const Graph& graph) : searched_(graph.values.size()) {}
+  // A port that we run ourselves leaves no doubt about how it rounds and sums.
+  CauseSearch(const Graph& graph, bool doubts_arithmetic)
+      : doubts_arithmetic_(doubts_arithmetic), searched_(graph.values.size()) {}
 
   // For a stage that passed the size test: looks for a mistake that is smaller than the noise.
   void examine_passing(const Trial& trial, Stage& stage);
@@ -20,6 +22,7 @@ class CauseSearch {
   bool examine_failing(const Trial& trial, Stage& stage);
 
  private:
+  bool doubts_arithmetic_;
   // By a node's result: whether it lay on the way to an earlier stage.
   std::vector<bool> searched_;
   // The kinds that have been found. A mistake is apt to be repeated in each layer.

@@ -1,0 +1,29 @@
+#pragma once
+
+// Each stage is judged from the port's own earlier values, so an error that is within rounding where it arises, and is
+// only magnified later, does not show. These follow such errors to the outputs.
+
+#include <span>
+#include <string>
+
+#include "check/converted/constants.h"
+#include "compare/report.h"
+
+namespace ulpscope {
+
+// A constant that met an end of its format's range, and the port's name for the first stage that it goes into.
+struct Suspect {
+  ChangedConstant constant;
+  std::string stage;
+};
+
+// Fails the stage of the first suspect that moves an output, or else notes them all. The `named` constants are put back
+// throughout. The report is left to be concluded.
+void audit_constants(const Survey& reference, const Survey& port, std::span<const ChangedConstant> named,
+                     std::span<const Suspect> suspects, Report& report);
+
+// Notes how far off the worst output is. A pass becomes undecided if that output is of no use, as when small squares
+// underflow before a root.
+void weigh_outputs(const Survey& reference, const Survey& port, const PairedRun& run, Report& report);
+
+}  // namespace ulpscope

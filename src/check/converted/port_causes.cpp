@@ -1,0 +1,248 @@
+#include "check/converted/port_causes.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "check/causes/trial.h"
+#include "graph/emulation.h"
+#include "graph/evaluator.h"
+#include "numeric/special_values.h"
+
+namespace ulpscope {
+namespace {
+
+// A weight this near to the model's is the same weight, changed. One that is further is more likely transposed, doubled
+// or left out, which the search of the model has better words for.
+constexpr double kSameWeightGap = 0.3;
+constexpr double kAnyWeightGap = 2;
+// Constants up to this size are looked into on every way, and larger ones only on the way to a stage that differs.
+constexpr int64_t kLargestAudited = 4096;
+
+// Whether a port with these values would have passed.
+bool would_pass(const Spread& spread, const Array& values) {
+  if (!values || values.size() != spread.exact_array().size()) return false;
+  const auto port = values.values<double>();
+  for (size_t i = 0; i < port.size(); ++i) {
+    const double exact = spread.exact()[i];
+    if (std::isfinite(port[i]) != std::isfinite(exact) && !(spread.is_masked(port[i]) && spread.is_masked(exact))) {
+      return false;
+    }
+  }
+  return !test_size(spread, port).differs();
+}
+
+// Each sigma is raised to the error that was measured for it, but to no more than one rounding of a typical value.
+Spread widened(Spread spread, double roundoff, FunctionRef<double(int64_t)> measured) {
+  const double typical = Specimen(spread.exact_array()).scale;
+  std::vector<double> least(spread.exact().size());
+  for (int64_t i = 0; i < std::ssize(least); ++i) {
+    const double error = spread.counts(i) ? measured(i) : 0;
+    least[i] = error > 0 ? std::min(error, roundoff * std::max(typical, std::abs(spread.exact()[i]))) : 0;
+  }
+  spread.widen(least);
+  return spread;
+}
+
+}  // namespace
+
+PortCauses::PortCauses(const Survey& reference, const Survey& port, const PairedRun& run,
+                       std::span<const Segment> segments, const Precision& precision)
+    : reference_(reference),
+      port_(port),
+      run_(run),
+      segments_(segments),
+      allows_16_bits_(!precision.base.storage || info(*precision.base.storage).bits <= 16) {
+  for (const Segment& segment : segments)
+    clamped_.push_back(clamped_constants(reference, port, segment, kLargestAudited));
+}
+
+Array PortCauses::rerun(size_t entry, const Graph& graph, Context& context) const try {
+  std::vector<Array> known = port_.givens;
+  for (const ValueId id : segments_[entry].port.constants) known[id] = {};
+  for (const ValueId id : segments_[entry].port.starts) {
+    const auto source = std::ranges::find(run_.sources, std::vector{id});
+    if (source == run_.sources.end()) continue;
+    const Array values = Array::from(run_.trace.entries[source - run_.sources.begin()].tensor);
+    known[id] = values.reshaped(port_.shape_of[id]).redeclared(port_.format_of[id].value_or(values.declared()));
+  }
+  std::vector<double> values;
+  for (const ValueId part : run_.sources[entry]) {
+    evaluate(graph, known, {{part}}, context,
+             [&](ValueId, Array& value) { std::ranges::copy(value.to_tensor().values(), std::back_inserter(values)); });
+  }
+  return Array::of(Format::f64, {std::ssize(values)}, values);
+} catch (const Error&) {
+  return {};
+}
+
+Array PortCauses::unrounded(size_t entry, std::span<const ChangedConstant> restored) const {
+  Context context;
+  return restored.empty() ? rerun(entry, port_.graph(), context)
+                          : rerun(entry, with_originals(port_, restored), context);
+}
+
+// The RMS of what one step in each of the port's tiniest constants does to each element.
+std::vector<double> PortCauses::noise_of_tiny_constants(size_t entry, const Array& converted) const {
+  constexpr int kDraws = 4;
+  std::vector<double> noise(converted.size());
+  for (int draw = 0; draw < kDraws; ++draw) {
+    const Array other = unrounded(entry, dithered_constants(port_, segments_[entry], Seed().then(draw)));
+    for (int64_t i = 0; other && i < other.size(); ++i) noise[i] += std::pow(other.at(i) - converted.at(i), 2) / kDraws;
+  }
+  for (double& square : noise) square = std::sqrt(square);
+  return noise;
+}
+
+// The port may spell an operator as many steps, and each rounds. And a batch norm with a gain of 1e-8, folded into a
+// convolution, leaves weights that f16 cannot hold: that channel is then all error, and nothing beside the others.
+void PortCauses::allow_for_own_rounding(const Pair& pair, StageEvidence& evidence, Stage& stage) {
+  const Segment& segment = segments_[pair.port];
+  clamped_[pair.port] = clamped_constants(reference_, port_, segment, std::numeric_limits<int64_t>::max());
+  if (!allows_16_bits_ || info(segment.format).bits > 16 || stage.statistics->non_finite_mismatches > 0) return;
+  const double roundoff = Grid::of(segment.format).roundoff();
+  if (!would_pass(widened(evidence.spread, roundoff, [](int64_t) { return kInfinity; }), evidence.port)) return;
+
+  const Array converted = unrounded(pair.port);
+  if (!converted || converted.size() != evidence.port.size()) return;
+  const std::vector<double> tiny = noise_of_tiny_constants(pair.port, converted);
+  Spread spread = widened(evidence.spread, roundoff, [&](int64_t i) { return tiny[i]; });
+  if (!would_pass(spread, converted)) return;
+  spread = widened(spread, roundoff, [&](int64_t i) { return std::abs(evidence.port.at(i) - converted.at(i)); });
+  if (!would_pass(spread, evidence.port)) return;
+  judge_again(std::move(spread), evidence, stage);
+  stage.notes.emplace_back(
+      "The expected error includes roundings that only the port has, of results and of tiny constants.");
+}
+
+bool PortCauses::name_if_to_blame(const Trial& trial, size_t entry, std::span<const ChangedConstant> constants,
+                                  Stage& stage) {
+  if (constants.empty() || !would_pass(trial.evidence().spread, unrounded(entry, constants))) return false;
+  std::vector<ChangedConstant> needed(constants.begin(), constants.end());
+  for (size_t i = needed.size(); needed.size() > 1 && i-- > 0;) {
+    std::vector<ChangedConstant> others = needed;
+    others.erase(others.begin() + static_cast<std::ptrdiff_t>(i));
+    if (would_pass(trial.evidence().spread, unrounded(entry, others))) needed = std::move(others);
+  }
+  for (const ChangedConstant& constant : needed) {
+    stage.causes.push_back(constant.finding(needed.size() == 1 ? "With that undone, the stage passes."
+                                                               : "With all of these undone, the stage passes."));
+    named_.push_back(constant);
+  }
+  return true;
+}
+
+std::optional<Finding> PortCauses::find_loss_of_range(size_t entry) const {
+  Emulation emulation(port_.graph(), Precision::declared());
+  emulation.watch_ranges();
+  rerun(entry, port_.graph(), emulation);
+  const auto first_with = [&](auto has_loss) {
+    const std::vector<ValueId>& way = segments_[entry].port.computed;
+    const auto found = std::ranges::find_if(way, [&](ValueId id) { return has_loss(emulation.losses(id).stored); });
+    return found == way.end() ? kNoValue : *found;
+  };
+  ValueId id = first_with([](const RangeLoss& loss) { return loss.overflow > 0; });
+  if (id == kNoValue) id = first_with([](const RangeLoss& loss) { return loss.is_notable(); });
+  if (id == kNoValue) return std::nullopt;
+  const RangeLoss& loss = emulation.losses(id).stored;
+  const std::string kind = loss.overflow > 0 ? "overflow" : "underflow";
+  return Finding{
+      kind,
+      fmt::format("The port's {} {} {}s {} in {} of {} values, the largest of which is {:.3g}. With no "
+                  "result rounded, the stage passes. Keep that operation in f32, or scale its input.",
+                  port_.writer_of[id]->operation(), quote(port_.graph().values[id].name), kind, name_of(loss.format),
+                  loss.overflow > 0 ? loss.overflow : loss.underflow + loss.subnormal, loss.values, loss.largest)};
+}
+
+bool PortCauses::explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) {
+  const Segment& segment = segments_[pair.port];
+  if (would_pass(trial.evidence().spread, unrounded(pair.port))) {
+    if (const auto loss = find_loss_of_range(pair.port)) {
+      stage.causes.push_back(*loss);
+      return true;
+    }
+    stage.notes.emplace_back("With none of the port's results rounded, the stage passes.");
+    return search_model();
+  }
+  if (info(segment.format).bits <= 16) {
+    stage.notes.emplace_back(
+        "It differs even with none of the port's results rounded, so conversion changed an operation or a constant.");
+  }
+  const auto blames_weights = [&](double gap) {
+    return name_if_to_blame(trial, pair.port, altered_constants(reference_, port_, segment, gap), stage);
+  };
+  if (name_if_to_blame(trial, pair.port, clamped_[pair.port], stage) || blames_weights(kSameWeightGap) ||
+      search_model() || blames_weights(kAnyWeightGap)) {
+    return true;
+  }
+  // A weight that was folded or reordered as well has no counterpart to test it by.
+  for (const ValueId id : segment.port.constants) {
+    const Value& weight = port_.graph().values[id];
+    if (!weight.constant || weight.constant->encoding() == nullptr) continue;
+    stage.notes.push_back(fmt::format("The port's weight {} is stored as {}, which may be all there is to it.",
+                                      quote(weight.name), weight.constant->encoding()->description()));
+  }
+  return false;
+}
+
+// Rounding could hide a fault in a dump. Here it can be left out, and what remains is the conversion's own error.
+void PortCauses::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
+  if (!stage.noise || (passes(stage.verdict) && stage.noise->ruled_out <= kWeakestPass)) return;
+  const Array values = unrounded(pair.port, rounded_constants(reference_, port_, segments_[pair.port]));
+  const Spread& spread = trial.evidence().spread;
+  if (!would_pass(spread, values) || !(trial.evidence().size.signal > 0)) return;
+  double squares = 0;
+  double count = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const double exact = spread.exact()[i];
+    if (!std::isfinite(exact) || spread.is_masked(exact)) continue;
+    squares += (values.at(i) - exact) * (values.at(i) - exact);
+    count += 1;
+  }
+  // The same margin as the size test gives to a port that shows this much error.
+  const double bound = (1 + stage.noise->rms_z_limit) * std::sqrt(squares / count) / trial.evidence().size.signal;
+  if (!(bound <= kWeakestPass)) return;
+  stage.verdict = Verdict::rounding;
+  stage.noise->ruled_out = bound;
+  stage.next_step.clear();
+  stage.notes.emplace_back("The bound comes from a run of the port without its roundings.");
+}
+
+std::string PortCauses::next_step(const Pair& pair, const Stage& stage) const {
+  constexpr size_t kShown = 6;
+  std::vector<std::string> steps;
+  for (const ValueId id : segments_[pair.port].port.computed) {
+    const Value& value = port_.graph().values[id];
+    const bool is_last = id == segments_[pair.port].port.computed.back();
+    if (value.temporary || (port_.writer_of[id]->is("Cast") && !(is_last && steps.empty()))) continue;
+    steps.push_back(fmt::format("{} {}", port_.writer_of[id]->operation(), quote(value.name)));
+  }
+  if (steps.size() > kShown) {
+    steps.erase(steps.begin() + kShown / 2, steps.end() - kShown / 2);
+    steps.insert(steps.begin() + kShown / 2, "...");
+  }
+  return fmt::format("{} the port's {}. What {} is not in question.",
+                     stage.verdict == Verdict::differs ? "Look at"
+                                                       : "Rounding is too coarse to rule out a fault. Use inputs "
+                                                         "with more signal, or keep in f32",
+                     join(steps, ", "), steps.size() == 1 ? "it reads" : "they read");
+}
+
+std::vector<Suspect> PortCauses::suspects() const {
+  std::vector<Suspect> suspects;
+  for (size_t entry = 0; entry < clamped_.size(); ++entry) {
+    for (const ChangedConstant& constant : clamped_[entry]) {
+      const auto is_it = [&](const ChangedConstant& other) { return other.is_same_as(constant); };
+      if (std::ranges::none_of(named_, is_it) && std::ranges::none_of(suspects, is_it, &Suspect::constant)) {
+        suspects.push_back({constant, run_.trace.entries[entry].name});
+      }
+    }
+  }
+  return suspects;
+}
+
+}  // namespace ulpscope
