@@ -1,6 +1,7 @@
 """Fixtures for the tests that drive the built command."""
 
 import os
+import shutil
 import sys
 
 import pytest
@@ -15,6 +16,14 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BUILD / "python"), 
 def ulpscope(tmp_path):
     """The command, run in the test's own folder."""
     return Ulpscope(tmp_path)
+
+
+@pytest.fixture
+def like_a_checkout(tmp_path):
+    """Lets the paths of the manual, which start at the root of a checkout, work in the test's folder."""
+    (tmp_path / "build").mkdir()
+    (tmp_path / "build" / "ulpscope").symlink_to(BUILD / "ulpscope")
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +43,9 @@ def webgpu(tmp_path_factory):
     result = run("run", example / "f32.toml", "--inputs", example / "x.npy", "-o", "y.npy", status=None)
     if "needs wgpu-native" in result.stderr or "no Vulkan driver" in result.stderr:
         unavailable(result.stderr)
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    if shutil.which("nvcc") is None:
+        unavailable("nvcc is not on PATH")

@@ -82,7 +82,7 @@ std::string find_symbol(const PtxSource& source, const Pass& pass) {
 PtxSource read_source(const Launch& launch, const Pass& pass) {
   // Read in either case, so that a missing file gets the usual message.
   const Bytes contents = with_context(pass.source, [&] { return map_file(pass.source); });
-  if (extension_of(pass.source) == "cu") return {pass.source + " (as PTX)", compile_to_ptx(launch, pass)};
+  if (extension_of(pass.source) == "cu") return {pass.source + " (as PTX)", compile_to_ptx(launch, pass), true};
   require(pass.nvcc_flags.empty(), "line {}: nvcc_flags are for a .cu source, and {} is compiled already.", pass.line,
           pass.source);
   std::string_view text = contents.text();

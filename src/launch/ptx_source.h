@@ -14,6 +14,7 @@ struct PtxSource {
   // What messages call the text: its path, or "softmax.cu (as PTX)".
   std::string name;
   std::string text;
+  bool is_transient = false;
 };
 
 struct PtxKernel {

@@ -66,7 +66,7 @@ class Interpreter : public Runner {
     for (size_t index = 0; index < kernels.size(); ++index) {
       const auto& [source, symbol] = kernels[index];
       auto& module = modules[source.get()];
-      if (!module) module = parse_module(source->text, source->name);
+      if (!module) module = parse_module(source->text, source->name, source->is_transient);
       auto& program = linked[{source.get(), symbol}];
       if (!program) program = std::make_shared<const Program>(link_program(module, symbol, {.unit = launch.unit}));
       programs_.push_back(program);

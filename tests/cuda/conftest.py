@@ -1,16 +1,7 @@
 """Fixtures for the tests that run CUDA kernels."""
 
-import shutil
-
 import numpy as np
 import pytest
-from support.harness import unavailable
-
-
-@pytest.fixture(scope="session")
-def nvcc():
-    if shutil.which("nvcc") is None:
-        unavailable("nvcc is not on PATH")
 
 
 @pytest.fixture

@@ -1,14 +1,12 @@
 """What nvcc emits, optimised and for a debugger, for the language and for the toolkit's headers."""
 
 import ctypes
-import shutil
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.cuda_cases import custom_case, kernel_pass
-from support.harness import unavailable
 
 KERNELS = Path(__file__).parent / "kernels"
 BLOCKS, THREADS = 3, 128
@@ -18,9 +16,7 @@ pytestmark = pytest.mark.parametrize("flag", ["-O3", "-G"], scope="session")
 
 
 @pytest.fixture(scope="session")
-def compiled(tmp_path_factory, flag):
-    if shutil.which("nvcc") is None:
-        unavailable("nvcc is not on PATH")
+def compiled(tmp_path_factory, flag, nvcc):
     folder = tmp_path_factory.mktemp("compiled")
 
     def compile_once(name):

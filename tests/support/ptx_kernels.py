@@ -46,6 +46,7 @@ class Kernel:
 
     def fault(self, kind, *options):
         """The message of a fault of that kind."""
+        (self.ulpscope.folder / "results.npz").unlink(missing_ok=True)
         fault = self.ulpscope.json(*self.command, *options, status=1)["fault"]
         assert fault["kind"] == kind, fault
         assert not (self.ulpscope.folder / "results.npz").exists()

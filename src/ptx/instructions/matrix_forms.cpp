@@ -38,8 +38,8 @@ uint32_t find_matrix_form(Linker& linker, const std::array<int, 3>& shape, const
   for (size_t i = 0; linker.options().uses_simd && i < form.fragments.size(); ++i) {
     const Fragment& fragment = form.fragments[i];
     form.tools[i] = fragment_tools(fragment.format);
-    for (int index = 0; index < fragment.registers(); ++index) {
-      const auto [row, column] = fragment.place(0, index * fragment.per_register());
+    for (int part = 0; part < fragment.registers(); ++part) {
+      const auto [row, column] = fragment.place(0, part * fragment.per_register());
       form.corners[i].push_back(column * fragment.rows + row);
     }
   }

@@ -17,10 +17,13 @@ std::string Module::place_of(const Statement& statement) const {
     return fmt::format("{}:{}", printable(path.substr(path.find_last_of("/\\") + 1)), source.line);
   };
   const std::string place = fmt::format("{}:{}", name, statement.line);
-  if (statement.source.line == 0 && statement.inlined_at.line == 0) return place;
-  if (statement.inlined_at.line == 0) return fmt::format("{} ({})", place, text_of(statement.source));
-  if (statement.source.line == 0) return fmt::format("{} ({})", place, text_of(statement.inlined_at));
-  return fmt::format("{} ({}, inlined at {})", place, text_of(statement.source), text_of(statement.inlined_at));
+  std::vector<std::string> sources;
+  for (const SourceLine source : {statement.source, statement.inlined_at}) {
+    if (source.line != 0) sources.push_back(text_of(source));
+  }
+  if (sources.empty()) return place;
+  const std::string in_source = join(sources, ", inlined at ");
+  return is_transient ? in_source : fmt::format("{} ({})", place, in_source);
 }
 
 std::string demangled(std::string_view name) {

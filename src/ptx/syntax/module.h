@@ -107,6 +107,8 @@ struct Module {
 
   // For messages.
   std::string name;
+  // Whether it was compiled for this run alone, so that its own lines mean nothing to the user.
+  bool is_transient = false;
   std::string text;
   // 80 for sm_80.
   int target = 0;

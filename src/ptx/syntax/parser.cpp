@@ -298,10 +298,11 @@ class Parser {
 
 }  // namespace
 
-std::shared_ptr<const Module> parse_module(std::string text, std::string name) {
+std::shared_ptr<const Module> parse_module(std::string text, std::string name, bool is_transient) {
   auto module = std::make_shared<Module>();
   module->text = std::move(text);
   module->name = std::move(name);
+  module->is_transient = is_transient;
   Parser parser(*module);
   try {
     parser.parse();
