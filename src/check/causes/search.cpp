@@ -128,6 +128,15 @@ Finding finding_of(const Hypothesis& hypothesis, const Graph& graph, std::string
   return {std::string(hypothesis.first().kind), detail};
 }
 
+// Of many rewrites, one may well land on a stage of few elements. One that has nothing to do with the port comes this
+// much nearer to it with a chance of about the ratio of the two distances, to the power of the elements that are free.
+bool is_beyond_chance(const Account& account, size_t tried) {
+  constexpr double kAcceptedChance = 0.01;
+  const double ratio = std::sqrt(std::max(account.fit.after, 1.0) / account.fit.before);
+  const auto free = static_cast<double>(account.fit.count - (account.is_unusual ? 1 : 0));
+  return static_cast<double>(tried) * std::pow(ratio, free) < kAcceptedChance;
+}
+
 bool leaves_only_rounding(const Trial& trial, const Account& account) {
   if (!trial.test_against(account.values).differs()) return true;
   // The variant has a noise of its own, which may be well above the model's.
@@ -196,15 +205,15 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
   for (const Variant& variant : variants) searched_[variant.site->outputs[0]] = true;
 
   Round round(trial, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget);
-  const auto any = [](const Account&) { return true; };
-  const auto first = round.best({.values = trial.exact()}, hypotheses, any);
+  const auto is_telling = [&](const Account& account) { return is_beyond_chance(account, hypotheses.size()); };
+  const auto first = round.best({.values = trial.exact()}, hypotheses, is_telling);
   if (first && leaves_only_rounding(trial, *first)) {
     found_.emplace(first->hypotheses[0].first().kind);
     return name(finding_of(first->hypotheses[0], graph, "reproduces the port to within rounding"));
   }
   // Faults come in pairs.
   const auto second =
-      first && first->fit.after < 0.9 * first->fit.before ? round.best(*first, hypotheses, any) : std::nullopt;
+      first && first->fit.after < 0.9 * first->fit.before ? round.best(*first, hypotheses, is_telling) : std::nullopt;
   if (second && leaves_only_rounding(trial, *second)) {
     name(finding_of(second->hypotheses[0], graph, "explains part of the error"));
     return name(finding_of(second->hypotheses[1], graph, "then reproduces the port to within rounding"));
