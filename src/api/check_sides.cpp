@@ -11,7 +11,8 @@ namespace ulpscope {
 namespace {
 
 Port load_port_model(const BoundModel& reference, const CheckRequest& request) {
-  BoundModel model = request.port.inputs.empty() ? BoundModel(request.port, request.reference) : BoundModel(request.port);
+  BoundModel model =
+      request.port.inputs.empty() ? BoundModel(request.port, request.reference) : BoundModel(request.port);
   Port port{{.ordered = true, .files = model.model->files(), .notes = model.inputs.notes}};
   append(port.trace.files, model.inputs.files);
   if (reference.is_graph() && model.is_graph()) {
@@ -35,37 +36,34 @@ BoundModel::BoundModel(const ModelRequest& request)
     : name(request.model), model(load_model(request.model, request.settings)), inputs(bind_inputs(model, request)) {}
 
 BoundModel::BoundModel(const ModelRequest& port, const ModelRequest& other)
-      : name(port.model), model(load_model(port.model, port.settings)) {
-    try {
-      inputs = bind_inputs(model, {port.model, port.settings, other.inputs, other.named_inputs});
-    } catch (const Error& error) {
-      fail("{} To give the port inputs of its own, use --port-inputs.", error.what());
-    }
-  }
+    : name(port.model),
+      model(load_model(port.model, port.settings)),
+      inputs(bind_inputs(model, {port.model, port.settings, other.inputs, other.named_inputs},
+                         "To give the port inputs of its own, use --port-inputs.")) {}
 
 bool BoundModel::is_launch() const { return names_launch(name); }
 
-  const GraphModel& BoundModel::graph_model(std::string_view option) const {
-    const auto* found = dynamic_cast<const GraphModel*>(model.get());
-    require(found != nullptr, "{} needs a model that is a graph of operators, and {} is not.", option, name);
-    return *found;
-  }
+const GraphModel& BoundModel::graph_model(std::string_view option) const {
+  const auto* found = dynamic_cast<const GraphModel*>(model.get());
+  require(found != nullptr, "{} needs a model that is a graph of operators, and {} is not.", option, name);
+  return *found;
+}
 
-  WeightFindings BoundModel::take_weights(const Source& source, const PairingOptions& options) {
-    Graph graph = graph_model("--weights").graph();
-    const Trace weights = source.load();
-    WeightFindings findings = with_context("--weights " + source.name,
-                                           [&] { return substitute_weights(graph, inputs.tensors, weights, options); });
-    append(graph.files, weights.files);
-    append(findings.notes, weights.notes);
-    original = std::exchange(model, std::make_unique<GraphModel>(std::move(graph)));
-    return findings;
-  }
+WeightFindings BoundModel::take_weights(const Source& source, const PairingOptions& options) {
+  Graph graph = graph_model("--weights").graph();
+  const Trace weights = source.load();
+  WeightFindings findings = with_context("--weights " + source.name,
+                                         [&] { return substitute_weights(graph, inputs.tensors, weights, options); });
+  append(graph.files, weights.files);
+  append(findings.notes, weights.notes);
+  original = std::exchange(model, std::make_unique<GraphModel>(std::move(graph)));
+  return findings;
+}
 
-  void BoundModel::run(const Precision& precision, FunctionRef<bool(size_t)> wants,
-           FunctionRef<void(size_t, const Tensor&)> take) const {
-    with_context(name, [&] { run_stages(*model, inputs.tensors, precision, wants, take); });
-  }
+void BoundModel::run(const Precision& precision, FunctionRef<bool(size_t)> wants,
+                     FunctionRef<void(size_t, const Tensor&)> take) const {
+  with_context(name, [&] { run_stages(*model, inputs.tensors, precision, wants, take); });
+}
 
 Side side_of(const BoundModel& model) {
   Side side{.ordered = true};

@@ -190,8 +190,14 @@ class Binder {
 
 }  // namespace
 
-BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request) {
-  BoundInputs bound = Binder(*model, request).bind();
+BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, std::string_view advice) {
+  BoundInputs bound;
+  try {
+    bound = Binder(*model, request).bind();
+  } catch (const Error& error) {
+    if (advice.empty()) throw;
+    fail("{} {}", error.what(), advice);
+  }
   auto fitted = with_context(request.model, [&] { return model->fitted_to(bound.tensors, bound.notes); });
   if (fitted) model = std::move(fitted);
   return bound;

@@ -18,7 +18,7 @@ struct BoundInputs {
 };
 
 // Finds a tensor for each input, and refuses one whose shape or values the model does not take. Replaces a model that
-// has to be fitted to its inputs.
-BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request);
+// has to be fitted to its inputs. `advice` ends the message if the inputs do not suit.
+BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, std::string_view advice = "");
 
 }  // namespace ulpscope

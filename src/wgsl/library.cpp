@@ -43,8 +43,7 @@ void* open_library() {
   }
   fail(
       "running WGSL needs wgpu-native {}, and {}. Get it with scripts/webgpu or the Python package's extra [webgpu], "
-      "or set "
-      "ULPSCOPE_WGPU to its libwgpu_native.so.",
+      "or set ULPSCOPE_WGPU to its libwgpu_native.so.",
       kRelease, finding);
 }
 

@@ -147,7 +147,7 @@ def test_the_webgpu_extra_lets_python_and_the_command_run_wgsl(git_environment, 
     words = ["check", model, port, "--inputs", inputs, "--precision", "f16"]
     # Away from the copy that scripts/webgpu keeps.
     here = {"cwd": tmp_path, "XDG_CACHE_HOME": str(tmp_path)}
-    assert "ulpscope[webgpu]" in call(command, *words, status=2, **here)
+    assert "extra [webgpu]" in call(command, *words, status=2, **here)
 
     call(python, "-m", "pip", "install", "--no-compile", "ulpscope[webgpu]", cwd=tmp_path)
     script = f"import ulpscope; print(ulpscope.check({model!r}, {port!r}, {inputs!r}, precision='f16'))"
