@@ -5,10 +5,15 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.harness import BUILD
+
+
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 @pytest.fixture
@@ -20,7 +25,7 @@ def slow_write(tmp_path):
     def start(**options):
         command = [BUILD / "ulpscope", "convert", "x.npy", "y.npz", "--compress"]
         process = subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, **options)
-        while len(os.listdir(tmp_path)) == 2:
+        while len(names_in(tmp_path)) == 2:
             assert process.poll() is None
             time.sleep(0.001)
         return process
@@ -34,7 +39,7 @@ def test_a_signal_leaves_the_old_file_and_nothing_else(slow_write, tmp_path, num
     process.send_signal(number)
     assert process.wait() == -number
     assert (tmp_path / "y.npz").read_text() == "old"
-    assert sorted(os.listdir(tmp_path)) == ["x.npy", "y.npz"]
+    assert names_in(tmp_path) == ["x.npy", "y.npz"]
 
 
 def test_a_signal_that_the_parent_ignores_stays_ignored(slow_write, tmp_path):
@@ -52,12 +57,12 @@ def test_a_closed_pipe_is_no_pass_and_leaves_whole_reports(tmp_path):
     assert subprocess.run(command, cwd=tmp_path, stdout=writing, check=False).returncode == -signal.SIGPIPE
     os.close(writing)
     assert (tmp_path / "report.xml").read_text().rstrip().endswith("</testsuites>")
-    assert sorted(os.listdir(tmp_path)) == ["report.xml", "x.npy"]
+    assert names_in(tmp_path) == ["report.xml", "x.npy"]
 
 
 def test_a_full_standard_output_is_an_error(tmp_path):
     np.save(tmp_path / "x.npy", np.ones(4))
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         command = [BUILD / "ulpscope", "diff", "x.npy", "x.npy", "--json"]
         result = subprocess.run(command, cwd=tmp_path, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
     assert (result.returncode, "disk full" in result.stderr) == (2, True)
@@ -70,4 +75,4 @@ def test_a_report_that_does_not_fit_leaves_the_old_one(ulpscope, tmp_path, optio
     limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50, 50))}
     assert "cannot write old" in ulpscope("diff", "x.npz", "x.npz", option, "old", status=2, **limited).stderr
     assert (tmp_path / "old").read_text() == "old"
-    assert sorted(os.listdir(tmp_path)) == ["old", "x.npz"]
+    assert names_in(tmp_path) == ["old", "x.npz"]

@@ -85,11 +85,11 @@ def test_a_pickle(ulpscope, tmp_path, pickle, words):
 
 
 def test_a_deflated_tensor_is_never_whole_in_memory(ulpscope, tmp_path):
-    with zipfile.ZipFile(tmp_path / "x.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with archive.open("x.npy", "w") as member:
-            member.write(npy_of_shape((2**27,)))
-            for _ in range(2**7):
-                member.write(bytes(2**22))
+    archive = zipfile.ZipFile(tmp_path / "x.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("x.npy", "w") as member:
+        member.write(npy_of_shape((2**27,)))
+        for _ in range(2**7):
+            member.write(bytes(2**22))
     limited = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28))}
     assert "all zero" in ulpscope("inspect", "x.npz", "--threads", 2, **limited).stdout
 

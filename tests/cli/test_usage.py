@@ -1,7 +1,7 @@
 import re
 import shlex
 
-from support.harness import REPOSITORY
+from support.harness import REPOSITORY, commands_under
 
 
 def test_an_unknown_command_is_a_usage_error(ulpscope):
@@ -12,15 +12,6 @@ def test_a_usage_error_is_json_when_asked(ulpscope):
     result = ulpscope.json("frobnicate", status=2)
     assert result["schema"] == 1
     assert "frobnicate" in result["error"]
-
-
-def commands_under(ulpscope, words=()):
-    """Each command's words and help."""
-    text = ulpscope(*words, "--help").stdout
-    yield list(words), text
-    listed = re.search(r"^Subcommands:\n((?:  .*\n)+)", text, re.MULTILINE)
-    for name in re.findall(r"^  (\w+)", listed[1] if listed else "", re.MULTILINE):
-        yield from commands_under(ulpscope, (*words, name))
 
 
 def test_every_command_has_examples_that_its_parser_accepts(ulpscope):

@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -55,3 +56,12 @@ class Ulpscope:
         assert result.stdout == ""
         assert result.stderr.count("\n") == 1, result.stderr
         return result.stderr
+
+
+def commands_under(ulpscope, words=()):
+    """Each command's words and help."""
+    text = ulpscope(*words, "--help").stdout
+    yield list(words), text
+    listed = re.search(r"^Subcommands:\n((?:  .*\n)+)", text, re.MULTILINE)
+    for name in re.findall(r"^  (\w+)", listed[1] if listed else "", re.MULTILINE):
+        yield from commands_under(ulpscope, (*words, name))
