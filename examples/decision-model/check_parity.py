@@ -99,7 +99,7 @@ def measure(job: Job, question: Question, inputs: Arrays, encoder: Package, head
     outputs = encoder(inputs)
     outputs |= heads(heads_inputs(question, outputs["embeddings"]))
     actual = outputs["probabilities"][0, : len(expected)]
-    non_finite = [name for name, values in outputs.items() if not np.isfinite(values).all()]
+    non_finite = sorted(name for name, values in outputs.items() if not np.isfinite(values).all())
     # NumPy's argmax picks the first NaN, which is no winner.
     margin = float("nan" if non_finite else expected.max() - expected[actual.argmax()])
     return Parity(

@@ -137,7 +137,9 @@ def test_a_norm_that_scales_its_input_first_is_no_difference(check):
 def test_a_port_that_works_in_another_layout_is_no_difference(check):
     nodes = [node("Transpose", ["x"], ["columns"])]
     for one in network():
-        one.input[:] = ["columns" if name == "x" else name for name in one.input[:: -1 if one.op_type == "MatMul" else 1]]
+        one.input[:] = [
+            "columns" if name == "x" else name for name in one.input[:: -1 if one.op_type == "MatMul" else 1]
+        ]
         one.output[0] = "result" if one.output[0] == "y" else one.output[0]
         nodes.append(one)
     nodes.append(node("Transpose", ["result"], ["y"]))

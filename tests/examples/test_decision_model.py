@@ -141,7 +141,7 @@ def test_each_package_checks_as_rounding(build, ulpscope, part, package):
     files = [build / f"nanojev_{name}" for name in (f"{part}.onnx", f"{package}.mlpackage", f"{part}.npz")]
     report = ulpscope.json("check", *files[:2], "--inputs", files[2])
     assert report["verdict"] == "rounding"
-    assert len(report["stages"]) > 15
+    assert "softmax" in [stage["name"] for stage in report["stages"]], "the inside of attention is not paired"
 
 
 def test_a_swapped_use_set_head_fails(job, parity):

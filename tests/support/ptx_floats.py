@@ -1,6 +1,6 @@
 """PTX's floating-point instructions for one thread, from the text of the PTX ISA and in exact fractions.
 
-A function takes an instruction's modifiers and its sources' codes. It returns None where the ISA leaves the result open.
+A function takes an instruction's modifiers and its sources' codes. None is a result that the ISA leaves open.
 """
 
 import math

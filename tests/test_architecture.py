@@ -1,0 +1,34 @@
+"""Includes go one way, as the table of folders in docs/architecture.md says."""
+
+import graphlib
+import re
+
+from support.harness import REPOSITORY
+
+SOURCES = REPOSITORY / "src"
+# Each may use those before it, and every other folder all of them.
+FOUNDATION = ["base", "numeric", "tensor"]
+
+
+def allowed_includes():
+    page = (REPOSITORY / "docs" / "architecture.md").read_text()
+    rows = {name: set(re.findall(r"\w+", uses)) for name, uses in re.findall(r"^\| `(\w+)/` \|.*\|(.*)\|$", page, re.M)}
+    for name, uses in rows.items():
+        if uses == {"all"}:
+            rows[name] = {other for other in rows if other != name and name not in rows[other]}
+        rows[name] |= set(FOUNDATION[: FOUNDATION.index(name)] if name in FOUNDATION else FOUNDATION)
+    return rows
+
+
+def test_the_table_lists_every_folder_and_has_no_cycle():
+    allowed = allowed_includes()
+    assert set(graphlib.TopologicalSorter(allowed).static_order()) == {folder.name for folder in SOURCES.iterdir()}
+
+
+def test_each_include_is_one_that_the_table_allows():
+    allowed, strays = allowed_includes(), set()
+    for file in SOURCES.glob("*/**/*.[hc]*"):
+        folder = file.relative_to(SOURCES).parts[0]
+        used = set(re.findall(r'^#include "(\w+)/', file.read_text(), re.M)) & allowed.keys()
+        strays |= {f"{file.relative_to(SOURCES)} includes {other}/" for other in used - allowed[folder] - {folder}}
+    assert not strays, "\n".join(sorted(strays))
