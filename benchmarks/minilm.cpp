@@ -21,7 +21,7 @@ extern "C" void benchmark_load_model(const char* path, const char* inputs, Loade
     if (value.constant) value.constant = Array::from(*value.constant).to_tensor();
   }
   std::unique_ptr<Model> model = std::make_unique<GraphModel>(std::move(graph));
-  std::vector<Tensor> tensors = bind_inputs(model, {.model = path, .inputs = inputs}).tensors;
+  std::vector<Tensor> tensors = bind_inputs(model, {.model = path, .inputs = Source{inputs}}).tensors;
   *loaded = new LoadedModel{std::move(model), std::move(tensors)};
 }
 

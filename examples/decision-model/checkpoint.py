@@ -9,7 +9,7 @@ from typing import Any
 
 import tokenizers
 import torch
-from model import DecisionModel, Sizes
+from nanojev import DecisionModel, Sizes
 from prepare import InputError, Tokenizer
 from safetensors import SafetensorError
 from safetensors.torch import load_file

@@ -1,7 +1,7 @@
 """The model as Core ML needs it: two graphs of fixed shapes, with masks and blends in place of branches."""
 
 import torch
-from model import SET_HEADS, SET_WIDTH, Attention, DecisionModel, rotary_tables, rotate
+from nanojev import SET_HEADS, SET_WIDTH, Attention, DecisionModel, rotary_tables, rotate
 from torch import Tensor, nn
 from torch.nn import functional
 

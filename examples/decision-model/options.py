@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from checkpoint import random_model, trained_model
-from model import DecisionModel
+from nanojev import DecisionModel
 from prepare import Arrays, InputError, Question, encoder_inputs, read_questions
 
 

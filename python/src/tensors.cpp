@@ -123,7 +123,7 @@ void bind_tensors(nb::module_& module) {
       .def("add_from_file", add_from_file)
       .def("items", items_of);
 
-  nb::class_<Source>(module, "Source");
+  const nb::class_<Source> opaque_source(module, "Source");
   module.def("source_named", [](const std::string& text) { return Source{text}; });
   module.def("source_in_memory", source_in_memory);
   module.def("load", [](const Source& source) { return result_of_work([&] { return load_described(source); }); });

@@ -50,7 +50,7 @@ class Emitter {
   ValueId integer(int64_t value);
   ValueId integers(const Integers& values);
 
-  ValueId cast(ValueId x, Format format);
+  ValueId cast(ValueId x, Format to);
   ValueId reshape(ValueId x, ValueId shape);
   ValueId reshape(ValueId x, const Integers& shape) { return reshape(x, integers(shape)); }
   ValueId transpose(ValueId x, const Integers& order);

@@ -21,7 +21,7 @@ import check_parity  # noqa: E402
 import convert_model  # noqa: E402
 from checkpoint import random_model, trained_model  # noqa: E402
 from fixed_shape import Encoder, Heads  # noqa: E402
-from model import DecisionModel, Sizes  # noqa: E402
+from nanojev import DecisionModel, Sizes  # noqa: E402
 from options import exit_with, job_from, parser_for  # noqa: E402
 from prepare import InputError, Tokenizer, heads_inputs, questions_of  # noqa: E402
 from safetensors.torch import save_file  # noqa: E402

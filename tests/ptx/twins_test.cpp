@@ -26,12 +26,13 @@ using testing::for_each_simd_target;
 // In any format from 8 to 64 bits, these are often zeros, infinities, NaNs, subnormals, ties or small counts.
 uint64_t awkward_bits(std::mt19937_64& engine, int width) {
   const auto run_of_ones = [&] { return ones(static_cast<int>(engine() % width)) << engine() % width; };
+  const uint64_t run = run_of_ones();
   const uint64_t noise = engine() >> engine() % 64;
   const std::array<uint64_t, 7> choices = {engine(),
                                            noise,
                                            engine() % 70,
                                            run_of_ones(),
-                                           run_of_ones() ^ run_of_ones(),
+                                           run_of_ones() ^ run,
                                            run_of_ones() + engine() % 3 - 1,
                                            uint64_t{0x3C} << std::max(width - 8, 0) ^ (noise & ones(width) >> 5)};
   return choices[engine() % choices.size()] & ones(width);

@@ -79,6 +79,7 @@ class Aligner {
       reference_.replay.drop_from(first_);
     }
     std::vector<Link> links;
+    links.reserve(links_.size());
     for (const auto& [index, link] : links_) links.push_back(link);
     return links;
   }

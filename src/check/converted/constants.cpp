@@ -35,6 +35,7 @@ struct Literal {
 
 std::vector<Literal> literals_on(const Survey& survey, const Way& way) {
   std::vector<Literal> literals;
+  literals.reserve(way.constants.size());
   for (const ValueId id : way.constants) {
     literals.push_back({id, "", survey.graph().values[id].constant.value_or(Tensor())});
   }

@@ -85,7 +85,8 @@ uint64_t find_nth_bit(const Instruction& /*in*/, Lane& x) {
   if (wanted == 0) return x.b < 32 && (x.a >> x.b & 1) != 0 ? x.b : kNotFound;
   const int step = wanted > 0 ? 1 : -1;
   for (uint64_t at = x.b; at < 32; at += step) {
-    if ((x.a >> at & 1) != 0 && (wanted -= step) == 0) return at;
+    if ((x.a >> at & 1) != 0) wanted -= step;
+    if (wanted == 0) return at;
   }
   return kNotFound;
 }

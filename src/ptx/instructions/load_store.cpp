@@ -22,6 +22,7 @@ void load_element(const Access& access, size_t skip, Register* __restrict values
   if (access.is_uniform()) {
     std::fill_n(values, kWarpSize, load_unaligned<Element>(data + offsets[0]));
   } else {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): ld.s8 extends the sign.
     for_lanes(access.lanes(), [&](int lane) { values[lane] = load_unaligned<Element>(data + offsets[lane]); });
   }
 }

@@ -115,7 +115,10 @@ Operand Decoder::source(const Term& term, const Type& type, bool may_be_wider) {
   if (term.kind != Term::Kind::name) return linker_.constant(literal_bits(term, type), type.bits);
   require(!term.negated || type.kind == TypeKind::predicate, "only a predicate can be negated.");
   std::optional<Operand> operand = find_register(term.name);
-  if (!operand && (operand = linker_.special_register(term.name))) may_be_wider = type.bits >= 16 || may_be_wider;
+  if (!operand) {
+    operand = linker_.special_register(term.name);
+    may_be_wider = may_be_wider || (operand && type.bits >= 16);
+  }
   if (operand) {
     require(term.value == 0, "only an address in brackets can add to the register {}.", term.name);
     check_width(term, *operand, type, may_be_wider);

@@ -78,6 +78,7 @@ void allocate_registers(Program& program, size_t count) {
     return std::exchange(program.register_bytes, program.register_bytes + kWarpSize * (is_wide ? 8 : 4));
   };
   std::vector<Operand*> fixed;
+  fixed.reserve(program.constants.size() + program.specials.size() + program.parameters.size());
   for (auto& constant : program.constants) fixed.push_back(&constant.first);
   for (auto& special : program.specials) fixed.push_back(&special.first);
   for (ParameterValue& parameter : program.parameters) fixed.push_back(&parameter.operand);

@@ -94,7 +94,8 @@ class Block {
 
   int64_t steps() const { return steps_; }
   void spend_steps(int64_t count, const Instruction& instruction, int thread) {
-    if ((steps_ += count) > next_look_) look_at_steps(instruction, thread);
+    steps_ += count;
+    if (steps_ > next_look_) look_at_steps(instruction, thread);
   }
 
  private:

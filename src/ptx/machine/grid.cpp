@@ -51,9 +51,9 @@ void run_in_order(const KernelLaunch& launch, KernelOutput& output) {
     if (has_finished) {
       collect();
     } else if (hurries) {
-      waiting.push_front(std::move(block));
+      waiting.push_front(std::exchange(block, nullptr));
     } else {
-      waiting.push_back(std::move(block));
+      waiting.push_back(std::exchange(block, nullptr));
     }
   }
 }

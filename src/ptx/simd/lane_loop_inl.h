@@ -21,11 +21,13 @@
 
 // A result may be the same register as a source, but no lane depends on another.
 #undef ULPSCOPE_FOR_LANES
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is declared.
 #if HWY_COMPILER_CLANG
-#define ULPSCOPE_FOR_LANES(i) _Pragma("clang loop vectorize(assume_safety)") for (int i = 0; (i) < kWarpSize; ++(i))
+#define ULPSCOPE_FOR_LANES(i) _Pragma("clang loop vectorize(assume_safety)") for (int i = 0; i < kWarpSize; ++i)
 #else
-#define ULPSCOPE_FOR_LANES(i) _Pragma("GCC ivdep") for (int i = 0; (i) < kWarpSize; ++(i))
+#define ULPSCOPE_FOR_LANES(i) _Pragma("GCC ivdep") for (int i = 0; i < kWarpSize; ++i)
 #endif
+// NOLINTEND(bugprone-macro-parentheses)
 
 HWY_BEFORE_NAMESPACE();
 namespace ulpscope::ptx::HWY_NAMESPACE {

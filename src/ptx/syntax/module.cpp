@@ -16,7 +16,7 @@ std::string Module::place_of(const Statement& statement) const {
     const std::string_view path = found == source_files.end() ? "?" : found->second;
     return fmt::format("{}:{}", printable(path.substr(path.find_last_of("/\\") + 1)), source.line);
   };
-  const std::string place = fmt::format("{}:{}", name, statement.line);
+  std::string place = fmt::format("{}:{}", name, statement.line);
   std::vector<std::string> sources;
   for (const SourceLine source : {statement.source, statement.inlined_at}) {
     if (source.line != 0) sources.push_back(text_of(source));
@@ -27,7 +27,7 @@ std::string Module::place_of(const Statement& statement) const {
 }
 
 std::string demangled(std::string_view name) {
-  const std::string mangled(name);
+  std::string mangled(name);
   if (!name.starts_with("_Z")) return mangled;
   const std::unique_ptr<char, void (*)(void*)> full(abi::__cxa_demangle(mangled.c_str(), nullptr, nullptr, nullptr),
                                                     std::free);
