@@ -1,6 +1,6 @@
 #pragma once
 
-// From the source of a CUDA pass to PTX, for the interpreter and for a device alike.
+// From the source of a CUDA pass to PTX.
 
 #include <memory>
 #include <string>

@@ -194,7 +194,8 @@ double largest_of(const double* values, size_t count) {
     const V x = hn::LoadU(d, values + i);
     lanes = hn::Max(lanes, hn::IfThenElse(hn::IsNaN(x), all(best), x));
   }
-  best = hn::GetLane(hn::MaxOfLanes(d, lanes));
+  // Highway's portable MaxOfLanes starts from the lowest finite number.
+  if (!hn::AllTrue(d, lanes == all(best))) best = hn::GetLane(hn::MaxOfLanes(d, lanes));
   for (; i < count; ++i) best = values[i] > best ? values[i] : best;
   return best + 0.0;
 }

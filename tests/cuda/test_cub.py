@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from support.cuda_cases import CASES, CUB_ITEMS, CUB_REDUCTIONS, CUB_SCANS, CUB_VALID
+from support.cuda_cases import CUB_ITEMS, CUB_REDUCTIONS, CUB_SCANS, CUB_VALID, cub_blocks
 from support.tensor_files import assert_same
 
 
 @pytest.mark.usefixtures("nvcc")
-@pytest.mark.parametrize("case", ["cub_optimised", "cub_debug"])
-def test_every_reduction_and_scan_gives_numpys_result(run_case, tmp_path, case):
-    inputs, results = run_case(CASES[case](tmp_path))
+@pytest.mark.parametrize("flag", ["-O3", "-G"])
+def test_every_reduction_and_scan_gives_numpys_result(run_case, tmp_path, flag):
+    inputs, results = run_case(cub_blocks([flag], tmp_path))
     integers, floats = inputs["integers"], inputs["floats"]
     for entry in CUB_REDUCTIONS:
         assert_same(results[f"{entry}_sums"], integers.sum(1, np.int32))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support.cuda_cases import CASES
+from support.cuda_cases import habits
 from support.harness import optional_module
 from support.tensor_files import assert_same
 
@@ -71,9 +71,9 @@ def exact_results(inputs):
 
 
 @pytest.mark.usefixtures("nvcc")
-@pytest.mark.parametrize("case", ["habits", "habits_debug", "habits_fast_math"])
-def test_they_give_the_right_results_and_raise_no_fault(run_case, tmp_path, case):
-    inputs, results = run_case(CASES[case](tmp_path))
+@pytest.mark.parametrize("flag", ["-O3", "-G", "--use_fast_math"])
+def test_they_give_the_right_results_and_raise_no_fault(run_case, tmp_path, flag):
+    inputs, results = run_case(habits([flag], tmp_path))
     for name, expected in exact_results(inputs).items():
         assert_same(results[name], expected)
     # The longest sums have 48 terms of about 1, each rounded by up to 2^-24 of a partial sum of up to 32.

@@ -1,12 +1,8 @@
-"""Every CUDA kernel of the tests, as a launch file with seeded inputs.
-
-It needs only NumPy, so that a machine with a GPU can run the same cases. `CASES[name](folder)` writes one.
-"""
+"""The CUDA kernels of the tests, as launch files with seeded inputs."""
 
 import runpy
 import shutil
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,14 +21,10 @@ FORMATS |= {"uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64"}
 class Case:
     launch: Path
     inputs: Path
-    # Whether a GPU may give other bits: it has approximate instructions, float atomics, or sums that ptxas may fuse.
-    approximate: bool = False
-    # Whether its source is a .cu.
-    needs_nvcc: bool = False
 
 
-def write_case(folder, name, launch_text, inputs, **traits):
-    case = Case(folder / f"{name}.toml", folder / f"{name}.npz", **traits)
+def write_case(folder, name, launch_text, inputs):
+    case = Case(folder / f"{name}.toml", folder / f"{name}.npz")
     case.launch.write_text(launch_text)
     np.savez(case.inputs, **inputs)
     return case
@@ -47,7 +39,7 @@ def kernel_pass(entry, grid, block, *arguments, **keys):
     return "\n".join([*lines, f"args = [{', '.join(spelled)}]"])
 
 
-def custom_case(folder, source, inputs, outputs, passes, *, unit="hopper", flags=(), zeroed=(), approximate=False):
+def custom_case(folder, source, inputs, outputs, passes, *, unit="hopper", flags=(), zeroed=()):
     """`outputs` are arrays of the right type and shape. They start unwritten, but for the `zeroed` ones."""
     shutil.copy(source, folder)
     lines = ["version = 1", f"unit = {unit!r}", "[buffers]"]
@@ -58,15 +50,15 @@ def custom_case(folder, source, inputs, outputs, passes, *, unit="hopper", flags
     for one in passes:
         lines += ["[[pass]]", f"source = {source.name!r}", one, *([f"nvcc_flags = {[*flags]}"] if flags else [])]
     text = "\n".join(lines) + "\n"
-    return write_case(folder, source.stem, text, inputs, approximate=approximate, needs_nvcc=source.suffix == ".cu")
+    return write_case(folder, source.stem, text, inputs)
 
 
-def example(name, folder, inputs=None, unit="hopper", **traits):
+def example(name, folder, inputs=None, unit="hopper"):
     """The launch file of examples/cuda, with the kept PTX for its source."""
     shutil.copy(KEPT_PTX / f"{name}.ptx", folder)
     lines = (EXAMPLES / f"{name}.toml").read_text().replace(f'"{name}.cu"', f'"{name}.ptx"').splitlines(keepends=True)
     text = "".join(f"unit = {unit!r}\n" if line.startswith("unit =") else line for line in lines)
-    return write_case(folder, name, text, inputs or EXAMPLE_INPUTS[f"{name}_inputs"](), **traits)
+    return write_case(folder, name, text, inputs or EXAMPLE_INPUTS[f"{name}_inputs"]())
 
 
 def convolution(folder, height=11, width=13, unit="hopper"):
@@ -143,8 +135,7 @@ def cub_blocks(flags, folder, blocks=3):
     return custom_case(folder, KERNELS / "cub_block.cu", inputs, outputs, passes, flags=flags)
 
 
-def habits(flags, folder, exact_only=False):
-    """With `exact_only`, the kernels whose bits a GPU must have too."""
+def habits(flags, folder):
     random = np.random.default_rng(0)
 
     def normal(*shape, dtype=np.float32):
@@ -160,6 +151,7 @@ def habits(flags, folder, exact_only=False):
     outputs |= {"halves": empty(1500, dtype=np.float16), "brains": empty(1500), "bytes": empty(1500, dtype=np.uint8)}
     outputs |= {"groups": empty(12, 36, dtype=np.int8), "histogram": empty(16, dtype=np.int32), "largest": empty(1)}
     outputs |= {"of_block": empty(10, dtype=np.int32), "positives": empty(1, dtype=np.int32)}
+    outputs |= {"softmax": empty(6, 200), "norm": empty(6, 200), "attention": empty(40, 8), "math": empty(11, 1200)}
     passes = [
         kernel_pass("tiled_gemm", [3, 2], [16, 16], "a", "b", 20, 33, 37, "gemm"),
         kernel_pass("wmma_gemm", [2, 2], 32, "a16", "b16", 32, 48, "wmma"),
@@ -167,30 +159,11 @@ def habits(flags, folder, exact_only=False):
         kernel_pass("narrow_arithmetic", 3, 256, "a16", "b16", 750, "halves", "brains", "bytes"),
         kernel_pass("quantise", 2, 48, "scores", "groups"),
         kernel_pass("statistics", 10, 128, "x", 1200, "histogram", "largest", "of_block", "positives"),
+        kernel_pass("softmax", 6, 96, "x", 200, "softmax", shared_memory=800),
+        kernel_pass("layer_norm", 2, 128, "x", 6, 200, 1e-5, "norm"),
+        kernel_pass("flash_attention", 2, 24, "q", "k", "v", 40, "attention"),
+        kernel_pass("math_library", 2, 100, "x", 1200, "math"),
     ]
-    if not exact_only:
-        outputs |= {"softmax": empty(6, 200), "norm": empty(6, 200), "attention": empty(40, 8), "math": empty(11, 1200)}
-        passes += [
-            kernel_pass("softmax", 6, 96, "x", 200, "softmax", shared_memory=800),
-            kernel_pass("layer_norm", 2, 128, "x", 6, 200, 1e-5, "norm"),
-            kernel_pass("flash_attention", 2, 24, "q", "k", "v", 40, "attention"),
-            kernel_pass("math_library", 2, 100, "x", 1200, "math"),
-        ]
-    traits = {"flags": flags, "zeroed": ("histogram", "largest"), "approximate": not exact_only}
-    return custom_case(folder, KERNELS / "habits.cu", inputs, outputs, passes, **traits)
-
-
-CASES = {
-    "w2a8": partial(example, "w2a8"),
-    "swin": partial(example, "swin"),
-    "naf": partial(example, "naf", approximate=True),
-    "convolution": convolution,
-    "mma_rows": random_dot_products,
-    "cub_optimised": partial(cub_blocks, ["-O3"]),
-    "cub_debug": partial(cub_blocks, ["-G"]),
-    "habits": partial(habits, ["-O3"]),
-    "habits_debug": partial(habits, ["-G"]),
-    "habits_fast_math": partial(habits, ["--use_fast_math"]),
-    "exact_habits": partial(habits, ["-O3"], exact_only=True),
-    "exact_habits_fast_math": partial(habits, ["--use_fast_math"], exact_only=True),
-}
+    return custom_case(
+        folder, KERNELS / "habits.cu", inputs, outputs, passes, flags=flags, zeroed=("histogram", "largest")
+    )

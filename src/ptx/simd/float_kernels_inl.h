@@ -28,10 +28,10 @@ HWY_INLINE u32 out(float x) {
 
 // -0 is less than +0, and a NaN loses.
 HWY_INLINE float lesser(float a, float b) {
-  return a == b ? number(bits(a) | bits(b)) : (a < b) | std::isnan(b) ? a : b;
+  return a == b ? number(bits(a) | bits(b)) : ((a < b) | std::isnan(b)) ? a : b;
 }
 HWY_INLINE float greater(float a, float b) {
-  return a == b ? number(bits(a) & bits(b)) : (a > b) | std::isnan(b) ? a : b;
+  return a == b ? number(bits(a) & bits(b)) : ((a > b) | std::isnan(b)) ? a : b;
 }
 
 // As add_to_odd in numeric/exact_sum.h, but to f32.
