@@ -60,15 +60,19 @@ def softmax(x: Array) -> Array:
 
 
 def cases() -> Iterator[Case]:
-    normal = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
-    a, b = normal((2, 512, 512)).astype(np.float16)
+    random = np.random.default_rng(0)
+
+    def normal(*shape: int) -> Array:
+        return random.standard_normal(shape, np.float32)
+
+    a, b = normal(2, 512, 512).astype(np.float16)
     peer = partial(emulated_gemm, a.astype(np.float32), b.astype(np.float32))
     yield Case("mma_gemm", [8, 8], [128], [a, b.T.copy()], "{ i32 = 512 }", "the emulated GEMM", peer, 10)
     x, numbers = normal(CHAIN_THREADS), f"{{ i32 = {CHAIN_STEPS} }}, {{ f32 = 0.999 }}"
     yield Case("chains", [len(x) // 256], [256], [x], numbers, "unvectorised C++", partial(scalar_chains, x), 4)
-    a, b = normal((2, 256, 256))
+    a, b = normal(2, 256, 256)
     yield Case("shared_gemm", [16, 16], [16, 16], [a, b], "{ i32 = 256 }", "NumPy", partial(np.matmul, a, b))
-    a, b = normal((2, 2048, 1024))
+    a, b = normal(2, 2048, 1024)
     yield Case("softmax", [512], [32, 4], [a], "{ i32 = 1024 }", "NumPy", partial(softmax, a))
     yield Case("add", [a.size // 256], [256], [a, b], f"{{ i32 = {a.size} }}", "NumPy", partial(np.add, a, b))
 

@@ -62,7 +62,8 @@ def _can_be_half(operation: Any) -> bool:
     """A sound conversion keeps two things in f32: rotary angles, and the softmax and log that make a log-softmax."""
     if any(one.op_type == "log" for one in [operation, *operation.outputs[0].child_ops]):
         return False
-    seen, pending = set(), [operation]
+    seen: set[Any] = set()
+    pending = [operation]
     while pending:
         for given in pending.pop().inputs.values():
             for value in set(given if isinstance(given, tuple | list) else [given]) - seen:

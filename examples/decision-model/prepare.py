@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
 
-_JSON_NAMES = {str: "a string", list: "a list", dict: "an object"}
+_JSON_NAMES: dict[type, str] = {str: "a string", list: "a list", dict: "an object"}
 
 
 class InputError(Exception):

@@ -4,7 +4,7 @@ import os
 import re
 import reprlib
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -19,7 +19,7 @@ Tensors: TypeAlias = Path | Mapping[str, Any] | tuple[Any, ...] | ArrayLike
 OUTPUT = "output"
 
 
-def is_path(value: object) -> bool:
+def is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(value, str | bytes | os.PathLike)
 
 
@@ -30,7 +30,7 @@ def path_text(value: Any) -> str:
     return text
 
 
-def is_group(value: object) -> bool:
+def is_group(value: object) -> TypeGuard[tuple[Any, ...]]:
     """Whether it is several tensors. A list of numbers, however deeply nested, is one."""
     return isinstance(value, list | tuple) and not all(map(_is_numbers, value))
 
