@@ -61,7 +61,7 @@ class CheckWalk : public Walk {
   }
 
  protected:
-  std::vector<Ensemble> compute(const Node& node, std::span<const Ensemble> operands) override {
+  std::vector<Ensemble> compute(const Node& node, std::span<Ensemble> operands) override {
     std::vector<Ensemble> results = Walk::compute(node, operands);
     for (size_t i = 0; i < results.size(); ++i) {
       if (node.outputs[i] != kNoValue) history_.remember(node.outputs[i], results[i].exact);

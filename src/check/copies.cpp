@@ -60,7 +60,7 @@ std::vector<Ensemble> NodeRun::for_each_copy(std::vector<Array> exact, Element w
     const auto copy = static_cast<int>(index);
     std::vector<Array> own = shared;
     for (size_t i = 0; i < own.size(); ++i) {
-      if (varies(*this, i)) own[i] = operands[i].copy(copy);
+      if (varies(*this, i)) own[i] = operands[i].take_copy(copy);
     }
     std::optional<std::vector<Array>> values;
     if (has_noisy_integers) {

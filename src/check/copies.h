@@ -14,7 +14,7 @@ namespace ulpscope {
 
 struct NodeRun {
   const Node& node;
-  std::span<const Ensemble> operands;
+  std::span<Ensemble> operands;
   NodeRounding rounding;
   Seed seed;
 
@@ -23,7 +23,8 @@ struct NodeRun {
   bool has_noisy_operands() const;
 
   // Calls evaluate(copy, operands) for each copy, and gathers what it returns around the `exact` results. Operands that
-  // all copies share are converted to `working` once.
+  // all copies share are converted to `working` once. It uses up the operands' copies, so that the memory of one,
+  // which is still in the cache, can hold the result of the next.
   std::vector<Ensemble> for_each_copy(std::vector<Array> exact, Element working,
                                       FunctionRef<std::vector<Array>(int, std::vector<Array>)> evaluate) const;
 };

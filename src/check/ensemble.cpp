@@ -30,10 +30,10 @@ Ensemble Ensemble::settled() const {
 }
 
 Array Ensemble::variance() const {
-  constexpr int64_t kChunk = 1024;
+  constexpr int64_t kChunk = 4096;
   const Ensemble all = settled();
   Array result(Element::f64, Format::f64, exact.shape());
-  parallel_for(exact.size(), 16 * kChunk, [&](int64_t begin, int64_t end) {
+  parallel_for(exact.size(), 4 * kChunk, [&](int64_t begin, int64_t end) {
     std::array<double, kChunk> scratch;
     for (int64_t first = begin; first < end; first += kChunk) {
       const auto sums = result.writable<double>().subspan(first, std::min(kChunk, end - first));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "check/grid.h"
@@ -34,6 +35,8 @@ struct Ensemble {
   bool is_noisy() const { return !copies.empty() || pending; }
 
   Array copy(int index) const;
+  // The same, which it then no longer holds.
+  Array take_copy(int index) { return copies.empty() ? copy(index) : std::exchange(copies[index], {}); }
   // The same with nothing pending.
   Ensemble settled() const;
   // The mean squared deviation of the copies from the exact value, as f64.

@@ -98,6 +98,35 @@ void add_squares(const T* copy, std::span<const double> exact, double* sums) {
   for (; i < exact.size(); ++i) sums[i] += (exact[i] - copy[i]) * (exact[i] - copy[i]);
 }
 
+bool take_roots(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors) {
+  constexpr double kInfinite = std::numeric_limits<double>::infinity();
+  const Wide d;
+  const auto infinity = hn::Set(d, kInfinite);
+  const auto min_normal = hn::Set(d, floors.grid.min_normal());
+  const auto flushed_below = floors.grid.flushes_subnormals ? min_normal : hn::Zero(d);
+  const auto step_of_one = hn::Set(d, std::ldexp(1, -floors.grid.fraction_bits));
+  bool are_finite = true;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
+    const auto size = hn::Abs(hn::LoadU(d, &exact[i]));
+    const auto step = hn::Max(hn::And(size, infinity), min_normal) * step_of_one;
+    const auto rounding =
+        hn::Max(step * step * hn::Set(d, 1.0 / 12), hn::IfThenElseZero(size < flushed_below, size * size));
+    const auto least = hn::Max(rounding, hn::Min(hn::Set(d, floors.of_row), hn::LoadU(d, floors.of_columns + i)));
+    const auto own = hn::LoadU(d, &values[i]);
+    const auto variance = hn::IfThenElse(own < least, least, own);
+    const auto is_finite = hn::And(variance < infinity, size < infinity);
+    are_finite &= hn::AllTrue(d, is_finite);
+    hn::StoreU(hn::IfThenElse(is_finite, hn::Sqrt(variance), infinity), d, &values[i]);
+  }
+  for (; i < values.size(); ++i) {
+    const double variance = std::max(values[i], floors.at(i, exact[i]));
+    values[i] = std::isfinite(variance) && std::isfinite(exact[i]) ? std::sqrt(variance) : kInfinite;
+    are_finite &= values[i] < kInfinite;
+  }
+  return are_finite;
+}
+
 void jitter_either(const Array& values, const Grid& grid, Seed seed, Array& result) {
   if (values.element() == Element::f32) {
     jitter_values(values.values<float>(), Jitter<float>(grid, seed), result.writable<float>().data());
@@ -154,6 +183,7 @@ HWY_EXPORT(add_squares_of_either);
 HWY_EXPORT(deviations_of_either);
 HWY_EXPORT(deviate_either);
 HWY_EXPORT(add_scores);
+HWY_EXPORT(take_roots);
 
 void jitter_array(const Array& values, const Grid& grid, Seed seed, Array& result) {
   HWY_DYNAMIC_DISPATCH(jitter_either)(values, grid, seed, result);
@@ -165,6 +195,10 @@ void add_noise(Array& values, std::span<const float> sigma, Seed seed) {
 
 void add_squared_deviations(const Array& copy, int64_t first, std::span<const double> exact, std::span<double> sums) {
   HWY_DYNAMIC_DISPATCH(add_squares_of_either)(copy, first, exact, sums.data());
+}
+
+bool variances_to_sigmas(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors) {
+  return HWY_DYNAMIC_DISPATCH(take_roots)(values, exact, floors);
 }
 
 void find_deviations(const Array& copy, std::span<const double> exact, std::span<float> deviations) {

@@ -20,6 +20,24 @@ void add_noise(Array& values, std::span<const float> sigma, Seed seed);
 // sums[i] += (copy[first + i] - exact[i])^2
 void add_squared_deviations(const Array& copy, int64_t first, std::span<const double> exact, std::span<double> sums);
 
+// The least variance of the elements of one row.
+struct VarianceFloors {
+  Grid grid;
+  double of_row;
+  const double* of_columns;
+
+  double at(size_t column, double exact) const {
+    const double size = std::abs(exact);
+    const double step = grid.step(size);
+    const double flushed = grid.flushes_subnormals && size < grid.min_normal() ? size * size : 0;
+    return std::max({step * step * (1.0 / 12), flushed, std::min(of_row, of_columns[column])});
+  }
+};
+
+// Raises each variance to its floor and takes the root, which is infinite unless it and the exact value are finite.
+// Returns whether all are finite.
+bool variances_to_sigmas(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors);
+
 // deviations = copy - exact
 void find_deviations(const Array& copy, std::span<const double> exact, std::span<float> deviations);
 // exact + deviations, for an exact value that is held as f64.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/parallel.h"
+#include "check/noise_kernels.h"
 #include "numeric/special_values.h"
 
 namespace ulpscope {
@@ -33,12 +34,12 @@ Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
   std::atomic<int64_t> unbounded = 0;
   parallel_for(std::ssize(row_floors_), 1 + (1 << 14) / columns_, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
-      const int64_t first_column = row / rows_ * columns_;
-      for (int64_t column = 0; column < columns_; ++column) {
-        const int64_t i = row * columns_ + column;
-        const double variance = std::max(sigma[i], least_variance(centre[i], row, first_column + column));
-        sigma[i] = std::isfinite(variance) && std::isfinite(centre[i]) ? std::sqrt(variance) : kInfinity;
-        if (sigma[i] == kInfinity && std::isfinite(centre[i]) && !is_masked(centre[i])) ++unbounded;
+      const auto own = sigma.subspan(row * columns_, columns_);
+      const auto values = centre.subspan(row * columns_, columns_);
+      const VarianceFloors floors{grid_, row_floors_[row], &column_floors_[row / rows_ * columns_]};
+      if (variances_to_sigmas(own, values, floors)) continue;
+      for (int64_t i = 0; i < columns_; ++i) {
+        if (own[i] == kInfinity && std::isfinite(values[i]) && !is_masked(values[i])) ++unbounded;
       }
     }
   });
@@ -89,28 +90,26 @@ void Spread::find_floors(std::span<const double> variance) {
   });
 }
 
-double Spread::least_variance(double exact_value, int64_t row, int64_t column) const {
-  const double size = std::abs(exact_value);
-  const double step = grid_.step(size);
-  const double rounding = grid_.flushes_subnormals && size < grid_.min_normal() ? size * size : 0;
-  return std::max({step * step * (1.0 / 12), rounding, std::min(row_floors_[row], column_floors_[column])});
-}
-
 double Spread::effective_count(std::span<const int64_t> indices) const {
   const auto count = static_cast<double>(indices.size());
   if (value_.copies.empty()) return std::max(count, 1.0);
   // Score each copy against the others, as the port is scored against all. A mean of n squares has variance 2 / n.
   std::array<double, kCopies> scores{};
-  for (const int64_t i : indices) {
-    std::array<double, kCopies> squares;
-    double total = 0;
+  // In a loop of their own, the loads miss the cache together and not one after another.
+  std::vector<std::array<double, kCopies>> sampled(indices.size());
+  for (int copy = 0; copy < kCopies; ++copy) {
+    for (size_t place = 0; place < indices.size(); ++place)
+      sampled[place][copy] = value_.copies[copy].at(indices[place]);
+  }
+  for (size_t place = 0; place < indices.size(); ++place) {
+    const int64_t i = indices[place];
     const double centre = exact()[i];
-    for (int copy = 0; copy < kCopies; ++copy) {
-      const double deviation = value_.copies[copy].at(i) - centre;
-      total += squares[copy] = deviation * deviation;
-    }
+    std::array<double, kCopies>& squares = sampled[place];
+    double total = 0;
+    for (double& square : squares) total += square = (square - centre) * (square - centre);
     const int64_t row = i / columns_;
-    const double least = least_variance(centre, row, row / rows_ * columns_ + i % columns_);
+    const double least =
+        VarianceFloors{grid_, row_floors_[row], &column_floors_[row / rows_ * columns_]}.at(i % columns_, centre);
     for (int copy = 0; copy < kCopies; ++copy) {
       scores[copy] += squares[copy] / std::max((total - squares[copy]) / (kCopies - 1), least);
     }

@@ -47,8 +47,6 @@ class Spread {
 
  private:
   void find_floors(std::span<const double> variance);
-  // `row` and `column` are numbered through all the matrices.
-  double least_variance(double exact_value, int64_t row, int64_t column) const;
 
   Ensemble value_;
   Array exact_;

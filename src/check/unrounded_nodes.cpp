@@ -64,9 +64,8 @@ std::vector<Ensemble> run_movement(const NodeRun& run, std::vector<Array> exact)
 // Where the exact input is clamped but within reach of the kink, every copy may be clamped too, and show no deviation
 // at all. Such copies move off the bound by their input's deviation instead.
 std::vector<Ensemble> run_clamp(const NodeRun& run, std::vector<Array> exact) {
-  std::vector<Ensemble> operands(run.operands.begin(), run.operands.end());
-  const Ensemble& input = operands[0] = operands[0].settled();
-  std::vector<Ensemble> results = run_plainly({run.node, operands, run.rounding, run.seed}, std::move(exact));
+  const Ensemble input = run.operands[0] = run.operands[0].settled();
+  std::vector<Ensemble> results = run_plainly(run, std::move(exact));
   Ensemble& output = results[0];
   const Array held[] = {input.exact.as(Element::f64), output.exact.as(Element::f64), input.variance()};
   const auto x = held[0].values<double>();

@@ -61,7 +61,7 @@ Ensemble Walk::stored(ValueId id, const Array& value) const {
 
 Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::from(constant)); }
 
-std::vector<Ensemble> Walk::compute(const Node& node, std::span<const Ensemble> operands) {
+std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
   // A node is scheduled only for the sake of a result, so it has one.
   const ValueId result = *std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNoValue; });
   const NodeRun run{node, operands, rounding_of(result), Seed().then(result)};

@@ -24,7 +24,7 @@ class Walk : public Traversal<Ensemble> {
 
  protected:
   Ensemble load(ValueId id, const Tensor& constant) override;
-  std::vector<Ensemble> compute(const Node& node, std::span<const Ensemble> operands) override;
+  std::vector<Ensemble> compute(const Node& node, std::span<Ensemble> operands) override;
   Array as_condition(const Ensemble& value) const override { return value.exact; }
 
  private:

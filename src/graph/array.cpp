@@ -79,11 +79,6 @@ void Array::write(int64_t first, std::span<const double> values) {
                {.mode = is_float() ? RoundingMode::nearest_even : RoundingMode::toward_zero});
 }
 
-double Array::at(int64_t index) const {
-  if (element_ == Element::i64) return static_cast<double>(values<int64_t>()[index]);
-  return element_ == Element::f64 ? values<double>()[index] : values<float>()[index];
-}
-
 void Array::set(int64_t index, double value) {
   if (element_ == Element::f32) {
     writable<float>()[index] = static_cast<float>(value);

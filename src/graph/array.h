@@ -65,7 +65,10 @@ class Array {
   std::span<const double> read(int64_t first, std::span<double> scratch) const;
   // Stores a range of f64 values as the element type. For i64 they are truncated and clamped.
   void write(int64_t first, std::span<const double> values);
-  double at(int64_t index) const;
+  double at(int64_t index) const {
+    if (element_ == Element::i64) return static_cast<double>(values<int64_t>()[index]);
+    return element_ == Element::f64 ? values<double>()[index] : values<float>()[index];
+  }
   // For floating-point values.
   void set(int64_t index, double value);
   // Throws unless the values are integers.

@@ -16,7 +16,7 @@ class Evaluator : public Traversal<Array> {
   Array load(ValueId id, const Tensor& constant) override {
     return context_.admit(graph().values[id], Array::from(constant));
   }
-  std::vector<Array> compute(const Node& node, std::span<const Array> operands) override {
+  std::vector<Array> compute(const Node& node, std::span<Array> operands) override {
     return context_.evaluate(node, operands);
   }
   Array as_condition(const Array& value) const override { return value; }

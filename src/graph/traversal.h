@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <utility>
 #include <vector>
@@ -46,7 +47,8 @@ class Traversal {
   const Graph& graph() const { return graph_; }
 
   virtual Held load(ValueId id, const Tensor& constant) = 0;
-  virtual std::vector<Held> compute(const Node& node, std::span<const Held> operands) = 0;
+  // The operands are its own to use up.
+  virtual std::vector<Held> compute(const Node& node, std::span<Held> operands) = 0;
   // The value that decides a branch.
   virtual Array as_condition(const Held& value) const = 0;
   // May replace the value.
@@ -62,6 +64,9 @@ class Traversal {
         std::vector<Held> operands;
         operands.reserve(node.inputs.size());
         for (const ValueId id : node.inputs) operands.push_back(fetch(id));
+        for (const ValueId id : step.last_uses) {
+          if (std::ranges::count(node.inputs, id) > 0) known_[id] = {};
+        }
         results = compute(node, operands);
       }
     } catch (const Error& error) {

@@ -144,6 +144,28 @@ TEST(Noise, SquaredDeviationsHaveTheBitsOfAPlainLoop) {
   }
 }
 
+TEST(Noise, SigmasHaveTheBitsOfAPlainLoop) {
+  const Array values = awkward_values(Element::f64);
+  const auto exact = values.values<double>();
+  std::vector<double> variances(exact.rbegin(), exact.rend());
+  for (double& variance : variances) variance *= variance * 1e-7;
+  std::vector<double> column_floors(exact.size(), 1e-14);
+  for (size_t i = 0; i < column_floors.size(); i += 3) column_floors[i] = 0;
+  for (const bool flushes : {false, true}) {
+    const VarianceFloors floors{Grid::of(Format::f16, flushes), 1e-13, column_floors.data()};
+    std::vector<double> expected;
+    for (size_t i = 0; i < exact.size(); ++i) {
+      const double sigma = std::sqrt(std::max(variances[i], floors.at(i, exact[i])));
+      expected.push_back(std::isfinite(sigma) && std::isfinite(exact[i]) ? sigma : INFINITY);
+    }
+    for_each_simd_target([&] {
+      std::vector<double> sigmas = variances;
+      EXPECT_FALSE(variances_to_sigmas(sigmas, exact, floors));
+      EXPECT_TRUE(same_bits(sigmas, expected));
+    });
+  }
+}
+
 template <typename Entry>
 Array table_of(const Entry& entry) {
   std::vector<double> values;

@@ -45,7 +45,7 @@ class Surveyor : public Traversal<Array> {
     return survey_.givens[id] = array;
   }
 
-  std::vector<Array> compute(const Node& node, std::span<const Array> operands) override {
+  std::vector<Array> compute(const Node& node, std::span<Array> operands) override {
     std::vector<Array> results = context_.evaluate(node, operands);
     for (size_t i = 0; i < results.size(); ++i) {
       if (node.outputs[i] != kNoValue) record(node, operands, node.outputs[i], results[i]);
