@@ -122,6 +122,8 @@ using CodeTag = hn::ScalableTag<uint8_t>;
 using PartialTag = hn::ScalableTag<int16_t>;
 using SumTag = hn::ScalableTag<int32_t>;
 
+constexpr int64_t kPrefetchDistance = 2048;
+
 hn::Vec<CodeTag> load_words(const uint8_t* top) {
 #if HWY_TARGET == HWY_AVX2
   return hn::LoadU(CodeTag(), top);
@@ -145,7 +147,6 @@ hn::Vec<PartialTag> multiply_field(hn::Vec<CodeTag> codes, const int8_t* activat
 // makes their products 4 times too large. Those of 64 columns still fit 16 bits: 8 * (2 * 12 * 128) = 24576.
 template <int64_t kColumns>
 HWY_INLINE hn::Vec<SumTag> add_columns(const uint8_t* words, const int8_t* activations, hn::Vec<SumTag> sums) {
-  constexpr int64_t kPrefetchDistance = 2048;
   const CodeTag bytes;
   const PartialTag halves;
   const auto even_mask = hn::Set(bytes, 0x03);
@@ -164,7 +165,41 @@ HWY_INLINE hn::Vec<SumTag> add_columns(const uint8_t* words, const int8_t* activ
   return hn::ReorderWidenMulAccumulate(SumTag(), even + hn::ShiftRight<2>(odd), hn::Set(halves, 1), sums, unused);
 }
 
+#if HWY_TARGET <= HWY_AVX3
+// With VNNI, one instruction multiplies and adds. It takes four cycles, so each field of a tile has a sum of its own.
+// Those of kMaxColumns fit 32 bits, even for the odd fields: 2^17 * (4 * 12 * 128) < 2^30.
+[[gnu::target(HWY_TARGET_STR ",avx512vnni")]] void multiply_strip_with_vnni(const uint8_t* packed, int64_t columns,
+                                                                            const int8_t* activations, int32_t* sums) {
+  constexpr int kFields = kTileColumns / 4;
+  const SumTag rows;
+  hn::Vec<SumTag> totals[kFields];
+  std::fill_n(totals, kFields, hn::Zero(rows));
+  for (int64_t k = 0; k < columns; k += kTileColumns, packed += kTileBytes) {
+    hwy::Prefetch(packed + kPrefetchDistance);
+    hwy::Prefetch(packed + kPrefetchDistance + kTileBytes / 2);
+#pragma GCC unroll 8
+    for (int field = 0; field < kFields; ++field) {
+      const auto words = hn::BitCast(rows, load_words(packed + word_at(0, 4 * field)));
+      const auto codes =
+          (field % 4 < 2 ? words : hn::ShiftRight<4>(words)) & hn::Set(rows, 0x03030303 << field % 2 * 2);
+      const auto factors = hn::Set(rows, load_unaligned<int32_t>(activations + k + 4 * field));
+      totals[field].raw = _mm512_dpbusd_epi32(totals[field].raw, codes.raw, factors.raw);
+    }
+  }
+  auto total = hn::LoadU(rows, sums);
+#pragma GCC unroll 4
+  for (int field = 0; field < kFields; field += 2) total += totals[field] + hn::ShiftRight<2>(totals[field + 1]);
+  hn::StoreU(total, rows, sums);
+}
+#endif
+
 void multiply_strip(const uint8_t* packed, int64_t columns, const int8_t* activations, int32_t* sums) {
+#if HWY_TARGET <= HWY_AVX3
+  // A short strip gains nothing, and so the loop below is tested on such processors too.
+  if (columns >= 256 && __builtin_cpu_supports("avx512vnni")) {
+    return multiply_strip_with_vnni(packed, columns, activations, sums);
+  }
+#endif
   const SumTag rows;
   for (int64_t row = 0; row < kTileRows; row += hn::Lanes(rows)) {
     const uint8_t* words = packed + word_at(row, 0);

@@ -39,9 +39,9 @@ TEST(W2a8Kernels, PackAndUnpackAsTheDescriptionDoes) {
   });
 }
 
-TEST(W2a8Kernels, SumExactlyEvenAtTheExtremes) {
+template <int64_t kColumns>
+void expect_exact_sums() {
   constexpr int64_t kRows = 32;
-  constexpr int64_t kColumns = 13 * 32;
   for (const auto& [weight_range, input_range] :
        {std::pair<ValueRange, ValueRange>{{-2, 1}, {-128, 127}}, {{1, 1}, {-128, -128}}, {{1, 1}, {127, 127}}}) {
     const Tensor weights = random_integers(Format::i8, {kRows, kColumns}, weight_range);
@@ -57,6 +57,12 @@ TEST(W2a8Kernels, SumExactlyEvenAtTheExtremes) {
       EXPECT_EQ(sums, expected);
     });
   }
+}
+
+// Short and long rows may take different kernels.
+TEST(W2a8Kernels, SumExactlyEvenAtTheExtremes) {
+  expect_exact_sums<7 * 32>();
+  expect_exact_sums<13 * 32>();
 }
 
 // The search itself has no list of layouts. Block scales break up the codes, so those are packed without them.
