@@ -126,7 +126,33 @@ size_t encode_halves(const float* values, size_t count, std::byte* codes) {
   }
   return i;
 }
+
+// The way back from f16, which is how most stored weights come. It too stops before the first NaN.
+template <typename Target>
+size_t decode_halves(const std::byte* codes, size_t count, Target* values) {
+  const hn::ScalableTag<Target> d;
+  const hn::Rebind<float, decltype(d)> df;
+  const hn::Rebind<hwy::float16_t, decltype(d)> dh;
+  const hn::Repartition<uint8_t, decltype(dh)> db;
+  size_t i = 0;
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto bytes = hn::LoadU(db, reinterpret_cast<const uint8_t*>(codes) + i * sizeof(uint16_t));
+    const auto floats = hn::PromoteTo(df, hn::BitCast(dh, bytes));
+    if (HWY_UNLIKELY(!hn::AllFalse(df, hn::IsNaN(floats)))) break;
+    if constexpr (sizeof(Target) == 4) {
+      hn::StoreU(floats, d, values + i);
+    } else {
+      hn::StoreU(hn::PromoteTo(d, floats), d, values + i);
+    }
+  }
+  return i;
+}
 #else
+template <typename Target>
+size_t decode_halves(const std::byte* /*codes*/, size_t /*count*/, Target* /*values*/) {
+  return 0;
+}
+
 template <Format>
 size_t encode_halves(const float* /*values*/, size_t /*count*/, std::byte* /*codes*/) {
   return 0;
@@ -205,8 +231,9 @@ size_t decode_to(const std::byte* codes, size_t count, Format format, Target* va
   const FormatInfo& row = info(format);
   if (!is_float(format) || row.is_bare_exponent() || format == Format::f64) return 0;
   if (row.bytes == 1) return decode_as<Target, uint8_t>(codes, count, row, values);
-  if (row.bytes == 2) return decode_as<Target, uint16_t>(codes, count, row, values);
-  return decode_as<Target, uint32_t>(codes, count, row, values);
+  if (row.bytes == 4) return decode_as<Target, uint32_t>(codes, count, row, values);
+  const size_t done = format == Format::f16 ? decode_halves(codes, count, values) : 0;
+  return done + decode_as<Target, uint16_t>(codes + done * sizeof(uint16_t), count - done, row, values + done);
 }
 
 size_t encode_f64(const double* values, size_t count, Format format, Rounding rounding, std::byte* codes) {
