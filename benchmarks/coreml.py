@@ -1,7 +1,7 @@
 """Whole `run` commands of a package beside the same model from ONNX. Then the memory of a package of 1.1 GiB."""
 
 import io
-import resource
+import logging
 import subprocess
 import tempfile
 from contextlib import redirect_stderr
@@ -9,13 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import coremltools as ct
 import numpy as np
 import torch
 import transformers
-from coremltools.converters.mil import Builder as mb
-from coremltools.converters.mil.mil import types
-from harness import COMMAND, best_seconds, measure_command
+from harness import COMMAND, best_seconds, children_seconds, measure_command
+
+# On Linux, coremltools warns at length on import that it cannot predict.
+logging.getLogger("coremltools").setLevel(logging.ERROR)
+import coremltools as ct  # noqa: E402
+from coremltools.converters.mil import Builder as mb  # noqa: E402
+from coremltools.converters.mil.mil import types  # noqa: E402
 
 TARGET = {"minimum_deployment_target": ct.target.iOS18, "skip_model_load": True}
 
@@ -27,11 +30,6 @@ class LastHiddenState(torch.nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.model(x)[0]
-
-
-def processor_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def run_command(model: Path, precision: str) -> list[str | Path]:
@@ -49,7 +47,7 @@ def beside_onnx(name: str, config: Any, x: torch.Tensor, folder: Path) -> None:
     for precision in ("f16", "f32", "f64"):
         commands = [[*run_command(model, precision), "--threads", "1"] for model in models]
         runs = [partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL) for command in commands]
-        package, onnx = best_seconds(*runs, rounds=5, clock=processor_seconds)
+        package, onnx = best_seconds(*runs, rounds=5, clock=children_seconds)
         ours, theirs = (np.load(f"{model}.npy").astype(np.float64) for model in models)
         assert np.abs(ours - theirs).max() < 0.02 * np.abs(theirs).max()
         print(f"{name:<10} {precision:<9} {package * 1e3:10.0f} {onnx * 1e3:8.0f} {package / onnx:6.2f}", flush=True)

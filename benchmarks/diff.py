@@ -6,7 +6,6 @@ out the mapped files. The read runs on one thread and diff on all, so the ratio 
 
 import contextlib
 import re
-import resource
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import COMMAND, best_seconds
+from harness import COMMAND, best_seconds, children_seconds
 from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
@@ -67,12 +66,6 @@ def diff(status: int, *arguments: object) -> None:
         raise SystemExit(f"exit {result.returncode}, not {status}:\n{result.stdout}{result.stderr}")
 
 
-def cpu_seconds() -> float:
-    """Of this process and its finished children."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
-
-
 def private_megabytes(*arguments: object) -> float:
     peak = 0
     with subprocess.Popen([COMMAND, "diff", *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
@@ -103,7 +96,9 @@ def large_files(folder: Path, mebibytes: int) -> None:
         contestants = [partial(plain_read, reference, port), partial(diff, status, reference, port, *options)]
         if mebibytes <= PEER_LIMIT_MIB and not options:
             contestants.append(partial(assert_close, reference, port))
-        read_cpu, own_cpu = best_seconds(*contestants[:2], rounds=rounds, clock=cpu_seconds)
+        read_cpu, own_cpu = best_seconds(
+            *contestants[:2], rounds=rounds, clock=lambda: time.process_time() + children_seconds()
+        )
         read, own, *peer = best_seconds(*contestants, rounds=rounds)
         peer_ratio = f"{peer[0] / read:.1f}" if peer else "-"
         memory = private_megabytes(reference, port, *options)

@@ -1,6 +1,7 @@
 """What the benchmark scripts share: the built code, and timing that is fair to both sides."""
 
 import ctypes
+import resource
 import subprocess
 import sys
 import time
@@ -39,6 +40,12 @@ def best_seconds(
             contestant()
             best[index] = min(best[index], clock() - start)
     return best
+
+
+def children_seconds() -> float:
+    """A clock for `best_seconds`: the processor time of the commands that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 class Usage(NamedTuple):

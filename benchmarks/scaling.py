@@ -1,0 +1,90 @@
+"""Whole commands on one thread, and the same with ten times the work. The PTX row needs nvcc."""
+
+import runpy
+import subprocess
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import COMMAND, best_seconds, children_seconds
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+CUDA_INPUTS = runpy.run_path(str(EXAMPLES / "cuda" / "make_inputs.py"))
+MODEL = EXAMPLES / "wgsl" / "model.onnx"
+RANDOM = np.random.default_rng(0)
+
+Words = list[str | Path]
+
+
+def normal(*shape: int) -> Any:
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def call(words: Words, folder: Path) -> None:
+    subprocess.run([COMMAND, *words, "--threads", "1"], cwd=folder, check=True, capture_output=True)
+
+
+def convert(folder: Path, scale: int) -> Words:
+    np.save(folder / "x.npy", normal(scale << 23))
+    return ["convert", "x.npy", "y.safetensors", "--dtype", "e4m3"]
+
+
+def diff(folder: Path, scale: int) -> Words:
+    np.save(folder / "x.npy", x := normal(scale << 23))
+    np.save(folder / "y.npy", np.nextafter(x, 9))
+    return ["diff", "x.npy", "y.npy"]
+
+
+def mma(folder: Path, scale: int) -> Words:
+    np.savez(folder / "x.npz", a=np.float16(normal(scale << 10, 1024)), b=np.float16(normal(1024, 1024)))
+    return ["mma", "gemm", "x.npz:a", "x.npz:b", "--unit", "hopper", "-o", "y.npy"]
+
+
+def pack(folder: Path, scale: int) -> Words:
+    np.save(folder / "x.npy", RANDOM.integers(-1, 2, (scale * 2560, 6912), np.int8))
+    return ["layout", "pack", "bitnet-w2a8", "x.npy", "-o", "y.npy"]
+
+
+def run(folder: Path, scale: int, model: Path = MODEL) -> Words:
+    np.save(folder / "x.npy", normal(scale * 4000, 75))
+    return ["run", model, "--inputs", "x.npy", "-o", "y.npy"]
+
+
+def check(folder: Path, scale: int) -> Words:
+    call([*run(folder, scale), "--precision", "f16"], folder)
+    return ["check", MODEL, "y.npy", "--inputs", "x.npy", "--precision", "f16"]
+
+
+def swin(folder: Path, scale: int) -> Words:
+    np.savez(folder / "x.npz", **CUDA_INPUTS["swin_inputs"](128, scale * 128))
+    return ["run", "swin-fp8:x.npz", "-o", "y.npz"]
+
+
+def ptx(folder: Path, scale: int) -> Words:
+    np.savez(folder / "x.npz", **CUDA_INPUTS["swin_inputs"](64, scale * 64))
+    subprocess.run(["nvcc", "-ptx", "-arch=sm_89", EXAMPLES / "cuda" / "swin.cu"], cwd=folder, check=True)
+    (folder / "swin.toml").write_text((EXAMPLES / "cuda" / "swin.toml").read_text().replace(".cu", ".ptx"))
+    return ["run", "swin.toml", "--inputs", "x.npz", "-o", "y.npz"]
+
+
+JOBS: dict[str, Callable[[Path, int], Words]] = {
+    job.__name__: job for job in (convert, diff, mma, pack, run, check, swin, ptx)
+}
+JOBS["wgsl"] = partial(run, model=EXAMPLES / "wgsl" / "f32.toml")
+
+
+def main() -> None:
+    print("job      CPU seconds  with ten times the work  ratio")
+    for name, prepare in JOBS.items():
+        with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+            folders = {1: Path(small), 10: Path(large)}
+            commands = [partial(call, prepare(folder, scale), folder) for scale, folder in folders.items()]
+            once, tenfold = best_seconds(*commands, rounds=3, clock=children_seconds)
+        print(f"{name:<8} {once:11.3f} {tenfold:24.3f} {tenfold / once:6.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
