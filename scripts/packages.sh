@@ -63,3 +63,10 @@ build() {
   configure
   cmake --build "$root/build" --parallel "$(nproc)" --target "$@"
 }
+
+# The same in build-sanitize/, with the sanitizers. libFuzzer comes with clang alone.
+build_sanitized() {
+  install_system_packages "${build_packages[@]}" clang-19 libclang-rt-19-dev
+  cmake -S "$root" --preset sanitize >/dev/null
+  cmake --build "$root/build-sanitize" --parallel "$(nproc)" --target "$@"
+}
