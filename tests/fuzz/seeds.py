@@ -142,17 +142,32 @@ def onnx(folder):
 
 
 def coreml(folder):
-    """Small programs that between them use each operation. They share one package's manifest and weights."""
+    """Programs that between them use each operation. They share one package, with a weight file for each."""
     from support.coreml_batch import Batch
     from support.coreml_cases import CASES
-    from support.coreml_packages import MODEL, write_program
+    from support.coreml_compression import forms_of_ios16, forms_of_ios18
+    from support.coreml_packages import MODEL, WEIGHTS, ct, mb, write_program
 
-    package = folder.parent / "model.mlpackage"
-    cases = [*{case.op: case for case in CASES}.values()]
-    for first in reversed(range(0, len(cases), 8)):
-        batch = Batch(cases[first : first + 8], np.float32, flexible=False)
-        write_program(package, batch.build, batch.specs)
-        shutil.copy(package / MODEL, folder / str(first))
+    def weights(forms):
+        return lambda x: [mb.identity(x=value) for value in (x, *(weight for weight, _ in forms()))]
+
+    # There is no loop: to unroll an endless one up to the limit would count as a hang under the sanitizers.
+    def control(x):
+        return mb.cond(pred=mb.less(x=mb.reduce_sum(x=x), y=0.0), _true_fn=lambda: mb.exp(x=x), _false_fn=lambda: x)
+
+    cases, x = [*{case.op: case for case in CASES}.values()], {"x": MATRIX}
+    batches = [Batch(cases[first : first + 4], np.float32, flexible=False) for first in range(0, len(cases), 4)]
+    programs = [(batch.build, batch.specs) for batch in batches]
+    programs += [(weights(forms_of_ios16), x, ct.target.iOS16), (weights(forms_of_ios18), x), (control, x)]
+    own, shared = folder.parent / "own.mlpackage", folder.parent / "model.mlpackage"
+    for index, program in enumerate(programs):
+        write_program(own, *program)
+        shutil.copytree(own, shared, dirs_exist_ok=True)
+        # As long as the name that it replaces, so that the lengths in the file hold.
+        name = f"{index:06}.bin"
+        (folder / str(index)).write_bytes((own / MODEL).read_bytes().replace(b"weight.bin", name.encode()))
+        if (own / WEIGHTS).exists():
+            (shared / WEIGHTS).replace((shared / WEIGHTS).with_name(name))
 
 
 def ptx(folder):
