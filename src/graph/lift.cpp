@@ -34,7 +34,7 @@ std::optional<LiftedNorm> norm_at_epsilon(const GraphFacts& facts, const Node* a
   if (square == nullptr) return std::nullopt;
   const Node* centring = facts.made_by(square->inputs[0], {"Sub"});
   if (centring != nullptr && facts.made_by(centring->inputs[1], {"ReduceMean"}) == nullptr) centring = nullptr;
-  return LiftedNorm{centring, variance, add, *epsilon};
+  return LiftedNorm{centring, variance, *epsilon};
 }
 
 // Follows the data back through movement and scalar factors, and notes the factors.

@@ -53,7 +53,6 @@ struct LiftedNorm {
   // Null if there is no inner mean.
   const Node* centring = nullptr;
   const Node* variance = nullptr;
-  const Node* add_epsilon = nullptr;
   size_t epsilon_operand = 1;
 };
 
