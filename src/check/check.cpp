@@ -162,6 +162,7 @@ class CheckWalk : public Walk {
       if (is_explained) std::erase_if(stage.patterns, is_numeric_pattern);
     } else if (options_.finds_causes) {
       search_.examine_passing(trial, stage);
+      if (insight != nullptr && stage.causes.empty()) examine_unrounded(trial, insight->without_rounding(pair), stage);
       is_explained = !stage.causes.empty();
     }
     if (stage.verdict == Verdict::undecided && trial.evidence().spread.unbounded_count() == 0) tighten(trial, stage);

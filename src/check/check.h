@@ -31,6 +31,8 @@ class PortInsight {
   virtual void allow_for_own_rounding(const Pair& pair, StageEvidence& evidence, Stage& stage) = 0;
   // For a stage that still differs. Returns, as `search_model` does, whether the causes leave nothing but rounding.
   virtual bool explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) = 0;
+  // A stage from the port's own earlier ones, with nothing rounded on the way. Empty where that would be costly.
+  virtual Array without_rounding(const Pair& pair) const = 0;
   // For a stage that does not differ: if its bound is weak and a tight one can be had, passes it with that.
   virtual void tighten(const Trial& trial, const Pair& pair, Stage& stage) = 0;
   // For a stage that has neither passed nor been explained.

@@ -167,6 +167,25 @@ def test_a_defect_shows_at_its_own_stage_and_nowhere_else(check, stage, instead,
     assert cause_of(report)["kind"] == cause
 
 
+@pytest.mark.parametrize(("approximate", "verdict"), [("none", "rounding"), ("tanh", "differs")])
+def test_a_changed_formula_is_named_though_rounding_would_hide_it(check, approximate, verdict):
+    """The model spells GELU as five steps, whose roundings together are larger than the error of the tanh form."""
+    steps = [
+        node("Div", ["x", "root"], ["scaled"]),
+        node("Erf", ["scaled"], ["erf"]),
+        node("Add", ["erf", "one"], ["gate"]),
+        node("Mul", ["x", "gate"], ["twice"]),
+        node("Mul", ["twice", "half"], ["y"]),
+    ]
+    reference = (steps, {"root": np.float32(2**0.5), "one": np.float32(1), "half": np.float32(0.5)})
+    port = converted([node("Gelu", ["x"], ["y"], approximate=approximate)], {})
+    inputs = {"x": normal(0, 8, 8, scale=0.7)}
+    assert check(reference, port, "--no-causes", inputs=inputs).verdict == "rounding"
+    report = check(reference, port, inputs=inputs)
+    assert report.verdict == verdict
+    assert [cause["kind"] for cause in report.stage("y")["causes"]] == ["gelu_tanh"] * (verdict == "differs")
+
+
 def test_two_defects_are_both_located(check):
     nodes = replaced(network(), "gelu0", node("Relu", ["linear0"], ["gelu0"]))
     report = check(REFERENCE, converted(nodes, WEIGHTS | {"down2": WEIGHTS["down2"][::-1]}))

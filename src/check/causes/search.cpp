@@ -182,6 +182,30 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   found_.insert(cause->kind);
 }
 
+void examine_unrounded(const Trial& trial, const Array& values, Stage& stage) {
+  // Of the squared error. No rounding of a constant comes so near to a variant by chance.
+  constexpr double kMostLeft = 1e-6;
+  if (!values || values.size() != trial.exact().size()) return;
+  const Grid grid = Grid::of(Format::f32);
+  const StageEvidence evidence{.spread = Spread({.exact = trial.exact()}, grid, false), .port = values};
+  const Trial sharp(trial.history(), trial.stage(), evidence, grid);
+  const Fit error = sharp.fit(sharp.exact(), values);
+  if (error.before <= kSignificance * kSignificance * static_cast<double>(error.count)) return;
+
+  std::vector<Variant> variants = variants_on_the_way(sharp, [](ValueId) { return true; });
+  std::erase_if(variants,
+                [](const Variant& variant) { return variant.scalar || variant.least_effect == kAlwaysGross; });
+  const auto account = Round(sharp, kPassingBudget)
+                           .best({.values = sharp.exact()}, hypotheses_from(variants), [](const Account& candidate) {
+                             return candidate.fit.after < kMostLeft * candidate.fit.before;
+                           });
+  if (!account) return;
+  stage.verdict = Verdict::differs;
+  stage.causes.push_back(finding_of(account->hypotheses[0], trial.history().graph(),
+                                    "gives just what the port does with none of its results rounded"));
+  stage.notes.emplace_back("The error is no larger than rounding could make it, but conversion changed the formula.");
+}
+
 bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
   const Graph& graph = trial.history().graph();
   const auto name = [&](const std::optional<Finding>& cause) {

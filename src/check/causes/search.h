@@ -30,4 +30,7 @@ class CauseSearch {
   int failures_ = 0;
 };
 
+// For a stage that passes, of a port that was also run with no rounding: fails it if a variant gives those very values.
+void examine_unrounded(const Trial& trial, const Array& values, Stage& stage);
+
 }  // namespace ulpscope

@@ -189,6 +189,13 @@ bool PortCauses::explain(const Trial& trial, const Pair& pair, Stage& stage, Fun
   return false;
 }
 
+Array PortCauses::without_rounding(const Pair& pair) const {
+  const Segment& segment = segments_[pair.port];
+  const auto is_weight = [&](ValueId id) { return element_count(port_.shape_of[id]) > kLargestAudited; };
+  if (std::ranges::any_of(segment.port.constants, is_weight)) return {};
+  return unrounded(pair.port, rounded_constants(reference_, port_, segment));
+}
+
 // Rounding could hide a fault in a dump. Here it can be left out, and what remains is the conversion's own error.
 void PortCauses::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
   if (!stage.noise || (passes(stage.verdict) && stage.noise->ruled_out <= kWeakestPass)) return;

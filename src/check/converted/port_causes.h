@@ -19,6 +19,7 @@ class PortCauses : public PortInsight {
 
   void allow_for_own_rounding(const Pair& pair, StageEvidence& evidence, Stage& stage) override;
   bool explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) override;
+  Array without_rounding(const Pair& pair) const override;
   void tighten(const Trial& trial, const Pair& pair, Stage& stage) override;
   std::string next_step(const Pair& pair, const Stage& stage) const override;
 
