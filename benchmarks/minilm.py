@@ -3,7 +3,10 @@
 import ctypes
 import os
 import re
+import subprocess
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -12,7 +15,7 @@ import onnx
 import torch
 import transformers
 from check_minilm import to_f16
-from harness import COMMAND, best_seconds, entry_point, measure_command
+from harness import COMMAND, Usage, best_seconds, entry_point, measure_command
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from scoreboard.cases import Port
@@ -21,43 +24,55 @@ from scoreboard.ports import Workshop, run_onnxruntime
 from scoreboard.subjects import GPT2, MINILM, TEXT, FirstOutput, Subject
 
 THREADS = len(os.sched_getaffinity(0))
+BATCH = 15
 LAYER_RESULT = re.compile(r"/(embeddings|encoder/layer\.\d/output)/LayerNorm/Add_1_output_0|last_hidden_state")
 VERDICTS = {0: "pass", 1: "differs", 3: "undecided"}
 
 
-def time_plain_run(graph: str, inputs: Tensors, folder: Path) -> float:
-    peer = transformers.AutoModel.from_pretrained(MINILM, add_pooling_layer=False).eval().double()
-    theirs = peer(**inputs)[0]
-    ours = torch.zeros_like(theirs)
+@contextmanager
+def plain_run(graph: str, folder: Path, output: torch.Tensor) -> Iterator[Callable[[int], None]]:
+    """Loads the model, and gives a function that runs it in f64 on a number of threads."""
     loaded = ctypes.c_void_p()
     load = entry_point("benchmark_load_model", ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
     load(os.fsencode(graph), bytes(folder / "inputs.safetensors"), ctypes.byref(loaded))
     run = entry_point("benchmark_run_model", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int)
+    yield partial(run, loaded, output.data_ptr())
+    entry_point("benchmark_free_model", ctypes.c_void_p)(loaded)
 
+
+def time_plain_run(run: Callable[[int], None], peer: Callable[[], object]) -> None:
     print("MiniLM, 128 tokens, f64\nthreads  ulpscope ms  PyTorch ms  time ratio")
     for threads in sorted({1, THREADS}):
         torch.set_num_threads(threads)
-        own_time, peer_time = best_seconds(
-            partial(run, loaded, ours.data_ptr(), threads), partial(peer, **inputs), rounds=15, pause=0.05
-        )
+        own_time, peer_time = best_seconds(partial(run, threads), peer, rounds=15, pause=0.05)
         print(f"{threads:<7} {own_time * 1e3:12.1f} {peer_time * 1e3:11.1f} {own_time / peer_time:11.2f}")
-    entry_point("benchmark_free_model", ctypes.c_void_p)(loaded)
-    # The graph holds constants such as the root of 2 in f32, which is all that the two may differ by.
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5)
-    return own_time
 
 
-def measure_check(
-    graph: str | Path, dump: Tensors, precision: str, folder: Path, rounds: int, causes: bool = True
-) -> tuple[float, str]:
-    """The best time of the whole command, and the row of a table."""
-    save_file(dump, folder / "port.safetensors")
-    options = ["--inputs", str(folder / "inputs.safetensors"), "--precision", precision]
-    options += [] if causes else ["--no-causes"]
-    runs = [measure_command(COMMAND, "check", graph, folder / "port.safetensors", *options) for _ in range(rounds)]
-    seconds, peak = min(run.seconds for run in runs), max(run.peak_bytes for run in runs)
-    verdict = VERDICTS.get(runs[0].status, "error")
-    return seconds, f"{precision:<4} {len(dump):7} {causes!s:>7} {verdict:>10} {seconds:8.2f} {peak / 1e9:8.2f}"
+def check_command(graph: str | Path, dump: Tensors, precision: str, folder: Path) -> list[str | Path]:
+    port, inputs = folder / "port.safetensors", folder / "inputs.safetensors"
+    save_file(dump, port)
+    return [COMMAND, "check", graph, port, "--inputs", inputs, "--precision", precision]
+
+
+def verdict_and_memory(usage: Usage) -> str:
+    return f"{VERDICTS.get(usage.status, 'error'):>10} {usage.peak_bytes / 1e9:8.2f}"
+
+
+def time_checks(graph: str, inputs: Tensors, folder: Path, run: Callable[[], None]) -> None:
+    print(f"\ncheck of it on {THREADS} threads, with the result of each layer dumped, and with every value")
+    print("port  stages  causes    verdict  peak GB  seconds  plain runs")
+    values = [node.output[0] for node in onnx.load(graph).graph.node if node.op_type != "Constant"]
+    layers = list(filter(LAYER_RESULT.fullmatch, values))
+    for precision in ("f16", "f32"):
+        for stages, causes in ((layers, False), (layers, True), (values, True)):
+            port = to_f16(onnx.load(graph)) if precision == "f16" else onnx.load(graph)
+            command = check_command(graph, run_onnxruntime(port, inputs, stages), precision, folder)
+            command += [] if causes else ["--no-causes"]
+            check = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=False)
+            # The best of a short run would catch quiet moments that are too brief for a check.
+            seconds, batch = best_seconds(check, lambda: [run() for _ in range(BATCH)], rounds=5, pause=0.05)
+            row = f"{precision:<4} {len(stages):7} {causes!s:>7} {verdict_and_memory(measure_command(*command))}"
+            print(f"{row} {seconds:8.2f} {seconds / batch * BATCH:11.1f}", flush=True)
 
 
 def minilm(folder: Path) -> None:
@@ -65,18 +80,14 @@ def minilm(folder: Path) -> None:
     inputs = running_text(MINILM, 128, Random(0))
     inputs["token_type_ids"] = torch.zeros_like(inputs["input_ids"])
     save_file(inputs, folder / "inputs.safetensors")
-    plain_seconds = time_plain_run(graph, inputs, folder)
-
-    print(f"\ncheck of it on {THREADS} threads, with the result of each layer dumped, and with every value")
-    print("port  stages  causes    verdict  seconds  peak GB  plain runs")
-    values = [node.output[0] for node in onnx.load(graph).graph.node if node.op_type != "Constant"]
-    layers = list(filter(LAYER_RESULT.fullmatch, values))
-    for precision in ("f16", "f32"):
-        for stages, causes in ((layers, False), (layers, True), (values, True)):
-            port = to_f16(onnx.load(graph)) if precision == "f16" else onnx.load(graph)
-            dump = run_onnxruntime(port, inputs, stages)
-            seconds, row = measure_check(graph, dump, precision, folder, rounds=3, causes=causes)
-            print(f"{row} {seconds / plain_seconds:11.1f}", flush=True)
+    peer = transformers.AutoModel.from_pretrained(MINILM, add_pooling_layer=False).eval().double()
+    theirs = peer(**inputs)[0]
+    ours = torch.zeros_like(theirs)
+    with plain_run(graph, folder, ours) as run:
+        time_plain_run(run, partial(peer, **inputs))
+        # The graph holds constants such as the root of 2 in f32, which is all that the two may differ by.
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-5)
+        time_checks(graph, inputs, folder, partial(run, THREADS))
 
 
 def gpt2_with_logits(_fused: bool) -> torch.nn.Module:
@@ -88,11 +99,12 @@ def gpt2(folder: Path) -> None:
     workshop = Workshop(subject, seed=0)
     save_file(workshop.inputs, folder / "inputs.safetensors")
     print("\ncheck of GPT-2 on 256 tokens, with the result of each layer and the logits dumped")
-    print("port  stages  causes    verdict  seconds  peak GB")
+    print("port    verdict  peak GB  seconds")
     for precision in ("f16", "f32"):
         port = Port(subject.name, "dynamo", precision)
         dump, _ = workshop.dumps(port, "layers")
-        print(measure_check(workshop.graph(port), dump, precision, folder, rounds=1)[1], flush=True)
+        usage = measure_command(*check_command(workshop.graph(port), dump, precision, folder))
+        print(f"{precision:<4} {verdict_and_memory(usage)} {usage.seconds:8.2f}", flush=True)
 
 
 def main() -> None:
