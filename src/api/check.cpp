@@ -26,7 +26,8 @@ namespace ulpscope {
 namespace {
 
 // The model's run is then one more dump, and the port's own earlier stages play no part.
-Report apply_fixed_rule(const BoundModel& reference, const Trace& port, Pairing pairing, const CompareOptions& options) {
+Report apply_fixed_rule(const BoundModel& reference, const Trace& port, Pairing pairing,
+                        const CompareOptions& options) {
   // A rule about bits means those of the formats that the model declares.
   const bool is_bitwise =
       std::holds_alternative<ExactRule>(options.rule) || std::holds_alternative<UlpRule>(options.rule);
@@ -81,8 +82,8 @@ Report derive_limits(const BoundModel& reference, const Trace& port, const Pairi
   return report;
 }
 
-Report apply_rule(const BoundModel& reference, const Trace& port, const Pairing& pairing, const ConvertedPort* converted,
-                  const CheckRequest& request) {
+Report apply_rule(const BoundModel& reference, const Trace& port, const Pairing& pairing,
+                  const ConvertedPort* converted, const CheckRequest& request) {
   if (!std::holds_alternative<InferredRule>(request.compare.rule))
     return apply_fixed_rule(reference, port, pairing, request.compare);
   if (!reference.is_launch()) return derive_limits(reference, port, pairing, converted, request);
@@ -151,7 +152,7 @@ Report judge_port(const BoundModel& reference, Port port, const CheckRequest& re
 void add_doubts(const std::vector<std::string>& doubts, Report& report) {
   report.notes.insert(report.notes.begin(), doubts.begin(), doubts.end());
   if (doubts.empty()) return;
-  withhold_pass(report, "another device may give other values", "Keep those indices inside, with a guard or a clamp.");
+  withhold_pass(report, "another device may give other values", "Do as the first note says.");
 }
 
 // Before the check, which may take long.

@@ -83,8 +83,8 @@ struct PassArgument {
   std::vector<std::byte> bytes(std::span<const uint64_t> addresses) const;
 };
 
-// A stage that is what a buffer holds right after a pass.
-struct Snapshot {
+// A buffer under another name.
+struct NamedBuffer {
   std::string name;
   size_t buffer = 0;
 };
@@ -103,7 +103,10 @@ struct Pass {
   // Dynamic shared memory, in bytes.
   uint32_t shared_memory = 0;
   std::vector<PassArgument> arguments;
-  std::vector<Snapshot> snapshots;
+  // Stages that are what a buffer holds right after the pass.
+  std::vector<NamedBuffer> snapshots;
+  // CUDA: variables that a buffer is copied to right before it.
+  std::vector<NamedBuffer> symbols;
   // For a .cu source.
   std::vector<std::string> nvcc_flags;
   std::vector<Override> overrides;

@@ -52,7 +52,7 @@ void check_names(const Launch& launch) {
     if (buffer.role != BufferRole::scratch) names.insert(buffer.name);
   }
   for (const Pass& pass : launch.passes) {
-    for (const Snapshot& snapshot : pass.snapshots) {
+    for (const NamedBuffer& snapshot : pass.snapshots) {
       require(names.insert(snapshot.name).second, "line {}: the stage {} has the name of a buffer or of another stage.",
               pass.line, quote(snapshot.name));
     }

@@ -150,7 +150,7 @@ class LaunchModel : public Model {
     for (size_t number = 0; number < launch_.passes.size(); ++number) {
       const Pass& pass = launch_.passes[number];
       if (std::ranges::count(files_, pass.source) == 0) files_.push_back(pass.source);
-      for (const Snapshot& snapshot : pass.snapshots) {
+      for (const NamedBuffer& snapshot : pass.snapshots) {
         stages_.push_back({.name = snapshot.name, .operation = pass.entry});
         readings_.push_back({snapshot.buffer, number + 1});
       }

@@ -25,6 +25,7 @@ constexpr auto kAllowedFlags = std::to_array<std::string_view>({"-D?*",
                                                                 "-I?*",
                                                                 "-O?",
                                                                 "-G",
+                                                                "-lineinfo",
                                                                 "-arch=*",
                                                                 "-std=*",
                                                                 "--std=*",
@@ -57,9 +58,11 @@ std::vector<std::string> nvcc_command(const Launch& launch, const Pass& pass) {
   };
   std::vector<std::string> command = {"nvcc", "-ptx", "-o", "-"};
   if (!has("-arch=")) command.push_back(fmt::format("-arch={}", architecture_of(launch.unit)));
-  if (!has("-G")) command.emplace_back("-lineinfo");
+  if (!has("-G") && !has("-lineinfo")) command.emplace_back("-lineinfo");
   const std::filesystem::path folder = std::filesystem::path(launch.path).parent_path();
   for (const std::string& flag : pass.nvcc_flags) {
+    require(flag != "-D" && flag != "-U" && flag != "-I", "line {}: write {} and its value as one word, as in {}name.",
+            pass.line, flag, flag);
     require(
         std::ranges::any_of(kAllowedFlags, [&](std::string_view glob) { return glob_matches(glob, flag); }),
         "line {}: a launch file cannot give nvcc the flag {}. Compile with `nvcc -ptx` yourself, and name the .ptx.",

@@ -84,8 +84,8 @@ class ArgumentReader {
 };
 
 void read_cuda_keys(const TomlValue& table, const ArgumentReader& reader, const Sizes& sizes, Pass& pass) {
-  table.allow_only(
-      {"source", "entry", "name", "grid", "block", "shared_memory", "args", "stages", "default_of", "nvcc_flags"});
+  table.allow_only({"source", "entry", "name", "grid", "block", "shared_memory", "args", "stages", "default_of",
+                    "nvcc_flags", "symbols"});
   const Extents3 block = read_extents(table.at("block"), kMaxBlock, sizes);
   const uint32_t threads = block[0] * block[1] * block[2];
   require(threads <= kMaxBlockThreads, "line {}: a block has at most {} threads, not {}.", table.at("block").line,
@@ -116,6 +116,13 @@ void read_wgsl_keys(const TomlValue& table, const ArgumentReader& reader, const 
   }
 }
 
+std::vector<NamedBuffer> read_named_buffers(const TomlValue* table, std::span<const LaunchBuffer> buffers) {
+  if (table == nullptr) return {};
+  std::vector<NamedBuffer> named;
+  for (const TomlValue& item : table->as_table()) named.push_back({item.key, buffer_named(item, buffers)});
+  return named;
+}
+
 size_t read_default_of(const TomlValue& name, std::span<const LaunchBuffer> buffers) {
   const size_t index = buffer_named(name, buffers);
   require(buffers[index].role == BufferRole::input && buffers[index].file.empty(),
@@ -142,10 +149,8 @@ Pass read_pass(const TomlValue& table, std::span<const LaunchBuffer> buffers, co
   pass.name = table.find("name") == nullptr ? pass.entry : table.at("name").as_string();
   pass.grid = read_extents(table.at("grid"), kMaxGrid, sizes);
   if (const TomlValue* input = table.find("default_of")) pass.default_of = read_default_of(*input, buffers);
-  if (const TomlValue* stages = table.find("stages")) {
-    for (const TomlValue& stage : stages->as_table())
-      pass.snapshots.push_back({stage.key, buffer_named(stage, buffers)});
-  }
+  pass.snapshots = read_named_buffers(table.find("stages"), buffers);
+  pass.symbols = read_named_buffers(table.find("symbols"), buffers);
   return pass;
 }
 

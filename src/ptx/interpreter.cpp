@@ -71,7 +71,10 @@ class Interpreter : public Runner {
       if (!program) program = std::make_shared<const Program>(link_program(module, symbol, {.unit = launch.unit}));
       programs_.push_back(program);
       const Pass& pass = launch.passes[index];
-      with_context(fmt::format("line {}", pass.line), [&] { check_pass(pass, *program); });
+      with_context(fmt::format("line {}", pass.line), [&] {
+        check_pass(pass, *program);
+        symbol_copies_.push_back(symbol_copies(launch, pass, *program));
+      });
       if (!launch.captures_mma) continue;
       for (const MatrixForm& form : program->matrix_forms) capture_group(pass, form);
     }
@@ -119,6 +122,19 @@ class Interpreter : public Runner {
     const std::vector<ByteState>& states = buffers_[buffer].states;
     if (!is_all_written(states)) report_unwritten(buffer);
     return Bytes::adopt(buffers_[buffer].data);
+  }
+
+  std::vector<std::string> doubts() override {
+    std::vector<std::string> doubts;
+    for (size_t index = 0; index < programs_.size(); ++index) {
+      for (const std::string& name : unset_constants(*programs_[index], symbol_copies_[index])) {
+        doubts.push_back(
+            fmt::format("{} reads the constant variable {} as zeros. If the host sets it, name a buffer "
+                        "for it in the pass's symbols",
+                        quote(launch_.passes[index].name), quote(name)));
+      }
+    }
+    return doubts;
   }
 
   std::vector<std::string> capture_names() const override {
@@ -190,9 +206,21 @@ class Interpreter : public Runner {
       found->second.may_change = variable.initial.empty();
     }
     for (auto& [slot, allocation] : variables) global[kFirstVariableSlot + slot] = &allocation;
+    GivenConstants constants;
+    for (const auto& [space, slot, buffer] : symbol_copies_[index]) {
+      const Allocation& source = buffers_[buffer];
+      require(is_all_written(source.states), "line {}: {} is copied to a variable before all of it is written.",
+              pass.line, source.name);
+      if (space == Space::constant) {
+        constants[slot] = source.data;
+      } else {
+        std::ranges::copy(source.data, variables[slot].data.begin());
+      }
+    }
     return {.program = program,
             .global = std::move(global),
             .parameters = parameter_bytes(launch_, pass, program),
+            .constants = std::move(constants),
             .grid = pass.grid,
             .block = pass.block.value_or(Dim3{1, 1, 1}),
             .dynamic_shared = pass.shared_memory,
@@ -242,6 +270,7 @@ class Interpreter : public Runner {
   bool checks_faults_;
   // One for each pass.
   std::vector<std::shared_ptr<const Program>> programs_;
+  std::vector<std::vector<SymbolCopy>> symbol_copies_;
   std::vector<std::optional<Bytes>> contents_;
   std::vector<Allocation> buffers_;
   std::map<const Module*, std::map<size_t, Allocation>> variables_;

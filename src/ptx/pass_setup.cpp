@@ -44,6 +44,42 @@ void check_pass(const Pass& pass, const Program& program) {
   }
 }
 
+std::vector<SymbolCopy> symbol_copies(const Launch& launch, const Pass& pass, const Program& program) {
+  std::vector<SymbolCopy> copies;
+  for (const auto& [name, buffer] : pass.symbols) {
+    const size_t before = copies.size();
+    const auto consider = [&](size_t slot, const Variable& variable) {
+      const std::string own = demangled(variable.name);
+      if (own != name && !own.ends_with("::" + name)) return;
+      const LaunchBuffer& source = launch.buffers[buffer];
+      require(std::cmp_less_equal(source.size_in_bytes(), variable.size), "{} has {} bytes, and {} only {}.",
+              quote(source.name), source.size_in_bytes(), quote(own), variable.size);
+      copies.push_back({variable.space, slot, buffer});
+    };
+    for (size_t slot = 1; slot < program.variables.size(); ++slot) {
+      if (program.variables[slot].space == Space::constant) consider(slot, program.variables[slot]);
+    }
+    for (const auto& [slot, variable] : program.globals) consider(slot, variable);
+    require(copies.size() == before + 1, "{} uses {} __constant__ or __device__ variable named {}.", quote(pass.entry),
+            copies.size() == before ? "no" : "more than one", quote(name));
+  }
+  return copies;
+}
+
+std::vector<std::string> unset_constants(const Program& program, std::span<const SymbolCopy> copies) {
+  std::vector<std::string> names;
+  for (size_t slot = 1; slot < program.variables.size(); ++slot) {
+    const Variable& variable = program.variables[slot];
+    const bool is_given = std::ranges::any_of(
+        copies, [&](const SymbolCopy& copy) { return copy.space == Space::constant && copy.slot == slot; });
+    // An object of an empty class has one byte.
+    if (variable.space == Space::constant && variable.initial.empty() && variable.size > 1 && !is_given) {
+      names.push_back(demangled(variable.name));
+    }
+  }
+  return names;
+}
+
 std::vector<std::byte> parameter_bytes(const Launch& launch, const Pass& pass, const Program& program) {
   std::vector<uint64_t> addresses(launch.buffers.size());
   for (size_t i = 0; i < addresses.size(); ++i) addresses[i] = global_address(slot_of_buffer(i));

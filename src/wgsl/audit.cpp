@@ -52,6 +52,33 @@ class Auditor {
     if (is_first_argument(mention.token, "textureLoad")) guard_texel(mention.token);
   }
 
+  // Each parameter that places the invocation gets another name, and its own name goes to the mirror image.
+  void reverse_invocations(const Declaration& entry, const Shape& size) {
+    // With these, a correct shader's results may depend on the order.
+    const auto uses = [&](std::string_view word) { return shader_.source().find(word) != std::string_view::npos; };
+    if (size.empty() || entry.value.empty() || uses("atomic") || uses("subgroup") || uses("quad")) return;
+    const std::string extents = fmt::format("vec3u({}, {}, {})", size[0], size[1], size[2]);
+    std::vector<std::string_view> names;
+    std::string mirrored;
+    for (Cursor cursor(entry.type); !cursor.is_done(); cursor.take()) {
+      const Tokens parameter = cursor.take_until(",");
+      // As in @builtin(local_invocation_id) id: vec3u. A struct of such members is left alone, and so are the others.
+      if (parameter.size() < 7 || !parameter[1].is("builtin") || !parameter[6].is(":")) return;
+      const Token& builtin = parameter[3];
+      const std::string_view name = parameter[5].text;
+      if (builtin.is("local_invocation_index")) {
+        mirrored += fmt::format("let {0} = {1}u - ulpscope_own_{0}; ", name, element_count(size) - 1);
+      } else if (builtin.is("local_invocation_id") || builtin.is("global_invocation_id")) {
+        mirrored += fmt::format("let {0} = ulpscope_own_{0} + {1} - 1u - ulpscope_own_{0} % {1} * 2u; ", name, extents);
+      } else {
+        continue;
+      }
+      names.push_back(name);
+    }
+    for (const std::string_view name : names) insert(name.begin(), "ulpscope_own_");
+    insert(entry.value.front().text.begin(), mirrored);
+  }
+
   void log_on_leaving(const Declaration& entry) {
     if (entry.value.empty()) return;
     for (const Token& token : entry.value) {
@@ -143,8 +170,10 @@ class Auditor {
 
 }  // namespace
 
-Audit audited_copy(const Shader& shader, const Declaration& entry, const Resolver& resolver, uint32_t log_binding) {
+Audit audited_copy(const Shader& shader, const Declaration& entry, const Resolver& resolver, const Shape& workgroup,
+                   uint32_t log_binding) {
   Auditor auditor(shader, resolver);
+  auditor.reverse_invocations(entry, workgroup);
   for (const Mention& mention : shader.mentions_from(entry)) auditor.guard(mention);
   auditor.log_on_leaving(entry);
   return std::move(auditor).finish(log_binding);

@@ -1,8 +1,9 @@
 #pragma once
 
-// WebGPU lets two things go wrong in silence. An access outside an array or a texture is sent somewhere inside, or
+// WebGPU lets three things go wrong in silence. An access outside an array or a texture is sent somewhere inside, or
 // dropped, as the driver pleases. And Mesa's lavapipe has one budget of 65,535 iterations for all the loops of an
-// invocation, after which each loop runs once. An audited copy of a shader reports both.
+// invocation, after which each loop runs once. An audited copy of a shader reports both. It also numbers the
+// invocations of each workgroup backwards, which changes nothing unless they are in a race.
 
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tensor/shape.h"
 #include "wgsl/shader.h"
 #include "wgsl/types.h"
 
@@ -35,7 +37,8 @@ struct Audit {
   std::vector<Access> accesses;
 };
 
-// `log_binding` is free in group 0.
-Audit audited_copy(const Shader& shader, const Declaration& entry, const Resolver& resolver, uint32_t log_binding);
+// `log_binding` is free in group 0. `workgroup` has three extents, or none if they are not known.
+Audit audited_copy(const Shader& shader, const Declaration& entry, const Resolver& resolver, const Shape& workgroup,
+                   uint32_t log_binding);
 
 }  // namespace ulpscope::wgsl

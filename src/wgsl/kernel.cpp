@@ -26,6 +26,18 @@ native::BufferUse buffer_use(const Declaration& variable) {
   return variable.space == "uniform" ? uniform : variable.access == "read_write" ? storage : read_only_storage;
 }
 
+// Empty if an extent cannot be worked out here.
+Shape workgroup_size(const Declaration& entry, const Resolver& resolver) {
+  Shape size;
+  for (Cursor cursor(entry.attributes.at("workgroup_size")); !cursor.is_done(); cursor.take()) {
+    const std::optional<int64_t> extent = resolver.integer(cursor.take_until(","));
+    if (!extent || *extent < 1) return {};
+    size.push_back(*extent);
+  }
+  size.resize(3, 1);
+  return size;
+}
+
 }  // namespace
 
 Kernel::Kernel(Device& device, const Launch& launch, const Pass& pass)
@@ -39,11 +51,12 @@ Kernel::Kernel(Device& device, const Launch& launch, const Pass& pass)
   const Declaration& entry = find_entry(shader_, pass);
   read_constants();
   bindings_ = bind_arguments(shader_, pass, launch);
-  check_workgroups(entry);
+  const Shape workgroup = workgroup_size(entry, resolver_);
+  check_workgroups(workgroup);
   check_memory(entry);
   const auto takes_log_binding = [&](const Binding& each) { return each.group == 0 && each.number == log_binding_; };
   while (std::ranges::any_of(bindings_, takes_log_binding)) ++log_binding_;
-  audit_ = audited_copy(shader_, entry, resolver_, log_binding_);
+  audit_ = audited_copy(shader_, entry, resolver_, workgroup, log_binding_);
 }
 
 // The library passes over a name that it does not know, and cuts off a fraction.
@@ -60,18 +73,12 @@ void Kernel::read_constants() {
   }
 }
 
-void Kernel::check_workgroups(const Declaration& entry) const {
+void Kernel::check_workgroups(const Shape& size) const {
   const native::Limits& limits = device_.limits();
   require(std::ranges::max(pass_.grid) <= limits.workgroups_per_dimension,
           "its grid has {} workgroups along one axis, and {} allows {}. Spread them over two axes.",
           std::ranges::max(pass_.grid), device_.name(), limits.workgroups_per_dimension);
-  Shape size;
-  for (Cursor cursor(entry.attributes.at("workgroup_size")); !cursor.is_done(); cursor.take()) {
-    const std::optional<int64_t> extent = resolver_.integer(cursor.take_until(","));
-    if (!extent || *extent < 1) return;
-    size.push_back(*extent);
-  }
-  size.resize(3, 1);
+  if (size.empty()) return;
   require(!pass_.block || std::ranges::equal(*pass_.block, size), "its block is not the shader's @workgroup_size, {}.",
           shape_text(size));
   require(element_count(size) <= limits.workgroup_invocations, "a workgroup has {} invocations, and {} allows {}.",

@@ -28,7 +28,7 @@ class Kernel {
 
  private:
   void read_constants();
-  void check_workgroups(const Declaration& entry) const;
+  void check_workgroups(const Shape& size) const;
   void check_memory(const Declaration& entry) const;
   Slot slot_of(const Binding& binding, std::span<const Resource> resources) const;
   std::vector<Slot> slots(std::span<const Resource> resources) const;

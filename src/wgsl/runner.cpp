@@ -71,7 +71,7 @@ class WebGpuRunner : public Runner {
   void start(std::span<const std::optional<Bytes>> contents) override {
     stray_reads_.clear();
     stray_writes_.clear();
-    depends_on_strays_ = false;
+    changed_by_audit_.clear();
     is_marked_ = shown_buffers();
     // A counter that nothing adds to is rightly 0.
     const std::vector<bool> has_atomics = buffers_bound_as(&Binding::has_atomics);
@@ -98,7 +98,7 @@ class WebGpuRunner : public Runner {
 
   Bytes read(size_t buffer) override {
     std::vector<std::byte> codes = memory_.read(buffer);
-    if (is_marked_[buffer] || !stray_reads_.empty()) compare_with_audit(buffer, codes);
+    compare_with_audit(buffer, codes);
     return Bytes::adopt(std::move(codes));
   }
 
@@ -107,11 +107,17 @@ class WebGpuRunner : public Runner {
     std::vector<std::string> doubts;
     if (!stray_writes_.empty()) {
       doubts.push_back("a write out of bounds, which other drivers turn into a write inside: " +
-                       some_of(stray_writes_));
+                       some_of(stray_writes_) + ". Keep it inside, with a guard");
     }
-    if (depends_on_strays_) {
+    if (changed_by_audit_.empty()) return doubts;
+    if (!stray_reads_.empty()) {
       doubts.push_back("the results depend on a read out of bounds, whose value is up to the driver: " +
-                       some_of(stray_reads_));
+                       some_of(stray_reads_) + ". Keep it inside, with a guard or a clamp");
+    } else if (stray_writes_.empty() && std::ranges::count(buffers_bound_as(&Binding::has_atomics), true) == 0) {
+      doubts.push_back(
+          fmt::format("a race: {} changes when the invocations of each workgroup run in the opposite "
+                      "order. Look for a missing barrier, or for a buffer that a pass both reads and writes",
+                      changed_by_audit_));
     }
     return doubts;
   }
@@ -148,7 +154,7 @@ class WebGpuRunner : public Runner {
     std::vector<bool> shown(launch_.buffers.size());
     for (size_t i = 0; i < shown.size(); ++i) shown[i] = launch_.buffers[i].role != BufferRole::scratch;
     for (const Pass& pass : launch_.passes) {
-      for (const Snapshot& snapshot : pass.snapshots) shown[snapshot.buffer] = true;
+      for (const NamedBuffer& snapshot : pass.snapshots) shown[snapshot.buffer] = true;
     }
     return shown;
   }
@@ -182,6 +188,13 @@ class WebGpuRunner : public Runner {
     }
   }
 
+  // A marker that is added to stays a NaN with a payload, which a NaN from 0 / 0 lacks. An integer may become anything.
+  bool may_come_from_marker(uint64_t code, size_t index) const {
+    const Format format = launch_.buffers[index].format;
+    if (!is_float(format)) return is_marked_[index] && stray_reads_.empty();
+    return std::isnan(decode(code, format)) && (code & 0xF) != 0;
+  }
+
   void compare_with_audit(size_t index, std::span<const std::byte> codes) {
     const LaunchBuffer& buffer = launch_.buffers[index];
     const std::vector<std::byte> audited = audit_memory_.read(index);
@@ -193,8 +206,9 @@ class WebGpuRunner : public Runner {
       const uint64_t other = code_at(audited, i, buffer.format);
       if (code == other) continue;
       if (is_marked_[index] && code == 0 && other == marker_of(buffer.format) && unwritten++ == 0) first = i;
-      // A NaN is a marker that was added to.
-      if (!stray_reads_.empty() && !std::isnan(decode(other, buffer.format))) depends_on_strays_ = true;
+      if (changed_by_audit_.empty() && !may_come_from_marker(other, index)) {
+        changed_by_audit_ = fmt::format("element {} of {}", shape_text(unravel(i, buffer.shape)), quote(buffer.name));
+      }
     }
     if (unwritten == 0) return;
     throw KernelFault(
@@ -216,7 +230,8 @@ class WebGpuRunner : public Runner {
   std::vector<bool> is_marked_;
   std::vector<std::string> stray_reads_;
   std::vector<std::string> stray_writes_;
-  bool depends_on_strays_ = false;
+  // The first element that the audited copies give another value.
+  std::string changed_by_audit_;
 };
 
 }  // namespace

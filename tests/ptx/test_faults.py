@@ -85,6 +85,46 @@ def test_an_unwritten_value_that_is_dropped_is_no_fault(ulpscope, drop):
     assert Kernel(ulpscope, f"ld.shared.u32 %r1, [tile]; {drop} {STORE}", outside=TILE).y() == [*range(32)]
 
 
+@pytest.mark.parametrize("maximum", ["max.f32 %f0, %f0, %f1;", "min.f32 %f0, %f0, %f1;"])
+def test_a_running_extreme_needs_its_start(ulpscope, maximum):
+    def extreme(start):
+        loop = (
+            f"loop: cvt.rn.f32.u32 %f1, %r1;\n{maximum}\nadd.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 4; @%p0 bra loop;"
+        )
+        return Kernel(ulpscope, f"{start} mov.u32 %r1, 0; {loop}\ncvt.rni.u32.f32 %r0, %f0;\n{STORE}")
+
+    kernel = extreme("setp.ne.u32 %p1, %t, 9; @%p1 mov.f32 %f0, 1.0;")
+    message = kernel.fault("unwritten_read")
+    assert "thread (9, 0, 0) of block (0, 0, 0) reads a variable that was never given a value" in message
+    assert places_in(message) == [kernel.place(maximum), kernel.place(STORE)]
+    assert extreme("mov.f32 %f0, 1.0;").y() == [3 if "max" in maximum else 0] * 32
+
+
+def test_a_variable_may_be_set_and_used_under_one_condition(ulpscope):
+    body = (
+        "setp.lt.u32 %p0, %t, 9; @!%p0 bra over; mov.u32 %r1, 7; over: add.u32 %r2, %r1, %t; selp.b32 %r0, %r2, 0, %p0;"
+    )
+    assert Kernel(ulpscope, body + STORE, grid=2).y() == [7 + t if t < 9 else 0 for t in range(32)] * 2
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "mov.b16 %h0, 0x4000; mov.b32 %r2, {%h0, %h1}; mul.f16x2 %r3, %r2, %r2;",
+        "mov.f32 %f0, 4.0; cvt.rn.f16x2.f32 %r3, %f1, %f0;",
+        "mov.f32 %f0, 4.0; cvt.rn.satfinite.e4m3x2.f32 %h2, %f1, %f0; cvt.rn.f16x2.e4m3x2 %r3, %h2;",
+    ],
+)
+def test_the_halves_of_a_pair_are_apart(ulpscope, pair):
+    def store(half):
+        loads = "ld.shared.b16 %h1, [tile]; ld.shared.f32 %f1, [tile];"
+        body = f"{loads} {pair} mov.b32 {{%h3, %h4}}, %r3; cvt.rni.u32.f16 %r0, {half}; {STORE}"
+        return Kernel(ulpscope, body, outside=TILE)
+
+    assert store("%h3").y() == [4] * 32
+    store("%h4").fault("unwritten_read")
+
+
 def test_shared_memory_is_not_inherited_from_an_earlier_block(ulpscope):
     body = f"setp.eq.u32 %p0, %i, 0; @%p0 st.shared.u32 [tile], 7; bar.sync 0; ld.shared.u32 %r0, [tile]; {STORE}"
     assert "block (1, 0, 0)" in Kernel(ulpscope, body, grid=2, outside=TILE).fault("unwritten_read")
@@ -171,6 +211,46 @@ def test_blocks_that_add_to_one_place_need_an_atomic(ulpscope, threads):
     assert "block (1, 0, 0)" in message
     assert "A GPU runs blocks in any order" in message
     assert add("red.global.add.u32 [%y], 1;").y("--threads", threads) == [40]
+
+
+@pytest.mark.parametrize("reader", [0, 63])
+def test_a_shared_sum_is_complete_only_after_a_barrier(ulpscope, reader):
+    def total(between):
+        body = f"st.shared.u32 [tile], 0; bar.sync 0; red.shared.add.u32 [tile], 1; bar.warp.sync -1; {between}"
+        read = f"setp.eq.u32 %p0, %t, {reader}; @%p0 ld.shared.u32 %r0, [tile]; @%p0 st.global.u32 [%y], %r0;"
+        return Kernel(ulpscope, body + read, outputs={"y": np.empty(1, np.uint32)}, block=64, outside=TILE)
+
+    total("").fault("race")
+    assert total("bar.sync 0;").y() == [64]
+
+
+def across_blocks(ulpscope, body):
+    outputs = {name: np.empty(1, np.uint32) for name in ("y", "sum", "count")}
+    return Kernel(ulpscope, body, outputs=outputs, block=1, grid=4, zeroed=outputs)
+
+
+def test_the_last_block_is_the_one_that_a_fenced_counter_names(ulpscope):
+    def total(choice):
+        read = "setp.ne.u32 %p0, %r1, 3; @%p0 ret;\nld.global.u32 %r0, [%sum];\nst.global.u32 [%y], %r0;"
+        return across_blocks(ulpscope, f"red.global.add.u32 [%sum], 5;\n{choice} {read}")
+
+    kernel = total("mov.u32 %r1, %block;")
+    assert places_in(kernel.fault("race")) == [kernel.place("[%sum];"), kernel.place("red.global")]
+    count = "atom.global.add.u32 %r1, [%count], 1;"
+    total(count).fault("race")
+    assert total(f"membar.gl; {count}").y() == [20]
+
+
+def test_a_plain_read_may_decide_whether_an_atomic_is_needed(ulpscope):
+    body = "ld.global.u32 %r0, [%y]; setp.gt.u32 %p0, %block, %r0; @%p0 red.global.max.u32 [%y], %block;"
+    assert across_blocks(ulpscope, body).y() == [3]
+
+
+def test_a_counter_without_a_fence_may_be_reset_but_hides_no_race(ulpscope):
+    count = "atom.global.add.u32 %r1, [%count], 1; setp.eq.u32 %p0, %r1, 3; @%p0 st.global.u32 [%count], 0;"
+    assert across_blocks(ulpscope, count).run()["count"] == 0
+    add = "ld.global.u32 %r0, [%y]; add.u32 %r0, %r0, 1; st.global.u32 [%y], %r0;"
+    assert 'buffer "y"' in across_blocks(ulpscope, count + add).fault("race")
 
 
 @pytest.mark.parametrize(

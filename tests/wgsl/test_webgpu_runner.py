@@ -163,6 +163,15 @@ def test_values_that_are_up_to_the_driver_never_pass(ulpscope, body, words):
     assert re.search(words, ulpscope(*RUN).stdout)
 
 
+@pytest.mark.parametrize(("between", "status"), [("workgroupBarrier();", 0), ("", 3)])
+def test_a_race_that_this_adapter_happens_to_win_never_passes(ulpscope, between, status):
+    body = f"if i == 0 {{ factor = -1.0; }} {between} if i < 40 {{ y[i] = factor * x[i]; }}"
+    x = np.arange(1, 41, dtype=np.float32)
+    write(ulpscope, body, STORAGE + "var<workgroup> factor: f32;", grid="[1]", size="64", x=x)
+    report = ulpscope.json(*CHECK, "--device", "cpu", status=status)
+    assert any(note.startswith("a race: element") for note in report["notes"]) == bool(status)
+
+
 def test_a_stray_read_that_is_thrown_away_is_harmless(ulpscope):
     write(ulpscope, "let value = -x[i]; if i < 10 { y[i] = value; }")
     assert ulpscope.json(*CHECK)["verdict"] == "identical"

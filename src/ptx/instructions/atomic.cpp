@@ -99,7 +99,12 @@ constexpr Row atomic_row(std::string_view pattern) {
       .decode = decode_atomic};
 }
 
-void fence_memory(Warp& warp, const Instruction& /*in*/, LaneMask /*lanes*/) { warp.fence(); }
+constexpr Row fence_row(std::string_view pattern) {
+  return {.pattern = pattern,
+          .operands = "=",
+          .execute = [](Warp& warp, const Instruction&, LaneMask) { warp.fence(); },
+          .specialise = [](Instruction& in) { in.set(Flag::acq_rel); }};
+}
 
 constexpr auto kAtomicRows = std::to_array<Row>({
     atomic_row<atomic_add>("atom|red ORDERING? SCOPE? SPACE? add L2::cache_hint? u32|s32|u64|f32|f64"),
@@ -114,8 +119,8 @@ constexpr auto kAtomicRows = std::to_array<Row>({
     atomic_row<atomic_decrement>("atom|red ORDERING? SCOPE? SPACE? dec L2::cache_hint? u32"),
     atomic_row<atomic_exchange>("atom ORDERING? SCOPE? SPACE? exch L2::cache_hint? b32|b64"),
     atomic_row<atomic_swap_if_equal>("atom ORDERING? SCOPE? SPACE? cas BITS"),
-    {.pattern = "membar cta|gl|sys", .operands = "=", .execute = fence_memory},
-    {.pattern = "fence sc|acq_rel|acquire|release? SCOPE", .operands = "=", .execute = fence_memory},
+    fence_row("membar cta|gl|sys"),
+    fence_row("fence sc|acq_rel|acquire|release? SCOPE"),
     // These concern the asynchronous proxy, which nothing here uses.
     hint("fence proxy async global|SHARED?", "="),
     hint("fence mbarrier_init release cluster", "="),

@@ -10,6 +10,7 @@
 #include "ptx/link/decoder.h"
 #include "ptx/link/exchange_seeds.h"
 #include "ptx/link/register_allocation.h"
+#include "ptx/link/unset_registers.h"
 #include "ptx/machine/special_registers.h"
 #include "ptx/program/addresses.h"
 
@@ -214,6 +215,10 @@ Program link_program(std::shared_ptr<const Module> module, std::string_view entr
   linker.routine(*function);
   mark_exchange_seeds(program);
   allocate_registers(program, linker.register_count());
+  find_unset_registers(program);
+  program.orders_memory = std::ranges::any_of(program.code, [](const Instruction& instruction) {
+    return instruction.has_any({Flag::acquire, Flag::release, Flag::acq_rel});
+  });
   return program;
 }
 

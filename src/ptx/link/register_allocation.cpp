@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "ptx/link/basic_blocks.h"
+
 namespace ulpscope::ptx {
 namespace {
 
@@ -31,16 +33,10 @@ void for_each_read(Instruction& instruction, Visit visit) {
 }
 
 std::vector<RegisterUse> find_uses(std::vector<Instruction>& code, size_t count) {
-  std::vector<bool> starts_block(code.size() + 1);
-  for (size_t i = 0; i < code.size(); ++i) {
-    const Flow flow = code[i].flow;
-    if (flow == Flow::branch) starts_block[code[i].target] = true;
-    if (flow == Flow::branch || flow == Flow::leaves || flow == Flow::ends) starts_block[i + 1] = true;
-  }
+  const std::vector<uint32_t> blocks = basic_blocks(code);
   std::vector<RegisterUse> uses(count);
-  uint32_t block = 0;
   for (uint32_t i = 0; i < code.size(); ++i) {
-    if (starts_block[i]) ++block;
+    const uint32_t block = blocks[i];
     const auto touch = [&](Operand operand, bool defines) -> RegisterUse& {
       RegisterUse& use = uses[operand.slot];
       use.is_temporary = use.block == RegisterUse::kNone ? defines : use.is_temporary && use.block == block;

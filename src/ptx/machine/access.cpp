@@ -146,13 +146,22 @@ SharedAccess Access::shared_access(uint32_t time) const {
   return access;
 }
 
-// An access that is not plain counts as a read, which is at odds with plain writes alone.
+// An access that is not plain counts as a read, which is at odds with plain writes alone. If it writes, it is also at
+// odds with plain reads, but for those that merely decide whether, or from what guess, to try an atomic operation.
 void Access::note_global(bool writes, LaneMask excused) const {
   const Block& block = warp_.block();
-  if (!block.launch().checks_faults || block.has_synchronised()) excused = kAllLanes;
+  const bool is_plain = strength_ == Strength::plain;
+  if (!block.launch().checks_faults || (block.has_synchronised() && block.program().orders_memory)) excused = kAllLanes;
   if (region_->allocation->watched_byte) look_for_watched_byte(writes);
-  const auto conflict =
-      region_->footprint->add({block.turn_of(warp_), lanes_, offsets(), request_.size, is_dense_, writes, excused});
+  GlobalAccess access = {
+      block.turn_of(warp_),    lanes_, offsets(), request_.size, is_dense_, writes && is_plain, excused,
+      block.has_synchronised()};
+  auto conflict = region_->footprint->add(access);
+  const bool is_guess = instruction_.has_any({Flag::result_is_only_tested, Flag::seeds_exchange});
+  if (!conflict && (is_plain ? !writes && !is_guess : writes)) {
+    access.writes = writes;
+    conflict = region_->footprint->add_beside_atomics(access);
+  }
   if (conflict) report_global_race(*conflict, writes);
 }
 
@@ -160,10 +169,12 @@ void Access::look_for_watched_byte(bool writes) const {
   const Block& block = warp_.block();
   std::vector<Sighting>& sightings = region_->allocation->sightings;
   const Turn turn = block.turn_of(warp_);
+  const bool is_plain = strength_ == Strength::plain;
   for (const int lane : EachLane{lanes_}) {
     if (*region_->allocation->watched_byte - offsets_[lane] >= request_.size) continue;
-    if (!sightings.empty() && sightings.back().turn == turn && sightings.back().writes == writes) return;
-    sightings.push_back({turn, writes, block.thread_name(warp_.thread(lane)) + " of " + block.name(),
+    const Sighting* last = sightings.empty() ? nullptr : &sightings.back();
+    if (last != nullptr && last->turn == turn && last->writes == writes && last->is_plain == is_plain) return;
+    sightings.push_back({turn, writes, is_plain, block.thread_name(warp_.thread(lane)) + " of " + block.name(),
                          block.program().place_of(instruction_)});
   }
 }
@@ -174,8 +185,10 @@ void Access::report_global_race(Footprint::Conflict conflict, bool writes) const
   if (allocation.watched_byte != conflict.byte) throw Restart{Restart::Reason::race, &allocation, conflict.byte};
   const Turn turn = warp_.block().turn_of(warp_);
   const Sighting& other =
-      *std::find_if(allocation.sightings.rbegin(), allocation.sightings.rend(),
-                    [&](const Sighting& one) { return one.turn.is_concurrent_with(turn) && (writes || one.writes); });
+      *std::find_if(allocation.sightings.rbegin(), allocation.sightings.rend(), [&](const Sighting& one) {
+        const bool one_is_plain = one.is_plain || strength_ == Strength::plain;
+        return one.turn.is_concurrent_with(turn) && (writes || one.writes) && one_is_plain;
+      });
   warp_.fault(FaultKind::race, instruction_, conflict.lane,
               fmt::format("{} {} in a race with {}, which {} it at {}. {}.", verb_of(request_.use),
                           region_->place(conflict.byte), other.thread, other.writes ? "wrote" : "used", other.place,
@@ -246,7 +259,7 @@ Mark Access::mark(int lane) const {
 
 void Access::note_write(LaneMask unchanged, bool is_in_flight) const {
   RaceDetector& races = warp_.block().races();
-  if (region_->footprint != nullptr) note_global(strength_ == Strength::plain, unchanged);
+  if (region_->footprint != nullptr) note_global(true, unchanged);
   if (region_->space == Space::shared && races.is_active()) {
     const SharedAccess access = shared_access(is_in_flight ? Stamp::kInFlight : races.now());
     if (const Race race = races.write(access, unchanged)) report_race(race);

@@ -40,8 +40,8 @@ Block::Block(const KernelLaunch& launch, Footprints& footprints, bool is_paralle
     : launch_(launch),
       is_parallel_(is_parallel),
       threads_(static_cast<int>(volume(launch.block))),
-      memory_({launch.program, launch.global, launch.parameters, threads_, launch.dynamic_shared, launch.checks_faults,
-               footprints}),
+      memory_({launch.program, launch.global, launch.parameters, launch.constants, threads_, launch.dynamic_shared,
+               launch.checks_faults, footprints}),
       races_(launch.checks_faults ? memory_.shared_bytes() : 0, threads_),
       outputs_((threads_ + kWarpSize - 1) / kWarpSize) {
   warps_.reserve(outputs_.size());

@@ -23,6 +23,7 @@ struct KernelLaunch {
   GlobalMemory global;
   // Laid out as Program::variables says.
   std::vector<std::byte> parameters;
+  GivenConstants constants;
   Dim3 grid = {1, 1, 1};
   Dim3 block = {1, 1, 1};
   uint32_t dynamic_shared = 0;
@@ -88,7 +89,8 @@ class Block {
   void note_signal() { has_signalled_ = true; }
   Turn turn_of(const Warp& warp) const { return {index_, phase_, warp.index()}; }
   // Whether a thread has used a fence, or the value of an atomic or volatile access. From then on the block may know
-  // that another has finished with some global memory, and is not suspected of races there.
+  // that another has finished with some global memory, and if the program orders memory is not suspected of races
+  // there.
   bool has_synchronised() const { return has_synchronised_; }
   void note_synchronisation() { has_synchronised_ = true; }
 

@@ -23,9 +23,10 @@ inline uint64_t Footprint::add_to_word(uint64_t index, uint64_t bytes, const Glo
   const Touched others = word.other_warps | word.other_blocks;
   if (access.writes) {
     word.own.written |= bytes;
-    return bytes & (others.read | others.written);
+    return bytes & ((access.may_follow_reads ? 0 : others.read) | (has_atomic_writes_ ? 0 : others.written));
   }
   word.own.read |= bytes;
+  if (has_atomic_writes_) return bytes & others.written;
   // If this block wrote them too, and that was no race, then all wrote one value.
   return bytes & others.written & ~(word.own.written | word.before_barrier.written);
 }
@@ -58,6 +59,14 @@ std::optional<Footprint::Conflict> Footprint::add(const GlobalAccess& access) {
   }
   add_bytes(word, bytes);
   return conflict;
+}
+
+std::optional<Footprint::Conflict> Footprint::add_beside_atomics(const GlobalAccess& access) {
+  if (!beside_atomics_ && access.writes) {
+    beside_atomics_ = std::make_unique<Footprint>(pages_.size() * kPageWords * kWordBytes);
+    beside_atomics_->has_atomic_writes_ = true;
+  }
+  return beside_atomics_ ? beside_atomics_->add(access) : std::nullopt;
 }
 
 bool Footprint::absorb(Footprint& other) {

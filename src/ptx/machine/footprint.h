@@ -35,6 +35,8 @@ struct GlobalAccess {
   bool writes = false;
   // The lanes that cannot be in a race.
   LaneMask excused = 0;
+  // Whether the block has seen a flag, which may say that the others have finished reading.
+  bool may_follow_reads = false;
 };
 
 class Footprint {
@@ -48,6 +50,9 @@ class Footprint {
 
   // Returns a byte that a concurrent turn has touched too, if one of the two writes it.
   std::optional<Conflict> add(const GlobalAccess& access);
+  // The same among atomic writes and plain reads alone, where two writes are no conflict. Reads count from the first
+  // such write on, so that other kernels pay nothing.
+  std::optional<Conflict> add_beside_atomics(const GlobalAccess& access);
   // Takes in another thread's. Returns whether one of the two wrote a byte that the other touched.
   bool absorb(Footprint& other);
 
@@ -79,6 +84,8 @@ class Footprint {
   uint64_t add_to_word(uint64_t index, uint64_t bytes, const GlobalAccess& access);
 
   std::vector<std::unique_ptr<Page>> pages_;
+  bool has_atomic_writes_ = false;
+  std::unique_ptr<Footprint> beside_atomics_;
 };
 
 }  // namespace ulpscope::ptx

@@ -49,6 +49,8 @@ BlockMemory::BlockMemory(const MemoryPlan& plan)
     offsets.back() = std::ssize(read_only_);
     read_only_.insert(read_only_.end(), variable.initial.begin(), variable.initial.end());
     read_only_.resize(offsets.back() + variable.size);
+    const auto given = plan.constants.find(offsets.size() - 1);
+    if (given != plan.constants.end()) std::ranges::copy(given->second, read_only_.begin() + offsets.back());
   }
   variables_.resize(offsets.size());
   for (size_t slot = 1; slot < offsets.size(); ++slot) {

@@ -31,6 +31,7 @@ constexpr ByteState state_of_copy(uint8_t unknown) {
 struct Sighting {
   Turn turn;
   bool writes = false;
+  bool is_plain = true;
   // Such as "thread (1, 0, 0) of block (0, 0, 0)", and "softmax.ptx:41".
   std::string thread;
   std::string place;
@@ -58,6 +59,9 @@ struct Allocation {
 
 // By their slots (addresses.h).
 using GlobalMemory = std::map<size_t, Allocation*>;
+
+// What the host has copied to the start of some constant variables, by their slots.
+using GivenConstants = std::map<size_t, std::vector<std::byte>>;
 
 // Those of the allocations that may change.
 using Footprints = std::map<const Allocation*, Footprint>;
@@ -93,6 +97,7 @@ struct MemoryPlan {
   const GlobalMemory& global;
   // Laid out as Program::variables says.
   const std::vector<std::byte>& parameters;
+  const GivenConstants& constants;
   int threads;
   uint32_t dynamic_shared;
   bool checks_faults;

@@ -154,18 +154,23 @@ Race RaceDetector::read(const SharedAccess& access) {
   return {};
 }
 
+// Before `access` takes the place of `last`.
+inline void RaceDetector::keep_beside(Stamp last, Stamp access, Stamp& other) const {
+  const uint64_t apart = (last.bits ^ access.bits) & Stamp::kThreadBits;
+  const bool other_is_near = is_old(other) || other.warp() == access.warp();
+  if (!is_old(last) && (apart >= kWarpSize || (apart != 0 && other_is_near))) other = last;
+}
+
 Race RaceDetector::enter_read(const SharedAccess& access) {
   Race race;
-  const uint64_t block_met = block_met_;
   for (const int lane : EachLane{access.lanes}) {
     const Stamp stamp = access.stamp.by(lane);
     for_each_cell(access.offsets[lane], access.size, [&](Cell& cell) {
-      if (cell.write.bits >= block_met && !race && conflicts(cell.write, stamp)) race = {lane, cell.write, true};
-      const uint64_t apart = (cell.read.bits ^ stamp.bits) & Stamp::kThreadBits;
-      const bool other_is_near = is_old(cell.other_read) || cell.other_read.warp() == stamp.warp();
-      if (cell.read.bits >= block_met && (apart >= kWarpSize || (apart != 0 && other_is_near))) {
-        cell.other_read = cell.read;
+      if (!is_old(cell.write) && !race) {
+        if (!is_old(cell.other_write) && conflicts(cell.other_write, stamp)) race = {lane, cell.other_write, true};
+        if (conflicts(cell.write, stamp)) race = {lane, cell.write, true};
       }
+      keep_beside(cell.read, stamp, cell.other_read);
       cell.read = stamp;
     });
   }
@@ -185,6 +190,11 @@ Race RaceDetector::write(const SharedAccess& access, LaneMask repeating) {
     for_each_cell(access.offsets[lane], access.size, [&](Cell& cell) {
       const Stamp last = {cell.write.bits & ~Stamp::kRepeatBit};
       const bool overwrites = !is_old(last) && conflicts(last, stamp);
+      if (stamp.strength() == 0) {
+        cell.other_write = {};
+      } else if (last.strength() != 0) {
+        keep_beside(last, stamp, cell.other_write);
+      }
       cell.write = stamp;
       if (overwrites && has_lane(repeating, lane)) {
         cell.write.bits |= Stamp::kRepeatBit;

@@ -114,9 +114,11 @@ class RaceDetector {
   void land(uint32_t offset, uint32_t size);
 
  private:
-  // The last write, the last read, and a read by another thread: one of another warp if there is any.
+  // The last write and the last read, each with one by another thread: of another warp if there is any. Only an atomic
+  // write can follow another thread's without being ordered after it.
   struct Cell {
     Stamp write;
+    Stamp other_write;
     Stamp read;
     Stamp other_read;
   };
@@ -127,6 +129,7 @@ class RaceDetector {
   void enter_log();
   void split(uint32_t chunk, uint32_t granule);
   bool is_old(Stamp stamp) const { return stamp.bits < block_met_; }
+  void keep_beside(Stamp last, Stamp access, Stamp& other) const;
   bool conflicts(Stamp earlier, Stamp access) const;
 
   // For each 16 bytes, how many share a cell: the size of the smallest access there so far.

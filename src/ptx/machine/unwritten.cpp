@@ -26,6 +26,28 @@ uint64_t bits_that_depend(Warp& warp, const Instruction& instruction, int lane) 
   return instruction.compute(instruction, with_zeros) ^ instruction.compute(instruction, with_ones);
 }
 
+bool makes_pair(const Instruction& instruction) {
+  const Type* type = instruction.types[0];
+  return type != nullptr && type->count == 2 && instruction.results[0].bits == type->bits;
+}
+
+// Each half of a result such as f16x2 comes from that half of each pair, or from one of two numbers: the upper from the
+// first.
+uint64_t halves_that_depend(const Warp& warp, const Instruction& instruction, int lane) {
+  const Type& from = instruction.types[1] != nullptr ? *instruction.types[1] : instruction.type();
+  const int width = instruction.type().element_bits();
+  uint64_t result = 0;
+  for (size_t i = 0; i < instruction.sources.size(); ++i) {
+    const uint64_t unknown = warp.mark_of(instruction.sources[i], lane).bits;
+    for (size_t half = 0; half < 2 && unknown != 0; ++half) {
+      const bool is_fed =
+          from.count == 2 ? (unknown >> half * from.element_bits() & ones(from.element_bits())) != 0 : half != i;
+      if (is_fed || instruction.sources[i].bits == 1) result |= ones(width) << half * width;
+    }
+  }
+  return result;
+}
+
 void follow_computation(Warp& warp, const Instruction& instruction, LaneMask active, LaneMask lanes) {
   LaneMask marked = 0;
   for (const Operand source : instruction.sources) marked |= warp.marked_lanes(source) & lanes;
@@ -35,6 +57,7 @@ void follow_computation(Warp& warp, const Instruction& instruction, LaneMask act
     for (const Operand source : instruction.sources) mark.add(warp.mark_of(source, lane));
     mark = mark.spread();
     if (instruction.moves_bits && !has_lane(undecided, lane)) mark.bits = bits_that_depend(warp, instruction, lane);
+    if (makes_pair(instruction) && !has_lane(undecided, lane)) mark.bits = halves_that_depend(warp, instruction, lane);
     for (const Operand result : instruction.results) warp.set_mark(result, lane, mark);
   }
   for (const Operand result : instruction.results) warp.clear_marks(result, lanes & ~(marked | undecided));
@@ -50,7 +73,8 @@ void Origins::clear() {
 }
 
 uint32_t Origins::add(const Origin& origin, uint32_t instruction) {
-  const auto [found, is_new] = indices_.try_emplace(uint64_t{instruction} << 32 | origin.thread, origins_.size());
+  const uint64_t key = uint64_t{instruction} << 32 | origin.thread << 1 | (origin.is_register ? 1 : 0);
+  const auto [found, is_new] = indices_.try_emplace(key, origins_.size());
   if (is_new) origins_.push_back(origin);
   return found->second;
 }
@@ -77,9 +101,10 @@ KernelFault unknown_use(Warp& warp, Mark mark, const Instruction& instruction, i
   const Region* region = origin.region;
   const bool was_stored = region != nullptr && region->allocation != nullptr && is_copy(region->states[origin.offset]);
   const std::string read =
-      region == nullptr ? fmt::format("shuffles from lane {}, which takes no part", origin.offset)
-                        : fmt::format("reads {}, which {}", region->place(origin.offset),
-                                      was_stored ? "holds a value from unwritten memory" : "nothing has written");
+      origin.is_register  ? "reads a variable that was never given a value"
+      : region == nullptr ? fmt::format("shuffles from lane {}, which takes no part", origin.offset)
+                          : fmt::format("reads {}, which {}", region->place(origin.offset),
+                                        was_stored ? "holds a value from unwritten memory" : "nothing has written");
   const std::string user = warp.thread(lane) == origin.thread ? "" : " in " + block.thread_name(warp.thread(lane));
   const std::string story = was_stored ? " The first such value there: " + region->allocation->first_unknown : "";
   return fault_at(

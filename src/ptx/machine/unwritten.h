@@ -41,6 +41,8 @@ struct Origin {
   // Null for a shuffle from a lane that takes no part. `offset` is then that lane.
   const Region* region = nullptr;
   int64_t offset = 0;
+  // For a register that nothing has written. There is no region then either.
+  bool is_register = false;
 };
 
 // The origins of one block's marks.
@@ -48,7 +50,7 @@ class Origins {
  public:
   void clear();
   bool empty() const { return origins_.empty(); }
-  // A thread has one origin for each instruction: the first.
+  // A thread has one origin of each kind for each instruction: the first.
   uint32_t add(const Origin& origin, uint32_t instruction);
   const Origin& operator[](uint32_t index) const { return origins_[index]; }
 

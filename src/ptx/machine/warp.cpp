@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/buffer.h"
 #include "ptx/machine/block.h"
@@ -53,7 +54,18 @@ void Warp::start() {
   }
   alive_ = ones(block_.threads() - thread(0));
   paths_ = {{program_.routines[0].start, alive_}};
-  has_fenced_ = has_marks_ = false;
+  has_fenced_ = false;
+  if (std::exchange(marked_rows_, 0) != 0) std::ranges::fill(marked_, 0);
+  if (block_.launch().checks_faults) mark_unset_registers();
+}
+
+void Warp::mark_unset_registers() {
+  for (const auto& [operand, reader] : program_.unset_registers) {
+    for (const int lane : EachLane{alive_}) {
+      const Origin origin = {.instruction = &program_.code[reader], .thread = thread(lane), .is_register = true};
+      set_mark(operand, lane, {ones(64), block_.origins().add(origin, reader)});
+    }
+  }
 }
 
 void Warp::fault(FaultKind kind, const Instruction& instruction, int lane, std::string_view what) const {
@@ -73,11 +85,9 @@ void Warp::set_all(Operand operand, LaneMask lanes, uint64_t value) {
 void Warp::set_mark(Operand operand, int lane, Mark mark) {
   mark.bits &= ones(operand.bits);
   if (!mark) return clear_marks(operand, lane_bit(lane));
-  if (!has_marks_) {
-    marked_.assign(row_of({program_.register_bytes}), 0);
-    marks_.resize(marked_.size());
-    has_marks_ = true;
-  }
+  marked_.resize(row_of({program_.register_bytes}));
+  marks_.resize(marked_.size());
+  if (marked_[row_of(operand)] == 0) ++marked_rows_;
   marked_[row_of(operand)] |= lane_bit(lane);
   std::unique_ptr<LaneMarks>& marks = marks_[row_of(operand)];
   if (!marks) marks = std::make_unique<LaneMarks>();
@@ -153,7 +163,7 @@ void Warp::follow(Path path, uint32_t join) {
   const Instruction* stretch = at;
   for (; at < end; ++at) {
     const LaneMask lanes = at->guard.bits == 0 ? active : active & true_lanes(at->guard);
-    if (has_marks_) [[unlikely]] {
+    if (has_marks()) [[unlikely]] {
       follow_marks(*this, *at, active, lanes);
     }
     if (at->kernel != nullptr && lanes == kAllLanes) [[likely]] {

@@ -89,14 +89,14 @@ class Warp {
     return lanes & tools_.equal_lanes(values(operand), values(operand)[first_lane(lanes)]);
   }
 
-  bool has_marks() const { return has_marks_; }
-  LaneMask marked_lanes(Operand operand) const { return has_marks_ ? marked_[row_of(operand)] : 0; }
+  bool has_marks() const { return marked_rows_ != 0; }
+  LaneMask marked_lanes(Operand operand) const { return has_marks() ? marked_[row_of(operand)] : 0; }
   Mark mark_of(Operand operand, int lane) const {
     return has_lane(marked_lanes(operand), lane) ? (*marks_[row_of(operand)])[lane] : Mark();
   }
   void set_mark(Operand operand, int lane, Mark mark);
   void clear_marks(Operand operand, LaneMask lanes) {
-    if (has_marks_) marked_[row_of(operand)] &= ~lanes;
+    if (marked_lanes(operand) != 0 && (marked_[row_of(operand)] &= ~lanes) == 0) --marked_rows_;
   }
 
   // For the handlers of instructions that leave or end.
@@ -119,6 +119,7 @@ class Warp {
  private:
   static size_t row_of(Operand operand) { return operand.slot / (kWarpSize * sizeof(uint32_t)); }
 
+  void mark_unset_registers();
   void follow(Path path, uint32_t join);
   void compute(const Instruction& instruction, LaneMask lanes);
   void leave(const Instruction& instruction, LaneMask active, LaneMask lanes);
@@ -138,7 +139,8 @@ class Warp {
   std::vector<Path> paths_;
   int polls_ = 0;
   bool has_fenced_ = false;
-  bool has_marks_ = false;
+  // The entries of `marked_` that are not 0.
+  int marked_rows_ = 0;
   std::vector<LaneMask> marked_;
   std::vector<std::unique_ptr<LaneMarks>> marks_;
   Meeting meeting_;

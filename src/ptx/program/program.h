@@ -59,6 +59,8 @@ struct Program {
   std::vector<Routine> routines;
   std::vector<MatrixForm> matrix_forms;
   std::vector<std::string> trap_messages;
+  // Whether it has a fence, an acquire or a release. Without one, no block can pass plain data to another.
+  bool orders_memory = false;
 
   // By their slots (addresses.h): shared, constant and the kernel's parameters from 0, locals from kFirstLocalSlot.
   std::vector<Variable> variables;
@@ -76,6 +78,12 @@ struct Program {
     uint32_t value;
   };
   std::vector<RegisterFill> register_fills;
+  // Those of them that some path does read first, each with the instruction that reads it there.
+  struct UnsetRegister {
+    Operand operand;
+    uint32_t reader;
+  };
+  std::vector<UnsetRegister> unset_registers;
   std::vector<std::pair<Operand, uint64_t>> constants;
   std::vector<ParameterValue> parameters;
   // With their indices in special_registers().
