@@ -128,7 +128,9 @@ Report judge_graph(const BoundModel& reference, const BoundModel& port, Trace tr
       std::holds_alternative<InferredRule>(rule) || std::holds_alternative<LimitsRule>(rule) || !options.only.empty();
   const ConvertedPort converted(reference.graph_run(), port.graph_run(), options, guesses_inner_pairs);
   trace.entries = converted.trace().entries;
-  return judge_pairs(reference, trace, converted.pairing(), &converted, request);
+  Report report = judge_pairs(reference, trace, converted.pairing(), &converted, request);
+  converted.doubt_order_of_outputs(report);
+  return report;
 }
 
 Report judge_port(const BoundModel& reference, Port port, const CheckRequest& request) {

@@ -309,6 +309,59 @@ def test_outputs_that_changed_places_differ(check):
     assert check(REFERENCE, (nodes, weights), outputs=outputs).verdict == "differs"
 
 
+def returning(*values):
+    """A sound conversion whose outputs are these values, under names that say nothing."""
+    names = [f"result_{letter}" for letter in "abc"[: len(values)]]
+    nodes = network() + [node("Identity", [value], [name]) for value, name in zip(values, names, strict=True)]
+    return converted(nodes, WEIGHTS, outputs=names), names
+
+
+@pytest.mark.parametrize("other", ["gelu2", "norm2.mean"])
+@pytest.mark.parametrize("rule", [(), ("--atol", 0.1)])
+def test_unnamed_outputs_pass_only_in_the_models_order_or_by_a_map(check, other, rule):
+    def checked(values, *options):
+        port, names = returning(*values)
+        return check(REFERENCE, port, *rule, *options, outputs=[other, "y"], port_outputs=names)
+
+    assert STATUS[checked([other, "y"]).verdict] == 0
+    report = checked(["y", other], "--save-map", "pairs.map")
+    assert report.verdict == report.stage("y")["verdict"] == report.stage(other)["verdict"] == "undecided"
+    assert "--map" in report["next_step"]
+    assert checked(["y", other], "--only", "y").verdict == "undecided"
+    assert STATUS[checked(["y", other], "--map", "pairs.map").verdict] == 0
+
+
+def test_named_outputs_may_come_in_any_order(check):
+    port = converted(network(), WEIGHTS, outputs=["y", "gelu2"])
+    assert check(REFERENCE, port, outputs=["gelu2", "y"], port_outputs=["y", "gelu2"]).verdict == "rounding"
+
+
+def test_outputs_that_only_rounding_tells_apart_are_taken_in_order(check):
+    """The model's second gain is one that f16 holds, so the port's first output is nearer to the model's second."""
+    weights = {"first": np.float32(1 + 2.0**-12), "second": np.float32(1)}
+
+    def graph(*names):
+        return [node("Mul", ["x", gain], [name]) for gain, name in zip(weights, names, strict=True)]
+
+    port = converted(graph("p", "q"), weights, outputs=["p", "q"])
+    assert check((graph("a", "b"), weights), port, outputs=["a", "b"], port_outputs=["p", "q"]).verdict == "rounding"
+
+
+def test_the_parts_of_a_stacked_output_keep_their_order_too(check):
+    stack = [node("Unsqueeze", [name, "front"], [f"{name}.part"]) for name in ("gelu2", "y")]
+    stack += [node("Concat", ["gelu2.part", "y.part"], ["state"], axis=0)]
+
+    def verdict(values, *options):
+        port, names = returning(*values)
+        reference = (network() + stack, WEIGHTS | {"front": np.array([0])})
+        return check(reference, port, *options, outputs=["state"], port_outputs=names).verdict
+
+    assert verdict(["gelu2", "y"]) == "rounding"
+    assert verdict(["y", "gelu2"], "--save-map", "pairs.map") == "undecided"
+    assert verdict(["y", "gelu2"], "--map", "pairs.map") == "rounding"
+    assert verdict(["gelu2", "y"], "--map", "pairs.map") == "differs"
+
+
 def test_a_tolerance_applies_to_the_outputs(check):
     port = converted(network(), WEIGHTS)
     report = check(REFERENCE, port, "--atol", "0.02")

@@ -5,8 +5,10 @@ import shutil
 import numpy as np
 import pytest
 from support.checking import Checked, normal
-from support.coreml_packages import edit_spec, operations_of
+from support.coreml_packages import ct, edit_spec, mb, operations_of, write_program
 from support.harness import BUILD, hub_model, optional_module
+from support.onnx_models import model as onnx_model
+from support.onnx_models import node
 
 for package in ("torch", "transformers"):
     optional_module(package)
@@ -89,6 +91,39 @@ def test_an_f32_port_does_not_pass_on_the_noise_of_an_f16_package(ulpscope, sile
     outputs["new_cell_state"] += normal(1, 1, 128, scale=3e-4)
     np.savez(ulpscope.folder / "port.npz", **outputs)
     assert ulpscope("check", silero[1], "port.npz", "--inputs", "noise.npz", status=None).returncode in (1, 3)
+
+
+def check_program(ulpscope, nodes, outputs, build, x, *options, **conversion):
+    """Checks a package, which coremltools converts to f16 as it usually does, against these ONNX nodes."""
+    (ulpscope.folder / "model.onnx").write_bytes(onnx_model(nodes, outputs, {"x": x}, {}, 20).SerializeToString())
+    np.savez(ulpscope.folder / "inputs.npz", x=x)
+    usual = {"pass_pipeline": None, "compute_precision": ct.precision.FLOAT16}
+    write_program(ulpscope.folder / "port.mlpackage", build, {"x": x}, **usual, **conversion)
+    command = ["check", "model.onnx", "port.mlpackage", "--inputs", "inputs.npz", *options]
+    return Checked(ulpscope.json(*command, status=None))
+
+
+@pytest.mark.parametrize(("step", "verdict"), [(1, "rounding"), (-1, "undecided")])
+def test_a_package_must_keep_the_order_of_unnamed_outputs(ulpscope, step, verdict):
+    def build(x):
+        return [mb.tanh(x=x, name="var_9"), mb.sigmoid(x=x, name="var_10")][::step]
+
+    nodes = [node("Tanh", ["x"], ["a"]), node("Sigmoid", ["x"], ["b"])]
+    assert check_program(ulpscope, nodes, ["a", "b"], build, normal(1, 4, 64)).verdict == verdict
+
+
+@pytest.mark.parametrize("labels", [list("abcdefgh"), list(range(10, 18))])
+@pytest.mark.parametrize(("axis", "verdict"), [(1, "rounding"), (0, "differs")])
+def test_a_classifier_is_judged_by_its_probabilities(ulpscope, labels, axis, verdict):
+    """It moves them from the last place to the front."""
+
+    def build(x):
+        return [mb.tanh(x=x), mb.softmax(x=x, axis=axis)]
+
+    nodes = [node("Tanh", ["x"], ["features"]), node("Softmax", ["x"], ["y"], axis=1)]
+    classes = ct.ClassifierConfig(labels)
+    report = check_program(ulpscope, nodes, ["features", "y"], build, normal(1, 1, 8), classifier_config=classes)
+    assert (report.verdict, report["unpaired"]["port"]) == (verdict, [])
 
 
 @pytest.fixture(scope="module")

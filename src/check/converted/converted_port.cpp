@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/text.h"
 #include "check/converted/audit.h"
 #include "check/converted/port_causes.h"
 #include "check/converted/segment.h"
@@ -48,6 +51,21 @@ Report ConvertedPort::check(const std::optional<Precision>& precision, CheckOpti
   conclude(report);
   weigh_outputs(reference_, port_, run_, report);
   return report;
+}
+
+void ConvertedPort::doubt_order_of_outputs(Report& report) const {
+  const std::string next_step =
+      "Return the outputs in the model's order. If this one is meant, give them the model's names, or pair them with "
+      "--map; --save-map writes these pairs.";
+  for (const size_t entry : run_.moved_outputs) {
+    const auto stage = std::ranges::find(report.stages, run_.trace.entries[entry].name, &Stage::port_name);
+    if (stage == report.stages.end() || !passes(stage->verdict)) continue;
+    stage->verdict = Verdict::undecided;
+    stage->notes.push_back(fmt::format("The port's {} has these values, but at another place among the outputs.",
+                                       quote(stage->port_name)));
+    stage->next_step = next_step;
+    withhold_pass(report, "the port has its outputs in another order", next_step);
+  }
 }
 
 }  // namespace ulpscope

@@ -28,6 +28,8 @@ class ConvertedPort {
 
   // Without a precision, each stage is held to the one that the port declares on the way to it.
   Report check(const std::optional<Precision>& precision, CheckOptions options) const;
+  // For a concluded report, under any rule: outputs that have the right values in another order are no pass.
+  void doubt_order_of_outputs(Report& report) const;
 
  private:
   std::span<const Tensor> inputs_;

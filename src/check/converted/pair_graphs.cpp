@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -20,10 +22,23 @@ struct GraphSide {
     const std::vector<StageInfo>& stages = survey.model.stages();
     for (size_t stage = 0; stage < stages.size(); ++stage) {
       side.candidates.push_back(candidate_of(stages[stage]));
+      if (is_class_label(stage)) side.candidates.back().needs_partner = false;
       stage_of[survey.model.value_of(stage)] = stage;
       by_name.emplace(stages[stage].name, stage);
     }
     for (const ValueId id : survey.graph().outputs) outputs.candidates.push_back(side.candidates[stage_of[id]]);
+  }
+
+  // Core ML's `classify` makes a label and the probabilities of one output, and puts them before all others.
+  bool is_classified(size_t stage) const { return survey.model.stages()[stage].operation == "classify"; }
+  bool is_class_label(size_t stage) const {
+    return is_classified(stage) && survey.format_of[survey.model.value_of(stage)] == Format::i64;
+  }
+  // Its place among the outputs, if that was its author's choice.
+  std::optional<int64_t> declared_place(size_t stage) const {
+    const std::vector<ValueId>& ids = survey.graph().outputs;
+    const auto found = std::ranges::find(ids, survey.model.value_of(stage));
+    return found == ids.end() || is_classified(stage) ? std::nullopt : std::optional(found - ids.begin());
   }
 
   size_t output_stage(size_t output) const { return stage_of[survey.graph().outputs[output]]; }
@@ -53,7 +68,11 @@ class GraphMatcher {
 
   Pairing pair(const PairingOptions& options, bool guesses_inner_pairs) {
     require_matching_globs(matching_, options);
-    std::vector<std::string> guesses = match_by_map(matching_, options.map);
+    NameMap map;
+    for (const MapLine& line : options.map) {
+      if (!match_stack_by_map(line)) map.push_back(line);
+    }
+    std::vector<std::string> guesses = match_by_map(matching_, map);
     match_outputs_by_name();
     for (size_t output = 0; output < reference_.survey.outputs.size(); ++output) match_stacked_output(output);
     match_outputs_by_size();
@@ -82,7 +101,58 @@ class GraphMatcher {
     return join(names, "+");
   }
 
+  // The port's side of each pair of outputs that only its values made, and that is out of order with another such pair.
+  // A caller who has no name to go by takes outputs by their place, and converters keep that.
+  std::set<size_t> moved_outputs() const {
+    struct Placed {
+      size_t port = 0;
+      int64_t theirs = 0;
+      // The output, and the part of it.
+      std::pair<int64_t, size_t> ours;
+    };
+    std::vector<Placed> placed;
+    for (const Pair& pair : matching_.pairs()) {
+      const std::optional<int64_t> ours = reference_.declared_place(pair.reference);
+      if (pair.by != PairedBy::content || !ours) continue;
+      const std::vector<size_t> parts = parts_of(pair);
+      for (size_t part = 0; part < parts.size(); ++part) {
+        if (const auto theirs = port_.declared_place(parts[part]))
+          placed.push_back({pair.port, *theirs, {*ours, part}});
+      }
+    }
+    std::set<size_t> moved;
+    for (const Placed& first : placed) {
+      for (const Placed& second : placed) {
+        if (first.ours < second.ours && first.theirs > second.theirs) moved.insert({first.port, second.port});
+      }
+    }
+    return moved;
+  }
+
  private:
+  // An output of the reference, or a part of one, and the index of the port's output that was found for it.
+  struct Partners {
+    Array ours;
+    size_t theirs = 0;
+  };
+
+  // Values that are equal, or too wrong to tell apart, are no evidence of another order. So two partners that are out
+  // of order change places, unless that more than doubles their gaps. `all` is in the reference's order.
+  void prefer_declared_order(std::span<Partners> all) const {
+    const auto gap = [&](const Partners& of, const Partners& with) {
+      return gap_between(of.ours, port_.survey.outputs[with.theirs]);
+    };
+    for (size_t i = 0; i < all.size(); ++i) {
+      for (Partners& later : all.subspan(i + 1)) {
+        Partners& first = all[i];
+        if (first.theirs < later.theirs || first.ours.size() != later.ours.size()) continue;
+        if (gap(first, later) + gap(later, first) <= 2 * (gap(first, first) + gap(later, later))) {
+          std::swap(first.theirs, later.theirs);
+        }
+      }
+    }
+  }
+
   bool port_is_free(size_t stage) const {
     return matching_.port_is_free(stage) &&
            std::ranges::none_of(stacks_, [&](const auto& stack) { return std::ranges::count(stack.second, stage); });
@@ -123,9 +193,45 @@ class GraphMatcher {
         by_gap.insert({gap_between(value, port_.survey.outputs[theirs]), {ours, theirs}});
       }
     }
+    std::map<size_t, size_t> nearest;
+    Matching tentative = matching_;
     for (const auto& [gap, outputs] : by_gap) {
-      add_if_free(reference_.output_stage(outputs.first), port_.output_stage(outputs.second), PairedBy::content);
+      const Pair pair{reference_.output_stage(outputs.first), port_.output_stage(outputs.second)};
+      if (!tentative.reference_is_free(pair.reference) || !tentative.port_is_free(pair.port)) continue;
+      tentative.add(pair);
+      nearest.insert(outputs);
     }
+    std::vector<Partners> all;
+    all.reserve(nearest.size());
+    for (const auto& [ours, theirs] : nearest) all.push_back({reference_.survey.outputs[ours], theirs});
+    prefer_declared_order(all);
+    for (size_t i = 0; const auto& [ours, theirs] : nearest) {
+      add_if_free(reference_.output_stage(ours), port_.output_stage(all[i++].theirs), PairedBy::content);
+    }
+  }
+
+  // A line such as "hidden+cell -> state", as --save-map writes it.
+  bool match_stack_by_map(const MapLine& line) {
+    const std::optional<size_t> stage = reference_.stage_named(line.reference[0]);
+    if (line.port.size() != 1 || !stage || !matching_.reference_is_free(*stage)) return false;
+    std::vector<size_t> parts;
+    const auto size_of = [](const GraphSide& side, size_t own) {
+      return element_count(side.survey.shape_of[side.survey.model.value_of(own)]);
+    };
+    for (const auto name : std::views::split(line.port[0], '+')) {
+      const std::optional<size_t> part = port_.stage_named(std::string(name.begin(), name.end()));
+      if (!part || !port_.side.candidates[*part].is_output || !port_is_free(*part)) return false;
+      if (!parts.empty() && size_of(port_, *part) != size_of(port_, parts[0])) return false;
+      parts.push_back(*part);
+    }
+    if (parts.size() < 2) return false;
+    add_stack(*stage, parts, PairedBy::map);
+    return true;
+  }
+
+  void add_stack(size_t reference, const std::vector<size_t>& parts, PairedBy by) {
+    matching_.add({reference, parts[0], by});
+    stacks_[parts[0]] = parts;
   }
 
   // As when one graph returns the two states of an LSTM in one tensor, and the other in two.
@@ -137,16 +243,18 @@ class GraphMatcher {
     std::vector<size_t> free = free_port_outputs(whole.size() / count);
     if (std::ssize(free) < count) return;
     const std::vector<double> values = whole.to_tensor().values();
-    std::vector<size_t> parts;
+    std::vector<Partners> all;
     for (int64_t part = 0, size = whole.size() / count; part < count; ++part) {
       const Array slice = Array::of(Format::f64, {size}, std::span(values).subspan(part * size, size));
       const auto gap = [&](size_t theirs) { return gap_between(slice, port_.survey.outputs[theirs]); };
       const auto nearest = std::ranges::min_element(free, {}, gap);
-      parts.push_back(port_.output_stage(*nearest));
+      all.push_back({slice, *nearest});
       free.erase(nearest);
     }
-    matching_.add({stage, parts[0], PairedBy::content});
-    stacks_[parts[0]] = parts;
+    prefer_declared_order(all);
+    std::vector<size_t> parts(all.size());
+    std::ranges::transform(all, parts.begin(), [&](const Partners& part) { return port_.output_stage(part.theirs); });
+    add_stack(stage, parts, PairedBy::content);
   }
 
   // Two converters may each number their results, as in add_3, and mean different ones. So names count only if most of
@@ -250,7 +358,9 @@ PairedRun pair_graphs(const Survey& reference, const Survey& port, std::span<con
       port.model, inputs, Precision::declared(), [&](size_t stage) { return values.contains(stage); },
       [&](size_t stage, const Tensor& value) { values[stage] = value; });
 
+  const std::set<size_t> moved = matcher.moved_outputs();
   for (Pair& pair : run.pairing.pairs) {
+    if (moved.contains(pair.port)) run.moved_outputs.push_back(run.trace.entries.size());
     std::vector<Tensor> parts;
     std::vector<ValueId>& sources = run.sources.emplace_back();
     for (const size_t stage : matcher.parts_of(pair)) {

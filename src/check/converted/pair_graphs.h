@@ -15,6 +15,8 @@ struct PairedRun {
   // For each entry, the port's value; or several, if the reference stacks outputs that the port has one by one.
   std::vector<std::vector<ValueId>> sources;
   Pairing pairing;
+  // The entries that are outputs, were paired by their values alone, and stand in another order than the reference's.
+  std::vector<size_t> moved_outputs;
 };
 
 // Outputs pair with outputs, and inner values as align() finds them. Equal names count only if the values bear most of
