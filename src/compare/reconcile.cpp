@@ -86,18 +86,18 @@ bool merges_into(const Shape& fine, const Shape& coarse) {
   return true;
 }
 
-void reconcile_shapes(Reconciled& pair) {
+void reconcile_shapes(Reconciled& pair, bool may_be_reversed) {
   if (pair.shapes_agree() || pair.reference.size() != pair.port.size()) return;
   const Shape expected = without_ones(pair.reference.shape());
   const Shape actual = without_ones(pair.port.shape());
   std::string_view how;
   if (actual == expected) {
     how = "apart from axes of size 1";
-  } else if (std::ranges::equal(actual.rbegin(), actual.rend(), expected.begin(), expected.end())) {
+  } else if (may_be_reversed && std::ranges::equal(actual.rbegin(), actual.rend(), expected.begin(), expected.end())) {
     how = "in ggml's order of axes";
   } else if (pair.port.size() > 0 && (merges_into(expected, actual) || merges_into(actual, expected))) {
     how = "with adjacent axes merged";
-  } else if (pair.port.size() > 0 && actual.size() > expected.size() &&
+  } else if (may_be_reversed && pair.port.size() > 0 && actual.size() > expected.size() &&
              merges_into(Shape(actual.rbegin(), actual.rend()), expected)) {
     how = "in ggml's order, with adjacent axes merged";
   } else {
@@ -138,7 +138,7 @@ Reconciled reconcile(const NamedTensor& reference, const NamedTensor& port) {
   pair.port_printing = {port.printed_digits, port.printed_step};
   pair.port = before_printing(pair.port, pair.port_printing, pair.reference.format());
   pair.reference = before_printing(pair.reference, pair.reference_printing, pair.port.format());
-  reconcile_shapes(pair);
+  reconcile_shapes(pair, port.is_from_file);
   return pair;
 }
 

@@ -22,8 +22,9 @@ struct Reconciled {
 };
 
 // Lends a headerless side the other's shape, and accepts shapes that lay the same elements out in the same order: with
-// axes of size 1, with adjacent axes merged, or reversed as ggml writes them. No element is ever moved. Numbers from
-// text go back onto the grid that they were printed from. Throws if a headerless file fits no format, or several.
+// axes of size 1, with adjacent axes merged, or, if the port's is from a file, reversed as ggml writes them. No
+// element is ever moved. Numbers from text go back onto the grid that they were printed from. Throws if a headerless
+// file fits no format, or several.
 Reconciled reconcile(const NamedTensor& reference, const NamedTensor& port);
 
 // The entry's tensor; or, for a headerless one, its bytes as a vector of each format that they may well hold.

@@ -126,6 +126,7 @@ Trace load_source(const std::string& source) {
     for (NamedTensor& entry : trace.entries) {
       if (entry.stated_format)
         with_context("tensor " + quote(entry.name), [&] { describe(entry, {*entry.stated_format}); });
+      entry.is_from_file = true;
     }
   });
   return trace;

@@ -25,6 +25,8 @@ struct NamedTensor {
   // With `printed_digits`: the unit of the finest last digit, such as 1e-4 for %.4f. Printing moved a value by at most
   // half of this or half a unit of its last significant digit, whichever is larger.
   double printed_step = 0;
+  // Whoever writes a file may list the extents last axis first, as ggml does. An array or a model has no such choice.
+  bool is_from_file = false;
 };
 
 // Named tensors from one run. Names may repeat.

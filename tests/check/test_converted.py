@@ -362,6 +362,14 @@ def test_the_parts_of_a_stacked_output_keep_their_order_too(check):
     assert verdict(["gelu2", "y"], "--map", "pairs.map") == "differs"
 
 
+@pytest.mark.parametrize("shape", [(WIDTH, 21), (6, 8, 21)])
+@pytest.mark.parametrize("rule", [(), ("--atol", 0.1)])
+def test_an_output_with_its_extents_reversed_differs(check, shape, rule):
+    nodes = [node("Relu", ["x"], ["positive"]), node("Reshape", ["positive", "shape"], ["y"])]
+    report = check(([node("Relu", ["x"], ["y"])], {}), (nodes, {"shape": np.array(shape)}), *rule)
+    assert (report.verdict, cause_of(report)["kind"]) == ("differs", "shape")
+
+
 def test_a_tolerance_applies_to_the_outputs(check):
     port = converted(network(), WEIGHTS)
     report = check(REFERENCE, port, "--atol", "0.02")

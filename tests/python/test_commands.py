@@ -168,3 +168,12 @@ def test_the_package_includes_the_command():
         subprocess.check_output([sys.executable, "-m", "ulpscope", "--version"], text=True)
         == f"ulpscope {us.__version__}\n"
     )
+
+
+def test_only_a_file_may_list_its_extents_in_reverse(tmp_path):
+    reference = np.random.default_rng(1).standard_normal((17, 48))
+    port = reference.reshape(48, 17)
+    np.save(tmp_path / "port.npy", port)
+    assert us.diff(reference, port).verdict == "differs"
+    assert us.diff(reference, tmp_path / "port.npy").verdict == "identical"
+    assert us.diff({"y": reference}, {"y": tmp_path / "port.npy"}).verdict == "identical"
