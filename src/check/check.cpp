@@ -91,10 +91,12 @@ class CheckWalk : public Walk {
 
     const Grid grid = dump_grid(id, value.exact, tensors.port.format());
     const Tensor port = without_printing_error(tensors.port, tensors.port_printing, value.exact.to_tensor());
-    judge_and_explain(pair, {value, port, grid, history_.traits()[id].may_be_masked}, stage);
-    // A dump of a weight, a mask or an angle that passes is at best as good as the exact value.
+    judge_and_explain(pair, {id, value, port, grid, history_.traits()[id].may_be_masked}, stage);
+    // A dump of a weight, a mask or an angle that passes is at best as good as the exact value. But the port's way out
+    // of a tie holds for all that follows.
     const bool differs = stage.verdict == Verdict::differs;
-    if (!differs && (history_.writer(id) == nullptr || !history_.is_data(id))) return;
+    const bool broke_a_tie = !value.exact.is_float() && stage.verdict != Verdict::identical;
+    if (!differs && !broke_a_tie && (history_.writer(id) == nullptr || !history_.is_data(id))) return;
     has_anchored_a_fault_ |= differs;
     const auto [digits, step] = tensors.port_printing;
     history_.anchor(id, tensors.port, digits > 0 ? coarser(grid, Grid::of_text(digits, step)) : grid);
@@ -126,15 +128,17 @@ class CheckWalk : public Walk {
   }
 
   void judge_and_explain(const Pair& pair, const Comparison& comparison, Stage& stage) {
-    const ValueId id = subject_.model.value_of(pair.reference);
-    auto evidence = judge(comparison, stage);
+    const ValueId id = comparison.id;
+    const Array& exact = comparison.value.exact;
+    auto evidence = exact.is_float() ? judge_floats(comparison, stage) : std::nullopt;
+    const Tensor reference = exact.is_float() ? exact.to_tensor() : judge_integers(comparison, history_, stage);
     if (options_.insight != nullptr && evidence && stage.verdict == Verdict::differs) {
       options_.insight->allow_for_own_rounding(pair, *evidence, stage);
     }
     if (stage.verdict == Verdict::differs) {
       ExamineOptions how{.picture = options_.pictures};
       if (evidence) how.expected = Yardstick::given(evidence->spread.sigma().to_tensor());
-      examine(evidence ? evidence->reference : comparison.value.exact.to_tensor(), comparison.port, how, stage);
+      examine(evidence ? evidence->reference : reference, comparison.port, how, stage);
     }
     if (history_.writer(id) == nullptr) {
       if (!passes(stage.verdict))

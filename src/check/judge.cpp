@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "check/ranking.h"
+
 namespace ulpscope {
 namespace {
 
@@ -12,13 +14,11 @@ namespace {
 constexpr double kMostUnbounded = 0.01;
 constexpr double kMostOpenTies = 0.5;
 
-// An index is right if some copy chose it. A quantised value is right if it lies between those that the copies chose.
-void judge_integers(const Ensemble& value, const Tensor& port, Stage& stage) {
-  const std::vector<double> dumped = port.values();
+// An integer is right if some copy chose it. A quantised value is right if it lies between those that the copies chose.
+Choices judge_by_copies(const Ensemble& value, std::span<const double> dumped) {
   const bool is_ordered = info(value.exact.declared()).bits <= 16;
-  int64_t open = 0;
-  int64_t wrong = 0;
-  for (int64_t i = 0; i < port.size(); ++i) {
+  Choices choices;
+  for (int64_t i = 0; i < std::ssize(dumped); ++i) {
     double least = value.exact.at(i);
     double most = least;
     bool chosen = dumped[i] == least;
@@ -27,18 +27,21 @@ void judge_integers(const Ensemble& value, const Tensor& port, Stage& stage) {
       least = std::min(least, copy.at(i));
       most = std::max(most, copy.at(i));
     }
-    open += least != most ? 1 : 0;
-    wrong += chosen || (is_ordered && least <= dumped[i] && dumped[i] <= most) ? 0 : 1;
+    choices.open += least != most ? 1 : 0;
+    chosen |= is_ordered && least <= dumped[i] && dumped[i] <= most;
+    if (!chosen) choices.wrong.push_back(i);
   }
-  // Without any tie, the stage is here because it is unequal. That holds for integers that f64 cannot tell apart, too.
-  stage.verdict = wrong > 0 || open == 0 ? Verdict::differs : Verdict::rounding;
-  if (open == 0) return;
-  stage.noise = Noise{.open_ties = open};
-  if (wrong > 0) stage.notes.push_back(fmt::format("{} of the unequal values are not near ties.", wrong));
-  if (wrong == 0 && static_cast<double>(open) > kMostOpenTies * static_cast<double>(port.size())) {
-    stage.verdict = Verdict::undecided;
-    stage.next_step = "Most of these decisions are within the noise of a tie. Dump the values that they are made on.";
-  }
+  choices.vague = choices.open;
+  return choices;
+}
+
+// Sets the statistics, and the verdict too if they leave no doubt.
+bool is_evident(const Comparison& comparison, Stage& stage) {
+  stage.statistics = measure(comparison.value.exact.to_tensor(), comparison.port);
+  const auto evident = comparison.port.size() == 0 ? Verdict::identical : evident_verdict(*stage.statistics);
+  if (!evident || (evident != Verdict::identical && comparison.value.exact.is_float())) return false;
+  stage.verdict = *evident;
+  return true;
 }
 
 Tensor with_masks_of(const Spread& spread, std::span<const double> port) {
@@ -85,20 +88,33 @@ void judge_again(Spread wider, StageEvidence& evidence, Stage& stage) {
   conclude_from_size(evidence, stage);
 }
 
-std::optional<StageEvidence> judge(const Comparison& comparison, Stage& stage) {
+Tensor judge_integers(const Comparison& comparison, History& history, Stage& stage) {
+  const Array& exact = comparison.value.exact;
+  if (is_evident(comparison, stage)) return exact.to_tensor();
+  std::vector<double> values = comparison.port.values();
+  const std::optional<Choices> ranked = judge_ranking(history, comparison.id, comparison.value, values);
+  const auto [open, vague, wrong] = ranked ? *ranked : judge_by_copies(comparison.value, values);
+  // Without any tie, the stage is here because it is unequal. That holds for integers that f64 cannot tell apart, too.
+  stage.verdict = !wrong.empty() || open == 0 ? Verdict::differs : Verdict::rounding;
+  if (open > 0) stage.noise = Noise{.open_ties = open};
+  if (wrong.empty() && static_cast<double>(vague) > kMostOpenTies * static_cast<double>(values.size())) {
+    stage.verdict = Verdict::undecided;
+    stage.next_step = "Most of these decisions are within the noise of a tie. Dump the values that they are made on.";
+  }
+  if (open == 0 || wrong.empty()) return exact.to_tensor();
+
+  stage.notes.push_back(fmt::format("No tie or near tie explains {} of the values, the first at {}.", wrong.size(),
+                                    shape_text(unravel(wrong.front(), exact.shape()))));
+  for (const int64_t i : wrong) values[i] = exact.at(i);
+  Tensor reference = Tensor::from_values(exact.declared(), exact.shape(), values);
+  stage.statistics = measure(reference, comparison.port);
+  return reference;
+}
+
+std::optional<StageEvidence> judge_floats(const Comparison& comparison, Stage& stage) {
+  if (is_evident(comparison, stage)) return std::nullopt;
   const Ensemble& value = comparison.value;
   const Tensor& port = comparison.port;
-  stage.statistics = measure(value.exact.to_tensor(), port);
-  const auto evident = port.size() == 0 ? Verdict::identical : evident_verdict(*stage.statistics);
-  if (evident == Verdict::identical || (evident && !value.exact.is_float())) {
-    stage.verdict = *evident;
-    return std::nullopt;
-  }
-  if (!value.exact.is_float()) {
-    judge_integers(value, port, stage);
-    return std::nullopt;
-  }
-
   StageEvidence evidence{.spread = Spread(value, comparison.grid, comparison.has_masks),
                          .port = Array(Element::f64, Format::f64, port.shape()),
                          .reference = value.exact.to_tensor()};

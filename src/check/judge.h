@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "check/ensemble.h"
+#include "check/history.h"
 #include "check/size_test.h"
 #include "check/spread.h"
 #include "compare/report.h"
@@ -12,6 +13,7 @@ namespace ulpscope {
 
 // One dumped stage beside the values that correct ports would have.
 struct Comparison {
+  ValueId id = kNoValue;
   const Ensemble& value;
   // In the value's shape.
   Tensor port;
@@ -29,9 +31,13 @@ struct StageEvidence {
   Tensor reference;
 };
 
-// Sets the stage's statistics, noise, verdict and notes. There is no evidence for integers, or if the two are
-// identical.
-std::optional<StageEvidence> judge(const Comparison& comparison, Stage& stage);
+// Each sets the stage's statistics, noise, verdict and notes.
+
+// There is no evidence if the two are identical.
+std::optional<StageEvidence> judge_floats(const Comparison& comparison, Stage& stage);
+// Returns what the port was measured against. If the stage differs, that has the port's own way out of each tie, so
+// that only wrong values show as errors.
+Tensor judge_integers(const Comparison& comparison, History& history, Stage& stage);
 
 // Repeats the size test with more noise allowed. The stage must have no NaN or infinity on one side alone.
 void judge_again(Spread wider, StageEvidence& evidence, Stage& stage);

@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "base/parallel.h"
 #include "check/copies.h"
 #include "check/noise_kernels.h"
 #include "check/noise_terms.h"
+#include "check/ranking.h"
 #include "graph/operator.h"
 
 namespace ulpscope {
@@ -96,12 +98,40 @@ Array stretched(const Array& exact, const Array& copy) {
   return result;
 }
 
+bool shuffles_ties(const NodeRun& run) {
+  return run.rounding.is_data() && leaves_ties_open(run.node, true) && run.operands[0].exact.is_float();
+}
+
+// The order in which a copy meets the scores, and so prefers equal ones. Each odd copy reverses the one before it, so
+// that a tie of two surely goes both ways.
+Array order_of_preference(int64_t length, Seed seed, int copy) {
+  std::vector<int64_t> order(length);
+  std::iota(order.begin(), order.end(), 0);
+  const Seed own = seed.then(kCopies + copy / 2);
+  for (int64_t i = 1; i < length; ++i) std::swap(order[i], order[own.then(i).bits() % (i + 1)]);
+  if (copy % 2 == 1) std::ranges::reverse(order);
+  return Array::of(Format::i64, {length}, order);
+}
+
+// The indices that one copy gets from an ArgMax, an ArgMin or a TopK.
+Array ranked_indices(const NodeRun& run, int copy, std::vector<Array> operands) {
+  Context context;
+  Node node = run.node;
+  if (node.is("TopK")) node.outputs = {0, 0};
+  if (!shuffles_ties(run)) return context.evaluate(node, operands).back();
+  const int64_t axis = ranked_axis(node, operands[0]);
+  const Array order = order_of_preference(operands[0].shape()[axis], run.seed, copy);
+  operands[0] = context.apply("Gather", {operands[0], order}, {{"axis", axis}});
+  return context.apply("Gather", {order, context.evaluate(node, operands).back()});
+}
+
 // Each copy decides on an exaggerated deviation, so that some copy takes every turn that a real port might.
 std::vector<Ensemble> run_decision(const NodeRun& run, std::vector<Array> exact) {
-  // Jitter keeps equal values equal, but a port may rank them either way.
+  const bool ranks = run.node.is_any_of({"ArgMax", "ArgMin", "TopK"});
+  // Jitter keeps equal values equal, but a port may have computed them a step apart.
   std::vector<float> tie_breaks;
   const Array& scores = run.operands[0].exact;
-  if (run.node.is_any_of({"ArgMax", "ArgMin", "TopK"}) && scores.is_float()) {
+  if (ranks && scores.is_float() && run.has_noisy_operands()) {
     const Grid grid = run.rounding.stored_grid(scores.declared());
     tie_breaks = tabulate(scores.size(), [&](int64_t i) { return grid.step(scores.at(i)) / 4; });
   }
@@ -112,20 +142,27 @@ std::vector<Ensemble> run_decision(const NodeRun& run, std::vector<Array> exact)
     }
     if (!tie_breaks.empty()) add_noise(operands[0], tie_breaks, run.seed.then(copy));
     Context context;
-    if (!run.node.is("TopK")) return context.evaluate(run.node, operands);
+    if (!ranks) return context.evaluate(run.node, operands);
+    const Array indices = ranked_indices(run, copy, std::move(operands));
+    if (!run.node.is("TopK")) return std::vector{indices};
     // The values are those of the copy itself.
-    Node both = run.node;
-    both.outputs = {0, 0};
-    std::vector<Array> results = context.evaluate(both, operands);
-    results[0] = context.apply("GatherElements", {plain, results[1]}, {{"axis", both.attributes.integer("axis", -1)}});
-    return results;
+    const int64_t axis = ranked_axis(run.node, plain);
+    return std::vector{context.apply("GatherElements", {plain, indices}, {{"axis", axis}}), indices};
   });
+}
+
+// Every port has the same scores, and so the same values. Only the indices of equal ones can differ.
+std::vector<Ensemble> run_exact_ranking(const NodeRun& run, std::vector<Array> exact) {
+  std::vector<Ensemble> results = run_decision(run, std::move(exact));
+  if (run.node.is("TopK")) results[0].copies.clear();
+  return results;
 }
 
 }  // namespace
 
 std::vector<Ensemble> run_unrounded(const NodeRun& run, Role role) {
   std::vector<Array> exact = Context().evaluate(run.node, run.exact_operands());
+  if (!run.has_noisy_operands() && shuffles_ties(run)) return run_exact_ranking(run, std::move(exact));
   if (!run.has_noisy_operands() || run.node.is_any_of({"Shape", "Size"})) return without_noise(std::move(exact));
   if (role == Role::movement) return run_movement(run, std::move(exact));
   if (role == Role::decision) return run_decision(run, std::move(exact));

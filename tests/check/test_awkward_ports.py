@@ -179,6 +179,100 @@ def test_a_near_tie_may_go_either_way_but_a_clear_choice_may_not(ulpscope):
     assert check(ulpscope, nodes, {"x": x}, {"w": w}, {"y": y}, "bf16").verdict == "differs"
 
 
+def top_k(*after, axis=-1):
+    """Its indices are "y", or "indices" if nodes come after."""
+    return [node("TopK", ["x", "k"], ["values", "indices" if after else "y"], axis=axis), *after]
+
+
+def later_first(x, axis=-1):
+    """The order from largest to smallest, with ties the other way round than ONNX has them."""
+    return np.flip(np.argsort(x, axis, kind="stable"), axis)
+
+
+@pytest.mark.parametrize(("length", "k"), [(256, 8), (256, 256), (4096, 4096)])
+def test_exact_ties_may_be_ranked_in_any_order(ulpscope, length, k):
+    x = rounder("bf16")(normal(1, 16, length))
+    for y in (torch.tensor(x).bfloat16().topk(k).indices.numpy(), later_first(x)[:, :k]):
+        assert (y != np.argsort(-x, kind="stable")[:, :k]).any()
+        assert check(ulpscope, top_k(), {"x": x}, {"k": np.array([k])}, {"y": y}, "bf16").verdict == "rounding"
+
+
+@pytest.mark.parametrize(
+    ("row", "verdict"),
+    [([1, 3, 2], "rounding"), ([3, 1, 0], "rounding"), ([1, 1, 2], "differs"), ([1, 2, 3], "differs")]
+    + [([1, 3, wrong], "differs") for wrong in (4, 5, -3)],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_a_tie_excuses_no_repeated_lower_or_impossible_index(ulpscope, row, verdict, dtype):
+    """Each score is a bf16 number, and 129 is the next after 128."""
+    x = np.array([[128, 129, 128, 129, 127]], dtype)
+    assert check(ulpscope, top_k(), {"x": x}, {"k": np.array([3])}, {"y": np.array([row])}, "bf16").verdict == verdict
+
+
+def test_a_wrong_index_among_ties_is_the_one_that_is_shown(ulpscope):
+    x = rounder("bf16")(normal(1, 64, 256))
+    order = later_first(x)
+    y = order[:, :8].copy()
+    y[3, 7] = order[3, 20]
+    stage = check(ulpscope, top_k(), {"x": x}, {"k": np.array([8])}, {"y": y}, "bf16").stage("y")
+    assert stage["verdict"] == "differs"
+    assert "1 of the values, the first at [3, 7]" in stage["notes"][0]
+
+
+def test_ties_are_followed_through_cuts_and_casts_along_any_axis(ulpscope):
+    x = np.round(normal(1, 3, 200, 5))
+    after = [
+        node("Slice", ["indices", "start", "end", "axis"], ["cut"]),
+        node("Transpose", ["cut"], ["turned"], perm=[2, 0, 1]),
+        node("Cast", ["turned"], ["y"], to=6),
+    ]
+    weights = {name: np.array([value]) for name, value in {"k": 200, "start": 2, "end": 40, "axis": 1}.items()}
+
+    def verdict(first):
+        y = later_first(x, 1)[:, first : first + 38].transpose(2, 0, 1).astype(np.int32)
+        return check(ulpscope, top_k(*after, axis=1), {"x": x}, weights, {"y": y}, "f32").verdict
+
+    assert (verdict(2), verdict(3)) == ("rounding", "differs")
+
+
+@pytest.mark.parametrize(("operator", "sign"), [("ArgMax", 1), ("ArgMin", -1)])
+@pytest.mark.parametrize("is_computed", [False, True])
+def test_any_of_many_equal_extremes_is_right(ulpscope, operator, sign, is_computed):
+    x = np.clip(normal(1, 40, 300), -1, 1)
+    x[15:] = normal(2, 25, 300, scale=0.2)
+    nodes = [node("Mul" if is_computed else "Max", ["x", "x"], ["scores"])]
+    nodes += [node("Neg" if sign < 0 else "Identity", ["scores"], ["signed"])]
+    nodes += [node(operator, ["signed"], ["y"], axis=1, keepdims=0)]
+    order = later_first(x * x if is_computed else x)
+    assert check(ulpscope, nodes, {"x": x}, {}, {"y": order[:, 0]}, "f32").verdict == "rounding"
+    order[0, 0] = order[0, 200]
+    assert check(ulpscope, nodes, {"x": x}, {}, {"y": order[:, 0]}, "f32").verdict == "differs"
+
+
+def test_what_is_gathered_by_a_tied_index_may_go_either_way(ulpscope):
+    x, table = rounder("bf16")(normal(1, 64, 256)), normal(2, 256)
+    nodes, weights = top_k(node("Gather", ["table", "indices"], ["y"])), {"k": np.array([8]), "table": table}
+    indices = later_first(x)[:, :8]
+
+    def verdict(**dump):
+        return check(ulpscope, nodes, {"x": x}, weights, dump, "f32").verdict
+
+    assert verdict(y=table[indices]) != "differs"
+    assert verdict(indices=indices, y=table[indices]) == "rounding"
+    assert verdict(indices=indices, y=table[np.argsort(-x, kind="stable")[:, :8]]) == "differs"
+    assert verdict(y=table[indices - 1]) == "differs"
+
+
+def test_the_first_place_of_a_token_is_no_tie(ulpscope):
+    tokens, nodes = np.array([[5, 9, 9, 9], [1, 2, 9, 3], [9, 1, 2, 3]]), [node("ArgMax", ["x"], ["y"], axis=1)]
+    assert check(ulpscope, nodes, {"x": tokens}, {}, {"y": np.array([[3], [2], [0]])}, "f32").verdict == "differs"
+
+
+def test_scores_that_are_all_equal_test_nothing(ulpscope):
+    x, nodes = np.ones((4, 8), np.float32), [node("ArgMax", ["x"], ["y"], axis=1)]
+    assert check(ulpscope, nodes, {"x": x}, {}, {"y": np.full((4, 1), 5)}, "f32").verdict == "undecided"
+
+
 @pytest.mark.parametrize("hidden", [-1e4, -65504, -np.inf])
 def test_any_very_negative_score_is_a_mask(ulpscope, hidden):
     r = rounder("f16")
