@@ -113,14 +113,30 @@ class Binder {
     return trace;
   }
 
-  bool choose_as_picture(size_t index, const NamedTensor& entry) {
+  // Null unless the model is a Core ML package.
+  const coreml::Feature* feature_of(size_t index) const {
     const auto* package = dynamic_cast<const coreml::Package*>(&model_);
-    if (package == nullptr || entry.headerless) return false;
-    const coreml::Feature& feature = package->outline().inputs[index];
-    const std::optional<Tensor> planes = feature.planes_of(entry.tensor);
+    return package == nullptr ? nullptr : &package->outline().inputs[index];
+  }
+
+  // Core ML orders the colours before the program sees them, so a package that asks for the wrong order still agrees
+  // with its model on an array.
+  void report_untested_colours(size_t index) {
+    const coreml::Feature* feature = feature_of(index);
+    if (feature == nullptr || feature->order_of_planes().empty()) return;
+    bound_.notes.push_back(
+        fmt::format("input {} is {}, and the array was taken as the program's own {} planes. A picture, as a PNG file "
+                    "or [height, width, 3], would test the order of the colours",
+                    quote(model_.inputs()[index].name), feature->role(), feature->order_of_planes()));
+  }
+
+  bool choose_as_picture(size_t index, const NamedTensor& entry) {
+    const coreml::Feature* feature = feature_of(index);
+    if (feature == nullptr || entry.headerless) return false;
+    const std::optional<Tensor> planes = feature->planes_of(entry.tensor);
     if (!planes) return false;
     bound_.notes.push_back(fmt::format("read input {} as {} of shape {}", quote(model_.inputs()[index].name),
-                                       feature.role(), shape_text(planes->shape())));
+                                       feature->role(), shape_text(planes->shape())));
     chosen_[index] = planes;
     return true;
   }
@@ -131,6 +147,7 @@ class Binder {
       if (choose_as_picture(index, entry)) return;
       const Tensor tensor = entry.headerless ? described_by(input, entry) : in_declared_shape(input, entry.tensor);
       check_values(input, tensor);
+      report_untested_colours(index);
       if (entry.headerless || tensor.shape() != entry.tensor.shape()) {
         bound_.notes.push_back(fmt::format("read input {} as {} {}, which the model declares", quote(input.name),
                                            name_of(tensor.format()), shape_text(tensor.shape())));

@@ -113,6 +113,10 @@ std::string Feature::role() const {
   return colours_ == Colours::rgb ? "an RGB image" : colours_ == Colours::bgr ? "a BGR image" : "a grey image";
 }
 
+std::string_view Feature::order_of_planes() const {
+  return colours_ == Colours::rgb ? "R, G, B" : colours_ == Colours::bgr ? "B, G, R" : "";
+}
+
 std::optional<Tensor> Feature::planes_of(const Tensor& picture) const {
   const Shape& from = picture.shape();
   const int64_t channels = from.size() == 3 ? from[2] : 1;

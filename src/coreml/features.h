@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "coreml/type.h"
@@ -25,6 +26,8 @@ class Feature {
   InputInfo info() const;
   // Such as "an RGB image". Empty for an ordinary array.
   std::string role() const;
+  // Such as "B, G, R". Empty unless this is an image in colour.
+  std::string_view order_of_planes() const;
 
   // A picture, as [height, width] or [height, width, channels], in the planes that the program takes. Nothing if this
   // is no image, or the tensor is no picture.

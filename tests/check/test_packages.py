@@ -126,6 +126,22 @@ def test_a_classifier_is_judged_by_its_probabilities(ulpscope, labels, axis, ver
     assert (report.verdict, report["unpaired"]["port"]) == (verdict, [])
 
 
+@pytest.mark.parametrize(("layout", "with_picture"), [("RGB", "rounding"), ("BGR", "differs")])
+def test_an_array_is_said_to_leave_the_order_of_colours_untested(ulpscope, layout, with_picture):
+    picture = np.random.default_rng(1).integers(0, 256, (8, 10, 3), np.uint8)
+    np.savez(ulpscope.folder / "picture.npz", x=picture)
+    x = picture.transpose(2, 0, 1)[None].astype(np.float32)
+
+    def checked(*options):
+        nodes, inputs = [node("Sqrt", ["x"], ["y"])], [ct.ImageType("x", x.shape, color_layout=layout)]
+        report = check_program(ulpscope, nodes, ["y"], lambda x: mb.sqrt(x=x), x, *options, inputs=inputs)
+        return report.verdict, any(f"own {', '.join(layout)} planes. A picture" in note for note in report["notes"])
+
+    assert checked() == ("rounding", True)
+    assert checked("--atol", 0.1) == ("within_tolerance", True)
+    assert checked("--port-inputs", "picture.npz") == (with_picture, False)
+
+
 @pytest.fixture(scope="module")
 def minilm(tmp_path_factory):
     hub_model(MINILM, "config.json", "model.safetensors", "tokenizer.json")
