@@ -47,6 +47,11 @@ std::string render_junit(const Report& report) {
     ++tests;
     ++failures;
   }
+  if (failures == 0 && !passes(report.verdict)) {
+    cases += test_case("the port as a whole", report.verdict, "undecided: " + report.doubt, report.notes);
+    ++tests;
+    ++failures;
+  }
 
   std::string properties = property("verdict", name_of(report.verdict)) + property("rule", report.rule);
   for (const std::string& guess : report.guesses) properties += property("guess", guess);

@@ -1,5 +1,7 @@
 """Variables that a host program would fill with cudaMemcpyToSymbol."""
 
+from xml.etree import ElementTree
+
 import pytest
 from support.ptx_kernels import Kernel
 
@@ -23,7 +25,8 @@ def test_a_constant_that_nothing_sets_never_passes(ulpscope):
     kernel = lookup(ulpscope, "const")
     assert kernel.y() == [0] * 32
     launch = kernel.case.launch
-    report = ulpscope.json("check", launch, launch, "--inputs", kernel.case.inputs, status=3)
+    report = ulpscope.json("check", launch, launch, "--inputs", kernel.case.inputs, "--junit", "r.xml", status=3)
+    assert ElementTree.parse(ulpscope.folder / "r.xml").find(".//failure").get("type") == "undecided"
     assert 'reads the constant variable "table" as zeros' in report["notes"][0]
 
 
