@@ -6,7 +6,8 @@
  *     $ ULPSCOPE_DUMP=port.ulpdump ./port
  *
  * Without that variable a call does nothing. With it, the first call replaces the file, and each call appends one
- * tensor and hands it to the system, so a crash loses no earlier stage. Any thread and source file may call.
+ * tensor and hands it to the system, so a crash loses no earlier stage. Any thread, source file and shared
+ * library may call.
  */
 #ifndef ULPSCOPE_DUMP_H
 #define ULPSCOPE_DUMP_H
@@ -14,12 +15,15 @@
 /* NOLINTBEGIN(modernize-*): this is C as well. */
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #if defined(__CUDACC__) || defined(CUDART_VERSION)
 #include <cuda_runtime_api.h>
@@ -66,14 +70,16 @@ enum { ULPSCOPE_DETAIL_MAX_RANK = 32, ULPSCOPE_DETAIL_MAX_TEXT = 4096, ULPSCOPE_
 
 struct ulpscope_detail_state {
   pthread_mutex_t lock;
-  FILE* file; /* Null after a failure, since nothing that follows half a tensor could be read. */
+  int file;   /* A descriptor, or -1. It stays open, which tells other copies of this state that the file is in use. */
+  int failed; /* Nothing that follows half a tensor could be read. */
   char path[ULPSCOPE_DETAIL_MAX_TEXT];
 };
 
-/* Weak, so that the linker keeps one for the whole program. */
+/* Weak, so that the linker keeps one for a program. Each shared library may still have its own, and gets a new one when
+ * it is loaded again. So copies agree through the file alone: they append, and lock it while they do. */
 extern struct ulpscope_detail_state ulpscope_detail_state_1;
 __attribute__((weak, visibility("default"))) struct ulpscope_detail_state ulpscope_detail_state_1 = {
-    PTHREAD_MUTEX_INITIALIZER, NULL, {0}};
+    PTHREAD_MUTEX_INITIALIZER, -1, 0, {0}};
 
 #ifdef __cplusplus
 }
@@ -105,28 +111,88 @@ static inline int ulpscope_detail_fail(const char* subject, const char* reason) 
   return -1;
 }
 
-static inline int ulpscope_detail_write(FILE* file, const void* data, size_t size) {
+static inline int ulpscope_detail_write_all(int file, const char* data, size_t size) {
+  const size_t most = (size_t)1 << 30; /* macOS refuses 2 GiB at once. */
+  while (size > 0) {
+    const ssize_t written = write(file, data, size < most ? size : most);
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return 0;
+    data += written;
+    size -= (size_t)written;
+  }
+  return 1;
+}
+
+static inline int ulpscope_detail_write(int file, const void* data, size_t size) {
   static const char zeros[ULPSCOPE_DETAIL_ALIGNMENT] = {0};
-  const size_t padding = (0 - size) % ULPSCOPE_DETAIL_ALIGNMENT;
-  return size == 0 || (fwrite(data, 1, size, file) == size && fwrite(zeros, 1, padding, file) == padding);
+  return ulpscope_detail_write_all(file, (const char*)data, size) &&
+         ulpscope_detail_write_all(file, zeros, (0 - size) % ULPSCOPE_DETAIL_ALIGNMENT);
 }
 
 static inline void ulpscope_detail_give_up(struct ulpscope_detail_state* state) {
   fprintf(stderr, "ulpscope: cannot write to %s: %s. Nothing more is dumped there.\n", state->path, strerror(errno));
-  if (state->file != NULL) fclose(state->file);
-  state->file = NULL;
+  state->failed = 1;
+}
+
+/* A file system with no locks is written to all the same. */
+static inline void ulpscope_detail_lock(int file, int operation) {
+  while (flock(file, operation) != 0 && errno == EINTR) {
+  }
+}
+
+/* Whether this process dumps to the file already. Such a descriptor appends, and closes on exec, so that a new process
+ * has none. The search has an end because the system's limit may be a billion. */
+static inline int ulpscope_detail_is_in_use(int file, const struct stat* own) {
+  const long limit = sysconf(_SC_OPEN_MAX);
+  struct stat found;
+  int other;
+  for (other = 0; other - file < 65536 && (limit < 0 || other < limit); ++other) {
+    if (fcntl(other, F_GETFD) == FD_CLOEXEC && (fcntl(other, F_GETFL) & O_APPEND) != 0 && fstat(other, &found) == 0 &&
+        found.st_dev == own->st_dev && found.st_ino == own->st_ino) {
+      return 1;
+    }
+  }
+  return 0;
+}
+
+/* Replaces what another process left in the file. */
+static inline int ulpscope_detail_start(int file, const char* path) {
+  struct stat own;
+  if (fstat(file, &own) != 0) return 0;
+  if ((own.st_size > 0 || !S_ISREG(own.st_mode)) && ulpscope_detail_is_in_use(file, &own)) return 1;
+  if (own.st_size > 0) {
+    const int emptied = open(path, O_WRONLY | O_TRUNC); /* Strict C99 does not declare ftruncate. */
+    if (emptied < 0) return 0;
+    close(emptied);
+  }
+  return ulpscope_detail_write(file, "\211ULPDMP\001", 8);
 }
 
 /* A folder gets a file inside it, and is made if the path ends in a slash. */
 static inline void ulpscope_detail_open(struct ulpscope_detail_state* state, const char* path) {
   char inside[ULPSCOPE_DETAIL_MAX_TEXT + 16];
-  if (state->file != NULL) fclose(state->file);
+  struct stat found;
+  if (state->file >= 0) close(state->file);
   memcpy(state->path, path, strlen(path) + 1);
   snprintf(inside, sizeof inside, "%s/port.ulpdump", state->path);
   if (path[strlen(path) - 1] == '/') (void)mkdir(path, 0777);
-  state->file = fopen(path, "wb");
-  if (state->file == NULL && errno == EISDIR) state->file = fopen(inside, "wb");
-  if (state->file == NULL || !ulpscope_detail_write(state->file, "\211ULPDMP\001", 8)) ulpscope_detail_give_up(state);
+  if (stat(path, &found) == 0 && S_ISDIR(found.st_mode)) path = inside;
+  state->failed = 0;
+  state->file = open(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+  if (state->file < 0) {
+    ulpscope_detail_give_up(state);
+    return;
+  }
+  ulpscope_detail_lock(state->file, LOCK_EX);
+  if (!ulpscope_detail_start(state->file, path)) ulpscope_detail_give_up(state);
+  /* Only now, so that two libraries that start at once do not each leave the start to the other. */
+  (void)fcntl(state->file, F_SETFD, FD_CLOEXEC);
+  ulpscope_detail_lock(state->file, LOCK_UN);
+}
+
+static inline int ulpscope_detail_was_deleted(int file) {
+  struct stat found;
+  return file >= 0 && fstat(file, &found) == 0 && S_ISREG(found.st_mode) && found.st_nlink == 0;
 }
 
 static inline int ulpscope_detail_append(const char* path, const struct ulpscope_detail_header* header,
@@ -134,14 +200,18 @@ static inline int ulpscope_detail_append(const char* path, const struct ulpscope
   struct ulpscope_detail_state* const state = &ulpscope_detail_state_1;
   int status;
   pthread_mutex_lock(&state->lock);
-  if (strcmp(state->path, path) != 0) ulpscope_detail_open(state, path);
-  if (state->file != NULL && !(ulpscope_detail_write(state->file, header, sizeof *header) &&
-                               ulpscope_detail_write(state->file, shape, header->rank * sizeof *shape) &&
-                               ulpscope_detail_write(state->file, name, header->name_length) &&
-                               ulpscope_detail_write(state->file, data, size) && fflush(state->file) == 0)) {
-    ulpscope_detail_give_up(state);
+  if (strcmp(state->path, path) != 0 || ulpscope_detail_was_deleted(state->file)) ulpscope_detail_open(state, path);
+  if (!state->failed) {
+    ulpscope_detail_lock(state->file, LOCK_EX);
+    if (!(ulpscope_detail_write(state->file, header, sizeof *header) &&
+          ulpscope_detail_write(state->file, shape, header->rank * sizeof *shape) &&
+          ulpscope_detail_write(state->file, name, header->name_length) &&
+          ulpscope_detail_write(state->file, data, size))) {
+      ulpscope_detail_give_up(state);
+    }
+    ulpscope_detail_lock(state->file, LOCK_UN);
   }
-  status = state->file != NULL ? 0 : -1;
+  status = state->failed ? -1 : 0;
   pthread_mutex_unlock(&state->lock);
   return status;
 }

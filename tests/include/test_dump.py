@@ -5,6 +5,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -168,6 +169,62 @@ def test_threads_and_source_files_share_one_dump(tmp_path):
     for name in "abcd":
         steps = np.array([array for key, array in stages.items() if key.partition("#")[0] == name])
         assert (steps == ord(name) * 100 + np.arange(50)[:, None]).all()
+
+
+LIBRARY = """
+    #include <ulpscope/dump.h>
+    void dump(const char* name, int steps) {
+      int32_t values[3001];
+      for (int32_t step = 0; step < steps; ++step) {
+        for (int i = 0; i < 3001; ++i) values[i] = *name * 1000 + step;
+        ULPSCOPE_DUMP(name, ULPSCOPE_I32, values, 3001);
+      }
+    }
+"""
+
+
+@pytest.fixture
+def host(tmp_path):
+    """Runs Python with two libraries, `a` and `b`, that share no symbols, and returns what they dumped."""
+    (tmp_path / "library.c").write_text(LIBRARY)
+    command = [*LANGUAGES["c99"][0], "-shared", "-fPIC", f"-I{HEADER.parents[1]}", "library.c", "-o", "a.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    shutil.copy(tmp_path / "a.so", tmp_path / "b.so")
+    start = "import _ctypes, ctypes, os, threading; a, b = ctypes.CDLL('./a.so'), ctypes.CDLL('./b.so')\n"
+
+    def run(script):
+        environment = {"ULPSCOPE_DUMP": "stages.ulpdump"}
+        subprocess.run([sys.executable, "-c", start + script], cwd=tmp_path, env=environment, check=True)
+        return us.load(tmp_path / "stages.ulpdump")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("between", "names"),
+    [
+        ("pass", "abc"),
+        ("_ctypes.dlclose(a._handle); a = ctypes.CDLL('./a.so')", "abc"),
+        ("os.remove('stages.ulpdump')", "bc"),
+    ],
+)
+def test_shared_libraries_share_one_dump_and_a_new_process_replaces_it(host, between, names):
+    for _ in range(2):
+        assert list(host(f"a.dump(b'a', 1); {between}; b.dump(b'b', 1); a.dump(b'c', 1)")) == list(names)
+
+
+def test_a_child_process_replaces_the_dump_of_its_parent(host, tmp_path):
+    Port(tmp_path, TWO_STAGES)
+    assert list(host("a.dump(b'parent', 1); os.system('./port')")) == ["z", "a"]
+
+
+def test_shared_libraries_may_dump_at_once(host):
+    host("a.dump(b'old', 1)")
+    stages = host("threading.Thread(target=a.dump, args=(b'a', 200)).start(); b.dump(b'b', 200)")
+    assert len(stages) == 400
+    for name in "ab":
+        steps = np.array([array for key, array in stages.items() if key.partition("#")[0] == name])
+        assert (steps == ord(name) * 1000 + np.arange(200)[:, None]).all()
 
 
 def test_a_bad_call_is_reported_and_harms_nothing(tmp_path):
