@@ -1,6 +1,7 @@
 #include "onnx/import.h"
 
 #include <algorithm>
+#include <charconv>
 #include <unordered_map>
 #include <utility>
 
@@ -51,6 +52,21 @@ struct Scope {
     fail("value {} is not an input, a weight or the result of any node. Export the model again.", quote(name));
   }
 };
+
+// Digits that do not round to the attribute are ignored: it was edited after they were written.
+Attributes with_f64_digits(const Attributes& attributes, const Message& node) {
+  Attributes result = attributes;
+  for (const auto& [name, value] : attributes.entries()) {
+    const double* narrow = std::get_if<double>(&value);
+    if (narrow == nullptr) continue;
+    const auto digits = onnx_property(node, NodeField::metadata_props, std::string(kF64PropertyPrefix) + name);
+    if (!digits) continue;
+    double wide = *narrow;
+    std::from_chars(digits->data(), digits->data() + digits->size(), wide);
+    if (static_cast<float>(wide) == *narrow) result.set(name, wide);
+  }
+  return result;
+}
 
 const NamedAttribute* find_attribute(const std::vector<NamedAttribute>& attributes, std::string_view name) {
   const auto found = std::ranges::find(attributes, name, &NamedAttribute::name);
@@ -209,10 +225,11 @@ class Importer {
     if (!is_default_domain(domain)) return decoder_.refuse_operator(domain, type);
     if (scope.opset < kOldestOpset || scope.opset > kNewestOpset) decoder_.refuse_opset(scope.opset);
     if (type == "If") return add_if(std::move(node), attributes, scope);
-    with_context(where, [&] { add_operation(std::move(node), type, attributes); });
+    with_context(where, [&] { add_operation(std::move(node), proto, attributes); });
   }
 
-  void add_operation(Node node, std::string_view type, const std::vector<NamedAttribute>& attributes) {
+  void add_operation(Node node, const Message& proto, const std::vector<NamedAttribute>& attributes) {
+    const std::string_view type = proto.text(NodeField::op_type);
     if (type == "Constant") {
       require_count("results", std::ssize(node.outputs), 1, 1);
       graph_.values[node.outputs[0]].constant = decoder_.constant(attributes);
@@ -224,7 +241,7 @@ class Importer {
     if (node.opset < kOldestOpset) return;
     require_count("operands", std::ssize(node.inputs), op->min_inputs, op->max_inputs);
     require_count("results", std::ssize(node.outputs), 0, op->max_outputs);
-    node.attributes = decoder_.attributes(*op, attributes);
+    node.attributes = with_f64_digits(decoder_.attributes(*op, attributes), proto);
     node.op = find_operator(type, node.attributes);
     if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
   }

@@ -209,3 +209,10 @@ def test_silero_gives_the_probabilities_that_were_recorded_in_pytorch(ulpscope, 
         # Twice as far as onnxruntime is from the recording.
         assert results["output"].item() == pytest.approx(recorded, abs=1e-7)
         inputs["state"] = results["stateN"]
+
+
+@pytest.mark.parametrize(("digits", "slope"), [("0.1", 0.1), ("0.2", np.float32(0.1)), ("x", np.float32(0.1))])
+def test_the_f64_digits_of_an_attribute_count_if_they_round_to_it(ulpscope, digits, slope):
+    leaky = node("LeakyRelu", ["x"], ["y"], alpha=0.1)
+    leaky.metadata_props.add(key="ulpscope.f64:alpha", value=digits)
+    assert run(ulpscope, model([leaky], ["y"], weights={"x": np.array([-1.0])}))["y"].item() == -float(slope)

@@ -136,6 +136,16 @@ Results eval_bitwise(const Call& call) {
   return only(map_integers(call.input(0), call.input(1), Operation()));
 }
 
+// Signed values shift as in PyTorch: the sign comes in from the left, and a negative count shifts every bit out.
+Results eval_bit_shift(const Call& call) {
+  require(call.attributes().has("direction"), "it needs a direction, LEFT or RIGHT.");
+  const bool left = choice_of(call, "direction", {"LEFT", "RIGHT"}) == 0;
+  return only(map_integers(call.input(0), call.input(1), [left](int64_t value, int64_t count) -> int64_t {
+    if (count < 0 || count > 63) return left ? 0 : value >> 63;
+    return left ? value << count : value >> count;
+  }));
+}
+
 Results eval_where(const Call& call) {
   const Array& condition = call.input(0);
   const Array& a = call.input(1);
@@ -188,6 +198,7 @@ constexpr Operator kBinaryRows[] = {
     {"BitwiseAnd", eval_bitwise<std::bit_and<>>, selection, stored, 2},
     {"BitwiseOr", eval_bitwise<std::bit_or<>>, selection, stored, 2},
     {"BitwiseXor", eval_bitwise<std::bit_xor<>>, selection, stored, 2},
+    {"BitShift", eval_bit_shift, selection, stored, 2, 2, 1, "direction"},
     {"Where", eval_where, movement, working, 3},
 };
 

@@ -137,6 +137,7 @@ MALFORMED = [
     (case("Add", 18, f(2, 3), f(4)), "shapes [2, 3] and [4] do not broadcast"),
     (case("Add", 18, f(2), ints(1, 2)), "f32 and i64"),
     (case("Add", 18, f(2)), "has 1 operands, and needs at least 2"),
+    (case("BitShift", 18, np.uint8([1]), np.uint8([1])), "needs a direction"),
     (case("Div", 18, ints(1), ints(0)), "divided by zero"),
     (case("Sub", 18, np.uint64([1]), np.uint64([2])), "2^63"),
     (case("Gather", 18, f(3, 2), ints(3)), "index 3 is outside an axis of extent 3"),
