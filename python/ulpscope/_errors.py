@@ -31,6 +31,12 @@ class Note(UserWarning):
     __module__ = "ulpscope"
 
 
+def reason_of(error: BaseException) -> str:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0].rstrip('.')}"
+
+
 def warn_of(notes: Iterable[str]) -> None:
     """Attributes each note to the user's line."""
     level, frame = 1, inspect.currentframe()

@@ -97,3 +97,63 @@ def test_mistakes_are_named(model):
     with pytest.warns(us.Note, match="training mode"):
         us.torch.record(nn.Dropout())
     assert count_hooks(model) == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("with_gradients", [False, True])
+def test_a_padded_batch_keeps_its_shape_inside_an_encoder(with_gradients):
+    torch.manual_seed(0)
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 2).eval()
+    x, padding = X[:18].view(2, 9, 8), torch.arange(9) >= torch.tensor([[7], [5]])
+    with torch.set_grad_enabled(with_gradients), us.torch.record(encoder, baseline="bf16") as recording:
+        y = encoder(x, src_key_padding_mask=padding)
+    assert y[padding].any() == with_gradients
+    torch.testing.assert_close(recording.stages["layers.1"], y, rtol=0, atol=0)
+    assert list(recording.baseline) == list(recording.stages)
+    for name, stage in recording.stages.items():
+        assert stage.shape[:2] == (2, 9)
+        assert stage[padding].any() == recording.baseline[name][padding].any() == with_gradients
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("normalise", [nn.utils.weight_norm, nn.utils.parametrizations.weight_norm])
+def test_a_baseline_takes_computed_weights(normalise):
+    model = nn.Sequential(normalise(nn.Linear(8, 4)))
+    with us.torch.record(model, baseline="bf16") as recording:
+        model(X)
+    torch.testing.assert_close(recording.baseline["output"], model.bfloat16()(X.bfloat16()), rtol=0, atol=0)
+
+
+def test_a_baseline_takes_a_cache_and_leaves_it_alone():
+    transformers = optional_module("transformers")
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=100, **sizes)).eval()
+    tokens = torch.arange(3, 14)[None]
+
+    def decode():
+        cache = transformers.DynamicCache()
+        model(tokens[:, :-1], past_key_values=cache)
+        return model(tokens[:, -1:], past_key_values=cache).logits
+
+    with us.torch.record(model, baseline="bf16") as recording:
+        decode()
+    torch.testing.assert_close(recording.stages["logits#2"], decode(), rtol=0, atol=0)
+    assert list(recording.baseline) == list(recording.stages)
+    assert recording.baseline["logits#2"].dtype == torch.bfloat16
+
+
+def test_a_baseline_is_blamed_only_for_its_own_failure():
+    class Fixed(nn.Module):
+        def forward(self, x):
+            return x @ torch.ones(8, 2)
+
+    model = Fixed()
+    with pytest.raises(us.Error, match="the f16 baseline fails"), us.torch.record(model, baseline="f16"):
+        model(X)
+    with pytest.raises(RuntimeError, match="shapes"), us.torch.record(model, baseline="f16"):
+        model(X.T)
+    model.rows = (row for row in X)
+    with pytest.raises(us.Error, match="the f16 baseline cannot be copied"):
+        us.torch.record(model, baseline="f16")
+    assert count_hooks(model) == 0

@@ -1,6 +1,7 @@
 """The names of the tensors that a model and its modules return. `record` and `export` agree because both use these."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -55,3 +56,18 @@ def watch_modules(model: nn.Module, take: Callable[[NamedTensors], None]) -> lis
         for path, module in modules
         if not isinstance(module, torch.jit.ScriptModule)
     ]
+
+
+class Log:
+    """Copies of what a model and its modules return, in the order of execution."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self._calls: Counter[str] = Counter()
+
+    def take(self, tensors: NamedTensors) -> None:
+        for name, tensor in tensors:
+            self._calls[name] += 1
+            key = name if self._calls[name] == 1 else f"{name}#{self._calls[name]}"
+            # A copy, since a later operator may work in place.
+            self.tensors[key] = tensor.detach().to("cpu", copy=True)

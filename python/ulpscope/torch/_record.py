@@ -2,20 +2,21 @@
 
 import copy
 import os
-from collections import Counter
+from collections.abc import Callable
 from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 from .._arrays import format_name
 from .._commands import save
-from .._errors import Error, warn_of
+from .._errors import Error, reason_of, warn_of
 from .._sources import Path, path_text
-from ._outputs import NamedTensors, model_outputs, unwrapped, watch_modules
+from ._outputs import Log, NamedTensors, model_outputs, unwrapped, watch_modules
 
 _BASELINE_TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
@@ -27,38 +28,88 @@ def _baseline_format(baseline: object) -> str:
     raise Error(f"a baseline is one of {', '.join(_BASELINE_TYPES)}, not {baseline}.")
 
 
-class _Log:
+class _Log(Log):
     def __init__(self, model: nn.Module) -> None:
-        self.tensors: dict[str, Tensor] = {}
-        self._calls: Counter[str] = Counter()
-        self.hooks = watch_modules(model, self._take)
-        self.hooks.append(model.register_forward_hook(lambda _, __, result: self._take(model_outputs(model, result))))
+        super().__init__()
+        self._batch_shape: list[int] | None = None
+        self.hooks = watch_modules(model, self.take)
+        self.hooks.append(model.register_forward_hook(lambda _, __, result: self.take(model_outputs(model, result))))
+        for module in model.modules():
+            if isinstance(module, nn.TransformerEncoder):
+                self.hooks.append(module.register_forward_pre_hook(self._enter_encoder, with_kwargs=True))
+                self.hooks.append(module.register_forward_hook(self._leave_encoder, always_call=True))
 
-    def _take(self, tensors: NamedTensors) -> None:
-        for name, tensor in tensors:
-            self._calls[name] += 1
-            key = name if self._calls[name] == 1 else f"{name}#{self._calls[name]}"
-            # A copy, since a later operator may work in place.
-            self.tensors[key] = tensor.detach().to("cpu", copy=True)
+    def _enter_encoder(self, _module: nn.Module, arguments: Any, keywords: Any) -> None:
+        source = next(iter(arguments), keywords.get("src"))
+        self._batch_shape = list(source.shape[:2]) if isinstance(source, Tensor) and not source.is_nested else None
+
+    def _leave_encoder(self, _module: nn.Module, _arguments: Any, _result: Any) -> None:
+        self._batch_shape = None
+
+    def _padded(self, tensor: Tensor) -> Tensor:
+        """An encoder makes a nested tensor of a padded batch, whose longest row may be shorter than the batch."""
+        if not tensor.is_nested:
+            return tensor
+        dense = torch.nested.to_padded_tensor(tensor.detach(), 0)
+        if self._batch_shape is None:
+            return dense
+        return torch.nested.to_padded_tensor(tensor.detach(), 0, [*self._batch_shape, *dense.shape[2:]])
+
+    def take(self, tensors: NamedTensors) -> None:
+        super().take([(name, self._padded(tensor)) for name, tensor in tensors])
+
+
+class _Copying(TorchFunctionMode):
+    """Makes `copy.deepcopy` use this function for the tensors inside an object."""
+
+    def __init__(self, copy_of: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self._copy_of = copy_of
+
+    def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._copy_of(args[0]) if function is Tensor.__deepcopy__ else function(*args, **kwargs or {})
 
 
 class _Baseline:
     """A copy of the model in a lower precision."""
 
-    def __init__(self, model: nn.Module, dtype: torch.dtype) -> None:
-        self._dtype = dtype
-        self._model = copy.deepcopy(model).to(dtype)
+    def __init__(self, model: nn.Module, format: str) -> None:
+        self._format, self._dtype = format, _BASELINE_TYPES[format]
+        self._failure: Exception | None = None
+        try:
+            # PyTorch refuses to copy a tensor that was computed from parameters, as weight_norm's is.
+            with _Copying(lambda tensor: tensor.detach().clone()):
+                twin = copy.deepcopy(model)
+            self._model = twin.to(self._dtype)
+        except Exception as error:
+            raise self._error("cannot be copied from the model", error) from error
         self.log = _Log(self._model)
+
+    def _error(self, problem: str, cause: Exception) -> Error:
+        return Error(
+            f"the {self._format} baseline {problem} ({reason_of(cause)}). Leave out `baseline`, or record a run of "
+            f"your own in {self._format} and give that to `diff` as its baseline."
+        )
 
     def _lowered(self, value: Any) -> Any:
         # Copies, because a call may change its arguments, such as a cache of keys and values.
-        if not isinstance(value, Tensor):
+        if isinstance(value, Tensor):
+            return value.detach().to(self._dtype if value.is_floating_point() else value.dtype, copy=True)
+        with _Copying(self._lowered):
             return copy.deepcopy(value)
-        return value.detach().to(self._dtype if value.is_floating_point() else value.dtype, copy=True)
 
     def repeat_call(self, path: str, arguments: Any, keywords: Any) -> None:
-        with torch.no_grad():
+        """With gradients if the caller has them: PyTorch then takes a kernel that treats padding differently."""
+        self._failure = None
+        try:
             self._model.get_submodule(path)(*tree_map(self._lowered, arguments), **tree_map(self._lowered, keywords))
+        except Exception as error:
+            self._failure = error
+
+    def require_success(self) -> None:
+        """For after the model's own call. If that fails too, the baseline is not to blame."""
+        if self._failure is not None:
+            raise self._error("fails where the model does not", self._failure) from self._failure
 
 
 class Recording:
@@ -74,7 +125,7 @@ class Recording:
     def __init__(self, model: nn.Module, path: Path | None, baseline: object) -> None:
         format = None if baseline is None else _baseline_format(baseline)
         # Before any hook is added, which the copy would inherit.
-        self._twin = None if format is None else _Baseline(model, _BASELINE_TYPES[format])
+        self._twin = None if format is None else _Baseline(model, format)
         log = _Log(model)
         self.stages: dict[str, Tensor] = log.tensors
         self.baseline: dict[str, Tensor] | None = None if self._twin is None else self._twin.log.tensors
@@ -94,6 +145,7 @@ class Recording:
                     module.register_forward_pre_hook(partial(self._enter, name), with_kwargs=True, prepend=True)
                 )
                 self._hooks.append(module.register_forward_hook(self._leave, always_call=True))
+                self._hooks.append(module.register_forward_hook(self._succeed))
 
     def _enter(self, path: str, _module: nn.Module, arguments: Any, keywords: Any) -> None:
         self._depth += 1
@@ -104,6 +156,10 @@ class Recording:
         self._depth -= 1
         if self._depth == 0 and not self._is_entered:
             self._write()
+
+    def _succeed(self, _module: nn.Module, _arguments: Any, _result: Any) -> None:
+        if self._depth == 0 and self._twin is not None:
+            self._twin.require_success()
 
     def _write(self) -> None:
         for path, tensors in self._files:
@@ -138,8 +194,8 @@ def record(model: nn.Module, path: Path | None = None, *, baseline: object = Non
             model(x)
 
     A stage is named by its module's path. Further tensors of a tuple are "path[1]" and so on, and a second call is
-    "path#2". The model's own result is "output", or has the keys of a dict. Outside a `with` block, recording goes on
-    until `close`, and the file is written after each call of the model.
+    "path#2". A nested tensor is padded with zeros. The model's own result is "output", or has the keys of a dict.
+    Outside a `with` block, recording goes on until `close`, and the file is written after each call of the model.
 
     Args:
         model: Its results and its state are not affected.
