@@ -1,5 +1,6 @@
 """The commands, on files and on arrays."""
 
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,7 +31,7 @@ class _ModelFile:
 
 
 @contextmanager
-def _as_file(model: Model, inputs: Tensors) -> Iterator[_ModelFile]:
+def _as_file(model: Model, inputs: Tensors, threads: int | None, for_f64: bool = False) -> Iterator[_ModelFile]:
     if is_path(model):
         yield _ModelFile(path_text(model), inputs)
         return
@@ -41,7 +42,8 @@ def _as_file(model: Model, inputs: Tensors) -> Iterator[_ModelFile]:
     with tempfile.TemporaryDirectory(prefix="ulpscope-") as folder:
         path = f"{folder}/{_export.title_of(model)}.onnx"
         try:
-            yield _ModelFile(path, _export.export(model, inputs, path), _outputs.output_name(model), f"{folder}/")
+            tensors = _export.write(model, inputs, path, for_f64=for_f64, threads=threads)
+            yield _ModelFile(path, tensors, _outputs.output_name(model), f"{folder}/")
         except Error as error:
             error.args = (str(error).replace(f"{folder}/", ""),)
             raise
@@ -99,7 +101,7 @@ def run(
         Error: If the model or its inputs cannot be used.
         KernelFault: If a kernel of a launch file goes wrong.
     """
-    with _as_file(model, inputs) as file:
+    with _as_file(model, inputs, options.get("threads")) as file:
         return _arrays_of(_core.run(file.arguments(precision=precision, stages=stages, **options)))
 
 
@@ -133,7 +135,8 @@ def check(
     Raises:
         Error: If nothing can be compared. A fault in a launch file's kernel is no Error, but the report's `fault`.
     """
-    with _as_file(model, inputs) as file:
+    for_f64 = re.search(r"(^|,|storage=)(f64|float64)\b", format_name(precision)) is not None
+    with _as_file(model, inputs, options.get("threads"), for_f64) as file:
         arguments = file.arguments(precision=precision, **options)
         forms = _core.check([*arguments, ("PORT", source_of(port, "port", file.output_name))])
         return Report(*(form.replace(file.folder, "") for form in forms))

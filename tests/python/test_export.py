@@ -53,7 +53,8 @@ X = torch.randn(2, 19, 32)
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / "network.onnx"
-    return path, us.torch.export(NETWORK, {"x": X, "rounds": 2}, path)
+    with pytest.warns(us.Note, match="training mode"):
+        return path, us.torch.export(NETWORK, {"x": X, "rounds": 2}, path)
 
 
 def port_stages(dtype, change=lambda port: None):

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import pathlib
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -15,12 +16,10 @@ from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
 
 from .._arrays import codes_of
 from .._commands import load
-from .._errors import Error
+from .._errors import Error, reason_of, warn_of
 from .._sources import Path, Tensors, is_path, path_text
+from ._faithful import INSTEAD, precision_of, require_faithful
 from ._outputs import NamedTensors, model_outputs, unwrapped, watch_modules
-
-# The first with Attention, RMSNormalization and RotaryEmbedding.
-_OPSET = 23
 
 
 def title_of(model: object) -> str:
@@ -107,6 +106,30 @@ class _Harness(nn.Module):
         return tuple(tensor for _, tensor in outputs + stages)
 
 
+def _changes_in_training(module: nn.Module) -> bool:
+    """Attention and recurrent layers keep the rate of their dropout in an attribute."""
+    rates = [
+        value
+        for name, value in vars(module).items()
+        if "drop" in (type(module).__name__ if name == "p" else name).lower()
+    ]
+    drops = any(isinstance(rate, float) and rate > 0 for rate in rates)
+    return drops or getattr(module, "track_running_stats", False) or isinstance(module, nn.RReLU)
+
+
+def _warn_of_training(model: object) -> None:
+    for path, module in model.named_modules() if isinstance(model, nn.Module) else []:
+        if module.training and _changes_in_training(module):
+            subject = f'"{path}" ({title_of(module)})' if path else title_of(module)
+            warn_of(
+                [
+                    f"{subject} is in training mode, but the reference is the model in eval mode, with no dropout and "
+                    "with running statistics. Call model.eval() before you compute anything to compare with it."
+                ]
+            )
+            return
+
+
 @contextmanager
 def _for_inference(model: object) -> Iterator[None]:
     training = [module for module in model.modules() if module.training] if isinstance(model, nn.Module) else []
@@ -130,12 +153,6 @@ def _quietly() -> Iterator[None]:
         yield
 
 
-def _reason(error: BaseException) -> str:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0].rstrip('.')}"
-
-
 def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, Tensor]:
     """Writes a PyTorch module or function as an ONNX model whose stages have the names that `record` gives.
 
@@ -151,12 +168,22 @@ def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, 
         The tensors among the inputs, under the graph's names for them.
 
     Raises:
-        Error: If PyTorch cannot export the model. `record` and `diff` work on any.
+        Error: If PyTorch cannot export the model, if ulpscope cannot evaluate the graph, or if the graph does not
+            compute what the model does on these inputs. No file is then left. `record` and `diff` work on any model.
     """
-    from . import _graph
+    return write(model, inputs, path_text(path))
+
+
+def write(
+    model: Callable[..., Any], inputs: Tensors, path: str, *, for_f64: bool = False, threads: int | None = None
+) -> dict[str, Tensor]:
+    """`for_f64` says that the graph will judge a port in f64, and so has to be right to as many digits."""
+    from . import _graph, _translations
 
     model = unwrapped(model)
+    title = title_of(model)
     call = _Call(model, inputs)
+    _warn_of_training(model)
     names: dict[str, list[str]] = {}
     # Copies, so that one tensor given twice makes two inputs.
     examples = tuple(tensor.detach().clone() for tensor in call.tensors.values())
@@ -165,12 +192,25 @@ def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, 
             harness = _Harness(model, call, names)
             harness.training = False
             captured = torch.export.export(harness, examples, strict=False)
-            program = torch.onnx.export(captured, opset_version=_OPSET, optimize=False, verbose=False)
+            program = _translations.to_onnx(captured)
         except Exception as error:
             raise Error(
-                f"PyTorch cannot export {title_of(model)} ({_reason(error)}). It must run on these inputs, with "
-                "PyTorch's operators alone. Or use `ulpscope.torch.record` and `ulpscope.diff`, which need no graph."
+                f"PyTorch cannot export {title} ({reason_of(error)}). It must run on these inputs, with PyTorch's "
+                f"operators alone. {INSTEAD}"
             ) from error
         _graph.finish(program.model, list(call.tensors), names["outputs"], names["stages"])
-        program.save(path_text(path))
+        program.save(path)
+        try:
+            precision = precision_of(captured, for_f64)
+            require_faithful(path, title, model, call.apply, call.tensors, precision, threads)
+        except Error as error:
+            for file in path, f"{path}.data":
+                pathlib.Path(file).unlink(missing_ok=True)
+            if (refusal := re.search(r"not supported: (.*?)\. Export the model", str(error))) is None:
+                raise
+            sources = ", ".join(_graph.sources_of(program.model, re.findall(r"\w+", refusal[1])))
+            raise Error(
+                f"{title} needs what is not supported: {refusal[1]}{f', for {sources}' if sources else ''}. Write "
+                f"that step with other operators. {INSTEAD}"
+            ) from None
     return call.tensors

@@ -6,6 +6,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 try:
     from onnxscript import ir, optimizer
 except ImportError as error:
@@ -15,8 +17,11 @@ except ImportError as error:
 _PREFIX = "model."
 _SCOPES = "pkg.torch.onnx.name_scopes"
 _TRACEBACK = "pkg.torch.onnx.stack_trace"
+# The call in PyTorch that a node came from, as text.
+_SOURCE = "pkg.torch.onnx.fx_node"
 # See src/onnx/fields.h.
 _RESULT_OF = "ulpscope.result_of:"
+_F64 = "ulpscope.f64:"
 
 
 def _may_fold(node: Any) -> bool | None:
@@ -26,11 +31,55 @@ def _may_fold(node: Any) -> bool | None:
     return None if is_literal or not any(is_float) else False
 
 
+def _unrounded(number: float, node: Any) -> float:
+    """The argument of the node's call in PyTorch that rounds to this f32, or else a default such as 1e-5 that does."""
+    arguments = re.findall(r"(?<![\w.])-?\d[\d.]*(?:e[-+]\d+)?", node.metadata_props.get(_SOURCE, ""))
+    candidates = [*map(float, arguments), float(f"{number:.3g}")]
+    with np.errstate(over="ignore"):
+        return next((value for value in candidates if np.float32(value) == np.float32(number)), number)
+
+
+def _restore_f64_numbers(graph: Any) -> None:
+    """The exporter takes Python's numbers through f32, even those that meet f64 tensors."""
+    # Not every value has its type yet, so this goes by the graph and not by the node.
+    if all(value.dtype != ir.DataType.DOUBLE for node in graph for value in node.outputs):
+        return
+    for node in list(graph):
+        is_cast = node.op_type == "Cast" and node.attributes["to"].value == ir.DataType.DOUBLE
+        for name, attribute in node.attributes.items():
+            if attribute.type == ir.AttributeType.FLOAT:
+                node.metadata_props[_F64 + name] = repr(_unrounded(attribute.value, node))
+        # A weight has no producer, and really is f32.
+        if (is_cast or node.op_type == "CastLike") and node.inputs[0].producer() is not None:
+            literal = ir.convenience.get_const_tensor(node.inputs[0])
+            if literal is not None and literal.dtype == ir.DataType.FLOAT and literal.size == 1:
+                wide = np.full(literal.shape.numpy(), _unrounded(literal.numpy().item(), node))
+                constant = ir.node("Constant", [], {"value": ir.tensor(wide)})
+                graph.insert_before(node, constant)
+                node.replace_input_with(0, constant.outputs[0])
+
+
+def sources_of(model: Any, operators: list[str]) -> list[str]:
+    """PyTorch's names for the calls that became these ONNX operators."""
+    calls = (node.metadata_props.get(_SOURCE, "") for node in model.graph.all_nodes() if node.op_type in operators)
+    return sorted({name for call in calls for name in re.findall(r"target=torch\.ops\.(\w+\.\w+)", call)})
+
+
 def _original(value: Any) -> Any:
     """The value that this is a copy of, as far back as an output of the graph."""
     while (node := value.producer()) is not None and node.op_type == "Identity":
         value = node.inputs[0]
     return value
+
+
+def _apart_from_inputs(graph: Any, output: Any) -> Any:
+    """A model may return its input, which has to keep its name."""
+    if not output.is_graph_input():
+        return output
+    node = ir.node("Identity", [output])
+    node.outputs[0].type, node.outputs[0].shape = output.type, output.shape
+    graph.append(node)
+    return node.outputs[0]
 
 
 def _rename(graph: Any, names: dict[Any, str]) -> None:
@@ -75,11 +124,12 @@ def finish(model: Any, inputs: list[str], outputs: list[str], stages: list[str])
     """The graph's outputs are the model's, and then one for each of `stages`, which become labels."""
     graph = model.graph
     ir.passes.common.InlinePass()(model)
+    _restore_f64_numbers(graph)
     # The exporter's own optimiser would also merge modules, and drop small constants as if they were zero.
     optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=_may_fold)
 
     results = [_original(value) for value in graph.outputs[len(outputs) :]]
-    kept = list(graph.outputs[: len(outputs)])
+    kept = [_apart_from_inputs(graph, value) for value in graph.outputs[: len(outputs)]]
     # An output that is a mere copy stands for the modules that returned its original.
     stands_for = {_original(value): value for value in reversed(kept)}
     results = [value if value in kept else stands_for.get(value, value) for value in results]

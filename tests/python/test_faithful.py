@@ -1,0 +1,197 @@
+"""An export computes what its model does in PyTorch, or is refused."""
+
+import warnings
+
+import pytest
+from support.harness import optional_module
+
+us = optional_module("ulpscope")
+torch = optional_module("torch")
+nn, functional = torch.nn, torch.nn.functional
+attention = functional.scaled_dot_product_attention
+
+torch.manual_seed(0)
+X, IMAGE, LABELS = torch.randn(17, 48), torch.randn(1, 4, 9, 11), torch.randint(0, 5, (17,))
+
+
+def summed_pool(x):
+    return functional.avg_pool2d(x, 2, divisor_override=1)
+
+
+def scattered_mean(x):
+    return torch.zeros(5, 48).scatter_reduce(0, LABELS[:, None].expand(17, 48), x, "mean", include_self=False)
+
+
+def test_a_port_that_errs_as_the_export_does_is_not_passed():
+    with pytest.raises(us.Error, match=r"export of summed_pool is unfaithful.*ulpscope\.diff"):
+        us.check(summed_pool, functional.avg_pool2d(IMAGE, 2), IMAGE, precision="f32")
+    with pytest.raises(us.Error, match="unfaithful"):
+        us.run(summed_pool, IMAGE.bfloat16())
+
+
+def test_an_unfaithful_export_leaves_no_file(tmp_path):
+    with pytest.raises(us.Error, match="unfaithful"):
+        us.torch.export(scattered_mean, X, tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unfaithful_stage_counts_though_the_output_hides_it():
+    class Sign(nn.Module):
+        def forward(self, x):
+            return x > 0
+
+    with pytest.raises(us.Error, match=r'unfaithful.*"0" is'):
+        us.run(nn.Sequential(nn.AvgPool2d(2, divisor_override=1), Sign()), IMAGE)
+
+
+def test_pytorchs_own_overflow_is_not_held_against_the_export():
+    def norm(x):
+        return x * (x * x).mean(-1, keepdim=True).rsqrt()
+
+    x = (X * 300).half()
+    assert not norm(x).any()
+    us.assert_matches(norm(x.double()).half(), norm, x, "f16")
+
+
+def test_pytorchs_order_of_equal_values_is_not_held_against_the_export():
+    x = X.round()
+    values, indices = x.sort(stable=True)
+    port = values, indices, indices[:, :9]
+    us.assert_matches(port, lambda x: (*x.sort(), x.topk(9, largest=False).indices), x, "f32")
+
+
+def test_the_run_in_pytorch_changes_neither_the_model_nor_its_inputs():
+    class Stateful(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.ones(48))
+
+        def forward(self, x):
+            self.total += x.mul_(2).sum(0)
+            return x + self.total
+
+    model, x = Stateful(), X.clone()
+    total = model.total
+    us.assert_matches(Stateful()(X.clone()), model, x, "f32")
+    assert model.total is total
+    assert (total == 1).all()
+    assert torch.equal(x, X)
+
+
+def test_an_encoder_is_exported_as_it_runs_with_gradients():
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(11, 1, 16, batch_first=True), 1, None, False).eval()
+    encoder.use_nested_tensor = True
+    inputs = {"src": IMAGE[0], "src_key_padding_mask": torch.arange(9) >= torch.tensor([[9], [5], [2], [7]])}
+    us.assert_matches(encoder(**inputs), encoder, inputs, "f32")
+    assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_f64_keeps_the_digits_of_constants():
+    def function(x):
+        scaled = (functional.leaky_relu(x, 0.1) * 0.3 + 1 / 3).clamp(max=0.7)
+        return functional.layer_norm(scaled, (48,)), x.masked_fill(x < 0, 1e-60), attention(x, x, x, scale=0.1)
+
+    us.assert_matches(function(X.double()), function, X.double(), "f64")
+
+
+def test_an_export_is_held_to_f64_only_for_a_port_in_f64():
+    def function(x):
+        return functional.selu(x)  # ONNX defines its constants in f32.
+
+    us.assert_matches(function(X), function, X.double(), "f32")
+    with pytest.raises(us.Error, match="unfaithful"):
+        us.check(function, function(X.double()), X.double(), precision=torch.float64)
+
+
+def test_resizing_with_aligned_corners_and_logaddexp():
+    def function(x):
+        resized = functional.interpolate(x, scale_factor=0.5, mode="bilinear", align_corners=True)
+        return resized, torch.logaddexp(x * 400, x * 399)
+
+    us.assert_matches(function(IMAGE), function, IMAGE, "f32")
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_query_that_sees_no_key_gives_zeros(dtype):
+    def attend(q, mask, bias):
+        return attention(q, q, q, mask), attention(q, q, q, bias)
+
+    mask = torch.ones(9, 9, dtype=torch.bool).tril() & (torch.arange(9) >= 2)
+    inputs = IMAGE.to(dtype), mask, mask.to(dtype).log()
+    port = attend(*inputs)
+    us.assert_matches(port, attend, inputs, dtype)
+    port[0][:, :, 0] = inputs[0].mean(2)
+    assert us.check(attend, port, inputs, precision=dtype).verdict == "differs"
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "mask", "options"),
+    [
+        ((), (), (5, 7), {}),
+        ((2,), (2,), None, {"is_causal": True}),
+        ((2,), (), (2, 1, 7), {"scale": 0.3}),
+        ((2, 1), (1, 3), (5, 7), {}),
+        ((2, 3, 4), (2, 1, 4), (3, 1, 5, 7), {}),
+        ((2, 3, 4), (2, 3, 2), None, {"enable_gqa": True}),
+        ((2, 2), (2, 2), None, {"enable_gqa": True}),
+    ],
+)
+def test_attention_takes_any_axes_that_broadcast(queries, keys, mask, options):
+    def attend(q, k, v, mask):
+        return attention(q, k, v, mask, **options)
+
+    torch.manual_seed(0)
+    inputs = torch.randn(*queries, 5, 8), torch.randn(*keys, 7, 8), torch.randn(*keys, 7, 6)
+    inputs += (mask and torch.rand(mask) > 0.7,)
+    us.assert_matches(attend(*inputs), attend, inputs, "f32")
+
+
+def test_cross_entropy():
+    def losses(x, labels):
+        return (
+            functional.cross_entropy(x, labels),
+            functional.cross_entropy(x, labels, x[0].abs(), ignore_index=2, label_smoothing=0.1),
+            functional.cross_entropy(x, x.flip(0).softmax(-1), reduction="none"),
+            functional.cross_entropy(x.T[None], labels[None], reduction="none"),
+            functional.nll_loss(x, labels, reduction="sum"),
+        )
+
+    us.assert_matches(losses(X, LABELS), losses, (X, LABELS), "f32")
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int32, torch.int64], ids=str)
+def test_shifts(dtype):
+    def shifts(x, counts):
+        return (
+            (x >> 4) & 15,
+            x << 3,
+            x >> counts,
+            x << counts,
+            torch.bitwise_left_shift(1, counts),
+            x.clone().__irshift__(2),
+        )
+
+    limits = torch.iinfo(dtype)
+    x = torch.tensor([limits.min, limits.min // 3, 0, 1, 77, limits.max], dtype=dtype)[:, None]
+    counts = torch.arange(limits.bits + 2, dtype=dtype)
+    us.assert_close(list(us.run(shifts, (x, counts)).values()), list(shifts(x, counts)))
+
+
+def test_a_missing_operator_is_named_as_pytorch_names_it():
+    with pytest.raises(us.Error, match=r"Col2Im, for aten\.col2im.*ulpscope\.diff") as raised:
+        us.run(lambda x: functional.fold(x, (4, 5), 2), X[None, :4, :12])
+    assert "onnx" not in str(raised.value)
+
+
+@pytest.mark.parametrize("module", [nn.BatchNorm1d(48), nn.Dropout(), nn.TransformerEncoderLayer(48, 2, 8).self_attn])
+def test_training_mode_is_mentioned_where_it_matters(module):
+    inputs = (X,) * (3 if isinstance(module, nn.MultiheadAttention) else 1)
+    with pytest.warns(us.Note, match="is in training mode"):
+        us.run(module, inputs)
+    with warnings.catch_warnings(action="error", category=us.Note):
+        us.run(module.eval(), inputs)
+
+
+def test_training_mode_is_not_mentioned_where_it_changes_nothing():
+    with warnings.catch_warnings(action="error", category=us.Note):
+        us.run(nn.Sequential(nn.LayerNorm(48), nn.Dropout(0.0)), X)
