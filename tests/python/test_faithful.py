@@ -195,3 +195,8 @@ def test_training_mode_is_mentioned_where_it_matters(module):
 def test_training_mode_is_not_mentioned_where_it_changes_nothing():
     with warnings.catch_warnings(action="error", category=us.Note):
         us.run(nn.Sequential(nn.LayerNorm(48), nn.Dropout(0.0)), X)
+
+
+def test_a_function_with_a_dropout_is_told_how_to_turn_it_off():
+    with pytest.raises(us.Error, match=r"^lambda: .*Pass training=False"):
+        us.run(lambda x: functional.dropout(x), X)

@@ -153,6 +153,20 @@ def _quietly() -> Iterator[None]:
         yield
 
 
+def _for_a_model(error: Error, path: str, title: str, graph: Any) -> Error:
+    """The library's advice is for the owner of an ONNX file."""
+    from . import _graph
+
+    if refusal := re.search(r"not supported: (.*?)\. Export the model", str(error)):
+        sources = ", ".join(_graph.sources_of(graph, re.findall(r"\w+", refusal[1])))
+        return Error(
+            f"{title} needs what is not supported: {refusal[1]}{f', for {sources}' if sources else ''}. Write that "
+            f"step with other operators. {INSTEAD}"
+        )
+    advice = "Pass training=False, or call eval() on the modules that it uses."
+    return Error(str(error).replace(path, title).replace("Export the model in eval mode.", advice))
+
+
 def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, Tensor]:
     """Writes a PyTorch module or function as an ONNX model whose stages have the names that `record` gives.
 
@@ -206,11 +220,5 @@ def write(
         except Error as error:
             for file in path, f"{path}.data":
                 pathlib.Path(file).unlink(missing_ok=True)
-            if (refusal := re.search(r"not supported: (.*?)\. Export the model", str(error))) is None:
-                raise
-            sources = ", ".join(_graph.sources_of(program.model, re.findall(r"\w+", refusal[1])))
-            raise Error(
-                f"{title} needs what is not supported: {refusal[1]}{f', for {sources}' if sources else ''}. Write "
-                f"that step with other operators. {INSTEAD}"
-            ) from None
+            raise _for_a_model(error, path, title, program.model) from error.__cause__
     return call.tensors
