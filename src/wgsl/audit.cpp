@@ -60,12 +60,11 @@ class Auditor {
     const std::string extents = fmt::format("vec3u({}, {}, {})", size[0], size[1], size[2]);
     std::vector<std::string_view> names;
     std::string mirrored;
-    for (Cursor cursor(entry.type); !cursor.is_done(); cursor.take()) {
-      const Tokens parameter = cursor.take_until(",");
-      // As in @builtin(local_invocation_id) id: vec3u. A struct of such members is left alone, and so are the others.
-      if (parameter.size() < 7 || !parameter[1].is("builtin") || !parameter[6].is(":")) return;
-      const Token& builtin = parameter[3];
-      const std::string_view name = parameter[5].text;
+    for (const Declaration& parameter : parameters_of(entry)) {
+      // A struct of such members is left alone, and then so are the others.
+      if (!parameter.attributes.contains("builtin")) return;
+      const Token& builtin = parameter.attributes.at("builtin")[0];
+      const std::string_view name = parameter.name;
       if (builtin.is("local_invocation_index")) {
         mirrored += fmt::format("let {0} = {1}u - ulpscope_own_{0}; ", name, element_count(size) - 1);
       } else if (builtin.is("local_invocation_id") || builtin.is("global_invocation_id")) {

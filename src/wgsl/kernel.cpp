@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "wgsl/source_file.h"
+#include "wgsl/zeroing.h"
 
 namespace ulpscope::wgsl {
 namespace {
@@ -38,13 +39,23 @@ Shape workgroup_size(const Declaration& entry, const Resolver& resolver) {
   return size;
 }
 
+std::string runnable_source(Device& device, const Pass& pass) {
+  const std::string source = read_shader_file(pass.source);
+  // Compiled before it is parsed here, which trusts it to be valid.
+  device.compile(source, pass.source);
+  const Shader shader(source);
+  const Resolver resolver(shader, pass.overrides);
+  const Declaration& entry = find_entry(shader, pass);
+  return with_zeroed_workgroup(shader, entry, resolver, workgroup_size(entry, resolver));
+}
+
 }  // namespace
 
 Kernel::Kernel(Device& device, const Launch& launch, const Pass& pass)
     : device_(device),
       launch_(launch),
       pass_(pass),
-      source_(read_shader_file(pass.source)),
+      source_(runnable_source(device, pass)),
       module_(device.compile(source_, pass.source)),
       shader_(source_),
       resolver_(shader_, pass.overrides) {

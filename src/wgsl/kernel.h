@@ -37,7 +37,6 @@ class Kernel {
   Device& device_;
   const Launch& launch_;
   const Pass& pass_;
-  // Compiled before it is parsed here, which trusts it to be valid.
   std::string source_;
   native::Handle module_;
   Shader shader_;

@@ -118,6 +118,8 @@ class Scopes {
 
 }  // namespace
 
+std::vector<Declaration> parameters_of(const Declaration& function) { return read_members(Cursor(function.type)); }
+
 Shader::Shader(std::string source) : source_(std::move(source)), tokens_(split_into_tokens(source_)) {
   for (Cursor cursor(tokens_); !cursor.is_done();) {
     Declaration declaration = take_declaration(cursor);

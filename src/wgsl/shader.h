@@ -33,6 +33,8 @@ struct Declaration {
   bool is_resource() const { return attributes.contains("binding"); }
 };
 
+std::vector<Declaration> parameters_of(const Declaration& function);
+
 // A token in a function that names something at module scope.
 struct Mention {
   const Token* token = nullptr;

@@ -11,7 +11,7 @@ namespace {
 Type scalar_type(std::string_view name) {
   const Format format = find_format(name == "bool" ? "u32" : name).value_or(Format::u32);
   const size_t size = bytes_of(format);
-  return {.format = format, .size = size, .alignment = size};
+  return {.format = format, .is_bool = name == "bool", .size = size, .alignment = size};
 }
 
 Type sequence_of(Type element, std::optional<int64_t> length) {

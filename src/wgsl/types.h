@@ -20,8 +20,9 @@ struct Type {
   enum class Kind : uint8_t { scalar, sequence, structure, handle };
 
   Kind kind = Kind::scalar;
-  // Of a scalar.
+  // Of a scalar. A bool lies in memory as a u32 does.
   Format format = Format::u32;
+  bool is_bool = false;
   bool has_atomics = false;
   // An array whose length is not known counts as one element.
   size_t size = 0;

@@ -172,6 +172,32 @@ def test_a_race_that_this_adapter_happens_to_win_never_passes(ulpscope, between,
     assert any(note.startswith("a race: element") for note in report["notes"]) == bool(status)
 
 
+@pytest.mark.parametrize(
+    ("parameters", "index"),
+    [
+        ("@builtin(global_invocation_id) id: vec3u", "id.x"),
+        ("@builtin(local_invocation_index) t: u32, @builtin(workgroup_id) group: vec3u,", "4 * group.x + t"),
+        ("at: Place", "4 * at.group.x + at.t"),
+    ],
+)
+def test_each_workgroup_starts_with_its_memory_as_zeros(ulpscope, parameters, index):
+    declarations = f"""{STORAGE}
+        struct Place {{ @builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) t: u32 }}
+        struct State {{ counts: array<atomic<u32>, 4>, seen: array<bool, 4> }}
+        var<workgroup> sums: array<array<vec2f, 3>, 9>;
+        var<workgroup> state: State;"""
+    body = """sums[i % 4 + 5][2].y += x[i];
+        y[i] = sums[i % 4 + 5][2].y + f32(atomicAdd(&state.counts[i % 4], 1u)) + f32(state.seen[i % 4]);
+        state.seen[i % 4] = true;"""
+    x = np.arange(1, 401, dtype=np.float32)
+    write(ulpscope, body, declarations, grid="[100]", x=x)
+    shader = ulpscope.folder / "shader.wgsl"
+    usual = "@builtin(global_invocation_id) id: vec3u) { let i = id.x;"
+    shader.write_text(shader.read_text().replace(usual, f"{parameters}) {{ let i = {index};"))
+    assert "could not check" not in ulpscope(*RUN).stdout
+    assert np.load(ulpscope.folder / "y.npy").tolist() == x.tolist()
+
+
 def test_a_stray_read_that_is_thrown_away_is_harmless(ulpscope):
     write(ulpscope, "let value = -x[i]; if i < 10 { y[i] = value; }")
     assert ulpscope.json(*CHECK)["verdict"] == "identical"
