@@ -37,7 +37,7 @@ def wrappers_agree(job: Job, encoder: Encoder, heads: Heads) -> bool:
 
 def write_package(module: nn.Module, inputs: Arrays, outputs: list[str], path: Path) -> None:
     package = coremltools.convert(
-        torch.jit.trace(module.eval(), tensors(inputs)),
+        torch.export.export(module.eval(), tensors(inputs)).run_decompositions({}),
         inputs=[coremltools.TensorType(name, array.shape, array.dtype.type) for name, array in inputs.items()],
         outputs=[coremltools.TensorType(name, dtype=np.float32) for name in outputs],
         convert_to="mlprogram",
