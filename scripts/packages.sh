@@ -33,6 +33,7 @@ use_python_environment() {
   if [[ ! -e $prefix/created ]]; then
     rm -rf "$prefix"
     echo "Creating a Python environment in $prefix"
+    # Later releases than 2.14 cannot write the TorchScript that some tests read.
     # PyPI's PyTorch brings several GB of CUDA libraries, so conda-forge's CPU build comes first where it can be had.
     if command -v micromamba >/dev/null; then
       micromamba create -q -y -p "$prefix" -c conda-forge python=3.13 pip pytorch-cpu=2.14 clang-tools=22.1 clang-22
@@ -40,7 +41,7 @@ use_python_environment() {
       echo "import ctypes; ctypes.CDLL('$prefix/lib/libstdc++.so.6')" >"$prefix/lib/python3.13/site-packages/libstdcxx.pth"
     else
       python3 -m venv "$prefix"
-      "$prefix/bin/python" -m pip install -q torch "clang-format==22.1.*" "clang-tidy==22.1.*"
+      "$prefix/bin/python" -m pip install -q "torch==2.14.*" "clang-format==22.1.*" "clang-tidy==22.1.*"
     fi
     touch "$prefix/created"
   fi

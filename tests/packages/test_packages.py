@@ -174,4 +174,6 @@ def test_a_cmake_project_finds_and_uses_the_installed_library(tmp_path):
 
 def test_a_build_without_its_libraries_names_their_packages(tmp_path):
     hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("CLI11", "TBB")]
-    assert "apt-get install libcli11-dev libtbb-dev\n" in call("cmake", REPOSITORY, *hidden, cwd=tmp_path, status=1)
+    assert "apt-get install libcli11-dev libtbb-dev\n" in call(
+        "cmake", "-GNinja", REPOSITORY, *hidden, cwd=tmp_path, status=1
+    )
