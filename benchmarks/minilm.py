@@ -58,7 +58,7 @@ def verdict_and_memory(usage: Usage) -> str:
     return f"{VERDICTS.get(usage.status, 'error'):>10} {usage.peak_bytes / 1e9:8.2f}"
 
 
-def time_checks(graph: str, inputs: Tensors, folder: Path, run: Callable[[], None]) -> None:
+def time_checks(graph: str, inputs: Tensors, folder: Path, run: Callable[[], object]) -> None:
     print(f"\ncheck of it on {THREADS} threads, with the result of each layer dumped, and with every value")
     print("port  stages  causes    verdict  peak GB  seconds  plain runs")
     values = [node.output[0] for node in onnx.load(graph).graph.node if node.op_type != "Constant"]

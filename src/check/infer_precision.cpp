@@ -85,8 +85,9 @@ void say_consistent_with(std::string_view name, const Report& in_f32, Report& re
 }
 
 void say_sums_are_narrow(const Report& with_wide_sums, Report& report) {
-  report.notes.push_back(fmt::format("the port is consistent with running sums in f16, not in f32: with those, {} differs",
-                                     quote(with_wide_sums.first_difference.value_or(""))));
+  report.notes.push_back(
+      fmt::format("the port is consistent with running sums in f16, not in f32: with those, {} differs",
+                  quote(with_wide_sums.first_difference.value_or(""))));
   withhold_pass(report, kGuessed,
                 fmt::format("Core ML does not promise wide sums. To accept narrow ones, say so with --precision {}. "
                             "Otherwise --precision declared shows where the port differs.",

@@ -118,10 +118,12 @@ void weigh_outputs(const Survey& reference, const Survey& port, const PairedRun&
                     quote(worst.name), worst.rounded, worst.unrounded));
   }
   if (!passes(report.verdict) || worst.rounded <= kWeakestPass) return;
-  withhold_pass(report, "the model magnifies their rounding", fmt::format(
-      "Each stage is within rounding of its own inputs, but the model magnifies that until {} is off by {:.0f}%. "
-      "`ulpscope run` on the port lists the operations that underflow; keep those in f32.",
-      quote(worst.name), 100 * worst.rounded));
+  withhold_pass(
+      report, "the model magnifies their rounding",
+      fmt::format(
+          "Each stage is within rounding of its own inputs, but the model magnifies that until {} is off by {:.0f}%. "
+          "`ulpscope run` on the port lists the operations that underflow; keep those in f32.",
+          quote(worst.name), 100 * worst.rounded));
   const auto stage = std::ranges::find(report.stages, worst.name, &Stage::name);
   if (stage == report.stages.end()) return;
   stage->verdict = Verdict::undecided;

@@ -96,7 +96,9 @@ class Warp {
   }
   void set_mark(Operand operand, int lane, Mark mark);
   void clear_marks(Operand operand, LaneMask lanes) {
-    if (marked_lanes(operand) != 0 && (marked_[row_of(operand)] &= ~lanes) == 0) --marked_rows_;
+    if (marked_lanes(operand) == 0) return;
+    marked_[row_of(operand)] &= ~lanes;
+    if (marked_[row_of(operand)] == 0) --marked_rows_;
   }
 
   // For the handlers of instructions that leave or end.
