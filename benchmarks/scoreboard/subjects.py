@@ -7,6 +7,8 @@ from random import Random
 
 import torch
 import transformers
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from . import inputs
@@ -14,6 +16,7 @@ from .small_models import Decoder, UNet
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 GPT2 = "openai-community/gpt2"
+RESNET_18 = "timm/resnet18.a1_in1k"
 TEXT = ("input_ids", "attention_mask")
 
 
@@ -57,8 +60,24 @@ def _dinov2(fused: bool) -> nn.Module:
     return FirstOutput(_transformer("facebook/dinov2-small", fused), "pixel_values")
 
 
+def _renamed_from_timm(name: str) -> str:
+    """The name that transformers gives to a tensor of timm's ResNet."""
+    module, _, tensor = name.rpartition(".")
+    if module == "fc":
+        return f"classifier.1.{tensor}"
+    part = "normalization" if "bn" in module or module.endswith("downsample.1") else "convolution"
+    if not module.startswith("layer"):
+        return f"resnet.embedder.embedder.{part}.{tensor}"
+    stage, block, unit = module.removeprefix("layer").split(".")[:3]
+    branch = "shortcut" if unit == "downsample" else f"layer.{int(unit[-1]) - 1}"
+    return f"resnet.encoder.stages.{int(stage) - 1}.layers.{block}.{branch}.{part}.{tensor}"
+
+
 def _resnet(_fused: bool) -> nn.Module:
-    model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-18")
+    shape = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "num_labels": 1000}
+    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(**shape))
+    weights = load_file(hf_hub_download(RESNET_18, "model.safetensors"))
+    model.load_state_dict({_renamed_from_timm(name): tensor for name, tensor in weights.items()})
     return FirstOutput(model, "pixel_values")
 
 

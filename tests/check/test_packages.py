@@ -15,7 +15,7 @@ for package in ("torch", "transformers"):
 
 from scoreboard.conversions import Conversion, make, plan, score  # noqa: E402
 from scoreboard.exports import exported  # noqa: E402
-from scoreboard.subjects import MINILM, SUBJECTS  # noqa: E402
+from scoreboard.subjects import MINILM, RESNET_18, SUBJECTS  # noqa: E402
 
 SEED = 1
 # Apple's runtime gave this for Silero's unified package on silence.
@@ -180,5 +180,5 @@ def grade(name, folder):
 
 def test_trained_resnet_18_in_f16_is_rounding(tmp_path):
     """Its first batch norm has dead channels, whose folded weights are too small for f16."""
-    hub_model("microsoft/resnet-18", "config.json", "model.safetensors")
+    hub_model(RESNET_18, "model.safetensors")
     assert grade("resnet/fused/f16/correct", tmp_path) == "rounding"
