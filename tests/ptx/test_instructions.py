@@ -1,21 +1,13 @@
-"""Each form of each instruction, on special values, ties and the ends of ranges, against the PTX ISA."""
+"""Each form of each instruction, on special values, ties and the ends of ranges, against the PTX ISA and a GPU."""
 
-import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.edge_operands import FLOATS, width_of
-from support.ptx_floats import elements, value_of
-from support.ptx_probes import interpret, operands_of, register_type
+from support.ptx_floats import value_of
+from support.ptx_probes import EXACT_FAMILIES, comparable, digest_line, interpret, operands_of
 from support.ptx_semantics import evaluate, program_of
-
-
-def comparable(code, kind):
-    """All NaNs count as one, since the ISA does not say which is made."""
-    name = kind.removeprefix("~").partition("x")[0]
-    if name not in FLOATS:
-        return code % (2 if kind == "pred" else 2 ** int(register_type(kind)[1:]))
-    return [None if math.isnan(value_of(part, name)) else part for part in elements(code, kind)]
 
 
 @pytest.mark.parametrize("family", ["integer", "bit", "float", "half", "conversion", "atomic"])
@@ -33,6 +25,14 @@ def test_each_result_is_the_one_that_the_isa_defines(ulpscope, family):
                 break
         assert open_rows < results.shape[1] / 3, form.text
     assert not failures, "\n".join(failures)
+
+
+def test_each_result_is_the_one_that_an_h200_gave(ulpscope):
+    lines = Path(__file__).with_name("h200.txt").read_text().splitlines()
+    captured = {line for line in lines if not line.startswith("#")}
+    ours = {digest_line(*pair) for family in EXACT_FAMILIES for pair in interpret(ulpscope, family)}
+    assert len(captured) > 1000
+    assert captured - ours == set()
 
 
 FUNCTIONS = {"rcp": np.reciprocal, "sqrt": np.sqrt, "rsqrt": lambda x: 1 / np.sqrt(x), "ex2": np.exp2, "lg2": np.log2}

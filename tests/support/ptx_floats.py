@@ -173,7 +173,8 @@ def class_test(words, code):
 
 
 def rounded_source(words, code, kind):
-    value = source(code, kind, "ftz" in words and kind == "f32")
+    # That f16 is an exception follows an H200, not the ISA.
+    value = source(code, kind, "ftz" in words and kind == "f32" and words[-2] != "f16")
     if words[1] in ("rni", "rzi", "rmi", "rpi") and math.isfinite(value):
         return math.copysign(whole(value, mode_in(words)), value)
     return value

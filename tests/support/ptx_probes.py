@@ -1,11 +1,16 @@
 """Kernels that run every form of a family of instructions on the operands of `edge_operands`."""
 
+import hashlib
+import math
+
 import numpy as np
 from support.cuda_cases import custom_case, kernel_pass
-from support.edge_operands import operand, width_of
+from support.edge_operands import FLOATS, operand, width_of
+from support.ptx_floats import elements, value_of
 from support.ptx_forms import FAMILIES
 
 ROWS, THREADS = 448, 64
+EXACT_FAMILIES = [family for family in FAMILIES if family != "approximate"]
 
 KERNEL = """.version 8.7
 .target sm_90
@@ -71,10 +76,25 @@ def form_case(family, folder, rows=ROWS):
     return custom_case(folder, source, {"operands": np.stack(pool)}, outputs, passes, zeroed=outputs)
 
 
-def interpret(ulpscope, family, rows=ROWS):
+def interpret(ulpscope, family, *options):
     """Yields each form with its results' codes."""
-    case = form_case(family, ulpscope.folder, rows)
-    ulpscope("run", case.launch, "--inputs", case.inputs, "-o", "results.npz")
+    case = form_case(family, ulpscope.folder)
+    ulpscope("run", case.launch, "--inputs", case.inputs, *options, "-o", "results.npz")
     codes = iter(np.load(ulpscope.folder / "results.npz")["results"])
     for form in FAMILIES[family]:
         yield form, np.array([next(codes) for _ in form.results])
+
+
+def comparable(code, kind):
+    """All NaNs count as one, since the ISA does not say which is made."""
+    name = kind.removeprefix("~").partition("x")[0]
+    if name not in FLOATS:
+        return code % (2 if kind == "pred" else 2 ** int(register_type(kind)[1:]))
+    return [None if math.isnan(value_of(part, name)) else part for part in elements(code, kind)]
+
+
+def digest_line(form, results):
+    """How a capture keeps the results of a form."""
+    rows = zip(results.tolist(), form.results, strict=True)
+    codes = [[comparable(code, kind) for code in row] for row, kind in rows]
+    return f"{hashlib.sha256(repr(codes).encode()).hexdigest()[:16]} {form.text}"

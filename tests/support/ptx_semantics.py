@@ -48,15 +48,21 @@ def product(words, a, b):
     return a * b >> bits_of(kind) * ("hi" in words)
 
 
-def extract_field(words, a, start, length):
-    start, length, top = start % 256, length % 256, bits_of(words[-1]) - 1
+def field_bounds(words, *counts):
+    """The 64-bit forms follow an H200, where the ISA has the low byte too."""
+    return [min(count, 64) if bits_of(words[-1]) == 64 else count % 256 for count in counts]
+
+
+def extract_field(words, a, *counts):
+    (start, length), top = field_bounds(words, *counts), bits_of(words[-1]) - 1
     sign = words[-1][0] == "s" and length > 0 and a >> min(start + length - 1, top) & 1
     return sum((a >> start + i & 1 if i < length and start + i <= top else sign) << i for i in range(top + 1))
 
 
-def insert_field(_, a, b, start, length):
-    mask = 2 ** (length % 256) - 1 << start % 256
-    return b & ~mask | a << start % 256 & mask
+def insert_field(words, a, b, *counts):
+    start, length = field_bounds(words, *counts)
+    mask = 2**length - 1 << start
+    return b & ~mask | a << start & mask
 
 
 def find_top_bit(words, a):

@@ -54,16 +54,19 @@ uint64_t permute_bytes(const Instruction& in, Lane& x) {
   return result;
 }
 
+// The ISA takes the low byte of a field's start or length. In the 64-bit forms, an H200 takes all of it.
+int field_bound(const Instruction& in, uint64_t count) { return limited(in.type().bits == 64 ? count : count & 0xFF, 64); }
+
 uint64_t extract_field(const Instruction& in, Lane& x) {
-  const int length = limited(x.c & 0xFF, 64);
-  const auto rest = static_cast<uint64_t>(whole(x.a, in.type()) >> limited(x.b & 0xFF, 64));
+  const int length = field_bound(in, x.c);
+  const auto rest = static_cast<uint64_t>(whole(x.a, in.type()) >> field_bound(in, x.b));
   return length == 0 ? 0 : whole(rest, length, in.type().is_signed());
 }
 
-uint64_t insert_field(const Instruction& /*in*/, Lane& x) {
-  const uint64_t start = x.c & 0xFF;
-  if (start >= 64) return x.b;
-  const uint64_t field = ones(limited(x.d & 0xFF, 64)) << start;
+uint64_t insert_field(const Instruction& in, Lane& x) {
+  const int start = field_bound(in, x.c);
+  if (start == 64) return x.b;
+  const uint64_t field = ones(field_bound(in, x.d)) << start;
   return (x.b & ~field) | (x.a << start & field);
 }
 

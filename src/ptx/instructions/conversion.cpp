@@ -13,7 +13,9 @@ namespace {
 
 double converted_source(const Instruction& in, uint64_t code) {
   const Format format = in.types[1]->format;
-  const double value = float_source(code, format, in.has(Flag::ftz) && format == Format::f32);
+  // On the way to f16, an H200 keeps a subnormal, whatever the ISA says. That shows when it is rounded outward.
+  const bool flushes = in.has(Flag::ftz) && format == Format::f32 && in.type().format != Format::f16;
+  const double value = float_source(code, format, flushes);
   if (!in.has(Flag::integral)) return value;
   if (in.rounding == Direction::nearest_even) return std::rint(value);
   if (in.rounding == Direction::toward_zero) return std::trunc(value);

@@ -22,6 +22,13 @@ uint64_t encode_in_direction(double value, Format format, Direction direction, b
   return goes_outward && decode(cut, format) != value ? cut + 1 : cut;
 }
 
+// Whether it is below the least normal value when rounded to the format's full precision, which doubling leaves room
+// for. An H200 flushes such a result even where gradual underflow would round it up to a normal one.
+bool is_tiny(double value, Format format, Direction direction) {
+  if (std::abs(value) >= min_normal(format)) return false;
+  return std::abs(decode(encode_in_direction(2 * value, format, direction, false), format)) < 2 * min_normal(format);
+}
+
 }  // namespace
 
 double float_source(uint64_t code, Format format, bool flushes) {
@@ -34,8 +41,8 @@ uint64_t float_result(double value, Format format, const Instruction& instructio
   if (instruction.has(Flag::relu) && value <= 0) value = 0;
   if (format == Format::f64) return std::bit_cast<uint64_t>(value);
   if (std::isnan(value)) return ones(info(format).bits - 1) << info(format).padding_bits();
-  const uint64_t code = encode_in_direction(value, format, instruction.rounding, instruction.has(Flag::satfinite));
-  return flushes ? encode(without_subnormal(decode(code, format), format), format) : code;
+  if (flushes && is_tiny(value, format, instruction.rounding)) value = std::copysign(0.0, value);
+  return encode_in_direction(value, format, instruction.rounding, instruction.has(Flag::satfinite));
 }
 
 double float_sum(double a, double b, Format format, Direction direction) {

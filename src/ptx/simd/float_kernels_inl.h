@@ -26,6 +26,26 @@ HWY_INLINE u32 out(float x) {
   return std::isnan(x) ? ~kSign : bits(in<kFlushes>(x));
 }
 
+// A result that may have been rounded up from a subnormal needs `doubled`, the same of doubled operands, to tell
+// whether it is flushed. See is_tiny in instructions/floats.cpp.
+template <bool kFlushes>
+HWY_INLINE u32 out(float x, float doubled) {
+  return out(kFlushes && std::abs(doubled) < 0x1p-125F ? number(bits(x) & kSign) : x);
+}
+
+template <bool kFlushes>
+HWY_INLINE u32 product(float a, float b) {
+  return out<kFlushes>(a * b, (a + a) * b);
+}
+template <bool kFlushes>
+HWY_INLINE u32 fused(float a, float b, float c) {
+  return out<kFlushes>(std::fma(a, b, c), std::fma(a + a, b, c + c));
+}
+template <bool kFlushes>
+HWY_INLINE u32 quotient(float a, float b) {
+  return out<kFlushes>(a / b, (a + a) / b);
+}
+
 // -0 is less than +0, and a NaN loses.
 HWY_INLINE float lesser(float a, float b) {
   return a == b ? number(bits(a) | bits(b)) : ((a < b) | std::isnan(b)) ? a : b;
@@ -86,17 +106,17 @@ void add_single_kernels(KernelTable& table) {
   table.types = {kFtz ? "ftz.f32" : "f32"};
   table.add("add.T add.rn.T", each([](f32 a, f32 b) { return out<kFtz>(in<kFtz>(a) + in<kFtz>(b)); }));
   table.add("sub.T sub.rn.T", each([](f32 a, f32 b) { return out<kFtz>(in<kFtz>(a) - in<kFtz>(b)); }));
-  table.add("mul.T mul.rn.T", each([](f32 a, f32 b) { return out<kFtz>(in<kFtz>(a) * in<kFtz>(b)); }));
+  table.add("mul.T mul.rn.T", each([](f32 a, f32 b) { return product<kFtz>(in<kFtz>(a), in<kFtz>(b)); }));
   table.add("fma.rn.T",
-            each([](f32 a, f32 b, f32 c) { return out<kFtz>(std::fma(in<kFtz>(a), in<kFtz>(b), in<kFtz>(c))); }));
-  table.add("div.rn.T div.full.T", each([](f32 a, f32 b) { return out<kFtz>(in<kFtz>(a) / in<kFtz>(b)); }));
-  table.add("rcp.rn.T rcp.approx.T", each([](f32 a) { return out<kFtz>(1 / in<kFtz>(a)); }));
+            each([](f32 a, f32 b, f32 c) { return fused<kFtz>(in<kFtz>(a), in<kFtz>(b), in<kFtz>(c)); }));
+  table.add("div.rn.T div.full.T", each([](f32 a, f32 b) { return quotient<kFtz>(in<kFtz>(a), in<kFtz>(b)); }));
+  table.add("rcp.rn.T rcp.approx.T", each([](f32 a) { return quotient<kFtz>(1, in<kFtz>(a)); }));
   table.add("sqrt.rn.T sqrt.approx.T", each([](f32 a) { return out<kFtz>(std::sqrt(in<kFtz>(a))); }));
   table.add("rsqrt.approx.T", each([](f32 a) { return out<kFtz>(1 / std::sqrt(double{in<kFtz>(a)})); }));
   table.add("ex2.approx.T", each([](f32 a) { return out<kFtz>(power_of_two(in<kFtz>(a))); }));
   table.add(
       "div.approx.T", each([](f32 a, f32 b) {
-        return out<kFtz>(std::abs(b) > 0x1p126F ? in<kFtz>(a) * number(bits(b) & kSign) : in<kFtz>(a) / in<kFtz>(b));
+        return std::abs(b) > 0x1p126F ? out(in<kFtz>(a) * number(bits(b) & kSign)) : quotient<kFtz>(in<kFtz>(a), in<kFtz>(b));
       }));
   table.add("neg.T", each([](f32 a) { return out<kFtz>(-a); }));
   table.add("abs.T", each([](f32 a) { return out<kFtz>(std::abs(a)); }));
