@@ -95,7 +95,7 @@ def run(
         inputs: As in `check`.
         precision: "declared" (the default), "f64", "f16", settings such as "f16,unit=hopper", or a .toml file.
         stages: "all", or globs for the stages or modules to return in place of the outputs.
-        **options: The other options of `ulpscope run`, such as `set={"unit": "ada"}` or `capture_mma=True`.
+        **options: The other options of `ulpscope run`, such as `set={"unit": "ada"}` or `device="cuda"`.
 
     Raises:
         Error: If the model or its inputs cannot be used.

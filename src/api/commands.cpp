@@ -16,7 +16,8 @@ void add_input_options(std::vector<Option>& options) {
                  {{"--inputs", "SOURCE", "The model's inputs, under their own names."},
                   {.names = "--input", .value = "NAME=SOURCE", .help = "One input.", .repeats = true},
                   kSetOption,
-                  {"--device", "NAME", "Where WGSL runs: gpu, cpu, or a part of an adapter's name."},
+                  {"--device", "NAME",
+                   "Where a launch file runs. CUDA: cpu (the default) or cuda. WGSL: gpu, cpu, or an adapter's name."},
                   {"--capture-mma", "", "Add A, B, C and D of each mma.sync to a launch file's outputs."}});
 }
 

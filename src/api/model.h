@@ -24,7 +24,7 @@ struct ModelRequest {
 
 // How the kernels of a launch file are run.
 struct LaunchOptions {
-  // Such as "gpu". Empty for the default.
+  // Such as "cuda". Empty for the default.
   std::string device;
   bool captures_mma = false;
 };

@@ -1,21 +1,42 @@
 #include "api/runners.h"
 
+#include <array>
+#include <vector>
+
 #include "base/error.h"
 #include "base/text.h"
+#include "cuda/device_runner.h"
 #include "ptx/interpreter.h"
 #include "wgsl/runner.h"
 
 namespace ulpscope {
+namespace {
+
+struct RunnerRow {
+  KernelLanguage language;
+  // Empty if the runner reads the name itself.
+  std::string_view device;
+  RunnerFactory make;
+};
+
+// The first row of a language is its default.
+constexpr auto kRunners = std::to_array<RunnerRow>({
+    {KernelLanguage::ptx, "cpu", ptx::make_interpreter},
+    {KernelLanguage::ptx, "cuda", cuda::make_device_runner},
+    {KernelLanguage::wgsl, "", wgsl::make_webgpu_runner},
+});
+
+}  // namespace
 
 std::unique_ptr<Runner> make_runner(const Launch& launch) {
-  if (launch.language == KernelLanguage::wgsl) {
-    require(!launch.captures_mma, "--capture-mma is for CUDA kernels.");
-    return wgsl::make_webgpu_runner(launch);
+  require(launch.language == KernelLanguage::ptx || !launch.captures_mma, "--capture-mma is for CUDA kernels.");
+  std::vector<std::string_view> devices;
+  for (const RunnerRow& row : kRunners) {
+    if (row.language != launch.language) continue;
+    if (launch.device.empty() || row.device.empty() || launch.device == row.device) return row.make(launch);
+    devices.push_back(row.device);
   }
-  require(launch.device.empty() || launch.device == "cpu",
-          "{} is not a device for CUDA kernels, which run on the CPU. To check a GPU's results, dump them with dump.h.",
-          quote(launch.device));
-  return ptx::make_interpreter(launch);
+  fail("{} is not a device for these kernels. Use {}.", quote(launch.device), join(devices, " or "));
 }
 
 }  // namespace ulpscope

@@ -1,6 +1,6 @@
 #pragma once
 
-// From the source of a CUDA pass to PTX.
+// From the source of a CUDA pass to PTX, for the interpreter and for a device alike.
 
 #include <memory>
 #include <string>

@@ -28,7 +28,7 @@ class KernelFault : public std::runtime_error {
   std::string kind_;
 };
 
-// What executes the passes of one Launch: the PTX interpreter or WebGPU. Its constructor reads the
+// What executes the passes of one Launch: the PTX interpreter, a CUDA device or WebGPU. Its constructor reads the
 // sources, and refuses what it cannot run.
 class Runner {
  public:

@@ -217,9 +217,9 @@ def test_a_format_is_suggested_for_units_that_agree_on_this_one(ulpscope):
 
 def test_a_result_comes_with_the_limits_of_its_evidence(ulpscope):
     np.savez(ulpscope.folder / "v.npz", a=np.uint8([[0x38]]), b=np.uint8([[0x38]]))
-    command = ["mma", "dot", "v.npz", "--unit", "Hopper", "--format", "e4m3", "-o", "d.npy"]
-    assert "(hardware captures: f16 results only)" in ulpscope(*command).stdout
-    assert ulpscope.json(*command)["caveat"] == "f16 results only"
+    command = ["mma", "dot", "v.npz", "--unit", "Hopper-wgmma", "--format", "e4m3", "-o", "d.npy"]
+    assert "(hardware captures: f32 results from c = 0 only)" in ulpscope(*command).stdout
+    assert ulpscope.json(*command)["caveat"] == "f32 results from c = 0 only"
 
 
 def test_each_wave_size_is_compared_with_its_own_captures(ulpscope, shared_data):

@@ -202,7 +202,7 @@ def test_a_cu_without_nvcc_says_what_to_do(launch, ulpscope, tmp_path):
     ("options", "message"),
     [
         (["--set", "factr=1"], "unit, step_limit"),
-        (["--device", "cuda"], "run on the CPU"),
+        (["--device", "tpu"], "Use cpu or cuda"),
         (["--precision", "f16"], "take no --precision"),
     ],
 )

@@ -78,7 +78,7 @@ def test_run_returns_stages_and_warns_of_overflow():
         ({"threads": 0}, ["--threads", "0"]),
         ({"only": ["nothing*"]}, ["--only", "nothing*"]),
         ({"set": {"a": 1}}, ["--set", "a=1"]),
-        ({"device": "gpu"}, ["--device", "gpu"]),
+        ({"device": "cuda"}, ["--device", "cuda"]),
         ({"capture_mma": True}, ["--capture-mma"]),
         ({"baseline": "absent.npz"}, ["--baseline", "absent.npz"]),
     ],

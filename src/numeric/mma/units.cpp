@@ -71,8 +71,8 @@ constexpr std::array kTuring = {kAmpereF16};
 constexpr std::array kAmpere = {captured(kAmpereF16), captured(kAmpereBf16), captured(kAmpereTf32), kF64Chain};
 constexpr std::array kAda = {captured(kAmpereF16), captured(kAmpereBf16), captured(kAmpereTf32),
                              captured(nvidia(kFp8, 16, 13, -132)), kF64Chain};
-constexpr std::array kHopper = {captured(kHopperF16), captured(kHopperBf16), captured(kHopperTf32, "K = 4 only"),
-                                captured(kWidenedFp8, "f16 results only"), kF64Chain};
+constexpr std::array kHopper = {captured(kHopperF16), captured(kHopperBf16), captured(kHopperTf32),
+                                captured(kWidenedFp8), kF64Chain};
 constexpr std::array kHopperWgmma = {kHopperF16, kHopperBf16, kHopperTf32,
                                      captured(nvidia(kFp8, 32, 13, -133), "f32 results from c = 0 only")};
 constexpr std::array kBlackwell = {captured(kHopperF16), captured(kHopperBf16), captured(kHopperTf32, "K = 4 only"),

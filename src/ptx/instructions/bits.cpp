@@ -55,7 +55,9 @@ uint64_t permute_bytes(const Instruction& in, Lane& x) {
 }
 
 // The ISA takes the low byte of a field's start or length. In the 64-bit forms, an H200 takes all of it.
-int field_bound(const Instruction& in, uint64_t count) { return limited(in.type().bits == 64 ? count : count & 0xFF, 64); }
+int field_bound(const Instruction& in, uint64_t count) {
+  return limited(in.type().bits == 64 ? count : count & 0xFF, 64);
+}
 
 uint64_t extract_field(const Instruction& in, Lane& x) {
   const int length = field_bound(in, x.c);

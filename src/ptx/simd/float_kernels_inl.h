@@ -107,17 +107,16 @@ void add_single_kernels(KernelTable& table) {
   table.add("add.T add.rn.T", each([](f32 a, f32 b) { return out<kFtz>(in<kFtz>(a) + in<kFtz>(b)); }));
   table.add("sub.T sub.rn.T", each([](f32 a, f32 b) { return out<kFtz>(in<kFtz>(a) - in<kFtz>(b)); }));
   table.add("mul.T mul.rn.T", each([](f32 a, f32 b) { return product<kFtz>(in<kFtz>(a), in<kFtz>(b)); }));
-  table.add("fma.rn.T",
-            each([](f32 a, f32 b, f32 c) { return fused<kFtz>(in<kFtz>(a), in<kFtz>(b), in<kFtz>(c)); }));
+  table.add("fma.rn.T", each([](f32 a, f32 b, f32 c) { return fused<kFtz>(in<kFtz>(a), in<kFtz>(b), in<kFtz>(c)); }));
   table.add("div.rn.T div.full.T", each([](f32 a, f32 b) { return quotient<kFtz>(in<kFtz>(a), in<kFtz>(b)); }));
   table.add("rcp.rn.T rcp.approx.T", each([](f32 a) { return quotient<kFtz>(1, in<kFtz>(a)); }));
   table.add("sqrt.rn.T sqrt.approx.T", each([](f32 a) { return out<kFtz>(std::sqrt(in<kFtz>(a))); }));
   table.add("rsqrt.approx.T", each([](f32 a) { return out<kFtz>(1 / std::sqrt(double{in<kFtz>(a)})); }));
   table.add("ex2.approx.T", each([](f32 a) { return out<kFtz>(power_of_two(in<kFtz>(a))); }));
-  table.add(
-      "div.approx.T", each([](f32 a, f32 b) {
-        return std::abs(b) > 0x1p126F ? out(in<kFtz>(a) * number(bits(b) & kSign)) : quotient<kFtz>(in<kFtz>(a), in<kFtz>(b));
-      }));
+  table.add("div.approx.T", each([](f32 a, f32 b) {
+              return std::abs(b) > 0x1p126F ? out(in<kFtz>(a) * number(bits(b) & kSign))
+                                            : quotient<kFtz>(in<kFtz>(a), in<kFtz>(b));
+            }));
   table.add("neg.T", each([](f32 a) { return out<kFtz>(-a); }));
   table.add("abs.T", each([](f32 a) { return out<kFtz>(std::abs(a)); }));
   table.add("min.T", each([](f32 a, f32 b) { return out(lesser(in<kFtz>(a), in<kFtz>(b))); }));
