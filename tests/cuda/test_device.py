@@ -1,6 +1,7 @@
 """What `--device cuda` asks of a driver and makes of its answers. test_h200.py has what a real one returned."""
 
-import ctypes.util
+import contextlib
+import ctypes
 import subprocess
 from pathlib import Path
 
@@ -76,6 +77,9 @@ def test_what_needs_the_interpreter_is_refused(ulpscope):
     assert "symbols need the interpreter" in kernel.refusal(*ON_DEVICE)
 
 
-@pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="this machine has a driver")
 def test_a_missing_driver_is_named(ulpscope):
+    # `find_library` would also find the toolkit's stub, which is for linking alone.
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1")
+        pytest.skip("this machine has a driver")
     assert "needs an NVIDIA GPU and its driver" in Kernel(ulpscope, "").refusal(*ON_DEVICE)
