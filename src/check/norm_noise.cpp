@@ -1,51 +1,15 @@
-#include <algorithm>
 #include <cmath>
 
 #include "check/noise_terms.h"
+#include "check/norm_rows.h"
 
 namespace ulpscope {
-namespace {
-
-struct Moments {
-  double mean = 0;
-  double variance = 0;
-};
-
-std::vector<Moments> row_moments(std::span<const double> values, int64_t length) {
-  std::vector<Moments> moments(values.size() / length);
-  for (size_t row = 0; row < moments.size(); ++row) {
-    Moments& of_row = moments[row];
-    for (const double x : values.subspan(row * length, length)) of_row.mean += x;
-    of_row.mean /= static_cast<double>(length);
-    for (const double x : values.subspan(row * length, length))
-      of_row.variance += (x - of_row.mean) * (x - of_row.mean);
-    of_row.variance /= static_cast<double>(length);
-  }
-  return moments;
-}
-
-// Every norm takes its statistics over a contiguous run of elements.
-int64_t row_length(const NoiseSite& site) {
-  const Array& x = site.inputs[0];
-  const Attributes& attributes = site.node.attributes;
-  if (site.node.is("GroupNormalization")) return x.size() / x.shape()[0] / attributes.integer("num_groups");
-  const int64_t axis = site.node.is("InstanceNormalization") ? 2 : attributes.integer("axis", -1);
-  return element_count(std::span(x.shape()).subspan(axis < 0 ? axis + x.rank() : axis));
-}
-
-Array zeros_like(const Array& values) {
-  Array zeros(Element::f64, values.declared(), values.shape());
-  std::ranges::fill(zeros.writable<double>(), 0);
-  return zeros;
-}
-
-}  // namespace
 
 OperatorNoise norm_noise(const NoiseSite& site) {
   const Array x = site.inputs[0].as(Element::f64);
   const Array& scale = site.inputs[1];
   const bool is_centred = !site.node.is("RMSNormalization");
-  const int64_t length = row_length(site);
+  const int64_t length = row_length(site.node, x);
   const auto y = site.result.values<double>();
   const std::vector<Moments> of_x = row_moments(x.values<double>(), length);
   const std::vector<Moments> of_y = row_moments(y, length);
@@ -79,8 +43,8 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   return noise;
 }
 
-// Ports fold it into x s + t, with t = bias - mean s, and round s, x s and t. Each can be far larger than the result,
-// and mean s far larger than t.
+// Ports fold it into x s + t, with t = bias - mean s, and round the deviation, s, x s and t. Each can be far larger
+// than the result, and mean s far larger than t. All but x s are rounded once for a whole channel.
 OperatorNoise batch_norm_noise(const NoiseSite& site) {
   std::vector<Array> operands(site.inputs.begin(), site.inputs.end());
   operands[2] = zeros_like(operands[2]);
@@ -92,9 +56,15 @@ OperatorNoise batch_norm_noise(const NoiseSite& site) {
   const auto y = site.result.values<double>();
   const double stored = kRoundingSigma * site.roundoffs.stored;
   const double scalar = kRoundingSigma * site.roundoffs.scalar;
-  return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
-            return std::hypot(stored * xs[i], stored * (y[i] - xs[i]), scalar * (xs[i] - centred[i]));
-          })};
+  const Shape& shape = site.result.shape();
+  const auto each = [&](const auto& term) { return tabulate(site.result.size(), term); };
+  return {.sigma = each([&](int64_t i) { return stored * xs[i]; }),
+          .row_patterns = {each([&](int64_t i) { return stored * centred[i]; }),
+                           each([&](int64_t i) { return stored * xs[i]; }), each([&](int64_t i) {
+                             return std::hypot(stored * (y[i] - xs[i]), scalar * (xs[i] - centred[i]));
+                           })},
+          .row_length = shape.size() > 2 ? element_count(std::span(shape).subspan(2)) : 1,
+          .distinct_rows = shape.size() > 1 ? shape[1] : 1};
 }
 
 }  // namespace ulpscope

@@ -155,7 +155,8 @@ void add_row_noise(const OperatorNoise& noise, std::span<T> values, Seed seed) {
   for (const std::vector<float>& pattern : noise.row_patterns) {
     seed = seed.then(0);
     for (size_t first = 0; first < values.size(); first += noise.row_length) {
-      const float draw = bell_draw(static_cast<uint32_t>(seed.then(first).bits()));
+      const size_t row = first / noise.row_length % noise.distinct_rows;
+      const float draw = bell_draw(static_cast<uint32_t>(seed.then(row * noise.row_length).bits()));
       for (size_t i = first; i < first + noise.row_length; ++i) values[i] += draw * pattern[i];
     }
   }

@@ -4,6 +4,7 @@
 // term with the kind of kernel that needs it.
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -38,6 +39,8 @@ struct OperatorNoise {
   // Each is multiplied by one draw for each row, which stands for the error of a statistic of that row.
   std::vector<std::vector<float>> row_patterns;
   int64_t row_length = 0;
+  // The draws repeat after so many rows, as channels do from one sample to the next.
+  int64_t distinct_rows = std::numeric_limits<int64_t>::max();
   // Whether no kernel would give a negative result.
   bool is_non_negative = false;
 

@@ -156,6 +156,55 @@ def test_a_folded_batch_norm_passes_where_its_offset_cancels(ulpscope):
     assert check(ulpscope, nodes, {"x": x}, weights, {"y": y * 1.01}, "f32").verdict == "differs"
 
 
+def folded_batch_norm(ulpscope, precision, shape, variance, epsilon=1e-5, seed=1):
+    """Checks a port that stores each step of the folding."""
+    r, channels = rounder(precision), shape[1]
+    variance = r(variance * np.random.default_rng(seed).uniform(1, 1.6, channels))
+    gain, bias = r(1 + normal(seed + 1, channels, scale=0.2)), r(normal(seed + 2, channels, scale=0.2))
+    mean = r(normal(seed + 3, channels, scale=0.3) * np.sqrt(variance))
+    x = r(normal(seed + 4, *shape) * np.sqrt(variance)[:, None] + mean[:, None])
+    scale = r(gain * r(1 / np.sqrt(r(variance + np.float32(epsilon)))))
+    y = r(x * scale[:, None] + r(bias - mean * scale)[:, None])
+    weights = {"gain": gain, "bias": bias, "mean": mean, "variance": variance}
+    nodes = [node("BatchNormalization", ["x", *weights], ["y"])]
+    return check(ulpscope, nodes, {"x": x}, weights, {"y": y}, precision)
+
+
+@pytest.mark.parametrize(
+    ("precision", "swallows", "keeps", "larger"), [("f32", 260, 20, 1e-3), ("f16", 0.035, 0.01, 1e-4)]
+)
+def test_a_batch_norms_variance_may_swallow_epsilon(ulpscope, precision, swallows, keeps, larger):
+    shape = (1, 16384, 8)
+    assert folded_batch_norm(ulpscope, precision, shape, swallows).verdict == "rounding"
+    assert folded_batch_norm(ulpscope, precision, shape, swallows, epsilon=larger).causes == ["epsilon"]
+    assert folded_batch_norm(ulpscope, precision, shape, keeps, epsilon=0).causes == ["epsilon"]
+
+
+@pytest.mark.parametrize("precision", NARROW)
+def test_the_rounding_of_a_channels_scale_does_not_average_out(ulpscope, precision):
+    shape = (16, 3, 2048)
+    verdicts = {folded_batch_norm(ulpscope, precision, shape, 1, seed=seed).verdict for seed in range(0, 100, 5)}
+    assert verdicts == {"rounding"}
+    assert folded_batch_norm(ulpscope, precision, shape, 1, epsilon=0.2).verdict == "differs"
+
+
+@pytest.mark.parametrize("operator", ["LayerNormalization", "RMSNormalization"])
+def test_a_stored_variance_may_swallow_epsilon(ulpscope, operator):
+    r = rounder("f16")
+    gain = r(1 + normal(2, 64, scale=0.2))
+
+    def checked(variance, epsilon):
+        x = r(normal(1, 8192, 64, scale=np.sqrt(variance)))
+        centred = x - x.mean(1, keepdims=True) if operator == "LayerNormalization" else x
+        y = r(centred / np.sqrt(r(r((centred**2).mean(1, keepdims=True)) + np.float32(epsilon))) * gain)
+        nodes = [node(operator, ["x", "gain"], ["y"])]
+        return check(ulpscope, nodes, {"x": x}, {"gain": gain}, {"y": y}, "f16", opset=23)
+
+    assert checked(0.05, 1e-5).verdict == "rounding"
+    assert checked(0.05, 1e-4).causes == ["epsilon"]
+    assert checked(0.01, 0).causes == ["epsilon"]
+
+
 @pytest.mark.parametrize("precision", NARROW)
 def test_a_port_may_cross_the_kink_of_a_relu(ulpscope, precision):
     r = rounder(precision)

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "check/causes/rounded_variance.h"
 #include "check/walk.h"
 #include "graph/emulation.h"
 #include "graph/evaluator.h"
@@ -91,11 +92,16 @@ bool Trial::is_reproduced_by(const Array& values) const {
 }
 
 bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
-  const Array rounded = emulate(history_.precision());
-  if (!rounded) return false;
-  const double own_share = ulpscope::fit(evidence_.spread, rounded, exact_, to).share;
-  return fit.share - own_share <=
-         std::max(kSignificance * share_error(evidence_.spread, exact_, to), (1 - own_share) / 2);
+  const double chance = kSignificance * share_error(evidence_.spread, exact_, to);
+  const auto leans_as_far = [&](const Array& rounded) {
+    if (!rounded) return false;
+    const double own_share = ulpscope::fit(evidence_.spread, rounded, exact_, to).share;
+    return fit.share - own_share <= std::max(chance, (1 - own_share) / 2);
+  };
+  if (leans_as_far(emulate(history_.precision()))) return true;
+  if (std::ranges::none_of(region_.graph.nodes, RoundedVariance::applies_to)) return false;
+  RoundedVariance context(history_.precision().base.stored_format(Format::f32));
+  return leans_as_far(run_in(context));
 }
 
 SizeTest Trial::test_against(const Array& values) const {

@@ -1,0 +1,25 @@
+#pragma once
+
+// The statistics that a layer, RMS, group or instance norm takes. Each is over a contiguous run of elements, a row.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "graph/array.h"
+#include "graph/graph.h"
+
+namespace ulpscope {
+
+struct Moments {
+  double mean = 0;
+  double variance = 0;
+};
+
+int64_t row_length(const Node& norm, const Array& x);
+std::vector<Moments> row_moments(std::span<const double> values, int64_t length);
+
+// In f64. As a norm's gain it leaves the bias, and as its bias the scaled input.
+Array zeros_like(const Array& values);
+
+}  // namespace ulpscope
