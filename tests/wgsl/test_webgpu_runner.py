@@ -281,7 +281,9 @@ def worker_of(process):
 def test_python_outlives_a_crash_and_can_interrupt_a_run(ulpscope, target, printed):
     body = "var s = 0.0; for (var k = 0; k < 60000; k++) { s = sin(s + x[0]); } y[i % 10] = s;"
     write(ulpscope, body, grid="[60000, 60000]")
-    script = """import ulpscope
+    # A background job starts with SIGINT ignored, and Python then installs no handler.
+    script = """import signal, ulpscope
+signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     ulpscope.run("launch.toml", "x.npy", device="cpu")
 except BaseException as error:
