@@ -9,7 +9,7 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   const Array x = site.inputs[0].as(Element::f64);
   const Array& scale = site.inputs[1];
   const bool is_centred = !site.node.is("RMSNormalization");
-  const int64_t length = row_length(site.node, x);
+  const int64_t length = row_length(site.node, x.shape());
   const auto y = site.result.values<double>();
   const std::vector<Moments> of_x = row_moments(x.values<double>(), length);
   const std::vector<Moments> of_y = row_moments(y, length);
@@ -57,12 +57,13 @@ OperatorNoise batch_norm_noise(const NoiseSite& site) {
   const double stored = kRoundingSigma * site.roundoffs.stored;
   const double scalar = kRoundingSigma * site.roundoffs.scalar;
   const Shape& shape = site.result.shape();
-  const auto each = [&](const auto& term) { return tabulate(site.result.size(), term); };
-  return {.sigma = each([&](int64_t i) { return stored * xs[i]; }),
-          .row_patterns = {each([&](int64_t i) { return stored * centred[i]; }),
-                           each([&](int64_t i) { return stored * xs[i]; }), each([&](int64_t i) {
-                             return std::hypot(stored * (y[i] - xs[i]), scalar * (xs[i] - centred[i]));
-                           })},
+  const int64_t count = site.result.size();
+  const std::vector<float> of_deviation = tabulate(count, [&](int64_t i) { return stored * centred[i]; });
+  const std::vector<float> of_product = tabulate(count, [&](int64_t i) { return stored * xs[i]; });
+  const std::vector<float> of_offset =
+      tabulate(count, [&](int64_t i) { return std::hypot(stored * (y[i] - xs[i]), scalar * (xs[i] - centred[i])); });
+  return {.sigma = of_product,
+          .row_patterns = {of_deviation, of_product, of_offset},
           .row_length = shape.size() > 2 ? element_count(std::span(shape).subspan(2)) : 1,
           .distinct_rows = shape.size() > 1 ? shape[1] : 1};
 }

@@ -17,11 +17,11 @@ std::vector<Moments> row_moments(std::span<const double> values, int64_t length)
   return moments;
 }
 
-int64_t row_length(const Node& norm, const Array& x) {
+int64_t row_length(const Node& norm, const Shape& shape) {
   const Attributes& attributes = norm.attributes;
-  if (norm.is("GroupNormalization")) return x.size() / x.shape()[0] / attributes.integer("num_groups");
+  if (norm.is("GroupNormalization")) return element_count(shape) / shape[0] / attributes.integer("num_groups");
   const int64_t axis = norm.is("InstanceNormalization") ? 2 : attributes.integer("axis", -1);
-  return element_count(std::span(x.shape()).subspan(axis < 0 ? axis + x.rank() : axis));
+  return element_count(std::span(shape).subspan(axis < 0 ? axis + shape.size() : axis));
 }
 
 Array zeros_like(const Array& values) {

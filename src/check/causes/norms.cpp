@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "check/causes/variant.h"
+#include "check/norm_rows.h"
 
 namespace ulpscope {
 namespace {
@@ -47,17 +48,14 @@ struct Norm {
 };
 
 Norm fused_norm(const Site& site) {
-  const Attributes& attributes = site.node.attributes;
   const Shape& shape = site.shape();
   Norm norm{site.input(0), site.input(1), site.input(2), shape, site.input_shape(1)};
-  norm.epsilon = attributes.number("epsilon", 1e-5);
+  norm.epsilon = site.node.attributes.number("epsilon", 1e-5);
   norm.centred = !site.node.is("RMSNormalization");
+  norm.length = row_length(site.node, shape);
   if (site.node.is_any_of({"LayerNormalization", "RMSNormalization"})) {
-    const int64_t axis = attributes.integer("axis", -1);
-    norm.length = element_count(std::span(shape).subspan(axis < 0 ? axis + shape.size() : axis));
     if (norm.affine_shape.empty()) norm.affine_shape = {1};
   } else {
-    norm.length = element_count(shape) / shape[0] / attributes.integer("num_groups", shape[1]);
     norm.affine_shape.resize(shape.size() - 1, 1);
   }
   return norm;

@@ -35,7 +35,7 @@ std::vector<Array> RoundedVariance::evaluate(const Node& node, std::span<const A
   results.front() = unshared(results.front(), Element::f64);
   const auto y = results.front().writable<double>();
   const Array x = inputs[0].as(Element::f64);
-  const int64_t length = row_length(node, x);
+  const int64_t length = row_length(node, x.shape());
   int64_t i = 0;
   for (const Moments& row : row_moments(x.values<double>(), length)) {
     const double variance = row.variance + (node.is("RMSNormalization") ? row.mean * row.mean : 0);

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "check/ensemble.h"
+#include "check/norm_rows.h"
 #include "numeric/rounding.h"
 #include "numeric/special_values.h"
 
@@ -55,8 +56,7 @@ Array norm_with_stored_squares(const Node& node, std::span<const Array> inputs, 
   if (!node.is_any_of({"LayerNormalization", "RMSNormalization"}) || inputs[0].size() == 0) return {};
   std::vector<Array> operands(inputs.begin(), inputs.end());
   Array& x = operands[0] = unshared(inputs[0], Element::f64);
-  const int64_t axis = (node.attributes.integer("axis", -1) + x.rank()) % x.rank();
-  const int64_t length = element_count(std::span(x.shape()).subspan(axis));
+  const int64_t length = row_length(node, x.shape());
   for (int64_t first = 0; first < x.size(); first += length) {
     const auto row = x.writable<double>().subspan(first, length);
     const double sum = node.is("RMSNormalization") ? 0 : std::accumulate(row.begin(), row.end(), 0.0);
