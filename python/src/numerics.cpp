@@ -2,7 +2,7 @@
 #include "api/mma_gemm.h"
 #include "api/ordered.h"
 #include "bindings.h"
-#include "compare/close/close.h"
+#include "measure/close/close.h"
 
 namespace ulpscope::python {
 namespace {

@@ -8,8 +8,6 @@
 
 #include "api/check_sides.h"
 #include "api/other_settings.h"
-#include "api/parts.h"
-#include "api/repeats.h"
 #include "api/reproducer.h"
 #include "base/containers.h"
 #include "base/error.h"
@@ -17,10 +15,12 @@
 #include "check/converted/converted_port.h"
 #include "check/exact/check_exact.h"
 #include "check/infer_precision.h"
-#include "coreml/package.h"
+#include "check/weights/substitute.h"
+#include "import/coreml/package.h"
 #include "launch/launch_model.h"
 #include "models/cnn/model.h"
-#include "weights/substitute.h"
+#include "pairing/parts.h"
+#include "pairing/repeats.h"
 
 namespace ulpscope {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "api/model.h"
-#include "compare/diff.h"
-#include "compare/report.h"
+#include "check/recorded/diff.h"
 #include "numeric/precision.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

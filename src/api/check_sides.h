@@ -11,7 +11,7 @@
 #include "api/inputs.h"
 #include "check/converted/converted_port.h"
 #include "check/exact/check_exact.h"
-#include "weights/substitute.h"
+#include "check/weights/substitute.h"
 
 namespace ulpscope {
 

@@ -7,7 +7,7 @@
 
 #include "api/arguments.h"
 #include "api/run.h"
-#include "compare/report.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "api/arguments.h"
-#include "compare/diff.h"
-#include "compare/report.h"
+#include "check/recorded/diff.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "api/source.h"
-#include "compare/diff.h"
-#include "compare/report.h"
+#include "check/recorded/diff.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

@@ -4,12 +4,13 @@
 #include <optional>
 #include <utility>
 
-#include "check/value_traits.h"
-#include "compare/reconcile.h"
 #include "graph/evaluator.h"
+#include "graph/operator.h"
 #include "graph/rewrite.h"
 #include "graph/schedule.h"
 #include "io/encodings.h"
+#include "measure/reconcile.h"
+#include "noise/value_traits.h"
 
 namespace ulpscope {
 namespace {
@@ -98,7 +99,7 @@ class Cutter {
 
   bool is_size(const Node& writer, const Array& value) const {
     const auto is_fixed = [&](ValueId id) { return id == kNoValue || values_[id].size || graph_.values[id].constant; };
-    return writer.is_any_of({"Shape", "Size"}) ||
+    return writer.is(Family::extent) ||
            (!value.is_float() && value.size() <= kMaxRank && std::ranges::all_of(writer.inputs, is_fixed));
   }
 

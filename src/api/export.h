@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "api/model.h"
-#include "compare/report.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "coreml/package.h"
+#include "import/coreml/package.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {

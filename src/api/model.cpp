@@ -6,16 +6,16 @@
 
 #include "api/runners.h"
 #include "base/error.h"
-#include "coreml/files.h"
-#include "coreml/package.h"
 #include "graph/graph_model.h"
+#include "import/coreml/files.h"
+#include "import/coreml/package.h"
+#include "import/onnx/import.h"
 #include "io/file.h"
 #include "launch/launch_model.h"
 #include "models/cnn/model.h"
 #include "models/naf/guide.h"
 #include "models/settings.h"
 #include "models/swin/model.h"
-#include "onnx/import.h"
 
 namespace ulpscope {
 namespace {

@@ -8,10 +8,10 @@
 #include "api/excerpt.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "import/onnx/export.h"
 #include "io/file.h"
 #include "io/save.h"
 #include "io/unfinished.h"
-#include "onnx/export.h"
 
 namespace ulpscope {
 namespace {

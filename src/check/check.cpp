@@ -6,16 +6,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "check/causes/lossy.h"
-#include "check/causes/search.h"
-#include "check/history.h"
 #include "check/judge.h"
-#include "check/next_step.h"
-#include "check/walk.h"
-#include "compare/diff.h"
-#include "compare/examine.h"
-#include "compare/printed.h"
-#include "compare/reconcile.h"
+#include "check/recorded/diff.h"
+#include "explain/causes/lossy.h"
+#include "explain/causes/search.h"
+#include "explain/examine.h"
+#include "explain/next_step.h"
+#include "measure/printed.h"
+#include "measure/reconcile.h"
+#include "noise/history.h"
+#include "noise/walk.h"
 
 namespace ulpscope {
 namespace {

@@ -3,11 +3,11 @@
 #include <functional>
 #include <span>
 
-#include "compare/pairing.h"
-#include "compare/report.h"
 #include "graph/graph_model.h"
 #include "numeric/precision.h"
+#include "pairing/pairing.h"
 #include "tensor/trace.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/text.h"
-#include "compare/printed.h"
-#include "compare/reconcile.h"
+#include "measure/printed.h"
+#include "measure/reconcile.h"
 #include "numeric/convert.h"
 
 namespace ulpscope {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "check/ranking.h"
+#include "noise/ranking.h"
 
 namespace ulpscope {
 namespace {

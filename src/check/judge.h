@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "check/ensemble.h"
-#include "check/history.h"
-#include "check/size_test.h"
-#include "check/spread.h"
-#include "compare/report.h"
+#include "noise/ensemble.h"
+#include "noise/history.h"
+#include "noise/size_test.h"
+#include "noise/spread.h"
 #include "tensor/tensor.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compare/report.h"
+#include "verdict/report.h"
 
 namespace ulpscope::cli {
 

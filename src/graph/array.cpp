@@ -130,4 +130,12 @@ void Array::expect(Element element) const {
   fail("expected {} values, but found {}.", element == Element::i64 ? "integer" : "floating-point", name_of(declared_));
 }
 
+Array unshared(Array values, Element element) {
+  if (values.element() != element) return values.as(element);
+  if (!values.is_shared()) return values;
+  Array copy(element, values.declared(), values.shape());
+  std::copy_n(values.bytes(), values.size() * bytes_of(element), copy.writable_bytes());
+  return copy;
+}
+
 }  // namespace ulpscope

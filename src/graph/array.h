@@ -99,4 +99,7 @@ class Array {
   bool borrowed_ = false;
 };
 
+// The values in an Array that may be written to: the same one, if it is of that type and not shared.
+Array unshared(Array values, Element element);
+
 }  // namespace ulpscope

@@ -16,6 +16,7 @@
 namespace ulpscope {
 
 struct Operator;
+enum class Family : uint8_t;
 
 // An index into Graph::values.
 using ValueId = int32_t;
@@ -69,6 +70,10 @@ struct Node {
   std::string_view operation() const;
   bool is(std::string_view op_name) const;
   bool is_any_of(std::initializer_list<std::string_view> op_names) const;
+  bool is(Family family) const;
+  // Each is the attribute of that name, or else the operator's default. The axis may count from the end.
+  int64_t axis() const;
+  double epsilon() const;
 };
 
 struct GraphInput {

@@ -41,7 +41,7 @@ std::optional<LiftedNorm> norm_at_epsilon(const GraphFacts& facts, const Node* a
 const Node* behind_scalings(const GraphFacts& facts, ValueId id, std::vector<const Node*>& scalings) {
   const Node* node = facts.writer(id);
   for (; node != nullptr; node = facts.writer(id)) {
-    const auto factor = node->is_any_of({"Mul", "Div"}) ? fixed_operand(facts, *node) : std::nullopt;
+    const auto factor = node->is(Family::scaling) ? fixed_operand(facts, *node) : std::nullopt;
     if (factor) scalings.push_back(node);
     if (!factor && !is_transparent(*node) && !node->is_any_of({"Reshape", "Transpose"})) break;
     id = node->inputs[factor ? 1 - *factor : 0];

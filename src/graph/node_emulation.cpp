@@ -17,10 +17,7 @@ namespace {
 bool has_plain_sums(const Arithmetic& arithmetic) { return arithmetic.reduction() == Arithmetic().reduction(); }
 
 // Whether the node's first two operands are what it hands to Context::multiply.
-bool multiplies(const Node& node) {
-  constexpr std::array<std::string_view, 4> kProducts = {"MatMul", "Gemm", "Conv", "ConvTranspose"};
-  return std::ranges::count(kProducts, node.op->name) > 0;
-}
+bool multiplies(const Node& node) { return node.is(Family::product) && node.op->role != Role::composite; }
 
 std::vector<double> copy_of(const Product& c, int64_t rows, int64_t columns) {
   std::vector<double> values(rows * columns);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,61 @@ enum class Role : uint8_t {
   composite,
 };
 
+// Operators that the verdict treats alike. It asks for a family, and never for a list of names.
+enum class Family : uint8_t {
+  other,
+  // Reads the shape of its operand, and none of its values.
+  extent,
+  // Each result is an element of the first operand, and the other operands only say which.
+  rearrangement,
+  cast,
+  // Add and Sub.
+  addition,
+  // Mul and Div.
+  scaling,
+  // Holds its first operand within bounds, so it has a kink at each.
+  clamp,
+  comparison,
+  // A step function of each element: Floor, Round, Sign, QuantizeLinear.
+  step,
+  // Picks the indices of the largest or smallest scores along an axis.
+  ranking,
+  // Sums products of its first two operands, as a matrix unit would.
+  product,
+  // Softmax and LogSoftmax, to which all very negative scores are equal.
+  softmax,
+  // Takes the mean and the variance of its own input.
+  norm,
+  // Takes an angle.
+  periodic,
+};
+
+// The error that correct kernels make inside an operator, before its result is rounded. docs/verdict.md has the terms.
+enum class NoiseRule : uint8_t {
+  none,
+  // IEEE 754 rounds the exact result once, so a result that the format holds has no error at all.
+  correctly_rounded,
+  sum,
+  mean,
+  running_sum,
+  // A sum of terms of one sign, or a product of many factors.
+  relative_sum,
+  // Updates join their target in any order.
+  scatter_sum,
+  approximation,
+  positive_approximation,
+  exponential,
+  gate,
+  near_one,
+  positive_near_one,
+  softmax,
+  log_softmax,
+  pool,
+  resampling,
+  norm,
+  batch_norm,
+};
+
 // What an operator's floating-point operands are held in when it is called.
 enum class Operands : uint8_t {
   // Always f64. The simplest to write.
@@ -69,6 +125,29 @@ struct Operator {
   uint32_t settings = 0;
   // For an operator whose role depends on its attributes, as Resize's does: the row that suits them, or null for this.
   const Operator* (*variant)(const Attributes&) = nullptr;
+  Family family = Family::other;
+  NoiseRule noise = NoiseRule::none;
+  // The defaults of the attribute `axis`. Opset 13 changed some.
+  int axis = 0;
+  int axis_before_opset_13 = 0;
+
+  // Each returns the row with one of those fields set.
+  constexpr Operator in(Family own) const {
+    Operator row = *this;
+    row.family = own;
+    return row;
+  }
+  constexpr Operator with(NoiseRule rule) const {
+    Operator row = *this;
+    row.noise = rule;
+    return row;
+  }
+  constexpr Operator along(int default_axis, std::optional<int> before_opset_13 = {}) const {
+    Operator row = *this;
+    row.axis = default_axis;
+    row.axis_before_opset_13 = before_opset_13.value_or(default_axis);
+    return row;
+  }
 };
 
 // Every supported operator, sorted by name.

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "compare/report.h"
+#include "verdict/report.h"
 
 namespace ulpscope::charts {
 

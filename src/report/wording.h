@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compare/report.h"
+#include "verdict/report.h"
 
 namespace ulpscope::wording {
 

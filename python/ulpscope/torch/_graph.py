@@ -19,7 +19,7 @@ _SCOPES = "pkg.torch.onnx.name_scopes"
 _TRACEBACK = "pkg.torch.onnx.stack_trace"
 # The call in PyTorch that a node came from, as text.
 _SOURCE = "pkg.torch.onnx.fx_node"
-# See src/onnx/fields.h.
+# See src/import/onnx/fields.h.
 _RESULT_OF = "ulpscope.result_of:"
 _F64 = "ulpscope.f64:"
 

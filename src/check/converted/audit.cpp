@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/text.h"
-#include "check/grid.h"
-#include "check/size_test.h"
 #include "graph/evaluator.h"
+#include "noise/grid.h"
+#include "noise/size_test.h"
 #include "numeric/special_values.h"
 
 namespace ulpscope {

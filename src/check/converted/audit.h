@@ -7,7 +7,7 @@
 #include <string>
 
 #include "check/converted/constants.h"
-#include "compare/report.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

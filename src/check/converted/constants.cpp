@@ -9,8 +9,8 @@
 #include <utility>
 
 #include "base/text.h"
-#include "compare/statistics.h"
 #include "graph/operator.h"
+#include "measure/statistics.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {

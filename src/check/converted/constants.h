@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "check/converted/segment.h"
-#include "check/random.h"
+#include "noise/random.h"
 
 namespace ulpscope {
 

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "check/check.h"
-#include "check/converted/pair_graphs.h"
+#include "pairing/graphs/pair_graphs.h"
 
 namespace ulpscope {
 

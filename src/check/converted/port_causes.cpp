@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "check/causes/trial.h"
+#include "explain/causes/trial.h"
 #include "graph/emulation.h"
 #include "graph/evaluator.h"
 #include "numeric/special_values.h"

@@ -5,7 +5,7 @@
 #include <set>
 #include <string_view>
 
-#include "check/value_traits.h"
+#include "noise/value_traits.h"
 
 namespace ulpscope {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "check/converted/pair_graphs.h"
-#include "check/converted/survey.h"
 #include "numeric/precision.h"
+#include "pairing/graphs/pair_graphs.h"
+#include "pairing/graphs/survey.h"
 
 namespace ulpscope {
 

@@ -10,8 +10,8 @@
 #include "check/exact/mma_locator.h"
 #include "check/exact/mma_sets.h"
 #include "check/exact/replay.h"
-#include "compare/reconcile.h"
-#include "compare/rules/judges.h"
+#include "check/recorded/judges.h"
+#include "measure/reconcile.h"
 
 namespace ulpscope {
 namespace {

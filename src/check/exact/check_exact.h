@@ -2,11 +2,11 @@
 
 #include <span>
 
-#include "compare/diff.h"
-#include "compare/pairing.h"
-#include "compare/report.h"
+#include "check/recorded/diff.h"
+#include "pairing/pairing.h"
 #include "tensor/exact_model.h"
 #include "tensor/trace.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "compare/reconcile.h"
+#include "measure/reconcile.h"
 
 namespace ulpscope {
 

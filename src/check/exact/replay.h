@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compare/pairing.h"
+#include "pairing/pairing.h"
 #include "tensor/exact_model.h"
 #include "tensor/trace.h"
 

@@ -37,9 +37,7 @@ Integers axes_in(Integers axes, int rank) {
   return axes;
 }
 
-int axis_of(const Call& call, int rank, int64_t fallback) {
-  return axis_in(call.attributes().integer("axis", fallback), rank);
-}
+int axis_of(const Call& call, int rank) { return axis_in(call.node.axis(), rank); }
 
 Integers list_argument(const Call& call, size_t operand, std::string_view attribute) {
   return call.has_input(operand) ? call.input(operand).integers() : call.attributes().integers(attribute);

@@ -25,7 +25,7 @@ int axis_in(int64_t axis, int rank);
 // The same for a list, in which none may repeat.
 Integers axes_in(Integers axes, int rank);
 // The attribute "axis".
-int axis_of(const Call& call, int rank, int64_t fallback);
+int axis_of(const Call& call, int rank);
 
 // Counts a negative index from the end.
 inline int64_t index_in(int64_t index, int64_t extent) {

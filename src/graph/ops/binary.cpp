@@ -175,23 +175,29 @@ using enum Role;
 using enum Operands;
 
 constexpr Operator kBinaryRows[] = {
-    {"Add", eval_fold<Binary::add>, arithmetic, working, 2},
-    {"Sub", eval_fold<Binary::subtract>, arithmetic, working, 2},
-    {"Mul", eval_fold<Binary::multiply>, arithmetic, working, 2},
-    {"Div", eval_fold<Binary::divide>, arithmetic, working, 2},
+    Operator{"Add", eval_fold<Binary::add>, arithmetic, working, 2}
+        .in(Family::addition)
+        .with(NoiseRule::correctly_rounded),
+    Operator{"Sub", eval_fold<Binary::subtract>, arithmetic, working, 2}
+        .in(Family::addition)
+        .with(NoiseRule::correctly_rounded),
+    Operator{"Mul", eval_fold<Binary::multiply>, arithmetic, working, 2}
+        .in(Family::scaling)
+        .with(NoiseRule::correctly_rounded),
+    Operator{"Div", eval_fold<Binary::divide>, arithmetic, working, 2}.in(Family::scaling),
     {"Sum", eval_fold<Binary::add>, arithmetic, working, 1, kAnyCount},
     {"Mean", eval_mean, arithmetic, working, 1, kAnyCount},
-    {"Max", eval_fold<Binary::maximum>, selection, working, 1, kAnyCount},
-    {"Min", eval_fold<Binary::minimum>, selection, working, 1, kAnyCount},
-    {"Clip", eval_clip, selection, working, 1, 3},
+    Operator{"Max", eval_fold<Binary::maximum>, selection, working, 1, kAnyCount}.in(Family::clamp),
+    Operator{"Min", eval_fold<Binary::minimum>, selection, working, 1, kAnyCount}.in(Family::clamp),
+    Operator{"Clip", eval_clip, selection, working, 1, 3}.in(Family::clamp),
     {.name = "Pow", .eval = eval_pow, .role = arithmetic, .operands = working, .min_inputs = 2, .settings = 0b10},
-    {.name = "Mod", .eval = eval_mod, .role = decision, .min_inputs = 2, .attributes = "fmod"},
+    Operator{.name = "Mod", .eval = eval_mod, .role = decision, .min_inputs = 2, .attributes = "fmod"}.in(Family::step),
     {"PRelu", eval_prelu, arithmetic, widened, 2},
-    {"Equal", eval_comparison<std::equal_to<>>, decision, widened, 2},
-    {"Greater", eval_comparison<std::greater<>>, decision, widened, 2},
-    {"GreaterOrEqual", eval_comparison<std::greater_equal<>>, decision, widened, 2},
-    {"Less", eval_comparison<std::less<>>, decision, widened, 2},
-    {"LessOrEqual", eval_comparison<std::less_equal<>>, decision, widened, 2},
+    Operator{"Equal", eval_comparison<std::equal_to<>>, decision, widened, 2}.in(Family::comparison),
+    Operator{"Greater", eval_comparison<std::greater<>>, decision, widened, 2}.in(Family::comparison),
+    Operator{"GreaterOrEqual", eval_comparison<std::greater_equal<>>, decision, widened, 2}.in(Family::comparison),
+    Operator{"Less", eval_comparison<std::less<>>, decision, widened, 2}.in(Family::comparison),
+    Operator{"LessOrEqual", eval_comparison<std::less_equal<>>, decision, widened, 2}.in(Family::comparison),
     {"And", eval_bitwise<std::bit_and<>>, selection, stored, 2},
     {"Or", eval_bitwise<std::bit_or<>>, selection, stored, 2},
     {"Xor", eval_bitwise<std::bit_xor<>>, selection, stored, 2},

@@ -64,7 +64,7 @@ Array spread(const Call& call, size_t operand, const Array& x) {
   const Array parameter = call.input(operand).as(Element::f64);
   const int64_t block = call.attributes().integer("block_size", 0);
   if (parameter.size() == 1 && block == 0) return parameter.reshaped({});
-  const int axis = axis_of(call, x.rank(), 1);
+  const int axis = axis_of(call, x.rank());
   const std::string_view name = operand == 1 ? "the scale" : "the zero point";
   const int64_t extent = x.shape()[axis];
   if (block == 0) {
@@ -115,22 +115,30 @@ using enum Role;
 using enum Operands;
 
 constexpr std::string_view kCastAttributes = "to saturate round_mode";
-constexpr Operator kCoarseCast = {"Cast", eval_cast, decision, stored, 1, 1, 1, kCastAttributes};
+constexpr Operator kCoarseCast =
+    Operator{"Cast", eval_cast, decision, stored, 1, 1, 1, kCastAttributes}.in(Family::cast);
 
 const Operator* cast_variant(const Attributes& attributes) {
   return attributes.has("to") && is_coarse(attributes.format("to")) ? &kCoarseCast : nullptr;
 }
 
 constexpr Operator kCastRows[] = {
-    {.name = "Cast", .eval = eval_cast, .operands = stored, .attributes = kCastAttributes, .variant = cast_variant},
-    {.name = "CastLike",
-     .eval = eval_cast_like,
-     .operands = stored,
-     .min_inputs = 2,
-     .attributes = "saturate round_mode",
-     .settings = 0b10},
-    {"QuantizeLinear", eval_quantize, decision, widened, 2, 3, 1, "axis block_size output_dtype precision saturate"},
-    {"DequantizeLinear", eval_dequantize, arithmetic, widened, 2, 3, 1, "axis block_size output_dtype"},
+    Operator{
+        .name = "Cast", .eval = eval_cast, .operands = stored, .attributes = kCastAttributes, .variant = cast_variant}
+        .in(Family::cast),
+    Operator{.name = "CastLike",
+             .eval = eval_cast_like,
+             .operands = stored,
+             .min_inputs = 2,
+             .attributes = "saturate round_mode",
+             .settings = 0b10}
+        .in(Family::cast),
+    Operator{"QuantizeLinear", eval_quantize, decision, widened, 2, 3, 1,
+             "axis block_size output_dtype precision saturate"}
+        .in(Family::step)
+        .along(1),
+    Operator{"DequantizeLinear", eval_dequantize, arithmetic, widened, 2, 3, 1, "axis block_size output_dtype"}.along(
+        1),
 };
 
 }  // namespace

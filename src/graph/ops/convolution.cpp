@@ -157,10 +157,14 @@ Results eval_conv_transpose(const Call& call) {
 }
 
 constexpr Operator kConvolutionRows[] = {
-    {"Conv", eval_conv, Role::arithmetic, Operands::stored, 2, 3, 1,
-     "auto_pad dilations group kernel_shape pads strides"},
-    {"ConvTranspose", eval_conv_transpose, Role::arithmetic, Operands::stored, 2, 3, 1,
-     "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+    Operator{"Conv", eval_conv, Role::arithmetic, Operands::stored, 2, 3, 1,
+             "auto_pad dilations group kernel_shape pads strides"}
+        .in(Family::product)
+        .with(NoiseRule::sum),
+    Operator{"ConvTranspose", eval_conv_transpose, Role::arithmetic, Operands::stored, 2, 3, 1,
+             "auto_pad dilations group kernel_shape output_padding output_shape pads strides"}
+        .in(Family::product)
+        .with(NoiseRule::sum),
 };
 
 }  // namespace

@@ -165,7 +165,7 @@ Results eval_einsum(const Call& call) {
 }
 
 constexpr Operator kEinsumRows[] = {
-    {"Einsum", eval_einsum, Role::composite, Operands::stored, 1, kAnyCount, 1, "equation"},
+    Operator{"Einsum", eval_einsum, Role::composite, Operands::stored, 1, kAnyCount, 1, "equation"}.in(Family::product),
 };
 
 }  // namespace

@@ -72,7 +72,7 @@ Results eval_one_hot(const Call& call) {
     for (int64_t i = 0; i < depth; ++i) *next++ = index == i || index == i - depth ? 1 : 0;
   }
   const Array result = taken(call.input(2), 0, choices.values<int64_t>()).reshaped(shape);
-  return only(moved_axis(result, indices.rank(), axis_of(call, result.rank(), -1)));
+  return only(moved_axis(result, indices.rank(), axis_of(call, result.rank())));
 }
 
 Results eval_non_zero(const Call& call) {
@@ -91,11 +91,18 @@ using enum Role;
 using enum Operands;
 
 constexpr Operator kGeneratorRows[] = {
-    {.name = "Shape", .eval = eval_shape, .role = movement, .operands = stored, .attributes = "start end"},
-    {"Size", eval_size, movement, stored},
+    Operator{.name = "Shape", .eval = eval_shape, .role = movement, .operands = stored, .attributes = "start end"}.in(
+        Family::extent),
+    Operator{"Size", eval_size, movement, stored}.in(Family::extent),
     {.name = "ConstantOfShape", .eval = eval_constant_of_shape, .role = movement, .attributes = "value"},
     {.name = "Range", .eval = eval_range, .role = arithmetic, .min_inputs = 3, .settings = 0b111},
-    {.name = "OneHot", .eval = eval_one_hot, .role = movement, .min_inputs = 3, .attributes = "axis", .settings = 0b11},
+    Operator{.name = "OneHot",
+             .eval = eval_one_hot,
+             .role = movement,
+             .min_inputs = 3,
+             .attributes = "axis",
+             .settings = 0b11}
+        .along(-1),
     {"NonZero", eval_non_zero, decision, stored},
 };
 

@@ -97,7 +97,9 @@ Results eval_grid_sample(const Call& call) {
 }
 
 constexpr Operator kGridSampleRows[] = {
-    {"GridSample", eval_grid_sample, Role::arithmetic, Operands::widened, 2, 2, 1, "align_corners mode padding_mode"},
+    Operator{"GridSample", eval_grid_sample, Role::arithmetic, Operands::widened, 2, 2, 1,
+             "align_corners mode padding_mode"}
+        .with(NoiseRule::resampling),
 };
 
 }  // namespace

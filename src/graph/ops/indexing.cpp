@@ -30,7 +30,7 @@ const Array& indices_of(const Call& call) {
 Results eval_gather(const Call& call) {
   const Array& x = call.input(0);
   const Array& indices = indices_of(call);
-  const int axis = axis_of(call, x.rank(), 0);
+  const int axis = axis_of(call, x.rank());
   Integers positions = indices.integers();
   for (int64_t& position : positions) position = index_in(position, x.shape()[axis]);
   Shape shape = x.shape();
@@ -41,7 +41,7 @@ Results eval_gather(const Call& call) {
 Selection select_elements(const Call& call) {
   const Array& x = call.input(0);
   const Array& indices = indices_of(call);
-  const int axis = axis_of(call, x.rank(), 0);
+  const int axis = axis_of(call, x.rank());
   require_rank(indices, "the indices", x.rank(), x.rank());
   for (int i = 0; i < x.rank(); ++i) {
     if (i != axis && indices.shape()[i] > x.shape()[i]) {
@@ -134,7 +134,7 @@ const Operator* if_reducing(const Attributes& attributes) {
 }
 
 constexpr Operator kIndexingRows[] = {
-    {"Gather", eval_gather, movement, stored, 2, 2, 1, "axis"},
+    Operator{"Gather", eval_gather, movement, stored, 2, 2, 1, "axis"}.in(Family::rearrangement),
     {"GatherElements", eval_gather_elements, movement, stored, 2, 2, 1, "axis"},
     {"GatherND", eval_gather_nd, movement, stored, 2, 2, 1, "batch_dims"},
     {"ScatterElements", eval_scatter_elements, movement, working, 3, 3, 1, "axis reduction", /*settings=*/0,

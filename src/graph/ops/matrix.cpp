@@ -114,8 +114,10 @@ Results eval_gemm(const Call& call) {
 }
 
 constexpr Operator kMatrixRows[] = {
-    {"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2},
-    {"Gemm", eval_gemm, Role::arithmetic, Operands::stored, 2, 3, 1, "alpha beta transA transB"},
+    Operator{"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2}.in(Family::product).with(NoiseRule::sum),
+    Operator{"Gemm", eval_gemm, Role::arithmetic, Operands::stored, 2, 3, 1, "alpha beta transA transB"}
+        .in(Family::product)
+        .with(NoiseRule::sum),
 };
 
 }  // namespace

@@ -17,7 +17,7 @@ void apply_scalar(Binary operation, Values values, double scalar, std::span<doub
 Results softmax_with(const Call& call, RowFunction body) {
   const Array& x = float_input(call, 0);
   const bool flattens = call.node.opset < 13;
-  const int axis = axis_of(call, x.rank(), flattens ? 1 : -1);
+  const int axis = axis_of(call, x.rank());
   const int row_axis = flattens ? axis : x.rank() - 1;
   const Array rows = moved_axis(x, axis, row_axis);
   Array result(x.element(), x.declared(), rows.shape());
@@ -44,8 +44,6 @@ Results eval_log_softmax(const Call& call) {
   });
 }
 
-double epsilon_of(const Call& call) { return call.attributes().number("epsilon", 1e-5F); }
-
 struct Standardized {
   Array values;
   // One of each for a row.
@@ -57,7 +55,7 @@ struct Standardized {
 Standardized standardize(const Call& call, int64_t rows, bool centred) {
   const Array& x = float_input(call, 0);
   require(x.size() > 0 || rows == 0, "there is nothing to normalise over: the input is empty.");
-  const double epsilon = epsilon_of(call);
+  const double epsilon = call.node.epsilon();
   const Format stash = call.attributes().has("stash_type") ? call.attributes().format("stash_type") : Format::f32;
   require(is_float(stash), "stash_type must be floating-point, but is {}.", name_of(stash));
   Standardized result{Array(x.element(), x.declared(), x.shape()), Array(Element::f64, stash, {rows}),
@@ -86,7 +84,7 @@ Array affine(const Array& x, const Array& scale, const Array& bias) {
 
 Results eval_layer_norm(const Call& call) {
   Shape shape = call.input(0).shape();
-  const int axis = axis_of(call, call.input(0).rank(), -1);
+  const int axis = axis_of(call, call.input(0).rank());
   const Standardized x = standardize(call, extent_of(shape, 0, axis), true);
   std::fill(shape.begin() + axis, shape.end(), 1);
   return {affine(x.values, call.input(1), call.has_input(2) ? call.input(2) : Array()), x.mean.reshaped(shape),
@@ -95,7 +93,7 @@ Results eval_layer_norm(const Call& call) {
 
 Results eval_rms_norm(const Call& call) {
   const Array& x = call.input(0);
-  const Array values = standardize(call, extent_of(x.shape(), 0, axis_of(call, x.rank(), -1)), false).values;
+  const Array values = standardize(call, extent_of(x.shape(), 0, axis_of(call, x.rank())), false).values;
   return only(affine(values, call.input(1), {}).redeclared(call.input(1).declared()));
 }
 
@@ -134,7 +132,7 @@ Results eval_group_norm(const Call& call) {
 Results eval_batch_norm(const Call& call) {
   require(!flag_of(call, "training_mode") && call.node.outputs.size() == 1,
           "training_mode is not supported. Export the model in eval mode.");
-  const double epsilon = epsilon_of(call);
+  const double epsilon = call.node.epsilon();
   const Array deviation = map_values(per_channel(call, 4), [&](Values variances, std::span<double> results) {
     for (size_t i = 0; i < results.size(); ++i) results[i] = std::sqrt(variances[i] + epsilon);
   });
@@ -146,13 +144,31 @@ using enum Role;
 using enum Operands;
 
 constexpr Operator kNormalizationRows[] = {
-    {"Softmax", eval_softmax, arithmetic, working, 1, 1, 1, "axis"},
-    {"LogSoftmax", eval_log_softmax, arithmetic, working, 1, 1, 1, "axis"},
-    {"LayerNormalization", eval_layer_norm, arithmetic, working, 2, 3, 3, "axis epsilon stash_type"},
-    {"RMSNormalization", eval_rms_norm, arithmetic, working, 2, 2, 1, "axis epsilon stash_type"},
-    {"InstanceNormalization", eval_instance_norm, arithmetic, working, 3, 3, 1, "epsilon"},
-    {"GroupNormalization", eval_group_norm, arithmetic, working, 3, 3, 1, "epsilon num_groups stash_type"},
-    {"BatchNormalization", eval_batch_norm, arithmetic, working, 5, 5, 5, "epsilon momentum training_mode"},
+    Operator{"Softmax", eval_softmax, arithmetic, working, 1, 1, 1, "axis"}
+        .in(Family::softmax)
+        .with(NoiseRule::softmax)
+        .along(-1, 1),
+    Operator{"LogSoftmax", eval_log_softmax, arithmetic, working, 1, 1, 1, "axis"}
+        .in(Family::softmax)
+        .with(NoiseRule::log_softmax)
+        .along(-1, 1),
+    Operator{"LayerNormalization", eval_layer_norm, arithmetic, working, 2, 3, 3, "axis epsilon stash_type"}
+        .in(Family::norm)
+        .with(NoiseRule::norm)
+        .along(-1),
+    Operator{"RMSNormalization", eval_rms_norm, arithmetic, working, 2, 2, 1, "axis epsilon stash_type"}
+        .in(Family::norm)
+        .with(NoiseRule::norm)
+        .along(-1),
+    Operator{"InstanceNormalization", eval_instance_norm, arithmetic, working, 3, 3, 1, "epsilon"}
+        .in(Family::norm)
+        .with(NoiseRule::norm)
+        .along(2),
+    Operator{"GroupNormalization", eval_group_norm, arithmetic, working, 3, 3, 1, "epsilon num_groups stash_type"}
+        .in(Family::norm)
+        .with(NoiseRule::norm),
+    Operator{"BatchNormalization", eval_batch_norm, arithmetic, working, 5, 5, 5, "epsilon momentum training_mode"}
+        .with(NoiseRule::batch_norm),
 };
 
 }  // namespace

@@ -101,8 +101,9 @@ Results eval_max_pool(const Call& call) {
 }
 
 constexpr Operator kPoolingRows[] = {
-    {"AveragePool", eval_average_pool, Role::arithmetic, Operands::widened, 1, 1, 1,
-     "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    Operator{"AveragePool", eval_average_pool, Role::arithmetic, Operands::widened, 1, 1, 1,
+             "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"}
+        .with(NoiseRule::pool),
     {"MaxPool", eval_max_pool, Role::selection, Operands::widened, 1, 1, 2,
      "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
 };

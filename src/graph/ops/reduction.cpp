@@ -143,7 +143,7 @@ Integers sort_keys(const Array& x, int64_t nan_key) {
 // As in NumPy and PyTorch, a NaN is both the largest and the smallest value.
 Results arg_extreme(const Call& call, bool maximum) {
   const Array& x = call.input(0);
-  const int axis = axis_of(call, x.rank(), 0);
+  const int axis = axis_of(call, x.rank());
   const bool prefers_last = flag_of(call, "select_last_index");
   Shape shape = x.shape();
   const int64_t length = std::exchange(shape[axis], 1);
@@ -168,7 +168,7 @@ Results eval_arg_min(const Call& call) { return arg_extreme(call, false); }
 // Results are always sorted. Equal values keep their order, and NaN is the largest.
 Results eval_top_k(const Call& call) {
   const int last = call.input(0).rank() - 1;
-  const int axis = axis_of(call, last + 1, -1);
+  const int axis = axis_of(call, last + 1);
   const bool largest_first = flag_of(call, "largest", true);
   const Array rows = moved_axis(call.input(0), axis, last);
   Shape shape = rows.shape();
@@ -202,22 +202,22 @@ constexpr Operator reducer(std::string_view name, Role role = arithmetic) {
 }
 
 constexpr Operator kReductionRows[] = {
-    reducer<Reduction::sum>("ReduceSum"),
-    reducer<Reduction::mean>("ReduceMean"),
-    reducer<Reduction::l1>("ReduceL1"),
-    reducer<Reduction::l2>("ReduceL2"),
-    reducer<Reduction::sum_square>("ReduceSumSquare"),
+    reducer<Reduction::sum>("ReduceSum").with(NoiseRule::sum),
+    reducer<Reduction::mean>("ReduceMean").with(NoiseRule::mean),
+    reducer<Reduction::l1>("ReduceL1").with(NoiseRule::relative_sum),
+    reducer<Reduction::l2>("ReduceL2").with(NoiseRule::relative_sum),
+    reducer<Reduction::sum_square>("ReduceSumSquare").with(NoiseRule::relative_sum),
     reducer<Reduction::log_sum>("ReduceLogSum"),
     reducer<Reduction::log_sum_exp>("ReduceLogSumExp"),
-    reducer<Reduction::product>("ReduceProd"),
+    reducer<Reduction::product>("ReduceProd").with(NoiseRule::relative_sum),
     reducer<Reduction::maximum>("ReduceMax", selection),
     reducer<Reduction::minimum>("ReduceMin", selection),
-    {"GlobalAveragePool", eval_global_pool<Reduction::mean>, arithmetic, working},
+    Operator{"GlobalAveragePool", eval_global_pool<Reduction::mean>, arithmetic, working}.with(NoiseRule::mean),
     {"GlobalMaxPool", eval_global_pool<Reduction::maximum>, selection, working},
-    {"CumSum", eval_cumsum, arithmetic, widened, 2, 2, 1, "exclusive reverse"},
-    {"ArgMax", eval_arg_max, decision, widened, 1, 1, 1, "axis keepdims select_last_index"},
-    {"ArgMin", eval_arg_min, decision, widened, 1, 1, 1, "axis keepdims select_last_index"},
-    {"TopK", eval_top_k, decision, widened, 2, 2, 2, "axis largest sorted"},
+    Operator{"CumSum", eval_cumsum, arithmetic, widened, 2, 2, 1, "exclusive reverse"}.with(NoiseRule::running_sum),
+    Operator{"ArgMax", eval_arg_max, decision, widened, 1, 1, 1, "axis keepdims select_last_index"}.in(Family::ranking),
+    Operator{"ArgMin", eval_arg_min, decision, widened, 1, 1, 1, "axis keepdims select_last_index"}.in(Family::ranking),
+    Operator{"TopK", eval_top_k, decision, widened, 2, 2, 2, "axis largest sorted"}.in(Family::ranking).along(-1),
 };
 
 }  // namespace

@@ -228,7 +228,7 @@ const Operator* if_nearest(const Attributes& attributes) {
   return attributes.text("mode", "nearest") == "nearest" ? &kNearest : nullptr;
 }
 
-constexpr Operator kResizeRows[] = {resize_row(Role::arithmetic, if_nearest)};
+constexpr Operator kResizeRows[] = {resize_row(Role::arithmetic, if_nearest).with(NoiseRule::resampling)};
 
 }  // namespace
 

@@ -54,7 +54,7 @@ Results eval_reshape(const Call& call) {
 
 Results eval_flatten(const Call& call) {
   const Array& x = call.input(0);
-  const int axis = call.attributes().integer("axis", 1) == x.rank() ? x.rank() : axis_of(call, x.rank(), 1);
+  const int axis = call.node.axis() == x.rank() ? x.rank() : axis_of(call, x.rank());
   return only(x.reshaped({extent_of(x.shape(), 0, axis), extent_of(x.shape(), axis, x.rank())}));
 }
 
@@ -148,16 +148,16 @@ using enum Role;
 using enum Operands;
 
 constexpr Operator kShapeRows[] = {
-    {"Identity", eval_identity, movement, stored},
+    Operator{"Identity", eval_identity, movement, stored}.in(Family::rearrangement),
     {"If", eval_if, movement, stored, 1, kAnyCount, kAnyCount},
     {"Dropout", eval_dropout, movement, stored, 1, 3, 2, "ratio seed", /*settings=*/0b10},
-    {"Reshape", eval_reshape, movement, stored, 2, 2, 1, "allowzero"},
-    {"Flatten", eval_flatten, movement, stored, 1, 1, 1, "axis"},
-    {"Squeeze", eval_squeeze, movement, stored, 1, 2, 1, "axes"},
-    {"Unsqueeze", eval_unsqueeze, movement, stored, 1, 2, 1, "axes"},
-    {"Transpose", eval_transpose, movement, stored, 1, 1, 1, "perm"},
-    {"Expand", eval_expand, movement, stored, 2},
-    {"Tile", eval_tile, movement, stored, 2},
+    Operator{"Reshape", eval_reshape, movement, stored, 2, 2, 1, "allowzero"}.in(Family::rearrangement),
+    Operator{"Flatten", eval_flatten, movement, stored, 1, 1, 1, "axis"}.in(Family::rearrangement).along(1),
+    Operator{"Squeeze", eval_squeeze, movement, stored, 1, 2, 1, "axes"}.in(Family::rearrangement),
+    Operator{"Unsqueeze", eval_unsqueeze, movement, stored, 1, 2, 1, "axes"}.in(Family::rearrangement),
+    Operator{"Transpose", eval_transpose, movement, stored, 1, 1, 1, "perm"}.in(Family::rearrangement),
+    Operator{"Expand", eval_expand, movement, stored, 2}.in(Family::rearrangement),
+    Operator{"Tile", eval_tile, movement, stored, 2}.in(Family::rearrangement),
     {"DepthToSpace", eval_depth_to_space, movement, stored, 1, 1, 1, "blocksize mode"},
     {"SpaceToDepth", eval_space_to_depth, movement, stored, 1, 1, 1, "blocksize"},
 };

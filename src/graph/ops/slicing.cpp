@@ -46,7 +46,7 @@ Results eval_slice(const Call& call) {
 
 Results eval_split(const Call& call) {
   const Array& x = call.input(0);
-  const int axis = axis_of(call, x.rank(), 0);
+  const int axis = axis_of(call, x.rank());
   const int64_t extent = x.shape()[axis];
   Integers lengths = list_argument(call, 1, "split");
   if (lengths.empty()) {
@@ -137,8 +137,9 @@ using enum Role;
 using enum Operands;
 
 constexpr Operator kSlicingRows[] = {
-    {"Slice", eval_slice, movement, stored, 3, 5},
-    {"Split", eval_split, movement, stored, 1, 2, kAnyCount, "axis split num_outputs"},
+    Operator{"Slice", eval_slice, movement, stored, 3, 5}.in(Family::rearrangement),
+    Operator{"Split", eval_split, movement, stored, 1, 2, kAnyCount, "axis split num_outputs"}.in(
+        Family::rearrangement),
     {"Concat", eval_concat, movement, working, 1, kAnyCount, 1, "axis"},
     {"Pad", eval_pad, movement, working, 2, 4, 1, "mode"},
     {"Trilu", eval_trilu, movement, stored, 1, 2, 1, "upper"},

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "check/recorded/rule.h"
+#include "pairing/pairing.h"
+#include "tensor/trace.h"
+#include "verdict/report.h"
+
+namespace ulpscope {
+
+struct CompareOptions {
+  Rule rule;
+  PairingOptions pairing;
+  // Whether failing stages get an ErrorPicture.
+  bool pictures = false;
+};
+
+// Pairs two traces, judges each pair under the rule, and concludes. The traces' notes and files go into the report.
+Report diff_traces(const Trace& reference, const Trace& port, const CompareOptions& options);
+
+// The same for pairs that the caller made, whose indices are those of the traces' entries.
+Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pairing, const CompareOptions& options);
+
+// Adds what was assumed about each of the report's stages to its guesses, with one line for stages that share a guess.
+void add_guesses(const std::vector<std::vector<std::string>>& guesses_by_stage, Report& report);
+
+}  // namespace ulpscope

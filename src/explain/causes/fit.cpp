@@ -1,0 +1,87 @@
+#include "explain/causes/fit.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <vector>
+
+#include "base/parallel.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr int64_t kPart = 1 << 14;
+
+struct Sums {
+  double along = 0;
+  double squared_way = 0;
+  double before = 0;
+  double after = 0;
+  int64_t count = 0;
+};
+
+}  // namespace
+
+Fit fit(const Spread& spread, const Array& port, const Array& from, const Array& to) {
+  const auto sigma = spread.sigma().values<double>();
+  const auto p = port.values<double>();
+  const auto a = from.values<double>();
+  const auto b = to.values<double>();
+  std::vector<Sums> parts((port.size() + kPart - 1) / kPart);
+  parallel_for(port.size(), kPart, [&](int64_t begin, int64_t end) {
+    Sums sums;
+    // All masked scores are equal.
+    const auto value = [&](double x) { return spread.is_masked(x) ? kMaskedBelow : x; };
+    for (int64_t i = begin; i < end; ++i) {
+      const double weight = 1 / sigma[i];
+      const double z = (value(p[i]) - value(a[i])) * weight;
+      const double d = (value(b[i]) - value(a[i])) * weight;
+      if (weight == 0 || !std::isfinite(z)) continue;
+      sums.along += z * d;
+      sums.squared_way += d * d;
+      sums.before += z * z;
+      sums.after += (z - d) * (z - d);
+      ++sums.count;
+    }
+    parts[begin / kPart] = sums;
+  });
+  Sums all;
+  for (const Sums& part : parts) {
+    all = {all.along + part.along, all.squared_way + part.squared_way, all.before + part.before, all.after + part.after,
+           all.count + part.count};
+  }
+  if (!std::isfinite(all.after))
+    return {.before = all.before, .after = std::numeric_limits<double>::infinity(), .count = all.count};
+  return {all.squared_way > 0 ? all.along / all.squared_way : 0, std::sqrt(all.squared_way), all.before, all.after,
+          all.count};
+}
+
+double share_error(const Spread& spread, const Array& from, const Array& to) {
+  const auto sigma = spread.sigma().values<double>();
+  const auto a = from.values<double>();
+  const auto b = to.values<double>();
+  const auto exact = spread.exact();
+  std::vector<double> weights(sigma.size());
+  double squared_way = 0;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const double d = (b[i] - a[i]) / sigma[i];
+    if (!std::isfinite(d) || !spread.counts(static_cast<int64_t>(i))) continue;
+    weights[i] = d / sigma[i];
+    squared_way += d * d;
+  }
+  const std::vector<Array>& copies = spread.ensemble().copies;
+  std::array<double, kCopies> shares{};
+  parallel_for_each(std::ssize(copies), [&](int64_t copy) {
+    const Array wide = copies[copy].as(Element::f64);
+    const auto values = wide.values<double>();
+    double along = 0;
+    for (size_t i = 0; i < weights.size(); ++i) along += weights[i] != 0 ? weights[i] * (values[i] - exact[i]) : 0;
+    shares[copy] = along / squared_way;
+  });
+  double variance = 0;
+  for (const double share : shares) variance += share * share / kCopies;
+  return std::sqrt(std::max(variance, 1 / squared_way));
+}
+
+}  // namespace ulpscope

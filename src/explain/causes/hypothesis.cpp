@@ -1,0 +1,167 @@
+#include "explain/causes/hypothesis.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "base/text.h"
+
+namespace ulpscope {
+namespace {
+
+// A free number can be fitted to any one value, and two probabilities are one value.
+constexpr int64_t kFewestFitted = 3;
+
+double to_digits(double value, int digits) { return std::stod(fmt::format("{:.{}e}", value, digits - 1)); }
+
+// Tries values of one hypothesis's scalar.
+class ScalarFit {
+ public:
+  ScalarFit(const Trial& trial, const Account& base, Hypothesis hypothesis, int& evaluations)
+      : trial_(trial), base_(base), hypothesis_(std::move(hypothesis)), evaluations_(evaluations) {}
+
+  std::optional<Account> at(double value) const {
+    Account account{.hypotheses = base_.hypotheses};
+    account.hypotheses.push_back({hypothesis_.variants, value});
+    account.values = trial_.evaluate(trial_.region(account.rewrite(trial_.history().graph())));
+    ++evaluations_;
+    if (!account.values) return std::nullopt;
+    account.fit = trial_.fit(base_.values, account.values);
+    return std::isfinite(account.fit.after) ? std::optional(account) : std::nullopt;
+  }
+
+  std::optional<Account> best(const Scalar& scalar) const {
+    Account start = base_;
+    start.hypotheses.push_back({hypothesis_.variants, scalar.original});
+    auto probe = at(scalar.usual.front());
+    if (!probe || !leans(probe->fit, probe->values)) return std::nullopt;
+    start.fit = {.before = probe->fit.before, .after = probe->fit.before};
+    std::vector<Account> points = {start, *probe};
+    // A large error need not lie along the probe's line, so the usual values are tried as other places to start from.
+    const bool is_bent = probe->fit.least() > 4 * static_cast<double>(probe->fit.count);
+    for (size_t i = 1; is_bent && i < scalar.usual.size(); ++i) {
+      if (auto point = scalar.usual[i] == scalar.original ? std::nullopt : at(scalar.usual[i]))
+        points.push_back(*point);
+      keep_best_two(points);
+    }
+    return simplest(scalar, refine(points), points);
+  }
+
+ private:
+  struct Estimate {
+    double value = 0;
+    double error = 0;
+  };
+
+  static double value_of(const Account& account) { return account.hypotheses.back().value; }
+
+  static void keep_best_two(std::vector<Account>& points) {
+    std::ranges::stable_sort(points, {}, [](const Account& point) { return point.fit.after; });
+    points.resize(2);
+  }
+
+  // Whether the port lies significantly along the probe's line, either way, and that is worth following.
+  bool leans(const Fit& fit, const Array& values) const {
+    const double excess = fit.before - 4 * static_cast<double>(fit.count);
+    if (std::abs(fit.share) * fit.distance <= kSignificance || fit.before - fit.least() < 0.01 * excess) return false;
+    return std::abs(fit.share) > kSignificance * share_error(trial_.evidence().spread, base_.values, values);
+  }
+
+  // The secant method, on the two best points so far.
+  Estimate refine(std::vector<Account>& points) const {
+    constexpr int kMostSteps = 8;
+    Estimate estimate;
+    for (int step = 0; step < kMostSteps; ++step) {
+      keep_best_two(points);
+      const double span = value_of(points[1]) - value_of(points[0]);
+      const double share = trial_.fit(points[0].values, points[1].values).share;
+      const double error = share_error(trial_.evidence().spread, points[0].values, points[1].values);
+      if (!std::isfinite(error)) return {value_of(points[0]), estimate.error};
+      estimate = {value_of(points[0]) + share * span, std::abs(error * span)};
+      const auto next = std::abs(share) < error ? std::nullopt : at(estimate.value);
+      if (!next || next->fit.after >= points[1].fit.after) break;
+      points.push_back(*next);
+    }
+    keep_best_two(points);
+    return estimate;
+  }
+
+  std::optional<Account> simplest(const Scalar& scalar, const Estimate& estimate,
+                                  const std::vector<Account>& points) const {
+    // Ports hold such numbers in f32, or even in their own format.
+    const double slack = 4 * estimate.error + 1e-7 * std::abs(estimate.value);
+    const auto distance = [&](double value) { return std::abs(value - estimate.value); };
+    // The probe is only a step, unless it is listed again.
+    const double usual = std::ranges::min(std::span(scalar.usual).subspan(1), {}, distance);
+    if (distance(usual) <= slack) return at(usual);
+    double value = value_of(points[0]);
+    for (int digits = 6; digits > 0; --digits) {
+      if (distance(to_digits(estimate.value, digits)) <= slack) value = to_digits(estimate.value, digits);
+    }
+    auto account = at(value);
+    if (account) account->is_unusual = true;
+    return account;
+  }
+
+  const Trial& trial_;
+  const Account& base_;
+  Hypothesis hypothesis_;
+  int& evaluations_;
+};
+
+}  // namespace
+
+void Hypothesis::apply(Rewrite& rewrite) const {
+  for (const Variant* variant : variants) rewrite.replace(variant->site->outputs[0], variant->build(rewrite, value));
+}
+
+std::string Hypothesis::text(const Graph& graph) const {
+  std::string words = first().change;
+  if (first().scalar) words.replace(words.find("{}"), 2, fmt::format("{:.6g}", value));
+  const Node& site = *first().site;
+  words += " at " + quote(graph.values[site.outputs[0]].name);
+  if (!site.origin.line.empty()) words += fmt::format(" ({})", site.origin.line);
+  if (variants.size() > 1)
+    words += fmt::format(" and {} more place{} like it", variants.size() - 1, variants.size() > 2 ? "s" : "");
+  return words;
+}
+
+std::vector<Hypothesis> hypotheses_from(std::span<const Variant> variants) {
+  std::vector<Hypothesis> everywhere;
+  std::map<std::string_view, size_t> places;
+  for (const Variant& variant : variants) {
+    const auto [place, is_new] = places.emplace(variant.change, everywhere.size());
+    if (is_new) everywhere.emplace_back();
+    everywhere[place->second].variants.push_back(&variant);
+  }
+  std::vector<Hypothesis> hypotheses;
+  for (const Hypothesis& all : everywhere) {
+    if (all.variants.size() > 1) hypotheses.push_back(all);
+  }
+  for (const Hypothesis& all : everywhere) {
+    for (size_t i = 0; all.first().comes_in_pairs && all.variants.size() > 2 && i + 1 < all.variants.size(); i += 2) {
+      hypotheses.push_back({{all.variants[i], all.variants[i + 1]}});
+    }
+  }
+  for (const Variant& variant : variants) hypotheses.push_back({{&variant}});
+  return hypotheses;
+}
+
+Rewrite Account::rewrite(const Graph& graph) const {
+  Rewrite changes(graph);
+  for (const Hypothesis& hypothesis : hypotheses) hypothesis.apply(changes);
+  return changes;
+}
+
+std::optional<Account> extend(const Trial& trial, const Account& base, Hypothesis hypothesis, int& evaluations) {
+  const std::optional<Scalar>& scalar = hypothesis.first().scalar;
+  const ScalarFit search(trial, base, std::move(hypothesis), evaluations);
+  auto account = scalar ? search.best(*scalar) : search.at(0);
+  if (!account || (account->is_unusual && account->fit.count < kFewestFitted)) return std::nullopt;
+  return trial.supports(account->fit, base.values, account->values) ? account : std::nullopt;
+}
+
+}  // namespace ulpscope

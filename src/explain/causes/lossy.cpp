@@ -1,0 +1,158 @@
+#include "explain/causes/lossy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/text.h"
+#include "graph/operator.h"
+#include "noise/folded_tables.h"
+#include "noise/node_rounding.h"
+
+namespace ulpscope {
+namespace {
+
+struct LossyMode {
+  std::string_view kind;
+  std::string_view change;
+  // Applied to the declared precision, in the words of docs/precision.md.
+  std::array<std::pair<std::string_view, std::string_view>, 2> settings;
+  // Whether an emulation can be expected to give the port's very errors. The order of a sum, for one, is not known.
+  bool is_reproducible = true;
+};
+
+constexpr auto kLossyModes = std::to_array<LossyMode>({
+    {"tf32_operands", "products of operands that are rounded to tf32", {{{"operands", "tf32"}}}},
+    {"tf32_operands",
+     "products of operands that are cut to tf32",
+     {{{"operands", "tf32"}, {"operand_rounding", "toward_zero"}}}},
+    {"lower_precision", "products of operands that are rounded to bf16", {{{"operands", "bf16"}}}},
+    {"flush_to_zero", "flushing subnormal numbers to zero", {{{"flush_to_zero", "true"}}}},
+    {"f16_accumulation", "sums that accumulate in f16", {{{"accumulate", "f16"}}}, false},
+    {"f16_accumulation", "sums that accumulate in bf16", {{{"accumulate", "bf16"}}}, false},
+});
+
+// A mode whose expected error is this many times the port's says nothing about the port.
+constexpr double kLoosestFit = 16;
+
+Precision with_mode(Precision precision, const LossyMode& mode) {
+  for (const auto& [key, value] : mode.settings) {
+    if (!key.empty()) apply_setting(precision.base, key, value);
+  }
+  return precision;
+}
+
+// Rounding errors are a fingerprint. A port that rounds at only some of the places still correlates with an emulation
+// that rounds at all of them. Deep in a model any two errors correlate somewhat, and the copies show by how much.
+bool bears_marks_of(const Trial& trial, const Array& emulated) {
+  constexpr double kLeastShare = 0.02;
+  if (!emulated) return false;
+  const Fit fit = trial.fit(trial.exact(), emulated);
+  const double explained = 1 - fit.least() / fit.before;
+  const double chance = kSignificance * share_error(trial.evidence().spread, trial.exact(), emulated) * fit.distance;
+  return fit.share > 0 && explained > std::max(kLeastShare, chance * chance / static_cast<double>(fit.count));
+}
+
+bool covers(const std::optional<SizeTest>& test) {
+  return test && !test->differs() && test->noise.rms_z > 1 / kLoosestFit;
+}
+
+bool has_node(const Trial& trial, Family family) {
+  return std::ranges::any_of(trial.region().graph.nodes, [&](const Node& node) { return node.is(family); });
+}
+
+bool has_angles(const Trial& trial) {
+  const auto is_table = [](const Value& value) {
+    return value.constant && is_folded_table(Array::from(*value.constant));
+  };
+  return has_node(trial, Family::periodic) || std::ranges::any_of(trial.region().graph.values, is_table);
+}
+
+}  // namespace
+
+std::optional<Finding> find_truncating_store(const Trial& trial) {
+  if (!trial.grid().is_coarse() || trial.evidence().spread.ensemble().copies.empty()) return std::nullopt;
+  Array cut = unshared(trial.exact(), Element::f64);
+  for (double& x : cut.writable<double>()) x -= std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x);
+  const Fit fit = trial.fit(trial.exact(), cut);
+  // Each store on the way adds its own half step. Many more than there are stores is a gain.
+  const auto stores = static_cast<double>(std::min<size_t>(trial.region().graph.nodes.size(), 8));
+  const bool explains = fit.share < 1 + stores && fit.least() < 9 * static_cast<double>(fit.count);
+  if (!explains || !trial.supports(fit, trial.exact(), cut) || trial.is_vetoed(fit, cut)) return std::nullopt;
+  return Finding{"truncating_store",
+                 fmt::format("The port falls short by {:.2f} of a step on average, as when results are cut toward zero "
+                             "in place of being rounded to nearest.",
+                             fit.share / 2)};
+}
+
+std::optional<Finding> find_narrow_storage(const Trial& trial) {
+  for (const Format format : {Format::bf16, Format::f16}) {
+    if (Grid::of(format).fraction_bits >= trial.grid().fraction_bits || !holds_exactly(format, trial.evidence().port))
+      continue;
+    Precision precision = trial.history().precision();
+    precision.base.storage = format;
+    if (!covers(trial.test_by_walking(trial.region(), precision))) continue;
+    return Finding{
+        "lower_precision",
+        fmt::format("The port's values here are all {0} numbers, and {0} rounding explains them.", name_of(format))};
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size) {
+  const Precision& declared = trial.history().precision();
+  for (const LossyMode& mode : kLossyModes) {
+    const Precision precision = with_mode(declared, mode);
+    const std::string_view key = mode.settings[0].first;
+    if (precision.base == declared.base || (key != "flush_to_zero" && !has_node(trial, Family::product))) continue;
+    const Array emulated = mode.is_reproducible ? trial.emulate(precision) : Array();
+    if (trial.is_reproduced_by(emulated)) {
+      return Finding{std::string(mode.kind),
+                     fmt::format("The port is reproduced by {}. If that is meant, add {}={} to --precision.",
+                                 mode.change, key, mode.settings[0].second)};
+    }
+    if (bears_marks_of(trial, emulated) && covers(trial.test_by_walking(trial.region(), precision))) {
+      return Finding{
+          std::string(mode.kind),
+          fmt::format("The error is no larger than that of {}, and follows it in part, as if some of them were "
+                      "so. If that is meant, add {}={} to --precision.",
+                      mode.change, key, mode.settings[0].second)};
+    }
+    // A narrow accumulator leaves values of its own format.
+    if (mode.is_reproducible || !may_judge_by_size || !holds_exactly(precision.base.accumulate, trial.evidence().port))
+      continue;
+    if (covers(trial.test_by_walking(trial.region(), precision))) {
+      return Finding{
+          std::string(mode.kind),
+          fmt::format("The error is of the size that {} would give. If that is meant, add {}={} to --precision.",
+                      mode.change, key, mode.settings[0].second)};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Finding> find_narrow_angles(const Trial& trial) {
+  if (!has_angles(trial)) return std::nullopt;
+  for (const Format format : {Format::f16, Format::bf16}) {
+    if (!covers(trial.test_by_walking(trial.region(), trial.history().precision(), format))) continue;
+    return Finding{"narrow_angles", fmt::format("The error is of the size that angles in {} would give. Compute "
+                                                "positions times frequencies in f32.",
+                                                name_of(format))};
+  }
+  return std::nullopt;
+}
+
+std::optional<double> bound_by_emulation(const Trial& trial) {
+  const Array emulated = trial.emulate(trial.history().precision());
+  if (!emulated) return std::nullopt;
+  const Fit fit = trial.fit(trial.exact(), emulated);
+  if (!(fit.after < fit.before / 4)) return std::nullopt;
+  // The port's rounding is now known, so the residual takes the place of sigma in the bound, at the same limit.
+  const Noise& noise = trial.evidence().size.noise;
+  const double residual = std::sqrt(fit.after / static_cast<double>(fit.count));
+  return noise.ruled_out / (noise.rms_z + noise.rms_z_limit) * residual * (1 + noise.rms_z_limit);
+}
+
+}  // namespace ulpscope

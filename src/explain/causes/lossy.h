@@ -1,0 +1,29 @@
+#pragma once
+
+// Causes that lie in the port's arithmetic, and not in what it computes.
+
+#include <optional>
+
+#include "explain/causes/trial.h"
+#include "verdict/report.h"
+
+namespace ulpscope {
+
+// Whether results are cut toward zero where they should be rounded. For any stage.
+std::optional<Finding> find_truncating_store(const Trial& trial);
+
+// Whether the port's values lie on a narrower grid than was declared, and that grid explains their error.
+std::optional<Finding> find_narrow_storage(const Trial& trial);
+
+// Whether cheaper arithmetic than the declared explains a stage that differs. Modes that are tested by the size of the
+// error alone are tried only if `may_judge_by_size`, since they would cover any other fault of that size.
+std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size);
+
+// Whether positions or angles in 16 bits would give an error of this size and in these places.
+std::optional<Finding> find_narrow_angles(const Trial& trial);
+
+// The error of the port against an emulation of its precision, as the bound of a pass. A format as coarse as fp8 has
+// too much noise to rule out anything, but a port that rounds as the emulation does shares that noise with it.
+std::optional<double> bound_by_emulation(const Trial& trial);
+
+}  // namespace ulpscope

@@ -1,0 +1,140 @@
+#include "explain/causes/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "explain/causes/rounded_variance.h"
+#include "graph/emulation.h"
+#include "graph/evaluator.h"
+#include "noise/walk.h"
+
+namespace ulpscope {
+namespace {
+
+// Below this RMS, in sigmas, a difference may be no more than the error of evaluating the variant in f32.
+constexpr double kFaintest = 0.02;
+
+class RegionWalk : public Walk {
+ public:
+  using Walk::Walk;
+  Ensemble result;
+
+ protected:
+  void observe(ValueId /*id*/, Ensemble& value) override { result = value; }
+};
+
+bool has_infinity(const Array& values) {
+  const Array wide = values.as(Element::f64);
+  return std::ranges::any_of(wide.values<double>(), [](double x) { return std::isinf(x); });
+}
+
+}  // namespace
+
+Trial::Trial(History& history, ValueId stage, const StageEvidence& evidence, const Grid& grid)
+    : history_(history),
+      stage_(stage),
+      evidence_(evidence),
+      grid_(grid),
+      exact_(evidence.spread.exact_array()),
+      region_(history.region(stage, Rewrite(history.graph()))) {}
+
+// Variants are proposed by the look of a node, so some do not fit its shapes. Those are no error.
+Array Trial::evaluate(const Subgraph& region) const try {
+  const Array values = history_.evaluate(region, grid_.element());
+  return values.shape() == exact_.shape() ? values.as(Element::f64) : Array();
+} catch (const Error&) {
+  return {};
+}
+
+Array Trial::emulate(const Precision& precision, ValueId* first_overflow) const try {
+  Emulation emulation(region_.graph, precision);
+  return run_in(emulation, first_overflow);
+} catch (const Error&) {
+  return {};
+}
+
+Array Trial::run_in(Context& context, ValueId* first_overflow) const try {
+  std::vector<ValueId> wanted = region_.graph.outputs;
+  for (const Node& node : region_.graph.nodes) {
+    const ValueId id = node.outputs[0];
+    if (first_overflow != nullptr && id != kNoValue && history_.is_data(region_.sources[id])) wanted.push_back(id);
+  }
+  std::vector<Array> known = history_.inputs_of(region_);
+  for (const GraphInput& input : region_.graph.inputs) {
+    known[input.value] = context.admit(region_.graph.values[input.value], known[input.value]);
+  }
+  Array result;
+  ulpscope::evaluate(region_.graph, known, wanted, context, [&](ValueId id, Array& value) {
+    if (id == region_.graph.outputs[0]) result = value;
+    const ValueId source = region_.sources[id];
+    const bool is_watched =
+        first_overflow != nullptr && *first_overflow == kNoValue && !history_.traits()[source].may_be_masked;
+    if (is_watched && has_infinity(value)) *first_overflow = source;
+  });
+  return result.shape() == exact_.shape() ? result.as(Element::f64) : Array();
+} catch (const Error&) {
+  return {};
+}
+
+bool Trial::supports(const Fit& fit, const Array& from, const Array& to) const {
+  // The floor of the standard error is tried first, since it costs nothing.
+  if (fit.share <= 0.5 || fit.share * fit.distance <= kSignificance) return false;
+  if (fit.distance < kFaintest * std::sqrt(static_cast<double>(fit.count))) return false;
+  return fit.share > kSignificance * share_error(evidence_.spread, from, to);
+}
+
+bool Trial::is_reproduced_by(const Array& values) const {
+  if (!values) return false;
+  const Fit found = fit(exact_, values);
+  // Operands near a tie round the other way in the port, so not all of the error can be matched.
+  return supports(found, exact_, values) && found.after < found.before / 4;
+}
+
+bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
+  const double chance = kSignificance * share_error(evidence_.spread, exact_, to);
+  const auto leans_as_far = [&](const Array& rounded) {
+    if (!rounded) return false;
+    const double own_share = ulpscope::fit(evidence_.spread, rounded, exact_, to).share;
+    return fit.share - own_share <= std::max(chance, (1 - own_share) / 2);
+  };
+  if (leans_as_far(emulate(history_.precision()))) return true;
+  if (std::ranges::none_of(region_.graph.nodes, RoundedVariance::applies_to)) return false;
+  RoundedVariance context(history_.precision().base.stored_format(Format::f32));
+  return leans_as_far(run_in(context));
+}
+
+SizeTest Trial::test_against(const Array& values) const {
+  Array moved = unshared(evidence_.port, Element::f64);
+  const auto port = moved.writable<double>();
+  const auto other = values.values<double>();
+  const auto exact = exact_.values<double>();
+  const Spread& spread = evidence_.spread;
+  for (size_t i = 0; i < port.size(); ++i) {
+    port[i] = spread.is_masked(port[i]) && spread.is_masked(other[i]) ? exact[i] : exact[i] + (port[i] - other[i]);
+  }
+  return test_size(spread, port);
+}
+
+std::optional<SizeTest> Trial::test_by_walking(const Subgraph& region, const Precision& precision,
+                                               Format positions) const try {
+  std::vector<ValueTraits> traits;
+  for (const ValueId source : region.sources) {
+    traits.push_back(source == kNoValue ? ValueTraits{.is_data = true} : history_.traits()[source]);
+    traits.back().position_format = positions;
+  }
+  RegionWalk walk(region.graph, traits, precision);
+  std::vector<Ensemble> known(traits.size());
+  for (const GraphInput& input : region.graph.inputs) {
+    const ValueId source = region.sources[input.value];
+    const auto anchor = history_.anchored(source);
+    known[input.value] = anchor ? *anchor : walk.stored(input.value, history_.value(source));
+  }
+  walk.run(known, region.graph.outputs);
+  const Spread spread(walk.result, grid_, history_.traits()[stage_].may_be_masked);
+  return test_size(spread, evidence_.port.values<double>());
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "check/judge.h"
+#include "explain/causes/fit.h"
+#include "graph/context.h"
+#include "noise/history.h"
+
+namespace ulpscope {
+
+// A judged stage, and the ways of testing another account of it against the port.
+class Trial {
+ public:
+  Trial(History& history, ValueId stage, const StageEvidence& evidence, const Grid& grid);
+
+  History& history() const { return history_; }
+  ValueId stage() const { return stage_; }
+  const StageEvidence& evidence() const { return evidence_; }
+  const Grid& grid() const { return grid_; }
+  const Array& exact() const { return exact_; }
+  // The way from the anchors to the stage, as the model has it.
+  const Subgraph& region() const { return region_; }
+  Subgraph region(const Rewrite& rewrite) const { return history_.region(stage_, rewrite); }
+
+  // Each gives the stage's values as f64, or nothing if the region does not compute a stage of that shape.
+  Array evaluate(const Subgraph& region) const;
+  // With every rounding of `precision` really made. Notes the first value that overflows.
+  Array emulate(const Precision& precision, ValueId* first_overflow = nullptr) const;
+
+  // With each node, and each step of a composite one, evaluated by `context`.
+  Array run_in(Context& context, ValueId* first_overflow = nullptr) const;
+
+  Fit fit(const Array& from, const Array& to) const {
+    return ulpscope::fit(evidence_.spread, evidence_.port, from, to);
+  }
+  // Whether the port has gone from one candidate to the other, by far more than rounding could take it.
+  bool supports(const Fit& fit, const Array& from, const Array& to) const;
+  // Whether values that were computed in another arithmetic, if there are any, share most of the port's error.
+  bool is_reproduced_by(const Array& values) const;
+  // Whether rounding to nearest goes that way by itself, as when it swallows a small addend.
+  bool is_vetoed(const Fit& fit, const Array& to) const;
+
+  // The size test of the port against other values, with the noise that the model's own have.
+  SizeTest test_against(const Array& values) const;
+  // The same with the noise that this region has in this precision, which costs a walk.
+  std::optional<SizeTest> test_by_walking(const Subgraph& region, const Precision& precision,
+                                          Format positions = Format::f32) const;
+
+ private:
+  History& history_;
+  ValueId stage_;
+  const StageEvidence& evidence_;
+  Grid grid_;
+  Array exact_;
+  Subgraph region_;
+};
+
+// Sixteen copies estimate a standard error only roughly: beyond this many lies 1e-5 of Student's t.
+inline constexpr double kSignificance = 6;
+
+}  // namespace ulpscope

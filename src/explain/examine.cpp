@@ -1,0 +1,86 @@
+#include "explain/examine.h"
+
+#include <cmath>
+
+#include "base/error.h"
+#include "explain/patterns/finders.h"
+#include "measure/grid.h"
+#include "measure/picture.h"
+
+namespace ulpscope {
+namespace {
+
+Finding describe_non_finite(const Tensor& reference, const Statistics& statistics) {
+  const bool in_port = !std::isfinite(statistics.worst_port);
+  std::string detail =
+      fmt::format("The first non-finite mismatch, of {}, is at {}: the reference has {:.6g} and the port {:.6g}.",
+                  statistics.non_finite_mismatches, shape_text(unravel(statistics.worst_index, reference.shape())),
+                  statistics.worst_reference, statistics.worst_port);
+  if (in_port && std::isfinite(statistics.worst_reference) &&
+      std::abs(statistics.worst_reference) > max_finite(Format::f16)) {
+    detail += " That is past the largest f16, 65504.";
+  }
+  if (statistics.worst_reference <= kernels::kMaskLevel && statistics.worst_port <= kernels::kMaskLevel) {
+    detail += " Both may be masks.";
+  }
+  return {"non_finite", detail};
+}
+
+Finding describe_shapes(const Tensor& reference, const Tensor& port, const Stage& stage) {
+  const bool same_values = stage.statistics && stage.statistics->unequal == 0 && port.size() > 0;
+  return {"shape",
+          fmt::format("The reference has the shape {} and the port {}.{}", shape_text(reference.shape()),
+                      shape_text(port.shape()), same_values ? " In memory order, their values are equal." : "")};
+}
+
+Format coarser_precision(const Tensor& reference, const Tensor& port, const Statistics& statistics) {
+  return coarser(infer_precision(port, reference, statistics.port_fraction_bits),
+                 infer_precision(reference, port, statistics.reference_fraction_bits));
+}
+
+std::optional<Finding> find_bias(const patterns::Evidence& evidence) {
+  const std::optional<Finding> truncation = patterns::find_truncation(evidence);
+  return truncation ? truncation : patterns::find_gain_or_offset(evidence);
+}
+
+}  // namespace
+
+void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& options, Stage& stage) {
+  const auto add = [&](const std::optional<Finding>& finding) {
+    if (finding) stage.patterns.push_back(*finding);
+    return finding.has_value();
+  };
+  if (reference.shape() != port.shape()) add(describe_shapes(reference, port, stage));
+  if (!stage.statistics) {
+    add(patterns::find_crop(reference, port));
+    return;
+  }
+  const Statistics& statistics = *stage.statistics;
+  if (statistics.unequal == 0) return;
+
+  const Format precision = coarser_precision(reference, port, statistics);
+  const Yardstick expected = options.expected ? *options.expected : rounding_yardstick(reference, precision);
+  if (options.picture) stage.picture = draw_errors(reference, port, expected);
+
+  // Misplaced or misread values explain every error, so nothing else is worth saying about them.
+  const patterns::Evidence evidence(reference, port, statistics, expected);
+  if (add(patterns::find_rearrangement(evidence)) || add(patterns::find_misreading(evidence))) return;
+  if (add(patterns::find_permutation(evidence))) return;
+  if (add(patterns::find_clamping(evidence))) return;
+  if (statistics.non_finite_mismatches > 0) add(describe_non_finite(reference, statistics));
+  const patterns::Profile profile = patterns::profile_errors(evidence);
+  if (!add(patterns::find_unwritten(evidence, profile))) add(find_bias(evidence));
+  add(patterns::find_region(evidence, profile));
+
+  const bool is_small = profile.sums.above == 0 && std::sqrt(profile.sums.squares / port.size()) <= kRmsScoreLimit;
+  if (!options.expected && is_small && stage.patterns.empty() && is_float(precision)) {
+    stage.notes.push_back(fmt::format("The errors are no larger than plain {} rounding.", name_of(precision)));
+  }
+}
+
+std::optional<Finding> find_bias(const Tensor& reference, const Tensor& port, const Statistics& statistics,
+                                 const Yardstick& expected) {
+  return find_bias(patterns::Evidence(reference, port, statistics, expected));
+}
+
+}  // namespace ulpscope

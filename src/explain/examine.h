@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "measure/yardstick.h"
+#include "tensor/tensor.h"
+#include "verdict/report.h"
+
+namespace ulpscope {
+
+struct ExamineOptions {
+  // The error to be expected at each element, such as Yardstick::given(sigma). By default, that of plain rounding at
+  // the precision that the values show.
+  std::optional<Yardstick> expected;
+  // Whether to fill Stage::picture, which costs a pass over the tensors.
+  bool picture = false;
+};
+
+// Adds the patterns that the errors of a failing stage show. A pattern is named only if undoing it brings the error
+// down. Takes the tensors of a Reconciled, and `stage.statistics` of them unless their sizes differ.
+void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& options, Stage& stage);
+
+// The faults that fit inside the limits of rounding: a small gain or offset, or a store that truncates.
+std::optional<Finding> find_bias(const Tensor& reference, const Tensor& port, const Statistics& statistics,
+                                 const Yardstick& expected);
+
+}  // namespace ulpscope

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "measure/statistics.h"
+#include "measure/yardstick.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope::patterns {
+
+// One sampled element.
+struct Probe {
+  int64_t index;
+  double reference;
+  double port;
+  double sigma;  // The error to be expected.
+
+  bool is_finite() const { return std::isfinite(reference) && std::isfinite(port) && sigma > 0; }
+  // Zeros and masks come out right under almost any fault, so they are no evidence that a part of a tensor is right.
+  bool is_informative() const;
+};
+
+// What the search for patterns works from. Its sample has a bounded size, so trying a hypothesis costs the same for any
+// tensor.
+struct Evidence {
+  Evidence(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
+           const Yardstick& yardstick);
+
+  const Tensor& reference;
+  const Tensor& port;
+  const Statistics& statistics;
+  const Yardstick& expected;
+  // The same columns of several rows, in order; or every element of a small tensor.
+  std::vector<Probe> probes;
+};
+
+// The sentence that ends a finding, from the RMS z before and after undoing it.
+std::string what_is_left(double before, double after);
+
+}  // namespace ulpscope::patterns

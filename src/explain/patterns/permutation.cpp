@@ -1,0 +1,108 @@
+// Tiles, fragments and swizzles are too many to try in turn, so the layout is recovered from the values.
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "explain/patterns/finders.h"
+#include "explain/patterns/trial.h"
+#include "layout/builtin.h"
+#include "layout/index_map.h"
+#include "layout/match.h"
+#include "measure/sampling.h"
+
+namespace ulpscope::patterns {
+namespace {
+
+// Unlike the other finders, this one reads every element.
+constexpr int64_t kMostUnscrambled = int64_t{1} << 25;
+// The RMS noise, as a share of the typical magnitude, under which a layout is still found: ten times that of bf16.
+constexpr double kScrambleNoise = 0.03;
+// Masks and outliers count as no more than this many typical magnitudes.
+constexpr float kLargestWeight = 4;
+constexpr int64_t kPlacesCompared = 512;
+
+float bounded_weight(double value, double typical) {
+  return std::isnan(value) ? 0 : std::clamp(static_cast<float>(value / typical), -kLargestWeight, kLargestWeight);
+}
+
+// Whether the sample could be of the same values in another order: many are far off, yet the two spread alike.
+bool looks_scrambled(const Evidence& evidence, double typical) {
+  std::vector<float> reference;
+  std::vector<float> port;
+  double moved = 0;
+  for (const Probe& probe : evidence.probes) {
+    reference.push_back(bounded_weight(probe.reference, typical));
+    port.push_back(bounded_weight(probe.port, typical));
+    moved += std::abs(reference.back() - port.back());
+  }
+  std::ranges::sort(reference);
+  std::ranges::sort(port);
+  double sorted = 0;
+  for (size_t i = 0; i < port.size(); ++i) sorted += std::abs(reference[i] - port[i]);
+  return moved > 2 * kScrambleNoise * port.size() && sorted < moved / 2;
+}
+
+std::vector<float> bounded_weights(const Tensor& tensor, double typical) {
+  std::vector<float> weights(tensor.size());
+  parallel_for(tensor.size(), 1 << 14, [&](int64_t begin, int64_t end) {
+    std::vector<double> values(end - begin);
+    tensor.read(begin, values);
+    std::ranges::transform(values, &weights[begin], [&](double value) { return bounded_weight(value, typical); });
+  });
+  return weights;
+}
+
+std::string builtin_remark(const IndexMap& found) {
+  const std::vector<int64_t> indices = spread_indices(found.size(), kPlacesCompared);
+  for (const bool undone : {false, true}) {
+    for (const Layout& layout : builtin_layouts()) {
+      if (!holds_exactly(layout, found.shape())) continue;
+      const IndexMap known(layout, found.shape());
+      const auto agrees = [&](int64_t index) {
+        return undone ? known.slot_of(found.slot_of(index)) == index : known.slot_of(index) == found.slot_of(index);
+      };
+      if (std::ranges::all_of(indices, agrees))
+        return fmt::format(" That is the {} of {}.", undone ? "inverse" : "order", layout.name);
+    }
+  }
+  return "";
+}
+
+std::string describe_scramble(const Layout& layout, const IndexMap& map) {
+  return fmt::format(
+      "The port holds the reference in another layout: with the {} split into the digits [{}], it has them in the "
+      "order {}{}{}.{}",
+      layout.flat ? "flat index" : "axes", join(layout.axes, ", "), layout.order[0],
+      layout.swizzles.empty() ? "" : ", after ", join(layout.swizzles, ", "), builtin_remark(map));
+}
+
+}  // namespace
+
+std::optional<Finding> find_permutation(const Evidence& evidence) {
+  const Tensor& reference = evidence.reference;
+  if (reference.size() > kMostUnscrambled) return std::nullopt;
+  Trial trial(evidence);
+  std::vector<double> magnitudes;
+  for (const Probe& probe : evidence.probes) {
+    if (probe.is_informative()) magnitudes.push_back(std::abs(probe.reference));
+  }
+  const double typical = median(magnitudes);
+  if (!trial.is_worthwhile() || !looks_scrambled(evidence, typical)) return std::nullopt;
+
+  const std::optional<Match> match =
+      match_layout(bounded_weights(reference, typical), bounded_weights(evidence.port, typical), kScrambleNoise);
+  if (!match) return std::nullopt;
+  const Layout layout = describe(match->factoring, reference.shape());
+  const IndexMap map(layout, reference.shape());
+  const auto hypothesis = [&](const Probe& probe) -> std::optional<Prediction> {
+    Prediction prediction{.expected = probe.reference};
+    evidence.port.read(map.slot_of(probe.index), std::span(&prediction.actual, 1));
+    return prediction;
+  };
+  trial.consider(hypothesis, "layout", [&] { return describe_scramble(layout, map); });
+  return trial.best();
+}
+
+}  // namespace ulpscope::patterns

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "explain/patterns/evidence.h"
+#include "measure/kernels.h"
+
+namespace ulpscope::patterns {
+
+// The sum of z squared at each index of one axis.
+struct AxisProfile {
+  // A longer axis is folded: index i adds to i % kFold, which keeps the periods 2^k and 3 * 2^k.
+  static constexpr int64_t kFold = 3 << 13;
+
+  int axis = 0;  // -1 for the flat index.
+  int64_t extent = 0;
+  int64_t stride = 0;
+  std::vector<double> squares;
+
+  bool is_folded() const { return std::ssize(squares) < extent; }
+};
+
+// Two neighbouring axes, as an image.
+struct Plane {
+  int axis = 0;  // The first; the second is the next axis that is longer than 1.
+  int second_axis = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+  int64_t stride = 0;  // Of the second.
+  // Of the outlier that is furthest from an edge; 0 at the edge. Not followed past `max_depth()`.
+  int64_t deepest_outlier = -1;
+
+  int64_t depth(int64_t index) const;
+  int64_t max_depth() const;
+};
+
+// Where the errors lie, from a pass over every element. An outlier is an element whose z is above kMaxScoreLimit.
+struct Profile {
+  kernels::RunSums sums;
+  int64_t first_outlier = -1;
+  int64_t last_outlier = -1;
+  // The axes that are longer than 1, and then, if there are several, the flat index.
+  std::vector<AxisProfile> axes;
+  // The last two axes, as in NCHW, and the two before the last, as in NHWC.
+  std::vector<Plane> planes;
+};
+
+Profile profile_errors(const Evidence& evidence);
+
+}  // namespace ulpscope::patterns

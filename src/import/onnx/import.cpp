@@ -1,0 +1,339 @@
+#include "import/onnx/import.h"
+
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "graph/operator.h"
+#include "import/onnx/decoder.h"
+#include "import/onnx/fields.h"
+#include "import/onnx/origin.h"
+#include "import/onnx/sort.h"
+#include "io/file.h"
+
+namespace ulpscope {
+namespace onnx {
+namespace {
+
+constexpr int kMaxNesting = 32;
+// Functions that call functions can make a small file stand for any number of nodes.
+constexpr int kMaxNodes = 500'000;
+
+// The top level, a branch, or one call of a function.
+struct Scope {
+  // Whose names a branch can see as well.
+  const Scope* outer = nullptr;
+  // The attributes that a function was called with, and then its defaults.
+  const std::vector<NamedAttribute>* arguments = nullptr;
+  int64_t opset = 0;
+  int depth = 0;
+  Guard guard;
+  // Of the call or the If, for inner nodes that record none.
+  Origin origin;
+  // Goes before the names inside a function.
+  std::string prefix;
+  std::unordered_map<std::string_view, ValueId> names;
+  // The caller's values, for the results of a function that no node has written yet.
+  std::unordered_map<std::string_view, ValueId> results;
+
+  Scope inner() const {
+    require(depth < kMaxNesting, "functions and branches nest more than {} deep. Does a function call itself?",
+            kMaxNesting);
+    return {.arguments = arguments, .opset = opset, .depth = depth + 1, .guard = guard, .prefix = prefix};
+  }
+
+  ValueId find(std::string_view name) const {
+    if (name.empty()) return kNoValue;
+    if (const auto found = names.find(name); found != names.end()) return found->second;
+    if (outer != nullptr) return outer->find(name);
+    fail("value {} is not an input, a weight or the result of any node. Export the model again.", quote(name));
+  }
+};
+
+// Digits that do not round to the attribute are ignored: it was edited after they were written.
+Attributes with_f64_digits(const Attributes& attributes, const Message& node) {
+  Attributes result = attributes;
+  for (const auto& [name, value] : attributes.entries()) {
+    const double* narrow = std::get_if<double>(&value);
+    if (narrow == nullptr) continue;
+    const auto digits = onnx_property(node, NodeField::metadata_props, std::string(kF64PropertyPrefix) + name);
+    if (!digits) continue;
+    double wide = *narrow;
+    std::from_chars(digits->data(), digits->data() + digits->size(), wide);
+    if (static_cast<float>(wide) == *narrow) result.set(name, wide);
+  }
+  return result;
+}
+
+const NamedAttribute* find_attribute(const std::vector<NamedAttribute>& attributes, std::string_view name) {
+  const auto found = std::ranges::find(attributes, name, &NamedAttribute::name);
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+// With references to a function's arguments followed. A reference to one that was not given drops the attribute.
+std::vector<NamedAttribute> resolve_attributes(std::vector<Message> protos, const Scope& scope) {
+  std::vector<NamedAttribute> attributes;
+  for (Message& proto : protos) {
+    const std::string_view name = proto.text(AttributeField::name);
+    const std::string_view reference = proto.text(AttributeField::ref);
+    if (reference.empty()) {
+      attributes.push_back({name, std::move(proto)});
+    } else if (const auto* argument = scope.arguments ? find_attribute(*scope.arguments, reference) : nullptr) {
+      attributes.push_back({name, argument->proto});
+    }
+  }
+  return attributes;
+}
+
+std::string function_key(std::string_view domain, std::string_view name, std::string_view overload) {
+  return fmt::format("{}\n{}\n{}", is_default_domain(domain) ? "" : domain, name, overload);
+}
+
+void require_count(std::string_view what, int64_t count, int fewest, int most) {
+  if (count < fewest) fail("it has {} {}, and needs at least {}.", count, what, fewest);
+  if (count > most) fail("it has {} {}, and takes at most {}.", count, what, most);
+}
+
+std::vector<ValueId> find_all(const std::vector<std::string_view>& names, const Scope& scope) {
+  std::vector<ValueId> values(names.size());
+  std::ranges::transform(names, values.begin(), [&](std::string_view name) { return scope.find(name); });
+  while (!values.empty() && values.back() == kNoValue) values.pop_back();
+  return values;
+}
+
+// Every value of a scope is declared before any of its nodes is read. The order of the nodes then does not matter, and
+// outer names are taken before inner ones.
+class Importer {
+ public:
+  explicit Importer(const std::string& path) : decoder_(path) { graph_.files.push_back(path); }
+
+  Graph import(const Message& model) && {
+    require(model.has(ModelField::graph) && model.has(ModelField::opset_import),
+            "it has no {}. Was the copy cut short, or is the file not an ONNX model?",
+            model.has(ModelField::graph) ? "list of operator sets" : "graph");
+    for (Message& function : model.messages(ModelField::functions)) {
+      const std::string key = function_key(function.text(FunctionField::domain), function.text(FunctionField::name),
+                                           function.text(FunctionField::overload));
+      functions_[key] = std::move(function);
+    }
+    const Message body = model.message(ModelField::graph);
+    Scope scope{.opset = Decoder::opset(model.messages(ModelField::opset_import))};
+    add_weights(body, scope);
+    add_inputs(body, model.integer(ModelField::ir_version), scope);
+    add_nodes(body.messages(GraphField::node), scope);
+    decoder_.report();
+    graph_.outputs = outputs_of(body, scope);
+    require(!graph_.outputs.empty(), "the graph has no outputs. Export the model again.");
+    add_module_results(body, scope);
+    sort_nodes(graph_);
+    for (std::string& file : decoder_.external_files()) graph_.files.push_back(std::move(file));
+    return std::move(graph_);
+  }
+
+ private:
+  ValueId add_value(const std::string& wanted_name) {
+    std::string name = wanted_name;
+    while (!name_uses_.try_emplace(name, 1).second) name = fmt::format("{}#{}", wanted_name, ++name_uses_[wanted_name]);
+    return graph_.add({.name = std::move(name)});
+  }
+
+  ValueId declare(std::string_view name, Scope& scope) {
+    if (scope.names.contains(name)) fail("two values are named {}. Give each a name of its own.", quote(name));
+    const auto result = scope.results.extract(name);
+    return scope.names[name] = result ? result.mapped() : add_value(scope.prefix + std::string(name));
+  }
+
+  void add_weights(const Message& body, Scope& scope) {
+    if (body.has(GraphField::sparse_initializer)) {
+      // Their names are now unknown, so nothing further can be read.
+      decoder_.refuse_type("sparse tensor");
+      decoder_.report();
+    }
+    for (const Message& weight : body.messages(GraphField::initializer)) {
+      const ValueId value = declare(onnx_tensor_name(weight), scope);
+      graph_.values[value].constant = decoder_.tensor(weight);
+    }
+  }
+
+  void add_inputs(const Message& body, int64_t ir_version, Scope& scope) {
+    for (const Message& proto : body.messages(GraphField::input)) {
+      const std::string_view name = proto.text(ValueInfoField::name);
+      const bool is_weight = scope.names.contains(name) && graph_.values[scope.names[name]].constant;
+      // Before version 4, every weight had to be listed as an input.
+      if (is_weight && ir_version < 4) continue;
+      GraphInput input{is_weight ? scope.names[name] : declare(name, scope), decoder_.input(proto)};
+      input.info.fallback.swap(graph_.values[input.value].constant);
+      graph_.inputs.push_back(std::move(input));
+    }
+  }
+
+  void add_module_results(const Message& body, const Scope& scope) {
+    for (const Message& property : body.messages(GraphField::metadata_props)) {
+      const std::string_view key = property.text(PropertyField::key);
+      if (!key.starts_with(kResultPropertyPrefix)) continue;
+      // Another tool may have removed the value since.
+      const auto value = scope.names.find(key.substr(kResultPropertyPrefix.size()));
+      if (value != scope.names.end())
+        graph_.values[value->second].modules = listed_modules(property.text(PropertyField::value));
+    }
+  }
+
+  static std::vector<ValueId> outputs_of(const Message& body, const Scope& scope) {
+    std::vector<ValueId> outputs;
+    for (const Message& output : body.messages(GraphField::output)) {
+      outputs.push_back(scope.find(output.text(ValueInfoField::name)));
+      require(outputs.back() != kNoValue, "output {} has no name.", outputs.size() - 1);
+    }
+    return outputs;
+  }
+
+  void add_nodes(const std::vector<Message>& protos, Scope& scope) {
+    for (const Message& proto : protos) {
+      require(++node_count_ <= kMaxNodes, "the model has more than {} nodes once its functions are inlined.",
+              kMaxNodes);
+      origins_.announce(proto);
+      for (const std::string_view name : proto.texts(NodeField::output)) {
+        if (!name.empty()) declare(name, scope);
+      }
+    }
+    for (const Message& proto : protos) add_node(proto, scope);
+  }
+
+  void add_node(const Message& proto, const Scope& scope) {
+    const std::string_view domain = proto.text(NodeField::domain);
+    const std::string_view type = proto.text(NodeField::op_type);
+    const auto attributes = resolve_attributes(proto.messages(NodeField::attribute), scope);
+    Node node{.outputs = find_all(proto.texts(NodeField::output), scope),
+              .opset = static_cast<int>(scope.opset),
+              .guard = scope.guard,
+              .origin = origins_.read(proto)};
+    if (node.origin.module.empty()) node.origin.module = scope.origin.module;
+    if (node.origin.line.empty()) node.origin.line = scope.origin.line;
+    if (const std::string_view name = proto.text(NodeField::name); !name.empty()) {
+      node.name = scope.prefix + std::string(name);
+    } else if (!node.outputs.empty()) {
+      node.name = graph_.values[node.outputs[0] == kNoValue ? node.outputs.back() : node.outputs[0]].name;
+    }
+    const std::string where = fmt::format("{} node {}", printable(type), quote(node.name));
+    with_context(where, [&] { node.inputs = find_all(proto.texts(NodeField::input), scope); });
+
+    const auto function = functions_.find(function_key(domain, type, proto.text(NodeField::overload)));
+    if (function != functions_.end()) return add_call(node, function->second, attributes, scope);
+    if (!is_default_domain(domain)) return decoder_.refuse_operator(domain, type);
+    if (scope.opset < kOldestOpset || scope.opset > kNewestOpset) decoder_.refuse_opset(scope.opset);
+    if (type == "If") return add_if(std::move(node), attributes, scope);
+    with_context(where, [&] { add_operation(std::move(node), proto, attributes); });
+  }
+
+  void add_operation(Node node, const Message& proto, const std::vector<NamedAttribute>& attributes) {
+    const std::string_view type = proto.text(NodeField::op_type);
+    if (type == "Constant") {
+      require_count("results", std::ssize(node.outputs), 1, 1);
+      graph_.values[node.outputs[0]].constant = decoder_.constant(attributes);
+      return;
+    }
+    const Operator* op = find_operator(type);
+    if (op == nullptr) return decoder_.refuse_operator("", type);
+    // An older operator of the same name may have other operands and attributes. Its opset has been refused.
+    if (node.opset < kOldestOpset) return;
+    require_count("operands", std::ssize(node.inputs), op->min_inputs, op->max_inputs);
+    require_count("results", std::ssize(node.outputs), 0, op->max_outputs);
+    node.attributes = with_f64_digits(decoder_.attributes(*op, attributes), proto);
+    node.op = find_operator(type, node.attributes);
+    if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
+  }
+
+  void add_copy(ValueId from, ValueId to, const Node& owner) {
+    graph_.nodes.push_back({.op = find_operator("Identity"),
+                            .inputs = {from},
+                            .outputs = {to},
+                            .name = owner.name,
+                            .guard = owner.guard,
+                            .origin = owner.origin});
+  }
+
+  void add_if(Node node, const std::vector<NamedAttribute>& attributes, const Scope& scope) {
+    require(node.inputs.size() == 1, "If node {} must have one operand, but has {}.", quote(node.name),
+            node.inputs.size());
+    if (scope.guard.condition != kNoValue) {
+      // A condition from outside would be there even when the enclosing branch is not taken. This copy is not.
+      const ValueId condition = add_value(node.name + "/condition");
+      graph_.values[condition].temporary = true;
+      add_copy(std::exchange(node.inputs[0], condition), condition, node);
+    }
+    for (const bool when : {true, false}) {
+      const std::string_view name = when ? "then_branch" : "else_branch";
+      const NamedAttribute* attribute = find_attribute(attributes, name);
+      require(attribute != nullptr, "If node {} has no {}.", quote(node.name), name);
+      const Message body = attribute->proto.message(AttributeField::g);
+      Scope branch = scope.inner();
+      branch.outer = &scope;
+      branch.guard = {node.inputs[0], when};
+      branch.origin = node.origin;
+      add_weights(body, branch);
+      add_nodes(body.messages(GraphField::node), branch);
+      const std::vector<ValueId> results = outputs_of(body, branch);
+      require(results.size() >= node.outputs.size(), "If node {} has {} results, but its {} has {}.", quote(node.name),
+              node.outputs.size(), name, results.size());
+      node.inputs.insert(node.inputs.end(), results.begin(), results.begin() + std::ssize(node.outputs));
+    }
+    node.op = find_operator("If");
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  void add_call(const Node& call, const Message& function, std::vector<NamedAttribute> arguments, const Scope& scope) {
+    const std::string_view name = function.text(FunctionField::name);
+    const auto parameters = function.texts(FunctionField::input);
+    const auto results = function.texts(FunctionField::output);
+    require(call.inputs.size() <= parameters.size() && call.outputs.size() <= results.size(),
+            "node {} has {} operands and {} results, but function {} has {} and {}.", quote(call.name),
+            call.inputs.size(), call.outputs.size(), quote(name), parameters.size(), results.size());
+    for (const NamedAttribute& argument : arguments) {
+      if (argument.proto.has(AttributeField::g)) decoder_.refuse_attribute(name, argument.name);
+    }
+    for (NamedAttribute& fallback : resolve_attributes(function.messages(FunctionField::attribute_proto), {})) {
+      arguments.push_back(std::move(fallback));
+    }
+
+    Scope body = scope.inner();
+    body.arguments = &arguments;
+    body.origin = call.origin;
+    body.prefix = call.name + "/";
+    if (const int64_t opset = Decoder::opset(function.messages(FunctionField::opset_import))) body.opset = opset;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      body.names[parameters[i]] = i < call.inputs.size() ? call.inputs[i] : kNoValue;
+    }
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (call.outputs[i] != kNoValue) body.results[results[i]] = call.outputs[i];
+    }
+    add_nodes(function.messages(FunctionField::node), body);
+    // A result that is also an operand, or that is returned twice.
+    for (size_t i = 0; i < call.outputs.size(); ++i) {
+      if (call.outputs[i] == kNoValue) continue;
+      if (const ValueId value = body.find(results[i]); value != call.outputs[i]) add_copy(value, call.outputs[i], call);
+    }
+  }
+
+  Graph graph_;
+  Decoder decoder_;
+  OriginReader origins_;
+  std::unordered_map<std::string, Message> functions_;
+  std::unordered_map<std::string, int> name_uses_;
+  int node_count_ = 0;
+};
+
+}  // namespace
+}  // namespace onnx
+
+Graph import_onnx(const std::string& path) {
+  const Bytes contents = map_file(path);
+  return with_context(path, [&] {
+    require_contents(contents);
+    return onnx::Importer(path).import(Message(contents));
+  });
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,30 @@
+#pragma once
+
+// The precision that values show, and the error that it plainly explains.
+
+#include <optional>
+
+#include "measure/yardstick.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+// The format that `tensor` was last rounded to: the stored one, unless its values were evidently widened from another.
+// Whole numbers on both sides count as i64. `fraction_bits` is that of Statistics; without it, a sample stands in.
+Format infer_precision(const Tensor& tensor, const Tensor& partner, std::optional<int> fraction_bits = {});
+
+// The one with the wider steps. Integers are exact, so a floating-point format beats them.
+Format coarser(Format a, Format b);
+
+// Half of the relative error that is plainly rounding for a result in this floating-point format.
+double plain_rounding(Format precision);
+
+// The error to be expected at each element when nothing is known but the precision of the result.
+Yardstick rounding_yardstick(const Tensor& reference, Format precision);
+
+// How far the port lies from the reference in steps of a format's grid. Each value is first rounded to the grid, which
+// goes on past the largest finite number. Elements that are not finite count as 0 steps apart.
+using kernels::Steps;
+Steps count_steps(const Tensor& reference, const Tensor& port, Format format);
+
+}  // namespace ulpscope

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "measure/blocks.h"
+#include "tensor/tensor.h"
+
+namespace ulpscope {
+
+// Where the yardstick is the error to be expected, an RMS z up to this is rounding, and so is no single z above the
+// second limit. Gaussian errors at the first limit reach the second once in 5e8 elements.
+inline constexpr double kRmsScoreLimit = 2;
+inline constexpr double kMaxScoreLimit = 12;
+
+// A length for each element, against which its error is measured.
+class Yardstick {
+ public:
+  // absolute + relative * |reference|
+  static Yardstick linear(double absolute, double relative);
+
+  // The same, but an element counts as no smaller than what is typical of its row or of its column. The error of a sum
+  // follows the size of its terms, not that of its result; and one scale for the whole tensor would let a few large
+  // rows, channels or masks hide every other error.
+  static Yardstick local(const Tensor& reference, double absolute, double relative);
+
+  // One length for each element of the reference.
+  static Yardstick given(Tensor lengths);
+
+  Yardstick scaled(double factor) const;
+
+  // For one of the reference's Blocks, or whole rows of one.
+  void fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const;
+
+  // Writes z for each element of a block.
+  kernels::ScoreSums score(const Block& block, std::span<double> scores) const;
+
+  // Visits the Blocks [begin, end) with their scores. A non-finite mismatch scores highest, and NaN on both sides 0.
+  void score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
+                    FunctionRef<void(const Block&, std::span<const double>)> visitor) const;
+
+ private:
+  // Calls body(offset, count, lengths) for each run of elements that shares its floor. `scratch` is as long as
+  // `reference`.
+  template <typename Body>
+  void for_each_run(int64_t first, std::span<const double> reference, std::span<double> scratch,
+                    const Body& body) const;
+
+  double absolute_ = 0;
+  double relative_ = 0;
+  int64_t row_length_ = 0;  // 0 unless local.
+  std::vector<double> column_scales_;
+  std::optional<Tensor> lengths_;  // Times `relative_`.
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,78 @@
+#include "noise/node_rounding.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/operator.h"
+#include "numeric/convert.h"
+#include "numeric/rounding.h"
+
+namespace ulpscope {
+namespace {
+
+double unit_roundoff(int fraction_bits) { return std::ldexp(0.5, -fraction_bits); }
+
+double largest_finite_size(const Array& values) {
+  double largest = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    if (const double size = std::abs(values.at(i)); std::isfinite(size)) largest = std::max(largest, size);
+  }
+  return largest;
+}
+
+}  // namespace
+
+NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
+    : arithmetic_(arithmetic), is_data_(traits.is_data) {
+  if (traits.is_position && arithmetic.storage != Format::f64) arithmetic_ = {.storage = traits.position_format};
+}
+
+Grid NodeRounding::stored_grid(Format declared) const {
+  return Grid::of(stored_format(declared), arithmetic_.flush_to_zero);
+}
+
+std::optional<Grid> NodeRounding::operand_grid(const Array& factor) const {
+  const Format format = arithmetic_.operand_format(factor.declared());
+  if (format == stored_format(factor.declared()) || !is_float(format)) return std::nullopt;
+  Grid grid = Grid::of(format, arithmetic_.flush_to_zero);
+  if (arithmetic_.scales.span == Scaling::Span::none || info(format).bits > 8) {
+    return holds_exactly(format, factor) ? std::nullopt : std::optional(grid);
+  }
+  // A scale moves the subnormal range. That of the whole tensor moves it highest, and so covers rows and blocks.
+  const double largest = largest_finite_size(factor);
+  if (largest > 0) grid.min_exponent += std::ilogb(largest / max_finite(format)) + 1;
+  return grid;
+}
+
+Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
+  const bool is_f64 = stored_format(declared) == Format::f64;
+  const Grid scalar = Grid::of(is_f64 ? Format::f64 : Format::f32);
+  Roundoffs roundoffs{.stored = stored_grid(declared).roundoff(), .scalar = scalar.roundoff()};
+  // `declared` promises nothing about sums, so only an f64 port is held to f64 sums.
+  const Grid accumulator = coarser(scalar, Grid::of(arithmetic_.accumulate));
+  roundoffs.accumulator = unit_roundoff(accumulator.fraction_bits);
+  const bool on_unit = arithmetic_.unit != nullptr && node.is(Family::product);
+  if (accumulator.is_coarse()) roundoffs.narrow_sum_stride = on_unit ? 8 : 1;
+  if (!node.is(Family::product)) return roundoffs;
+
+  const Format operands = arithmetic_.operand_format(declared);
+  // Tensor cores drop the low bits of an f32 that was not converted first.
+  if (operands == Format::tf32 || arithmetic_.operand_rounding == RoundingMode::toward_zero) {
+    roundoffs.truncated_operand = unit_roundoff(info(operands).fraction_bits);
+  }
+  // Of the units for 16 bits, Volta's keeps the fewest: as many as an f32 has.
+  if (Grid::of(operands).is_coarse()) roundoffs.truncated_term = unit_roundoff(info(Format::f32).fraction_bits);
+  if (const auto mma = on_unit ? find_mma(*arithmetic_.unit, {operands, operands}) : std::nullopt) {
+    const int kept_bits = mma->path->kept_bits;
+    roundoffs.truncated_term = kept_bits > 0 ? unit_roundoff(kept_bits) : 0;
+    roundoffs.accumulator = std::max(roundoffs.accumulator, roundoffs.truncated_term);
+  }
+  return roundoffs;
+}
+
+bool holds_exactly(Format format, const Array& values) {
+  if (values.element() == Element::f32) return holds_all(format, values.values<float>());
+  return !values.is_float() || holds_all(format, values.values<double>());
+}
+
+}  // namespace ulpscope

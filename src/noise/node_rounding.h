@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "graph/array.h"
+#include "noise/grid.h"
+#include "noise/operator_noise.h"
+#include "noise/value_traits.h"
+#include "numeric/arithmetic.h"
+
+namespace ulpscope {
+
+// An Arithmetic as the noise model sees it, for one node or one stored value.
+class NodeRounding {
+ public:
+  NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits);
+
+  bool is_data() const { return is_data_; }
+  // The format that a value is stored in, if the model declares it as `declared`.
+  Format stored_format(Format declared) const { return arithmetic_.stored_format(declared); }
+  Grid stored_grid(Format declared) const;
+  // The grid that a factor is converted to, if it is not on it already.
+  std::optional<Grid> operand_grid(const Array& factor) const;
+  Roundoffs roundoffs(const Node& node, Format declared) const;
+
+ private:
+  Arithmetic arithmetic_;
+  bool is_data_;
+};
+
+// Whether a port that stores these values in `format` has them exactly.
+bool holds_exactly(Format format, const Array& values);
+
+}  // namespace ulpscope

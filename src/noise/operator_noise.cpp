@@ -1,0 +1,168 @@
+#include "noise/operator_noise.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <string_view>
+
+#include "graph/context.h"
+#include "noise/noise_kernels.h"
+#include "noise/noise_terms.h"
+
+namespace ulpscope {
+namespace {
+
+// sigma(|x|, |y|) for an operator that maps x to y element by element.
+template <typename Sigma>
+OperatorNoise elementwise(const NoiseSite& site, const Sigma& sigma) {
+  const Array input = site.inputs[0].as(Element::f64);
+  const auto x = input.values<double>();
+  const auto y = site.result.values<double>();
+  return {.sigma = tabulate(site.result.size(), [&](int64_t i) { return sigma(std::abs(x[i]), std::abs(y[i])); })};
+}
+
+// Polynomial and table approximations bound their absolute error, not their relative one.
+OperatorNoise approximation_noise(const NoiseSite& site) {
+  const double v = site.roundoffs.scalar;
+  return elementwise(site, [v](double, double y) { return v * (1 + 2 * y); });
+}
+
+// Computed as 2^(x log2 e), where the product is rounded.
+OperatorNoise exponential_noise(const NoiseSite& site) {
+  const double v = site.roundoffs.scalar;
+  return elementwise(site, [v](double x, double y) { return v * y * x / 4; });
+}
+
+// x times a gate near 0 or 1, such as (1 + erf) / 2, whose steps may each be stored.
+OperatorNoise gate_noise(const NoiseSite& site) {
+  const double v = site.roundoffs.scalar;
+  const double gate = kRoundingSigma / 2 * site.roundoffs.stored + v;
+  return elementwise(site, [=](double x, double y) { return gate * x + 2 * v * y; });
+}
+
+// Passes through a value near 1 that may be stored, as in exp(x) - 1 or log(1 + exp x).
+OperatorNoise near_one_noise(const NoiseSite& site) {
+  const double sigma = kRoundingSigma * site.roundoffs.stored + site.roundoffs.scalar;
+  return elementwise(site, [sigma](double, double) { return sigma; });
+}
+
+// Decomposed, it stores x - max, which is about log y.
+OperatorNoise softmax_noise(const NoiseSite& site) {
+  const Shape& shape = site.result.shape();
+  const auto later_axes = std::span(shape).subspan((site.node.axis() + std::ssize(shape)) % shape.size());
+  // Before opset 13, the axes from `axis` on count as one.
+  const int64_t length = site.node.opset < 13 ? element_count(later_axes) : later_axes.front();
+  const double base = 2 * site.roundoffs.scalar + sum_roundoff(site.roundoffs, length);
+  const double stored = kRoundingSigma * site.roundoffs.stored;
+  if (site.node.op->noise == NoiseRule::log_softmax)
+    return elementwise(site, [=](double, double y) { return base + stored * (1 + y); });
+  // In f32: a probability too small for it needs no noise.
+  return elementwise(site,
+                     [=](double, double y) { return y * (base + stored * (1 - std::log(static_cast<float>(y)))); });
+}
+
+// A weighted mean errs in proportion to the same mean of magnitudes.
+OperatorNoise weighted_mean_noise(const NoiseSite& site, double weight_error, double position_error) {
+  std::vector<Array> operands(site.inputs.begin(), site.inputs.end());
+  operands[0] = Context().apply("Abs", {operands[0]});
+  const Array sizes = site.evaluate_with(operands);
+  const auto size = sizes.values<double>();
+  // A sample point that moves takes in a neighbour that had no weight, hence the typical size of each channel's image.
+  const Shape& shape = site.inputs[0].shape();
+  const int64_t images = shape.size() > 2 && site.result.shape()[1] == shape[1] ? shape[0] * shape[1] : 1;
+  const Array magnitudes = operands[0].as(Element::f64);
+  const int64_t pixels = magnitudes.size() / images;
+  const std::vector<float> typical = tabulate(images, [&](int64_t image) {
+    return Context().sum(magnitudes.values<double>().subspan(image * pixels, pixels)) / static_cast<double>(pixels);
+  });
+  const int64_t count = site.result.size();
+  return {.sigma = tabulate(count, [&](int64_t i) {
+            return weight_error * std::abs(size[i]) +
+                   position_error * (std::abs(size[i]) + typical[i * images / count]);
+          })};
+}
+
+OperatorNoise pool_noise(const NoiseSite& site) {
+  const int64_t terms = element_count(site.node.attributes.integers("kernel_shape"));
+  return weighted_mean_noise(site, site.roundoffs.scalar + sum_roundoff(site.roundoffs, terms), 0);
+}
+
+// Sample points are computed in f32, in units of pixels: two roundings of a number half the extent, on average.
+OperatorNoise resampling_noise(const NoiseSite& site) {
+  if (site.node.attributes.text("mode", "linear") == "nearest") return {};
+  const Shape& shape = site.inputs[0].shape();
+  const auto extent = static_cast<double>(std::ranges::max(std::span(shape).subspan(shape.size() > 2 ? 2 : 0)));
+  return weighted_mean_noise(site, kRoundingSigma * site.roundoffs.stored, site.roundoffs.scalar * extent / 8);
+}
+
+// Sums of one sign, and products, have a relative error.
+OperatorNoise relative_sum_noise(const NoiseSite& site) {
+  const double relative = 2 * sum_roundoff(site.roundoffs, site.inputs[0].size() / site.result.size());
+  const auto y = site.result.values<double>();
+  return {.sigma = tabulate(site.result.size(), [&](int64_t i) { return relative * std::abs(y[i]); })};
+}
+
+OperatorNoise non_negative(OperatorNoise noise) {
+  noise.is_non_negative = true;
+  return noise;
+}
+
+template <typename T>
+void add_row_noise(const OperatorNoise& noise, std::span<T> values, Seed seed) {
+  for (const std::vector<float>& pattern : noise.row_patterns) {
+    seed = seed.then(0);
+    for (size_t first = 0; first < values.size(); first += noise.row_length) {
+      const size_t row = first / noise.row_length % noise.distinct_rows;
+      const float draw = bell_draw(static_cast<uint32_t>(seed.then(row * noise.row_length).bits()));
+      for (size_t i = first; i < first + noise.row_length; ++i) values[i] += draw * pattern[i];
+    }
+  }
+  for (size_t i = 0; noise.is_non_negative && i < values.size(); ++i) values[i] = std::abs(values[i]);
+}
+
+}  // namespace
+
+void OperatorNoise::add_to(Array& values, Seed seed) const {
+  add_noise(values, sigma, seed);
+  if (values.element() == Element::f32) {
+    add_row_noise(*this, values.writable<float>(), seed);
+  } else {
+    add_row_noise(*this, values.writable<double>(), seed);
+  }
+}
+
+Array NoiseSite::evaluate_with(std::span<const Array> operands) const {
+  return Context().evaluate(node, operands).front().as(Element::f64);
+}
+
+OperatorNoise operator_noise(const NoiseSite& given) {
+  const NoiseRule rule = given.node.op->noise;
+  if (rule == NoiseRule::none || rule == NoiseRule::correctly_rounded) return {};
+  if (given.result.size() == 0 || given.inputs[0].size() == 0) return {};
+  const Array wide = given.result.as(Element::f64);
+  const NoiseSite site{given.node, given.inputs, wide, given.roundoffs};
+  switch (rule) {
+    case NoiseRule::none:
+    case NoiseRule::correctly_rounded:
+    case NoiseRule::scatter_sum: break;
+    case NoiseRule::sum:
+    case NoiseRule::mean:
+    case NoiseRule::running_sum: return sum_noise(site);
+    case NoiseRule::relative_sum: return relative_sum_noise(site);
+    case NoiseRule::approximation: return approximation_noise(site);
+    case NoiseRule::positive_approximation: return non_negative(approximation_noise(site));
+    case NoiseRule::exponential: return exponential_noise(site);
+    case NoiseRule::gate: return gate_noise(site);
+    case NoiseRule::near_one: return near_one_noise(site);
+    case NoiseRule::positive_near_one: return non_negative(near_one_noise(site));
+    case NoiseRule::softmax:
+    case NoiseRule::log_softmax: return softmax_noise(site);
+    case NoiseRule::pool: return pool_noise(site);
+    case NoiseRule::resampling: return resampling_noise(site);
+    case NoiseRule::norm: return norm_noise(site);
+    case NoiseRule::batch_norm: return batch_norm_noise(site);
+  }
+  return {};
+}
+
+}  // namespace ulpscope

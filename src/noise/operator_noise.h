@@ -1,0 +1,69 @@
+#pragma once
+
+// The error that correct kernels make inside an operator, beyond the rounding of its result. docs/verdict.md lists each
+// term with the kind of kernel that needs it.
+
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "graph/array.h"
+#include "graph/graph.h"
+#include "graph/operator.h"
+#include "noise/random.h"
+
+namespace ulpscope {
+
+// Relative errors of single roundings.
+struct Roundoffs {
+  // Of a stored value (u).
+  double stored = 0;
+  // Of one operation in the format that a port does its scalar work in (v).
+  double scalar = 0;
+  // Of one addition to a running sum.
+  double accumulator = 0;
+  // How many terms join a running sum that is as narrow as a stored value with each of its roundings. 0 if it is wider.
+  int narrow_sum_stride = 0;
+  // Of an operand that may be truncated rather than rounded, which shrinks all products alike. Or 0.
+  double truncated_operand = 0;
+  // Of each term, against the running sum, where a matrix unit may cut it short before it is added. Or 0.
+  double truncated_term = 0;
+  // Whether the operands already carry 16-bit noise, and the result is rounded to 16 bits too.
+  bool is_coarse_throughout = false;
+};
+
+// For the first result of a node. Empty if rounding that result is all the error there is.
+struct OperatorNoise {
+  // Of an independent draw for each element.
+  std::vector<float> sigma;
+  // Each is multiplied by one draw for each row, which stands for the error of a statistic of that row.
+  std::vector<std::vector<float>> row_patterns;
+  int64_t row_length = 0;
+  // The draws repeat after so many rows, as channels do from one sample to the next.
+  int64_t distinct_rows = std::numeric_limits<int64_t>::max();
+  // Whether no kernel would give a negative result.
+  bool is_non_negative = false;
+
+  bool empty() const { return sigma.empty(); }
+  // `values` must not be shared.
+  void add_to(Array& values, Seed seed) const;
+};
+
+// A node with its exact operands and first result.
+struct NoiseSite {
+  const Node& node;
+  std::span<const Array> inputs;
+  const Array& result;
+  Roundoffs roundoffs;
+
+  // The node's first result for other operands, in f64.
+  Array evaluate_with(std::span<const Array> operands) const;
+};
+
+// The standard deviation of a rounding error, as a share of the roundoff: uniform errors, averaged over a binade.
+inline constexpr double kRoundingSigma = 0.4;
+
+OperatorNoise operator_noise(const NoiseSite& site);
+
+}  // namespace ulpscope

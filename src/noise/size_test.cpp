@@ -1,0 +1,163 @@
+#include "noise/size_test.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "base/parallel.h"
+#include "noise/random.h"
+#include "verdict/distributions.h"
+
+namespace ulpscope {
+namespace {
+
+// Of each test on a correct stage. It is nominal: real errors are neither Gaussian nor independent.
+constexpr double kFalseAlarmRate = 1e-6;
+// A correct port may round up to four times as often as the graph shows.
+constexpr double kLeastRmsLimit = 2;
+// Single rows and columns stray further from the model than whole tensors do.
+constexpr double kLeastLineLimit = 4;
+constexpr int64_t kShortestLine = 16;
+// Enough for a median, and for telling few independent elements from many.
+constexpr int64_t kSampleSize = 1024;
+
+double rms_limit(double effective_count, double false_alarm_rate, double least) {
+  // From here on the F point is below any `least`, and slow to compute.
+  const double count = std::min(effective_count, 200.0);
+  return std::max(least, std::sqrt(f_upper_point(false_alarm_rate, count, count * kCopies)));
+}
+
+// Sums over the elements that count.
+struct Totals {
+  std::vector<double> row_squares;
+  std::vector<double> column_squares;
+  std::vector<double> column_values;
+  double count = 0;
+  double squared_scores = 0;
+  double largest_score = 0;
+  double squared_sigmas = 0;
+  double squared_values = 0;
+};
+
+Totals total_up(const Spread& spread, std::span<const double> port) {
+  const auto exact = spread.exact();
+  const auto sigma = spread.sigma().values<double>();
+  const int64_t columns = spread.columns();
+  const int64_t rows = std::ssize(exact) / columns;
+  // A fixed number of parts, added in order, keeps the sums independent of the threads.
+  const int64_t grain = std::max((rows + 15) / 16, 1 + (1 << 14) / columns);
+  std::vector<Totals> parts((rows + grain - 1) / grain);
+  std::vector<double> row_squares(rows);
+  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
+    Totals part{.column_squares = std::vector<double>(columns), .column_values = std::vector<double>(columns)};
+    for (int64_t row = begin; row < end; ++row) {
+      double row_sum = 0;
+      for (int64_t column = 0; column < columns; ++column) {
+        const int64_t i = row * columns + column;
+        const double z = std::abs(port[i] - exact[i]) / sigma[i];
+        if (!std::isfinite(z) || std::isinf(sigma[i]) || (spread.is_masked(exact[i]) && spread.is_masked(port[i])))
+          continue;
+        row_sum += z * z;
+        part.column_squares[column] += z * z;
+        part.column_values[column] += exact[i];
+        part.count += 1;
+        part.largest_score = std::max(part.largest_score, z);
+        part.squared_sigmas += sigma[i] * sigma[i];
+        part.squared_values += exact[i] * exact[i];
+      }
+      part.squared_scores += row_squares[row] = row_sum;
+    }
+    parts[begin / grain] = std::move(part);
+  });
+  Totals all = std::move(parts.front());
+  for (const Totals& part : std::span(parts).subspan(1)) {
+    for (int64_t column = 0; column < columns; ++column) {
+      all.column_squares[column] += part.column_squares[column];
+      all.column_values[column] += part.column_values[column];
+    }
+    all.count += part.count;
+    all.squared_scores += part.squared_scores;
+    all.largest_score = std::max(all.largest_score, part.largest_score);
+    all.squared_sigmas += part.squared_sigmas;
+    all.squared_values += part.squared_values;
+  }
+  all.row_squares = std::move(row_squares);
+  return all;
+}
+
+// Those that count among `first`, `first + stride`, ...: all of them, or else one from each of kSampleSize equal
+// ranges.
+std::vector<int64_t> sample(const Spread& spread, int64_t first, int64_t stride, int64_t count) {
+  std::vector<int64_t> indices;
+  const int64_t ranges = std::min(count, kSampleSize);
+  for (int64_t range = 0; range < ranges; ++range) {
+    const int64_t begin = range * count / ranges;
+    const auto offset = static_cast<int64_t>(Seed().then(range).bits() % ((range + 1) * count / ranges - begin));
+    const int64_t index = first + (begin + offset) * stride;
+    if (spread.counts(index)) indices.push_back(index);
+  }
+  return indices;
+}
+
+double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+// The median distance from the column's mean: a channel with a large constant offset carries little information. A
+// single row, or rows that repeat, have no such variation, and are measured by their size.
+double signal_of(const Spread& spread, const Totals& totals, std::span<const int64_t> indices) {
+  const double rows = totals.count / static_cast<double>(spread.columns());
+  std::vector<double> distances;
+  std::vector<double> sizes;
+  for (const int64_t i : indices) {
+    const double value = spread.exact()[i];
+    const double distance = std::abs(value - totals.column_values[i % spread.columns()] / rows);
+    if (distance > 1e-9 * std::abs(value)) distances.push_back(distance);
+    if (value != 0) sizes.push_back(std::abs(value));
+  }
+  return median(2 * distances.size() > indices.size() ? distances : sizes);
+}
+
+// The stage's own test, on each row or column, at a rate that all of them share.
+std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const double> squares, bool is_row) {
+  const int64_t lines = std::ssize(squares);
+  const int64_t length = std::ssize(spread.exact()) / lines;
+  const int64_t worst = std::ranges::max_element(squares) - squares.begin();
+  const double rms = std::sqrt(squares[worst] / static_cast<double>(length));
+  if (lines == 1 || length < kShortestLine || rms <= kLeastLineLimit) return std::nullopt;
+  const auto indices = is_row ? sample(spread, worst * length, 1, length) : sample(spread, worst, lines, length);
+  // Halved, because the worst line is apt to be one whose count the copies overestimate.
+  const double count = std::max(1.0, spread.effective_count(indices) / 2);
+  const double limit = rms_limit(count, kFalseAlarmRate / static_cast<double>(lines), kLeastLineLimit);
+  return rms > limit ? std::optional(BadLine{is_row, worst, rms, limit}) : std::nullopt;
+}
+
+}  // namespace
+
+SizeTest test_size(const Spread& spread, std::span<const double> port) {
+  const Totals totals = total_up(spread, port);
+  if (totals.count == 0) return {};
+  const std::vector<int64_t> indices = sample(spread, 0, 1, std::ssize(port));
+  SizeTest test{.signal = signal_of(spread, totals, indices)};
+  Noise& noise = test.noise;
+  noise.expected_error = totals.squared_values > 0 ? std::sqrt(totals.squared_sigmas / totals.squared_values) : 0;
+  noise.rms_z = std::sqrt(totals.squared_scores / totals.count);
+  noise.rms_z_limit = rms_limit(spread.effective_count(indices), kFalseAlarmRate, kLeastRmsLimit);
+  noise.max_z = totals.largest_score;
+  noise.max_z_limit = t_two_sided_point(kFalseAlarmRate / totals.count, kCopies);
+
+  std::vector<double> sigmas;
+  sigmas.reserve(indices.size());
+  for (const int64_t i : indices) sigmas.push_back(spread.sigma().at(i));
+  // An added error that large would lift the RMS over its limit even if it opposed all the rounding that is there.
+  if (test.signal > 0) noise.ruled_out = (noise.rms_z + noise.rms_z_limit) * median(sigmas) / test.signal;
+
+  if (!test.differs()) test.bad_line = find_bad_line(spread, totals.row_squares, true);
+  if (!test.differs()) test.bad_line = find_bad_line(spread, totals.column_squares, false);
+  return test;
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,124 @@
+#include "noise/spread.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cmath>
+#include <utility>
+
+#include "base/parallel.h"
+#include "noise/noise_kernels.h"
+#include "numeric/special_values.h"
+
+namespace ulpscope {
+namespace {
+
+constexpr double kFloorShare = 1.0 / 16;
+
+}  // namespace
+
+Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
+    : value_(std::move(value)), exact_(value_.exact.as(Element::f64)), grid_(grid), has_masks_(has_masks) {
+  Shape shape = exact_.shape();
+  std::erase(shape, 1);
+  if (!shape.empty()) columns_ = shape.back();
+  if (shape.size() > 1) rows_ = shape[shape.size() - 2];
+  if (value_.pending && value_.pending->sigma) value_ = value_.settled();
+  // One pending rounding is what the floor of a step stands for, so it needs no copies.
+  if (value_.pending) grid_ = coarser(grid_, std::exchange(value_.pending, std::nullopt)->grid);
+
+  sigma_ = value_.variance();
+  const auto sigma = sigma_.writable<double>();
+  find_floors(sigma);
+  const auto centre = exact();
+  std::atomic<int64_t> unbounded = 0;
+  parallel_for(std::ssize(row_floors_), 1 + (1 << 14) / columns_, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      const auto own = sigma.subspan(row * columns_, columns_);
+      const auto values = centre.subspan(row * columns_, columns_);
+      const VarianceFloors floors{grid_, row_floors_[row], &column_floors_[row / rows_ * columns_]};
+      if (variances_to_sigmas(own, values, floors)) continue;
+      for (int64_t i = 0; i < columns_; ++i) {
+        if (own[i] == kInfinity && std::isfinite(values[i]) && !is_masked(values[i])) ++unbounded;
+      }
+    }
+  });
+  unbounded_count_ = unbounded;
+}
+
+void Spread::allow_for(std::span<const double> port, double relative) {
+  const auto sigma = sigma_.writable<double>();
+  const auto centre = exact();
+  const auto error_at = [&](size_t i) {
+    const double error = std::abs(port[i] - centre[i]);
+    return std::isfinite(error) && !is_masked(port[i]) && !is_masked(centre[i]) ? error : 0;
+  };
+  // The mean is for elements that a kink holds at zero on both sides, but not quite in a candidate.
+  double mean = 0;
+  for (size_t i = 0; i < sigma.size(); ++i) mean += error_at(i) / static_cast<double>(sigma.size());
+  for (size_t i = 0; i < sigma.size(); ++i) sigma[i] = std::max(sigma[i], relative * std::max(error_at(i), mean));
+}
+
+void Spread::widen(std::span<const double> least) {
+  sigma_ = unshared(std::move(sigma_), Element::f64);
+  const auto sigma = sigma_.writable<double>();
+  for (size_t i = 0; i < sigma.size(); ++i) sigma[i] = std::max(sigma[i], least[i]);
+}
+
+bool Spread::counts(int64_t index) const {
+  return sigma_.values<double>()[index] != kInfinity && !is_masked(exact()[index]);
+}
+
+void Spread::find_floors(std::span<const double> variance) {
+  const int64_t matrices = exact_.size() / (rows_ * columns_);
+  row_floors_.assign(matrices * rows_, 0);
+  column_floors_.assign(matrices * columns_, 0);
+  const auto centre = exact();
+  parallel_for(matrices, 1 + (1 << 14) / (rows_ * columns_), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin * rows_; row < end * rows_; ++row) {
+      double* column_floors = column_floors_.data() + row / rows_ * columns_;
+      const double column_share = kFloorShare / static_cast<double>(rows_);
+      double sum = 0;
+      for (int64_t column = 0; column < columns_; ++column) {
+        const int64_t i = row * columns_ + column;
+        const double term = std::isfinite(variance[i]) && !is_masked(centre[i]) ? variance[i] : 0;
+        sum += term;
+        column_floors[column] += term * column_share;
+      }
+      row_floors_[row] = sum * kFloorShare / static_cast<double>(columns_);
+    }
+  });
+}
+
+double Spread::effective_count(std::span<const int64_t> indices) const {
+  const auto count = static_cast<double>(indices.size());
+  if (value_.copies.empty()) return std::max(count, 1.0);
+  // Score each copy against the others, as the port is scored against all. A mean of n squares has variance 2 / n.
+  std::array<double, kCopies> scores{};
+  // In a loop of their own, the loads miss the cache together and not one after another.
+  std::vector<std::array<double, kCopies>> sampled(indices.size());
+  for (int copy = 0; copy < kCopies; ++copy) {
+    for (size_t place = 0; place < indices.size(); ++place)
+      sampled[place][copy] = value_.copies[copy].at(indices[place]);
+  }
+  for (size_t place = 0; place < indices.size(); ++place) {
+    const int64_t i = indices[place];
+    const double centre = exact()[i];
+    std::array<double, kCopies>& squares = sampled[place];
+    double total = 0;
+    for (double& square : squares) total += square = (square - centre) * (square - centre);
+    const int64_t row = i / columns_;
+    const double least =
+        VarianceFloors{grid_, row_floors_[row], &column_floors_[row / rows_ * columns_]}.at(i % columns_, centre);
+    for (int copy = 0; copy < kCopies; ++copy) {
+      scores[copy] += squares[copy] / std::max((total - squares[copy]) / (kCopies - 1), least);
+    }
+  }
+  double mean = 0;
+  for (const double score : scores) mean += score / kCopies;
+  double variance = 0;
+  for (const double score : scores) variance += (score - mean) * (score - mean) / (kCopies - 1);
+  return std::clamp(variance > 0 ? 2 * mean * mean / variance : count, 1.0, std::max(count, 1.0));
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,72 @@
+#include "noise/walk.h"
+
+#include <algorithm>
+
+#include "graph/emulation.h"
+#include "graph/operator.h"
+#include "noise/copies.h"
+#include "noise/folded_tables.h"
+
+namespace ulpscope {
+namespace {
+
+// A cast's role depends on its types. One to a wide type changes nothing unless that is narrower than what ports store.
+Role cast_role(const NodeRun& run) {
+  const Array& input = run.operands[0].exact;
+  const Format target = run.node.is("Cast") ? run.node.attributes.format("to") : run.operands[1].exact.declared();
+  if (!is_float(target) || info(target).bits <= 8) return Role::decision;
+  const Grid from = run.rounding.stored_grid(input.declared());
+  const Grid to = coarser(run.rounding.stored_grid(target), Grid::of(target));
+  const bool is_harmless =
+      input.is_float() && to.fraction_bits >= from.fraction_bits && to.min_exponent <= from.min_exponent;
+  return is_harmless ? Role::movement : Role::arithmetic;
+}
+
+Role role_of(const NodeRun& run) {
+  if (run.node.is(Family::cast)) return cast_role(run);
+  const bool has_floats = std::ranges::any_of(run.operands, [](const Ensemble& x) { return x && x.exact.is_float(); });
+  return run.node.op->role == Role::arithmetic && !has_floats ? Role::selection : run.node.op->role;
+}
+
+}  // namespace
+
+Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision)
+    : Traversal(graph), traits_(traits), precision_(precision), writers_(writers(graph)) {}
+
+NodeRounding Walk::rounding_of(ValueId id) const {
+  const Node* writer = writers_[id];
+  return {writer == nullptr ? precision_.at("", graph().values[id].name) : arithmetic_of(graph(), *writer, precision_),
+          traits_[id]};
+}
+
+Ensemble Walk::stored(ValueId id, const Array& value) const {
+  if (!value.is_float()) return {.exact = value};
+  const NodeRounding rounding = rounding_of(id);
+  const Grid grid = rounding.stored_grid(value.declared());
+  // The frequency and the angle are each rounded twice: for the table, and by the port.
+  const double angle_error = 2 * kRoundingSigma * Grid::of(traits_[id].position_format).roundoff();
+  if (const Array sigma = folded_table_sigma(value, angle_error)) {
+    Ensemble table = Ensemble::rounded(value, grid, Seed().then(id));
+    table.pending->sigma = sigma;
+    return table;
+  }
+  // The exporter computed a frequency in f32, and a port may well compute its own. Whole numbers and halves are
+  // literals.
+  const bool is_exact = traits_[id].is_position
+                            ? holds_exactly(Format::i32, value) || holds_exactly(Format::bf16, value)
+                            : holds_exactly(rounding.stored_format(value.declared()), value);
+  if (is_exact && !grid.flushes_subnormals) return {.exact = value};
+  return Ensemble::rounded(value, grid, Seed().then(id));
+}
+
+Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::from(constant)); }
+
+std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
+  // A node is scheduled only for the sake of a result, so it has one.
+  const ValueId result = *std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNoValue; });
+  const NodeRun run{node, operands, rounding_of(result), Seed().then(result)};
+  const Role role = role_of(run);
+  return role == Role::arithmetic || role == Role::composite ? run_rounded(run) : run_unrounded(run, role);
+}
+
+}  // namespace ulpscope

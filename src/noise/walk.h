@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "graph/traversal.h"
+#include "noise/ensemble.h"
+#include "noise/node_rounding.h"
+#include "noise/value_traits.h"
+#include "numeric/precision.h"
+
+namespace ulpscope {
+
+// Evaluates a graph exactly and, beside that, as kCopies correct ports in some Precision might. Subclasses look at the
+// values, and may replace them.
+class Walk : public Traversal<Ensemble> {
+ public:
+  // `traits` has an entry for each value, and must outlive the walk, like the other two.
+  Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision);
+
+  // An input or a weight as the ports hold it: exactly if their format can, and otherwise rounded.
+  Ensemble stored(ValueId id, const Array& value) const;
+  NodeRounding rounding_of(ValueId id) const;
+
+ protected:
+  Ensemble load(ValueId id, const Tensor& constant) override;
+  std::vector<Ensemble> compute(const Node& node, std::span<Ensemble> operands) override;
+  Array as_condition(const Ensemble& value) const override { return value.exact; }
+
+ private:
+  std::span<const ValueTraits> traits_;
+  const Precision& precision_;
+  // Of each value; null for inputs and constants.
+  std::vector<const Node*> writers_;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,198 @@
+#include "pairing/graphs/alignment.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "noise/grid.h"
+#include "pairing/graphs/bridge.h"
+
+namespace ulpscope {
+namespace {
+
+// Each round settles so many landmarks of the reference, and looks as many further.
+constexpr size_t kStretch = 24;
+constexpr size_t kMostPortCandidates = 40;
+// A mean of many values matches although they do not, so it vouches for none of them.
+constexpr int64_t kLargestReduction = 8;
+// Gaps within this factor of each other do not tell two values apart.
+constexpr double kTie = 1.05;
+
+// Neither graph is rounded here, so only their weights differ: by a roundoff for each layer, and there are few layers
+// in a stretch. The floor is for f32 sums in different orders.
+double tolerance_between(const Survey& a, const Survey& b) {
+  return std::max(8 * Grid::of(coarser_format(a.narrowest, b.narrowest)).roundoff(), 1e-4);
+}
+
+// Landmarks that are all about equally near to those on the other side.
+struct Cluster {
+  std::set<size_t> references;
+  std::set<size_t> ports;
+};
+
+// `is_matched` has a place for each landmark. Candidates come from those in [first, end).
+Frontier frontier_of(const AlignedGraph& graph, std::vector<bool> is_matched, size_t first, size_t end, size_t most) {
+  Frontier frontier{.is_matched = std::move(is_matched), .is_vouched_for = std::vector<bool>(graph.size())};
+  // The size of the largest match that each landmark leads to.
+  std::vector<int64_t> evidence(graph.size());
+  for (size_t index = graph.size(); index-- > 0;) {
+    const int64_t size = graph[index].specimen.size;
+    if (frontier.is_matched[index]) evidence[index] = size;
+    frontier.is_vouched_for[index] = evidence[index] * kLargestReduction >= size;
+    for (const size_t parent : graph[index].parents) evidence[parent] = std::max(evidence[parent], evidence[index]);
+  }
+  std::set<size_t> candidates;
+  for (size_t index = first; index < end && candidates.size() < most; ++index) {
+    if (frontier.is_vouched_for[index]) continue;
+    candidates.insert(index);
+    candidates.insert(graph[index].parents.begin(), graph[index].parents.end());
+  }
+  frontier.candidates.assign(candidates.begin(), candidates.end());
+  return frontier;
+}
+
+class Aligner {
+ public:
+  Aligner(const Survey& reference, const Survey& port)
+      : reference_(reference),
+        port_(port),
+        tolerance_(tolerance_between(reference, port)),
+        search_(reference_, port_, tolerance_),
+        reference_is_settled_(reference_.size()),
+        port_is_settled_(port_.size()) {
+    for (size_t index = 0; index < port_.size(); ++index) {
+      if (!port_[index].specimen.is_featureless) ports_by_size_[port_[index].specimen.size].push_back(index);
+    }
+  }
+
+  std::vector<Link> run() {
+    while (first_ < reference_.size()) {
+      const size_t end = std::min(first_ + kStretch, reference_.size());
+      const std::vector<Cluster> clusters = clusters_until(std::min(end + kStretch, reference_.size()));
+      if (const auto bridge = find_bridge(clusters, end)) {
+        add(*bridge);
+      } else {
+        for (const Cluster& cluster : clusters) settle(cluster, end);
+        advance_to(end);
+      }
+      reference_.replay.drop_from(first_);
+    }
+    std::vector<Link> links;
+    links.reserve(links_.size());
+    for (const auto& [index, link] : links_) links.push_back(link);
+    return links;
+  }
+
+ private:
+  // Every pair that is nearly equal, by its gap.
+  std::multimap<double, Link> near_pairs(size_t end) {
+    reference_.replay.prepare(first_, end);
+    std::multimap<double, Link> pairs;
+    for (size_t reference = first_; reference < end; ++reference) {
+      const Array value = reference_is_settled_[reference] ? Array() : reference_.replay.value(reference);
+      const Specimen specimen = value ? Specimen(value) : Specimen();
+      if (specimen.is_featureless) continue;
+      for (const size_t port : ports_by_size_[specimen.size]) {
+        if (port_is_settled_[port] || gap_between(specimen, port_[port].specimen) > 2 * tolerance_) continue;
+        // A clamp or a mask may change no element of a specimen.
+        const double gap = gap_between(value, port_.replay.value(port));
+        if (gap < tolerance_) pairs.emplace(gap, Link{reference, port});
+      }
+    }
+    return pairs;
+  }
+
+  std::vector<Cluster> clusters_until(size_t end) {
+    struct Member {
+      size_t cluster = 0;
+      double gap = 0;
+    };
+    std::map<size_t, Member> references;
+    std::map<size_t, Member> ports;
+    std::vector<Cluster> clusters;
+    for (const auto& [gap, link] : near_pairs(end)) {
+      const auto ours = references.find(link.reference);
+      const auto theirs = ports.find(link.port);
+      if (ours != references.end() && theirs != ports.end()) continue;
+      const bool is_new = ours == references.end() && theirs == ports.end();
+      const Member member = is_new ? Member{clusters.size(), gap} : (theirs == ports.end() ? ours : theirs)->second;
+      // One that has a much nearer partner keeps it, and the other is left for its next best.
+      if (gap > kTie * member.gap) continue;
+      if (is_new) clusters.emplace_back();
+      clusters[member.cluster].references.insert(references.emplace(link.reference, member).first->first);
+      clusters[member.cluster].ports.insert(ports.emplace(link.port, member).first->first);
+    }
+    return clusters;
+  }
+
+  std::optional<Link> find_bridge(std::span<const Cluster> clusters, size_t end) {
+    std::vector<bool> ours = reference_is_settled_;
+    std::vector<bool> theirs = port_is_settled_;
+    for (const Cluster& cluster : clusters) {
+      for (const size_t index : cluster.references) ours[index] = true;
+      for (const size_t index : cluster.ports) theirs[index] = true;
+    }
+    Frontier reference = frontier_of(reference_, std::move(ours), first_, end, 2 * kStretch);
+    std::erase_if(reference.candidates, [&](size_t index) { return is_bridged(index); });
+    Frontier port = frontier_of(port_, std::move(theirs), 0, port_.size(), kMostPortCandidates);
+    std::erase_if(port.candidates, [&](size_t index) { return bridged_ports_.contains(index); });
+    return search_.find(reference, port);
+  }
+
+  bool is_bridged(size_t reference) const {
+    const auto found = links_.find(reference);
+    return found != links_.end() && found->second.is_bridge;
+  }
+
+  // Where the two sides have as many, they pair in order. Otherwise a wrong choice could raise a false alarm, such as a
+  // variance for the variance with its epsilon, while leaving them out only makes the next stage longer.
+  void settle(const Cluster& cluster, size_t end) {
+    if (*cluster.references.begin() >= end) return;
+    if (cluster.references.size() != cluster.ports.size()) {
+      for (const size_t index : cluster.references) reference_is_settled_[index] = true;
+      for (const size_t index : cluster.ports) port_is_settled_[index] = true;
+      return;
+    }
+    auto port = cluster.ports.begin();
+    for (const size_t reference : cluster.references) add({reference, *port++});
+  }
+
+  void add(const Link& link) {
+    if (link.is_bridge) {
+      std::erase_if(links_, [&](const auto& entry) { return entry.second.port == link.port; });
+      bridged_ports_.insert(link.port);
+    }
+    links_[link.reference] = link;
+    reference_is_settled_[link.reference] = port_is_settled_[link.port] = true;
+    reference_.replay.pin(link.reference, port_.replay.value(link.port));
+  }
+
+  void advance_to(size_t end) {
+    std::vector<size_t> partners;
+    for (auto link = links_.lower_bound(first_); link != links_.end(); ++link) partners.push_back(link->second.port);
+    std::ranges::sort(partners);
+    if (!partners.empty()) port_.replay.drop_before(std::max(partners[partners.size() / 2], kStretch) - kStretch);
+    first_ = end;
+    reference_.replay.drop_before(first_);
+  }
+
+  AlignedGraph reference_;
+  AlignedGraph port_;
+  double tolerance_;
+  BridgeSearch search_;
+  std::map<int64_t, std::vector<size_t>> ports_by_size_;
+  // The first landmark of the reference that is still open.
+  size_t first_ = 0;
+  std::vector<bool> reference_is_settled_;
+  std::vector<bool> port_is_settled_;
+  std::set<size_t> bridged_ports_;
+  // By the reference's landmark.
+  std::map<size_t, Link> links_;
+};
+
+}  // namespace
+
+std::vector<Link> align(const Survey& reference, const Survey& port) { return Aligner(reference, port).run(); }
+
+}  // namespace ulpscope

@@ -1,0 +1,28 @@
+#pragma once
+
+// Which values of two graphs are the same quantity. Converters rename, fuse and fold, so names and operators say
+// little, and a value that merely correlates with another is often a different step of the same formula.
+//
+// The reference is replayed a stretch at a time, from the port's values where they have been matched. A match is a pair
+// of values that are nearly equal, and nearer to each other than to any third. Behind a defect nothing matches. There,
+// the aligner looks for a value of the port that, put in place of one of the reference, makes later values match again.
+
+#include <cstddef>
+#include <vector>
+
+#include "pairing/graphs/survey.h"
+
+namespace ulpscope {
+
+// Indices of landmarks.
+struct Link {
+  size_t reference = 0;
+  size_t port = 0;
+  // The two are not nearly equal, but what follows from them is.
+  bool is_bridge = false;
+};
+
+// One to one, in the reference's order.
+std::vector<Link> align(const Survey& reference, const Survey& port);
+
+}  // namespace ulpscope

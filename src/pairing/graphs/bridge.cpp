@@ -1,0 +1,192 @@
+#include "pairing/graphs/bridge.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "graph/operator.h"
+
+namespace ulpscope {
+namespace {
+
+// A trial follows this many descendants: enough to get through a norm or an activation that is spelled out.
+constexpr size_t kHorizon = 16;
+// Unrelated values have a gap of about 1.
+constexpr double kAlikeGap = 0.6;
+constexpr size_t kMostBlindTrials = 48;
+// A bias or a scale after a product is at most this many landmarks on.
+constexpr size_t kRivalReach = 3;
+
+// So many tolerances are more than the rounding of weights can come to.
+constexpr double kClearly = 4;
+
+struct Descendant {
+  size_t index = 0;
+  // Whether some arithmetic lies between. Values that were only moved would match whatever they were.
+  bool is_computed = false;
+};
+
+// The first so many, in order.
+std::vector<Descendant> descendants_of(const AlignedGraph& graph, size_t landmark, size_t count) {
+  std::vector<Descendant> found;
+  std::map<size_t, bool> pending = {{landmark, false}};
+  while (!pending.empty() && found.size() < count) {
+    const auto [index, is_computed] = *pending.begin();
+    pending.erase(pending.begin());
+    if (index != landmark) found.push_back({index, is_computed});
+    for (const size_t child : graph[index].children) pending[child] |= is_computed || !graph[child].only_moves;
+  }
+  return found;
+}
+
+bool outputs_agree(const Survey& reference, const Survey& port, double largest_gap) {
+  return std::ranges::all_of(port.outputs, [&](const Array& theirs) {
+    return std::ranges::any_of(reference.outputs,
+                               [&](const Array& ours) { return gap_between(ours, theirs) < largest_gap; });
+  });
+}
+
+Array sorted(const Array& values) {
+  Array copy = unshared(values, Element::f32);
+  const auto elements = copy.writable<float>();
+  const auto numbers_end = std::ranges::partition(elements, [](float x) { return !std::isnan(x); }).begin();
+  std::sort(elements.begin(), numbers_end);
+  return copy;
+}
+
+}  // namespace
+
+BridgeSearch::BridgeSearch(AlignedGraph& reference, AlignedGraph& port, double tolerance)
+    : reference_(reference),
+      port_(port),
+      tolerance_(tolerance),
+      outputs_agree_(outputs_agree(reference.survey, port.survey, kClearly * tolerance)),
+      blind_work_left_(2000 + 8 * static_cast<int64_t>(reference.size())) {}
+
+std::optional<Link> BridgeSearch::find(const Frontier& ours, const Frontier& theirs) {
+  ours_ = &ours;
+  theirs_ = &theirs;
+  const std::optional<Attempt> alike = first_success(alike_pairs());
+  // A wrong layout leaves no likeness, and may lie before a sum that still resembles its partner.
+  const std::vector<Link> blind = blind_pairs(alike);
+  blind_work_left_ -= static_cast<int64_t>(blind.size() * kHorizon);
+  const std::optional<Attempt> earlier = first_success(blind);
+  if (earlier) return earlier->link;
+  return alike ? std::optional(alike->link) : std::nullopt;
+}
+
+bool BridgeSearch::can_pair(size_t reference, size_t port) const {
+  return reference_[reference].specimen.size == port_[port].specimen.size &&
+         !(ours_->is_vouched_for[reference] && theirs_->is_vouched_for[port]);
+}
+
+// For each of our candidates, the two of theirs that are most like it.
+std::vector<Link> BridgeSearch::alike_pairs() const {
+  std::vector<Link> links;
+  for (const size_t reference : ours_->candidates) {
+    const Array value = reference_.replay.value(reference);
+    if (!value) continue;
+    const Specimen specimen(value);
+    std::multimap<double, size_t> nearest;
+    for (const size_t port : theirs_->candidates) {
+      if (can_pair(reference, port)) nearest.emplace(gap_between(specimen, port_[port].specimen), port);
+    }
+    int room = 2;
+    for (const auto& [gap, port] : nearest) {
+      if (gap < kAlikeGap && room-- > 0) links.push_back({reference, port, true});
+    }
+  }
+  return links;
+}
+
+// Those of one size that come before the known bridge, nearest to the frontier first.
+std::vector<Link> BridgeSearch::blind_pairs(const std::optional<Attempt>& known) const {
+  if (blind_work_left_ <= 0) return {};
+  std::multimap<size_t, Link> by_rank;
+  for (size_t i = 0; i < ours_->candidates.size(); ++i) {
+    size_t rank = i;
+    for (const size_t port : theirs_->candidates) {
+      const size_t reference = ours_->candidates[i];
+      if (known && (reference >= known->link.reference || port >= known->link.port)) continue;
+      if (can_pair(reference, port)) by_rank.emplace(rank += 2, Link{reference, port, true});
+    }
+  }
+  std::vector<Link> links;
+  for (const auto& [rank, link] : by_rank) {
+    if (links.size() < kMostBlindTrials) links.push_back(link);
+  }
+  std::ranges::stable_sort(links, {}, &Link::reference);
+  return links;
+}
+
+bool BridgeSearch::has_one_operator(const Link& link) const {
+  return reference_[link.reference].writer->op == port_[link.port].writer->op;
+}
+
+// A product may do nearly as well as the product with its bias. On zeros, x does as well as the root of its square.
+bool BridgeSearch::are_rivals(const Link& later, const Link& first) const {
+  const bool is_near = later.reference <= first.reference + kRivalReach || has_one_operator(later);
+  return later.reference == first.reference || (later.port == first.port && is_near);
+}
+
+// Or the best of its rivals.
+std::optional<BridgeSearch::Attempt> BridgeSearch::first_success(std::span<const Link> links) {
+  std::optional<Attempt> best;
+  for (const Link& link : links) {
+    if (best && !are_rivals(link, best->link)) continue;
+    auto result = attempt(link);
+    if (result && (!best || is_better(*result, *best))) best = std::move(result);
+  }
+  return best;
+}
+
+std::optional<BridgeSearch::Attempt> BridgeSearch::attempt(const Link& link) {
+  const std::vector<Descendant> ours = descendants_of(reference_, link.reference, kHorizon);
+  const std::vector<Descendant> theirs = descendants_of(port_, link.port, 2 * kHorizon);
+  const Array replacement = ours.empty() || theirs.empty() ? Array() : port_.replay.value(link.port);
+  if (!replacement) return std::nullopt;
+  std::vector<size_t> wanted;
+  wanted.reserve(ours.size());
+  for (const Descendant& descendant : ours) wanted.push_back(descendant.index);
+  const std::vector<Array> values = reference_.replay.what_if(link.reference, replacement, wanted);
+
+  Attempt result{link};
+  for (size_t i = 0; i < ours.size(); ++i) {
+    // A norm that scales its input first has steps that would match that way too. But others match as it is.
+    if (values[i] && ours_->is_matched[ours[i].index]) {
+      const Array before = reference_.replay.value(ours[i].index);
+      if (before && gap_between(Specimen(before), Specimen(values[i])) > kClearly * tolerance_) return std::nullopt;
+    }
+    if (!values[i] || !ours[i].is_computed || ours_->is_vouched_for[ours[i].index]) continue;
+    const Specimen specimen(values[i]);
+    for (const auto& [port, is_computed] : theirs) {
+      if (!is_computed || specimen.is_featureless || theirs_->is_vouched_for[port]) continue;
+      const double gap = gap_between(specimen, port_[port].specimen);
+      if (gap >= tolerance_) continue;
+      double& least = result.gaps.try_emplace(port, gap).first->second;
+      least = std::min(least, gap);
+    }
+  }
+  return result.gaps.empty() || is_another_layout(link) ? std::nullopt : std::optional(result);
+}
+
+// Models that are rewritten for the Neural Engine keep their channels on another axis, and that is no defect.
+bool BridgeSearch::is_another_layout(const Link& link) const {
+  const Array ours = outputs_agree_ ? reference_.replay.value(link.reference) : Array();
+  return ours && gap_between(sorted(ours), sorted(port_.replay.value(link.port))) < kClearly * tolerance_;
+}
+
+bool BridgeSearch::is_better(const Attempt& challenger, const Attempt& best) const {
+  // A landmark that only one of the two brings to match counts against the other, if it lies within the reach of both.
+  const size_t last = std::min(challenger.gaps.rbegin()->first, best.gaps.rbegin()->first);
+  const auto gain = [&](const Attempt& attempt) {
+    double sum = 0;
+    for (const auto& [port, gap] : attempt.gaps) sum += port <= last ? tolerance_ - gap : 0;
+    return sum;
+  };
+  const double lead = gain(challenger) - gain(best);
+  if (std::abs(lead) > 0.01 * tolerance_) return lead > 0;
+  return has_one_operator(challenger.link) && !has_one_operator(best.link);
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "pairing/graphs/alignment.h"
+#include "pairing/graphs/replay.h"
+
+namespace ulpscope {
+
+// One of two graphs that are being aligned.
+struct AlignedGraph {
+  explicit AlignedGraph(const Survey& surveyed) : survey(surveyed), replay(surveyed) {}
+
+  const Landmark& operator[](size_t index) const { return survey.landmarks[index]; }
+  size_t size() const { return survey.landmarks.size(); }
+
+  const Survey& survey;
+  Replay replay;
+};
+
+// The landmarks of one graph at which matching has stopped.
+struct Frontier {
+  // In order: those that match nothing and lead to no match, and their parents, in case the other graph skips a step.
+  std::vector<size_t> candidates;
+  // For every landmark: whether it matches; and whether it matches or leads to one that does.
+  std::vector<bool> is_matched;
+  std::vector<bool> is_vouched_for;
+};
+
+// Finds the place of a defect by trial.
+class BridgeSearch {
+ public:
+  // Values are nearly equal below a gap of `tolerance`.
+  BridgeSearch(AlignedGraph& reference, AlignedGraph& port, double tolerance);
+
+  // The earliest pair of candidates that makes later values match.
+  std::optional<Link> find(const Frontier& ours, const Frontier& theirs);
+
+ private:
+  struct Attempt {
+    Link link;
+    // Of each landmark of the port that came to match.
+    std::map<size_t, double> gaps;
+  };
+
+  std::vector<Link> alike_pairs() const;
+  std::vector<Link> blind_pairs(const std::optional<Attempt>& known) const;
+  bool can_pair(size_t reference, size_t port) const;
+  bool has_one_operator(const Link& link) const;
+  bool are_rivals(const Link& later, const Link& first) const;
+  std::optional<Attempt> first_success(std::span<const Link> links);
+  std::optional<Attempt> attempt(const Link& link);
+  bool is_another_layout(const Link& link) const;
+  bool is_better(const Attempt& challenger, const Attempt& best) const;
+
+  AlignedGraph& reference_;
+  AlignedGraph& port_;
+  double tolerance_;
+  bool outputs_agree_;
+  // How many more landmarks may be computed for pairs that do not even look alike.
+  int64_t blind_work_left_;
+  // During find().
+  const Frontier* ours_ = nullptr;
+  const Frontier* theirs_ = nullptr;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,82 @@
+#include "pairing/graphs/replay.h"
+
+#include <numeric>
+#include <set>
+
+#include "base/error.h"
+#include "graph/evaluator.h"
+
+namespace ulpscope {
+
+Replay::Replay(const Survey& survey) : survey_(survey), known_(survey.givens), pinned_(survey.landmarks.size()) {}
+
+void Replay::prepare(size_t first, size_t end) {
+  std::vector<size_t> range(end - first);
+  std::iota(range.begin(), range.end(), first);
+  compute(std::move(range));
+}
+
+Array Replay::value(size_t landmark) {
+  compute({landmark});
+  return known_[survey_.landmarks[landmark].id];
+}
+
+void Replay::pin(size_t landmark, const Array& values) {
+  known_[survey_.landmarks[landmark].id] = shaped_for(landmark, values);
+  pinned_[landmark] = true;
+}
+
+std::vector<Array> Replay::what_if(size_t landmark, const Array& values, std::span<const size_t> wanted) const {
+  std::vector<Array> known = known_;
+  known[survey_.landmarks[landmark].id] = shaped_for(landmark, values);
+  for (const size_t index : wanted) known[survey_.landmarks[index].id] = {};
+  fill(known, wanted);
+  std::vector<Array> results;
+  results.reserve(wanted.size());
+  for (const size_t index : wanted) results.push_back(known[survey_.landmarks[index].id]);
+  return results;
+}
+
+void Replay::drop_from(size_t first) {
+  for (size_t index = first; index < pinned_.size(); ++index) {
+    if (!pinned_[index]) known_[survey_.landmarks[index].id] = {};
+  }
+}
+
+void Replay::drop_before(size_t first) {
+  for (const Landmark& landmark : std::span(survey_.landmarks).first(first)) {
+    if (landmark.children.empty() || landmark.children.back() < first) known_[landmark.id] = {};
+  }
+}
+
+void Replay::fill(std::vector<Array>& known, std::span<const size_t> wanted) const {
+  std::vector<ValueId> ids;
+  ids.reserve(wanted.size());
+  for (const size_t index : wanted) ids.push_back(survey_.landmarks[index].id);
+  Context context(Element::f32);
+  try {
+    evaluate(survey_.graph(), known, ids, context, [&](ValueId id, Array& value) { known[id] = value; });
+  } catch (const Error&) {
+    // The survey ran, so values from the other graph have led to a bad size or index. The rest stay empty.
+    return;
+  }
+}
+
+void Replay::compute(std::vector<size_t> pending) {
+  std::set<size_t> missing;
+  while (!pending.empty()) {
+    const size_t index = pending.back();
+    pending.pop_back();
+    const Landmark& landmark = survey_.landmarks[index];
+    if (known_[landmark.id] || !missing.insert(index).second) continue;
+    pending.insert(pending.end(), landmark.parents.begin(), landmark.parents.end());
+  }
+  if (!missing.empty()) fill(known_, std::vector(missing.begin(), missing.end()));
+}
+
+Array Replay::shaped_for(size_t landmark, const Array& values) const {
+  const Landmark& place = survey_.landmarks[landmark];
+  return values.reshaped(survey_.shape_of[place.id]).redeclared(survey_.format_of[place.id].value_or(Format::f32));
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,58 @@
+#pragma once
+
+// One run of a graph with no rounding, boiled down to the values that another graph might have too.
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/graph_model.h"
+#include "pairing/graphs/likeness.h"
+
+namespace ulpscope {
+
+// A floating-point stage that depends on the inputs, and is more than a copy of an earlier one.
+struct Landmark {
+  ValueId id = kNoValue;
+  // The same, or else the narrowest cast of it: what later operations are given.
+  ValueId stored = kNoValue;
+  const Node* writer = nullptr;
+  Specimen specimen;
+  // Whether its elements are only those of its parents, moved about.
+  bool only_moves = false;
+  // Indices of the nearest landmarks that it reads, and that read it.
+  std::vector<size_t> parents;
+  std::vector<size_t> children;
+};
+
+struct Survey {
+  // An infinite constant counts as the largest f32 number, so that the NaNs it makes do not hide all later values.
+  Survey(const GraphModel& surveyed, std::span<const Tensor> inputs);
+
+  const Graph& graph() const { return model.graph(); }
+
+  const GraphModel& model;
+  // In the order of execution.
+  std::vector<Landmark> landmarks;
+  // Those of the graph, in its order.
+  std::vector<Array> outputs;
+  // The coarsest format of 16 bits or more that any value has.
+  Format narrowest = Format::f64;
+
+  // Each has a place for every value of the graph.
+  std::vector<const Node*> writer_of;
+  // Unset if the value was not computed.
+  std::vector<std::optional<Format>> format_of;
+  std::vector<Shape> shape_of;
+  // The landmark that it is, or is a copy of.
+  std::vector<std::optional<size_t>> landmark_of;
+  // The inputs, the shapes and conditions that were computed, and the stand-ins for infinite constants. With these, a
+  // part of the graph can run by itself.
+  std::vector<Array> givens;
+};
+
+// Of two formats, the one with fewer fraction bits. Integers and 8-bit floats are part of a model, and never win.
+Format coarser_format(Format current, Format other);
+
+}  // namespace ulpscope

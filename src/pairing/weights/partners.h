@@ -1,0 +1,40 @@
+#pragma once
+
+// Which of the port's tensors stands for which weight of the model.
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pairing/name_map.h"
+#include "pairing/weights/arrangement.h"
+#include "tensor/trace.h"
+#include "verdict/report.h"
+
+namespace ulpscope {
+
+struct WeightPair {
+  size_t model = 0;
+  size_t port = 0;
+  PairedBy by = PairedBy::name;
+  // The port's tensor as it is stored. Of a headerless file, the reading that fits best.
+  Tensor stored;
+  // Empty if the sizes differ.
+  Arrangement arrangement;
+  // One of the two is in an earlier pair, as when an embedding is tied to the output layer or an exporter has merged
+  // equal weights. Nothing but their values speaks for such a pair.
+  bool is_second = false;
+};
+
+struct WeightPairing {
+  std::vector<WeightPair> pairs;
+  // Of match_by_map.
+  std::vector<std::string> map_remarks;
+};
+
+// Pairs by the map, by equal names, by content, by similar names, and last where one matrix of a size is left on each
+// side.
+WeightPairing pair_weights(std::span<const NamedTensor> model, std::span<const NamedTensor> port, const NameMap& map);
+
+}  // namespace ulpscope

@@ -1,0 +1,157 @@
+#pragma once
+
+// The result of `diff` and `check`, as plain data. Renderers print it and decide nothing. Texts hold users' names as
+// they are, so each renderer escapes what it prints.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "measure/statistics.h"
+#include "tensor/shape.h"
+
+namespace ulpscope {
+
+// From best to worst.
+enum class Verdict : uint8_t { identical, rounding, within_tolerance, undecided, differs };
+
+std::string_view name_of(Verdict verdict);
+inline bool passes(Verdict verdict) { return verdict < Verdict::undecided; }
+
+// An explanation that was tested.
+struct Finding {
+  std::string kind;    // A stable word for scripts, such as "gelu_tanh" or "axes_permuted".
+  std::string detail;  // Whole sentences.
+  // So slight that rounding in a trained network can look the same. It casts doubt on a pass, but proves no fault.
+  bool is_faint = false;
+};
+
+// A figure that only some rules have, such as "max_ulps".
+struct Figure {
+  std::string key;
+  double value = 0;
+};
+
+// What a noise model expects of a stage. z is an element's error over its expected error.
+struct Noise {
+  double expected_error = 0;  // Relative RMS, like Statistics::relative_rms.
+  double rms_z = 0;
+  double rms_z_limit = 0;
+  double max_z = 0;
+  double max_z_limit = 0;
+  // A pass rules out errors above this share of the signal, spread over the tensor. 0 where no bound is known.
+  double ruled_out = 0;
+  // Decisions so close to a tie that either outcome counted as right.
+  int64_t open_ties = 0;
+};
+
+// Where the errors of a stage lie and how large they are, as z.
+struct ErrorPicture {
+  // Bin 0 counts equal elements, and bin b those with z in [2^(b - kBinOfOne), 2^(b - kBinOfOne + 1)). The second and
+  // the last bin take everything beyond.
+  static constexpr int kBins = 34;
+  static constexpr int kBinOfOne = 9;
+
+  // The tensor as a matrix, cut into a grid of cells that each hold their largest z.
+  int64_t tensor_rows = 0;
+  int64_t tensor_columns = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  std::vector<float> cells;
+  std::vector<int64_t> histogram;
+};
+
+enum class PairedBy : uint8_t { name, map, similar_name, content, position, part };
+
+struct Stage {
+  std::string name;  // On the reference's side.
+  std::string port_name;
+  PairedBy paired_by = PairedBy::name;
+  std::string origin;  // Such as "model.py:88".
+  Shape shape;
+  Verdict verdict = Verdict::undecided;
+  // Absent if the two sides have different numbers of elements.
+  std::optional<Statistics> statistics;
+  // If the stage was judged from the port's own earlier stages: the same against the reference's, where asked for.
+  std::optional<Statistics> inherited;
+  std::optional<Noise> noise;
+  std::string precision;  // Whose rounding the stage was held to, if any.
+  std::vector<Figure> figures;
+  // Changes to the model that reproduce the port, best first.
+  std::vector<Finding> causes;
+  // What the values alone show.
+  std::vector<Finding> patterns;
+  std::vector<std::string> notes;
+  std::string next_step;
+  std::optional<ErrorPicture> picture;
+};
+
+// Tensors that needed a partner and found none.
+struct Unpaired {
+  std::vector<std::string> reference;
+  std::vector<std::string> port;
+  // The user said that this is meant.
+  bool allowed = false;
+
+  bool stands_in_the_way() const { return !allowed && !(reference.empty() && port.empty()); }
+};
+
+// A stage that did not pass, and whose relative error is several times that of any stage before it.
+struct Jump {
+  size_t stage = 0;
+  double factor = 0;
+};
+
+struct FileHash {
+  std::string path;
+  std::string sha256;
+};
+
+struct Report {
+  // As the user named them.
+  std::string reference;
+  std::string port;
+  std::string rule;  // Such as "rtol 0.001, atol 1e-05".
+  // Whether each stage was computed from the port's own earlier values, so that no error is inherited.
+  bool reanchored = false;
+  // In the order of execution, as far as it is known.
+  std::vector<Stage> stages;
+  std::vector<Jump> jumps;  // In order. None if the stages are reanchored.
+  Unpaired unpaired;
+  // What stopped a kernel, so that there are no stages.
+  std::optional<Finding> fault;
+  std::vector<std::string> guesses;
+  std::vector<std::string> notes;
+  std::vector<std::string> files;  // Every file that was read.
+  std::vector<FileHash> hashes;    // Of those files, on request.
+
+  // Set by conclude().
+  Verdict verdict = Verdict::undecided;
+  std::optional<std::string> first_difference;
+  std::string next_step;
+  // Set by withhold_pass().
+  std::string doubt;
+};
+
+// A ratio in two digits, as people write it: "0.33", "2700", "1.4e+07".
+std::string ratio_text(double ratio);
+
+// The verdict that holds under any rule, or nothing if the rule must decide: a NaN or an infinity on one side differs,
+// a stage with nothing finite is undecided, and equal values are identical.
+std::optional<Verdict> evident_verdict(const Statistics& statistics);
+
+// Sets the verdict, the first difference and the next step from the stages, the unpaired tensors and the fault.
+void conclude(Report& report);
+
+// Makes a concluded report undecided if it passes. `doubt` continues "every stage passes, but".
+void withhold_pass(Report& report, std::string doubt, std::string next_step);
+
+// The first stage that differs, or else the first that is undecided, or null.
+const Stage* first_failure(const Report& report);
+
+// The stage to look at first: the first that differs, or else the one with the largest jump, or else first_failure().
+const Stage* prime_suspect(const Report& report);
+
+}  // namespace ulpscope
