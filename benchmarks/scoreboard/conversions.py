@@ -23,9 +23,9 @@ from torch import Tensor, nn
 from .exports import EXPORTERS, OUTPUT, exported, module_results
 from .faults import FAULTS
 from .faults.fault import Fault, first_change, trace_with
-from .inputs import Tensors
 from .judges import Report, run_check
 from .packages import convert
+from .runtime import Tensors
 from .subjects import SUBJECTS
 from .tracing import trace
 

@@ -5,11 +5,9 @@ from random import Random
 import torch
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
-from torch import Tensor
 
+from .runtime import Tensors as Tensors
 from .small_models import VOCABULARY
-
-Tensors = dict[str, Tensor]
 
 SENTENCES = [
     "The ferry left the harbour an hour late because of the fog.",

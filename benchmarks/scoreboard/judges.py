@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .inputs import Tensors
+from .runtime import Tensors
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,21 @@ class Report:
 
     def causes(self, stage: str | None) -> list[str]:
         return [cause["kind"] for cause in self.stages.get(stage or "", {}).get("causes", [])]
+
+    def named_causes(self) -> list[str]:
+        return [kind for stage in self.stages for kind in self.causes(stage)]
+
+    def stages_above_bound(self) -> list[str]:
+        """The stages of a pass whose measured error is above the bound that the pass gives for them."""
+        if self.answer.verdict != "pass":
+            return []
+        bounds = {name: (stage.get("noise") or {}).get("ruled_out") for name, stage in self.stages.items()}
+        # JSON has no NaN or infinity, so the report spells them as strings. A NaN is below no bound.
+        return [
+            name
+            for name, bound in bounds.items()
+            if bound is not None and not float(self.stages[name]["relative_rms"]) <= float(bound)
+        ]
 
 
 def run_check(command: list[str]) -> Report:

@@ -23,6 +23,8 @@ class Outcome:
     # For a faulty port: the first dumped stage that the fault changes, and by what share of the signal.
     faulty_stage: str | None
     fault_size: float
+    # Whether `assert_close` with its defaults passes the same port without the fault, and fails this one.
+    separated: bool
 
     @property
     def expected_cause(self) -> str | None:
@@ -30,7 +32,7 @@ class Outcome:
 
     @property
     def named_causes(self) -> list[str]:
-        return [kind for stage in self.report.stages for kind in self.report.causes(stage)]
+        return self.report.named_causes()
 
     @property
     def bound(self) -> float:
@@ -47,6 +49,9 @@ class Outcome:
     def false_pass(self) -> bool:
         return self.says("pass") and self.fault_size > self.bound
 
+    def passed_though_separated(self) -> bool:
+        return self.says("pass") and self.separated
+
     def right_cause(self) -> bool:
         """Only the first cause counts, so that naming many gains nothing."""
         return self.located() and self.report.causes(self.faulty_stage)[:1] == [self.expected_cause]
@@ -56,6 +61,8 @@ class Outcome:
         answer = self.report.answer
         if self.says("error"):
             return f"ERROR, {self.report.error}"
+        if self.report.stages_above_bound() and not self.false_pass():
+            return f"passed above its bound at {', '.join(self.report.stages_above_bound())}"
         if self.case.port.fault is None:
             causes = f", naming {', '.join(dict.fromkeys(self.named_causes))}" if self.named_causes else ""
             if self.says("differs"):
@@ -63,6 +70,7 @@ class Outcome:
             return f"{answer.verdict}{causes}" if causes or self.says("undecided") else None
         if not self.says("differs"):
             verdict = "FALSE PASS" if self.false_pass() else answer.verdict
+            verdict += ", where assert_close separates it from its twin" * self.passed_though_separated()
             return f"{verdict}: {self.faulty_stage} is off by {self.fault_size:.2g}, and the bound is {self.bound:.2g}"
         if not self.located():
             return f"located at {answer.first_difference}, not {self.faulty_stage}"
@@ -90,4 +98,6 @@ def score(workshop: Workshop, case: Case, ulpscope: Path, folder: Path) -> Outco
     report = run_check(command)
     answers = {name: apply_rule(rule, dump, workshop.reference.stages) for name, rule in RULES.items()}
     size = share_of_signal(correct[stage], dump[stage]) if stage else 0.0
-    return Outcome(case, report, {ULPSCOPE: report.answer} | answers, stage, size)
+    twin = apply_rule(RULES["assert_close"], correct, workshop.reference.stages)
+    separated = (twin.verdict, answers["assert_close"].verdict) == ("pass", "differs")
+    return Outcome(case, report, {ULPSCOPE: report.answer} | answers, stage, size, separated)

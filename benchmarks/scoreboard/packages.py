@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from .exports import OUTPUT
-from .inputs import Tensors
+from .runtime import Tensors
 
 # On Linux, coremltools warns at length on import that it cannot predict.
 logging.getLogger("coremltools").setLevel(logging.ERROR)

@@ -6,7 +6,6 @@ from pathlib import Path
 from random import Random
 
 import onnx
-import onnxruntime
 import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
@@ -14,24 +13,10 @@ from transformers.pytorch_utils import Conv1D
 from .cases import Port
 from .exports import OUTPUT, exported, module_results
 from .faults.fault import plant
-from .inputs import Tensors
+from .runtime import DTYPES, Tensors
+from .runtime import run_onnxruntime as run_onnxruntime
 from .subjects import Subject
 from .tracing import Trace, trace
-
-DTYPES = {"f64": torch.float64, "f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-
-
-def run_onnxruntime(model: onnx.ModelProto, inputs: Tensors, values: list[str], optimise: bool = True) -> Tensors:
-    del model.graph.output[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in values)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.intra_op_num_threads = 1
-    if not optimise:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    results = session.run(values, {name: value.numpy() for name, value in inputs.items()})
-    return {name: torch.from_numpy(result) for name, result in zip(values, results, strict=True)}
 
 
 class Workshop:

@@ -1,11 +1,12 @@
 """Counts outcomes, and lays the counts out as Markdown tables."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass
 
 from .cases import DENSITIES, PRECISIONS
 from .judges import RULES
 from .outcomes import ULPSCOPE, Outcome
+from .tables import table, table_of_counts
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Counts:
     faults_undecided: int
     passed_below_bound: int
     false_passes: int
+    above_bound: int
+    weaker_than_assert_close: int
     causes_in_table: int
     right_cause: int
     errors: int
@@ -44,17 +47,12 @@ def count(outcomes: Sequence[Outcome]) -> Counts:
         faults_undecided=sum(one.says("undecided") for one in faulty),
         passed_below_bound=sum(one.says("pass") and not one.false_pass() for one in faulty),
         false_passes=sum(one.false_pass() for one in faulty),
+        above_bound=sum(bool(one.report.stages_above_bound()) for one in outcomes),
+        weaker_than_assert_close=sum(one.passed_though_separated() for one in faulty),
         causes_in_table=sum(one.expected_cause is not None for one in faulty),
         right_cause=sum(one.right_cause() for one in faulty),
         errors=sum(one.says("error") for one in outcomes),
     )
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    cells = [[str(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    cells.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
 
 
 def table_of_check(outcomes: Sequence[Outcome]) -> str:
@@ -66,8 +64,7 @@ def table_of_check(outcomes: Sequence[Outcome]) -> str:
     for subject in dict.fromkeys(one.case.port.subject for one in outcomes):
         groups[subject] = [one for one in outcomes if one.case.port.subject == subject]
     groups["all"] = list(outcomes)
-    header = ["ports", *(field.name.replace("_", " ") for field in fields(Counts))]
-    return _table(header, [[name, *astuple(count(group))] for name, group in groups.items() if group])
+    return table_of_counts("ports", {name: count(group) for name, group in groups.items() if group})
 
 
 def table_of_rules(outcomes: Sequence[Outcome]) -> str:
@@ -82,4 +79,4 @@ def table_of_rules(outcomes: Sequence[Outcome]) -> str:
                 (sum(one.says("undecided", judge) for one in correct + faulty), len(correct + faulty)),
             ]
             rows.append([precision, judge, *(f"{part} of {whole}" for part, whole in counts)])
-    return _table(["precision", "rule", "false alarms", "faults passed", "faults located", "undecided"], rows)
+    return table(["precision", "rule", "false alarms", "faults passed", "faults located", "undecided"], rows)

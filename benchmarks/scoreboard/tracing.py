@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from .exports import OUTPUT
-from .inputs import Tensors
+from .runtime import Tensors
 from .small_models import rotary
 
 # The functions that can be intercepted, each with the names of its leading parameters.

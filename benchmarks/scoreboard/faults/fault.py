@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..inputs import Tensors
+from ..runtime import Tensors
 from ..tracing import Call, Trace, trace
 
 TRANSFORMERS = ("minilm", "dinov2", "gpt2")
