@@ -21,7 +21,7 @@ class Style:
     textbook: bool = False
     # Sums run backwards and in parts, and scatters take their terms backwards.
     reordered: bool = False
-    # Which of several equal scores ranks highest: the "first", the "last", or the one that PyTorch picks.
+    # Which of several equal scores a top-k ranks highest: the "first", the "last", or the one that PyTorch picks.
     ties: str = "pytorch"
 
 

@@ -38,10 +38,15 @@ def top_k(draw: Draw) -> Step:
     return Step(reference, port, outputs=("indices",), unordered=not ordered)
 
 
+def _best(k: Kernels, scores: Tensor) -> Tensor:
+    """Both ONNX and PyTorch promise the first of equal scores here, so no correct port takes another."""
+    return k.top_k(scores, 2)[1][:, 1] if k.has("runner_up") else scores.argmax(-1)
+
+
 def arg_max(draw: Draw) -> Step:
     def port(k: Kernels, x: Tensor) -> Tensor:
         scores = (x.abs() if k.has("ranked_by_magnitude") else x)[:, : k.pick(None, last_columns_dropped=-4)]
-        return k.top_k(scores, k.pick(1, runner_up=2))[1][:, -1:]
+        return _best(k, scores)[:, None]
 
     return Step(lambda g, x: g("ArgMax", x, axis=-1), port)
 
@@ -57,7 +62,7 @@ def codebook(draw: Draw) -> Step:
 
     def port(k: Kernels, x: Tensor) -> Tensor:
         scores = k.matmul(x, k.load(keys))[:, : k.pick(None, last_entry_dropped=-1)]
-        chosen = k.inner("chosen", k.top_k(scores, k.pick(1, runner_up=2))[1][:, -1])
+        chosen = k.inner("chosen", _best(k, scores))
         return x + k.load(table)[chosen - k.pick(0, index_off_by_one=1)]
 
     return Step(reference, port)
