@@ -5,7 +5,7 @@
 #include "api/inputs.h"
 #include "base/parallel.h"
 #include "graph/graph_model.h"
-#include "onnx/import.h"
+#include "import/onnx/import.h"
 
 namespace ulpscope {
 

@@ -73,14 +73,14 @@ Report check_as_asked(const Arguments& arguments, const ReportOptions& options) 
   CheckRequest request{.reference = model_request(arguments),
                        .port = ModelRequest{port.name, arguments.all("--port-set"), arguments.source("--port-inputs")},
                        .port_in_memory = port.in_memory,
-                       .finds_causes = !arguments.has("--no-causes"),
-                       .measures_inherited_errors = arguments.has("--save-limits"),
-                       .compare = read_comparison_options(arguments),
-                       .progress = options.progress};
+                       .options = CheckOptions{.compare = read_comparison_options(arguments),
+                                               .finds_causes = !arguments.has("--no-causes"),
+                                               .measures_inherited_errors = arguments.has("--save-limits"),
+                                               .progress = options.progress}};
   const bool port_is_launch = !port.in_memory && names_launch(port.name);
   add_launch_options(launch_options(arguments), port_is_launch ? request.port : request.reference);
-  request.compare.pictures |= options.pictures;
-  if (arguments.has("--precision")) request.precision = parse_precision(arguments.text("--precision"));
+  request.options.compare.pictures |= options.pictures;
+  if (arguments.has("--precision")) request.options.precision = parse_precision(arguments.text("--precision"));
   if (arguments.has("--weights")) request.weights = arguments.source("--weights");
   if (arguments.has("--reproducer")) request.reproducer = arguments.text("--reproducer");
   Report report = check_port(request);

@@ -95,7 +95,7 @@ void write_reports(Report& report, const Arguments& arguments) {
     if (arguments.has(option)) report.files.push_back(arguments.text(option));
   }
   if (arguments.has("--hashes")) add_hashes(report);
-  if (arguments.has("--save-limits") && report.verdict == Verdict::differs) {
+  if (arguments.has("--save-limits") && report.verdict() == Verdict::differs) {
     report.notes.emplace_back("--save-limits gave no limit to the stages that differ");
   }
 

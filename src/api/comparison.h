@@ -17,7 +17,7 @@ std::vector<Option> with_comparison_options(std::vector<Option> own);
 // --precision, which only `check` has, as one.
 CompareOptions read_comparison_options(const Arguments& arguments);
 
-// Adds to a concluded report what the options ask for, and writes their files.
+// Adds to a report what the options ask for, and writes their files.
 void write_reports(Report& report, const Arguments& arguments);
 
 }  // namespace ulpscope

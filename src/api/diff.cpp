@@ -8,13 +8,15 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
+#include "check/check.h"
 #include "io/file.h"
 
 namespace ulpscope {
 
 Report diff_sources(const Source& reference, const Source& port, const CompareOptions& options) {
-  const Trace expected = reference.load();
-  Report report = diff_traces(expected, port.load(), options);
+  const RecordedReference expected(reference.load());
+  Port dump(port.load());
+  Report report = check(expected, dump, {.compare = options});
   report.reference = reference.name;
   report.port = port.name;
   return report;

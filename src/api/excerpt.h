@@ -2,12 +2,20 @@
 
 #include <optional>
 
-#include "check/check.h"
-#include "graph/graph.h"
+#include "graph/graph_model.h"
 #include "numeric/precision.h"
+#include "pairing/pairing.h"
 #include "tensor/trace.h"
 
 namespace ulpscope {
+
+// A model, its inputs, and a port's dump whose entries are paired with the model's stages.
+struct CheckSubject {
+  const GraphModel& model;
+  std::span<const Tensor> inputs;
+  const Trace& port;
+  const Pairing& pairing;
+};
 
 // One stage as a model of its own, from the dumped stages and the inputs that it reads.
 struct Excerpt {

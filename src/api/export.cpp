@@ -70,7 +70,8 @@ Exported export_wgsl(const ExportRequest& request) {
 }
 
 Report verify_export(const ExportRequest& request, const Exported& exported, const LaunchOptions& options) {
-  CheckRequest check{.reference = request.model, .port = {exported.files.back()}, .precision = parse_precision("f16")};
+  CheckRequest check{.reference = request.model, .port = {exported.files.back()}};
+  check.options.precision = parse_precision("f16");
   check.reference.model = std::string(kCnnPrefix) + checkpoint_of(request.model.model);
   if (check.reference.inputs.empty() && check.reference.named_inputs.empty()) check.reference.inputs = test_picture();
   add_launch_options(options, check.port);

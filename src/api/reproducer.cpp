@@ -53,7 +53,7 @@ class Staging {
 
 // Names may repeat, but the report has them in the order of the pairs.
 const Pair& pair_behind(const Stage& stage, const Report& report, const CheckSubject& subject) {
-  auto earlier = std::count_if(report.stages.data(), &stage, [&](const Stage& other) {
+  auto earlier = std::count_if(report.stages.data() + report.weight_count, &stage, [&](const Stage& other) {
     return other.name == stage.name && other.port_name == stage.port_name;
   });
   return *std::ranges::find_if(subject.pairing.pairs, [&](const Pair& pair) {
@@ -63,20 +63,20 @@ const Pair& pair_behind(const Stage& stage, const Report& report, const CheckSub
 }
 
 std::string rule_options(const CheckRequest& request, const Stage& stage) {
-  const Rule& rule = request.compare.rule;
+  const Rule& rule = request.options.compare.rule;
   if (const auto* tolerance = std::get_if<ToleranceRule>(&rule)) {
     return fmt::format("--rtol {} --atol {}", tolerance->rtol, tolerance->atol);
   }
   if (const auto* ulps = std::get_if<UlpRule>(&rule)) return fmt::format("--ulp {}", ulps->steps);
   if (std::holds_alternative<ExactRule>(rule)) return "--exact";
-  const bool needs_file = request.precision && !request.precision->overrides.empty();
+  const bool needs_file = request.options.precision && !request.options.precision->overrides.empty();
   return std::holds_alternative<InferredRule>(rule) && !needs_file ? "--precision " + stage.precision : "RULE";
 }
 
 std::string readme_text(const Excerpt& excerpt, const CheckRequest& request, const Report& report, const Stage& stage) {
   std::string text = fmt::format("{}\n# {}\n\nCut from {}, where the verdict on {} was `{}` (rule: {}).\n\n",
                                  kReproducerMark, printable(stage.name), quote(request.reference.model),
-                                 quote(request.port.model), name_of(stage.verdict), printable(report.rule));
+                                 quote(request.port.model), name_of(stage.verdict()), printable(report.rule));
   for (const Finding& cause : stage.causes) text += fmt::format("Cause: {}\n\n", printable(cause.detail));
   text += "| file | holds |\n|---|---|\n| `model.onnx` | the stage alone |\n";
   for (const GraphInput& input : excerpt.graph.inputs) {
@@ -109,13 +109,14 @@ void require_room_for_reproducer(const std::string& folder, const std::vector<st
 
 std::string write_reproducer(const CheckSubject& subject, const Graph& declared, const CheckRequest& request,
                              const Report& report) {
-  const Stage* stage = first_failure(report);
+  const Stage* stage = first_failure(std::span(report.stages).subspan(report.weight_count));
   if (stage == nullptr) return "wrote no reproducer, since no computed stage fails";
   const Pair& pair = pair_behind(*stage, report, subject);
   if (subject.model.stages()[pair.reference].operation.empty()) {
     return fmt::format("wrote no reproducer, since {} is an input or a weight", quote(stage->name));
   }
-  const auto excerpt = cut_out_stage(subject, declared, pair, request.precision.value_or(Precision::declared()));
+  const auto excerpt =
+      cut_out_stage(subject, declared, pair, request.options.precision.value_or(Precision::declared()));
   if (!excerpt) return fmt::format("wrote no reproducer, since the model does not reach {}", quote(stage->name));
 
   with_context("--reproducer " + *request.reproducer, [&] {

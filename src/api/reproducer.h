@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "api/check.h"
-#include "check/check.h"
+#include "api/excerpt.h"
 
 namespace ulpscope {
 

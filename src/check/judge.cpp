@@ -5,14 +5,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "measure/statistics.h"
 #include "noise/ranking.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
-
-// Above this share of elements that no bound covers, a pass means too little.
-constexpr double kMostUnbounded = 0.01;
-constexpr double kMostOpenTies = 0.5;
 
 // An integer is right if some copy chose it. A quantised value is right if it lies between those that the copies chose.
 Choices judge_by_copies(const Ensemble& value, std::span<const double> dumped) {
@@ -35,13 +33,12 @@ Choices judge_by_copies(const Ensemble& value, std::span<const double> dumped) {
   return choices;
 }
 
-// Sets the statistics, and the verdict too if they leave no doubt.
-bool is_evident(const Comparison& comparison, Stage& stage) {
+// Sets the statistics, and returns whether the two sides are equal.
+bool is_identical(const Comparison& comparison, Stage& stage) {
   stage.statistics = measure(comparison.value.exact.to_tensor(), comparison.port);
-  const auto evident = comparison.port.size() == 0 ? Verdict::identical : evident_verdict(*stage.statistics);
-  if (!evident || (evident != Verdict::identical && comparison.value.exact.is_float())) return false;
-  stage.verdict = *evident;
-  return true;
+  const bool is_equal = stage.statistics->unequal == 0 && (stage.statistics->finite > 0 || comparison.port.size() == 0);
+  stage.evidence.agreement = is_equal ? Agreement::identical : Agreement::rounding;
+  return is_equal;
 }
 
 Tensor with_masks_of(const Spread& spread, std::span<const double> port) {
@@ -53,17 +50,9 @@ Tensor with_masks_of(const Spread& spread, std::span<const double> port) {
   return reference.to_tensor();
 }
 
-// The bound allows for a port that rounds as much as any correct one may. One whose whole error is far smaller than
-// that has no room for such a fault, so it is held to what it shows, with the same margin and down to a third of the
-// bound.
-bool is_too_weak(const Noise& noise) {
-  const double shown = noise.rms_z * (1 + noise.rms_z_limit) / (noise.rms_z + noise.rms_z_limit);
-  return noise.ruled_out * std::clamp(shown, 1.0 / 3, 1.0) > kWeakestPass;
-}
-
-void conclude_from_size(const StageEvidence& evidence, Stage& stage) {
+void record_size(const MeasuredStage& evidence, Stage& stage) {
   const SizeTest& size = evidence.size;
-  stage.verdict = size.differs() ? Verdict::differs : Verdict::rounding;
+  stage.evidence.sizes = {size};
   if (const auto& line = size.bad_line) {
     stage.notes.push_back(fmt::format("{} {} alone is at {:.1f} times its expected error; the limit is {:.1f}.",
                                       line->is_row ? "Row" : "Column", line->index, line->rms_z, line->limit));
@@ -73,33 +62,32 @@ void conclude_from_size(const StageEvidence& evidence, Stage& stage) {
     stage.notes.push_back(fmt::format(
         "Rounding alone can make {} of the values infinite or NaN, so no limit holds for them.", unbounded));
   }
-  const bool is_weak = is_too_weak(size.noise) ||
-                       static_cast<double>(unbounded) > kMostUnbounded * static_cast<double>(evidence.port.size());
-  if (is_weak && !size.differs()) stage.verdict = Verdict::undecided;
+  if (static_cast<double>(unbounded) > policy::kMostUnbounded * static_cast<double>(evidence.port.size())) {
+    stage.evidence.add(Doubt::ill_conditioned);
+  }
 }
 
 }  // namespace
 
-void judge_again(Spread wider, StageEvidence& evidence, Stage& stage) {
+void judge_again(Spread wider, MeasuredStage& evidence, Stage& stage) {
   evidence.spread = std::move(wider);
   evidence.size = test_size(evidence.spread, evidence.port.values<double>());
-  stage.noise = evidence.size.noise;
   stage.notes.clear();
-  conclude_from_size(evidence, stage);
+  record_size(evidence, stage);
 }
 
 Tensor judge_integers(const Comparison& comparison, History& history, Stage& stage) {
   const Array& exact = comparison.value.exact;
-  if (is_evident(comparison, stage)) return exact.to_tensor();
+  if (is_identical(comparison, stage)) return exact.to_tensor();
   std::vector<double> values = comparison.port.values();
   const std::optional<Choices> ranked = judge_ranking(history, comparison.id, comparison.value, values);
   const auto [open, vague, wrong] = ranked ? *ranked : judge_by_copies(comparison.value, values);
   // Without any tie, the stage is here because it is unequal. That holds for integers that f64 cannot tell apart, too.
-  stage.verdict = !wrong.empty() || open == 0 ? Verdict::differs : Verdict::rounding;
-  if (open > 0) stage.noise = Noise{.open_ties = open};
-  if (wrong.empty() && static_cast<double>(vague) > kMostOpenTies * static_cast<double>(values.size())) {
-    stage.verdict = Verdict::undecided;
-    stage.next_step = "Most of these decisions are within the noise of a tie. Dump the values that they are made on.";
+  if (!wrong.empty() || open == 0) stage.evidence.add(Fault::wrong_choice);
+  stage.open_choices = open;
+  if (wrong.empty() && static_cast<double>(vague) > policy::kMostOpenChoices * static_cast<double>(values.size())) {
+    stage.doubt(Doubt::open_choice,
+                "Most of these decisions are within the noise of a tie. Dump the values that they are made on.");
   }
   if (open == 0 || wrong.empty()) return exact.to_tensor();
 
@@ -111,11 +99,11 @@ Tensor judge_integers(const Comparison& comparison, History& history, Stage& sta
   return reference;
 }
 
-std::optional<StageEvidence> judge_floats(const Comparison& comparison, Stage& stage) {
-  if (is_evident(comparison, stage)) return std::nullopt;
+std::optional<MeasuredStage> judge_floats(const Comparison& comparison, Stage& stage) {
+  if (is_identical(comparison, stage)) return std::nullopt;
   const Ensemble& value = comparison.value;
   const Tensor& port = comparison.port;
-  StageEvidence evidence{.spread = Spread(value, comparison.grid, comparison.has_masks),
+  MeasuredStage evidence{.spread = Spread(value, comparison.grid, comparison.has_masks),
                          .port = Array(Element::f64, Format::f64, port.shape()),
                          .reference = value.exact.to_tensor()};
   port.read(0, evidence.port.writable<double>());
@@ -124,16 +112,15 @@ std::optional<StageEvidence> judge_floats(const Comparison& comparison, Stage& s
     stage.statistics = measure(evidence.reference, port);
   }
   evidence.size = test_size(evidence.spread, evidence.port.values<double>());
-  stage.noise = evidence.size.noise;
-  conclude_from_size(evidence, stage);
+  record_size(evidence, stage);
   if (stage.statistics->non_finite_mismatches > 0) {
-    stage.verdict = Verdict::differs;
+    stage.evidence.add(Fault::non_finite);
   } else if (stage.statistics->finite == 0) {
     // A mask that hides everything is as good as any other.
     const auto is_masked = [&](double x) { return evidence.spread.is_masked(x); };
     if (std::ranges::all_of(evidence.port.values<double>(), is_masked)) return std::nullopt;
-    stage.verdict = Verdict::undecided;
-    stage.next_step = "Nothing here is finite on either side. Find the first stage that has a NaN or an infinity.";
+    stage.doubt(Doubt::untestable,
+                "Nothing here is finite on either side. Find the first stage that has a NaN or an infinity.");
   }
   return evidence;
 }

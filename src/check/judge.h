@@ -4,6 +4,7 @@
 
 #include "noise/ensemble.h"
 #include "noise/history.h"
+#include "noise/measured_stage.h"
 #include "noise/size_test.h"
 #include "noise/spread.h"
 #include "tensor/tensor.h"
@@ -22,24 +23,15 @@ struct Comparison {
   bool has_masks = false;
 };
 
-// What the size test of a floating-point stage leaves for the search for causes.
-struct StageEvidence {
-  Spread spread;
-  Array port;  // As f64.
-  SizeTest size;
-  // The exact value, with the port's spelling of masked scores.
-  Tensor reference;
-};
-
 // Each sets the stage's statistics, noise, verdict and notes.
 
 // There is no evidence if the two are identical.
-std::optional<StageEvidence> judge_floats(const Comparison& comparison, Stage& stage);
+std::optional<MeasuredStage> judge_floats(const Comparison& comparison, Stage& stage);
 // Returns what the port was measured against. If the stage differs, that has the port's own way out of each tie, so
 // that only wrong values show as errors.
 Tensor judge_integers(const Comparison& comparison, History& history, Stage& stage);
 
 // Repeats the size test with more noise allowed. The stage must have no NaN or infinity on one side alone.
-void judge_again(Spread wider, StageEvidence& evidence, Stage& stage);
+void judge_again(Spread wider, MeasuredStage& evidence, Stage& stage);
 
 }  // namespace ulpscope

@@ -23,8 +23,8 @@ bool wants_colour() {
 
 int present(const Report& report, bool json) {
   std::fputs((json ? render_json(report) : render_terminal(report, wants_colour())).c_str(), stdout);
-  if (passes(report.verdict)) return kExitSuccess;
-  return report.verdict == Verdict::differs ? kExitDiffers : kExitUndecided;
+  if (passes(report.verdict())) return kExitSuccess;
+  return report.verdict() == Verdict::differs ? kExitDiffers : kExitUndecided;
 }
 
 }  // namespace ulpscope::cli

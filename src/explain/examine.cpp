@@ -6,6 +6,7 @@
 #include "explain/patterns/finders.h"
 #include "measure/grid.h"
 #include "measure/picture.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -20,7 +21,7 @@ Finding describe_non_finite(const Tensor& reference, const Statistics& statistic
       std::abs(statistics.worst_reference) > max_finite(Format::f16)) {
     detail += " That is past the largest f16, 65504.";
   }
-  if (statistics.worst_reference <= kernels::kMaskLevel && statistics.worst_port <= kernels::kMaskLevel) {
+  if (statistics.worst_reference <= policy::kMaskLevel && statistics.worst_port <= policy::kMaskLevel) {
     detail += " Both may be masks.";
   }
   return {"non_finite", detail};
@@ -38,9 +39,12 @@ Format coarser_precision(const Tensor& reference, const Tensor& port, const Stat
                  infer_precision(reference, port, statistics.reference_fraction_bits));
 }
 
-std::optional<Finding> find_bias(const patterns::Evidence& evidence) {
-  const std::optional<Finding> truncation = patterns::find_truncation(evidence);
-  return truncation ? truncation : patterns::find_gain_or_offset(evidence);
+std::optional<Finding> find_bias(const patterns::ErrorSample& evidence) {
+  std::optional<Finding> truncation = patterns::find_truncation(evidence);
+  if (truncation) return truncation;
+  std::optional<Finding> bias = patterns::find_gain_or_offset(evidence);
+  if (bias) bias->is_symptom = true;
+  return bias;
 }
 
 }  // namespace
@@ -63,7 +67,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   if (options.picture) stage.picture = draw_errors(reference, port, expected);
 
   // Misplaced or misread values explain every error, so nothing else is worth saying about them.
-  const patterns::Evidence evidence(reference, port, statistics, expected);
+  const patterns::ErrorSample evidence(reference, port, statistics, expected);
   if (add(patterns::find_rearrangement(evidence)) || add(patterns::find_misreading(evidence))) return;
   if (add(patterns::find_permutation(evidence))) return;
   if (add(patterns::find_clamping(evidence))) return;
@@ -72,7 +76,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   if (!add(patterns::find_unwritten(evidence, profile))) add(find_bias(evidence));
   add(patterns::find_region(evidence, profile));
 
-  const bool is_small = profile.sums.above == 0 && std::sqrt(profile.sums.squares / port.size()) <= kRmsScoreLimit;
+  const bool is_small = profile.sums.above == 0 && std::sqrt(profile.sums.squares / port.size()) <= policy::kRmsLimit;
   if (!options.expected && is_small && stage.patterns.empty() && is_float(precision)) {
     stage.notes.push_back(fmt::format("The errors are no larger than plain {} rounding.", name_of(precision)));
   }
@@ -80,7 +84,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
 
 std::optional<Finding> find_bias(const Tensor& reference, const Tensor& port, const Statistics& statistics,
                                  const Yardstick& expected) {
-  return find_bias(patterns::Evidence(reference, port, statistics, expected));
+  return find_bias(patterns::ErrorSample(reference, port, statistics, expected));
 }
 
 }  // namespace ulpscope

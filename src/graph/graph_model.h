@@ -21,6 +21,9 @@ class GraphModel : public Model {
   // A place for each value of the graph, with those of the inputs filled in.
   std::vector<Array> bind(std::span<const Tensor> inputs) const;
 
+  // For each value, whether the model's own runtime is bound to hold it in f16. Empty if its format binds nobody.
+  virtual std::vector<bool> half_values() const { return {}; }
+
   const std::vector<InputInfo>& inputs() const override { return inputs_; }
   const std::vector<StageInfo>& stages() const override { return stages_; }
   const std::vector<std::string>& files() const override { return graph_.files; }

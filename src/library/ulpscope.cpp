@@ -56,7 +56,7 @@ Arguments model_arguments(const std::string& model, const Tensors& inputs) {
 Outcome compare(Report (*command)(const Arguments&, const ReportOptions&), const Arguments& arguments) {
   Report report;
   with_requested_threads(arguments, [&] { report = command(arguments, {}); });
-  return {passes(report.verdict), std::string(name_of(report.verdict)), report.first_difference.value_or(""),
+  return {passes(report.verdict()), std::string(name_of(report.verdict())), report.first_difference().value_or(""),
           render_terminal(report, /*colour=*/false), render_json(report)};
 }
 

@@ -9,6 +9,7 @@
 #include "measure/blocks.h"
 #include "measure/sampling.h"
 #include "numeric/convert.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -94,10 +95,8 @@ Format coarser(Format a, Format b) {
 }
 
 double plain_rounding(Format precision) {
-  // Kernels sum in f32 and round to a narrower format a few times: a matrix product with rounded operands is off by 0.7
-  // unit roundoffs. In f32 and f64 every addition rounds, and K of them in a row cost about 0.3 sqrt(K) units.
   const double unit_roundoff = ulp(1, precision) / 2;
-  return info(precision).bits >= 32 ? 32 * unit_roundoff : unit_roundoff;
+  return info(precision).bits >= 32 ? policy::kWideRoundoffs * unit_roundoff : unit_roundoff;
 }
 
 Yardstick rounding_yardstick(const Tensor& reference, Format precision) {

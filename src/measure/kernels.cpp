@@ -9,6 +9,8 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
+#include "verdict/policy.h"
+
 namespace ulpscope::kernels::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -179,8 +181,8 @@ Magnitudes sum_magnitudes(Values values, double cap) {
     Vector sum = hn::Zero(d), max = hn::Zero(d);
     const auto add = [&](auto at) HWY_ATTR {
       const Vector value = at.load(values.data());
-      const Vector magnitude =
-          hn::IfThenElseZero(hn::And(value > hn::Set(d, kMaskLevel), hn::Abs(value) < hn::Set(d, cap)), hn::Abs(value));
+      const Vector magnitude = hn::IfThenElseZero(
+          hn::And(value > hn::Set(d, policy::kMaskLevel), hn::Abs(value) < hn::Set(d, cap)), hn::Abs(value));
       sum += magnitude;
       max = hn::Max(max, magnitude);
       count.add(magnitude > hn::Zero(d));

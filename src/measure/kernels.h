@@ -64,9 +64,6 @@ inline void append(ScoreSums& sums, const ScoreSums& more) {
   sums = {sums.squares + more.squares, sums.max > more.max ? sums.max : more.max, sums.above_one + more.above_one};
 }
 
-// Attention masks are at or below this. They say nothing of the size of the values around them.
-inline constexpr double kMaskLevel = -8192;
-
 struct Magnitudes {
   double sum = 0;
   double max = 0;

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <optional>
 
+#include "verdict/policy.h"
+
 namespace ulpscope {
 namespace {
 
-// Fewer digits than this could hide a fault, so they excuse nothing.
-constexpr int kMinPrintedDigits = 4;
 constexpr double kMinEvidence = 24;
 
 // Half of the last printed digit, whether that is counted from the first digit (%g, %e) or from the point (%f).
@@ -46,7 +46,7 @@ Tensor before_printing(const Tensor& printed, const Printing& printing, Format p
 }
 
 Tensor without_printing_error(const Tensor& printed, const Printing& printing, const Tensor& partner) {
-  if (printing.digits < kMinPrintedDigits || !is_float(printed.format())) return printed;
+  if (printing.digits < policy::kFewestPrintedDigits || !is_float(printed.format())) return printed;
   std::vector<double> values = printed.values();
   const std::vector<double> targets = partner.values();
   for (size_t i = 0; i < values.size(); ++i) {

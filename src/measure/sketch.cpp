@@ -6,6 +6,7 @@
 
 #include "measure/kernels.h"
 #include "measure/sampling.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -26,7 +27,7 @@ Sketch::Sketch(const Tensor& tensor) : size_(tensor.size()), values_(std::min(si
   }
   double mean = 0;
   for (double& value : values_) {
-    if (!std::isfinite(value) || value <= kernels::kMaskLevel) value = 0;
+    if (!std::isfinite(value) || value <= policy::kMaskLevel) value = 0;
     mean += value / values_.size();
   }
   double squares = 0;

@@ -7,6 +7,7 @@
 
 #include "measure/kernels.h"
 #include "measure/sampling.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -33,7 +34,7 @@ std::vector<double> column_scales(const Tensor& reference, int64_t columns) {
   for (int64_t row = 0; row < taken; ++row) {
     reference.read(row * rows / taken * columns, std::span(values).subspan(row * columns, columns));
   }
-  for (double& value : values) value = std::isfinite(value) && value > kernels::kMaskLevel ? std::abs(value) : 0;
+  for (double& value : values) value = std::isfinite(value) && value > policy::kMaskLevel ? std::abs(value) : 0;
   std::vector<double> scales(columns);
   std::array<double, kSampledRows> magnitudes;
   for (int64_t column = 0; column < columns; ++column) {

@@ -11,11 +11,6 @@
 
 namespace ulpscope {
 
-// Where the yardstick is the error to be expected, an RMS z up to this is rounding, and so is no single z above the
-// second limit. Gaussian errors at the first limit reach the second once in 5e8 elements.
-inline constexpr double kRmsScoreLimit = 2;
-inline constexpr double kMaxScoreLimit = 12;
-
 // A length for each element, against which its error is measured.
 class Yardstick {
  public:

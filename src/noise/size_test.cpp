@@ -6,18 +6,13 @@
 
 #include "base/parallel.h"
 #include "noise/random.h"
+#include "verdict/decide.h"
 #include "verdict/distributions.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
 
-// Of each test on a correct stage. It is nominal: real errors are neither Gaussian nor independent.
-constexpr double kFalseAlarmRate = 1e-6;
-// A correct port may round up to four times as often as the graph shows.
-constexpr double kLeastRmsLimit = 2;
-// Single rows and columns stray further from the model than whole tensors do.
-constexpr double kLeastLineLimit = 4;
-constexpr int64_t kShortestLine = 16;
 // Enough for a median, and for telling few independent elements from many.
 constexpr int64_t kSampleSize = 1024;
 
@@ -127,11 +122,11 @@ std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const doubl
   const int64_t length = std::ssize(spread.exact()) / lines;
   const int64_t worst = std::ranges::max_element(squares) - squares.begin();
   const double rms = std::sqrt(squares[worst] / static_cast<double>(length));
-  if (lines == 1 || length < kShortestLine || rms <= kLeastLineLimit) return std::nullopt;
+  if (lines == 1 || length < policy::kShortestLine || rms <= policy::kLineLimit) return std::nullopt;
   const auto indices = is_row ? sample(spread, worst * length, 1, length) : sample(spread, worst, lines, length);
   // Halved, because the worst line is apt to be one whose count the copies overestimate.
   const double count = std::max(1.0, spread.effective_count(indices) / 2);
-  const double limit = rms_limit(count, kFalseAlarmRate / static_cast<double>(lines), kLeastLineLimit);
+  const double limit = rms_limit(count, policy::kFalseAlarmRate / static_cast<double>(lines), policy::kLineLimit);
   return rms > limit ? std::optional(BadLine{is_row, worst, rms, limit}) : std::nullopt;
 }
 
@@ -142,21 +137,20 @@ SizeTest test_size(const Spread& spread, std::span<const double> port) {
   if (totals.count == 0) return {};
   const std::vector<int64_t> indices = sample(spread, 0, 1, std::ssize(port));
   SizeTest test{.signal = signal_of(spread, totals, indices)};
-  Noise& noise = test.noise;
-  noise.expected_error = totals.squared_values > 0 ? std::sqrt(totals.squared_sigmas / totals.squared_values) : 0;
-  noise.rms_z = std::sqrt(totals.squared_scores / totals.count);
-  noise.rms_z_limit = rms_limit(spread.effective_count(indices), kFalseAlarmRate, kLeastRmsLimit);
-  noise.max_z = totals.largest_score;
-  noise.max_z_limit = t_two_sided_point(kFalseAlarmRate / totals.count, kCopies);
+  test.expected_error = totals.squared_values > 0 ? std::sqrt(totals.squared_sigmas / totals.squared_values) : 0;
+  test.rms_z = std::sqrt(totals.squared_scores / totals.count);
+  test.rms_z_limit = rms_limit(spread.effective_count(indices), policy::kFalseAlarmRate, policy::kRmsLimit);
+  test.max_z = totals.largest_score;
+  test.max_z_limit = t_two_sided_point(policy::kFalseAlarmRate / totals.count, kCopies);
 
   std::vector<double> sigmas;
   sigmas.reserve(indices.size());
   for (const int64_t i : indices) sigmas.push_back(spread.sigma().at(i));
   // An added error that large would lift the RMS over its limit even if it opposed all the rounding that is there.
-  if (test.signal > 0) noise.ruled_out = (noise.rms_z + noise.rms_z_limit) * median(sigmas) / test.signal;
+  if (test.signal > 0) test.ruled_out = (test.rms_z + test.rms_z_limit) * median(sigmas) / test.signal;
 
-  if (!test.differs()) test.bad_line = find_bad_line(spread, totals.row_squares, true);
-  if (!test.differs()) test.bad_line = find_bad_line(spread, totals.column_squares, false);
+  if (!exceeds_limits(test)) test.bad_line = find_bad_line(spread, totals.row_squares, true);
+  if (!exceeds_limits(test)) test.bad_line = find_bad_line(spread, totals.column_squares, false);
   return test;
 }
 

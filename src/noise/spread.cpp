@@ -9,13 +9,9 @@
 #include "base/parallel.h"
 #include "noise/noise_kernels.h"
 #include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
-namespace {
-
-constexpr double kFloorShare = 1.0 / 16;
-
-}  // namespace
 
 Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
     : value_(std::move(value)), exact_(value_.exact.as(Element::f64)), grid_(grid), has_masks_(has_masks) {
@@ -77,7 +73,7 @@ void Spread::find_floors(std::span<const double> variance) {
   parallel_for(matrices, 1 + (1 << 14) / (rows_ * columns_), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin * rows_; row < end * rows_; ++row) {
       double* column_floors = column_floors_.data() + row / rows_ * columns_;
-      const double column_share = kFloorShare / static_cast<double>(rows_);
+      const double column_share = policy::kVarianceFloor / static_cast<double>(rows_);
       double sum = 0;
       for (int64_t column = 0; column < columns_; ++column) {
         const int64_t i = row * columns_ + column;
@@ -85,7 +81,7 @@ void Spread::find_floors(std::span<const double> variance) {
         sum += term;
         column_floors[column] += term * column_share;
       }
-      row_floors_[row] = sum * kFloorShare / static_cast<double>(columns_);
+      row_floors_[row] = sum * policy::kVarianceFloor / static_cast<double>(columns_);
     }
   });
 }

@@ -7,6 +7,7 @@
 #include "noise/ensemble.h"
 #include "noise/grid.h"
 #include "noise/value_traits.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 
@@ -28,7 +29,7 @@ class Spread {
   // The length of the last axis that is longer than 1.
   int64_t columns() const { return columns_; }
 
-  bool is_masked(double value) const { return has_masks_ && value < kMaskedBelow; }
+  bool is_masked(double value) const { return has_masks_ && value < policy::kMaskLevel; }
   // Whether an element counts towards means and medians.
   bool counts(int64_t index) const;
   // The elements whose exact value is finite, but not every copy's.

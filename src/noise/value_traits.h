@@ -21,9 +21,6 @@ struct ValueTraits {
   bool may_be_masked = false;
 };
 
-// Scores below this are all equal to a Softmax. Ports write -1e4, -65504, -3.4e38 or minus infinity.
-inline constexpr double kMaskedBelow = -8192;
-
 // For each value of the graph. `known` holds its inputs.
 std::vector<ValueTraits> value_traits(const Graph& graph, std::span<const Array> known);
 

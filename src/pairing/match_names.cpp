@@ -247,7 +247,7 @@ std::string numbers_of(std::string_view name) {
   return numbers;
 }
 
-std::vector<std::string> match_by_map(Matching& matching, const NameMap& map) {
+std::vector<std::string> match_by_map(Matching& matching, NameMap& map) {
   if (map.empty()) return {};
   const Index names = index_free_references(matching, as_written, Names::name);
   const Index aliases = index_free_references(matching, as_written, Names::name_and_aliases);
@@ -263,9 +263,11 @@ std::vector<std::string> match_by_map(Matching& matching, const NameMap& map) {
     return used;
   };
   std::vector<std::string> remarks;
-  for (const MapLine& line : map) {
-    if (apply(line)) continue;
-    const bool reversed = apply({line.number, line.reference, line.port});
+  for (MapLine& line : map) {
+    const bool forwards = apply(line);
+    const bool reversed = !forwards && apply({line.number, line.reference, line.port});
+    line.has_paired |= forwards || reversed;
+    if (line.has_paired && !reversed) continue;
     remarks.push_back(fmt::format("line {} of the map {}", line.number,
                                   reversed ? "has the reference's name first, and was read so" : "paired nothing"));
   }

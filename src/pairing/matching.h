@@ -53,8 +53,8 @@ class Matching {
 
 // Each step pairs only what is still free.
 
-// Returns what the user should know about lines that paired nothing.
-std::vector<std::string> match_by_map(Matching& matching, const NameMap& map);
+// Marks the lines that pair something, and returns what the user should know about the others.
+std::vector<std::string> match_by_map(Matching& matching, NameMap& map);
 // A name that repeats pairs its first use with the first, and so on.
 void match_equal_names(Matching& matching);
 // Names that differ in case, in separators, or by a prefix on one side that holds no number.

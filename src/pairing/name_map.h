@@ -18,6 +18,8 @@ struct MapLine {
   int number = 0;
   NamePattern port;
   NamePattern reference;  // With as many stars.
+  // Whether it has paired anything so far. Weights and stages share one map.
+  bool has_paired = false;
 
   // The reference name that this line gives a port name, if it matches.
   std::optional<std::string> translate(std::string_view port_name) const;

@@ -196,7 +196,8 @@ Pairing selected_pairs(const Matching& matching, const PairingOptions& options) 
 Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& options) {
   Matching matching(reference, port);
   require_matching_globs(matching, options);
-  std::vector<std::string> guesses = match_by_map(matching, options.map);
+  NameMap map = options.map;
+  std::vector<std::string> guesses = match_by_map(matching, map);
   match_equal_names(matching);
   match_similar_names(matching);
   if (matching.pairs().empty()) match_single_outputs(matching);

@@ -32,6 +32,7 @@ void pair_parts(std::span<const StageInfo> stages, Trace& port, Pairing& pairing
   const size_t given = pairing.pairs.size();
   for (size_t i = 0; i < given; ++i) {
     const Pair whole = pairing.pairs[i];
+    if (whole.reference >= stages.size()) continue;
     const std::vector<std::string>& names = stages[whole.reference].parts;
     for (int64_t index = 0; index < std::ssize(names); ++index) {
       const size_t stage = std::ranges::find(stages, names[index], &StageInfo::name) - stages.begin();

@@ -114,7 +114,7 @@ std::string error_against_depth(const Report& report) {
   ErrorAxis axis;
   for (const Stage& stage : report.stages) {
     axis.include(error_of(stage));
-    if (stage.noise) axis.include(stage.noise->expected_error);
+    if (stage.size()) axis.include(stage.size()->expected_error);
   }
   Plot plot("Relative error of each stage, in order", 1000, 220);
   axis.draw(plot);
@@ -127,14 +127,14 @@ std::string error_against_depth(const Report& report) {
     const double x = plot.x((i + 0.5) / count);
     const double y = plot.y(axis.position(error_of(stage)));
     errors += fmt::format("{:.1f},{:.1f} ", x, y);
-    if (stage.noise) {
+    if (stage.size()) {
       expected += fmt::format("M{:.1f} {:.1f}H{:.1f}", plot.x(1.0 * i / count),
-                              plot.y(axis.position(stage.noise->expected_error)), plot.x((i + 1.0) / count));
+                              plot.y(axis.position(stage.size()->expected_error)), plot.x((i + 1.0) / count));
     }
     points += fmt::format(
         R"(<a href="#stage-{}"><circle class="{}" cx="{:.1f}" cy="{:.1f}" r="{}"><title>{}: {:.2e}, {}</title></circle></a>)",
-        i, name_of(stage.verdict), x, y, count > 100 && passes(stage.verdict) ? 2 : 4, wording::markup(stage.name),
-        error_of(stage), name_of(stage.verdict));
+        i, name_of(stage.verdict()), x, y, count > 100 && passes(stage.verdict()) ? 2 : 4, wording::markup(stage.name),
+        error_of(stage), name_of(stage.verdict()));
     if (i % (count / 12 + 1) == 0) plot.x_tick((i + 0.5) / count, std::to_string(i + 1));
   }
   plot.add(fmt::format(R"(<path class="expected" d="{}"/><polyline class="line" points="{}"/>{})", expected, errors,

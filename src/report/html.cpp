@@ -59,11 +59,11 @@ std::string next_step(const std::string& text) {
 std::vector<size_t> failures_by_interest(const Report& report) {
   std::vector<size_t> order;
   for (size_t i = 0; i < report.stages.size(); ++i) {
-    if (!passes(report.stages[i].verdict)) order.push_back(i);
+    if (!passes(report.stages[i].verdict())) order.push_back(i);
   }
   const Stage* const suspect = prime_suspect(report);
   std::ranges::stable_sort(order, {}, [&](size_t i) {
-    return std::pair(&report.stages[i] != suspect, report.stages[i].verdict != Verdict::differs);
+    return std::pair(&report.stages[i] != suspect, report.stages[i].verdict() != Verdict::differs);
   });
   return order;
 }
@@ -73,8 +73,8 @@ std::string failures(const Report& report) {
   for (const size_t i : failures_by_interest(report)) {
     const Stage& stage = report.stages[i];
     html += fmt::format(R"(<section id="stage-{0}"><h3>{1} <span class="{2}">{2}</span></h3>{3}{4})", i,
-                        markup(wording::heading(stage)), name_of(stage.verdict), list(wording::details(stage)),
-                        stage.next_step == report.next_step ? "" : next_step(stage.next_step));
+                        markup(wording::heading(stage)), name_of(stage.verdict()), list(wording::details(stage)),
+                        stage.next_step == report.next_step() ? "" : next_step(stage.next_step));
     if (stage.picture && html.size() < kMaxBytes) {
       html += fmt::format(R"(<div class="figures"><figure><figcaption>The largest error in each cell, in multiples of )"
                           "the expected rounding</figcaption>{}</figure><figure><figcaption>Elements by the size of "
@@ -95,7 +95,7 @@ std::string table(const Report& report) {
       "</tr></thead><tbody>\n";
   for (size_t i = 0; i < report.stages.size(); ++i) {
     const Stage& stage = report.stages[i];
-    html += passes(stage.verdict)
+    html += passes(stage.verdict())
                 ? fmt::format(R"(<tr id="stage-{}"><td>{}</td><td>{}</td>)", i, i + 1, markup(stage.name))
                 : fmt::format(R"(<tr><td>{}</td><td><a href="#stage-{}">{}</a></td>)", i + 1, i, markup(stage.name));
     html += fmt::format("<td>{}</td><td>{}</td>", markup(stage.port_name), shape_text(stage.shape));
@@ -104,7 +104,7 @@ std::string table(const Report& report) {
                                    measured->relative_rms, measured->max_error, measured->mean_error, measured->cosine,
                                    measured->psnr)
                      : R"(<td colspan="5">the sizes differ</td>)";
-    html += fmt::format("<td class=\"{0}\">{0}</td></tr>\n", name_of(stage.verdict));
+    html += fmt::format("<td class=\"{0}\">{0}</td></tr>\n", name_of(stage.verdict()));
   }
   return html + "</tbody></table></div>\n";
 }
@@ -121,12 +121,12 @@ std::string render_html(const Report& report) {
 <h1 class="{0}">{2}</h1>
 <p class="faint">{3} against {4}<br>{5}</p>
 )",
-      name_of(report.verdict), kStyle, markup(wording::conclusion(report)), markup(report.port),
+      name_of(report.verdict()), kStyle, markup(wording::conclusion(report)), markup(report.port),
       markup(report.reference), markup(wording::overview(report)));
   if (const std::string growth = wording::growth(report); !growth.empty()) {
     html += fmt::format("<p>{}</p>\n", markup(growth));
   }
-  html += next_step(report.next_step);
+  html += next_step(report.next_step());
   html += titled_list("Unpaired", wording::unpaired(report.unpaired, SIZE_MAX));
   if (!report.fault) {
     html += fmt::format(

@@ -39,20 +39,21 @@ void write_statistics(const Stage& stage, JsonWriter& json) {
       .end_object();
 }
 
-void write_noise(const std::optional<Noise>& noise, JsonWriter& json) {
+void write_noise(const Stage& stage, JsonWriter& json) {
   json.key("noise");
-  if (!noise) {
+  if (stage.size() == nullptr && stage.open_choices == 0) {
     json.null();
     return;
   }
+  const SizeTest noise = stage.size() != nullptr ? *stage.size() : SizeTest();
   json.begin_object()
-      .member("expected_error", noise->expected_error)
-      .member("rms_z", noise->rms_z)
-      .member("rms_z_limit", noise->rms_z_limit)
-      .member("max_z", noise->max_z)
-      .member("max_z_limit", noise->max_z_limit)
-      .member("ruled_out", noise->ruled_out > 0 ? std::optional(noise->ruled_out) : std::nullopt)
-      .member("open_ties", noise->open_ties)
+      .member("expected_error", noise.expected_error)
+      .member("rms_z", noise.rms_z)
+      .member("rms_z_limit", noise.rms_z_limit)
+      .member("max_z", noise.max_z)
+      .member("max_z_limit", noise.max_z_limit)
+      .member("ruled_out", noise.ruled_out > 0 ? std::optional(noise.ruled_out) : std::nullopt)
+      .member("open_ties", stage.open_choices)
       .end_object();
 }
 
@@ -69,12 +70,12 @@ void write_stage(const Stage& stage, JsonWriter& json) {
       .member("name", stage.name)
       .member("port_name", stage.port_name)
       .member("paired_by", kPairedBy[static_cast<size_t>(stage.paired_by)])
-      .member("verdict", name_of(stage.verdict))
+      .member("verdict", name_of(stage.verdict()))
       .member("shape", stage.shape);
   write_text_or_null("origin", stage.origin, json);
   write_text_or_null("precision", stage.precision, json);
   write_statistics(stage, json);
-  write_noise(stage.noise, json);
+  write_noise(stage, json);
   for (const Figure& figure : stage.figures) json.member(figure.key, figure.value);
   json.key("causes").begin_array();
   write_findings(stage.causes, "model", json);
@@ -91,12 +92,12 @@ std::string render_json(const Report& report) {
   json.begin_object()
       .member("schema", kJsonSchema)
       .member("version", version())
-      .member("verdict", name_of(report.verdict))
-      .member("first_difference", report.first_difference)
+      .member("verdict", name_of(report.verdict()))
+      .member("first_difference", report.first_difference())
       .member("reference", report.reference)
       .member("port", report.port)
       .member("rule", report.rule);
-  write_text_or_null("next_step", report.next_step, json);
+  write_text_or_null("next_step", report.next_step(), json);
   json.key("stages").begin_array();
   for (const Stage& stage : report.stages) write_stage(stage, json);
   json.end_array().key("jumps").begin_array();

@@ -30,11 +30,11 @@ std::string render_junit(const Report& report) {
   size_t failures = 0;
   for (const Stage& stage : report.stages) {
     std::vector<std::string> lines = wording::details(stage);
-    std::string message(name_of(stage.verdict));
+    std::string message(name_of(stage.verdict()));
     if (!lines.empty()) message += ". " + lines.back();
     if (!stage.next_step.empty()) lines.push_back("Next: " + stage.next_step);
-    cases += test_case(stage.name, stage.verdict, message, lines);
-    failures += passes(stage.verdict) ? 0 : 1;
+    cases += test_case(stage.name, stage.verdict(), message, lines);
+    failures += passes(stage.verdict()) ? 0 : 1;
   }
   if (report.unpaired.stands_in_the_way()) {
     cases += test_case("every tensor has a partner", Verdict::undecided, "undecided. Some tensors found no partner.",
@@ -47,13 +47,14 @@ std::string render_junit(const Report& report) {
     ++tests;
     ++failures;
   }
-  if (failures == 0 && !passes(report.verdict)) {
-    cases += test_case("the port as a whole", report.verdict, "undecided: " + report.doubt, report.notes);
+  if (failures == 0 && !report.reservations.empty()) {
+    cases += test_case("the port as a whole", report.verdict(), "undecided: " + report.reservations.front().text,
+                       report.notes);
     ++tests;
     ++failures;
   }
 
-  std::string properties = property("verdict", name_of(report.verdict)) + property("rule", report.rule);
+  std::string properties = property("verdict", name_of(report.verdict())) + property("rule", report.rule);
   for (const std::string& guess : report.guesses) properties += property("guess", guess);
   for (const std::string& note : report.notes) properties += property("note", note);
   for (const FileHash& hash : report.hashes) properties += property("sha256 " + hash.path, hash.sha256);

@@ -30,7 +30,7 @@ std::vector<char> rows_to_show(const Report& report, size_t focus) {
   std::vector<char> shown(count, count <= kMaxRows + 2 ? 1 : 0);
   size_t rows = 0;
   for (size_t i = focus - std::min<size_t>(focus, 2); i < count && rows + 1 < kMaxRows; ++i) {
-    if (i > focus && passes(report.stages[i].verdict)) continue;
+    if (i > focus && passes(report.stages[i].verdict())) continue;
     shown[i] = 1;
     ++rows;
   }
@@ -54,9 +54,9 @@ class Screen {
       add_table(rows_to_show(report_, focus));
       add_details(report_.stages[focus]);
     }
-    text_ += '\n' + painted(printable(wording::conclusion(report_)), report_.verdict) + '\n';
+    text_ += '\n' + painted(printable(wording::conclusion(report_)), report_.verdict()) + '\n';
     if (const std::string growth = wording::growth(report_); !growth.empty()) add_line("", growth);
-    if (!report_.next_step.empty()) add_line("Next: ", report_.next_step);
+    if (!report_.next_step().empty()) add_line("Next: ", report_.next_step());
     return std::move(text_);
   }
 
@@ -96,15 +96,15 @@ class Screen {
 
   void add_stage(const Stage& stage) {
     const auto number = [](double value) { return value == 0 ? "0" : fmt::format("{:.1e}", value); };
-    std::string verdict(stage.verdict == Verdict::differs ? "DIFFERS" : name_of(stage.verdict));
-    verdict = painted(verdict, stage.verdict);
+    std::string verdict(stage.differs() ? "DIFFERS" : name_of(stage.verdict()));
+    verdict = painted(verdict, stage.verdict());
     if (!stage.causes.empty() || !stage.patterns.empty()) {
       verdict += fmt::format(" ({})", printable((stage.causes.empty() ? stage.patterns : stage.causes)[0].kind));
     } else if (stage.statistics && stage.statistics->nan_in_both > 0) {
       verdict += fmt::format(" ({} NaN on both sides)", stage.statistics->nan_in_both);
     }
     add_row(printable(stage.name), stage.statistics ? number(wording::headline_error(*stage.statistics)) : "-",
-            stage.noise ? number(stage.noise->expected_error) : "-",
+            stage.size() ? number(stage.size()->expected_error) : "-",
             stage.statistics ? number(stage.statistics->max_error) : "-", verdict);
   }
 
@@ -114,7 +114,8 @@ class Screen {
     for (const Verdict verdict :
          {Verdict::differs, Verdict::undecided, Verdict::within_tolerance, Verdict::rounding, Verdict::identical}) {
       int64_t count = 0;
-      for (size_t i = 0; i < shown.size(); ++i) count += shown[i] == 0 && report_.stages[i].verdict == verdict ? 1 : 0;
+      for (size_t i = 0; i < shown.size(); ++i)
+        count += shown[i] == 0 && report_.stages[i].verdict() == verdict ? 1 : 0;
       if (count > 0) parts.push_back(fmt::format("{} {}", count, name_of(verdict)));
       total += count;
     }
@@ -128,7 +129,7 @@ class Screen {
     for (size_t i = 0; i < shown.size(); ++i) {
       if (shown[i] == 0) continue;
       name_width_ = std::clamp(printable(report_.stages[i].name).size(), name_width_, kMaxNameWidth);
-      has_noise_ = has_noise_ || report_.stages[i].noise;
+      has_noise_ = has_noise_ || report_.stages[i].size();
     }
     text_ += '\n';
     add_row("stage", "error", "expected", "largest", "");

@@ -20,10 +20,10 @@ std::string share_text(double share) {
 std::string passing_conclusion(const Report& report) {
   const int64_t count = std::ssize(report.stages);
   const std::string all = count == 1 ? "the stage is" : fmt::format("all {} stages are", count);
-  if (report.verdict == Verdict::identical) return fmt::format("identical: {} equal in every element", all);
-  if (report.verdict == Verdict::within_tolerance) return fmt::format("within_tolerance: {} within the rule", all);
+  if (report.verdict() == Verdict::identical) return fmt::format("identical: {} equal in every element", all);
+  if (report.verdict() == Verdict::within_tolerance) return fmt::format("within_tolerance: {} within the rule", all);
   double bound = 0;
-  for (const Stage& stage : report.stages) bound = std::max(bound, stage.noise ? stage.noise->ruled_out : 0);
+  for (const Stage& stage : report.stages) bound = std::max(bound, stage.size() ? stage.size()->ruled_out : 0);
   std::string text = fmt::format("rounding: {} within rounding", all);
   if (bound > 0) {
     text += fmt::format("; errors above {} of the signal, spread over a tensor, are ruled out", share_text(bound));
@@ -45,30 +45,29 @@ void add_statistics(const Stage& stage, const Statistics& statistics, std::vecto
   }
 }
 
-void add_noise(const Stage& stage, const Noise& noise, std::vector<std::string>& lines) {
+void add_noise(const Stage& stage, const SizeTest& noise, std::vector<std::string>& lines) {
   lines.push_back(fmt::format("against expected {}rounding: RMS {}x (limit {}x), largest {}x (limit {}x)",
                               stage.precision.empty() ? "" : stage.precision + ' ', ratio_text(noise.rms_z),
                               ratio_text(noise.rms_z_limit), ratio_text(noise.max_z), ratio_text(noise.max_z_limit)));
-  if (noise.open_ties > 0) {
-    lines.push_back(fmt::format("{} could go either way, and counted as right", counted(noise.open_ties, "near tie")));
-  }
 }
 
 }  // namespace
 
 std::string conclusion(const Report& report) {
-  if (passes(report.verdict)) return passing_conclusion(report);
+  if (passes(report.verdict())) return passing_conclusion(report);
   if (report.fault) return fmt::format("differs: a kernel has a fault ({})", report.fault->kind);
-  const Stage* const failure = first_failure(report);
+  const Stage* const failure = first_failure(report.stages);
   if (failure == nullptr) {
-    if (!report.doubt.empty()) return "undecided: every stage passes, but " + report.doubt;
+    if (!report.unpaired.stands_in_the_way() && !report.reservations.empty()) {
+      return "undecided: every stage passes, but " + report.reservations.front().text;
+    }
     const size_t count = report.unpaired.reference.size() + report.unpaired.port.size();
     return fmt::format("undecided: every pair passes, but {} found no partner",
                        counted(static_cast<int64_t>(count), "tensor"));
   }
-  if (report.stages.size() == 1) return fmt::format("{}: {}", name_of(report.verdict), failure->name);
-  return fmt::format("{}: {} of {} stages, first {}", name_of(report.verdict),
-                     std::ranges::count(report.stages, report.verdict, &Stage::verdict), report.stages.size(),
+  if (report.stages.size() == 1) return fmt::format("{}: {}", name_of(report.verdict()), failure->name);
+  return fmt::format("{}: {} of {} stages, first {}", name_of(report.verdict()),
+                     std::ranges::count(report.stages, report.verdict(), &Stage::verdict), report.stages.size(),
                      failure->name);
 }
 
@@ -76,11 +75,11 @@ std::string growth(const Report& report) {
   constexpr size_t kShown = 3;
   constexpr int64_t kTrend = 4;  // Stages.
   if (report.jumps.empty()) {
-    const bool is_gradual = report.verdict == Verdict::undecided && !report.reanchored &&
+    const bool is_gradual = report.verdict() == Verdict::undecided && !report.reanchored &&
                             std::ranges::count(report.stages, Verdict::undecided, &Stage::verdict) >= kTrend;
     return is_gradual ? "The error does not jump at any stage. It grows by degrees, as rounding does." : "";
   }
-  if (report.jumps.size() == 1 && &report.stages[report.jumps[0].stage] == first_failure(report)) return "";
+  if (report.jumps.size() == 1 && &report.stages[report.jumps[0].stage] == first_failure(report.stages)) return "";
   std::vector<Jump> largest = report.jumps;
   std::ranges::stable_sort(largest, std::greater(), &Jump::factor);
   largest.resize(std::min(largest.size(), kShown));
@@ -115,7 +114,11 @@ double headline_error(const Statistics& statistics) {
 std::vector<std::string> details(const Stage& stage) {
   std::vector<std::string> lines;
   if (stage.statistics) add_statistics(stage, *stage.statistics, lines);
-  if (stage.noise) add_noise(stage, *stage.noise, lines);
+  if (stage.size()) add_noise(stage, *stage.size(), lines);
+  if (stage.open_choices > 0) {
+    lines.push_back(
+        fmt::format("{} could go either way, and counted as right", counted(stage.open_choices, "near tie")));
+  }
   lines.insert(lines.end(), stage.notes.begin(), stage.notes.end());
   for (const Finding& pattern : stage.patterns) lines.push_back("Pattern: " + pattern.detail);
   for (const Finding& cause : stage.causes) lines.push_back("Cause: " + cause.detail);

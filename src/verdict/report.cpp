@@ -3,16 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace ulpscope {
-
-std::string_view name_of(Verdict verdict) {
-  constexpr std::array<std::string_view, 5> kNames = {"identical", "rounding", "within_tolerance", "undecided",
-                                                      "differs"};
-  return kNames[static_cast<size_t>(verdict)];
-}
 
 std::string ratio_text(double ratio) {
   if (!(ratio >= 99.5 && ratio < 1e6)) return fmt::format("{:.2g}", ratio);
@@ -20,51 +13,58 @@ std::string ratio_text(double ratio) {
   return fmt::format("{:.0f}", std::round(ratio / unit) * unit);
 }
 
-std::optional<Verdict> evident_verdict(const Statistics& statistics) {
-  if (statistics.non_finite_mismatches > 0) return Verdict::differs;
-  if (statistics.finite == 0) return Verdict::undecided;
-  if (statistics.unequal == 0) return Verdict::identical;
-  return std::nullopt;
+bool record_statistics(const Statistics& statistics, Stage& stage) {
+  stage.statistics = statistics;
+  stage.evidence.agreement = statistics.unequal == 0 ? Agreement::identical : Agreement::rounding;
+  if (statistics.non_finite_mismatches > 0) {
+    stage.evidence.add(Fault::non_finite);
+  } else if (statistics.finite == 0) {
+    stage.notes.emplace_back(statistics.count == 0 ? "The tensor is empty." : "No element is finite on either side.");
+    stage.doubt(Doubt::untestable, "Use inputs that give this stage finite values, or leave it out with --ignore.");
+  }
+  return statistics.non_finite_mismatches > 0 || statistics.unequal == 0;
 }
 
-const Stage* first_failure(const Report& report) {
+const Stage* first_failure(std::span<const Stage> stages) {
   const Stage* undecided = nullptr;
-  for (const Stage& stage : report.stages) {
-    if (stage.verdict == Verdict::differs) return &stage;
-    if (stage.verdict == Verdict::undecided && undecided == nullptr) undecided = &stage;
+  for (const Stage& stage : stages) {
+    if (stage.differs()) return &stage;
+    if (stage.verdict() == Verdict::undecided && undecided == nullptr) undecided = &stage;
   }
   return undecided;
 }
 
 const Stage* prime_suspect(const Report& report) {
-  const Stage* const failure = first_failure(report);
-  if (failure == nullptr || failure->verdict == Verdict::differs || report.jumps.empty()) return failure;
+  const Stage* const failure = first_failure(report.stages);
+  if (failure == nullptr || failure->verdict() == Verdict::differs || report.jumps.empty()) return failure;
   return &report.stages[std::ranges::max(report.jumps, {}, &Jump::factor).stage];
 }
 
-void conclude(Report& report) {
-  const bool incomplete = report.stages.empty() || report.unpaired.stands_in_the_way();
-  report.verdict = incomplete ? Verdict::undecided : Verdict::identical;
-  for (const Stage& stage : report.stages) report.verdict = std::max(report.verdict, stage.verdict);
-
-  const Stage* const failure = prime_suspect(report);
-  report.first_difference.reset();
-  if (report.verdict == Verdict::differs) report.first_difference = failure->name;
-  if (report.fault) report.verdict = Verdict::differs;
-  report.next_step = failure != nullptr ? failure->next_step : "";
-  if (report.verdict == Verdict::undecided && report.unpaired.stands_in_the_way()) {
-    if (!report.next_step.empty()) report.next_step += ' ';
-    report.next_step +=
-        "Pair the remaining tensors with --map, or say that leaving them out is meant with --allow-missing, --only or "
-        "--ignore.";
-  }
+Evidence Report::evidence() const {
+  Evidence all;
+  for (const Stage& stage : stages) pool(all, stage.evidence);
+  for (const Reservation& reservation : reservations) all.add(reservation.kind);
+  if (unpaired.stands_in_the_way()) all.add(Doubt::unpaired);
+  if (fault) all.add(Fault::kernel);
+  return all;
 }
 
-void withhold_pass(Report& report, std::string doubt, std::string next_step) {
-  if (!passes(report.verdict)) return;
-  report.verdict = Verdict::undecided;
-  report.doubt = std::move(doubt);
-  report.next_step = std::move(next_step);
+std::optional<std::string> Report::first_difference() const {
+  const Stage* const failure = first_failure(stages);
+  return failure != nullptr && failure->differs() ? std::optional(failure->name) : std::nullopt;
+}
+
+std::string Report::next_step() const {
+  const Stage* const failure = prime_suspect(*this);
+  std::string text = failure != nullptr ? failure->next_step : "";
+  if (verdict() != Verdict::undecided) return text;
+  if (unpaired.stands_in_the_way()) {
+    return fmt::format(
+        "{}{}Pair the remaining tensors with --map, or say that leaving them out is meant with "
+        "--allow-missing, --only or --ignore.",
+        text, text.empty() ? "" : " ");
+  }
+  return failure != nullptr || reservations.empty() ? text : reservations.front().next_step;
 }
 
 }  // namespace ulpscope

@@ -5,20 +5,17 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
-#include "measure/statistics.h"
 #include "tensor/shape.h"
+#include "verdict/decide.h"
+#include "verdict/statistics.h"
 
 namespace ulpscope {
-
-// From best to worst.
-enum class Verdict : uint8_t { identical, rounding, within_tolerance, undecided, differs };
-
-std::string_view name_of(Verdict verdict);
-inline bool passes(Verdict verdict) { return verdict < Verdict::undecided; }
 
 // An explanation that was tested.
 struct Finding {
@@ -26,25 +23,14 @@ struct Finding {
   std::string detail;  // Whole sentences.
   // So slight that rounding in a trained network can look the same. It casts doubt on a pass, but proves no fault.
   bool is_faint = false;
+  // A gain or an offset, which many causes have as their symptom.
+  bool is_symptom = false;
 };
 
 // A figure that only some rules have, such as "max_ulps".
 struct Figure {
   std::string key;
   double value = 0;
-};
-
-// What a noise model expects of a stage. z is an element's error over its expected error.
-struct Noise {
-  double expected_error = 0;  // Relative RMS, like Statistics::relative_rms.
-  double rms_z = 0;
-  double rms_z_limit = 0;
-  double max_z = 0;
-  double max_z_limit = 0;
-  // A pass rules out errors above this share of the signal, spread over the tensor. 0 where no bound is known.
-  double ruled_out = 0;
-  // Decisions so close to a tie that either outcome counted as right.
-  int64_t open_ties = 0;
 };
 
 // Where the errors of a stage lie and how large they are, as z.
@@ -71,12 +57,13 @@ struct Stage {
   PairedBy paired_by = PairedBy::name;
   std::string origin;  // Such as "model.py:88".
   Shape shape;
-  Verdict verdict = Verdict::undecided;
+  Evidence evidence;
   // Absent if the two sides have different numbers of elements.
   std::optional<Statistics> statistics;
   // If the stage was judged from the port's own earlier stages: the same against the reference's, where asked for.
   std::optional<Statistics> inherited;
-  std::optional<Noise> noise;
+  // Choices so close to a tie that either outcome counted as right.
+  int64_t open_choices = 0;
   std::string precision;  // Whose rounding the stage was held to, if any.
   std::vector<Figure> figures;
   // Changes to the model that reproduce the port, best first.
@@ -86,6 +73,16 @@ struct Stage {
   std::vector<std::string> notes;
   std::string next_step;
   std::optional<ErrorPicture> picture;
+
+  Verdict verdict() const { return decide(evidence); }
+  bool differs() const { return verdict() == Verdict::differs; }
+  // Null unless its errors were compared with expected ones.
+  const SizeTest* size() const { return evidence.sizes.empty() ? nullptr : &evidence.sizes.front(); }
+  // Adds a doubt, and what to do about it.
+  void doubt(Doubt kind, std::string advice) {
+    evidence.add(kind);
+    next_step = std::move(advice);
+  }
 };
 
 // Tensors that needed a partner and found none.
@@ -109,6 +106,14 @@ struct FileHash {
   std::string sha256;
 };
 
+// A doubt about the port as a whole.
+struct Reservation {
+  Doubt kind;
+  // It continues "every stage passes, but".
+  std::string text;
+  std::string next_step;
+};
+
 struct Report {
   // As the user named them.
   std::string reference;
@@ -118,6 +123,8 @@ struct Report {
   bool reanchored = false;
   // In the order of execution, as far as it is known.
   std::vector<Stage> stages;
+  // So many of them, at the front, are the port's own weights.
+  size_t weight_count = 0;
   std::vector<Jump> jumps;  // In order. None if the stages are reanchored.
   Unpaired unpaired;
   // What stopped a kernel, so that there are no stages.
@@ -127,29 +134,24 @@ struct Report {
   std::vector<std::string> files;  // Every file that was read.
   std::vector<FileHash> hashes;    // Of those files, on request.
 
-  // Set by conclude().
-  Verdict verdict = Verdict::undecided;
-  std::optional<std::string> first_difference;
-  std::string next_step;
-  // Set by withhold_pass().
-  std::string doubt;
+  std::vector<Reservation> reservations;
+
+  // That of the stages, the unpaired tensors, the fault and the reservations, pooled.
+  Evidence evidence() const;
+  Verdict verdict() const { return decide(evidence()); }
+  std::optional<std::string> first_difference() const;
+  std::string next_step() const;
 };
 
 // A ratio in two digits, as people write it: "0.33", "2700", "1.4e+07".
 std::string ratio_text(double ratio);
 
-// The verdict that holds under any rule, or nothing if the rule must decide: a NaN or an infinity on one side differs,
-// a stage with nothing finite is undecided, and equal values are identical.
-std::optional<Verdict> evident_verdict(const Statistics& statistics);
-
-// Sets the verdict, the first difference and the next step from the stages, the unpaired tensors and the fault.
-void conclude(Report& report);
-
-// Makes a concluded report undecided if it passes. `doubt` continues "every stage passes, but".
-void withhold_pass(Report& report, std::string doubt, std::string next_step);
+// Stores the statistics, and what they show under any rule: a NaN or an infinity on one side is a fault, a stage with
+// nothing finite tests nothing, and equal values are identical. Returns whether that leaves the rule nothing to add.
+bool record_statistics(const Statistics& statistics, Stage& stage);
 
 // The first stage that differs, or else the first that is undecided, or null.
-const Stage* first_failure(const Report& report);
+const Stage* first_failure(std::span<const Stage> stages);
 
 // The stage to look at first: the first that differs, or else the one with the largest jump, or else first_failure().
 const Stage* prime_suspect(const Report& report);

@@ -6,8 +6,7 @@
 
 #include "api/model.h"
 #include "base/error.h"
-#include "compare/limits.h"
-#include "compare/name_map.h"
+#include "check/recorded/limits.h"
 #include "io/file.h"
 #include "io/source.h"
 #include "launch/launch_file.h"
@@ -17,6 +16,7 @@
 #include "layout/packing.h"
 #include "layout/verify.h"
 #include "numeric/precision.h"
+#include "pairing/name_map.h"
 
 namespace ulpscope::fuzz {
 namespace {

@@ -9,8 +9,8 @@
 #include "base/text.h"
 #include "graph/evaluator.h"
 #include "noise/grid.h"
-#include "noise/size_test.h"
 #include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -38,7 +38,8 @@ double gap_that_matters(const Survey& reference, std::span<const Array> converte
   double widest = 0;
   for (size_t i = 0; i < converted.size(); ++i) {
     const double gap = converted[i] ? widest_gap(converted[i], restored[i]) : 0;
-    if (gap > 8 * Grid::of(Format::f16).roundoff() && gap_to_model(restored[i]) <= gap_to_model(converted[i])) {
+    if (gap > policy::kHarmlessRoundoffs * Grid::of(Format::f16).roundoff() &&
+        gap_to_model(restored[i]) <= gap_to_model(converted[i])) {
       widest = std::max(widest, gap);
     }
   }
@@ -89,7 +90,7 @@ void audit_constants(const Survey& reference, const Survey& port, std::span<cons
   }
   const auto stage = std::ranges::find(report.stages, suspects[low].stage, &Stage::port_name);
   if (stage == report.stages.end()) return;
-  stage->verdict = Verdict::differs;
+  stage->evidence.add(Fault::cause);
   stage->next_step.clear();
   stage->causes.push_back(suspects[low].constant.finding(
       fmt::format("Later operations magnify that: undoing {} moves an output by up to {:.3g}%.",
@@ -117,17 +118,14 @@ void weigh_outputs(const Survey& reference, const Survey& port, const PairedRun&
         fmt::format("from end to end, {} is off by {:.1e} of its size, and by {:.1e} if only the constants are rounded",
                     quote(worst.name), worst.rounded, worst.unrounded));
   }
-  if (!passes(report.verdict) || worst.rounded <= kWeakestPass) return;
-  withhold_pass(
-      report, "the model magnifies their rounding",
-      fmt::format(
-          "Each stage is within rounding of its own inputs, but the model magnifies that until {} is off by {:.0f}%. "
-          "`ulpscope run` on the port lists the operations that underflow; keep those in f32.",
-          quote(worst.name), 100 * worst.rounded));
+  if (!passes(report.verdict()) || worst.rounded <= policy::kWeakestPass) return;
+  const std::string next_step = fmt::format(
+      "Each stage is within rounding of its own inputs, but the model magnifies that until {} is off by {:.0f}%. "
+      "`ulpscope run` on the port lists the operations that underflow; keep those in f32.",
+      quote(worst.name), 100 * worst.rounded);
+  report.reservations.push_back({Doubt::magnified, "the model magnifies their rounding", next_step});
   const auto stage = std::ranges::find(report.stages, worst.name, &Stage::name);
-  if (stage == report.stages.end()) return;
-  stage->verdict = Verdict::undecided;
-  stage->next_step = report.next_step;
+  if (stage != report.stages.end()) stage->doubt(Doubt::magnified, next_step);
 }
 
 }  // namespace ulpscope

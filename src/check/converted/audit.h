@@ -11,6 +11,9 @@
 
 namespace ulpscope {
 
+// Constants up to this size are looked into on every way, and larger ones only on the way to a stage that differs.
+inline constexpr int64_t kLargestAudited = 4096;
+
 // A constant that met an end of its format's range, and the port's name for the first stage that it goes into.
 struct Suspect {
   ChangedConstant constant;
@@ -18,7 +21,7 @@ struct Suspect {
 };
 
 // Fails the stage of the first suspect that moves an output, or else notes them all. The `named` constants are put back
-// throughout. The report is left to be concluded.
+// throughout.
 void audit_constants(const Survey& reference, const Survey& port, std::span<const ChangedConstant> named,
                      std::span<const Suspect> suspects, Report& report);
 

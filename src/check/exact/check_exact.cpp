@@ -30,8 +30,8 @@ bool has_same_bits(const ReplayedStage& stage) {
 
 class ExactCheck {
  public:
-  ExactCheck(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, const CompareOptions& options,
-             bool finds_causes)
+  ExactCheck(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, Pairing pairing,
+             const CompareOptions& options, bool finds_causes)
       : model_(model),
         inputs_(inputs),
         port_(port),
@@ -39,10 +39,15 @@ class ExactCheck {
         finds_causes_(finds_causes),
         is_bitwise_(std::holds_alternative<InferredRule>(options.rule) ||
                     std::holds_alternative<ExactRule>(options.rule)),
-        captures_(find_mma_captures(port, model)) {}
+        captures_(find_mma_captures(port, model)),
+        pairing_(std::move(pairing)) {
+    std::vector<char> is_selected(port_.entries.size());
+    for (const Pair& pair : pairing_.pairs) is_selected[pair.port] = 1;
+    std::erase_if(captures_, [&](const MmaCaptures& group) { return is_selected[group.entries()[3]] == 0; });
+    std::erase_if(pairing_.pairs, [&](const Pair& pair) { return pair.reference >= model_.stages().size(); });
+  }
 
-  Report check(Side model_side, Side port_side) {
-    pair_tensors(std::move(model_side), std::move(port_side));
+  Report check() {
     MmaLocator locator(model_, is_bitwise_ ? captures_ : std::span<const MmaCaptures>());
     const auto visit = [&](const MmaStep& step) { locator.visit(step); };
     const MmaStepSink steps = visit;
@@ -67,38 +72,12 @@ class ExactCheck {
       if (items[i].mmas != nullptr) judge_location(*items[i].mmas, report.stages[i]);
     }
     count_unlabelled(sets, report);
-    const auto first = std::ranges::find(report.stages, Verdict::differs, &Stage::verdict);
+    const auto first = std::ranges::find_if(report.stages, &Stage::differs);
     if (first != report.stages.end()) explain(items[first - report.stages.begin()], *first);
-    conclude(report);
     return report;
   }
 
  private:
-  // Captured matrices get partners of their own names for the while, so that --only and --ignore apply to them.
-  void pair_tensors(Side model_side, Side port_side) {
-    for (const MmaCaptures& group : captures_) {
-      for (const size_t entry : group.entries()) {
-        model_side.candidates.push_back({.name = port_.entries[entry].name, .needs_partner = false});
-      }
-    }
-    model_side.produce_values = [&](ValueSink sink) {
-      run_stages(model_, inputs_, Precision::declared(), [](size_t) { return true; }, sink);
-    };
-    port_side.produce_values = [&](ValueSink sink) {
-      for (size_t i = 0; i < port_.entries.size(); ++i) {
-        const NamedTensor& entry = port_.entries[i];
-        for (const Tensor& reading : possible_readings(entry)) sink(i, reading);
-        if (!is_float(entry.tensor.format()))
-          sink(i, as_codes_of(Format::f16, as_codes_of(Format::e4m3, entry.tensor)));
-      }
-    };
-    pairing_ = pair_up(model_side, port_side, options_.pairing);
-    std::vector<char> is_selected(port_.entries.size());
-    for (const Pair& pair : pairing_.pairs) is_selected[pair.port] = 1;
-    std::erase_if(captures_, [&](const MmaCaptures& group) { return is_selected[group.entries()[3]] == 0; });
-    std::erase_if(pairing_.pairs, [&](const Pair& pair) { return pair.reference >= model_.stages().size(); });
-  }
-
   // Captured MMAs come before their product, or else before all.
   std::vector<ExactItem> in_order(const std::vector<ReplayedStage>& stages, std::span<const MmaSet> sets) const {
     std::vector<ExactItem> items;
@@ -143,11 +122,11 @@ class ExactCheck {
     if (!item.actual) return;
     const Statistics statistics = *stage.statistics;
     if (statistics.finite == 0 && std::holds_alternative<InferredRule>(options_.rule)) {
-      rules::settle_if_evident(statistics, stage);
+      record_statistics(statistics, stage);
     }
     const BitDifferences differences = compare_bits(item.expected, *item.actual);
     if (differences.count == 0) return;
-    stage.verdict = Verdict::differs;
+    stage.evidence.add(Fault::unequal);
     stage.figures.push_back({"unequal_codes", static_cast<double>(differences.count)});
     if (statistics.unequal > 0 && is_float(item.expected.format())) {
       stage.precision = name_of(item.expected.format());
@@ -170,13 +149,13 @@ class ExactCheck {
   void judge_location(const MmaSet& set, Stage& stage) const {
     stage.figures.insert(stage.figures.end(), {{"mmas", static_cast<double>(set.members.size())},
                                                {"mmas_in_model", static_cast<double>(set.steps)}});
-    if (set.first_stray.empty() || !passes(stage.verdict)) return;
+    if (set.first_stray.empty() || !passes(stage.verdict())) return;
     const bool is_fault = set.is_labelled || strays_locate_a_fault_;
     if (!is_fault && has_all_outputs()) {
       stage.notes.push_back(set.first_stray);
       return;
     }
-    stage.verdict = is_fault ? Verdict::differs : Verdict::undecided;
+    is_fault ? stage.evidence.add(Fault::stray_operands) : stage.evidence.add(Doubt::stray_operands);
     stage.patterns.push_back({"mma_operands", set.first_stray});
     stage.next_step = "Look at how the port computes or loads that operand, after the last product that passes.";
     if (!model_.steps_are_complete(inputs_)) stage.next_step += " Or --set the blocks that it was captured in.";
@@ -247,9 +226,26 @@ class ExactCheck {
 
 }  // namespace
 
-Report check_exact(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, Side model_side,
-                   Side port_side, const CompareOptions& options, bool finds_causes) {
-  return ExactCheck(model, inputs, port, options, finds_causes).check(std::move(model_side), std::move(port_side));
+Pairing pair_exact(const ExactModel& model, Side model_side, const Trace& port, Side port_side,
+                   const PairingOptions& options) {
+  for (const MmaCaptures& group : find_mma_captures(port, model)) {
+    for (const size_t entry : group.entries()) {
+      model_side.candidates.push_back({.name = port.entries[entry].name, .needs_partner = false});
+    }
+  }
+  port_side.produce_values = [&](ValueSink sink) {
+    for (size_t i = 0; i < port.entries.size(); ++i) {
+      const NamedTensor& entry = port.entries[i];
+      for (const Tensor& reading : possible_readings(entry)) sink(i, reading);
+      if (!is_float(entry.tensor.format())) sink(i, as_codes_of(Format::f16, as_codes_of(Format::e4m3, entry.tensor)));
+    }
+  };
+  return pair_up(model_side, port_side, options);
+}
+
+Report check_exact(const ExactModel& model, std::span<const Tensor> inputs, const Trace& port, const Pairing& pairing,
+                   const CompareOptions& options, bool finds_causes) {
+  return ExactCheck(model, inputs, port, pairing, options, finds_causes).check();
 }
 
 }  // namespace ulpscope

@@ -4,18 +4,28 @@
 #include "base/error.h"
 #include "check/recorded/judges.h"
 #include "explain/examine.h"
+#include "measure/statistics.h"
+#include "verdict/policy.h"
 
 namespace ulpscope::rules {
 namespace {
 
-// A relative RMS error that no precision excuses: e5m2, the coarsest in use, rounds to within an eighth.
-constexpr double kGrossError = 0.3;
-
-constexpr std::string_view kDeriveLimits =
+constexpr const char* kDeriveLimits =
     "To derive a limit, run `ulpscope check` with the model, or give a low-precision run of the reference as "
     "--baseline. To state one, use --rtol and --atol.";
 
-bool is_within_limits(const Scores& scores) { return scores.rms <= kRmsScoreLimit && scores.max <= kMaxScoreLimit; }
+SizeTest size_test_of(const Scores& scores, double expected_error, Expectation expectation) {
+  return {.expectation = expectation,
+          .expected_error = expected_error,
+          .rms_z = scores.rms,
+          .rms_z_limit = policy::kRmsLimit,
+          .max_z = scores.max,
+          .max_z_limit = policy::kMaxLimit};
+}
+
+bool is_within_limits(const Scores& scores) {
+  return !exceeds_limits(size_test_of(scores, 0, Expectation::plain_rounding));
+}
 
 // The statistics of the values as they are, and the scores of what printing does not explain.
 Measurement measure_unprinted(const Reconciled& pair, const Yardstick& expected) {
@@ -28,69 +38,58 @@ Measurement measure_unprinted(const Reconciled& pair, const Yardstick& expected)
   return result;
 }
 
-// The verdict of an error that is larger than plain rounding, once it has been examined.
+// The evidence of an error that is larger than plain rounding, once it has been examined.
 void judge_unexplained(Stage& stage) {
   std::erase_if(stage.patterns, [](const Finding& pattern) { return pattern.is_faint; });
   // A reference of zeros may be what is left of terms that cancel. Their size is unknown, and is taken to be 1.
   const bool has_signal = std::isfinite(stage.statistics->relative_rms);
   const double error = has_signal ? stage.statistics->relative_rms : stage.statistics->rms_error;
-  const bool is_gross = std::isfinite(error) && error > kGrossError;
-  stage.verdict = is_gross || !stage.patterns.empty() ? Verdict::differs : Verdict::undecided;
+  const bool is_gross = std::isfinite(error) && error > policy::kGrossError;
+  if (is_gross) stage.evidence.add(Fault::gross_error);
+  if (!stage.patterns.empty()) stage.evidence.add(Fault::pattern);
   if (is_gross && has_signal && stage.patterns.empty()) {
     stage.notes.push_back(
         fmt::format("The error is {:.3g}% of the signal, far more than rounding gives.", 100 * error));
   }
-  if (stage.verdict == Verdict::undecided) stage.next_step = kDeriveLimits;
+  if (!stage.differs()) stage.doubt(Doubt::no_limit, kDeriveLimits);
 }
 
 // Errors of the right size are rounding unless they lean one way or gather in one place.
 void judge_small_errors(const Reconciled& pair, const Scores& scores, const ExamineOptions& options, Stage& stage) {
-  // Neither a gain that counts nor truncation can score below the first, nor can a wrong region below the second.
-  constexpr double kLeastBias = 0.4;
-  constexpr double kLeastRegion = 4;
-  stage.verdict = Verdict::rounding;
-  if (scores.rms > kLeastBias && find_bias(pair.reference, pair.port, *stage.statistics, *options.expected)) {
-    stage.verdict = Verdict::differs;
+  if (scores.rms > policy::kLeastBias && find_bias(pair.reference, pair.port, *stage.statistics, *options.expected)) {
+    stage.evidence.add(Fault::pattern);
   }
-  if (passes(stage.verdict) && scores.max <= kLeastRegion) return;
+  if (passes(stage.verdict()) && scores.max <= policy::kLeastRegion) return;
   examine(pair.reference, pair.port, options, stage);
-  if (!passes(stage.verdict)) return;
+  if (!passes(stage.verdict())) return;
   if (stage.patterns.empty()) {
     stage.picture.reset();
   } else {
-    stage.verdict = Verdict::undecided;
     stage.notes.emplace_back("The errors are small enough for rounding, but uneven.");
-    stage.next_step = kDeriveLimits;
+    stage.doubt(Doubt::no_limit, kDeriveLimits);
   }
 }
 
-void record_noise(const Scores& scores, double expected_error, Stage& stage) {
-  stage.noise = {.expected_error = expected_error,
-                 .rms_z = scores.rms,
-                 .rms_z_limit = kRmsScoreLimit,
-                 .max_z = scores.max,
-                 .max_z_limit = kMaxScoreLimit,
-                 .ruled_out = passes(stage.verdict) ? (scores.rms + kRmsScoreLimit) * expected_error : 0};
+void record_size(const SizeTest& size, Stage& stage) {
+  stage.evidence.sizes = {size};
+  if (passes(stage.verdict()))
+    stage.evidence.sizes[0].ruled_out = (size.rms_z + size.rms_z_limit) * size.expected_error;
 }
 
 // Whole numbers, and formats so coarse that a result is rounded to them once, from a far better value.
 void judge_codes(const Reconciled& pair, Format format, const ExamineOptions& options, Stage& stage) {
-  // Earlier rounding in bf16 moves one e4m3 code in 30 to its neighbour.
-  constexpr double kMinIdentical = 0.95;
   const Statistics& statistics = *stage.statistics;
   const bool must_be_equal = !is_float(format) && !is_float(infer_precision(pair.reference, pair.port));
   const Steps steps = count_steps(pair.reference, pair.port, format);
   if (!must_be_equal || bytes_of(format) == 1) add_step_figures(steps, stage);
-  const bool is_rounding = is_float(format) ? steps.max <= 1 && steps.none >= kMinIdentical * statistics.count
-                                            : !must_be_equal && statistics.max_error <= 0.501;
-  if (is_rounding) {
-    stage.verdict = Verdict::rounding;
-    return;
-  }
+  const bool is_rounding = is_float(format)
+                               ? steps.max <= 1 && steps.none >= policy::kLeastEqualCodes * statistics.count
+                               : !must_be_equal && statistics.max_error <= policy::kHalfStep;
+  if (is_rounding) return;
   examine(pair.reference, pair.port, options, stage);
   judge_unexplained(stage);
   if (must_be_equal) {
-    stage.verdict = Verdict::differs;
+    stage.evidence.add(Fault::unequal);
     stage.notes.push_back(fmt::format("{} of {} whole numbers are unequal.", statistics.unequal, statistics.count));
   }
   if (stage.patterns.empty()) stage.next_step = "If a few steps are acceptable here, say how many with --ulp.";
@@ -143,7 +142,7 @@ void judge_large_errors(const Reconciled& pair, const Scores& scores, Format pre
   if (coarsest != precision) options.expected = rounding_yardstick(pair.reference, coarsest);
   examine(pair.reference, pair.port, options, stage);
   judge_unexplained(stage);
-  if (stage.verdict != Verdict::undecided) return;
+  if (stage.verdict() != Verdict::undecided) return;
   note_consistent_precision(scores, precision, stage);
   if (coarser(precision, reference) != precision) {
     stage.next_step =
@@ -158,8 +157,8 @@ void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
   const Format guess = precision_to_hold(pair, nullptr);
   ExamineOptions options{rounding_yardstick(pair.reference, guess), picture};
   auto [statistics, scores] = measure_unprinted(pair, *options.expected);
-  if (settle_if_evident(statistics, stage)) {
-    if (stage.verdict == Verdict::differs) examine(pair.reference, pair.port, options, stage);
+  if (record_statistics(statistics, stage)) {
+    if (stage.differs()) examine(pair.reference, pair.port, options, stage);
     return;
   }
   const Format precision = precision_to_hold(pair, &statistics);
@@ -172,18 +171,18 @@ void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
 
   if (!is_within_limits(scores)) {
     judge_large_errors(pair, scores, precision, options, stage);
-  } else if (precision == Format::f32 && (pair.port_printing.digits > 0 || pair.reference_printing.digits > 0)) {
-    stage.verdict = Verdict::rounding;  // Printing swamps any pattern that is this small.
-  } else {
+  } else if (precision != Format::f32 || (pair.port_printing.digits == 0 && pair.reference_printing.digits == 0)) {
+    // In f32, printing swamps any pattern that is this small.
     judge_small_errors(pair, scores, options, stage);
   }
-  record_noise(scores, plain_rounding(precision), stage);
+  record_size(size_test_of(scores, plain_rounding(precision), Expectation::plain_rounding), stage);
 }
 
 void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool picture, Stage& stage) {
   const auto fall_back = [&](std::string_view reason) {
     judge_inferred(pair, picture, stage);
-    if (stage.verdict != Verdict::identical) stage.notes.push_back(fmt::format("{}, so it sets no allowance.", reason));
+    if (stage.verdict() != Verdict::identical)
+      stage.notes.push_back(fmt::format("{}, so it sets no allowance.", reason));
   };
   if (baseline == nullptr) return fall_back("The baseline lacks this stage");
   const Reconciled run = reconcile({.name = stage.name, .tensor = pair.reference}, *baseline);
@@ -192,7 +191,7 @@ void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool
   // Errors relative to the local size of the values, so that masks and outliers on either side set no allowance.
   const Yardstick relative = Yardstick::local(pair.reference, min_normal(Format::f32), 1);
   const Measurement allowance = measure(run.reference, run.port, relative);
-  if (allowance.statistics.non_finite_mismatches > 0 || !(allowance.scores.rms <= kGrossError)) {
+  if (allowance.statistics.non_finite_mismatches > 0 || !(allowance.scores.rms <= policy::kGrossError)) {
     return fall_back("The baseline itself is far from the reference");
   }
   if (allowance.scores.rms <= plain_rounding(Format::f32)) return fall_back("The baseline is as good as f32");
@@ -201,23 +200,21 @@ void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool
   const double expected_error = allowance.scores.rms * (1 + 3 / std::sqrt(allowance.statistics.finite));
   const ExamineOptions options{relative.scaled(expected_error), picture};
   const auto [statistics, scores] = measure_unprinted(pair, *options.expected);
-  // Where the baseline's errors have a long tail, the port's may too.
-  const double max_limit = std::max(kMaxScoreLimit, 4 * allowance.scores.max / expected_error);
-  if (!settle_if_evident(statistics, stage)) {
-    stage.verdict = scores.rms <= kRmsScoreLimit && scores.max <= max_limit ? Verdict::rounding : Verdict::differs;
+  if (!record_statistics(statistics, stage)) {
+    SizeTest size = size_test_of(scores, expected_error, Expectation::baseline);
+    size.max_z_limit = std::max(size.max_z_limit, policy::kBaselineTail * allowance.scores.max / expected_error);
     // A baseline that is better than its format must not turn one rounded constant into a fault.
     const Format precision = infer_precision(run.port, run.reference, allowance.statistics.port_fraction_bits);
     const double least_bias =
         is_float(precision) ? std::max(expected_error, plain_rounding(precision)) : expected_error;
-    if (passes(stage.verdict) && find_bias(pair.reference, pair.port, statistics, relative.scaled(least_bias))) {
-      stage.verdict = Verdict::differs;
+    if (!exceeds_limits(size) && find_bias(pair.reference, pair.port, statistics, relative.scaled(least_bias))) {
+      stage.evidence.add(Fault::pattern);
     }
-    record_noise(scores, expected_error, stage);
-    stage.noise->max_z_limit = max_limit;
+    record_size(size, stage);
     stage.figures = {{"baseline_relative_rms", allowance.statistics.relative_rms},
                      {"baseline_max_error", allowance.statistics.max_error}};
   }
-  if (stage.verdict == Verdict::differs) examine(pair.reference, pair.port, options, stage);
+  if (stage.differs()) examine(pair.reference, pair.port, options, stage);
 }
 
 }  // namespace ulpscope::rules

@@ -9,6 +9,7 @@
 #include "check/recorded/judges.h"
 #include "explain/examine.h"
 #include "measure/reconcile.h"
+#include "measure/statistics.h"
 #include "verdict/growth.h"
 
 namespace ulpscope {
@@ -61,7 +62,7 @@ std::vector<Allowance> allowances_of(const Trace& reference, const Rule& rule, R
 void judge(const Reconciled& pair, const CompareOptions& options, const Allowance& allowance, Stage& stage) {
   const Rule& rule = options.rule;
   if (!pair.shapes_agree()) {
-    stage.verdict = Verdict::differs;
+    stage.evidence.add(Fault::shape);
     if (pair.reference.size() == pair.port.size()) stage.statistics = measure(pair.reference, pair.port);
   } else if (std::holds_alternative<InferredRule>(rule)) {
     return rules::judge_inferred(pair, options.pictures, stage);
@@ -78,7 +79,7 @@ void judge(const Reconciled& pair, const CompareOptions& options, const Allowanc
   } else {
     rules::judge_exact(pair, stage);
   }
-  if (stage.verdict == Verdict::differs) examine(pair.reference, pair.port, {.picture = options.pictures}, stage);
+  if (stage.differs()) examine(pair.reference, pair.port, {.picture = options.pictures}, stage);
 }
 
 std::string_view step_after_difference(const Stage& stage) {
@@ -88,12 +89,11 @@ std::string_view step_after_difference(const Stage& stage) {
 }
 
 void doubt_pairing(const std::string& rival, Stage& stage) {
-  stage.verdict = Verdict::undecided;
   stage.notes.push_back(fmt::format(
       "The values pass, but the port's tensor also resembles {}, which has no partner. If it stands for that, the port "
       "lacks a step.",
       quote(rival)));
-  stage.next_step = "Say which tensor is meant, with --map or as FILE:NAME.";
+  stage.doubt(Doubt::pairing, "Say which tensor is meant, with --map or as FILE:NAME.");
 }
 
 }  // namespace
@@ -133,10 +133,6 @@ void add_guesses(const std::vector<std::vector<std::string>>& guesses_by_stage, 
   }
 }
 
-Report diff_traces(const Trace& reference, const Trace& port, const CompareOptions& options) {
-  return diff_traces(reference, port, pair_up(side_of(reference), side_of(port), options.pairing), options);
-}
-
 Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pairing, const CompareOptions& options) {
   Report report{.rule = describe(options.rule), .unpaired = pairing.unpaired, .guesses = pairing.guesses};
   add_provenance(reference, report);
@@ -158,7 +154,7 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
       Reconciled pair = reconcile(reference.entries[indices.reference], port.entries[indices.port]);
       stage.shape = pair.reference.shape();
       judge(pair, options, allowances[indices.reference], stage);
-      if (indices.rival && passes(stage.verdict)) doubt_pairing(reference.entries[*indices.rival].name, stage);
+      if (indices.rival && passes(stage.verdict())) doubt_pairing(reference.entries[*indices.rival].name, stage);
       guesses[i] = std::move(pair.guesses);
       if (!stage.precision.empty() && stage.precision != name_of(pair.port.format())) {
         guesses[i].push_back(fmt::format("the precision is taken to be {}, though the port is stored as {}",
@@ -172,10 +168,10 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
   add_guesses(guesses, report);
   follow_error_growth(report);
   for (Stage& stage : report.stages) {
-    if (stage.verdict == Verdict::differs && stage.next_step.empty()) stage.next_step = step_after_difference(stage);
+    if (stage.differs() && stage.next_step.empty()) stage.next_step = step_after_difference(stage);
   }
-  conclude(report);
-  const auto failures = std::ranges::count_if(report.stages, [](const Stage& stage) { return !passes(stage.verdict); });
+  const auto failures =
+      std::ranges::count_if(report.stages, [](const Stage& stage) { return !passes(stage.verdict()); });
   if (!reference.ordered && !port.ordered && failures > 1) {
     report.guesses.emplace_back("neither side records the order of execution, so it is taken from the names");
   }

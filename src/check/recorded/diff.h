@@ -14,10 +14,8 @@ struct CompareOptions {
   bool pictures = false;
 };
 
-// Pairs two traces, judges each pair under the rule, and concludes. The traces' notes and files go into the report.
-Report diff_traces(const Trace& reference, const Trace& port, const CompareOptions& options);
-
-// The same for pairs that the caller made, whose indices are those of the traces' entries.
+// Measures each pair under the rule. The pairs' indices are those of the traces' entries. The traces' notes and files
+// go into the report.
 Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pairing, const CompareOptions& options);
 
 // Adds what was assumed about each of the report's stages to its guesses, with one line for stages that share a guess.

@@ -1,6 +1,6 @@
 #pragma once
 
-// One function for each rule. Each sets the statistics and the verdict of a stage whose shapes agree.
+// One function for each rule. Each sets the statistics and the evidence of a stage whose shapes agree.
 
 #include "check/recorded/rule.h"
 #include "measure/grid.h"
@@ -21,9 +21,6 @@ void judge_limit(const Reconciled& pair, const Limit* limit, Stage& stage);
 void judge_inferred(const Reconciled& pair, bool picture, Stage& stage);
 // `baseline` is null if that run lacks this stage.
 void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool picture, Stage& stage);
-
-// Stores the statistics, and the verdict if it is evident. Returns whether it was.
-bool settle_if_evident(const Statistics& statistics, Stage& stage);
 
 // Adds the figures by which 8-bit results are usually scored.
 void add_step_figures(const Steps& steps, Stage& stage);

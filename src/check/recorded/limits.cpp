@@ -56,7 +56,7 @@ Limits read_limits(const std::string& path) {
 std::string limits_text(const Report& report) {
   std::string text = fmt::format("version = {}\n", kVersion);
   for (const Stage& stage : report.stages) {
-    if (stage.verdict == Verdict::differs || !stage.statistics) {
+    if (stage.differs() || !stage.statistics) {
       text += fmt::format("\n# {} differs, and has no limit.\n", toml_string(stage.name));
       continue;
     }

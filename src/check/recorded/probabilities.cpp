@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "check/recorded/judges.h"
+#include "measure/statistics.h"
 #include "numeric/vector_math.h"
 
 namespace ulpscope::rules {
@@ -131,7 +132,7 @@ std::string describe(const Flips& flips, int64_t rows) {
 void judge_probabilities(const Reconciled& pair, const ProbabilityRule& rule, Stage& stage) {
   const Statistics statistics = measure(pair.reference, pair.port);
   if (statistics.count == 0) {
-    settle_if_evident(statistics, stage);
+    record_statistics(statistics, stage);
     return;
   }
   stage.statistics = statistics;
@@ -143,7 +144,7 @@ void judge_probabilities(const Reconciled& pair, const ProbabilityRule& rule, St
   const Tally tally = tally_rows(pair, rule, length);
   const int64_t rows = statistics.count / length;
   if (tally.invalid_rows > 0) {
-    stage.verdict = Verdict::differs;
+    stage.evidence.add(Fault::non_finite);
     stage.notes.push_back(
         fmt::format("{} of {} rows are no distribution: they hold a NaN or an infinity.", tally.invalid_rows, rows));
     return;
@@ -166,14 +167,12 @@ void judge_probabilities(const Reconciled& pair, const ProbabilityRule& rule, St
     stage.patterns.push_back({"near_tie", "A near tie flipped in " + describe(tally.near_ties, rows)});
   }
 
+  stage.evidence.agreement = statistics.unequal == 0 ? Agreement::identical : Agreement::within_tolerance;
   if (tally.flips.count > 0 || tally.max_error > rule.max_error) {
-    stage.verdict = Verdict::differs;
+    stage.evidence.add(Fault::outside_limit);
   } else if (tally.near_ties.count > 0) {
-    stage.verdict = Verdict::undecided;
-    stage.next_step =
-        "Rounding alone can flip a near tie. Use inputs with a clear winner, or judge the values with --atol.";
-  } else {
-    stage.verdict = statistics.unequal == 0 ? Verdict::identical : Verdict::within_tolerance;
+    stage.doubt(Doubt::open_choice,
+                "Rounding alone can flip a near tie. Use inputs with a clear winner, or judge the values with --atol.");
   }
 }
 

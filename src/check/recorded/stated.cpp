@@ -2,24 +2,17 @@
 
 #include "base/error.h"
 #include "check/recorded/judges.h"
+#include "measure/statistics.h"
 
 namespace ulpscope::rules {
 namespace {
 
-void decide(bool is_within, Stage& stage) { stage.verdict = is_within ? Verdict::within_tolerance : Verdict::differs; }
+void record_limit(bool is_within, Stage& stage) {
+  stage.evidence.agreement = Agreement::within_tolerance;
+  if (!is_within) stage.evidence.add(Fault::outside_limit);
+}
 
 }  // namespace
-
-bool settle_if_evident(const Statistics& statistics, Stage& stage) {
-  stage.statistics = statistics;
-  const std::optional<Verdict> verdict = evident_verdict(statistics);
-  if (verdict) stage.verdict = *verdict;
-  if (verdict == Verdict::undecided) {
-    stage.notes.emplace_back(statistics.count == 0 ? "The tensor is empty." : "No element is finite on either side.");
-    stage.next_step = "Use inputs that give this stage finite values, or leave it out with --ignore.";
-  }
-  return verdict.has_value();
-}
 
 void add_step_figures(const Steps& steps, Stage& stage) {
   const auto count = static_cast<double>(stage.statistics->count);
@@ -36,26 +29,27 @@ void add_step_figures(const Steps& steps, Stage& stage) {
 
 void judge_exact(const Reconciled& pair, Stage& stage) {
   stage.statistics = measure(pair.reference, pair.port);
-  stage.verdict = stage.statistics->unequal == 0 ? Verdict::identical : Verdict::differs;
-  if (stage.verdict == Verdict::identical) return;
+  stage.evidence.agreement = Agreement::identical;
+  if (stage.statistics->unequal == 0) return;
+  stage.evidence.add(Fault::unequal);
   stage.notes.push_back(fmt::format("{} of {} elements are unequal.", stage.statistics->unequal, pair.port.size()));
 }
 
 void judge_tolerance(const Reconciled& pair, const ToleranceRule& rule, Stage& stage) {
   const auto [statistics, scores] = measure(pair.reference, pair.port, Yardstick::linear(rule.atol, rule.rtol));
-  if (settle_if_evident(statistics, stage)) return;
+  if (record_statistics(statistics, stage)) return;
   // The largest error is exact even for integers that f64 cannot tell apart.
   const bool worst_is_outside = statistics.max_error > rule.atol + rule.rtol * std::abs(statistics.worst_reference);
   const int64_t outside = std::max<int64_t>(scores.above_one, worst_is_outside ? 1 : 0);
   stage.figures = {{"outside_tolerance", static_cast<double>(outside)}};
-  decide(outside == 0, stage);
+  record_limit(outside == 0, stage);
   if (outside > 0)
     stage.notes.push_back(fmt::format("{} of {} elements are outside the tolerance.", outside, statistics.count));
 }
 
 void judge_ulps(const Reconciled& pair, const UlpRule& rule, Stage& stage) {
   const Statistics statistics = measure(pair.reference, pair.port);
-  const bool is_evident = settle_if_evident(statistics, stage);
+  const bool is_evident = record_statistics(statistics, stage);
   if (statistics.finite == 0) return;
   Format format = pair.port.format();
   if (is_float(format)) {
@@ -69,15 +63,15 @@ void judge_ulps(const Reconciled& pair, const UlpRule& rule, Stage& stage) {
   const bool both_integers = !is_float(format) && !is_float(pair.reference.format());
   if (both_integers) steps.max = static_cast<uint64_t>(std::min(statistics.max_error, 0x1p63));
   add_step_figures(steps, stage);
-  if (!is_evident) decide(steps.max <= rule.steps, stage);
+  if (!is_evident) record_limit(steps.max <= rule.steps, stage);
 }
 
 void judge_limit(const Reconciled& pair, const Limit* limit, Stage& stage) {
   const Statistics statistics = measure(pair.reference, pair.port);
-  if (settle_if_evident(statistics, stage)) return;
+  if (record_statistics(statistics, stage)) return;
   if (limit == nullptr) {
     stage.notes.emplace_back("The file of limits has none for this stage.");
-    stage.next_step = "Add the stage to the file of limits, or save it again with --save-limits.";
+    stage.doubt(Doubt::no_limit, "Add the stage to the file of limits, or save it again with --save-limits.");
     return;
   }
   const auto holds = [&](std::string_view what, double value, const std::optional<double>& bound) {
@@ -86,7 +80,7 @@ void judge_limit(const Reconciled& pair, const Limit* limit, Stage& stage) {
     return false;
   };
   const bool max_holds = holds("largest error", statistics.max_error, limit->max_error);
-  decide(holds("relative RMS error", statistics.relative_rms, limit->relative_rms) && max_holds, stage);
+  record_limit(holds("relative RMS error", statistics.relative_rms, limit->relative_rms) && max_holds, stage);
 }
 
 }  // namespace ulpscope::rules

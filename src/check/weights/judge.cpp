@@ -9,18 +9,14 @@
 #include <vector>
 
 #include "check/weights/levels.h"
+#include "measure/statistics.h"
 #include "numeric/convert.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
 
-// The relative RMS error of a few f32 operations, as in folding a norm into a weight.
-constexpr double kRecomputedError = 1e-6;
-// As a share of the weights' standard deviation. Three levels on normal weights leave 0.44 to 0.52.
-constexpr double kCoarsestError = 0.6;
-// Eight bits leave less than this, and too few equal values in a short tensor to tell.
-constexpr double kFineError = 0.02;
-constexpr int64_t kShortestLine = 8;
+constexpr int64_t kShortestGroupedLine = 8;
 
 std::vector<float> as_floats(const Tensor& tensor) {
   std::vector<float> values(tensor.size());
@@ -52,11 +48,11 @@ class WeightJudge {
       return;
     }
     if (rounds_to(port_, model_, own, RoundingMode::nearest_even)) {
-      return conclude(Verdict::rounding, fmt::format("The model's weight is it, rounded to {}.", name_of(own)));
+      return note(fmt::format("The model's weight is it, rounded to {}.", name_of(own)));
     }
     // Any coarse rounding explains a gain that is all ones, or small weights that are all zeros.
-    if (!(stage_.statistics->rms_error <= kCoarsestError * deviation())) {
-      return conclude(Verdict::differs, "It keeps less of the model's weight than any useful quantisation would.");
+    if (!(stage_.statistics->rms_error <= policy::kCoarsestWeight * deviation())) {
+      return record(Fault::weight, "It keeps less of the model's weight than any useful quantisation would.");
     }
     if (!is_rounded_to({e4m3, e5m2, e4m3fnuz, e5m2fnuz}, RoundingMode::nearest_even)) judge_quantisation();
   }
@@ -65,9 +61,8 @@ class WeightJudge {
   bool is_rounded_to(std::initializer_list<Format> formats, RoundingMode mode) {
     const auto* format = std::ranges::find_if(formats, [&](Format f) { return rounds_to(model_, port_, f, mode); });
     if (format == formats.end()) return false;
-    conclude(Verdict::rounding,
-             fmt::format("It is the model's weight, {} to {}.",
-                         mode == RoundingMode::toward_zero ? "truncated" : "rounded", name_of(*format)));
+    note(fmt::format("It is the model's weight, {} to {}.", mode == RoundingMode::toward_zero ? "truncated" : "rounded",
+                     name_of(*format)));
     return true;
   }
 
@@ -88,36 +83,38 @@ class WeightJudge {
     const double slack = holds_all(Format::bf16, port_) ? 0x1p-7 : 0x1p-9;
     const LevelEvidence levels = best_levels(slack);
     if (const auto gain = unexplained_gain(levels.shows_levels() ? slack : 0)) {
-      return conclude(Verdict::differs, fmt::format("It is {:.4g} times the model's weight on average.", *gain));
+      return record(Fault::weight, fmt::format("It is {:.4g} times the model's weight on average.", *gain));
     }
     if (levels.shows_levels() && levels.misplaced == 0) {
-      return conclude(Verdict::rounding, "It is the model's weight, quantised to the nearest levels.");
+      return note("It is the model's weight, quantised to the nearest levels.");
     }
-    if (!levels.shows_levels()) return conclude_without_levels(levels);
+    if (!levels.shows_levels()) return judge_without_levels(levels);
     const std::string misplaced = fmt::format(
         "It is quantised, but not to the nearest level in at least {} of its values, such as {} at {} for "
         "the model's {}.",
         levels.misplaced, port_[levels.worst], shape_text(unravel(levels.worst, shape_)), model_[levels.worst]);
-    conclude(levels.broken_lines > 0 ? Verdict::differs : Verdict::undecided, misplaced);
-    if (levels.broken_lines > 0) return;
+    if (levels.broken_lines > 0) return record(Fault::weight, misplaced);
+    record(Doubt::weight, misplaced);
     stage_.notes.emplace_back("Clipping and methods such as GPTQ do that, and so does quantising another checkpoint.");
   }
 
-  void conclude(Verdict verdict, std::string reason) {
-    stage_.verdict = verdict;
-    stage_.notes.push_back(std::move(reason));
+  void note(std::string reason) { stage_.notes.push_back(std::move(reason)); }
+
+  void record(auto fault_or_doubt, std::string reason) {
+    stage_.evidence.add(fault_or_doubt);
+    note(std::move(reason));
   }
 
-  void conclude_without_levels(const LevelEvidence& levels) {
+  void judge_without_levels(const LevelEvidence& levels) {
     constexpr int64_t kFewPairs = 32;
     const Statistics& statistics = *stage_.statistics;
     // A quantiser moves nearly every weight, and each by little.
-    if (levels.close_pairs < kFewPairs && levels.misplaced == 0 && statistics.relative_rms < kFineError &&
+    if (levels.close_pairs < kFewPairs && levels.misplaced == 0 && statistics.relative_rms < policy::kFineWeight &&
         2 * statistics.unequal > statistics.count) {
-      return conclude(Verdict::undecided,
-                      "It is close to the model's, but too few of its values are equal to show quantisation.");
+      return record(Doubt::weight,
+                    "It is close to the model's, but too few of its values are equal to show quantisation.");
     }
-    conclude(Verdict::differs, "It is neither a rounding nor a quantisation of the model's weight.");
+    record(Fault::weight, "It is neither a rounding nor a quantisation of the model's weight.");
   }
 
   // The least-squares gain from the model to the port, if it is too far from 1. Levels that minimise the squared error
@@ -147,8 +144,9 @@ class WeightJudge {
     std::vector<Lines> found;
     if (extents.size() > 1) found = {{size / extents.front()}, {extents.back(), true}};
     if (extents.size() > 2) found.push_back({extents.back()});
-    std::erase_if(found,
-                  [&](Lines lines) { return (lines.run_down ? size / lines.columns : lines.columns) < kShortestLine; });
+    std::erase_if(found, [&](Lines lines) {
+      return (lines.run_down ? size / lines.columns : lines.columns) < kShortestGroupedLine;
+    });
     if (found.empty()) found.push_back({size});
     return found;
   }
@@ -176,16 +174,16 @@ class WeightJudge {
 
 void judge_weight(const Tensor& model, const Tensor& port, Stage& stage) {
   const Statistics& statistics = stage.statistics.emplace(measure(model, port));
-  stage.verdict = statistics.unequal == 0 ? Verdict::identical : Verdict::differs;
+  stage.evidence.agreement = statistics.unequal == 0 ? Agreement::identical : Agreement::rounding;
   if (statistics.unequal == 0) return;
   if (statistics.non_finite_mismatches > 0) {
+    stage.evidence.add(Fault::non_finite);
     stage.notes.emplace_back("Only one side is finite. Did the weight overflow its format?");
   } else if (!is_float(port.format()) || !is_float(model.format())) {
+    stage.evidence.add(Fault::weight);
     stage.notes.push_back(fmt::format("It holds {}, and the model's {}. Codes must be dequantised first.",
                                       name_of(port.format()), name_of(model.format())));
-  } else if (statistics.relative_rms <= kRecomputedError) {
-    stage.verdict = Verdict::rounding;
-  } else {
+  } else if (!(statistics.relative_rms <= policy::kRecomputedWeight)) {
     WeightJudge(model, port, stage).judge(model.format());
   }
 }

@@ -6,7 +6,7 @@
 namespace ulpscope {
 
 // Whether rounding to a format, or quantisation, turns the model's weight into the port's. The two have one shape. Sets
-// the stage's statistics, verdict and notes. docs/weights.md has the tests.
+// the stage's statistics, evidence and notes. docs/weights.md has the tests.
 void judge_weight(const Tensor& model, const Tensor& port, Stage& stage);
 
 }  // namespace ulpscope

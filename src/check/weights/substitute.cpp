@@ -9,6 +9,7 @@
 #include "check/weights/judge.h"
 #include "io/encodings.h"
 #include "io/names.h"
+#include "measure/statistics.h"
 #include "pairing/weights/partners.h"
 
 namespace ulpscope {
@@ -54,7 +55,7 @@ class Substitution {
             "no tensor pairs with a weight of the model, by name or by content. Is it of this model, and dequantised?");
     for (const WeightPair& pair : pairing.pairs) take(pair);
 
-    findings_.map_remarks = std::move(pairing.map_remarks);
+    findings_.map = std::move(pairing.map);
     for (auto& [model, stage] : judged_) findings_.stages.push_back(std::move(stage));
     for (size_t i = 0; i < port_.size(); ++i) {
       if (!port_is_used_[i] && !is_ignored(port_[i].name)) findings_.unpaired.push_back(port_[i].name);
@@ -77,17 +78,17 @@ class Substitution {
         .name = own.name, .port_name = port_[pair.port].name, .paired_by = pair.by, .shape = own.tensor.shape()};
     const bool is_judged = !is_ignored(stage.name) && !is_ignored(stage.port_name);
     if (pair.stored.size() != own.tensor.size()) {
-      stage.verdict = Verdict::differs;
+      stage.evidence.add(Fault::shape);
       stage.notes.push_back(fmt::format("The port's weight is {} {}, so the reference keeps the model's.",
                                         name_of(pair.stored.format()), shape_text(pair.stored.shape())));
     } else if (!substitute(pair, stage)) {
       return;
     }
     port_is_used_[pair.port] = true;
-    if (!passes(stage.verdict)) stage.next_step = next_step_for(stage.verdict);
+    if (!passes(stage.verdict())) stage.next_step = next_step_for(stage.verdict());
     if (is_judged) {
       judged_.emplace(pair.model, std::move(stage));
-    } else if (!passes(stage.verdict) && replaced_[pair.model]) {
+    } else if (!passes(stage.verdict()) && replaced_[pair.model]) {
       trusted_.push_back(std::move(stage));
     }
   }
@@ -101,7 +102,7 @@ class Substitution {
     stage.notes.push_back(fmt::format("The port's weight is {}{}{}.", storage_text(pair.stored),
                                       pair.arrangement.text.empty() ? "" : ", ", pair.arrangement.text));
     with_context("tensor " + quote(stage.port_name), [&] { judge_weight(own, values, stage); });
-    if (pair.is_second && !passes(stage.verdict)) return false;
+    if (pair.is_second && !passes(stage.verdict())) return false;
 
     const std::string names = fmt::format("{} -> {}", stage.port_name, stage.name);
     if (pair.by == PairedBy::content) guesses_["paired by content"].push_back(names);
@@ -126,7 +127,7 @@ class Substitution {
     const auto distance = [](const Stage& stage) { return stage.statistics ? stage.statistics->relative_rms : 0; };
     const auto stage = std::ranges::max_element(stages, {}, distance);
     if (stage == stages.end()) return "";
-    if (stage->verdict == Verdict::identical && distance(*stage) == 0) return "";
+    if (stage->verdict() == Verdict::identical && distance(*stage) == 0) return "";
     return fmt::format("; the farthest from the model's is {}, by {:.2g}% RMS", quote(stage->port_name),
                        100 * distance(*stage));
   }
@@ -174,21 +175,12 @@ WeightFindings substitute_weights(Graph& graph, std::span<Tensor> inputs, const 
 }
 
 void add_weights_to(Report& report, WeightFindings findings) {
-  // A line of the map that paired a weight has done its work.
-  std::erase_if(report.guesses, [&](const std::string& guess) {
-    return guess.ends_with("of the map paired nothing") && std::ranges::count(findings.map_remarks, guess) == 0;
-  });
+  report.weight_count = findings.stages.size();
+  for (Jump& jump : report.jumps) jump.stage += report.weight_count;
   prepend(report.stages, findings.stages);
   prepend(report.unpaired.port, findings.unpaired);
   prepend(report.guesses, findings.guesses);
   prepend(report.notes, findings.notes);
-  // The report may be undecided for a reason that its stages do not show.
-  const Verdict verdict = report.verdict;
-  std::string next_step = report.next_step;
-  conclude(report);
-  if (report.verdict >= verdict) return;
-  report.verdict = verdict;
-  report.next_step = std::move(next_step);
 }
 
 }  // namespace ulpscope

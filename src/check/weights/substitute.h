@@ -20,7 +20,8 @@ struct WeightFindings {
   std::vector<std::string> unpaired;
   std::vector<std::string> guesses;
   std::vector<std::string> notes;
-  std::vector<std::string> map_remarks;
+  // The user's, with the lines that paired a weight marked so.
+  NameMap map;
 };
 
 // Puts the port's weights in the place of the model's, which are the constants of `graph` and those of its `inputs`
@@ -28,7 +29,7 @@ struct WeightFindings {
 WeightFindings substitute_weights(Graph& graph, std::span<Tensor> inputs, const Trace& port,
                                   const PairingOptions& options);
 
-// Puts the weights before the other stages of a concluded report. Its verdict can only get worse.
+// Puts the weights before the other stages of a report.
 void add_weights_to(Report& report, WeightFindings findings);
 
 }  // namespace ulpscope

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -66,8 +67,9 @@ class ScalarFit {
   // Whether the port lies significantly along the probe's line, either way, and that is worth following.
   bool leans(const Fit& fit, const Array& values) const {
     const double excess = fit.before - 4 * static_cast<double>(fit.count);
-    if (std::abs(fit.share) * fit.distance <= kSignificance || fit.before - fit.least() < 0.01 * excess) return false;
-    return std::abs(fit.share) > kSignificance * share_error(trial_.evidence().spread, base_.values, values);
+    if (std::abs(fit.share) * fit.distance <= policy::kSignificance || fit.before - fit.least() < 0.01 * excess)
+      return false;
+    return std::abs(fit.share) > policy::kSignificance * share_error(trial_.evidence().spread, base_.values, values);
   }
 
   // The secant method, on the two best points so far.

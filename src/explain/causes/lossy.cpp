@@ -10,6 +10,7 @@
 #include "graph/operator.h"
 #include "noise/folded_tables.h"
 #include "noise/node_rounding.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -51,12 +52,13 @@ bool bears_marks_of(const Trial& trial, const Array& emulated) {
   if (!emulated) return false;
   const Fit fit = trial.fit(trial.exact(), emulated);
   const double explained = 1 - fit.least() / fit.before;
-  const double chance = kSignificance * share_error(trial.evidence().spread, trial.exact(), emulated) * fit.distance;
+  const double chance =
+      policy::kSignificance * share_error(trial.evidence().spread, trial.exact(), emulated) * fit.distance;
   return fit.share > 0 && explained > std::max(kLeastShare, chance * chance / static_cast<double>(fit.count));
 }
 
 bool covers(const std::optional<SizeTest>& test) {
-  return test && !test->differs() && test->noise.rms_z > 1 / kLoosestFit;
+  return test && !exceeds_limits(*test) && test->rms_z > 1 / kLoosestFit;
 }
 
 bool has_node(const Trial& trial, Family family) {
@@ -148,9 +150,9 @@ std::optional<double> bound_by_emulation(const Trial& trial) {
   const Array emulated = trial.emulate(trial.history().precision());
   if (!emulated) return std::nullopt;
   const Fit fit = trial.fit(trial.exact(), emulated);
-  if (!(fit.after < fit.before / 4)) return std::nullopt;
+  if (!(fit.after < policy::kMostLeftByEmulation * fit.before)) return std::nullopt;
   // The port's rounding is now known, so the residual takes the place of sigma in the bound, at the same limit.
-  const Noise& noise = trial.evidence().size.noise;
+  const SizeTest& noise = trial.evidence().size;
   const double residual = std::sqrt(fit.after / static_cast<double>(fit.count));
   return noise.ruled_out / (noise.rms_z + noise.rms_z_limit) * residual * (1 + noise.rms_z_limit);
 }

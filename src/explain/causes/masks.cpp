@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "explain/causes/variant.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -16,7 +17,7 @@ struct Mask {
   bool true_hides = false;
 
   bool is_open(int64_t index) const {
-    return values.is_float() ? values.at(index) >= kMaskedBelow : (values.at(index) != 0) != true_hides;
+    return values.is_float() ? values.at(index) >= policy::kMaskLevel : (values.at(index) != 0) != true_hides;
   }
   int64_t keys() const { return values.shape().back(); }
 

@@ -11,6 +11,7 @@
 #include "explain/causes/range.h"
 #include "graph/operator.h"
 #include "noise/operator_noise.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -91,7 +92,7 @@ class Round {
   // A fitted number always gains a little, so it must gain clearly to beat a plain variant or a usual value.
   static bool is_better(const Account& account, const Account& rival) {
     const double share = account.is_unusual == rival.is_unusual ? 1e-4 : 0.1;
-    const double margin = share * rival.fit.after + kSignificance * kSignificance;
+    const double margin = share * rival.fit.after + policy::kSignificance * policy::kSignificance;
     const bool is_simpler = rival.is_unusual && !account.is_unusual;
     return account.fit.after < rival.fit.after + (is_simpler ? margin : -margin);
   }
@@ -139,12 +140,12 @@ bool is_beyond_chance(const Account& account, size_t tried) {
 }
 
 bool leaves_only_rounding(const Trial& trial, const Account& account) {
-  if (!trial.test_against(account.values).differs()) return true;
+  if (!exceeds_limits(trial.test_against(account.values))) return true;
   // The variant has a noise of its own, which may be well above the model's.
   if (account.fit.after > account.fit.before / 4) return false;
   const auto test =
       trial.test_by_walking(trial.region(account.rewrite(trial.history().graph())), trial.history().precision());
-  return test && !test->differs();
+  return test && !exceeds_limits(*test);
 }
 
 }  // namespace
@@ -156,7 +157,7 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
     searched_[id] = true;
     return is_new;
   });
-  const double bound = trial.evidence().size.noise.ruled_out;
+  const double bound = trial.evidence().size.ruled_out;
   std::erase_if(variants, [&](const Variant& variant) {
     return variant.least_effect > bound || variant.least_effect == kAlwaysGross;
   });
@@ -167,7 +168,8 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   // Any number can be fitted to noise, and a share far from 1 is some other effect's.
   const auto account =
       Round(trial, kPassingBudget).best({.values = trial.exact()}, hypotheses, [&](const Account& candidate) {
-        return !candidate.is_unusual && candidate.fit.share < 1.5 && !trial.is_vetoed(candidate.fit, candidate.values);
+        return !candidate.is_unusual && candidate.fit.share < policy::kLargestShare &&
+               !trial.is_vetoed(candidate.fit, candidate.values);
       });
   std::optional<Finding> cause;
   if (account) {
@@ -176,7 +178,7 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
     cause = find_truncating_store(trial);
   }
   if (!cause) return;
-  stage.verdict = Verdict::differs;
+  stage.evidence.add(Fault::cause);
   stage.causes.push_back(*cause);
   stage.notes.emplace_back(
       "The error is no larger than rounding could make it, but it has a direction that rounding does not have.");
@@ -184,24 +186,22 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
 }
 
 void examine_unrounded(const Trial& trial, const Array& values, Stage& stage) {
-  // Of the squared error. No rounding of a constant comes so near to a variant by chance.
-  constexpr double kMostLeft = 1e-6;
   if (!values || values.size() != trial.exact().size()) return;
   const Grid grid = Grid::of(Format::f32);
-  const StageEvidence evidence{.spread = Spread({.exact = trial.exact()}, grid, false), .port = values};
+  const MeasuredStage evidence{.spread = Spread({.exact = trial.exact()}, grid, false), .port = values};
   const Trial sharp(trial.history(), trial.stage(), evidence, grid);
   const Fit error = sharp.fit(sharp.exact(), values);
-  if (error.before <= kSignificance * kSignificance * static_cast<double>(error.count)) return;
+  if (error.before <= policy::kSignificance * policy::kSignificance * static_cast<double>(error.count)) return;
 
   std::vector<Variant> variants = variants_on_the_way(sharp, [](ValueId) { return true; });
   std::erase_if(variants,
                 [](const Variant& variant) { return variant.scalar || variant.least_effect == kAlwaysGross; });
   const auto account = Round(sharp, kPassingBudget)
                            .best({.values = sharp.exact()}, hypotheses_from(variants), [](const Account& candidate) {
-                             return candidate.fit.after < kMostLeft * candidate.fit.before;
+                             return candidate.fit.after < policy::kMostLeftUnrounded * candidate.fit.before;
                            });
   if (!account) return;
-  stage.verdict = Verdict::differs;
+  stage.evidence.add(Fault::cause);
   stage.causes.push_back(finding_of(account->hypotheses[0], trial.history().graph(),
                                     "gives just what the port does with none of its results rounded"));
   stage.notes.emplace_back("The error is no larger than rounding could make it, but conversion changed the formula.");

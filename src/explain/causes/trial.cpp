@@ -8,12 +8,10 @@
 #include "graph/emulation.h"
 #include "graph/evaluator.h"
 #include "noise/walk.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
-
-// Below this RMS, in sigmas, a difference may be no more than the error of evaluating the variant in f32.
-constexpr double kFaintest = 0.02;
 
 class RegionWalk : public Walk {
  public:
@@ -31,7 +29,7 @@ bool has_infinity(const Array& values) {
 
 }  // namespace
 
-Trial::Trial(History& history, ValueId stage, const StageEvidence& evidence, const Grid& grid)
+Trial::Trial(History& history, ValueId stage, const MeasuredStage& evidence, const Grid& grid)
     : history_(history),
       stage_(stage),
       evidence_(evidence),
@@ -79,20 +77,19 @@ Array Trial::run_in(Context& context, ValueId* first_overflow) const try {
 
 bool Trial::supports(const Fit& fit, const Array& from, const Array& to) const {
   // The floor of the standard error is tried first, since it costs nothing.
-  if (fit.share <= 0.5 || fit.share * fit.distance <= kSignificance) return false;
-  if (fit.distance < kFaintest * std::sqrt(static_cast<double>(fit.count))) return false;
-  return fit.share > kSignificance * share_error(evidence_.spread, from, to);
+  if (fit.share <= policy::kLeastShare || fit.share * fit.distance <= policy::kSignificance) return false;
+  if (fit.distance < policy::kFaintestVariant * std::sqrt(static_cast<double>(fit.count))) return false;
+  return fit.share > policy::kSignificance * share_error(evidence_.spread, from, to);
 }
 
 bool Trial::is_reproduced_by(const Array& values) const {
   if (!values) return false;
   const Fit found = fit(exact_, values);
-  // Operands near a tie round the other way in the port, so not all of the error can be matched.
-  return supports(found, exact_, values) && found.after < found.before / 4;
+  return supports(found, exact_, values) && found.after < policy::kMostLeftByEmulation * found.before;
 }
 
 bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
-  const double chance = kSignificance * share_error(evidence_.spread, exact_, to);
+  const double chance = policy::kSignificance * share_error(evidence_.spread, exact_, to);
   const auto leans_as_far = [&](const Array& rounded) {
     if (!rounded) return false;
     const double own_share = ulpscope::fit(evidence_.spread, rounded, exact_, to).share;

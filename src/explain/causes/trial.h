@@ -3,21 +3,22 @@
 #include <optional>
 #include <vector>
 
-#include "check/judge.h"
 #include "explain/causes/fit.h"
 #include "graph/context.h"
 #include "noise/history.h"
+#include "noise/measured_stage.h"
+#include "verdict/decide.h"
 
 namespace ulpscope {
 
 // A judged stage, and the ways of testing another account of it against the port.
 class Trial {
  public:
-  Trial(History& history, ValueId stage, const StageEvidence& evidence, const Grid& grid);
+  Trial(History& history, ValueId stage, const MeasuredStage& evidence, const Grid& grid);
 
   History& history() const { return history_; }
   ValueId stage() const { return stage_; }
-  const StageEvidence& evidence() const { return evidence_; }
+  const MeasuredStage& evidence() const { return evidence_; }
   const Grid& grid() const { return grid_; }
   const Array& exact() const { return exact_; }
   // The way from the anchors to the stage, as the model has it.
@@ -51,13 +52,10 @@ class Trial {
  private:
   History& history_;
   ValueId stage_;
-  const StageEvidence& evidence_;
+  const MeasuredStage& evidence_;
   Grid grid_;
   Array exact_;
   Subgraph region_;
 };
-
-// Sixteen copies estimate a standard error only roughly: beyond this many lies 1e-5 of Student's t.
-inline constexpr double kSignificance = 6;
 
 }  // namespace ulpscope

@@ -9,6 +9,7 @@
 #include "measure/grid.h"
 #include "measure/sampling.h"
 #include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -152,7 +153,7 @@ std::vector<Grouping> groupings_of(const Shape& shape) {
 }
 
 // Whether the error is more than rounded or quantised weights give.
-bool is_past_coarse_weights(const Evidence& evidence) { return evidence.statistics.relative_rms > 0.05; }
+bool is_past_coarse_weights(const ErrorSample& evidence) { return evidence.statistics.relative_rms > 0.05; }
 
 // The first probe with each value of the reference.
 std::vector<Probe> without_repeats(std::vector<Probe> probes) {
@@ -165,7 +166,7 @@ std::vector<Probe> without_repeats(std::vector<Probe> probes) {
   return probes;
 }
 
-std::vector<Probe> independent_probes(const Evidence& evidence) {
+std::vector<Probe> independent_probes(const ErrorSample& evidence) {
   std::vector<Probe> probes = evidence.probes;
   // Zeros that stay zeros fit any gain, and their weights would swamp the rest.
   std::erase_if(probes, [](const Probe& probe) {
@@ -203,7 +204,7 @@ Finding describe(const Fit& fit, double before) {
 
 }  // namespace
 
-std::optional<Finding> find_gain_or_offset(const Evidence& evidence) {
+std::optional<Finding> find_gain_or_offset(const ErrorSample& evidence) {
   const std::vector<Probe> probes = independent_probes(evidence);
   double squares = 0;
   for (const Probe& probe : probes) squares += std::pow((probe.port - probe.reference) / probe.sigma, 2);
@@ -214,19 +215,19 @@ std::optional<Finding> find_gain_or_offset(const Evidence& evidence) {
   // Norms and softmax give each row a gain of their own rounding, so lines for rows must explain more than rounding.
   std::vector<Fit> fits;
   for (const Grouping& grouping : groupings_of(evidence.reference.shape())) {
-    if (grouping.scope.empty() || before > kRmsScoreLimit) add_fits(probes, grouping, before, fits);
+    if (grouping.scope.empty() || before > policy::kRmsLimit) add_fits(probes, grouping, before, fits);
   }
   std::erase_if(fits, [&](const Fit& fit) {
     const int64_t freedom = std::ssize(probes) - fit.parameters;
     // One rounded constant is a gain of up to a unit roundoff, which scores 0.76 on Gaussian values.
     constexpr double kMinExplained = 0.85;
     // Over many rows, rounding has no common part, so it is enough that one line takes half of the variance.
-    const bool is_common = fit.scope.empty() && rows >= 8 && freedom >= 256 && fit.residual <= kRmsScoreLimit;
+    const bool is_common = fit.scope.empty() && rows >= 8 && freedom >= 256 && fit.residual <= policy::kRmsLimit;
     // The rounding of a channel's weights, times the mean of a smooth input, is largely an offset of that channel.
     const bool could_be_weights =
-        !fit.scope.empty() && fit.residual > kRmsScoreLimit && !is_past_coarse_weights(evidence);
+        !fit.scope.empty() && fit.residual > policy::kRmsLimit && !is_past_coarse_weights(evidence);
     const double factor = is_common ? kLeastFactor : could_be_weights ? 8 : kUsualFactor;
-    const bool could_be_chance = freedom < 8 && (fit.residual > kRmsScoreLimit || before < kMaxScoreLimit);
+    const bool could_be_chance = freedom < 8 && (fit.residual > policy::kRmsLimit || before < policy::kMaxLimit);
     return !(factor * fit.residual <= before) || could_be_chance ||
            before * before - fit.residual * fit.residual < kMinExplained * kMinExplained;
   });
@@ -242,7 +243,7 @@ std::optional<Finding> find_gain_or_offset(const Evidence& evidence) {
   return chosen != nullptr ? std::optional(describe(*chosen, before)) : std::nullopt;
 }
 
-std::optional<Finding> find_truncation(const Evidence& evidence) {
+std::optional<Finding> find_truncation(const ErrorSample& evidence) {
   const Format format = infer_precision(evidence.port, evidence.reference, evidence.statistics.port_fraction_bits);
   // Matrix units truncate f32 sums by design.
   if (is_float(format) && info(format).bits >= 32) return std::nullopt;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "explain/patterns/finders.h"
 #include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -20,7 +21,7 @@ Bounds bounds_of(const std::vector<Probe>& probes, double Probe::* bounded, doub
     int values = 0;
     double last = kNan;
     for (const Probe& probe : probes) {
-      if (probe.*bounded != bound || outward * (probe.*free - bound) <= kMaxScoreLimit * probe.sigma) continue;
+      if (probe.*bounded != bound || outward * (probe.*free - bound) <= policy::kMaxLimit * probe.sigma) continue;
       values += probe.*free != last ? 1 : 0;
       last = probe.*free;
     }
@@ -40,7 +41,7 @@ std::string bounds_text(const Bounds& bounds) {
 
 }  // namespace
 
-std::optional<Finding> find_clamping(const Evidence& evidence) {
+std::optional<Finding> find_clamping(const ErrorSample& evidence) {
   if (evidence.statistics.non_finite_mismatches > 0) return std::nullopt;
   std::vector<Probe> probes = evidence.probes;
   std::erase_if(probes, [](const Probe& probe) { return !probe.is_finite(); });

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "measure/kernels.h"
 #include "measure/sampling.h"
+#include "verdict/policy.h"
 #include "verdict/report.h"
 
 namespace ulpscope::patterns {
@@ -17,11 +18,11 @@ constexpr int64_t kUsualRows = 128;
 }  // namespace
 
 bool Probe::is_informative() const {
-  return std::isfinite(reference) && reference != 0 && reference > kernels::kMaskLevel;
+  return std::isfinite(reference) && reference != 0 && reference > policy::kMaskLevel;
 }
 
-Evidence::Evidence(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
-                   const Yardstick& yardstick)
+ErrorSample::ErrorSample(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
+                         const Yardstick& yardstick)
     : reference(reference_tensor), port(port_tensor), statistics(measured), expected(yardstick) {
   const Blocks blocks(reference.shape());
   const int64_t row_length = blocks.row_length();
@@ -54,7 +55,7 @@ Evidence::Evidence(const Tensor& reference_tensor, const Tensor& port_tensor, co
 }
 
 std::string what_is_left(double before, double after) {
-  if (after <= kRmsScoreLimit) return "Undoing that leaves only rounding.";
+  if (after <= policy::kRmsLimit) return "Undoing that leaves only rounding.";
   return fmt::format("Undoing that cuts the error {} times, to {} times the expected rounding.",
                      ratio_text(before / after), ratio_text(after));
 }

@@ -25,9 +25,9 @@ struct Probe {
 
 // What the search for patterns works from. Its sample has a bounded size, so trying a hypothesis costs the same for any
 // tensor.
-struct Evidence {
-  Evidence(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
-           const Yardstick& yardstick);
+struct ErrorSample {
+  ErrorSample(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
+              const Yardstick& yardstick);
 
   const Tensor& reference;
   const Tensor& port;

@@ -26,7 +26,7 @@ std::optional<double> reread(const Tensor& tensor, int64_t index, Format format,
 
 }  // namespace
 
-std::optional<Finding> find_misreading(const Evidence& evidence) {
+std::optional<Finding> find_misreading(const ErrorSample& evidence) {
   Trial trial(evidence);
   if (!trial.is_worthwhile()) return std::nullopt;
   const Format stored = evidence.port.format();

@@ -28,7 +28,7 @@ float bounded_weight(double value, double typical) {
 }
 
 // Whether the sample could be of the same values in another order: many are far off, yet the two spread alike.
-bool looks_scrambled(const Evidence& evidence, double typical) {
+bool looks_scrambled(const ErrorSample& evidence, double typical) {
   std::vector<float> reference;
   std::vector<float> port;
   double moved = 0;
@@ -80,7 +80,7 @@ std::string describe_scramble(const Layout& layout, const IndexMap& map) {
 
 }  // namespace
 
-std::optional<Finding> find_permutation(const Evidence& evidence) {
+std::optional<Finding> find_permutation(const ErrorSample& evidence) {
   const Tensor& reference = evidence.reference;
   if (reference.size() > kMostUnscrambled) return std::nullopt;
   Trial trial(evidence);

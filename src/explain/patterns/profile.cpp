@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.h"
+#include "verdict/policy.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -13,7 +14,7 @@ using Scores = std::span<const double>;
 constexpr int64_t kMaxTasks = 16;
 constexpr int64_t kFlatFold = 3 << 10;
 
-bool is_outlier(double z) { return z > kMaxScoreLimit; }
+bool is_outlier(double z) { return z > policy::kMaxLimit; }
 
 Profile blank_profile(const Shape& shape, int64_t size) {
   Profile profile;
@@ -56,7 +57,7 @@ void append_sums(kernels::RunSums& sums, const kernels::RunSums& more) {
 }
 
 void add_block(const Block& block, Scores scores, int64_t row_length, Profile& profile) {
-  const kernels::RunSums sums = kernels::sum_run(scores, block.port.data(), kMaxScoreLimit);
+  const kernels::RunSums sums = kernels::sum_run(scores, block.port.data(), policy::kMaxLimit);
   if (sums.squares == 0) return;
   append_sums(profile.sums, sums);
   if (sums.above > 0) {
@@ -106,7 +107,7 @@ int64_t Plane::depth(int64_t index) const {
 // A border takes at most a quarter of each side, and is never wider than a large filter's reach.
 int64_t Plane::max_depth() const { return std::min<int64_t>(std::min(height, width) / 4, 16) - 1; }
 
-Profile profile_errors(const Evidence& evidence) {
+Profile profile_errors(const ErrorSample& evidence) {
   const Blocks blocks(evidence.reference.shape());
   const int64_t grain = std::max<int64_t>((blocks.count() + kMaxTasks - 1) / kMaxTasks, 256);
   std::vector<Profile> tasks((blocks.count() + grain - 1) / grain);

@@ -5,6 +5,7 @@
 
 #include "explain/patterns/evidence.h"
 #include "measure/kernels.h"
+#include "verdict/policy.h"
 
 namespace ulpscope::patterns {
 
@@ -35,7 +36,7 @@ struct Plane {
   int64_t max_depth() const;
 };
 
-// Where the errors lie, from a pass over every element. An outlier is an element whose z is above kMaxScoreLimit.
+// Where the errors lie, from a pass over every element. An outlier is an element whose z is above policy::kMaxLimit.
 struct Profile {
   kernels::RunSums sums;
   int64_t first_outlier = -1;
@@ -46,6 +47,6 @@ struct Profile {
   std::vector<Plane> planes;
 };
 
-Profile profile_errors(const Evidence& evidence);
+Profile profile_errors(const ErrorSample& evidence);
 
 }  // namespace ulpscope::patterns

@@ -45,7 +45,7 @@ std::vector<int64_t> divisors_of(int64_t number) {
 // Each hypothesis maps an index of the port to the index of the reference whose value should be there.
 class Search {
  public:
-  explicit Search(const Evidence& evidence) : reference_(evidence.reference), trial_(evidence) {
+  explicit Search(const ErrorSample& evidence) : reference_(evidence.reference), trial_(evidence) {
     const std::vector<int64_t> strides = row_major_strides(reference_.shape());
     for (int64_t axis = 0; axis < std::ssize(strides); ++axis) {
       if (reference_.shape()[axis] > 1) axes_.push_back({axis, reference_.shape()[axis], strides[axis]});
@@ -272,7 +272,7 @@ class Search {
 
 }  // namespace
 
-std::optional<Finding> find_rearrangement(const Evidence& evidence) { return Search(evidence).run(); }
+std::optional<Finding> find_rearrangement(const ErrorSample& evidence) { return Search(evidence).run(); }
 
 std::optional<Finding> find_crop(const Tensor& reference, const Tensor& port) {
   const bool padded = port.size() > reference.size();

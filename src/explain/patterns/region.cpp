@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "explain/patterns/finders.h"
+#include "verdict/policy.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -38,7 +39,7 @@ std::string runs_text(const std::vector<Run>& runs) {
 }
 
 // Whether the part that looks right holds values that could have been wrong.
-bool is_informative(const Evidence& evidence, FunctionRef<bool(const Probe&)> is_inside) {
+bool is_informative(const ErrorSample& evidence, FunctionRef<bool(const Probe&)> is_inside) {
   int64_t count = 0;
   int64_t informative = 0;
   for (const Probe& probe : evidence.probes) {
@@ -51,7 +52,7 @@ bool is_informative(const Evidence& evidence, FunctionRef<bool(const Probe&)> is
 
 // How much the values vary within the clean slices, over the same for the bad ones: as they are or in expected errors,
 // whichever gives more. 1 where the probes do not tell.
-double relative_variation(const Evidence& evidence, const AxisProfile& axis, const Flags& bad) {
+double relative_variation(const ErrorSample& evidence, const AxisProfile& axis, const Flags& bad) {
   constexpr int kLeastProbes = 8;
   struct Sums {
     double plain = 0;
@@ -60,7 +61,7 @@ double relative_variation(const Evidence& evidence, const AxisProfile& axis, con
   } clean, wrong;
   std::vector<const Probe*> last(bad.size());
   for (const Probe& probe : evidence.probes) {
-    if (!probe.is_finite() || probe.reference <= kernels::kMaskLevel) continue;
+    if (!probe.is_finite() || probe.reference <= policy::kMaskLevel) continue;
     const size_t slice = probe.index / axis.stride % axis.extent % bad.size();
     const Probe* const before = std::exchange(last[slice], &probe);
     if (before == nullptr) continue;
@@ -73,22 +74,22 @@ double relative_variation(const Evidence& evidence, const AxisProfile& axis, con
 }
 
 // Whether the error is more than a port that is stored as f32 could owe to rounding in 16 bits on the way.
-bool is_gross(const Evidence& evidence) {
-  return evidence.statistics.relative_rms > 0.02 || evidence.statistics.non_finite_mismatches > 0;
+bool is_gross(const ErrorSample& evidence) {
+  return evidence.statistics.relative_rms > policy::kBeyond16Bits || evidence.statistics.non_finite_mismatches > 0;
 }
 
 // The RMS z of the elements that are not outliers.
-double calm_level(const Evidence& evidence, const Profile& profile) {
+double calm_level(const ErrorSample& evidence, const Profile& profile) {
   return std::sqrt(profile.sums.calm_squares / std::max<int64_t>(evidence.reference.size() - profile.sums.above, 1));
 }
 
 // Honest errors can have a long tail, as after a division, but then most outliers are only just outliers.
-bool outliers_stand_apart(const Evidence& evidence, const Profile& profile) {
+bool outliers_stand_apart(const ErrorSample& evidence, const Profile& profile) {
   const auto is_calm = [](const Probe& probe) {
-    return std::abs(probe.port - probe.reference) <= kMaxScoreLimit * probe.sigma;
+    return std::abs(probe.port - probe.reference) <= policy::kMaxLimit * probe.sigma;
   };
   return profile.sums.above > 0 && 2 * profile.sums.far_above > profile.sums.above &&
-         calm_level(evidence, profile) <= kRmsScoreLimit &&
+         calm_level(evidence, profile) <= policy::kRmsLimit &&
          (!is_float(evidence.reference.format()) || is_informative(evidence, is_calm));
 }
 
@@ -117,12 +118,12 @@ std::optional<Split> split_at(const std::vector<double>& levels, double threshol
   return split;
 }
 
-std::optional<Split> split_axis(const Evidence& evidence, const AxisProfile& axis) {
+std::optional<Split> split_axis(const ErrorSample& evidence, const AxisProfile& axis) {
   const double slice = static_cast<double>(evidence.reference.size()) / axis.squares.size();
   std::vector<double> levels = axis.squares;
   for (double& level : levels) level = std::sqrt(level / slice);
   // The limit of a slice runs from that of one element to that of a whole tensor.
-  const double limit = kRmsScoreLimit + (kMaxScoreLimit - kRmsScoreLimit) / std::sqrt(slice);
+  const double limit = policy::kRmsLimit + (policy::kMaxLimit - policy::kRmsLimit) / std::sqrt(slice);
   std::optional<Split> split = split_at(levels, limit, slice >= 16 ? 4 : 16);
   // Where even the best part is above rounding, another can still be far worse.
   if (!split && slice >= 16 && is_gross(evidence))
@@ -132,7 +133,7 @@ std::optional<Split> split_axis(const Evidence& evidence, const AxisProfile& axi
   // A small part can be right by luck: scattered elements, or the first row of causal attention, which is a copy.
   const int64_t clean = std::ranges::count(split->bad, 0);
   if ((clean == 1 && levels.size() > 2) || 10 * clean < std::ssize(levels)) {
-    const bool is_far_above = is_gross(evidence) && split->bad_level > kMaxScoreLimit;
+    const bool is_far_above = is_gross(evidence) && split->bad_level > policy::kMaxLimit;
     if (!is_far_above || slice < 16 || runs_of(split->bad).size() > 1) return std::nullopt;
   }
   // Trained networks have dead channels, which hardly depend on the input and so escape its errors.
@@ -193,20 +194,20 @@ std::optional<Finding> describe_axis(const AxisProfile& axis, const Flags& bad, 
 }
 
 std::string level_text(double z) {
-  if (z <= kRmsScoreLimit) return "at rounding level";
+  if (z <= policy::kRmsLimit) return "at rounding level";
   // Far past any ratio of finite values that means something: a NaN, or an error where the reference allows none.
   return z > 1e15 ? "beyond measure" : ratio_text(z) + " times the expected rounding";
 }
 
 // Whether the bad slices owe their level to so few outliers each that the others can have escaped by chance.
-bool could_be_scatter(const Evidence& evidence, const Profile& profile, const Flags& bad) {
+bool could_be_scatter(const ErrorSample& evidence, const Profile& profile, const Flags& bad) {
   const double slice = static_cast<double>(evidence.reference.size()) / bad.size();
   return profile.sums.calm_squares < profile.sums.squares / 2 &&
          profile.sums.above < std::min(4.0, slice / 2) * std::ranges::count(bad, 1);
 }
 
 // Scattered outliers mark scattered slices of every axis, which says nothing. So they may mark those of one axis only.
-std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& profile, bool is_sparse) {
+std::optional<Finding> find_along_axes(const ErrorSample& evidence, const Profile& profile, bool is_sparse) {
   std::string kind;
   std::vector<std::string> places;
   double bad_level = 0;
@@ -228,10 +229,10 @@ std::optional<Finding> find_along_axes(const Evidence& evidence, const Profile& 
   return Finding{kind,
                  fmt::format("The errors are confined to {}. There they are {}; the rest is {}.", join(places, " and "),
                              level_text(bad_level), level_text(clean_level)),
-                 bad_level <= kMaxScoreLimit && bad_share < 0.1};
+                 bad_level <= policy::kMaxLimit && bad_share < 0.1};
 }
 
-std::optional<Finding> find_flat_range(const Evidence& evidence, const Profile& profile) {
+std::optional<Finding> find_flat_range(const ErrorSample& evidence, const Profile& profile) {
   const int64_t size = evidence.reference.size();
   const int64_t first = profile.first_outlier;
   const int64_t length = profile.last_outlier - first + 1;
@@ -252,7 +253,7 @@ std::optional<Finding> find_flat_range(const Evidence& evidence, const Profile& 
                              shape_text(unravel(first, evidence.reference.shape())))};
 }
 
-std::optional<Finding> find_border(const Evidence& evidence, const Profile& profile) {
+std::optional<Finding> find_border(const ErrorSample& evidence, const Profile& profile) {
   for (const Plane& plane : profile.planes) {
     const int64_t width = plane.deepest_outlier + 1;
     if (plane.deepest_outlier > plane.max_depth()) continue;
@@ -275,7 +276,7 @@ std::optional<Finding> find_border(const Evidence& evidence, const Profile& prof
   return std::nullopt;
 }
 
-Finding describe_isolated(const Evidence& evidence, const Profile& profile) {
+Finding describe_isolated(const ErrorSample& evidence, const Profile& profile) {
   const std::string place = shape_text(unravel(profile.first_outlier, evidence.reference.shape()));
   const std::string which = profile.sums.above == 1
                                 ? "one element, at " + place
@@ -285,7 +286,7 @@ Finding describe_isolated(const Evidence& evidence, const Profile& profile) {
 
 }  // namespace
 
-std::optional<Finding> find_unwritten(const Evidence& evidence, const Profile& profile) {
+std::optional<Finding> find_unwritten(const ErrorSample& evidence, const Profile& profile) {
   const kernels::RunSums& sums = profile.sums;
   if (sums.zeros == 0 || sums.zero_squares < 0.9 * sums.squares || 2 * sums.zeros < sums.above) return std::nullopt;
   // Half of all wrong bits are zeros, and a lone value can be on either side of a ReLU.
@@ -299,7 +300,7 @@ std::optional<Finding> find_unwritten(const Evidence& evidence, const Profile& p
                              what_is_left(std::sqrt(sums.squares / count), std::sqrt(rest / count)))};
 }
 
-std::optional<Finding> find_region(const Evidence& evidence, const Profile& profile) {
+std::optional<Finding> find_region(const ErrorSample& evidence, const Profile& profile) {
   constexpr int64_t kFew = 8;
   const int64_t size = evidence.reference.size();
   const int64_t outliers = profile.sums.above;
@@ -311,7 +312,7 @@ std::optional<Finding> find_region(const Evidence& evidence, const Profile& prof
       return describe_isolated(evidence, profile);
     }
   }
-  if (outliers >= kFew && calm_level(evidence, profile) <= kRmsScoreLimit) {
+  if (outliers >= kFew && calm_level(evidence, profile) <= policy::kRmsLimit) {
     if (auto border = find_border(evidence, profile)) return border;
   }
   // A few chance outliers would each make their row and their column look wrong.

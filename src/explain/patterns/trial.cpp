@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "measure/sampling.h"
+#include "verdict/policy.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -14,7 +15,7 @@ constexpr int64_t kFewProbes = 32;
 
 }  // namespace
 
-Trial::Trial(const Evidence& evidence) : best_share_(kMaxShare) {
+Trial::Trial(const ErrorSample& evidence) : best_share_(kMaxShare) {
   for (const int64_t i : spread_indices(std::ssize(evidence.probes), kMaxTrialProbes)) {
     probes_.push_back(evidence.probes[i]);
     std::swap(probes_.back(), probes_[scramble(i) % probes_.size()]);
@@ -61,7 +62,7 @@ void Trial::consider(Hypothesis hypothesis, std::string_view kind, FunctionRef<s
   // It must speak of a good part of the tensor, and of the error.
   if (known < 4 || 4 * known < std::ssize(probes_) || 4 * before < total_ || after >= best_share_ * before) return;
   const auto score = [&](double squares) { return std::sqrt(squares / known) / rounding_; };
-  if (known < kFewProbes && score(after) > kRmsScoreLimit) return;
+  if (known < kFewProbes && score(after) > policy::kRmsLimit) return;
   // A later hypothesis must be clearly better, since the simpler ones come first.
   best_share_ = after / before / 2;
   best_ = {std::string(kind), describe() + ' ' + what_is_left(score(before), score(after))};

@@ -23,7 +23,7 @@ class Trial {
   // Returns nothing for a probe about which it says nothing, such as one in a padding.
   using Hypothesis = FunctionRef<std::optional<Prediction>(const Probe&)>;
 
-  explicit Trial(const Evidence& evidence);
+  explicit Trial(const ErrorSample& evidence);
 
   // Whether enough probes are wrong for a hypothesis to prove itself.
   bool is_worthwhile() const { return worthwhile_; }

@@ -21,7 +21,7 @@ class Package : public GraphModel {
   std::vector<std::string> summary() const;
 
   // For each value of the graph, whether it is declared in f16, or is a cast of one that is.
-  std::vector<bool> half_values() const;
+  std::vector<bool> half_values() const override;
 
   std::vector<std::string> parameters() const override;
   // Null unless a loop's length follows from the inputs. Throws if Core ML would refuse a shape.

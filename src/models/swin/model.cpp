@@ -25,7 +25,7 @@ std::vector<const MatrixUnit*> fitting_units() {
   for (const MatrixUnit& unit : matrix_units()) {
     const auto fp8 = find_mma(unit, kFp8Formats);
     if (!fp8 || !find_mma(unit, kF16Formats)) continue;
-    units.insert(fp8->path->evidence == Evidence::ideal ? units.begin() : units.end(), &unit);
+    units.insert(fp8->path->evidence == Confirmation::ideal ? units.begin() : units.end(), &unit);
   }
   return units;
 }

@@ -55,7 +55,7 @@ Tabulated::Tabulated(FunctionRef<Tile(const Tile&)> function) {
 }
 
 void multiply_add(const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) {
-  if (mma.path->evidence == Evidence::ideal) return multiply_add_in_f64(mma.path->block, a, b, d);
+  if (mma.path->evidence == Confirmation::ideal) return multiply_add_in_f64(mma.path->block, a, b, d);
   mma_gemm(mma, a, b, d);
 }
 

@@ -39,7 +39,7 @@ constexpr Datapath nvidia(std::span<const Format> operands, int block, int kept_
 }
 
 constexpr Datapath captured(Datapath path, std::string_view caveat = "") {
-  path.evidence = Evidence::hardware;
+  path.evidence = Confirmation::hardware;
   path.caveat = caveat;
   return path;
 }
@@ -51,7 +51,7 @@ constexpr Datapath scaled(Datapath path, BlockScales scales) {
 }
 
 constexpr Datapath ideal(std::span<const Format> operands, int block) {
-  return {.operands = operands, .rule = exact, .block = block, .has_f16_result = true, .evidence = Evidence::ideal};
+  return {.operands = operands, .rule = exact, .block = block, .has_f16_result = true, .evidence = Confirmation::ideal};
 }
 
 constexpr Datapath kF64Chain = {kF64, fma, 1};

@@ -27,7 +27,7 @@ enum class BlockRule : uint8_t {
 
 constexpr bool is_rdna(BlockRule rule) { return rule == BlockRule::rdna3 || rule == BlockRule::rdna4; }
 
-enum class Evidence : uint8_t {
+enum class Confirmation : uint8_t {
   hardware,  // The rule reproduces results that were captured on a card.
   model,     // It follows a published model, with no capture to check it against.
   ideal,     // No card is claimed to compute this.
@@ -57,7 +57,7 @@ struct Datapath {
   std::optional<BlockScales> scales;
   // RDNA4 in wave32 takes the third of each four blocks before the second.
   bool swaps_middle_blocks = false;
-  Evidence evidence = Evidence::model;
+  Confirmation evidence = Confirmation::model;
   // What the captures cover, where that is not all of the rule.
   std::string_view caveat;
 };

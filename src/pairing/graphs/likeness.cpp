@@ -7,6 +7,7 @@
 #include "measure/sampling.h"
 #include "noise/value_traits.h"
 #include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -16,10 +17,10 @@ constexpr int64_t kFewestFeatures = 8;
 // A few times the gap below which f16 values count as the same.
 constexpr double kLeastVariation = 0.02;
 
-bool is_ordinary(double x) { return std::isfinite(x) && x > kMaskedBelow; }
+bool is_ordinary(double x) { return std::isfinite(x) && x > policy::kMaskLevel; }
 
 double squared_gap(double a, double b, double scale) {
-  if (a == b || (a <= kMaskedBelow && b <= kMaskedBelow) || (std::isnan(a) && std::isnan(b))) return 0;
+  if (a == b || (a <= policy::kMaskLevel && b <= policy::kMaskLevel) || (std::isnan(a) && std::isnan(b))) return 0;
   const double size = std::max({std::abs(a), std::abs(b), scale});
   return std::isfinite(a - b) ? (a - b) * (a - b) / (size * size) : 1;
 }

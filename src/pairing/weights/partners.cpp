@@ -62,7 +62,8 @@ class WeightMatcher {
   }
 
   WeightPairing pair(const NameMap& map) {
-    WeightPairing pairing{.map_remarks = match_by_map(matching_, map)};
+    WeightPairing pairing{.map = map};
+    match_by_map(matching_, pairing.map);
     match_equal_names(matching_);
     const std::vector<Likeness> likenesses = find_likenesses();
     for (const Likeness& likeness : likenesses) {

@@ -29,8 +29,8 @@ struct WeightPair {
 
 struct WeightPairing {
   std::vector<WeightPair> pairs;
-  // Of match_by_map.
-  std::vector<std::string> map_remarks;
+  // The user's, with the lines that paired a weight marked so.
+  NameMap map;
 };
 
 // Pairs by the map, by equal names, by content, by similar names, and last where one matrix of a size is left on each

@@ -1,4 +1,4 @@
-#include "check/converted/port_causes.h"
+#include "check/converted/graph_port.h"
 
 #include <fmt/core.h>
 
@@ -8,10 +8,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "check/judge.h"
 #include "explain/causes/trial.h"
 #include "graph/emulation.h"
 #include "graph/evaluator.h"
 #include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -20,8 +22,6 @@ namespace {
 // or left out, which the search of the model has better words for.
 constexpr double kSameWeightGap = 0.3;
 constexpr double kAnyWeightGap = 2;
-// Constants up to this size are looked into on every way, and larger ones only on the way to a stage that differs.
-constexpr int64_t kLargestAudited = 4096;
 
 // Whether a port with these values would have passed.
 bool would_pass(const Spread& spread, const Array& values) {
@@ -33,7 +33,7 @@ bool would_pass(const Spread& spread, const Array& values) {
       return false;
     }
   }
-  return !test_size(spread, port).differs();
+  return !exceeds_limits(test_size(spread, port));
 }
 
 // Each sigma is raised to the error that was measured for it, but to no more than one rounding of a typical value.
@@ -50,18 +50,7 @@ Spread widened(Spread spread, double roundoff, FunctionRef<double(int64_t)> meas
 
 }  // namespace
 
-PortCauses::PortCauses(const Survey& reference, const Survey& port, const PairedRun& run,
-                       std::span<const Segment> segments, const Precision& precision)
-    : reference_(reference),
-      port_(port),
-      run_(run),
-      segments_(segments),
-      allows_16_bits_(!precision.base.storage || info(*precision.base.storage).bits <= 16) {
-  for (const Segment& segment : segments)
-    clamped_.push_back(clamped_constants(reference, port, segment, kLargestAudited));
-}
-
-Array PortCauses::rerun(size_t entry, const Graph& graph, Context& context) const try {
+Array GraphPort::rerun(size_t entry, const Graph& graph, Context& context) const try {
   std::vector<Array> known = port_.givens;
   for (const ValueId id : segments_[entry].port.constants) known[id] = {};
   for (const ValueId id : segments_[entry].port.starts) {
@@ -80,14 +69,14 @@ Array PortCauses::rerun(size_t entry, const Graph& graph, Context& context) cons
   return {};
 }
 
-Array PortCauses::unrounded(size_t entry, std::span<const ChangedConstant> restored) const {
+Array GraphPort::unrounded(size_t entry, std::span<const ChangedConstant> restored) const {
   Context context;
   return restored.empty() ? rerun(entry, port_.graph(), context)
                           : rerun(entry, with_originals(port_, restored), context);
 }
 
 // The RMS of what one step in each of the port's tiniest constants does to each element.
-std::vector<double> PortCauses::noise_of_tiny_constants(size_t entry, const Array& converted) const {
+std::vector<double> GraphPort::noise_of_tiny_constants(size_t entry, const Array& converted) const {
   constexpr int kDraws = 4;
   std::vector<double> noise(converted.size());
   for (int draw = 0; draw < kDraws; ++draw) {
@@ -100,7 +89,7 @@ std::vector<double> PortCauses::noise_of_tiny_constants(size_t entry, const Arra
 
 // The port may spell an operator as many steps, and each rounds. And a batch norm with a gain of 1e-8, folded into a
 // convolution, leaves weights that f16 cannot hold: that channel is then all error, and nothing beside the others.
-void PortCauses::allow_for_own_rounding(const Pair& pair, StageEvidence& evidence, Stage& stage) {
+void GraphPort::allow_for_own_rounding(const Pair& pair, MeasuredStage& evidence, Stage& stage) {
   const Segment& segment = segments_[pair.port];
   clamped_[pair.port] = clamped_constants(reference_, port_, segment, std::numeric_limits<int64_t>::max());
   if (!allows_16_bits_ || info(segment.format).bits > 16 || stage.statistics->non_finite_mismatches > 0) return;
@@ -119,8 +108,8 @@ void PortCauses::allow_for_own_rounding(const Pair& pair, StageEvidence& evidenc
       "The expected error includes roundings that only the port has, of results and of tiny constants.");
 }
 
-bool PortCauses::name_if_to_blame(const Trial& trial, size_t entry, std::span<const ChangedConstant> constants,
-                                  Stage& stage) {
+bool GraphPort::name_if_to_blame(const Trial& trial, size_t entry, std::span<const ChangedConstant> constants,
+                                 Stage& stage) {
   if (constants.empty() || !would_pass(trial.evidence().spread, unrounded(entry, constants))) return false;
   std::vector<ChangedConstant> needed(constants.begin(), constants.end());
   for (size_t i = needed.size(); needed.size() > 1 && i-- > 0;) {
@@ -136,7 +125,7 @@ bool PortCauses::name_if_to_blame(const Trial& trial, size_t entry, std::span<co
   return true;
 }
 
-std::optional<Finding> PortCauses::find_loss_of_range(size_t entry) const {
+std::optional<Finding> GraphPort::find_loss_of_range(size_t entry) const {
   Emulation emulation(port_.graph(), Precision::declared());
   emulation.watch_ranges();
   rerun(entry, port_.graph(), emulation);
@@ -158,7 +147,7 @@ std::optional<Finding> PortCauses::find_loss_of_range(size_t entry) const {
                   loss.overflow > 0 ? loss.overflow : loss.underflow + loss.subnormal, loss.values, loss.largest)};
 }
 
-bool PortCauses::explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) {
+bool GraphPort::explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) {
   const Segment& segment = segments_[pair.port];
   if (would_pass(trial.evidence().spread, unrounded(pair.port))) {
     if (const auto loss = find_loss_of_range(pair.port)) {
@@ -189,7 +178,7 @@ bool PortCauses::explain(const Trial& trial, const Pair& pair, Stage& stage, Fun
   return false;
 }
 
-Array PortCauses::without_rounding(const Pair& pair) const {
+Array GraphPort::without_rounding(const Pair& pair) const {
   const Segment& segment = segments_[pair.port];
   const auto is_weight = [&](ValueId id) { return element_count(port_.shape_of[id]) > kLargestAudited; };
   if (std::ranges::any_of(segment.port.constants, is_weight)) return {};
@@ -197,8 +186,8 @@ Array PortCauses::without_rounding(const Pair& pair) const {
 }
 
 // Rounding could hide a fault in a dump. Here it can be left out, and what remains is the conversion's own error.
-void PortCauses::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
-  if (!stage.noise || (passes(stage.verdict) && stage.noise->ruled_out <= kWeakestPass)) return;
+void GraphPort::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
+  if (!stage.size() || (passes(stage.verdict()) && stage.size()->ruled_out <= policy::kWeakestPass)) return;
   const Array values = unrounded(pair.port, rounded_constants(reference_, port_, segments_[pair.port]));
   const Spread& spread = trial.evidence().spread;
   if (!would_pass(spread, values) || !(trial.evidence().size.signal > 0)) return;
@@ -211,15 +200,15 @@ void PortCauses::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
     count += 1;
   }
   // The same margin as the size test gives to a port that shows this much error.
-  const double bound = (1 + stage.noise->rms_z_limit) * std::sqrt(squares / count) / trial.evidence().size.signal;
-  if (!(bound <= kWeakestPass)) return;
-  stage.verdict = Verdict::rounding;
-  stage.noise->ruled_out = bound;
+  const double bound = (1 + stage.size()->rms_z_limit) * std::sqrt(squares / count) / trial.evidence().size.signal;
+  if (!(bound <= policy::kWeakestPass)) return;
+  stage.evidence.doubts.clear();
+  stage.evidence.sizes[0].ruled_out = bound;
   stage.next_step.clear();
   stage.notes.emplace_back("The bound comes from a run of the port without its roundings.");
 }
 
-std::string PortCauses::next_step(const Pair& pair, const Stage& stage) const {
+std::string GraphPort::next_step(const Pair& pair, const Stage& stage) const {
   constexpr size_t kShown = 6;
   std::vector<std::string> steps;
   for (const ValueId id : segments_[pair.port].port.computed) {
@@ -233,13 +222,13 @@ std::string PortCauses::next_step(const Pair& pair, const Stage& stage) const {
     steps.insert(steps.begin() + kShown / 2, "...");
   }
   return fmt::format("{} the port's {}. What {} is not in question.",
-                     stage.verdict == Verdict::differs ? "Look at"
-                                                       : "Rounding is too coarse to rule out a fault. Use inputs "
-                                                         "with more signal, or keep in f32",
+                     stage.differs() ? "Look at"
+                                     : "Rounding is too coarse to rule out a fault. Use inputs "
+                                       "with more signal, or keep in f32",
                      join(steps, ", "), steps.size() == 1 ? "it reads" : "they read");
 }
 
-std::vector<Suspect> PortCauses::suspects() const {
+std::vector<Suspect> GraphPort::suspects() const {
   std::vector<Suspect> suspects;
   for (size_t entry = 0; entry < clamped_.size(); ++entry) {
     for (const ChangedConstant& constant : clamped_[entry]) {

@@ -1,0 +1,62 @@
+#pragma once
+
+// A port that is itself a graph, such as a Core ML package or an ONNX model in f16. docs/verdict.md has the method.
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "check/converted/audit.h"
+#include "check/converted/constants.h"
+#include "check/converted/segment.h"
+#include "check/port.h"
+#include "graph/context.h"
+#include "pairing/graphs/pair_graphs.h"
+
+namespace ulpscope {
+
+// It can be run again: with no rounding, or with a constant put back. That tells a defect of the conversion from a loss
+// in the arithmetic.
+class GraphPort : public Port {
+ public:
+  // Runs both graphs with no rounding. `provenance` has no entries.
+  GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance);
+
+  void pair_with(const Reference& reference, const CheckOptions& options) override;
+  // Without a precision, each stage is held to the one that the port declares on the way to it.
+  Report measure_rounding(const Bound<GraphModel>& reference, const CheckOptions& options) override;
+  // Outputs that have the right values in another order are no pass.
+  void add_doubts(Report& report) const override;
+
+  bool has_known_arithmetic() const override { return true; }
+  void allow_for_own_rounding(const Pair& pair, MeasuredStage& evidence, Stage& stage) override;
+  bool explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) override;
+  Array without_rounding(const Pair& pair) const override;
+  void tighten(const Trial& trial, const Pair& pair, Stage& stage) override;
+  std::string next_step(const Pair& pair, const Stage& stage) const override;
+
+ private:
+  void name_formats(const Precision& declared, Report& report) const;
+  // An entry of the trace as f64, from the entries before it.
+  Array rerun(size_t entry, const Graph& graph, Context& context) const;
+  Array unrounded(size_t entry, std::span<const ChangedConstant> restored = {}) const;
+  std::vector<double> noise_of_tiny_constants(size_t entry, const Array& converted) const;
+  bool name_if_to_blame(const Trial& trial, size_t entry, std::span<const ChangedConstant> constants, Stage& stage);
+  std::optional<Finding> find_loss_of_range(size_t entry) const;
+  // The constants that met an end of their range, and are no stage's cause.
+  std::vector<Suspect> suspects() const;
+
+  Bound<GraphModel> bound_;
+  Survey reference_;
+  Survey port_;
+  PairedRun run_;
+  std::vector<Segment> segments_;
+  // False if the user holds the port to a wider precision.
+  bool allows_16_bits_ = true;
+  // For each entry of the trace.
+  std::vector<std::vector<ChangedConstant>> clamped_;
+  // The constants that are a stage's cause.
+  std::vector<ChangedConstant> named_;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "check/recorded/diff.h"
+#include "numeric/precision.h"
+
+namespace ulpscope {
+
+struct CheckOptions {
+  CompareOptions compare;
+  // With InferredRule in `compare`, the limits are derived: from this precision, or else from one that the port shows.
+  std::optional<Precision> precision;
+  bool finds_causes = true;
+  // Whether re-anchored stages are also measured against the model's own run, which saved limits are applied to.
+  bool measures_inherited_errors = false;
+  // Told the share of each pass over the model that is done. May be empty.
+  std::function<void(double)> progress;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "check/bound_model.h"
+#include "check/options.h"
+#include "graph/graph_model.h"
+#include "pairing/pairing.h"
+#include "tensor/trace.h"
+#include "verdict/report.h"
+
+namespace ulpscope {
+
+class Reference;
+class Trial;
+struct MeasuredStage;
+
+// What a port computed. This class is a dump; one that can be run again overrides what that tells beyond a dump.
+class Port {
+ public:
+  explicit Port(Trace trace) : trace_(std::move(trace)) {}
+  virtual ~Port() = default;
+
+  // Complete once the port is paired.
+  const Trace& trace() const { return trace_; }
+  const Pairing& pairing() const { return pairing_; }
+  // The entries of the trace, for pairing.
+  virtual Side side() const { return side_of(trace_); }
+  virtual void pair_with(const Reference& reference, const CheckOptions& options);
+
+  // Measures each stage against the rounding of a graph, in the stated precision or else in the one that the port
+  // shows.
+  virtual Report measure_rounding(const Bound<GraphModel>& reference, const CheckOptions& options);
+  // Adds the doubts that hold under any rule.
+  virtual void add_doubts(Report& /*report*/) const {}
+
+  // The walk calls the rest for one stage at a time.
+
+  // A port that we run ourselves leaves no doubt about how it rounds and sums.
+  virtual bool has_known_arithmetic() const { return false; }
+  // For a stage that differs: measures it again, if the port has slight roundings that the model's graph does not show.
+  virtual void allow_for_own_rounding(const Pair& /*pair*/, MeasuredStage& /*measured*/, Stage& /*stage*/) {}
+  // For a stage that still differs. Returns, as `search_model` does, whether the causes leave nothing but rounding.
+  virtual bool explain(const Trial& /*trial*/, const Pair& /*pair*/, Stage& /*stage*/,
+                       FunctionRef<bool()> search_model) {
+    return search_model();
+  }
+  // A stage from the port's own earlier ones, with nothing rounded on the way. Empty if unknown or costly.
+  virtual Array without_rounding(const Pair& /*pair*/) const { return {}; }
+  // For a stage that does not differ: if its bound is weak, measures what is left without the port's rounding.
+  virtual void tighten(const Trial& /*trial*/, const Pair& /*pair*/, Stage& /*stage*/) {}
+  // For a stage that has neither passed nor been explained. Empty if the advice is that for a dump.
+  virtual std::string next_step(const Pair& /*pair*/, const Stage& /*stage*/) const { return {}; }
+
+ protected:
+  // Whether several entries may hold one stage of the reference.
+  virtual bool may_repeat_results() const { return true; }
+
+  Trace trace_;
+  Pairing pairing_;
+};
+
+// The stages of a model that has been run at its declared types: on a device, or by ourselves.
+class DevicePort : public Port {
+ public:
+  // `provenance` has no entries. `doubts` is asked after the run why another device might give other values.
+  DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<std::vector<std::string>()> doubts);
+
+  Side side() const override;
+  void add_doubts(Report& report) const override;
+
+ private:
+  bool may_repeat_results() const override { return false; }
+
+  // Inner values need no partners.
+  std::vector<Candidate> candidates_;
+  std::vector<std::string> doubts_;
+};
+
+}  // namespace ulpscope

@@ -1,0 +1,137 @@
+#include "check/reference.h"
+
+#include <limits>
+#include <map>
+#include <variant>
+
+#include "base/containers.h"
+#include "check/converted/graph_port.h"
+#include "check/exact/check_exact.h"
+#include "io/source.h"
+
+namespace ulpscope {
+
+Pairing RecordedReference::pair(const Port& port, const CheckOptions& options) const {
+  return pair_up(side_of(trace_), port.side(), options.compare.pairing);
+}
+
+Report RecordedReference::measure(Port& port, const CheckOptions& options) const {
+  return diff_traces(trace_, port.trace(), port.pairing(), options.compare);
+}
+
+Side ModelReference::side() const {
+  Side side{.ordered = true};
+  for (const StageInfo& stage : stages()) side.candidates.push_back(candidate_of(stage));
+  side.produce_values = [this](ValueSink sink) { bound_.run(truest_precision(), [](size_t) { return true; }, sink); };
+  return side;
+}
+
+Pairing ModelReference::pair(const Port& port, const CheckOptions& options) const {
+  return pair_up(side(), port.side(), options.compare.pairing);
+}
+
+Report ModelReference::measure(Port& port, const CheckOptions& options) const {
+  if (!std::holds_alternative<InferredRule>(options.compare.rule)) return compare_with_run(port, options.compare);
+  require(!options.precision,
+          "--precision derives limits from a model's operators, and {} is a launch file. Give it as the PORT, or use "
+          "a rule such as --ulp.",
+          bound_.name);
+  CompareOptions bit_for_bit = options.compare;
+  bit_for_bit.rule = ExactRule{};
+  return compare_with_run(port, bit_for_bit);
+}
+
+Report ModelReference::compare_with_run(const Port& port, const CompareOptions& options) const {
+  Pairing pairing = port.pairing();
+  // A rule about bits means those of the formats that the model declares.
+  const bool is_bitwise =
+      std::holds_alternative<ExactRule>(options.rule) || std::holds_alternative<UlpRule>(options.rule);
+  const std::vector<StageInfo>& stages = bound_.model->stages();
+  std::vector<const Pair*> pair_of(stages.size());
+  for (const Pair& pair : pairing.pairs) pair_of[pair.reference] = &pair;
+  Trace expected{.ordered = true};
+  std::vector<Pair> reached;
+  bound_.run(
+      is_bitwise ? Precision::declared() : truest_precision(), [&](size_t stage) { return pair_of[stage] != nullptr; },
+      [&](size_t stage, const Tensor& value) {
+        const Pair& pair = *std::exchange(pair_of[stage], nullptr);
+        reached.push_back({expected.entries.size(), pair.port, pair.by});
+        expected.entries.push_back({stages[stage].name_like(port.trace().entries[pair.port].name), value});
+      });
+  // What is left lies in branches that were not taken.
+  for (const Pair* pair : pair_of) {
+    if (pair != nullptr) pairing.unpaired.port.push_back(port.trace().entries[pair->port].name);
+  }
+  pairing.pairs = std::move(reached);
+  return diff_traces(expected, port.trace(), pairing, options);
+}
+
+Trace ModelReference::read_dump(const std::string& source) const { return load_source(source); }
+
+std::unique_ptr<Port> ModelReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance) const {
+  return std::make_unique<DevicePort>(port, std::move(provenance), [] { return std::vector<std::string>(); });
+}
+
+const Bound<GraphModel>& ModelReference::graph(std::string_view option) const {
+  fail("{} needs a model that is a graph of operators, and {} is not.", option, bound_.name);
+}
+
+void ModelReference::take_weights(const Trace& /*weights*/, const std::string& /*source*/,
+                                  PairingOptions& /*options*/) {
+  graph("--weights");
+}
+
+Pairing ExactReference::pair(const Port& port, const CheckOptions& options) const {
+  return with_context(bound_.name, [&] {
+    require_declared(options.precision.value_or(Precision::declared()));
+    return pair_exact(model_, side(), port.trace(), port.side(), options.compare.pairing);
+  });
+}
+
+Report ExactReference::measure(Port& port, const CheckOptions& options) const {
+  return with_context(bound_.name, [&] {
+    return check_exact(model_, bound_.inputs, port.trace(), port.pairing(), options.compare, options.finds_causes);
+  });
+}
+
+Report GraphReference::measure(Port& port, const CheckOptions& options) const {
+  if (!std::holds_alternative<InferredRule>(options.compare.rule)) return compare_with_run(port, options.compare);
+  Report report = with_context(graph_.name, [&] { return port.measure_rounding(graph_, options); });
+  append(report.notes, port.trace().notes);
+  append(report.files, port.trace().files);
+  if (options.measures_inherited_errors) add_inherited_errors(port, report);
+  return report;
+}
+
+void GraphReference::add_inherited_errors(const Port& port, Report& report) const {
+  const CompareOptions accept_all{.rule = ToleranceRule{0, std::numeric_limits<double>::max()}};
+  // Names may repeat. Equal keys keep the order in which they were added.
+  std::multimap<std::string, std::optional<Statistics>> measured;
+  for (const Stage& stage : compare_with_run(port, accept_all).stages) {
+    measured.emplace(stage.port_name, stage.statistics);
+  }
+  for (Stage& stage : report.stages) {
+    const auto [first, end] = measured.equal_range(stage.port_name);
+    if (first != end) stage.inherited = measured.extract(first).mapped();
+  }
+}
+
+void GraphReference::add_findings(Report& report) const {
+  if (weights_) add_weights_to(report, *weights_);
+}
+
+std::unique_ptr<Port> GraphReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance) const {
+  return std::make_unique<GraphPort>(graph_, port, std::move(provenance));
+}
+
+void GraphReference::take_weights(const Trace& weights, const std::string& source, PairingOptions& options) {
+  Graph graph = graph_.model->graph();
+  weights_ =
+      with_context("--weights " + source, [&] { return substitute_weights(graph, graph_.inputs, weights, options); });
+  options.map = weights_->map;
+  append(weights_->notes, weights.notes);
+  graph_.model = std::make_shared<GraphModel>(std::move(graph));
+  bound_ = graph_;
+}
+
+}  // namespace ulpscope

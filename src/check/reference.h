@@ -1,0 +1,103 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "check/port.h"
+#include "check/weights/substitute.h"
+#include "tensor/exact_model.h"
+
+namespace ulpscope {
+
+// What a port is held to.
+class Reference {
+ public:
+  virtual ~Reference() = default;
+
+  // Those of its model, if it has one.
+  virtual std::span<const StageInfo> stages() const { return {}; }
+  virtual Pairing pair(const Port& port, const CheckOptions& options) const = 0;
+  // Yields the evidence on each pair, and explains those that differ.
+  virtual Report measure(Port& port, const CheckOptions& options) const = 0;
+  // Adds the evidence that was found before there were any pairs.
+  virtual void add_findings(Report& /*report*/) const {}
+};
+
+// The tensors of an earlier run, which is all that `diff` has.
+class RecordedReference : public Reference {
+ public:
+  explicit RecordedReference(Trace trace) : trace_(std::move(trace)) {}
+
+  Pairing pair(const Port& port, const CheckOptions& options) const override;
+  Report measure(Port& port, const CheckOptions& options) const override;
+
+ private:
+  Trace trace_;
+};
+
+// A model, whose run is recorded and then compared as a dump is. Where kernels fix every rounding, as those of a launch
+// file do, that is all that can be done.
+class ModelReference : public Reference {
+ public:
+  explicit ModelReference(Bound<Model> bound) : bound_(std::move(bound)) {}
+
+  std::span<const StageInfo> stages() const override { return bound_.model->stages(); }
+  Pairing pair(const Port& port, const CheckOptions& options) const override;
+  Report measure(Port& port, const CheckOptions& options) const override;
+
+  // Opens a port's dump.
+  virtual Trace read_dump(const std::string& source) const;
+  // The port that a graph is to this reference. `provenance` has no entries.
+  virtual std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance) const;
+  // Each throws, in the name of the option that needs it, unless the model is a graph.
+  virtual const Bound<GraphModel>& graph(std::string_view option) const;
+  // Puts the port's weights into the model, and marks the lines of the map that paired them.
+  virtual void take_weights(const Trace& weights, const std::string& source, PairingOptions& options);
+
+ protected:
+  virtual Precision truest_precision() const { return Precision::declared(); }
+  // The result refers to this reference.
+  Side side() const;
+  // The port's own earlier stages play no part in it.
+  Report compare_with_run(const Port& port, const CompareOptions& options) const;
+
+  Bound<Model> bound_;
+};
+
+// A model of a kernel whose every rounding is known, which is compared bit for bit.
+class ExactReference : public ModelReference {
+ public:
+  explicit ExactReference(const Bound<ExactModel>& bound) : ModelReference(bound), model_(*bound.model) {}
+
+  Pairing pair(const Port& port, const CheckOptions& options) const override;
+  Report measure(Port& port, const CheckOptions& options) const override;
+  Trace read_dump(const std::string& source) const override { return model_.read_dump(source, bound_.inputs); }
+
+ private:
+  const ExactModel& model_;
+};
+
+// A graph of operators, from which the limits of rounding are derived.
+class GraphReference : public ModelReference {
+ public:
+  explicit GraphReference(const Bound<GraphModel>& bound) : ModelReference(bound), graph_(bound) {}
+
+  Report measure(Port& port, const CheckOptions& options) const override;
+  void add_findings(Report& report) const override;
+  std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance) const override;
+  const Bound<GraphModel>& graph(std::string_view /*option*/) const override { return graph_; }
+  void take_weights(const Trace& weights, const std::string& source, PairingOptions& options) override;
+
+ private:
+  Precision truest_precision() const override { return Precision::f64(); }
+  void add_inherited_errors(const Port& port, Report& report) const;
+
+  Bound<GraphModel> graph_;
+  std::optional<WeightFindings> weights_;
+};
+
+}  // namespace ulpscope

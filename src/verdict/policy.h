@@ -1,0 +1,95 @@
+#pragma once
+
+// Every threshold that a verdict depends on. A derived one follows from the reason that is given. A fitted one was
+// chosen on the ports that are named, and is scored on other seeds of the scoreboards in benchmarks/scoreboard.
+
+#include <cstdint>
+
+namespace ulpscope::policy {
+
+// The size test.
+
+// Chosen. The chance that one test fails a correct stage. It is nominal: real errors are neither Gaussian nor
+// independent.
+inline constexpr double kFalseAlarmRate = 1e-6;
+// Derived. The least limit of the RMS z: a correct port may round four times as often as the graph shows.
+inline constexpr double kRmsLimit = 2;
+// Derived. The limit of a single z where the expected error is not sampled: Gaussian errors at the RMS limit reach it
+// once in 5e8 elements.
+inline constexpr double kMaxLimit = 12;
+// Fitted on trained networks, whose single rows and columns stray further from the noise model than whole tensors do.
+inline constexpr double kLineLimit = 4;
+// Fitted likewise. A shorter row or column is left to the limit of a single z.
+inline constexpr int64_t kShortestLine = 16;
+// Fitted on trained networks. All copies can miss a rare event, so no element's variance counts as less than this share
+// of the mean over its row or its column, whichever is smaller.
+inline constexpr double kVarianceFloor = 1.0 / 16;
+
+// What a pass must rule out.
+
+// Fitted on the scoreboard, where gross faults were found in 96% of the trials with a bound below this share of the
+// signal, and in 58% of those above it.
+inline constexpr double kWeakestPass = 0.1;
+// Derived. A relative RMS error that no precision excuses: e5m2, the coarsest in use, rounds to within an eighth.
+inline constexpr double kGrossError = 0.3;
+// Chosen. Above this share of elements that no bound covers, a pass means too little.
+inline constexpr double kMostUnbounded = 0.01;
+// Chosen. The same for choices that could go either way.
+inline constexpr double kMostOpenChoices = 0.5;
+
+// Causes.
+
+// Derived. The standard errors by which a port must lean towards a variant: beyond that lies 1e-5 of Student's t for 16
+// copies.
+inline constexpr double kSignificance = 6;
+// Derived. A port is put down to a variant only if it is nearer to that than to the model.
+inline constexpr double kLeastShare = 0.5;
+// Fitted on the scoreboard. On a stage that passes, a port that overshoots a variant by more has another effect.
+inline constexpr double kLargestShare = 1.5;
+// Fitted on the scoreboard. Below this RMS, in sigmas, a variant may differ only by being evaluated in f32.
+inline constexpr double kFaintestVariant = 0.02;
+// Derived. An emulation reproduces a port if it leaves under this share of the squared error, and so halves the error.
+// Operands near a tie round the other way in the port, so not all of it can be matched.
+inline constexpr double kMostLeftByEmulation = 0.25;
+// Derived. The same for a port that was run with no rounding, which no rounding of a constant comes so near to.
+inline constexpr double kMostLeftUnrounded = 1e-6;
+// Derived from rounding to f16. A changed constant matters if it moves an output by more than this many roundoffs.
+inline constexpr double kHarmlessRoundoffs = 8;
+
+// Two dumps with no model.
+
+// Derived. Kernels sum in f32 and round to a narrower format a few times: a matrix product with rounded operands is off
+// by 0.7 unit roundoffs. In f32 and f64 every addition rounds, and K in a row cost about 0.3 sqrt(K) units.
+inline constexpr double kWideRoundoffs = 32;
+// Derived. Neither a gain that counts nor truncation has an RMS z below the first, nor a wrong region a largest z below
+// the second.
+inline constexpr double kLeastBias = 0.4;
+inline constexpr double kLeastRegion = 4;
+// Derived. The share of 8-bit codes that must be equal: earlier rounding in bf16 moves one e4m3 code in 30.
+inline constexpr double kLeastEqualCodes = 0.95;
+// Derived. Half a step of a whole number, and a little for the rounding of the reference.
+inline constexpr double kHalfStep = 0.501;
+// Fitted on trained networks. Where a baseline's errors have a long tail, the port's may reach this many times as far.
+inline constexpr double kBaselineTail = 4;
+// Fitted on trained networks in 16 bits, where few stages err more than 3 times as much as every stage before them.
+inline constexpr double kLeastJump = 4;
+// Derived. Five unit roundoffs of bf16. A smaller error may only be that of a port that computes in 16 bits on the way.
+inline constexpr double kBeyond16Bits = 0.02;
+// Chosen. Fewer printed digits than this could hide a fault, so they excuse nothing.
+inline constexpr int kFewestPrintedDigits = 4;
+
+// A port's own weights.
+
+// Derived. The relative RMS error of a few f32 operations, as in folding a norm into a weight.
+inline constexpr double kRecomputedWeight = 1e-6;
+// Derived. As a share of the weights' standard deviation: three levels on normal weights leave 0.44 to 0.52.
+inline constexpr double kCoarsestWeight = 0.6;
+// Derived. Eight bits leave less than this, and too few equal values in a short tensor to tell.
+inline constexpr double kFineWeight = 0.02;
+
+// Masks.
+
+// Derived. Ports write a masked score as -1e4, -65504, -3.4e38 or minus infinity, and bf16 rounds -1e4 to -9984.
+inline constexpr double kMaskLevel = -8192;
+
+}  // namespace ulpscope::policy
