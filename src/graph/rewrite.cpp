@@ -16,25 +16,18 @@ ValueId Rewrite::add_value(Value value) {
 }
 
 ValueId Rewrite::constant(const Array& value) {
-  // As f32, because an f64 constant would declare whatever it meets to be f64.
-  return add_value({.constant = (value.is_float() ? value.as(Element::f32) : value).to_tensor()});
+  return literal((value.is_float() ? value.as(Element::f32) : value).to_tensor());
 }
 
-ValueId Rewrite::integers(const std::vector<int64_t>& values) {
-  return constant(Array::of(Format::i64, {std::ssize(values)}, values));
-}
-
-ValueId Rewrite::op(std::string_view name, std::vector<ValueId> inputs, Attributes attributes) {
-  const Operator* found = find_operator(name);
-  require(found != nullptr, "there is no operator {}.", name);
-  return add({.op = found, .inputs = std::move(inputs), .attributes = std::move(attributes)});
+NodeBuilder::Values Rewrite::add_node(Node node) {
+  for (ValueId& id : node.outputs) id = add_value({});
+  for (const ValueId id : node.outputs) writers_[id] = node;
+  return std::move(node.outputs);
 }
 
 ValueId Rewrite::add(Node node) {
-  const ValueId result = add_value({});
-  node.outputs = {result};
-  writers_[result] = std::move(node);
-  return result;
+  node.outputs.resize(1);
+  return add_node(std::move(node)).front();
 }
 
 ValueId Rewrite::with_operand(Node node, size_t index, ValueId operand) {
@@ -70,7 +63,7 @@ Subgraph Rewrite::extract(ValueId result, std::span<const Node* const> writers,
     }
     // One result of several may be a boundary, or replaced.
     for (ValueId& id : node.outputs) {
-      const bool is_own = changed && writers_.contains(id) && node.outputs.size() == 1;
+      const bool is_own = id >= own_count || (changed && writers_.contains(id) && node.outputs.size() == 1);
       const bool is_taken = is_own || (id != kNoValue && !writers_.contains(id) && boundary(id) == Boundary::inside);
       id = is_taken ? take_value(id, changed) : kNoValue;
     }

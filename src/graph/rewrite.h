@@ -3,11 +3,12 @@
 #include <cstdint>
 #include <map>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/function_ref.h"
 #include "graph/array.h"
-#include "graph/graph.h"
+#include "graph/builder.h"
 
 namespace ulpscope {
 
@@ -30,16 +31,13 @@ enum class Boundary : uint8_t {
 };
 
 // Changes to a graph, kept beside it. New nodes may read any of the graph's values.
-class Rewrite {
+class Rewrite : public NodeBuilder {
  public:
   explicit Rewrite(const Graph& graph) : graph_(graph) {}
 
-  // Each returns the new value.
+  // Floating-point values become an f32 literal, as a number does.
   ValueId constant(const Array& value);
-  ValueId number(double value) { return constant(Array::scalar(Format::f32, value)); }
-  ValueId integers(const std::vector<int64_t>& values);
-  ValueId op(std::string_view name, std::vector<ValueId> inputs, Attributes attributes = {});
-  // The first result of a copy of `node`, as it is or with one change.
+  // Each returns the first result of a copy of `node`, as it is or with one change.
   ValueId add(Node node);
   ValueId with_operand(Node node, size_t index, ValueId operand);
   ValueId with_attribute(Node node, std::string_view name, Attributes::Value value);
@@ -51,6 +49,8 @@ class Rewrite {
   Subgraph extract(ValueId result, std::span<const Node* const> writers, FunctionRef<Boundary(ValueId)> boundary) const;
 
  private:
+  ValueId add_literal(Tensor values) override { return add_value({.constant = std::move(values)}); }
+  Values add_node(Node node) override;
   ValueId add_value(Value value);
 
   const Graph& graph_;

@@ -13,9 +13,7 @@ enum class End : uint8_t { input, output };
 
 void add_reordering(const Site& site, End end, std::string change, const std::vector<int64_t>& order) {
   site.add({"channel_order", std::move(change), [&node = site.node, end, order](Rewrite& rewrite, double) {
-              const auto reordered = [&](ValueId x) {
-                return rewrite.op("Gather", {x, rewrite.integers(order)}, {{"axis", int64_t{1}}});
-              };
+              const auto reordered = [&](ValueId x) { return rewrite.gather(x, 1, rewrite.integers(order)); };
               return end == End::input ? rewrite.with_operand(node, 0, reordered(node.inputs[0]))
                                        : reordered(rewrite.add(node));
             }});

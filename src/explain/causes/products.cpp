@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <limits>
 #include <numeric>
 #include <set>
 
@@ -20,9 +19,8 @@ void add_transposition(const Site& site, size_t first, size_t second, std::strin
   for (const Shape& stored : std::set{shape, swapped}) {
     site.add({"weight_transposed", std::string(change) + (stored == shape ? "" : " (stored in the other order)"),
               [&node = site.node, stored, order, shape](Rewrite& rewrite, double) {
-                const ValueId read = rewrite.op("Reshape", {node.inputs[1], rewrite.integers(stored)});
-                const ValueId turned = rewrite.op("Transpose", {read}, {{"perm", order}});
-                return rewrite.with_operand(node, 1, rewrite.op("Reshape", {turned, rewrite.integers(shape)}));
+                const ValueId turned = rewrite.transpose(rewrite.reshape(node.inputs[1], stored), order);
+                return rewrite.with_operand(node, 1, rewrite.reshape(turned, shape));
               }});
   }
 }
@@ -36,10 +34,7 @@ void add_kernel_variants(const Site& site) {
             [&node = site.node, count = shape.size() - 2](Rewrite& rewrite, double) {
               std::vector<int64_t> axes(count);
               std::iota(axes.begin(), axes.end(), 2);
-              const ValueId backwards = rewrite.integers(Shape(count, -1));
-              const ValueId ends = rewrite.integers(Shape(count, std::numeric_limits<int32_t>::min()));
-              return rewrite.with_operand(
-                  node, 1, rewrite.op("Slice", {node.inputs[1], backwards, ends, rewrite.integers(axes), backwards}));
+              return rewrite.with_operand(node, 1, rewrite.reversed(node.inputs[1], axes));
             }});
 }
 

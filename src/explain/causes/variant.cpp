@@ -1,7 +1,6 @@
 #include "explain/causes/variant.h"
 
 #include <array>
-#include <numeric>
 #include <utility>
 
 namespace ulpscope {
@@ -24,13 +23,6 @@ void Site::add_operand_swap(std::string change) const {
          std::swap(swapped.inputs[0], swapped.inputs[1]);
          return rewrite.add(swapped);
        }});
-}
-
-std::vector<int64_t> exchanged_axes(size_t rank, size_t first, size_t second) {
-  std::vector<int64_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[first], order[second]);
-  return order;
 }
 
 std::vector<Variant> variants_of(History& history, const Node& node) {

@@ -60,9 +60,6 @@ struct Site {
   void add_operand_swap(std::string change) const;
 };
 
-// The `perm` of a Transpose that exchanges two axes.
-std::vector<int64_t> exchanged_axes(size_t rank, size_t first, size_t second);
-
 void add_activation_variants(const Site& site);
 void add_attention_variants(const Site& site);
 void add_channel_variants(const Site& site);

@@ -116,7 +116,7 @@ Values BlockReader::read_function(const Message& block) {
   Values outputs = read_operations(block);
   for (const auto& [state, value] : written_states_) {
     const std::string name = out_.graph().values[state].name + ".updated";
-    out_.begin("write_state", name);
+    out_.begin(name, {.operation = "write_state"});
     out_.stage(value, name, out_.types()[state].value_or(Type()));
   }
   return outputs;
@@ -152,7 +152,7 @@ Values BlockReader::read_nested(const Message& block, const Values& arguments) {
 void BlockReader::read_operation(const Message& operation) {
   const std::string_view type = operation.text(OperationField::type);
   const std::vector<std::string_view> names = result_names(operation);
-  out_.begin(type, first_result_name(operation));
+  out_.begin(first_result_name(operation), {.operation = std::string(type)});
   Parameters in = parameters_of(operation);
   // Before CoreML8, a compressed weight has its parameters as attributes.
   const bool is_compressed = type.starts_with("constexpr_");
@@ -222,7 +222,7 @@ void BlockReader::classify(const Message& operation, const Parameters& in) {
   const std::vector<std::string_view> names = result_names(operation);
   require_results(names.size(), 2);
   const Term& classes = in.term("classes");
-  const ValueId probabilities = out_.reshape(in.value("probabilities"), Integers{-1});
+  const ValueId probabilities = out_.reshape(in.value("probabilities"), {-1});
   ValueId label = out_.op("ArgMax", {probabilities}, "keepdims", 0);
   if (classes.id != kNoValue) label = out_.op("Gather", {classes.id, label});
   define(names[0], {out_.stage(label, names[0], {.format = Format::i64})});
@@ -245,7 +245,7 @@ Values BlockReader::branch(const Message& operation, const Parameters& in) {
     operands.insert(operands.end(), results.begin(), results.end());
     out_.set_guard(outer);
   }
-  out_.begin("cond", first_result_name(operation));
+  out_.begin(first_result_name(operation), {.operation = "cond"});
   return out_.ops("If", operands, in.results.size());
 }
 
@@ -278,7 +278,7 @@ Values BlockReader::unroll(const Message& operation, const Parameters& in) {
     if (!continues) needs_inputs_ = true;
     if (!continues.value_or(false)) break;
   }
-  out_.begin("while_loop", first_result_name(operation));
+  out_.begin(first_result_name(operation), {.operation = "while_loop"});
   return carried;
 }
 

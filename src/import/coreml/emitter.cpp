@@ -1,7 +1,5 @@
 #include "import/coreml/emitter.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "graph/operator.h"
 #include "numeric/rounding.h"
@@ -9,49 +7,34 @@
 namespace ulpscope::coreml {
 namespace {
 
-// Not the newest, so that other runtimes can load what is cut from the graph.
-constexpr int kEmittedOpset = 21;
 // Loops are unrolled, so a small file can stand for any number of values.
 constexpr size_t kMostValues = 2'000'000;
 constexpr int64_t kLargestFolded = 2 * int64_t{kMaxRank};
 
 }  // namespace
 
-void Emitter::begin(std::string_view operation, std::string_view name) {
-  operation_ = operation;
-  name_ = name;
-}
-
-ValueId Emitter::add(Value value, Format format) {
-  require(graph_.values.size() < kMostValues, "the program has more than {} values once its loops are unrolled.",
+ValueId Emitter::add_value(Value value) {
+  require(graph().values.size() < kMostValues, "the program has more than {} values once its loops are unrolled.",
           kMostValues);
-  formats_.push_back(format);
-  types_.emplace_back();
-  return graph_.add(std::move(value));
-}
-
-std::string Emitter::unique(std::string_view name) {
-  const std::string wanted(name);
-  std::string own = wanted;
-  while (!name_uses_.try_emplace(own, 1).second) own = fmt::format("{}#{}", name, ++name_uses_[wanted]);
-  return own;
-}
-
-ValueId Emitter::add_temporary(std::string_view kind, Format format) {
-  return add({.name = unique(fmt::format("{}/{}", name_, kind)), .temporary = true}, format);
+  std::optional<Type>& type = types_.emplace_back();
+  if (value.constant) type = {.format = value.constant->format(), .shape = value.constant->shape()};
+  // The caller sets the format of an input or a result.
+  formats_.push_back(type ? type->format : Format::f32);
+  return GraphBuilder::add_value(std::move(value));
 }
 
 ValueId Emitter::input(InputInfo info, Type type) {
-  const ValueId id = add({.name = unique(info.name)}, type.format);
+  const ValueId id = GraphBuilder::input(std::move(info));
+  graph().values[id].name = unique(graph().values[id].name);
+  formats_[id] = type.format;
   types_[id] = std::move(type);
-  graph_.inputs.push_back({id, std::move(info)});
   return id;
 }
 
 ValueId Emitter::constant(std::string_view name, Tensor values) {
   const ValueId id = literal(std::move(values));
-  graph_.values[id].name = unique(name);
-  graph_.values[id].temporary = false;
+  graph().values[id].name = unique(name);
+  graph().values[id].temporary = false;
   return id;
 }
 
@@ -59,16 +42,16 @@ ValueId Emitter::stage(ValueId value, std::string_view name, Type type) {
   value = cast(value, type.format);
   const ValueId source = value;
   const bool is_known = known(value) != nullptr;
-  if (is_known || !graph_.values[value].temporary) value = guarded(value);
-  if (is_known) folded_[value] = graph_.values[source].constant ? source : folded_[source];
-  graph_.values[value] = {.name = unique(name)};
+  if (is_known || !graph().values[value].temporary) value = guarded(value);
+  if (is_known) folded_[value] = graph().values[source].constant ? source : folded_[source];
+  graph().values[value] = {.name = unique(name)};
   types_[value] = std::move(type);
   return value;
 }
 
 const Tensor* Emitter::known(ValueId x) const {
   const auto source = folded_.find(x);
-  const std::optional<Tensor>& constant = graph_.values[source == folded_.end() ? x : source->second].constant;
+  const std::optional<Tensor>& constant = graph().values[source == folded_.end() ? x : source->second].constant;
   return constant ? &*constant : nullptr;
 }
 
@@ -76,10 +59,9 @@ const Tensor* Emitter::known(ValueId x) const {
 Format Emitter::result_format(const Node& node, size_t result) const {
   if (node.is("Cast")) return node.attributes.format("to");
   if (node.is("QuantizeLinear")) return node.attributes.format("output_dtype");
-  if (node.is_any_of({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"})) return Format::boolean;
-  if (node.is_any_of({"Shape", "Size", "ArgMax", "ArgMin", "NonZero"}) || (node.is("TopK") && result == 1)) {
-    return Format::i64;
-  }
+  if (node.is(Family::comparison)) return Format::boolean;
+  const bool is_index = node.is(Family::ranking) && (!node.is("TopK") || result == 1);
+  if (is_index || node.is(Family::extent) || node.is("NonZero")) return Format::i64;
   if (node.is("If")) return format(node.inputs[1 + result]);
   return format(node.inputs[node.is_any_of({"Where", "DequantizeLinear"}) ? 1 : 0]);
 }
@@ -99,83 +81,32 @@ std::optional<Values> Emitter::fold(const Node& node) {
 }
 
 Values Emitter::append(Node node) {
-  for (size_t i = 0; i < node.outputs.size(); ++i)
-    node.outputs[i] = add_temporary(node.op->name, result_format(node, i));
-  node.name = name_;
+  node.name = stage_name();
   node.guard = guard_;
-  node.origin.operation = operation_;
-  return graph_.nodes.emplace_back(std::move(node)).outputs;
+  Values results = GraphBuilder::add_node(std::move(node));
+  for (size_t i = 0; i < results.size(); ++i) formats_[results[i]] = result_format(graph().nodes.back(), i);
+  return results;
 }
 
-Values Emitter::ops(std::string_view name, Values inputs, size_t results, Attributes attributes) {
-  while (!inputs.empty() && inputs.back() == kNoValue) inputs.pop_back();
-  const Operator* found = find_operator(name, attributes);
-  require(found != nullptr, "there is no operator {}.", name);
-  require(!inputs.empty() && results > 0, "it has no operands or no results.");
-  Node node{.op = found,
-            .inputs = std::move(inputs),
-            .outputs = Values(results),
-            .attributes = std::move(attributes),
-            .opset = kEmittedOpset};
+Values Emitter::add_node(Node node) {
+  require(!node.inputs.empty() && !node.outputs.empty(), "it has no operands or no results.");
   if (auto folded = fold(node)) return *std::move(folded);
   return append(std::move(node));
 }
 
-ValueId Emitter::op(std::string_view name, Values inputs, Attributes attributes) {
-  return ops(name, std::move(inputs), 1, std::move(attributes)).front();
-}
-
-ValueId Emitter::op(std::string_view name, std::initializer_list<ValueId> inputs) { return op(name, inputs, {}); }
-
-ValueId Emitter::op(std::string_view name, std::initializer_list<ValueId> inputs, std::string_view key, int64_t value) {
-  Attributes attributes;
-  attributes.set(key, value);
-  return op(name, inputs, std::move(attributes));
-}
-
 ValueId Emitter::guarded(ValueId x) {
-  return append({.op = find_operator("Identity"), .inputs = {x}, .outputs = Values(1), .opset = kEmittedOpset}).front();
-}
-
-ValueId Emitter::literal(Tensor values) {
-  const ValueId id = add_temporary("literal", values.format());
-  types_[id] = {.format = values.format(), .shape = values.shape()};
-  graph_.values[id].constant = std::move(values);
-  return id;
+  return append({.op = find_operator("Identity"), .inputs = {x}, .outputs = Values(1)}).front();
 }
 
 ValueId Emitter::number(double value, ValueId like) { return filled({}, value, like); }
 
 ValueId Emitter::filled(const Shape& shape, double value, ValueId like) {
   const Format own = round_to(value, format(like)) == value || !is_float(format(like)) ? format(like) : Format::f64;
-  const ValueId scalar = literal(Tensor::from_values(own, {}, {&value, 1}));
-  return shape.empty() ? scalar : op("Expand", {scalar, integers(shape)});
-}
-
-ValueId Emitter::integer(int64_t value) { return literal({Format::i64, {}, Bytes::adopt(Integers{value})}); }
-
-ValueId Emitter::integers(const Integers& values) {
-  return literal({Format::i64, {std::ssize(values)}, Bytes::adopt(values)});
+  const ValueId scalar = literal(own, {}, {&value, 1});
+  return shape.empty() ? scalar : expand(scalar, shape);
 }
 
 ValueId Emitter::cast(ValueId x, Format to) { return format(x) == to ? x : op("Cast", {x}, {{"to", to}}); }
-
-ValueId Emitter::reshape(ValueId x, ValueId shape) { return op("Reshape", {x, shape}, "allowzero", 1); }
-
-ValueId Emitter::transpose(ValueId x, const Integers& order) {
-  return std::ranges::is_sorted(order) ? x : op("Transpose", {x}, {{"perm", order}});
-}
-
-ValueId Emitter::slice(ValueId x, int64_t axis, int64_t begin, int64_t end) {
-  return op("Slice", {x, integers({begin}), integers({end}), integers({axis})});
-}
-
-ValueId Emitter::reversed(ValueId x, const Integers& axes) {
-  const auto all = [&](int64_t value) { return integers(Integers(axes.size(), value)); };
-  return op("Slice", {x, all(-1), all(INT64_MIN), integers(axes), all(-1)});
-}
-
-ValueId Emitter::concat(const Values& parts, int64_t axis) { return op("Concat", parts, {{"axis", axis}}); }
 
 ValueId Emitter::shape(ValueId x) {
   const std::optional<Type> type = types_[x];

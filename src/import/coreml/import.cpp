@@ -102,7 +102,7 @@ Program import_files(const std::string& path, const std::string& wanted,
   outline.notes = reader.notes();
   outline.needs_inputs = reader.needs_inputs();
   emitter.graph().files = files.paths();
-  return {std::move(emitter.graph()), std::move(outline)};
+  return {std::move(emitter).finish(), std::move(outline)};
 }
 
 }  // namespace

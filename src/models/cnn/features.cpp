@@ -60,11 +60,11 @@ ValueId position_features(GraphBuilder& graph, ImageSize size, const Parameters&
 }  // namespace
 
 ValueId to_planes(GraphBuilder& graph, ValueId pixels) {
-  return graph.op("Unsqueeze", {graph.transpose(pixels, {2, 0, 1}), graph.integers({0})});
+  return graph.unsqueeze(graph.transpose(pixels, {2, 0, 1}), {0});
 }
 
 ValueId to_pixels(GraphBuilder& graph, ValueId planes) {
-  return graph.transpose(graph.op("Squeeze", {planes, graph.integers({0})}), {1, 2, 0});
+  return graph.transpose(graph.squeeze(planes, {0}), {1, 2, 0});
 }
 
 ValueId add_static_features(GraphBuilder& graph, ValueId image, ImageSize size, const Parameters& parameters) {

@@ -26,7 +26,7 @@ struct Setup {
 
 ValueId add_layer(GraphBuilder& graph, const Setup& setup, size_t index, ValueId previous, ValueId features) {
   const Layer& layer = setup.network.layers[index];
-  graph.begin(layer_stage(index), fmt::format("layers.{}", index));
+  graph.begin(layer_stage(index), {.module = fmt::format("layers.{}", index)});
   ValueId x = to_planes(graph, graph.concat({previous, features}, 2));
   if (const int64_t radius = layer.kernel() / 2; radius > 0) {
     x = graph.op("Pad", {x, graph.integers({0, 0, radius, radius, 0, 0, radius, radius})},

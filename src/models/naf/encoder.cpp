@@ -23,7 +23,7 @@ struct Stack {
       const std::string block = fmt::format("{}.{}", name, number);
       for (const int half : {1, 2}) {
         x = normalise(x, fmt::format("{}.norm{}", block, half), block);
-        graph.begin(fmt::format("{}.silu{}", block, half), block);
+        graph.begin(fmt::format("{}.silu{}", block, half), {.module = block});
         x = graph.stage(graph.op("Mul", {x, graph.op("Sigmoid", {x})}));
         x = convolve(x, kStackChannels, fmt::format("{}.conv{}", block, half), block);
       }
@@ -32,7 +32,7 @@ struct Stack {
   }
 
   ValueId convolve(ValueId x, int64_t channels, const std::string& layer, const std::string& module) const {
-    graph.begin(layer, module);
+    graph.begin(layer, {.module = module});
     if (const int64_t pad = kernel / 2; pad > 0) {
       x = graph.op("Pad", {x, graph.integers({0, 0, pad, pad, 0, 0, pad, pad})}, {{"mode", std::string("reflect")}});
     }
@@ -41,7 +41,7 @@ struct Stack {
   }
 
   ValueId normalise(ValueId x, const std::string& layer, const std::string& module) const {
-    graph.begin(layer, module);
+    graph.begin(layer, {.module = module});
     return graph.stage(graph.op("GroupNormalization", {x, per_channel(layer + ".weight"), per_channel(layer + ".bias")},
                                 {{"num_groups", kNormGroups}, {"epsilon", kNormEpsilon}}));
   }

@@ -66,7 +66,7 @@ Graph build_graph(const Checkpoint& checkpoint, const Geometry& geometry, const 
   }
   builder.begin("output");
   const Shape shape = {std::ssize(features), geometry.points, geometry.value_channels};
-  builder.output(builder.stage(builder.reshape(builder.concat(features, 0), shape)), parts);
+  builder.output(builder.stage(builder.reshape(builder.concat_if_several(features, 0), shape)), parts);
   // Neither is computed from the other, so that `check` holds the whole and each part against the model.
   for (size_t i = 0; i < parts.size(); ++i) {
     builder.begin(parts[i]);

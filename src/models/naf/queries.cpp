@@ -158,7 +158,7 @@ class TargetGuide {
       const ValueId columns = graph_.reshape(graph_.slice(table, 1, first, first + count), along_axis);
       pieces.push_back(count == band.pairs ? columns : graph_.expand(columns, {target_, target_, 1, count}));
     }
-    const ValueId half = graph_.concat(pieces, 3);
+    const ValueId half = graph_.concat_if_several(pieces, 3);
     return graph_.concat({half, half}, 3);
   }
 
@@ -190,7 +190,7 @@ class TargetGuide {
       values.push_back(pieces[i].*member);
       for (const int64_t channel : bands_[i].channels()) places[channel] = place++;
     }
-    return graph_.gather(graph_.concat(values, 1), 1, graph_.integers(places));
+    return graph_.gather(graph_.concat_if_several(values, 1), 1, graph_.integers(places));
   }
 
   // To [heads, pixels, 64].

@@ -138,7 +138,7 @@ Values affine(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const int64_t height = in.integer("output_height");
   const int64_t width = in.integer("output_width");
   // Each column of the matrix, as [batch, 1, 1, 2].
-  const ValueId matrix = out.reshape(in.value("transform_matrix"), Integers{-1, 1, 1, 2, 3});
+  const ValueId matrix = out.reshape(in.value("transform_matrix"), {-1, 1, 1, 2, 3});
   const auto column = [&](int64_t index) { return out.op("Gather", {matrix, out.integer(index)}, "axis", 4); };
   const auto term = [&](int64_t index, int64_t extent, const Integers& shape) {
     // From -1 to 1, or just 0.
@@ -179,8 +179,8 @@ Values pixel_unshuffle(const Parameters& in, Emitter& out, std::string_view /*op
   const int64_t factor = in.integer("downscale_factor");
   const ValueId blocks = out.op("SpaceToDepth", {in.value("x")}, "blocksize", factor);
   const ValueId count = out.op("Mul", {out.extent(in.value("x"), 1), out.integer(factor * factor)});
-  const ValueId order = out.transpose(out.reshape(out.count_to(count), Integers{factor * factor, -1}), {1, 0});
-  return {out.op("Gather", {blocks, out.reshape(order, Integers{-1})}, "axis", 1)};
+  const ValueId order = out.transpose(out.reshape(out.count_to(count), {factor * factor, -1}), {1, 0});
+  return {out.op("Gather", {blocks, out.reshape(order, {-1})}, "axis", 1)};
 }
 
 int64_t square_block(const Parameters& in) {

@@ -64,7 +64,7 @@ Values slice_by_size(const Parameters& in, Emitter& out, std::string_view /*op*/
 Values slice_update(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const ValueId x = in.value("x");
   const ValueId positions = python_slice(in, out, out.reshape(out.count_to(out.op("Size", {x})), out.shape(x)));
-  const auto flat = [&](ValueId value) { return out.reshape(value, Integers{-1}); };
+  const auto flat = [&](ValueId value) { return out.reshape(value, {-1}); };
   return {out.reshape(out.op("ScatterElements", {flat(x), flat(positions), flat(in.value("update"))}), out.shape(x))};
 }
 

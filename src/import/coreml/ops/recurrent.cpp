@@ -37,7 +37,7 @@ class Recurrent {
       }
       parts.push_back(out_.unsqueeze(out_.concat(blocks), {0}));
     }
-    return parts.size() == 1 ? parts[0] : out_.concat(parts);
+    return out_.concat_if_several(parts, 0);
   }
 
   // The biases of the input and of the state.
@@ -46,7 +46,7 @@ class Recurrent {
   }
 
   ValueId state(std::string_view name) const {
-    return out_.transpose(out_.reshape(in_.value(name), Integers{-1, directions(), hidden_}), {1, 0, 2});
+    return out_.transpose(out_.reshape(in_.value(name), {-1, directions(), hidden_}), {1, 0, 2});
   }
 
   void set_activations(std::initializer_list<ActivationParameter> parameters) {
@@ -80,11 +80,11 @@ class Recurrent {
     const int64_t width = directions() * hidden_;
     const ValueId last = results[1];
     for (size_t i = 1; i <= states; ++i) {
-      results[i] = out_.reshape(out_.transpose(results[i], {1, 0, 2}), Integers{-1, width});
+      results[i] = out_.reshape(out_.transpose(results[i], {1, 0, 2}), {-1, width});
     }
     results[0] = in_.flag("output_sequence")
                      ? out_.op("Reshape", {out_.transpose(results[0], {0, 2, 1, 3}), out_.integers({0, 0, width})})
-                     : out_.reshape(out_.transpose(last, {1, 0, 2}), Integers{1, -1, width});
+                     : out_.reshape(out_.transpose(last, {1, 0, 2}), {1, -1, width});
     return results;
   }
 

@@ -23,7 +23,7 @@ Values cumsum(const Parameters& in, Emitter& out, std::string_view /*op*/) {
 }
 
 Values ranked(const Parameters& in, Emitter& out, ValueId count) {
-  return out.ops("TopK", {in.value("x"), out.reshape(out.cast(count, Format::i64), Integers{1})}, 2,
+  return out.ops("TopK", {in.value("x"), out.reshape(out.cast(count, Format::i64), {1})}, 2,
                  {{"axis", in.integer("axis", -1)}, {"largest", int64_t{!in.flag("ascending")}}});
 }
 
