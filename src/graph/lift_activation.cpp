@@ -5,6 +5,7 @@
 
 #include "graph/context.h"
 #include "graph/lift.h"
+#include "graph/operator.h"
 
 namespace ulpscope {
 namespace {
@@ -35,9 +36,9 @@ double apply(Activation function, double x) {
 double grid_point(int index) { return (index - (kGridPoints - 1) / 2.0) / 4; }
 
 bool is_pointwise(const Node& node) {
-  return node.is_any_of({"Add",       "Sub",      "Mul",     "Div",        "Pow",  "Neg",     "Exp",  "Log",
-                         "Erf",       "Tanh",     "Sigmoid", "Gelu",       "Relu", "Max",     "Clip", "HardSigmoid",
-                         "HardSwish", "Softplus", "Mish",    "Reciprocal", "Cast", "Identity"});
+  return node.is(Family::addition) || node.is(Family::scaling) ||
+         node.is_any_of({"Pow", "Neg", "Exp", "Log", "Erf", "Tanh", "Sigmoid", "Gelu", "Relu", "Max", "Clip",
+                         "HardSigmoid", "HardSwish", "Softplus", "Mish", "Reciprocal", "Cast", "Identity"});
 }
 
 // Evaluates values as functions of one input.
@@ -82,7 +83,7 @@ std::optional<Activation> recognise(const Array& values) {
 }  // namespace
 
 std::optional<LiftedActivation> lift_activation(GraphFacts& facts, const Node& node) {
-  if (node.is_any_of({"Cast", "Identity"})) return std::nullopt;
+  if (is_transparent(node)) return std::nullopt;
   // Every way back from the result passes through the input, so it is enough to try the values on one of them.
   const Node* step = &node;
   for (int depth = 0; depth < kDeepest && step != nullptr && is_pointwise(*step); ++depth) {

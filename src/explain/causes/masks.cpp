@@ -76,65 +76,41 @@ Mask shifted(const Mask& mask, const Shift& shift, int64_t widest) {
   return {Array::of(mask.values.declared(), mask.values.shape(), values), mask.true_hides};
 }
 
-// `apply` builds the site with another mask, and `unmasked` without one.
-void add_changes(const Site& site, const Mask& mask, const std::function<ValueId(Rewrite&, ValueId)>& apply,
-                 std::function<ValueId(Rewrite&, double)> unmasked) {
+// `shape` is [queries, keys].
+Array causal_mask(const Shape& shape) {
+  Array causal(Element::i64, Format::boolean, shape);
+  for (int64_t i = 0; i < causal.size(); ++i) causal.writable<int64_t>()[i] = i % shape[1] <= i / shape[1] ? 1 : 0;
+  return causal;
+}
+
+}  // namespace
+
+void add_mask_variants(const Site& site) {
+  const auto lifted = lift_attention(site.history, site.node, site.shape_of());
+  if (!lifted) return;
+  const AttentionParameters& attention = lifted->parameters;
+  if (attention.mask == kNoValue && !attention.causal_mask) return;
+  const Mask mask{attention.causal_mask ? causal_mask(*attention.causal_mask) : site.history.value(attention.mask),
+                  attention.true_hides};
   if (mask.values.rank() == 0) return;
   int64_t first_hidden = 0;
   while (first_hidden < mask.values.size() && mask.is_open(first_hidden)) ++first_hidden;
   if (first_hidden == mask.values.size()) return;
+  const auto unmasked =
+      lifted->with(&AttentionParameters::mask, kNoValue).with(&AttentionParameters::causal_mask, std::nullopt);
   const int64_t widest = mask.widest();
   for (const Shift& shift : kShifts) {
     const std::string window = widest < mask.keys() ? fmt::format(" (at most {} keys in place of {})",
                                                                   widest + shift.before + shift.after, widest)
                                                     : "";
     site.add({"mask_off_by_one", std::string(shift.change) + window,
-              [mask, &shift, widest, apply](Rewrite& rewrite, double) {
-                return apply(rewrite, rewrite.constant(shifted(mask, shift, widest).values));
+              [mask, &shift, widest, unmasked](Rewrite& rewrite, double) {
+                const ValueId other = rewrite.constant(shifted(mask, shift, widest).values);
+                return unmasked.with(&AttentionParameters::mask, other).build(rewrite);
               },
               kMayBeSmall});
   }
-  site.add({"mask_missing", "leaving out the mask", std::move(unmasked)});
-}
-
-void add_to_fused_mask(const Site& site) {
-  const Node& node = site.node;
-  constexpr size_t kMaskOperand = 3;
-  Node open = node;
-  open.attributes.set("is_causal", int64_t{0});
-  const bool is_causal = node.attributes.integer("is_causal", 0) != 0;
-  if (site.input(kMaskOperand) != kNoValue) {
-    add_changes(
-        site, {site.history.value(site.input(kMaskOperand))},
-        [&node](Rewrite& rewrite, ValueId mask) { return rewrite.with_operand(node, kMaskOperand, mask); },
-        [&node](Rewrite& rewrite, double) { return rewrite.with_operand(node, kMaskOperand, kNoValue); });
-  } else if (is_causal && site.input(kMaskOperand + 1) == kNoValue) {
-    const auto length = [&](size_t operand) { return *(site.input_shape(operand).end() - 2); };
-    Array causal(Element::i64, Format::boolean, {length(0), length(1)});
-    for (int64_t i = 0; i < causal.size(); ++i) causal.writable<int64_t>()[i] = i % length(1) <= i / length(1) ? 1 : 0;
-    add_changes(
-        site, {causal},
-        [open](Rewrite& rewrite, ValueId mask) { return rewrite.with_operand(open, kMaskOperand, mask); },
-        [open](Rewrite& rewrite, double) { return rewrite.add(open); });
-  }
-}
-
-}  // namespace
-
-void add_mask_variants(const Site& site) {
-  const Node& node = site.node;
-  if (node.is("Attention")) return add_to_fused_mask(site);
-  const auto attention = node.is_any_of({"Add", "Where"}) ? lift_attention(site.history, node) : std::nullopt;
-  if (!attention) return;
-  for (const auto& [masking, operand] : attention->maskings) {
-    if (masking != &node) continue;
-    const bool true_hides = node.is("Where") && !site.history.is_data(site.input(1));
-    const ValueId scores = node.is("Add") ? site.input(1 - operand) : site.input(true_hides ? 2 : 1);
-    add_changes(
-        site, {site.history.value(site.input(operand)), true_hides},
-        [&node, index = operand](Rewrite& rewrite, ValueId mask) { return rewrite.with_operand(node, index, mask); },
-        [scores](Rewrite&, double) { return scores; });
-  }
+  site.add({"mask_missing", "leaving out the mask", building(unmasked)});
 }
 
 }  // namespace ulpscope

@@ -77,15 +77,19 @@ void add_binary_variants(const Site& site) {
 
 void add_operand_variants(const Site& site) {
   const Node& node = site.node;
-  if (node.is_any_of({"Add", "Sub", "Mul", "Div", "Pow"})) add_binary_variants(site);
+  if (node.is(Family::addition) || node.is(Family::scaling) || node.is("Pow")) add_binary_variants(site);
   if (site.input(2) != kNoValue &&
-      node.is_any_of({"Gemm", "Conv", "ConvTranspose", "LayerNormalization", "GroupNormalization",
-                      "InstanceNormalization", "BatchNormalization"})) {
+      (node.is(Family::norm) || node.is_any_of({"Gemm", "Conv", "ConvTranspose", "BatchNormalization"}))) {
     add_bias_variants(site, 2);
   }
   if (node.inputs.size() == 2 &&
       (node.is("Concat") || (node.is_any_of({"Sub", "Div", "MatMul"}) && site.input_shape(0) == site.input_shape(1)))) {
-    site.add_operand_swap(fmt::format("swapping the operands of the {}", node.operation()));
+    site.add({"operands_swapped", fmt::format("swapping the operands of the {}", node.operation()),
+              [&node](Rewrite& rewrite, double) {
+                Node swapped = node;
+                std::swap(swapped.inputs[0], swapped.inputs[1]);
+                return rewrite.add(swapped);
+              }});
   }
 }
 

@@ -28,8 +28,8 @@ class Tables {
     return std::round(std::arg(at(index - index % columns() + columns() - 1)) / frequency(columns() - 1));
   }
 
-  // Both tables, with each entry turned further by angle(index).
-  std::pair<ValueId, ValueId> turned(Rewrite& rewrite, FunctionRef<double(int64_t)> angle) const {
+  // Builds the embedding from tables in which each entry is turned further by angle(index).
+  ValueId turned(Rewrite& rewrite, Lifted<RotaryParameters> lifted, FunctionRef<double(int64_t)> angle) const {
     Array cos(Element::f64, Format::f32, cos_.shape());
     Array sin(Element::f64, Format::f32, cos_.shape());
     for (int64_t i = 0; i < cos.size(); ++i) {
@@ -37,7 +37,9 @@ class Tables {
       cos.set(i, turn.real());
       sin.set(i, turn.imag());
     }
-    return {rewrite.constant(cos), rewrite.constant(sin)};
+    lifted.parameters.cos = rewrite.constant(cos);
+    lifted.parameters.sin = rewrite.constant(sin);
+    return lifted.build(rewrite);
   }
 
  private:
@@ -45,15 +47,13 @@ class Tables {
   Array sin_;
 };
 
-// Builds the site from other tables.
-using Apply = std::function<ValueId(Rewrite&, std::pair<ValueId, ValueId>)>;
-
-void add_angle_variants(const Site& site, const Tables& tables, int64_t pairs, const Apply& apply) {
+void add_angle_variants(const Site& site, const Lifted<RotaryParameters>& lifted) {
+  const Tables tables(site.history.value(lifted.parameters.cos), site.history.value(lifted.parameters.sin));
+  const int64_t pairs = lifted.parameters.pairs;
   if (!tables.has_positions() || pairs < 2) return;
   for (const int offset : {1, -1}) {
-    const auto build = [tables, apply, offset](Rewrite& rewrite, double) {
-      return apply(rewrite,
-                   tables.turned(rewrite, [&](int64_t i) { return offset * tables.frequency(i % tables.columns()); }));
+    const auto build = [tables, lifted, offset](Rewrite& rewrite, double) {
+      return tables.turned(rewrite, lifted, [&](int64_t i) { return offset * tables.frequency(i % tables.columns()); });
     };
     site.add({.kind = "rotary_offset",
               .change = fmt::format("rotary positions that are off by {:+}", offset),
@@ -64,83 +64,39 @@ void add_angle_variants(const Site& site, const Tables& tables, int64_t pairs, c
   const double slowest = tables.frequency(tables.columns() - 1);
   if (slowest <= 0 || slowest >= 1) return;
   const double base = std::pow(slowest, -static_cast<double>(pairs) / static_cast<double>(pairs - 1));
-  const auto build = [tables, apply, base](Rewrite& rewrite, double other) {
+  const auto build = [tables, lifted, base](Rewrite& rewrite, double other) {
     std::vector<double> gains(tables.columns());
     for (int64_t column = 0; column < tables.columns(); ++column) {
       const double frequency = std::abs(tables.frequency(column));
       gains[column] = std::pow(frequency, std::log(other) / std::log(base)) - frequency;
     }
-    return apply(rewrite,
-                 tables.turned(rewrite, [&](int64_t i) { return tables.position(i) * gains[i % tables.columns()]; }));
+    return tables.turned(rewrite, lifted, [&](int64_t i) { return tables.position(i) * gains[i % tables.columns()]; });
   };
   site.add({"rotary_base", fmt::format("a rotary base of {{}} in place of {:.3g}", base), build, kMayBeSmall,
             Scalar{base, {base * 1.1, 1e2, 1e3, 1e4, 5e4, 1e5, 5e5, 1e6, 1e7}}, true});
 }
 
-std::string pairing_change(bool interleaved) {
-  return interleaved ? "rotary pairs that are half a head apart, in place of neighbours"
-                     : "rotary pairs of neighbours, in place of pairs that are half a head apart";
-}
-
-// x cos + rotate(x) sin, with pairs as `interleaved` says, from tables that are laid out for the other pairing if
-// `regroup`.
-ValueId rotate(Rewrite& rewrite, ValueId x, std::pair<ValueId, ValueId> tables, int64_t width, bool interleaved,
-               bool regroup) {
-  const int64_t half = width / 2;
-  std::vector<int64_t> partners(width);
-  std::vector<int64_t> columns(width);
-  std::vector<double> signs(width);
-  for (int64_t c = 0; c < width; ++c) {
-    partners[c] = interleaved ? c ^ 1 : (c + half) % width;
-    signs[c] = partners[c] > c ? -1 : 1;
-    columns[c] = !regroup ? c : interleaved ? c / 2 : c % half * 2;
-  }
-  const auto pick = [&](ValueId values, const std::vector<int64_t>& indices) {
-    return rewrite.op("Gather", {values, rewrite.integers(indices)}, {{"axis", int64_t{-1}}});
+// A port may change the layout of the tables along with the pairs, or only the pairs.
+void add_pairing_variants(const Site& site, const Lifted<RotaryParameters>& lifted) {
+  const bool interleaved = lifted.parameters.interleaved;
+  const std::string change = interleaved ? "rotary pairs that are half a head apart, in place of neighbours"
+                                         : "rotary pairs of neighbours, in place of pairs that are half a head apart";
+  const auto add = [&](std::string text, const Lifted<RotaryParameters>& other) {
+    site.add({.kind = "rotary_pairing", .change = std::move(text), .build = building(other), .comes_in_pairs = true});
   };
-  const ValueId turned =
-      rewrite.op("Mul", {pick(x, partners), rewrite.constant(Array::of(Format::f32, {width}, signs))});
-  return rewrite.op("Add", {rewrite.op("Mul", {x, pick(tables.first, columns)}),
-                            rewrite.op("Mul", {turned, pick(tables.second, columns)})});
-}
-
-void add_decomposed(const Site& site, const LiftedRotary& rotary) {
-  const int64_t width = site.shape().back();
-  if (width % 2 != 0) return;
-  // A port may change the tables along with the pairs, or only the pairs.
-  for (const bool regroup : {true, false}) {
-    const auto build = [rotary, width, regroup](Rewrite& rewrite, double) {
-      return rotate(rewrite, rotary.input, {rotary.cos, rotary.sin}, width, !rotary.interleaved, regroup);
-    };
-    const std::string change =
-        pairing_change(rotary.interleaved) + (regroup ? "" : ", with the tables left as they are");
-    site.add({.kind = "rotary_pairing", .change = change, .build = build, .comes_in_pairs = true});
-  }
-  add_angle_variants(site, {site.history.value(rotary.cos), site.history.value(rotary.sin)}, width / 2,
-                     [rotary, width](Rewrite& rewrite, std::pair<ValueId, ValueId> tables) {
-                       return rotate(rewrite, rotary.input, tables, width, rotary.interleaved, false);
-                     });
-}
-
-void add_to_fused_rotary(const Site& site) {
-  const bool interleaved = site.node.attributes.integer("interleaved", 0) != 0;
-  site.add_attribute_change("rotary_pairing", pairing_change(interleaved), "interleaved", int64_t{interleaved ? 0 : 1});
-  site.variants.back().comes_in_pairs = true;
-  add_angle_variants(site, {site.history.value(site.input(1)), site.history.value(site.input(2))},
-                     site.input_shape(1).back(),
-                     [&node = site.node](Rewrite& rewrite, std::pair<ValueId, ValueId> tables) {
-                       Node changed = node;
-                       changed.inputs[1] = tables.first;
-                       return rewrite.with_operand(changed, 2, tables.second);
-                     });
+  const auto paired = lifted.with(&RotaryParameters::interleaved, !interleaved);
+  if (!lifted.parameters.tables_interleaved.has_value()) return add(change, paired);
+  add(change, paired.with(&RotaryParameters::tables_interleaved, !interleaved));
+  add(change + ", with the tables left as they are", paired);
 }
 
 }  // namespace
 
 void add_rotary_variants(const Site& site) {
-  if (site.node.is("RotaryEmbedding")) add_to_fused_rotary(site);
-  const auto rotary = site.shape().empty() ? std::nullopt : lift_rotary(site.history, site.node);
-  if (rotary) add_decomposed(site, *rotary);
+  const auto lifted = lift_rotary(site.history, site.node, site.shape_of());
+  if (!lifted) return;
+  add_pairing_variants(site, *lifted);
+  add_angle_variants(site, *lifted);
 }
 
 }  // namespace ulpscope

@@ -2,16 +2,14 @@
 
 #include <cmath>
 
+#include "graph/operator.h"
 #include "noise/ensemble.h"
 #include "noise/norm_rows.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
 
-bool RoundedVariance::applies_to(const Node& node) {
-  return node.is_any_of(
-      {"BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization"});
-}
+bool RoundedVariance::applies_to(const Node& node) { return node.is(Family::norm) || node.is("BatchNormalization"); }
 
 double RoundedVariance::rounded_sum(double variance, double epsilon) const {
   const double sum = round_to(round_to(variance, format_) + epsilon, format_);

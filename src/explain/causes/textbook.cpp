@@ -87,8 +87,8 @@ constexpr auto kTextbookFormulas = std::to_array<TextbookFormula>({
 std::span<const TextbookFormula> textbook_formulas() { return kTextbookFormulas; }
 
 bool has_textbook_formula(const Node& node) {
-  return node.is_any_of(
-      {"Attention", "Gelu", "LayerNormalization", "LogSoftmax", "RMSNormalization", "Softmax", "Softplus", "Tanh"});
+  return node.is(Family::softmax) ||
+         node.is_any_of({"Attention", "Gelu", "LayerNormalization", "RMSNormalization", "Softplus", "Tanh"});
 }
 
 std::vector<Array> TextbookContext::evaluate(const Node& node, std::span<const Array> inputs) {

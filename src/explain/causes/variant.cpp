@@ -17,14 +17,6 @@ void Site::add_attribute_change(std::string_view kind, std::string change, std::
   add({kind, std::move(change), [changed](Rewrite& rewrite, double) { return rewrite.add(changed); }, least_effect});
 }
 
-void Site::add_operand_swap(std::string change) const {
-  add({"operands_swapped", std::move(change), [&original = node](Rewrite& rewrite, double) {
-         Node swapped = original;
-         std::swap(swapped.inputs[0], swapped.inputs[1]);
-         return rewrite.add(swapped);
-       }});
-}
-
 std::vector<Variant> variants_of(History& history, const Node& node) {
   // Where two variants give the same values, the earlier is named, so the generic ones come last.
   constexpr std::array kFamilies = {add_activation_variants, add_norm_variants,    add_attention_variants,

@@ -7,8 +7,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "graph/lift.h"
 #include "graph/rewrite.h"
 #include "noise/history.h"
 
@@ -27,14 +29,28 @@ inline constexpr double kAlwaysGross = 1;
 inline constexpr double kMayBeSmall = 1e-3;
 inline constexpr double kMayBeTiny = 0;
 
+// Adds nodes, and returns what stands in for the first result of a site. The number is the value of a fitted scalar.
+using BuildVariant = std::function<ValueId(Rewrite&, double)>;
+
+// Builds a lifted operation with the parameters that it has.
+template <typename Parameters>
+BuildVariant building(Lifted<Parameters> operation) {
+  return [lifted = std::move(operation)](Rewrite& rewrite, double) { return lifted.build(rewrite); };
+}
+
+// Builds a lifted operation with the fitted scalar in one of its parameters.
+template <typename Parameters>
+BuildVariant fitting(const Lifted<Parameters>& lifted, std::optional<double> Parameters::* field) {
+  return [lifted, field](Rewrite& rewrite, double value) { return lifted.with(field, value).build(rewrite); };
+}
+
 struct Variant {
   // A stable word for scripts.
   std::string_view kind;
   // The subject of "... reproduces the port". With a scalar, "{}" stands for its value. Variants of several nodes with
   // the same text are also tried together, since a mistake in a kernel is made wherever the kernel is used.
   std::string change;
-  // Adds nodes, and returns what stands in for the first result of the site. The number is the scalar's value.
-  std::function<ValueId(Rewrite&, double)> build;
+  BuildVariant build;
   double least_effect = kAlwaysGross;
   std::optional<Scalar> scalar;
   // Whether the mistake is made to two neighbouring nodes at once, such as the queries and the keys.
@@ -48,16 +64,17 @@ struct Site {
   const Node& node;
   std::vector<Variant>& variants;
 
-  ValueId input(size_t index) const { return index < node.inputs.size() ? node.inputs[index] : kNoValue; }
+  ValueId input(size_t index) const { return operand_of(node, index); }
   const Shape& input_shape(size_t index) const { return history.shape(node.inputs[index]); }
   const Shape& shape() const { return history.shape(node.outputs[0]); }
+  auto shape_of() const {
+    return [this](ValueId id) -> const Shape& { return history.shape(id); };
+  }
 
   void add(Variant variant) const;
-  // The same node with one attribute set.
+  // Proposes the same node with one attribute set.
   void add_attribute_change(std::string_view kind, std::string change, std::string_view name, Attributes::Value value,
                             double least_effect = kAlwaysGross) const;
-  // The same node with its first two operands exchanged.
-  void add_operand_swap(std::string change) const;
 };
 
 void add_activation_variants(const Site& site);
