@@ -119,7 +119,9 @@ void bind_tensors(nb::module_& module) {
       .def(nb::init<>())
       .def_ro("notes", &Trace::notes)
       .def("add",
-           [](Trace& trace, const std::string& name, const Tensor& tensor) { trace.entries.push_back({name, tensor}); })
+           [](Trace& trace, const std::string& name, const Tensor& tensor, bool from_kernel) {
+             trace.entries.push_back({.name = name, .tensor = tensor, .is_kernel_result = from_kernel});
+           })
       .def("add_from_file", add_from_file)
       .def("items", items_of);
 

@@ -135,10 +135,16 @@ def check(
     Raises:
         Error: If nothing can be compared. A fault in a launch file's kernel is no Error, but the report's `fault`.
     """
+    return _check(model, port, inputs, precision, options, from_kernel=False)
+
+
+def _check(
+    model: Model, port: Tensors, inputs: Tensors, precision: object, options: CheckOptions, *, from_kernel: bool
+) -> Report:
     for_f64 = re.search(r"(^|,|storage=)(f64|float64)\b", format_name(precision)) is not None
     with _as_file(model, inputs, options.get("threads"), for_f64) as file:
         arguments = file.arguments(precision=precision, **options)
-        forms = _core.check([*arguments, ("PORT", source_of(port, "port", file.output_name))])
+        forms = _core.check([*arguments, ("PORT", source_of(port, "port", file.output_name, from_kernel=from_kernel))])
         return Report(*(form.replace(file.folder, "") for form in forms))
 
 
@@ -153,11 +159,13 @@ def assert_matches(
 
         ulpscope.assert_matches(my_softmax(x), lambda x: x.softmax(-1), x, precision="f16")
 
+    Unlike a dump, each array must have the very shape of the reference's, and a type no coarser than `precision`.
+
     Raises:
         AssertionError: With the report, if the verdict is "differs" or "undecided".
     """
     __tracebackhide__ = True
-    report = check(reference_fn, port_output, inputs, precision=precision, **options)
+    report = _check(reference_fn, port_output, inputs, precision, options, from_kernel=True)
     if not report.passed:
         verb = "differs from" if report.verdict == "differs" else "cannot be shown to match"
         raise AssertionError(f"The port {verb} the reference.\n\n{report}")

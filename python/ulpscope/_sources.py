@@ -58,8 +58,11 @@ def output_leaves(value: Any, name: str = OUTPUT) -> Iterator[tuple[str, Any]]:
     return leaves(value, "" if isinstance(value, Mapping) else name)
 
 
-def source_of(value: Tensors, role: str, name: str = OUTPUT) -> _core.Source:
-    """`role` is what messages call tensors in memory, and `name` is for those that have none."""
+def source_of(value: Tensors, role: str, name: str = OUTPUT, *, from_kernel: bool = False) -> _core.Source:
+    """`role` is what messages call tensors in memory, and `name` is for those that have none.
+
+    With `from_kernel`, arrays are held to the reference's shape and to the type of the stated precision.
+    """
     if is_path(value):
         return _core.source_named(path_text(value))
     if value is None:
@@ -74,7 +77,7 @@ def source_of(value: Tensors, role: str, name: str = OUTPUT) -> _core.Source:
             if is_path(item):
                 trace.add_from_file(own, path_text(item))
             else:
-                trace.add(own, borrow(*codes_of(item)))
+                trace.add(own, borrow(*codes_of(item)), from_kernel)
         except (TypeError, Error) as error:
             raise type(error)(f'{role}: "{key}": {error}' if key != name else f"{role}: {error}") from None
     # A tuple is a model's outputs, which have no order of execution.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -11,7 +13,9 @@
 #include "check/walk_check.h"
 #include "measure/printed.h"
 #include "measure/reconcile.h"
+#include "measure/sampling.h"
 #include "numeric/convert.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -48,16 +52,36 @@ bool holds(Format format, const Tensor& tensor) {
   return true;
 }
 
+// Whole numbers such as pixels, multiples of 1/4 and constants lie on a narrow grid without ever having been rounded to
+// it. Rounded values are many, have fractions, and use the grid's last bit in their small binades as well.
+bool shows_rounding(Format format, std::span<const Tensor> tensors) {
+  constexpr int64_t kSampled = 256;
+  std::set<double> different;
+  std::set<int> binades;
+  std::set<int> binades_with_last_bit;
+  bool has_fractions = false;
+  for (const Tensor& tensor : tensors) {
+    for (const int64_t index : spread_indices(tensor.size(), kSampled)) {
+      double value = 0;
+      tensor.read(index, std::span(&value, 1));
+      if (value == 0 || !std::isfinite(value)) continue;
+      different.insert(value);
+      binades.insert(std::ilogb(value));
+      if (std::fmod(value / ulp(value, format), 2) != 0) binades_with_last_bit.insert(std::ilogb(value));
+      // Where the grid's steps are wider than 1, whole numbers are all that it has.
+      has_fractions |= value != std::floor(value) || ulp(value, format) > 1;
+    }
+  }
+  return std::ssize(different) >= policy::kFewestOnGrid && has_fractions &&
+         binades_with_last_bit.size() >= std::min<size_t>(binades.size(), 2);
+}
+
 Format narrowest_format(std::span<const Tensor> values) {
-  // Among fewer values than this, all may fit a narrower format by chance: an f16 number is a bf16 one time in eight.
-  constexpr int64_t kFewest = 8;
-  int64_t count = 0;
-  for (const Tensor& tensor : values) count += tensor.size();
   for (const Format format : {Format::bf16, Format::f16}) {
-    const auto fits = [&](const Tensor& tensor) {
-      return tensor.format() == format || (count >= kFewest && holds(format, tensor));
-    };
-    if (!values.empty() && std::ranges::all_of(values, fits)) return format;
+    const auto is_stored_so = [&](const Tensor& tensor) { return tensor.format() == format; };
+    const auto fits = [&](const Tensor& tensor) { return holds(format, tensor); };
+    if (values.empty() || !std::ranges::all_of(values, fits)) continue;
+    if (std::ranges::all_of(values, is_stored_so) || shows_rounding(format, values)) return format;
   }
   return Format::f32;
 }

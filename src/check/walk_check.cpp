@@ -1,114 +1,130 @@
 #include "check/walk_check.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "check/judge.h"
-#include "check/recorded/diff.h"
-#include "explain/causes/lossy.h"
-#include "explain/causes/search.h"
+#include "check/allowances.h"
+#include "check/stage_check.h"
+#include "check/unreached_weights.h"
 #include "explain/examine.h"
-#include "explain/next_step.h"
-#include "measure/printed.h"
+#include "graph/operator.h"
+#include "graph/schedule.h"
 #include "measure/reconcile.h"
 #include "measure/statistics.h"
-#include "noise/history.h"
 #include "noise/walk.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
 
-// However noisy a stage is, an error is never put down to rounding for being large.
-constexpr double kLargestRoundingShare = 0.01;
+// Choices that follow each other come to light one after another, and each round costs a walk to the stage.
+constexpr int kMostBranchRounds = 4;
 
-// The walk that judges each dumped stage as it comes to it, and then goes on from the port's values.
+// The walk that measures each dumped stage as it comes to it, and then goes on from the port's values. When a stage
+// shows that the port took another branch, it starts again from the stages that it has anchored.
 class CheckWalk : public Walk {
  public:
   CheckWalk(const GraphModel& model, Port& port, History& history, const CheckOptions& options)
-      : Walk(model.graph(), history.traits(), history.precision()),
-        model_(model),
-        port_(port),
-        options_(options),
+      : Walk(model.graph(), history.traits(), history.precision(), history.branch()),
+        state_{model, port, options, history, CauseSearch(graph(), !port.has_known_arithmetic())},
         history_(history),
-        search_(graph(), !port.has_known_arithmetic()) {}
+        unreached_(history) {}
 
   Report check(std::span<const Array> inputs) {
     std::vector<ValueId> wanted;
-    for (const Pair& pair : port_.pairing().pairs) {
-      wanted.push_back(model_.value_of(pair.reference));
+    for (const Pair& pair : state_.port.pairing().pairs) {
+      wanted.push_back(state_.model.value_of(pair.reference));
       waiting_[wanted.back()] = &pair;
     }
-    std::vector<Ensemble> known(inputs.size());
-    for (const GraphInput& input : graph().inputs) known[input.value] = stored(input.value, inputs[input.value]);
     std::string obstacle = "It lies in a branch that the model does not take on these inputs.";
     try {
-      run(std::move(known), wanted);
+      while (std::exchange(must_walk_, false)) {
+        std::erase_if(wanted, [&](ValueId id) { return !waiting_.contains(id); });
+        history_.forget_results();
+        run(known_for(wanted, inputs), wanted);
+      }
     } catch (const Error& error) {
       // A wrong size or index from the port can stop the model. What was found until then still stands.
       if (!has_anchored_a_fault_) throw;
       obstacle = fmt::format("The model cannot go on from the port's values: {}", error.what());
     }
     for (const ValueId id : wanted) {
-      if (waiting_.contains(id)) begin_stage(*waiting_[id]).notes.push_back(obstacle);
+      if (!waiting_.contains(id)) continue;
+      report_.stages.push_back(blank_stage(*waiting_[id]));
+      report_.stages.back().notes.push_back(obstacle);
     }
     add_guesses(guesses_, report_);
+    if (std::string note = unreached_.note(); !note.empty()) report_.notes.push_back(std::move(note));
     return std::move(report_);
   }
 
  protected:
   std::vector<Ensemble> compute(const Node& node, std::span<Ensemble> operands) override {
+    unreached_.see(node, operands);
     std::vector<Ensemble> results = Walk::compute(node, operands);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (node.outputs[i] != kNoValue) history_.remember(node.outputs[i], results[i].exact);
+      const ValueId id = node.outputs[i];
+      if (id != kNoValue && !history_.is_anchor(id)) history_.remember(id, results[i].exact);
     }
     return results;
   }
 
   void advanced(double share_done) override {
-    if (options_.progress) options_.progress(share_done);
+    if (state_.options.progress) state_.options.progress(share_done);
   }
 
   void observe(ValueId id, Ensemble& value) override {
     const Pair& pair = *waiting_.at(id);
-    waiting_.erase(id);
-    Stage& stage = begin_stage(pair);
-    const NamedTensor& dumped = port_.trace().entries[pair.port];
+    Stage stage = blank_stage(pair);
+    stage.shape = value.exact.shape();
+    const NamedTensor& dumped = state_.port.trace().entries[pair.port];
     const Reconciled tensors = with_context("stage " + quote(stage.name),
                                             [&] { return reconcile(reference_for(id, value.exact, dumped), dumped); });
-    guesses_.back() = tensors.guesses;
-    stage.shape = value.exact.shape();
-    if (!tensors.shapes_agree()) {
-      stage.evidence.add(Fault::shape);
-      const Tensor reference = value.exact.to_tensor();
-      if (reference.size() == tensors.port.size()) stage.statistics = measure(reference, tensors.port);
-      return examine(reference, tensors.port, {.picture = options_.compare.pictures}, stage);
+    if (tensors.shapes_agree()) {
+      const Comparison comparison = comparison_of(id, value, tensors);
+      StageCheck check(state_, pair, comparison, stage);
+      if (++rounds_[id] <= kMostBranchRounds && check.follow_choices()) {
+        must_walk_ = true;
+        return stop();
+      }
+      check.finish();
+      if (dumped.is_kernel_result && state_.options.precision)
+        check_type(id, value.exact, dumped.tensor.format(), stage);
+      vouch_for_earlier_stages(id);
+      go_on_from(id, comparison, stage, value);
+    } else {
+      check_shape(id, value.exact.to_tensor(), tensors.port, stage);
     }
-
-    const Grid grid = dump_grid(id, value.exact, tensors.port.format());
-    const Tensor port = without_printing_error(tensors.port, tensors.port_printing, value.exact.to_tensor());
-    judge_and_explain(pair, {id, value, port, grid, history_.traits()[id].may_be_masked}, stage);
-    // A dump of a weight, a mask or an angle that passes is at best as good as the exact value. But the port's way out
-    // of a tie holds for all that follows.
-    const bool differs = stage.differs();
-    const bool broke_a_tie = !value.exact.is_float() && stage.verdict() != Verdict::identical;
-    if (!differs && !broke_a_tie && (history_.writer(id) == nullptr || !history_.is_data(id))) return;
-    has_anchored_a_fault_ |= differs;
-    const auto [digits, step] = tensors.port_printing;
-    history_.anchor(id, tensors.port, digits > 0 ? coarser(grid, Grid::of_text(digits, step)) : grid);
-    value = history_.anchored(id).value_or(value);
+    waiting_.erase(id);
+    guesses_.push_back(tensors.guesses);
+    report_.stages.push_back(std::move(stage));
   }
 
  private:
-  Stage& begin_stage(const Pair& pair) {
-    const StageInfo& info = model_.stages()[pair.reference];
-    const std::string& port_name = port_.trace().entries[pair.port].name;
-    guesses_.emplace_back();
-    return report_.stages.emplace_back(
-        Stage{.name = info.name_like(port_name), .port_name = port_name, .paired_by = pair.by, .origin = info.origin});
+  // The inputs, and those of the anchors that the way to the wanted stages touches.
+  std::vector<Ensemble> known_for(std::span<const ValueId> wanted, std::span<const Array> inputs) const {
+    std::vector<Ensemble> known(inputs.size());
+    for (const GraphInput& input : graph().inputs) known[input.value] = stored(input.value, inputs[input.value]);
+    const auto take_anchor = [&](ValueId id) {
+      if (id != kNoValue && history_.is_anchor(id)) known[id] = *history_.anchored(id);
+    };
+    for (const Step& step :
+         schedule(graph(), wanted, [&](ValueId id) { return known[id] || history_.is_anchor(id); })) {
+      std::ranges::for_each(step.last_uses, take_anchor);
+    }
+    return known;
+  }
+
+  Stage blank_stage(const Pair& pair) const {
+    const StageInfo& info = state_.model.stages()[pair.reference];
+    const std::string& port_name = state_.port.trace().entries[pair.port].name;
+    return {.name = info.name_like(port_name), .port_name = port_name, .paired_by = pair.by, .origin = info.origin};
   }
 
   // A headerless or printed dump is read with its partner's format as a hint, so that must be the one that the port
@@ -120,94 +136,122 @@ class CheckWalk : public Walk {
     return {.tensor = Tensor::from_values(format, exact.shape(), wide.values<double>(), {.saturate = true})};
   }
 
-  Grid dump_grid(ValueId id, const Array& exact, Format dumped_as) const {
-    if (!exact.is_float()) return {};
-    const Grid grid = rounding_of(id).stored_grid(exact.declared());
-    return is_float(dumped_as) ? coarser(grid, Grid::of(dumped_as)) : grid;
+  Comparison comparison_of(ValueId id, const Ensemble& value, const Reconciled& tensors) const {
+    Comparison comparison{value, tensors.port, tensors.port_printing};
+    if (!value.exact.is_float()) return comparison;
+    const NodeRounding rounding = rounding_of(id);
+    const Format dumped_as = tensors.port.format();
+    comparison.grid = rounding.stored_grid(value.exact.declared());
+    if (is_float(dumped_as)) comparison.grid = coarser(comparison.grid, Grid::of(dumped_as));
+    comparison.may_be_masked = history_.traits()[id].may_be_masked;
+    comparison.is_exact = !value.is_noisy() && history_.is_data(id) && tensors.port_printing.digits == 0 &&
+                          holds_exactly(rounding.stored_format(value.exact.declared()), value.exact) &&
+                          holds_exactly(dumped_as, value.exact);
+    return comparison;
   }
 
-  void judge_and_explain(const Pair& pair, const Comparison& comparison, Stage& stage) {
-    const ValueId id = comparison.id;
-    const Array& exact = comparison.value.exact;
-    auto evidence = exact.is_float() ? judge_floats(comparison, stage) : std::nullopt;
-    const Tensor reference = exact.is_float() ? exact.to_tensor() : judge_integers(comparison, history_, stage);
-    if (evidence && stage.differs()) {
-      port_.allow_for_own_rounding(pair, *evidence, stage);
+  void check_shape(ValueId id, const Tensor& reference, const Tensor& port, Stage& stage) {
+    stage.evidence.add(Fault::shape);
+    if (!history_.branch().empty()) allow_for_other_shapes(history_, history_.region(id, Rewrite(graph())), stage);
+    if (reference.size() == port.size()) stage.statistics = measure(reference, port);
+    examine(reference, port, {.picture = state_.options.compare.pictures}, stage);
+  }
+
+  // A dump may be a rounded copy, but what a kernel returns is what its callers get.
+  void check_type(ValueId id, const Array& exact, Format returned, Stage& stage) const {
+    const Format stated = rounding_of(id).stored_format(exact.declared());
+    if (!exact.is_float() || (is_float(returned) && info(returned).fraction_bits >= info(stated).fraction_bits)) return;
+    // A model that ends in a cast asks for that type.
+    if (returned == exact.declared() && history_.writer(id) != nullptr && history_.writer(id)->is(Family::cast)) return;
+    stage.evidence.add(Fault::coarse_type);
+    stage.patterns.insert(
+        stage.patterns.begin(),
+        {"coarse_type", fmt::format("The port returns {}, which is coarser than the {} of its stated precision.",
+                                    name_of(returned), name_of(stated))});
+    stage.next_step = fmt::format("Return {}. If {} is meant, state it as the precision's storage.", name_of(stated),
+                                  name_of(returned));
+  }
+
+  // A stage that was too noisy to pass, and was not anchored, has now been measured through as if it had not been
+  // dumped.
+  void vouch_for_earlier_stages(ValueId id) {
+    if (unanchored_.empty()) return;
+    for (const ValueId source : history_.region(id, Rewrite(graph())).sources) {
+      const auto earlier = unanchored_.find(source);
+      if (earlier == unanchored_.end()) continue;
+      Stage& stage = report_.stages[earlier->second];
+      unanchored_.erase(earlier);
+      Evidence bypassed = stage.evidence;
+      bypassed.doubts.erase(Doubt::untestable);
+      bypassed.doubts.erase(Doubt::open_choice);
+      for (SizeTest& size : bypassed.sizes) size.is_bypassed = true;
+      if (!passes(decide(bypassed))) continue;
+      stage.evidence = std::move(bypassed);
+      stage.next_step.clear();
+      stage.notes.emplace_back(
+          "This stage rules out too little by itself, so later ones were measured from the stages before it.");
     }
-    if (stage.differs()) {
-      ExamineOptions how{.picture = options_.compare.pictures};
-      if (evidence) how.expected = Yardstick::given(evidence->spread.sigma().to_tensor());
-      examine(evidence ? evidence->reference : reference, comparison.port, how, stage);
-    }
-    if (history_.writer(id) == nullptr) {
-      if (!passes(stage.verdict()))
-        stage.next_step = "This is an input or a weight. Compare how the port reads and prepares it.";
+  }
+
+  void go_on_from(ValueId id, const Comparison& comparison, const Stage& stage, Ensemble& value) {
+    const Verdict verdict = stage.verdict();
+    // Values that were excused and not verified must not be carried on.
+    if (verdict == Verdict::undecided) {
+      if (std::ranges::count(graph().outputs, id) == 0) unanchored_[id] = report_.stages.size();
       return;
     }
-    if (!evidence) return;
-    if (stage.differs()) {
-      const double relative = std::min(evidence->size.expected_error, kLargestRoundingShare);
-      evidence->spread.allow_for(evidence->port.values<double>(), relative);
-    }
-    const Trial trial(history_, id, *evidence, comparison.grid);
-    explain(trial, pair, stage);
-    history_.release(trial.region().sources);
+    // A dump of a weight, a mask, an angle or an exact value that passes is at best as good as the model's. But the
+    // port's way out of a tie holds for all that follows.
+    const bool is_port_s_own = value.exact.is_float()
+                                   ? value.is_noisy() && history_.writer(id) != nullptr && history_.is_data(id)
+                                   : history_.is_data(id) || verdict != Verdict::identical;
+    const bool settles_choices = !value.is_noisy() && stage.choices.open > 0;
+    if (verdict != Verdict::differs && !is_port_s_own && !settles_choices) return;
+    has_anchored_a_fault_ |= verdict == Verdict::differs;
+    const auto [digits, step] = comparison.printing;
+    Grid grid = digits > 0 ? coarser(comparison.grid, Grid::of_text(digits, step)) : comparison.grid;
+    grid.is_exact_on_grid = comparison.is_exact;
+    grid.may_hide_differences = true;
+    history_.anchor(id, comparison.port, grid, comparison.may_be_masked && (value.mask || verdict == Verdict::differs));
+    value = history_.anchored(id).value_or(value);
   }
 
-  void explain(const Trial& trial, const Pair& pair, Stage& stage) {
-    bool is_explained = false;
-    if (options_.finds_causes && stage.differs()) {
-      // The whole that a part was cut from has been searched.
-      const auto search = [&] { return stage.paired_by == PairedBy::part || search_.examine_failing(trial, stage); };
-      is_explained = port_.explain(trial, pair, stage, search);
-      // Beside a cause that reproduces the port, a gain or an offset is at best its symptom.
-      if (is_explained) std::erase_if(stage.patterns, [](const Finding& pattern) { return pattern.is_symptom; });
-    } else if (options_.finds_causes) {
-      search_.examine_passing(trial, stage);
-      if (stage.causes.empty()) examine_unrounded(trial, port_.without_rounding(pair), stage);
-      is_explained = !stage.causes.empty();
-    }
-    if (stage.verdict() == Verdict::undecided && trial.evidence().spread.unbounded_count() == 0) tighten(trial, stage);
-    if (stage.verdict() != Verdict::differs) port_.tighten(trial, pair, stage);
-    if (passes(stage.verdict()) || is_explained || !stage.next_step.empty()) return;
-    stage.next_step = port_.next_step(pair, stage);
-    if (stage.next_step.empty()) stage.next_step = next_step_for_dump(trial, stage);
-  }
-
-  std::string next_step_for_dump(const Trial& trial, const Stage& stage) const {
-    const std::string middle = best_value_to_dump(model_, history_, trial.region());
-    if (stage.verdict() == Verdict::undecided) {
-      return middle.empty() ? "Rounding is too coarse here to rule out a fault. Run the port in f32."
-                            : fmt::format(
-                                  "Too much rounding lies before this stage to rule out a fault. Dump more "
-                                  "stages, {} first, or run the port in f32.",
-                                  middle);
-    }
-    return middle.empty()
-               ? fmt::format("Look at the port's {} here: the stages that it reads were taken from the port.",
-                             history_.writer(trial.stage())->operation())
-               : fmt::format("Dump {} too. It lies about halfway between this stage and the dumped ones before it.",
-                             middle);
-  }
-
-  static void tighten(const Trial& trial, Stage& stage) {
-    const auto bound = bound_by_emulation(trial);
-    if (!bound || *bound > policy::kWeakestPass) return;
-    stage.evidence.sizes[0].ruled_out = *bound;
-    stage.notes.emplace_back("The port rounds as an emulation of its precision does, and the bound comes from that.");
-  }
-
-  const GraphModel& model_;
-  Port& port_;
-  const CheckOptions& options_;
+  WalkState state_;
   History& history_;
-  CauseSearch search_;
+  UnreachedWeights unreached_;
   std::unordered_map<ValueId, const Pair*> waiting_;
+  // How often each stage has been measured.
+  std::unordered_map<ValueId, int> rounds_;
+  // The inner stages that are undecided, with their places in the report.
+  std::unordered_map<ValueId, size_t> unanchored_;
+  bool must_walk_ = true;
   bool has_anchored_a_fault_ = false;
   Report report_;
   // For each stage of the report.
   std::vector<std::vector<std::string>> guesses_;
 };
+
+// A pass under a precision that is coarser than the port's own rules out less than it could.
+void note_finer_precision(const Precision& precision, Report& report) {
+  const int stated_bits = info(precision.base.stored_format(Format::f32)).fraction_bits;
+  const int operand_bits = info(precision.base.operand_format(Format::f32)).fraction_bits;
+  double rms_z = 0;
+  int used_bits = 0;
+  for (const Stage& stage : report.stages) {
+    if (stage.size() == nullptr) continue;
+    rms_z = std::max(rms_z, stage.size()->rms_z);
+    used_bits = std::max(used_bits, stage.statistics->port_fraction_bits);
+  }
+  const int f16_bits = info(Format::f16).fraction_bits;
+  if (rms_z == 0 || std::min(stated_bits, operand_bits) > f16_bits) return;
+  const bool looks_like_f32 = used_bits > f16_bits && rms_z < policy::kFinerPrecisionZ;
+  const bool looks_like_f16 = used_bits > stated_bits && used_bits <= f16_bits &&
+                              std::ldexp(rms_z, f16_bits - stated_bits) <= policy::kRmsLimit;
+  if (!looks_like_f32 && !looks_like_f16) return;
+  report.notes.push_back(
+      fmt::format("the port's values are finer than {} makes them, and --precision {} would judge it more sharply",
+                  precision_text(precision), looks_like_f32 ? "f32" : "f16"));
+}
 
 }  // namespace
 
@@ -221,12 +265,12 @@ Report walk_check(const Bound<GraphModel>& reference, Port& port, const Precisio
   report.unpaired = port.pairing().unpaired;
   report.guesses.insert(report.guesses.begin(), port.pairing().guesses.begin(), port.pairing().guesses.end());
   for (Stage& stage : report.stages) stage.precision = precision_text(precision);
+  if (options.precision) note_finer_precision(precision, report);
   // An empty stage, such as a cache at the first token, stands in nobody's way. But those alone are no evidence.
   const auto is_empty = [](const Stage& stage) { return passes(stage.verdict()) && element_count(stage.shape) == 0; };
   if (std::ranges::all_of(report.stages, is_empty)) {
-    for (Stage& stage : report.stages) {
+    for (Stage& stage : report.stages)
       stage.doubt(Doubt::untestable, "Every stage is empty. Use inputs that have elements.");
-    }
   }
   return report;
 }

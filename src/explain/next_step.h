@@ -2,13 +2,13 @@
 
 #include <string>
 
+#include "explain/causes/trial.h"
 #include "graph/graph_model.h"
-#include "noise/history.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 
-// The name of the value that, if it were dumped too, would best split the way to a stage in two. Empty if the way has
-// only one rounding step.
-std::string best_value_to_dump(const GraphModel& model, const History& history, const Subgraph& region);
+// What to do about a dumped stage that has neither passed nor been explained.
+std::string next_step_for_dump(const GraphModel& model, const Trial& trial, const Stage& stage);
 
 }  // namespace ulpscope

@@ -143,4 +143,7 @@ std::optional<Lifted<NormParameters>> lift_norm(GraphFacts& facts, const Node& n
 std::optional<Lifted<AttentionParameters>> lift_attention(GraphFacts& facts, const Node& node, ShapeOf shape_of);
 std::optional<Lifted<RotaryParameters>> lift_rotary(const GraphFacts& facts, const Node& node, ShapeOf shape_of);
 
+// How many consecutive elements a fused norm takes each of its statistics over.
+int64_t row_length(const Node& norm, const Shape& shape);
+
 }  // namespace ulpscope

@@ -38,11 +38,7 @@ LiftedNorm lift_fused_norm(const GraphFacts& facts, const Node& node, ShapeOf sh
                      .unbiased = false,
                      .gain_offset = 0};
   FusedNormLayout layout{shape, shape_of(node.inputs[1])};
-  if (node.is("GroupNormalization")) {
-    layout.length = element_count(shape) / shape[0] / node.attributes.integer("num_groups");
-  } else {
-    layout.length = element_count(std::span(shape).subspan(node.axis() + (node.axis() < 0 ? std::ssize(shape) : 0)));
-  }
+  layout.length = row_length(node, shape);
   if (node.is_any_of({"GroupNormalization", "InstanceNormalization"})) {
     layout.affine_shape.resize(shape.size() - 1, 1);
     // Before opset 21, exporters write a group norm as an instance norm of [batch, groups, rest] with a gain of one.
@@ -159,6 +155,13 @@ std::optional<LiftedNorm> lift_rms_division(GraphFacts& facts, const Node& node,
 }
 
 }  // namespace
+
+int64_t row_length(const Node& norm, const Shape& shape) {
+  const Attributes& attributes = norm.attributes;
+  if (norm.is("GroupNormalization")) return element_count(shape) / shape[0] / attributes.integer("num_groups");
+  const int64_t axis = norm.axis();
+  return element_count(std::span(shape).subspan(axis < 0 ? axis + shape.size() : axis));
+}
 
 std::optional<Lifted<NormParameters>> lift_norm(GraphFacts& facts, const Node& node, ShapeOf shape_of) {
   if (node.is(Family::norm)) return lift_fused_norm(facts, node, shape_of);

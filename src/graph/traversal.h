@@ -26,16 +26,18 @@ class Traversal {
   // computed again.
   void run(std::vector<Held> known, std::span<const ValueId> wanted) {
     known_ = std::move(known);
+    is_stopped_ = false;
     unseen_.assign(known_.size(), false);
     for (const ValueId id : wanted) unseen_[id] = true;
     for (const ValueId id : wanted) {
       if (known_[id]) publish(id, known_[id]);
     }
     const std::vector<Step> steps = schedule(graph_, wanted, [&](ValueId id) { return bool{known_[id]}; });
-    for (size_t done = 0; done < steps.size(); ++done) {
+    for (size_t done = 0; done < steps.size() && !is_stopped_; ++done) {
       take(steps[done]);
       advanced(static_cast<double>(done + 1) / static_cast<double>(steps.size()));
     }
+    if (is_stopped_) return;
     // Constants that are wanted for their own sake.
     for (const ValueId id : wanted) {
       if (unseen_[id]) fetch(id);
@@ -53,6 +55,8 @@ class Traversal {
   virtual Array as_condition(const Held& value) const = 0;
   // May replace the value.
   virtual void observe(ValueId id, Held& value) = 0;
+  // Ends the run after the current step. Nothing more is observed.
+  void stop() { is_stopped_ = true; }
   virtual void advanced(double /*share_done*/) {}
 
  private:
@@ -98,13 +102,14 @@ class Traversal {
 
   void publish(ValueId id, Held value) {
     known_[id] = std::move(value);
-    if (unseen_[id]) observe(id, known_[id]);
+    if (unseen_[id] && !is_stopped_) observe(id, known_[id]);
     unseen_[id] = false;
   }
 
   const Graph& graph_;
   std::vector<Held> known_;
   std::vector<bool> unseen_;
+  bool is_stopped_ = false;
 };
 
 }  // namespace ulpscope

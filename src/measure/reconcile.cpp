@@ -138,7 +138,7 @@ Reconciled reconcile(const NamedTensor& reference, const NamedTensor& port) {
   pair.port_printing = {port.printed_digits, port.printed_step};
   pair.port = before_printing(pair.port, pair.port_printing, pair.reference.format());
   pair.reference = before_printing(pair.reference, pair.reference_printing, pair.port.format());
-  reconcile_shapes(pair, port.is_from_file);
+  if (!port.is_kernel_result) reconcile_shapes(pair, port.is_from_file);
   return pair;
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/function_ref.h"
 #include "graph/operator.h"
+#include "noise/choice.h"
 #include "noise/ensemble.h"
 #include "noise/node_rounding.h"
 
@@ -32,7 +33,11 @@ struct NodeRun {
 // For a node that rounds: arithmetic, or a composite of it.
 std::vector<Ensemble> run_rounded(const NodeRun& run);
 
-// For a node whose results are exact functions of its operands: movement, a selection or a decision.
+// Whether rounding, or the order of equal scores, can change the outcomes of a node that has this role.
+bool makes_choices(const NodeRun& run, Role role);
+// For such a node. Records the error of its scores, and drops the outcomes that this does not admit.
+std::vector<Ensemble> run_choices(const NodeRun& run, Choice& choice);
+// For any other node whose results are exact functions of its operands.
 std::vector<Ensemble> run_unrounded(const NodeRun& run, Role role);
 
 // Results that every port has exactly.

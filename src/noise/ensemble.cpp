@@ -10,7 +10,9 @@ namespace ulpscope {
 
 Ensemble Ensemble::rounded(const Array& exact, const Grid& grid, Seed seed) {
   // Widened once here, and not once for each copy.
-  return {.exact = grid.is_coarse() ? exact : exact.as(Element::f64), .pending = Pending{grid, seed}};
+  return {.exact = grid.is_coarse() ? exact : exact.as(Element::f64),
+          .pending = Pending{grid, seed},
+          .lineage = {grid.fraction_bits}};
 }
 
 Array Ensemble::copy(int index) const {
@@ -24,7 +26,7 @@ Array Ensemble::copy(int index) const {
 
 Ensemble Ensemble::settled() const {
   if (!pending) return *this;
-  Ensemble result{.exact = exact, .copies = std::vector<Array>(kCopies)};
+  Ensemble result{.exact = exact, .copies = std::vector<Array>(kCopies), .mask = mask, .lineage = lineage};
   parallel_for_each(kCopies, [&](int64_t index) { result.copies[index] = copy(static_cast<int>(index)); });
   return result;
 }

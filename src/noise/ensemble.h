@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -12,6 +13,22 @@ namespace ulpscope {
 
 // With 8, the limits must be far wider to keep false alarms as rare: 101 against 23 for one element among ten million.
 inline constexpr int kCopies = 16;
+
+// What the arithmetic behind a value was like, since the inputs or the port's own values.
+struct Lineage {
+  // The fewest of any format on the way.
+  int fraction_bits = 52;
+  // Whether a kernel on the way may truncate, and so err the same way throughout.
+  bool may_truncate = false;
+  // Whether the steps of a quantiser on the way count as noise.
+  bool is_quantised = false;
+
+  void add(const Lineage& other) {
+    fraction_bits = std::min(fraction_bits, other.fraction_bits);
+    may_truncate |= other.may_truncate;
+    is_quantised |= other.is_quantised;
+  }
+};
 
 // A value, and what kCopies correct ports might each have got for it.
 struct Ensemble {
@@ -27,6 +44,9 @@ struct Ensemble {
   // At most one of these two is there. With neither, every port has the exact value.
   std::vector<Array> copies;
   std::optional<Pending> pending;
+  // For scores on the way to a softmax: the part of each that came from a mask. Empty if none did.
+  Array mask;
+  Lineage lineage;
 
   // A value that each port holds a rounding of.
   static Ensemble rounded(const Array& exact, const Grid& grid, Seed seed);
@@ -35,9 +55,9 @@ struct Ensemble {
   bool is_noisy() const { return !copies.empty() || pending; }
 
   Array copy(int index) const;
-  // The same, which it then no longer holds.
+  // Moves one noisy copy out of the ensemble, to save its memory.
   Array take_copy(int index) { return copies.empty() ? copy(index) : std::exchange(copies[index], {}); }
-  // The same with nothing pending.
+  // The ensemble with its pending jitter applied.
   Ensemble settled() const;
   // The mean squared deviation of the copies from the exact value, as f64.
   Array variance() const;

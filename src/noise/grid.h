@@ -16,6 +16,11 @@ struct Grid {
   // Of the smallest normal number. The spacing stops shrinking there.
   int min_exponent = 0;
   bool flushes_subnormals = false;
+  // Whether a value that lies on the grid is left as it is. That holds for an input and for a correctly rounded result,
+  // but not for an approximation, nor for a dump that may be a rounded copy.
+  bool is_exact_on_grid = false;
+  // Whether the values are such a dump, so that equal ones may stand for unequal ones.
+  bool may_hide_differences = false;
 
   static Grid of(Format format, bool flushes_subnormals = false);
   // For numbers that were printed with so many significant digits, and to no finer a place than `step`, which may be 0.

@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "graph/evaluator.h"
+#include "graph/operator.h"
 #include "graph/schedule.h"
+#include "noise/masks.h"
 
 namespace ulpscope {
 namespace {
@@ -32,9 +34,32 @@ void History::remember(ValueId id, const Array& value) {
   keep(id, value);
 }
 
-void History::anchor(ValueId id, const Tensor& values, const Grid& grid) {
+void History::anchor(ValueId id, const Tensor& values, const Grid& grid, bool has_masks) {
   drop(id);
-  records_[id].anchor = {values, grid};
+  records_[id].anchor = {values, grid, has_masks};
+}
+
+const Node* History::original(const Subgraph& region, const Node& node) const {
+  for (const ValueId id : node.outputs) {
+    const Node* own = id == kNoValue ? nullptr : writer(region.sources[id]);
+    if (own != nullptr && own->op == node.op) return own;
+  }
+  return nullptr;
+}
+
+Branch History::branch_in(const Subgraph& region) const {
+  Branch part;
+  for (size_t i = 0; !branch_.empty() && i < region.graph.nodes.size(); ++i) {
+    const Node& node = region.graph.nodes[i];
+    if (const auto choice = branch_.find(original(region, node)); choice != branch_.end()) part[&node] = choice->second;
+  }
+  return part;
+}
+
+void History::forget_results() {
+  for (ValueId id = 0; id < std::ssize(records_); ++id) {
+    if (writer(id) != nullptr) drop(id);
+  }
 }
 
 void History::release(std::span<const ValueId> values) {
@@ -79,8 +104,10 @@ std::optional<Ensemble> History::anchored(ValueId id) const {
   Array values = Array::from(record.anchor->values).redeclared(record.declared);
   if (!is_float(id)) return Ensemble{.exact = values.as(Element::i64)};
   // The dump may be a rounded copy of what the port went on with.
-  return Ensemble::rounded(values.is_float() ? values : values.as(Element::f64), record.anchor->grid,
-                           Seed().then(id).then(kCopies));
+  Ensemble anchor = Ensemble::rounded(values.is_float() ? values : values.as(Element::f64), record.anchor->grid,
+                                      Seed().then(id).then(kCopies));
+  if (record.anchor->has_masks) anchor.mask = very_negative_part(anchor.exact);
+  return anchor;
 }
 
 Array History::value(ValueId id) {
@@ -122,11 +149,42 @@ Array History::evaluate(const Subgraph& region, Element working) {
       if (inputs_[source] || records_[source].anchor || graph().values[source].constant) known[id] = value(source);
     }
   }
-  Context context(working);
+  Context plain(working);
+  const Branch branch = branch_in(region);
+  BranchContext context(plain, branch);
   Array result;
   ulpscope::evaluate(region.graph, std::move(known), region.graph.outputs, context,
                      [&](ValueId, Array& value) { result = value; });
   return result;
+}
+
+int64_t History::terms_of(const Node& node) const {
+  const NoiseRule rule = node.op->noise;
+  if (node.inputs.empty() || !has(node.inputs[0]) || shape(node.inputs[0]).empty() || !has(node.outputs[0])) return 0;
+  const Shape& first = shape(node.inputs[0]);
+  if (node.is("Conv")) return element_count(std::span(shape(node.inputs[1])).subspan(1));
+  if (node.is(Family::product) || node.is(Family::softmax) || node.is(Family::norm)) return first.back();
+  if (rule == NoiseRule::running_sum) return std::ranges::max(first);
+  const bool reduces = rule == NoiseRule::sum || rule == NoiseRule::mean || rule == NoiseRule::relative_sum;
+  return reduces ? element_count(first) / std::max<int64_t>(element_count(shape(node.outputs[0])), 1) : 0;
+}
+
+double History::work_of(const Subgraph& region, bool changed_only) const {
+  constexpr double kOverhead = 2000;
+  constexpr double kProductsPerOperation = 24;
+  double work = 0;
+  for (const Node& node : region.graph.nodes) {
+    const ValueId result = node.outputs[0];
+    if (result == kNoValue || region.sources[result] == kNoValue || (changed_only && !region.changed[result])) continue;
+    // The node of the whole graph, since a rewritten one costs about as much as the one that it replaces.
+    const Node& own = *writer(region.sources[result]);
+    const Shape& extents = shape(region.sources[result]);
+    const auto terms = static_cast<double>(own.is(Family::product) && own.inputs.size() > 1 ? terms_of(own) : 0);
+    work += kOverhead + static_cast<double>(element_count(extents)) * (1 + terms / kProductsPerOperation);
+    // With few rows, reading the weight is most of a product.
+    if (terms > 0) work += static_cast<double>(element_count(shape(own.inputs[1])));
+  }
+  return work;
 }
 
 }  // namespace ulpscope

@@ -7,6 +7,7 @@
 
 #include "graph/lift.h"
 #include "graph/rewrite.h"
+#include "noise/choice.h"
 #include "noise/ensemble.h"
 #include "noise/value_traits.h"
 #include "numeric/precision.h"
@@ -25,7 +26,16 @@ class History : public GraphFacts {
   // The exact value of a node's result. Its shape is kept for good, and its contents while there is room.
   void remember(ValueId id, const Array& value);
   // From here on the walk goes on from the port's values, which were rounded to `grid`.
-  void anchor(ValueId id, const Tensor& values, const Grid& grid);
+  void anchor(ValueId id, const Tensor& values, const Grid& grid, bool has_masks);
+  bool is_anchor(ValueId id) const { return records_[id].anchor.has_value(); }
+  // The outcomes of the choices so far.
+  Branch& branch() { return branch_; }
+  // The same by the nodes of a region.
+  Branch branch_in(const Subgraph& region) const;
+  // The node of the whole graph that a region's node stands for, or null if a rewrite made it.
+  const Node* original(const Subgraph& region, const Node& node) const;
+  // Drops every computed value, since the branch has changed.
+  void forget_results();
   // Lets go of values that the walk has freed, once no stage is likely to need them again.
   void release(std::span<const ValueId> values);
 
@@ -46,11 +56,17 @@ class History : public GraphFacts {
   std::vector<Array> inputs_of(const Subgraph& region);
   // Its result in plain arithmetic. Only what a rewrite changed, or what was not kept, is computed.
   Array evaluate(const Subgraph& region, Element working);
+  // About how many terms each result of a node that has run is the sum of. 0 if it sums nothing.
+  int64_t terms_of(const Node& node) const;
+  // What one run of a region costs, in element operations of about a nanosecond. Counting those, and not time, makes
+  // budgets repeat.
+  double work_of(const Subgraph& region, bool changed_only) const;
 
  private:
   struct Anchor {
     Tensor values;
     Grid grid;
+    bool has_masks = false;
   };
   struct Record {
     std::optional<Shape> shape;
@@ -66,6 +82,7 @@ class History : public GraphFacts {
   std::vector<ValueTraits> traits_;
   std::vector<Array> inputs_;
   std::vector<Record> records_;
+  Branch branch_;
   // The kept values by size.
   std::set<std::pair<size_t, ValueId>> kept_;
   size_t kept_bytes_ = 0;

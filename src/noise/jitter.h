@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numbers>
 #include <type_traits>
 
 #include "noise/grid.h"
@@ -12,10 +13,16 @@
 
 namespace ulpscope {
 
-// One made-up rounding onto a grid: x moves by step(x) w(a |x| / step(x) + b), where w(t) = t - round(t).
+// One made-up rounding: to the nearest point of a grid that is shifted by b and stretched by 1 / a, for an a near 1. So
+// x moves by -w(a |x| / step + b) step / a, where w(t) = t - round(t).
 //
 // Like real rounding, and unlike independent noise, it treats equal values alike, so it does not average out over a
-// flat region; it is odd; and it never moves a value by more than its size. Zeros, infinities and NaNs stay.
+// flat region; it erases differences that are far below a step; it is odd; and it never moves a value by more than its
+// size. Zeros, infinities and NaNs stay.
+//
+// Two close values are seldom rounded apart, so all copies could miss the full step that their difference then has. One
+// rounding in five therefore scatters: its sawtooth is far shorter than a step, which keeps only equal values together.
+// For a dump that may hide differences, it then goes by the element's place too.
 template <typename T>
 struct Jitter {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -23,28 +30,46 @@ struct Jitter {
   // Less the bits of a power of two, these are the bits of its reciprocal.
   static constexpr Bits kTwiceOne = 2 * std::bit_cast<Bits>(T{1});
 
+  // In f32, the sawtooth of an f16 grid then still has 6 bits.
+  static constexpr T kTeethInStep = 31;
+  // The phases repeat after so many places, which f32 counts exactly.
+  static constexpr size_t kPlaces = 1 << 12;
+
   Jitter(const Grid& grid, Seed seed)
-      : frequency(static_cast<T>(std::ldexp(1 + seed.then(0).uniform(), grid.fraction_bits))),
+      : amplitude(static_cast<T>(-std::ldexp(grid.width() / stretch(seed.then(0).uniform()), -grid.fraction_bits))),
+        frequency((scatters(seed) ? kTeethInStep : 1) / -amplitude),
         phase(static_cast<T>(seed.then(1).uniform())),
-        amplitude(static_cast<T>(std::ldexp(grid.width(), -grid.fraction_bits))),
+        phase_step(scatters(seed) && grid.may_hide_differences ? std::numbers::phi_v<T> - 1 : 0),
+        exact_steps(grid.is_exact_on_grid ? static_cast<T>(std::ldexp(1, grid.fraction_bits)) : 0),
         // Subnormal intermediates are slow on some CPUs.
         lowest_binade(std::max(static_cast<T>(grid.min_normal()), std::numeric_limits<T>::min() * T{0x1p40})),
         flush_below(grid.flushes_subnormals ? static_cast<T>(grid.min_normal()) : 0) {}
 
+  // Between 4% and 16% from 1, so that neighbours on the real grid do not all move alike.
+  static double stretch(double uniform) { return 1 + std::copysign(0.04, uniform - 0.5) + 0.24 * (uniform - 0.5); }
+
+  static bool scatters(Seed seed) { return seed.then(2).uniform() < 0.2; }
+
   // The plain twin of jitter_array.
-  T operator()(T value) const {
+  T operator()(T value, size_t place = 0) const {
     const T size = std::abs(value);
     if (!std::isfinite(size)) return value;
     const T binade = std::max(std::bit_cast<T>(std::bit_cast<Bits>(size) & kExponentMask), lowest_binade);
-    const T t = size * std::bit_cast<T>(kTwiceOne - std::bit_cast<Bits>(binade)) * frequency + phase;
+    const T significand = size * std::bit_cast<T>(kTwiceOne - std::bit_cast<Bits>(binade));
+    const T steps = significand * exact_steps;
+    if (exact_steps > 0 && size >= flush_below && steps == std::nearbyint(steps)) return value;
+    const T t = significand * frequency + (phase + phase_step * static_cast<T>(place % kPlaces));
     const T w = t - std::nearbyint(t);
     const T error = size < flush_below ? std::copysign(size, w) : std::clamp(w * amplitude * binade, -size, size);
     return std::copysign(std::min(size + error, std::numeric_limits<T>::max()), value);
   }
 
+  T amplitude;
   T frequency;
   T phase;
-  T amplitude;
+  T phase_step;
+  // The real grid's steps in a binade, or 0 if values on it move too.
+  T exact_steps;
   T lowest_binade;
   T flush_below;
 };

@@ -24,7 +24,8 @@ double largest_finite_size(const Array& values) {
 
 NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
     : arithmetic_(arithmetic), is_data_(traits.is_data) {
-  if (traits.is_position && arithmetic.storage != Format::f64) arithmetic_ = {.storage = traits.position_format};
+  if ((traits.is_position || traits.is_biased_ranking) && arithmetic.storage != Format::f64)
+    arithmetic_ = {.storage = traits.position_format};
 }
 
 Grid NodeRounding::stored_grid(Format declared) const {
@@ -42,6 +43,18 @@ std::optional<Grid> NodeRounding::operand_grid(const Array& factor) const {
   const double largest = largest_finite_size(factor);
   if (largest > 0) grid.min_exponent += std::ilogb(largest / max_finite(format)) + 1;
   return grid;
+}
+
+Lineage NodeRounding::lineage(const Node& node, Format declared) const {
+  Lineage lineage{stored_grid(declared).fraction_bits};
+  lineage.add({info(arithmetic_.accumulate).fraction_bits});
+  if (node.is(Family::cast) && info(declared).bits > 8) lineage.add({info(declared).fraction_bits});
+  if (!node.is(Family::product) && node.op->role != Role::composite) return lineage;
+  const Format operands = arithmetic_.operand_format(declared);
+  const bool truncates = operands == Format::tf32 || arithmetic_.operand_rounding == RoundingMode::toward_zero;
+  lineage.add({is_float(operands) ? info(operands).fraction_bits : info(Format::bf16).fraction_bits,
+               truncates || arithmetic_.unit != nullptr || info(arithmetic_.accumulate).bits <= 16});
+  return lineage;
 }
 
 Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
@@ -73,6 +86,14 @@ Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
 bool holds_exactly(Format format, const Array& values) {
   if (values.element() == Element::f32) return holds_all(format, values.values<float>());
   return !values.is_float() || holds_all(format, values.values<double>());
+}
+
+bool are_powers_of_two(const Array& values) {
+  int exponent = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    if (std::abs(std::frexp(values.at(i), &exponent)) != 0.5) return false;
+  }
+  return true;
 }
 
 }  // namespace ulpscope

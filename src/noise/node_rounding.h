@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "graph/array.h"
+#include "noise/ensemble.h"
 #include "noise/grid.h"
 #include "noise/operator_noise.h"
 #include "noise/value_traits.h"
@@ -21,6 +22,8 @@ class NodeRounding {
   Grid stored_grid(Format declared) const;
   // The grid that a factor is converted to, if it is not on it already.
   std::optional<Grid> operand_grid(const Array& factor) const;
+  // What the node adds to the lineage of a result.
+  Lineage lineage(const Node& node, Format declared) const;
   Roundoffs roundoffs(const Node& node, Format declared) const;
 
  private:
@@ -30,5 +33,7 @@ class NodeRounding {
 
 // Whether a port that stores these values in `format` has them exactly.
 bool holds_exactly(Format format, const Array& values);
+
+bool are_powers_of_two(const Array& values);
 
 }  // namespace ulpscope

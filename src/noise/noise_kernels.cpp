@@ -19,6 +19,7 @@ void jitter_values(std::span<const T> values, const Jitter<T> jitter, T* results
   const hn::ScalableTag<T> d;
   const hn::RebindToUnsigned<decltype(d)> du;
   const auto largest = hn::Set(d, std::numeric_limits<T>::max());
+  const auto lane_numbers = hn::Iota(d, 0);
   size_t i = 0;
   for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
     const auto value = hn::LoadU(d, values.data() + i);
@@ -26,16 +27,24 @@ void jitter_values(std::span<const T> values, const Jitter<T> jitter, T* results
     const auto binade =
         hn::Max(hn::And(size, hn::BitCast(d, hn::Set(du, Jitter<T>::kExponentMask))), hn::Set(d, jitter.lowest_binade));
     const auto reciprocal = hn::BitCast(d, hn::Set(du, Jitter<T>::kTwiceOne) - hn::BitCast(du, binade));
-    const auto t = size * reciprocal * hn::Set(d, jitter.frequency) + hn::Set(d, jitter.phase);
+    const auto significand = size * reciprocal;
+    auto phase = hn::Set(d, jitter.phase);
+    if (jitter.phase_step > 0)
+      phase += hn::Set(d, jitter.phase_step) * (lane_numbers + hn::Set(d, static_cast<T>(i % Jitter<T>::kPlaces)));
+    const auto t = significand * hn::Set(d, jitter.frequency) + phase;
     const auto w = t - hn::Round(t);
     auto error = hn::Min(hn::Max(w * hn::Set(d, jitter.amplitude) * binade, hn::Neg(size)), size);
+    if (jitter.exact_steps > 0) {
+      const auto steps = significand * hn::Set(d, jitter.exact_steps);
+      error = hn::IfThenZeroElse(steps == hn::Round(steps), error);
+    }
     if (jitter.flush_below > 0) {
       error = hn::IfThenElse(size < hn::Set(d, jitter.flush_below), hn::CopySignToAbs(size, w), error);
     }
     const auto moved = hn::CopySignToAbs(hn::Min(size + error, largest), value);
     hn::StoreU(hn::IfThenElse(size <= largest, moved, value), d, results + i);
   }
-  for (; i < values.size(); ++i) results[i] = jitter(values[i]);
+  for (; i < values.size(); ++i) results[i] = jitter(values[i], i);
 }
 
 template <typename T>
@@ -98,14 +107,13 @@ void add_squares(const T* copy, std::span<const double> exact, double* sums) {
   for (; i < exact.size(); ++i) sums[i] += (exact[i] - copy[i]) * (exact[i] - copy[i]);
 }
 
-bool take_roots(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors) {
+void take_roots(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors) {
   constexpr double kInfinite = std::numeric_limits<double>::infinity();
   const Wide d;
   const auto infinity = hn::Set(d, kInfinite);
   const auto min_normal = hn::Set(d, floors.grid.min_normal());
   const auto flushed_below = floors.grid.flushes_subnormals ? min_normal : hn::Zero(d);
   const auto step_of_one = hn::Set(d, std::ldexp(1, -floors.grid.fraction_bits));
-  bool are_finite = true;
   size_t i = 0;
   for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d)) {
     const auto size = hn::Abs(hn::LoadU(d, &exact[i]));
@@ -116,15 +124,12 @@ bool take_roots(std::span<double> values, std::span<const double> exact, const V
     const auto own = hn::LoadU(d, &values[i]);
     const auto variance = hn::IfThenElse(own < least, least, own);
     const auto is_finite = hn::And(variance < infinity, size < infinity);
-    are_finite &= hn::AllTrue(d, is_finite);
     hn::StoreU(hn::IfThenElse(is_finite, hn::Sqrt(variance), infinity), d, &values[i]);
   }
   for (; i < values.size(); ++i) {
     const double variance = std::max(values[i], floors.at(i, exact[i]));
     values[i] = std::isfinite(variance) && std::isfinite(exact[i]) ? std::sqrt(variance) : kInfinite;
-    are_finite &= values[i] < kInfinite;
   }
-  return are_finite;
 }
 
 void jitter_either(const Array& values, const Grid& grid, Seed seed, Array& result) {
@@ -197,8 +202,8 @@ void add_squared_deviations(const Array& copy, int64_t first, std::span<const do
   HWY_DYNAMIC_DISPATCH(add_squares_of_either)(copy, first, exact, sums.data());
 }
 
-bool variances_to_sigmas(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors) {
-  return HWY_DYNAMIC_DISPATCH(take_roots)(values, exact, floors);
+void variances_to_sigmas(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors) {
+  HWY_DYNAMIC_DISPATCH(take_roots)(values, exact, floors);
 }
 
 void find_deviations(const Array& copy, std::span<const double> exact, std::span<float> deviations) {

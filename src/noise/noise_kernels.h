@@ -35,8 +35,7 @@ struct VarianceFloors {
 };
 
 // Raises each variance to its floor and takes the root, which is infinite unless it and the exact value are finite.
-// Returns whether all are finite.
-bool variances_to_sigmas(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors);
+void variances_to_sigmas(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors);
 
 // deviations = copy - exact
 void find_deviations(const Array& copy, std::span<const double> exact, std::span<float> deviations);

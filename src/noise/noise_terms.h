@@ -1,6 +1,6 @@
 #pragma once
 
-// The rows of operator_noise.cpp's table that need a file of their own.
+// The noise rules of operator_noise.cpp that need a file of their own.
 
 #include <cmath>
 #include <vector>
@@ -11,6 +11,7 @@
 namespace ulpscope {
 
 OperatorNoise sum_noise(const NoiseSite& site);
+OperatorNoise scatter_noise(const NoiseSite& site);
 OperatorNoise norm_noise(const NoiseSite& site);
 OperatorNoise batch_norm_noise(const NoiseSite& site);
 

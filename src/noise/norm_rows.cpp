@@ -17,13 +17,6 @@ std::vector<Moments> row_moments(std::span<const double> values, int64_t length)
   return moments;
 }
 
-int64_t row_length(const Node& norm, const Shape& shape) {
-  const Attributes& attributes = norm.attributes;
-  if (norm.is("GroupNormalization")) return element_count(shape) / shape[0] / attributes.integer("num_groups");
-  const int64_t axis = norm.axis();
-  return element_count(std::span(shape).subspan(axis < 0 ? axis + shape.size() : axis));
-}
-
 Array zeros_like(const Array& values) {
   Array zeros(Element::f64, values.declared(), values.shape());
   std::ranges::fill(zeros.writable<double>(), 0);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "graph/array.h"
-#include "graph/graph.h"
+#include "graph/lift.h"
 
 namespace ulpscope {
 
@@ -16,7 +16,6 @@ struct Moments {
   double variance = 0;
 };
 
-int64_t row_length(const Node& norm, const Shape& shape);
 std::vector<Moments> row_moments(std::span<const double> values, int64_t length);
 
 // In f64. As a norm's gain it leaves the bias, and as its bias the scaled input.

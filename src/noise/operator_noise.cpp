@@ -143,8 +143,8 @@ OperatorNoise operator_noise(const NoiseSite& given) {
   const NoiseSite site{given.node, given.inputs, wide, given.roundoffs};
   switch (rule) {
     case NoiseRule::none:
-    case NoiseRule::correctly_rounded:
-    case NoiseRule::scatter_sum: break;
+    case NoiseRule::correctly_rounded: break;
+    case NoiseRule::scatter_sum: return scatter_noise(site);
     case NoiseRule::sum:
     case NoiseRule::mean:
     case NoiseRule::running_sum: return sum_noise(site);

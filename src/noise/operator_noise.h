@@ -65,5 +65,7 @@ struct NoiseSite {
 inline constexpr double kRoundingSigma = 0.4;
 
 OperatorNoise operator_noise(const NoiseSite& site);
+// Whether the node adds up whole numbers that its accumulator holds in any order, so that no addition rounds.
+bool sums_whole_numbers(const NoiseSite& site);
 
 }  // namespace ulpscope

@@ -42,6 +42,12 @@ struct StepPlan {
   }
 };
 
+bool is_correctly_rounded(const Node& step, std::span<const Array> inputs) {
+  // Kernels divide by multiplying with a rounded reciprocal, which is exact only for a power of two.
+  if (step.is("Div")) return are_powers_of_two(inputs[1]);
+  return step.op->noise == NoiseRule::correctly_rounded || step.is(Family::cast);
+}
+
 class Planner : public Context {
  public:
   explicit Planner(const NodeRun& run) : run_(run) {}
@@ -74,7 +80,14 @@ class Planner : public Context {
         holds_exactly(rounding.stored_format(result.declared()), inputs[kBiasOperand])) {
       plan.operand_grids[kBiasOperand] = grid;
     }
-    plan.noise = operator_noise({step, inputs, result, roundoffs});
+    const NoiseSite site{step, inputs, result, roundoffs};
+    const bool has_exact_terms =
+        &step == &run_.node && !run_.has_noisy_operands() && !plan.operand_grids[0] && !plan.operand_grids[1];
+    const bool is_exact_sum = has_exact_terms && sums_whole_numbers(site);
+    if (!is_exact_sum) plan.noise = operator_noise(site);
+    // Arithmetic on sizes and masks is often exact, and a size must then stay so.
+    plan.result_grid->is_exact_on_grid =
+        is_exact_sum || is_correctly_rounded(step, inputs) || (!rounding.is_data() && plan.noise.empty());
     return plan;
   }
 
@@ -107,15 +120,12 @@ class NoisyCopy : public Context {
   size_t taken_ = 0;
 };
 
-// Arithmetic on sizes and masks is often exact, and a size must then stay so. A mask that comes as a floating-point
-// input counts as data, but one step of noise in (1 - mask) * -1e4 would swamp the scores.
 bool is_exact_in_every_port(const NodeRun& run, std::span<const StepPlan> plans, std::span<const Array> results) {
   const auto is_held = [&](const Array& result) {
     return !result || holds_exactly(run.rounding.stored_format(result.declared()), result);
   };
-  const bool has_one_answer = !run.rounding.is_data() || run.node.op->noise == NoiseRule::correctly_rounded;
-  return !run.has_noisy_operands() && has_one_answer && plans.size() == 1 && plans[0].noise.empty() &&
-         std::ranges::all_of(results, is_held);
+  const bool has_one_answer = plans.size() == 1 && (!plans[0].result_grid || plans[0].result_grid->is_exact_on_grid);
+  return !run.has_noisy_operands() && has_one_answer && std::ranges::all_of(results, is_held);
 }
 
 // Empty unless the node is a wide product whose weight is at most rounded.

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "base/parallel.h"
 #include "noise/random.h"
 #include "verdict/decide.h"
 #include "verdict/distributions.h"
@@ -13,7 +12,7 @@
 namespace ulpscope {
 namespace {
 
-// Enough for a median, and for telling few independent elements from many.
+// Enough for telling few independent elements from many.
 constexpr int64_t kSampleSize = 1024;
 
 double rms_limit(double effective_count, double false_alarm_rate, double least) {
@@ -26,7 +25,6 @@ double rms_limit(double effective_count, double false_alarm_rate, double least) 
 struct Totals {
   std::vector<double> row_squares;
   std::vector<double> column_squares;
-  std::vector<double> column_values;
   double count = 0;
   double squared_scores = 0;
   double largest_score = 0;
@@ -38,38 +36,25 @@ Totals total_up(const Spread& spread, std::span<const double> port) {
   const auto exact = spread.exact();
   const auto sigma = spread.sigma().values<double>();
   const int64_t columns = spread.columns();
-  const int64_t rows = std::ssize(exact) / columns;
-  // A fixed number of parts, added in order, keeps the sums independent of the threads.
-  const int64_t grain = std::max((rows + 15) / 16, 1 + (1 << 14) / columns);
-  std::vector<Totals> parts((rows + grain - 1) / grain);
-  std::vector<double> row_squares(rows);
-  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
-    Totals part{.column_squares = std::vector<double>(columns), .column_values = std::vector<double>(columns)};
-    for (int64_t row = begin; row < end; ++row) {
-      double row_sum = 0;
-      for (int64_t column = 0; column < columns; ++column) {
-        const int64_t i = row * columns + column;
-        const double z = std::abs(port[i] - exact[i]) / sigma[i];
-        if (!std::isfinite(z) || std::isinf(sigma[i]) || (spread.is_masked(exact[i]) && spread.is_masked(port[i])))
-          continue;
-        row_sum += z * z;
-        part.column_squares[column] += z * z;
-        part.column_values[column] += exact[i];
-        part.count += 1;
-        part.largest_score = std::max(part.largest_score, z);
-        part.squared_sigmas += sigma[i] * sigma[i];
-        part.squared_values += exact[i] * exact[i];
-      }
-      part.squared_scores += row_squares[row] = row_sum;
-    }
-    parts[begin / grain] = std::move(part);
-  });
-  Totals all = std::move(parts.front());
-  for (const Totals& part : std::span(parts).subspan(1)) {
+  std::vector<double> row_squares(std::ssize(exact) / columns);
+  Totals all{.column_squares = std::vector<double>(columns)};
+  const auto add_row = [&](int64_t row, Totals& part) {
+    double row_sum = 0;
     for (int64_t column = 0; column < columns; ++column) {
-      all.column_squares[column] += part.column_squares[column];
-      all.column_values[column] += part.column_values[column];
+      const int64_t i = row * columns + column;
+      const double z = std::abs(port[i] - exact[i]) / sigma[i];
+      if (!std::isfinite(z) || std::isinf(sigma[i]) || spread.is_same_mask(i, port[i])) continue;
+      row_sum += z * z;
+      part.column_squares[column] += z * z;
+      part.count += 1;
+      part.largest_score = std::max(part.largest_score, z);
+      part.squared_sigmas += sigma[i] * sigma[i];
+      part.squared_values += exact[i] * exact[i];
     }
+    part.squared_scores += row_squares[row] = row_sum;
+  };
+  for (const Totals& part : sum_rows_in_parts(spread, all, add_row)) {
+    for (int64_t column = 0; column < columns; ++column) all.column_squares[column] += part.column_squares[column];
     all.count += part.count;
     all.squared_scores += part.squared_scores;
     all.largest_score = std::max(all.largest_score, part.largest_score);
@@ -94,28 +79,6 @@ std::vector<int64_t> sample(const Spread& spread, int64_t first, int64_t stride,
   return indices;
 }
 
-double median(std::vector<double> values) {
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + std::ssize(values) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
-
-// The median distance from the column's mean: a channel with a large constant offset carries little information. A
-// single row, or rows that repeat, have no such variation, and are measured by their size.
-double signal_of(const Spread& spread, const Totals& totals, std::span<const int64_t> indices) {
-  const double rows = totals.count / static_cast<double>(spread.columns());
-  std::vector<double> distances;
-  std::vector<double> sizes;
-  for (const int64_t i : indices) {
-    const double value = spread.exact()[i];
-    const double distance = std::abs(value - totals.column_values[i % spread.columns()] / rows);
-    if (distance > 1e-9 * std::abs(value)) distances.push_back(distance);
-    if (value != 0) sizes.push_back(std::abs(value));
-  }
-  return median(2 * distances.size() > indices.size() ? distances : sizes);
-}
-
 // The stage's own test, on each row or column, at a rate that all of them share.
 std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const double> squares, bool is_row) {
   const int64_t lines = std::ssize(squares);
@@ -134,21 +97,14 @@ std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const doubl
 
 SizeTest test_size(const Spread& spread, std::span<const double> port) {
   const Totals totals = total_up(spread, port);
-  if (totals.count == 0) return {};
-  const std::vector<int64_t> indices = sample(spread, 0, 1, std::ssize(port));
-  SizeTest test{.signal = signal_of(spread, totals, indices)};
+  SizeTest test{.rms_z_limit = policy::kRmsLimit, .max_z_limit = policy::kMaxLimit};
+  if (totals.count == 0) return test;
   test.expected_error = totals.squared_values > 0 ? std::sqrt(totals.squared_sigmas / totals.squared_values) : 0;
   test.rms_z = std::sqrt(totals.squared_scores / totals.count);
-  test.rms_z_limit = rms_limit(spread.effective_count(indices), policy::kFalseAlarmRate, policy::kRmsLimit);
+  test.rms_z_limit = rms_limit(spread.effective_count(sample(spread, 0, 1, std::ssize(port))), policy::kFalseAlarmRate,
+                               policy::kRmsLimit);
   test.max_z = totals.largest_score;
   test.max_z_limit = t_two_sided_point(policy::kFalseAlarmRate / totals.count, kCopies);
-
-  std::vector<double> sigmas;
-  sigmas.reserve(indices.size());
-  for (const int64_t i : indices) sigmas.push_back(spread.sigma().at(i));
-  // An added error that large would lift the RMS over its limit even if it opposed all the rounding that is there.
-  if (test.signal > 0) test.ruled_out = (test.rms_z + test.rms_z_limit) * median(sigmas) / test.signal;
-
   if (!exceeds_limits(test)) test.bad_line = find_bad_line(spread, totals.row_squares, true);
   if (!exceeds_limits(test)) test.bad_line = find_bad_line(spread, totals.column_squares, false);
   return test;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -13,8 +12,15 @@
 
 namespace ulpscope {
 
-Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
-    : value_(std::move(value)), exact_(value_.exact.as(Element::f64)), grid_(grid), has_masks_(has_masks) {
+Spread::Spread(Ensemble value, const Grid& grid, bool may_be_masked)
+    : value_(std::move(value)), exact_(value_.exact.as(Element::f64)), grid_(grid) {
+  for (int64_t i = 0; may_be_masked && i < exact_.size(); ++i) {
+    const double score = exact_.at(i);
+    if (!(score < policy::kMaskLevel)) continue;
+    if (score != -kInfinity && !(value_.mask && value_.mask.at(i) < policy::kMaskLevel)) continue;
+    masked_.resize(exact_.size());
+    masked_[i] = 1;
+  }
   Shape shape = exact_.shape();
   std::erase(shape, 1);
   if (!shape.empty()) columns_ = shape.back();
@@ -27,19 +33,14 @@ Spread::Spread(Ensemble value, const Grid& grid, bool has_masks)
   const auto sigma = sigma_.writable<double>();
   find_floors(sigma);
   const auto centre = exact();
-  std::atomic<int64_t> unbounded = 0;
   parallel_for(std::ssize(row_floors_), 1 + (1 << 14) / columns_, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const auto own = sigma.subspan(row * columns_, columns_);
       const auto values = centre.subspan(row * columns_, columns_);
       const VarianceFloors floors{grid_, row_floors_[row], &column_floors_[row / rows_ * columns_]};
-      if (variances_to_sigmas(own, values, floors)) continue;
-      for (int64_t i = 0; i < columns_; ++i) {
-        if (own[i] == kInfinity && std::isfinite(values[i]) && !is_masked(values[i])) ++unbounded;
-      }
+      variances_to_sigmas(own, values, floors);
     }
   });
-  unbounded_count_ = unbounded;
 }
 
 void Spread::allow_for(std::span<const double> port, double relative) {
@@ -47,7 +48,7 @@ void Spread::allow_for(std::span<const double> port, double relative) {
   const auto centre = exact();
   const auto error_at = [&](size_t i) {
     const double error = std::abs(port[i] - centre[i]);
-    return std::isfinite(error) && !is_masked(port[i]) && !is_masked(centre[i]) ? error : 0;
+    return std::isfinite(error) && !spells_mask(port[i]) && !is_masked(i) ? error : 0;
   };
   // The mean is for elements that a kink holds at zero on both sides, but not quite in a candidate.
   double mean = 0;
@@ -61,15 +62,16 @@ void Spread::widen(std::span<const double> least) {
   for (size_t i = 0; i < sigma.size(); ++i) sigma[i] = std::max(sigma[i], least[i]);
 }
 
-bool Spread::counts(int64_t index) const {
-  return sigma_.values<double>()[index] != kInfinity && !is_masked(exact()[index]);
+bool Spread::is_unbounded(int64_t index) const {
+  return sigma_.values<double>()[index] == kInfinity && std::isfinite(exact()[index]) && !is_masked(index);
 }
+
+bool Spread::counts(int64_t index) const { return sigma_.values<double>()[index] != kInfinity && !is_masked(index); }
 
 void Spread::find_floors(std::span<const double> variance) {
   const int64_t matrices = exact_.size() / (rows_ * columns_);
   row_floors_.assign(matrices * rows_, 0);
   column_floors_.assign(matrices * columns_, 0);
-  const auto centre = exact();
   parallel_for(matrices, 1 + (1 << 14) / (rows_ * columns_), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin * rows_; row < end * rows_; ++row) {
       double* column_floors = column_floors_.data() + row / rows_ * columns_;
@@ -77,7 +79,7 @@ void Spread::find_floors(std::span<const double> variance) {
       double sum = 0;
       for (int64_t column = 0; column < columns_; ++column) {
         const int64_t i = row * columns_ + column;
-        const double term = std::isfinite(variance[i]) && !is_masked(centre[i]) ? variance[i] : 0;
+        const double term = std::isfinite(variance[i]) && !is_masked(i) ? variance[i] : 0;
         sum += term;
         column_floors[column] += term * column_share;
       }

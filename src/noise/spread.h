@@ -1,9 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
 
+#include "base/parallel.h"
 #include "noise/ensemble.h"
 #include "noise/grid.h"
 #include "noise/value_traits.h"
@@ -18,10 +20,11 @@ namespace ulpscope {
 // event, and the last term keeps that from becoming a huge score.
 class Spread {
  public:
-  // The value is not empty, and `grid` is that of the dump. With `has_masks`, masked scores are left out of all means.
-  Spread(Ensemble value, const Grid& grid, bool has_masks);
+  // The value is not empty, and `grid` is that of the dump. Masked scores are left out of all means.
+  Spread(Ensemble value, const Grid& grid, bool may_be_masked);
 
   const Ensemble& ensemble() const { return value_; }
+  const Grid& grid() const { return grid_; }
   const Array& exact_array() const { return exact_; }
   std::span<const double> exact() const { return exact_.values<double>(); }
   // Infinite where the exact value or some copy is not finite.
@@ -29,11 +32,17 @@ class Spread {
   // The length of the last axis that is longer than 1.
   int64_t columns() const { return columns_; }
 
-  bool is_masked(double value) const { return has_masks_ && value < policy::kMaskLevel; }
+  // Whether any exact score is masked, and whether this one is.
+  bool has_masks() const { return !masked_.empty(); }
+  bool is_masked(int64_t index) const { return has_masks() && masked_[index] != 0; }
+  // Whether a value is one of the ways to spell a masked score here.
+  bool spells_mask(double value) const { return has_masks() && value < policy::kMaskLevel; }
+  // Whether the value stands for the exact one, as one mask does for another.
+  bool is_same_mask(int64_t index, double value) const { return is_masked(index) && value < policy::kMaskLevel; }
   // Whether an element counts towards means and medians.
   bool counts(int64_t index) const;
-  // The elements whose exact value is finite, but not every copy's.
-  int64_t unbounded_count() const { return unbounded_count_; }
+  // Whether the exact value is finite, but not every copy's.
+  bool is_unbounded(int64_t index) const;
 
   // For explaining a port that differs: what it computes instead has rounding errors too, `relative` to how far it is
   // from the exact value. Where the model gives an exact zero, they would otherwise outweigh all other elements.
@@ -52,13 +61,28 @@ class Spread {
   Ensemble value_;
   Array exact_;
   Grid grid_;
-  bool has_masks_;
+  // Empty if no score is masked.
+  std::vector<char> masked_;
   int64_t rows_ = 1;  // Of one matrix: the last two long axes.
   int64_t columns_ = 1;
   std::vector<double> row_floors_;
   std::vector<double> column_floors_;
   Array sigma_;
-  int64_t unbounded_count_ = 0;
 };
+
+// Calls add_row(row, part) for each row of a stage, and returns the parts, which start as copies of `blank`. Their
+// number is fixed, so sums that are added up in their order do not depend on the threads.
+template <typename Part, typename AddRow>
+std::vector<Part> sum_rows_in_parts(const Spread& spread, const Part& blank, const AddRow& add_row) {
+  const int64_t rows = std::ssize(spread.exact()) / spread.columns();
+  const int64_t grain = std::max((rows + 15) / 16, 1 + (1 << 14) / spread.columns());
+  std::vector<Part> parts((rows + grain - 1) / grain);
+  parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
+    Part part = blank;
+    for (int64_t row = begin; row < end; ++row) add_row(row, part);
+    parts[begin / grain] = std::move(part);
+  });
+  return parts;
+}
 
 }  // namespace ulpscope

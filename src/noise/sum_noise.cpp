@@ -1,9 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "graph/context.h"
 #include "graph/operator.h"
+#include "measure/sampling.h"
 #include "noise/noise_terms.h"
+#include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -45,7 +49,82 @@ int64_t term_count(const NoiseSite& site) {
   return static_cast<int64_t>(std::ranges::max(counts.values<double>()));
 }
 
+// Whether a sample of the values shows runs of equal ones, or only a few different ones. Zeros add nothing to a sum.
+bool repeats_values(const Array& values) {
+  constexpr int64_t kSampled = 64;
+  if (!values || !values.is_float()) return true;
+  const int64_t row = values.rank() > 0 ? values.shape().back() : 1;
+  std::set<double> different;
+  int64_t sampled = 0;
+  int64_t in_runs = 0;
+  for (const int64_t i : spread_indices(values.size(), kSampled)) {
+    const double value = values.at(i);
+    if (value == 0 || !std::isfinite(value)) continue;
+    const auto equals = [&](int64_t other) { return other < values.size() && values.at(other) == value; };
+    ++sampled;
+    in_runs += equals(i + 1) || equals(i + row) ? 1 : 0;
+    different.insert(value);
+  }
+  return 4 * in_runs > sampled || 4 * std::ssize(different) <= sampled;
+}
+
+// The largest magnitude, or infinity unless all the values are whole numbers.
+double largest_whole_number(const Array& values) {
+  double largest = 0;
+  for (int64_t i = 0; i < values.size(); ++i) {
+    const double size = std::abs(values.at(i));
+    if (size != std::floor(size)) return kInfinity;
+    largest = std::max(largest, size);
+  }
+  return largest;
+}
+
+double square(double x) { return x * x; }
+
+// 1 for equal terms, and about 1 / K for K terms of either sign.
+double agreement_of(double sum, double squared_terms, double count) {
+  return squared_terms > 0 ? std::min(square(sum) / (count * squared_terms), 1.0) : 0;
+}
+
 }  // namespace
+
+bool sums_whole_numbers(const NoiseSite& site) {
+  const NoiseRule rule = site.node.op->noise;
+  const bool scatters = rule == NoiseRule::scatter_sum && site.node.attributes.text("reduction", "") == "add";
+  if (rule != NoiseRule::sum && rule != NoiseRule::running_sum && !scatters) return false;
+  if (site.result.size() == 0 || site.node.attributes.number("alpha", 1) != 1) return false;
+  double terms = 1;
+  for (const Array& operand : site.inputs) {
+    if (operand && operand.is_float() && std::isfinite(terms)) terms *= std::max(largest_whole_number(operand), 1.0);
+  }
+  if (!std::isfinite(terms)) return false;
+  const Array sizes =
+      site.evaluate_with(with_factors(site, [](const Array& x) { return Context().apply("Abs", {x}); }));
+  const double roundoff = scatters ? site.roundoffs.stored : site.roundoffs.accumulator;
+  return std::max(largest_whole_number(sizes), largest_whole_number(site.result)) * roundoff <= 1;
+}
+
+// Atomics and loops add each update to the stored value, so every addition rounds to the stored format.
+OperatorNoise scatter_noise(const NoiseSite& site) {
+  const std::string_view reduction = site.node.attributes.text("reduction", "");
+  if (reduction != "add" && reduction != "mul") return {};
+  Node adding = site.node;
+  adding.attributes.set("reduction", std::string("add"));
+  const NoiseSite sum{adding, site.inputs, site.result, site.roundoffs};
+  const Array counts = sum.evaluate_with(with_factors(sum, ones_like));
+  const Array squares = sum.evaluate_with(with_factors(sum, squared));
+  const auto y = site.result.values<double>();
+  const double u = site.roundoffs.stored;
+  return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
+            // The last addition is the rounding of the result.
+            const double additions = std::max(counts.at(i) - 2, 0.0);
+            if (reduction == "mul") return kRoundingSigma * u * std::sqrt(additions) * std::abs(y[i]);
+            const double walk = square(kRoundingSigma * u) * additions * (squares.at(i) / 2 + square(y[i]) / 3);
+            // Terms of one sign are swallowed alike once their sum has outgrown them.
+            const double drift = std::min(u * additions / 8, 1.0) * agreement_of(y[i], squares.at(i), counts.at(i));
+            return std::sqrt(walk + square(drift * y[i]));
+          })};
+}
 
 OperatorNoise sum_noise(const NoiseSite& site) {
   const Roundoffs& roundoffs = site.roundoffs;
@@ -61,10 +140,13 @@ OperatorNoise sum_noise(const NoiseSite& site) {
 
   // Roundings to nearest add up as a random walk. Partial sums have a mean square of e/2 + y^2/3, where e is the sum of
   // the squared terms.
-  const auto square = [](double x) { return x * x; };
-  double walk = square(kRoundingSigma * roundoffs.scalar) * k;
+  const bool is_on_unit = roundoffs.truncated_term > 0;
+  const double chain = is_on_unit || roundoffs.narrow_sum_stride > 0 ? k : std::min<double>(k, policy::kLongestChain);
+  double walk = square(kRoundingSigma * roundoffs.scalar) * chain;
   // Truncation in a matrix unit, and a run of equal terms, err the same way each time.
-  double drift = square(roundoffs.accumulator * k / 8);
+  const bool has_equal_terms =
+      std::ranges::all_of(site.inputs.first(site.node.is(Family::product) ? 2 : 1), repeats_values);
+  double drift = is_on_unit || has_equal_terms ? square(roundoffs.accumulator * chain / 8) : 0;
   if (roundoffs.narrow_sum_stride > 0) {
     walk += square(kRoundingSigma * roundoffs.accumulator) * k / roundoffs.narrow_sum_stride;
     drift = 0;
@@ -77,8 +159,8 @@ OperatorNoise sum_noise(const NoiseSite& site) {
   const auto y = site.result.values<double>();
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
             const double squared_terms = scale * e[i];
-            // 1 for equal terms, and about 1 / K for terms of either sign, whose cuts cancel.
-            const double agreement = squared_terms > 0 ? std::min(square(y[i]) / (k * squared_terms), 1.0) : 0;
+            // The cuts of terms of either sign cancel.
+            const double agreement = agreement_of(y[i], squared_terms, k);
             return std::sqrt((walk / 2 + drift) * squared_terms +
                              (walk / 3 + drift + shrinkage + cuts * agreement) * square(y[i]));
           })};

@@ -6,6 +6,7 @@
 #include "graph/operator.h"
 #include "noise/copies.h"
 #include "noise/folded_tables.h"
+#include "noise/masks.h"
 
 namespace ulpscope {
 namespace {
@@ -30,8 +31,8 @@ Role role_of(const NodeRun& run) {
 
 }  // namespace
 
-Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision)
-    : Traversal(graph), traits_(traits), precision_(precision), writers_(writers(graph)) {}
+Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision, Branch& branch)
+    : Traversal(graph), traits_(traits), precision_(precision), branch_(branch), writers_(writers(graph)) {}
 
 NodeRounding Walk::rounding_of(ValueId id) const {
   const Node* writer = writers_[id];
@@ -41,12 +42,18 @@ NodeRounding Walk::rounding_of(ValueId id) const {
 
 Ensemble Walk::stored(ValueId id, const Array& value) const {
   if (!value.is_float()) return {.exact = value};
+  Ensemble source = rounded_source(id, value);
+  if (traits_[id].may_be_masked) source.mask = mask_in_source(value);
+  return source;
+}
+
+Ensemble Walk::rounded_source(ValueId id, const Array& value) const {
   const NodeRounding rounding = rounding_of(id);
-  const Grid grid = rounding.stored_grid(value.declared());
+  Grid grid = rounding.stored_grid(value.declared());
   // The frequency and the angle are each rounded twice: for the table, and by the port.
   const double angle_error = 2 * kRoundingSigma * Grid::of(traits_[id].position_format).roundoff();
   if (const Array sigma = folded_table_sigma(value, angle_error)) {
-    Ensemble table = Ensemble::rounded(value, grid, Seed().then(id));
+    Ensemble table = Ensemble::rounded(value, grid, seed_of(id));
     table.pending->sigma = sigma;
     return table;
   }
@@ -56,7 +63,8 @@ Ensemble Walk::stored(ValueId id, const Array& value) const {
                             ? holds_exactly(Format::i32, value) || holds_exactly(Format::bf16, value)
                             : holds_exactly(rounding.stored_format(value.declared()), value);
   if (is_exact && !grid.flushes_subnormals) return {.exact = value};
-  return Ensemble::rounded(value, grid, Seed().then(id));
+  grid.is_exact_on_grid = !traits_[id].is_position;
+  return Ensemble::rounded(value, grid, seed_of(id));
 }
 
 Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::from(constant)); }
@@ -64,9 +72,28 @@ Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Arra
 std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
   // A node is scheduled only for the sake of a result, so it has one.
   const ValueId result = *std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNoValue; });
-  const NodeRun run{node, operands, rounding_of(result), Seed().then(result)};
+  const NodeRun run{node, operands, rounding_of(result), seed_of(result)};
   const Role role = role_of(run);
-  return role == Role::arithmetic || role == Role::composite ? run_rounded(run) : run_unrounded(run, role);
+  // The operands are used up by the run.
+  Lineage lineage;
+  for (const Ensemble& operand : operands) lineage.add(operand.lineage);
+  const bool may_be_masked = traits_[result].may_be_masked;
+  const std::vector<Array> masks = may_be_masked ? masks_after(node, operands) : std::vector<Array>();
+
+  const bool rounds = role == Role::arithmetic || role == Role::composite;
+  std::vector<Ensemble> results = makes_choices(run, role) ? run_choices(run, branch_[&node])
+                                  : rounds                 ? run_rounded(run)
+                                                           : run_unrounded(run, role);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Ensemble& own = results[i];
+    if (!own || node.is(Family::extent)) continue;
+    own.lineage = lineage;
+    if (!own.exact.is_float()) continue;
+    if (rounds) own.lineage.add(run.rounding.lineage(node, own.exact.declared()));
+    if (!masks.empty()) own.mask = masks[i];
+    if (masks.empty() && may_be_masked && !own.is_noisy()) own.mask = mask_in_source(own.exact);
+  }
+  return results;
 }
 
 }  // namespace ulpscope

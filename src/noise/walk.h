@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "graph/traversal.h"
+#include "noise/choice.h"
 #include "noise/ensemble.h"
 #include "noise/node_rounding.h"
 #include "noise/value_traits.h"
@@ -15,8 +16,9 @@ namespace ulpscope {
 // values, and may replace them.
 class Walk : public Traversal<Ensemble> {
  public:
-  // `traits` has an entry for each value, and must outlive the walk, like the other two.
-  Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision);
+  // `traits` has an entry for each value. The walk follows `branch`, and records its choices there. All must outlive
+  // it.
+  Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision, Branch& branch);
 
   // An input or a weight as the ports hold it: exactly if their format can, and otherwise rounded.
   Ensemble stored(ValueId id, const Array& value) const;
@@ -28,8 +30,13 @@ class Walk : public Traversal<Ensemble> {
   Array as_condition(const Ensemble& value) const override { return value.exact; }
 
  private:
+  Ensemble rounded_source(ValueId id, const Array& value) const;
+  // Twins share a seed, and so their noise.
+  Seed seed_of(ValueId id) const { return Seed().then(traits_[id].twin); }
+
   std::span<const ValueTraits> traits_;
   const Precision& precision_;
+  Branch& branch_;
   // Of each value; null for inputs and constants.
   std::vector<const Node*> writers_;
 };

@@ -41,19 +41,23 @@ void write_statistics(const Stage& stage, JsonWriter& json) {
 
 void write_noise(const Stage& stage, JsonWriter& json) {
   json.key("noise");
-  if (stage.size() == nullptr && stage.open_choices == 0) {
+  if (stage.size() == nullptr && stage.choices.open == 0) {
     json.null();
     return;
   }
   const SizeTest noise = stage.size() != nullptr ? *stage.size() : SizeTest();
+  const bool has_bound = ruled_out(noise) > 0 && (noise.expectation == Expectation::walk || passes(stage.verdict()));
   json.begin_object()
       .member("expected_error", noise.expected_error)
       .member("rms_z", noise.rms_z)
       .member("rms_z_limit", noise.rms_z_limit)
       .member("max_z", noise.max_z)
       .member("max_z_limit", noise.max_z_limit)
-      .member("ruled_out", noise.ruled_out > 0 ? std::optional(noise.ruled_out) : std::nullopt)
-      .member("open_ties", stage.open_choices)
+      .member("ruled_out", has_bound ? std::optional(ruled_out(noise)) : std::nullopt)
+      .member("measured_error", noise.error.of_signal)
+      .member("open_ties", stage.choices.open)
+      .member("flipped_ties", stage.choices.flipped)
+      .member("widest_margin", stage.choices.widest_margin)
       .end_object();
 }
 

@@ -23,11 +23,17 @@ std::string passing_conclusion(const Report& report) {
   if (report.verdict() == Verdict::identical) return fmt::format("identical: {} equal in every element", all);
   if (report.verdict() == Verdict::within_tolerance) return fmt::format("within_tolerance: {} within the rule", all);
   double bound = 0;
-  for (const Stage& stage : report.stages) bound = std::max(bound, stage.size() ? stage.size()->ruled_out : 0);
+  int64_t bypassed = 0;
+  for (const Stage& stage : report.stages) {
+    if (stage.size() == nullptr) continue;
+    bypassed += stage.size()->is_bypassed ? 1 : 0;
+    if (!stage.size()->is_bypassed) bound = std::max(bound, ruled_out(*stage.size()));
+  }
   std::string text = fmt::format("rounding: {} within rounding", all);
   if (bound > 0) {
     text += fmt::format("; errors above {} of the signal, spread over a tensor, are ruled out", share_text(bound));
   }
+  if (bypassed > 0) text += fmt::format(", except in {} that later ones vouch for", counted(bypassed, "noisy stage"));
   return text;
 }
 
@@ -49,6 +55,13 @@ void add_noise(const Stage& stage, const SizeTest& noise, std::vector<std::strin
   lines.push_back(fmt::format("against expected {}rounding: RMS {}x (limit {}x), largest {}x (limit {}x)",
                               stage.precision.empty() ? "" : stage.precision + ' ', ratio_text(noise.rms_z),
                               ratio_text(noise.rms_z_limit), ratio_text(noise.max_z), ratio_text(noise.max_z_limit)));
+}
+
+std::string choices_text(const ChoiceCounts& choices) {
+  const std::string text = fmt::format("{} could go either way", counted(choices.open, "near tie"));
+  if (choices.flipped == 0) return text;
+  return fmt::format("{}; in the port {} went the other way, by margins of up to {:.2g} times their expected error",
+                     text, choices.flipped, choices.widest_margin);
 }
 
 }  // namespace
@@ -115,10 +128,7 @@ std::vector<std::string> details(const Stage& stage) {
   std::vector<std::string> lines;
   if (stage.statistics) add_statistics(stage, *stage.statistics, lines);
   if (stage.size()) add_noise(stage, *stage.size(), lines);
-  if (stage.open_choices > 0) {
-    lines.push_back(
-        fmt::format("{} could go either way, and counted as right", counted(stage.open_choices, "near tie")));
-  }
+  if (stage.choices.open > 0) lines.push_back(choices_text(stage.choices));
   lines.insert(lines.end(), stage.notes.begin(), stage.notes.end());
   for (const Finding& pattern : stage.patterns) lines.push_back("Pattern: " + pattern.detail);
   for (const Finding& cause : stage.causes) lines.push_back("Cause: " + cause.detail);

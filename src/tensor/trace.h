@@ -27,6 +27,9 @@ struct NamedTensor {
   double printed_step = 0;
   // Whoever writes a file may list the extents last axis first, as ggml does. An array or a model has no such choice.
   bool is_from_file = false;
+  // It is what a kernel returned, and no dump of that. Its shape must be the reference's, and its type no coarser than
+  // the stated precision.
+  bool is_kernel_result = false;
 };
 
 // Named tensors from one run. Names may repeat.

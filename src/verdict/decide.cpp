@@ -14,14 +14,41 @@ std::string_view name_of(Verdict verdict) {
   return kNames[static_cast<size_t>(verdict)];
 }
 
+namespace {
+
+// An added error that large lifts the RMS z over its limit, even if it opposes all the rounding that is there.
+double bound_of_noise(const SizeTest& size) { return size.error.of_signal + size.rms_z_limit * size.expected_share; }
+
+// A port that is far closer than it need be has no room for a fault, so it is held to what it shows, with the same
+// margin.
+bool is_close(const SizeTest& size) {
+  return (1 + size.rms_z_limit) * size.unexplained.of_signal <= policy::kWeakestPass;
+}
+
+}  // namespace
+
+// Each comparison is written so that a NaN fails it.
 bool exceeds_limits(const SizeTest& size) {
-  return !(size.rms_z <= size.rms_z_limit && size.max_z <= size.max_z_limit) || size.bad_line;
+  return !(size.rms_z <= size.rms_z_limit && size.max_z <= size.max_z_limit) || size.bad_line || size.coherent_error;
+}
+
+bool exceeds_ceiling(const SizeTest& size) {
+  // Nothing was built on the values of a bypassed stage, so rounding that was reproduced there does no harm.
+  const MeasuredError& error = size.is_bypassed ? size.unexplained : size.error;
+  return !(error.of_size <= size.ceiling && error.of_row <= policy::kRowCeilings * size.ceiling);
 }
 
 bool is_too_weak(const SizeTest& size) {
-  const double shown = size.rms_z * (1 + size.rms_z_limit) / (size.rms_z + size.rms_z_limit);
-  return size.expectation == Expectation::walk &&
-         size.ruled_out * std::clamp(shown, 1.0 / 3, 1.0) > policy::kWeakestPass;
+  // A baseline is the user's own word on how much error will do.
+  if (size.expectation == Expectation::baseline) return false;
+  const bool is_bounded = bound_of_noise(size) <= policy::kWeakestPass || is_close(size);
+  return !is_bounded || !(size.unexplained.of_signal <= size.ceiling);
+}
+
+double ruled_out(const SizeTest& size) {
+  const bool passes_as_close = size.expectation != Expectation::baseline && !exceeds_limits(size) && is_close(size);
+  const double bound = passes_as_close ? std::min(bound_of_noise(size), policy::kWeakestPass) : bound_of_noise(size);
+  return std::max({bound, size.error.of_signal, size.error.of_size});
 }
 
 Verdict decide(const Evidence& evidence) {
@@ -29,7 +56,9 @@ Verdict decide(const Evidence& evidence) {
   const auto convicts = [](const SizeTest& size) {
     return exceeds_limits(size) && size.expectation != Expectation::plain_rounding;
   };
-  const auto is_inconclusive = [](const SizeTest& size) { return exceeds_limits(size) || is_too_weak(size); };
+  const auto is_inconclusive = [](const SizeTest& size) {
+    return exceeds_limits(size) || exceeds_ceiling(size) || (is_too_weak(size) && !size.is_bypassed);
+  };
   if (!evidence.faults.empty() || std::ranges::any_of(evidence.sizes, convicts)) return Verdict::differs;
   if (!evidence.doubts.empty() || std::ranges::any_of(evidence.sizes, is_inconclusive)) return Verdict::undecided;
   switch (evidence.agreement) {

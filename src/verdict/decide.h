@@ -22,7 +22,12 @@ void pool(Evidence& all, const Evidence& more);
 
 // Whether the errors are larger than the expected ones allow.
 bool exceeds_limits(const SizeTest& size);
-// Whether so much rounding is expected that a gross fault could hide in it.
+// Whether the measured error is more than any pass may have, even if rounding can account for it.
+bool exceeds_ceiling(const SizeTest& size);
+// Whether a gross fault could hide in the stage's rounding.
 bool is_too_weak(const SizeTest& size);
+// The share of the signal that an added error, spread over the tensor, could not reach and still pass. It is never
+// below the measured error.
+double ruled_out(const SizeTest& size);
 
 }  // namespace ulpscope

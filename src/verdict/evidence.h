@@ -27,8 +27,10 @@ enum class Fault : uint8_t {
   pattern,
   // A change to the model fits the port better than the model does.
   cause,
-  // No rounding of the scores gives the port's choice.
-  wrong_choice,
+  // Choices within reach of a tie go against the exact result further and more often than rounding makes them.
+  biased_choices,
+  // A kernel returned a coarser type than its stated precision.
+  coarse_type,
   // A weight is neither a rounding nor a quantisation of the model's.
   weight,
   // A captured matrix instruction has operands that the model does not.
@@ -42,7 +44,7 @@ enum class Doubt : uint8_t {
   not_compared,
   // The comparison could not have failed on these inputs.
   untestable,
-  // Rounding alone can make the values anything.
+  // Rounding alone can make values anything, and the port's are not finite.
   ill_conditioned,
   // A choice could have gone either way, and the port's values do not settle it.
   open_choice,
@@ -51,6 +53,8 @@ enum class Doubt : uint8_t {
   unpaired,
   // The port's tensor may stand for another one.
   pairing,
+  // One long chain of additions errs as much as the port does, but not in the same way.
+  summation_order,
   // The port passes only in a precision that nobody stated.
   guessed_precision,
   // Each stage is within rounding, but the model magnifies that.
@@ -71,8 +75,30 @@ struct BadLine {
   double limit = 0;
 };
 
+// A gain or an offset that is within each element's noise, and far outside what rounding does to all of them together.
+struct CoherentError {
+  enum class Extent : uint8_t { tensor, row, column };
+
+  Extent extent = Extent::tensor;
+  // Of the row or column, numbered as in BadLine.
+  int64_t index = 0;
+  bool is_gain = true;
+  // A gain of 1.02 is 0.02.
+  double amount = 0;
+  double limit = 0;
+};
+
 // Where the expected error of each element comes from.
 enum class Expectation : uint8_t { walk, baseline, plain_rounding };
+
+// How far the port is from the exact values. Every element counts, whatever rounding could do to it.
+struct MeasuredError {
+  // As a share of the values' size, in the whole stage and in its worst row.
+  double of_size = 0;
+  double of_row = 0;
+  // As a share of the signal, which is how much the values vary.
+  double of_signal = 0;
+};
 
 // The errors of a stage beside those that rounding would give. z is an element's error over its expected error.
 struct SizeTest {
@@ -84,10 +110,18 @@ struct SizeTest {
   double max_z = 0;
   double max_z_limit = 0;
   std::optional<BadLine> bad_line;
-  // The typical size of the stage's variation, which `ruled_out` is a share of.
-  double signal = 0;
-  // A pass rules out errors above this share of the signal, spread over the tensor. 0 where no bound is known.
-  double ruled_out = 0;
+  std::optional<CoherentError> coherent_error;
+
+  MeasuredError error;
+  // What is left of it once the port's own rounding is taken out, where that could be reproduced.
+  MeasuredError unexplained;
+  // The largest error, as a share of the values' size, that is put down to the port's precision.
+  double ceiling = 0;
+
+  // The expected error as a share of the signal.
+  double expected_share = 0;
+  // Whether later stages were measured from earlier ones, as if this one had not been dumped.
+  bool is_bypassed = false;
 };
 
 // The evidence on one stage, or pooled from several stages or cases.

@@ -1,7 +1,8 @@
 #pragma once
 
-// Every threshold that a verdict depends on. A derived one follows from the reason that is given. A fitted one was
-// chosen on the ports that are named, and is scored on other seeds of the scoreboards in benchmarks/scoreboard.
+// Every threshold that a verdict depends on. A derived one follows from the reason that is given, and a chosen one is a
+// convention. A fitted one was set on the ports that are named, and is scored on other seeds of the scoreboards in
+// benchmarks/scoreboard.
 
 #include <cstdint>
 
@@ -32,10 +33,67 @@ inline constexpr double kVarianceFloor = 1.0 / 16;
 inline constexpr double kWeakestPass = 0.1;
 // Derived. A relative RMS error that no precision excuses: e5m2, the coarsest in use, rounds to within an eighth.
 inline constexpr double kGrossError = 0.3;
-// Chosen. Above this share of elements that no bound covers, a pass means too little.
-inline constexpr double kMostUnbounded = 0.01;
-// Chosen. The same for choices that could go either way.
-inline constexpr double kMostOpenChoices = 0.5;
+// Fitted on the scoreboards. The largest measured error that a pass may have, as a share of the values' size, by the
+// fraction bits of the coarsest format on the way.
+constexpr double ceiling(int fraction_bits) {
+  if (fraction_bits > 10) return 1e-3;
+  if (fraction_bits > 7) return 0.03;
+  return fraction_bits == 7 ? 0.1 : kGrossError;
+}
+// Fitted likewise. The same for values that went through a quantiser, or are its codes.
+inline constexpr double kQuantisedCeiling = 0.1;
+// Fitted likewise. A single row may err by so many ceilings.
+inline constexpr double kRowCeilings = 3;
+// Chosen. An error is relative to its own element, but to no less than this share of the tensor's RMS. Smaller values,
+// such as probabilities that underflow, do not matter to what reads the tensor.
+inline constexpr double kSmallestScale = 1.0 / 8;
+// Chosen. A stage with a larger share of NaNs on both sides tests too little.
+inline constexpr double kMostNans = 0.9;
+// Chosen. Fewer whole numbers than this, such as the classes of a small batch, may well all be equal.
+inline constexpr int64_t kFewestConstant = 16;
+
+// Coherent errors.
+
+// Derived. Kernels round scales and sums that the graph does not show, so a gain of this many roundoffs is no fault.
+inline constexpr double kHiddenRoundoffs = 1;
+// Derived. Truncation and polynomial approximations err the same way throughout, by up to the expected error. Where a
+// port may have them, and for any offset, a coherent error must be worth this RMS z. A single line, whose values may
+// all be alike and so err alike by the whole of a uniform rounding, must be worth the second.
+inline constexpr double kLeastSystematicZ = 1.25;
+inline constexpr double kLeastSystematicLineZ = 2;
+// Fitted on trained networks. A gain is tested only on values that vary by this many sigmas: below that, a saturating
+// activation looks like one.
+inline constexpr double kLeastResolution = 16;
+
+// The noise model.
+
+// Derived. A kink or a threshold this many sigmas away may be crossed by a port, although no copy crosses it: beyond
+// lies 5e-7 of Student's t for 16 copies.
+inline constexpr double kReach = 8;
+// Chosen. Kernels split longer sums into blocks or lanes. A port that does not is recognised by emulation.
+inline constexpr int64_t kLongestChain = 4096;
+// Derived. A chain of f32 additions that is no longer stays within the noise of a sum, whatever its terms.
+inline constexpr int64_t kShortestChain = 64;
+// Chosen. Among fewer different values, all may fit a narrower format by chance: an f16 number is a bf16 one time in 8.
+inline constexpr int64_t kFewestOnGrid = 8;
+// Fitted on the scoreboard. A port whose RMS z stays below this computes in a finer precision than was stated.
+inline constexpr double kFinerPrecisionZ = 1.0 / 50;
+
+// Choices.
+
+// Derived. A choice is open within the sigmas that its margin's error exceeds with this chance, over all the choices of
+// a node. Few of them lie near a tie, and a crossing must have the right sign, so false alarms are far rarer.
+inline constexpr double kOpenChoiceTail = 1e-4;
+// Fitted on the scoreboard. That reach is never less than this, since a port may round more often than the graph shows.
+inline constexpr double kLeastReach = 6;
+// Derived. A choice is taken to have gone the other way if that lowers the sum of z squared by more than this and the
+// square of its margin, which is the likelihood ratio of the two with a prior against flips of 2 sigmas.
+inline constexpr double kLeastGain = 4;
+// Fitted on the scoreboard. Flips that exceed the expected ones by one with a margin of this many sigmas withhold a
+// pass.
+inline constexpr double kUnlikelyMargin = 3.5;
+// Chosen. A port that overturns more than this share of the choices that carry information tests nothing.
+inline constexpr double kMostOverturned = 0.5;
 
 // Causes.
 
@@ -75,6 +133,10 @@ inline constexpr double kBaselineTail = 4;
 inline constexpr double kLeastJump = 4;
 // Derived. Five unit roundoffs of bf16. A smaller error may only be that of a port that computes in 16 bits on the way.
 inline constexpr double kBeyond16Bits = 0.02;
+// Chosen. A tensor with no more rows or columns than this is a table of unlike fields, such as boxes beside scores.
+inline constexpr int64_t kMostFields = 16;
+// Fitted on trained networks. Against its own size, such a field may err this many times as much as plain rounding.
+inline constexpr double kFieldLimit = 4;
 // Chosen. Fewer printed digits than this could hide a fault, so they excuse nothing.
 inline constexpr int kFewestPrintedDigits = 4;
 

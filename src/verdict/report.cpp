@@ -18,8 +18,10 @@ bool record_statistics(const Statistics& statistics, Stage& stage) {
   stage.evidence.agreement = statistics.unequal == 0 ? Agreement::identical : Agreement::rounding;
   if (statistics.non_finite_mismatches > 0) {
     stage.evidence.add(Fault::non_finite);
-  } else if (statistics.finite == 0) {
-    stage.notes.emplace_back(statistics.count == 0 ? "The tensor is empty." : "No element is finite on either side.");
+  } else if (statistics.finite == 0 || statistics.is_nearly_all_nan()) {
+    stage.notes.emplace_back(statistics.count == 0    ? "The tensor is empty."
+                             : statistics.finite == 0 ? "No element is finite on either side."
+                                                      : "Nearly all elements are NaN on both sides.");
     stage.doubt(Doubt::untestable, "Use inputs that give this stage finite values, or leave it out with --ignore.");
   }
   return statistics.non_finite_mismatches > 0 || statistics.unequal == 0;

@@ -49,6 +49,14 @@ struct ErrorPicture {
   std::vector<int64_t> histogram;
 };
 
+// The choices on the way to a stage that were so close to a tie that either outcome counted as right.
+struct ChoiceCounts {
+  int64_t open = 0;
+  // Those that the port made the other way, and the widest of their margins in sigmas.
+  int64_t flipped = 0;
+  double widest_margin = 0;
+};
+
 enum class PairedBy : uint8_t { name, map, similar_name, content, position, part };
 
 struct Stage {
@@ -62,8 +70,7 @@ struct Stage {
   std::optional<Statistics> statistics;
   // If the stage was judged from the port's own earlier stages: the same against the reference's, where asked for.
   std::optional<Statistics> inherited;
-  // Choices so close to a tie that either outcome counted as right.
-  int64_t open_choices = 0;
+  ChoiceCounts choices;
   std::string precision;  // Whose rounding the stage was held to, if any.
   std::vector<Figure> figures;
   // Changes to the model that reproduce the port, best first.
@@ -147,7 +154,8 @@ struct Report {
 std::string ratio_text(double ratio);
 
 // Stores the statistics, and what they show under any rule: a NaN or an infinity on one side is a fault, a stage with
-// nothing finite tests nothing, and equal values are identical. Returns whether that leaves the rule nothing to add.
+// next to nothing finite tests nothing, and equal values are identical. Returns whether that leaves the rule nothing to
+// add.
 bool record_statistics(const Statistics& statistics, Stage& stage);
 
 // The first stage that differs, or else the first that is undecided, or null.

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "verdict/policy.h"
+
 namespace ulpscope {
 
 // How a port tensor departs from its reference. Sums run over the elements that are finite on both sides.
@@ -29,6 +31,10 @@ struct Statistics {
   // The most fraction bits that any finite value needs: at most 7 for bf16 values, whatever they are stored as.
   int reference_fraction_bits = 0;
   int port_fraction_bits = 0;
+
+  bool is_nearly_all_nan() const {
+    return static_cast<double>(nan_in_both) > policy::kMostNans * static_cast<double>(count);
+  }
 };
 
 }  // namespace ulpscope

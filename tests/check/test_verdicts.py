@@ -126,10 +126,12 @@ def test_stages_pair_by_content_when_the_names_differ(checked):
 def test_noise_that_swamps_the_signal_is_undecided(ulpscope):
     r = rounder("bf16")
     inputs = {"x": 200 + normal(1, 32, 32), "z": 200 + normal(2, 32, 32)}
-    unrounded = {"y": r(inputs["x"] - inputs["z"])}
-    report = check(ulpscope, [node("Sub", ["x", "z"], ["y"])], inputs, {}, unrounded, "bf16")
+    nodes = [node("Sub", ["x", "z"], ["y"])]
+    report = check(ulpscope, nodes, inputs, {}, {"y": r(r(inputs["x"]) - r(inputs["z"]))}, "bf16")
     assert report.verdict == "undecided"
     assert "f32" in report.stage("y")["next_step"]
+    # A port that is in fact close passes there.
+    assert check(ulpscope, nodes, inputs, {}, {"y": r(inputs["x"] - inputs["z"])}, "bf16").verdict == "rounding"
 
 
 @pytest.mark.parametrize("precision", TYPES)

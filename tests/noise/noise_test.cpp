@@ -33,21 +33,39 @@ std::vector<double> all_of(const Array& values) { return values.to_tensor().valu
 template <typename T>
 void expect_jitter_as_its_twin(Element element, const Grid& grid) {
   const Array values = awkward_values(element);
-  std::vector<double> expected;
-  for (const T value : values.values<T>()) expected.push_back(Jitter<T>(grid, Seed().then(7))(value));
-  for_each_simd_target([&] {
-    Array result(element, Format::f64, values.shape());
-    jitter_array(values, grid, Seed().then(7), result);
-    EXPECT_TRUE(same_bits(all_of(result), expected, true));
-  });
+  // Among these seeds are some that scatter.
+  for (int number = 0; number < 24; ++number) {
+    const Seed seed = Seed().then(number);
+    std::vector<double> expected;
+    for (const T value : values.values<T>()) expected.push_back(Jitter<T>(grid, seed)(value, expected.size()));
+    for_each_simd_target([&] {
+      Array result(element, Format::f64, values.shape());
+      jitter_array(values, grid, seed, result);
+      EXPECT_TRUE(same_bits(all_of(result), expected, true));
+    });
+  }
 }
 
 TEST(Jitter, HasTheBitsOfItsPlainTwin) {
-  for (const bool flushes : {false, true}) {
-    expect_jitter_as_its_twin<float>(Element::f32, Grid::of(Format::f16, flushes));
-    expect_jitter_as_its_twin<float>(Element::f32, Grid::of(Format::bf16, flushes));
-    expect_jitter_as_its_twin<double>(Element::f64, Grid::of(Format::f32, flushes));
+  for (int options = 0; options < 8; ++options) {
+    const auto grid_of = [&](Format format) {
+      Grid grid = Grid::of(format, (options & 1) != 0);
+      grid.is_exact_on_grid = (options & 2) != 0;
+      grid.may_hide_differences = (options & 4) != 0;
+      return grid;
+    };
+    expect_jitter_as_its_twin<float>(Element::f32, grid_of(Format::f16));
+    expect_jitter_as_its_twin<float>(Element::f32, grid_of(Format::bf16));
+    expect_jitter_as_its_twin<double>(Element::f64, grid_of(Format::f32));
   }
+}
+
+TEST(Jitter, LeavesValuesThatTheFormatHoldsExactly) {
+  Grid grid = Grid::of(Format::bf16);
+  grid.is_exact_on_grid = true;
+  const Jitter<double> jitter(grid, Seed().then(3));
+  for (const double value : {1.0, -0.375, 200.0}) EXPECT_EQ(jitter(value), value);
+  EXPECT_NE(jitter(0.3), 0.3);
 }
 
 TEST(Jitter, IsOddAndLeavesZerosAndInfinities) {
@@ -57,13 +75,12 @@ TEST(Jitter, IsOddAndLeavesZerosAndInfinities) {
 }
 
 TEST(Jitter, ErrsAsMuchAsRoundingDoes) {
-  const Jitter<double> jitter(Grid::of(Format::bf16), Seed().then(5));
   std::mt19937 engine(2);
   double ours = 0;
   double real = 0;
   for (int i = 0; i < 20'000; ++i) {
     const double x = std::uniform_real_distribution(1.0, 8.0)(engine);
-    ours += std::pow(jitter(x) - x, 2);
+    ours += std::pow(Jitter<double>(Grid::of(Format::bf16), Seed().then(i))(x) - x, 2);
     real += std::pow(round_to(x, Format::bf16) - x, 2);
   }
   // Each sum has a relative standard error of 1%.
@@ -160,7 +177,7 @@ TEST(Noise, SigmasHaveTheBitsOfAPlainLoop) {
     }
     for_each_simd_target([&] {
       std::vector<double> sigmas = variances;
-      EXPECT_FALSE(variances_to_sigmas(sigmas, exact, floors));
+      variances_to_sigmas(sigmas, exact, floors);
       EXPECT_TRUE(same_bits(sigmas, expected));
     });
   }

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "check/judge.h"
+#include "check/measure_stage.h"
 #include "explain/causes/trial.h"
 #include "graph/emulation.h"
 #include "graph/evaluator.h"
@@ -29,7 +29,7 @@ bool would_pass(const Spread& spread, const Array& values) {
   const auto port = values.values<double>();
   for (size_t i = 0; i < port.size(); ++i) {
     const double exact = spread.exact()[i];
-    if (std::isfinite(port[i]) != std::isfinite(exact) && !(spread.is_masked(port[i]) && spread.is_masked(exact))) {
+    if (std::isfinite(port[i]) != std::isfinite(exact) && !spread.is_same_mask(static_cast<int64_t>(i), port[i])) {
       return false;
     }
   }
@@ -89,33 +89,33 @@ std::vector<double> GraphPort::noise_of_tiny_constants(size_t entry, const Array
 
 // The port may spell an operator as many steps, and each rounds. And a batch norm with a gain of 1e-8, folded into a
 // convolution, leaves weights that f16 cannot hold: that channel is then all error, and nothing beside the others.
-void GraphPort::allow_for_own_rounding(const Pair& pair, MeasuredStage& evidence, Stage& stage) {
+void GraphPort::allow_for_own_rounding(const Pair& pair, MeasuredStage& measured, Stage& stage) {
   const Segment& segment = segments_[pair.port];
   clamped_[pair.port] = clamped_constants(reference_, port_, segment, std::numeric_limits<int64_t>::max());
   if (!allows_16_bits_ || info(segment.format).bits > 16 || stage.statistics->non_finite_mismatches > 0) return;
   const double roundoff = Grid::of(segment.format).roundoff();
-  if (!would_pass(widened(evidence.spread, roundoff, [](int64_t) { return kInfinity; }), evidence.port)) return;
+  if (!would_pass(widened(measured.spread, roundoff, [](int64_t) { return kInfinity; }), measured.port)) return;
 
   const Array converted = unrounded(pair.port);
-  if (!converted || converted.size() != evidence.port.size()) return;
+  if (!converted || converted.size() != measured.port.size()) return;
   const std::vector<double> tiny = noise_of_tiny_constants(pair.port, converted);
-  Spread spread = widened(evidence.spread, roundoff, [&](int64_t i) { return tiny[i]; });
+  Spread spread = widened(measured.spread, roundoff, [&](int64_t i) { return tiny[i]; });
   if (!would_pass(spread, converted)) return;
-  spread = widened(spread, roundoff, [&](int64_t i) { return std::abs(evidence.port.at(i) - converted.at(i)); });
-  if (!would_pass(spread, evidence.port)) return;
-  judge_again(std::move(spread), evidence, stage);
+  spread = widened(spread, roundoff, [&](int64_t i) { return std::abs(measured.port.at(i) - converted.at(i)); });
+  if (!would_pass(spread, measured.port)) return;
+  measure_again(std::move(spread), measured, stage);
   stage.notes.emplace_back(
       "The expected error includes roundings that only the port has, of results and of tiny constants.");
 }
 
 bool GraphPort::name_if_to_blame(const Trial& trial, size_t entry, std::span<const ChangedConstant> constants,
                                  Stage& stage) {
-  if (constants.empty() || !would_pass(trial.evidence().spread, unrounded(entry, constants))) return false;
+  if (constants.empty() || !would_pass(trial.measured().spread, unrounded(entry, constants))) return false;
   std::vector<ChangedConstant> needed(constants.begin(), constants.end());
   for (size_t i = needed.size(); needed.size() > 1 && i-- > 0;) {
     std::vector<ChangedConstant> others = needed;
     others.erase(others.begin() + static_cast<std::ptrdiff_t>(i));
-    if (would_pass(trial.evidence().spread, unrounded(entry, others))) needed = std::move(others);
+    if (would_pass(trial.measured().spread, unrounded(entry, others))) needed = std::move(others);
   }
   for (const ChangedConstant& constant : needed) {
     stage.causes.push_back(constant.finding(needed.size() == 1 ? "With that undone, the stage passes."
@@ -149,7 +149,7 @@ std::optional<Finding> GraphPort::find_loss_of_range(size_t entry) const {
 
 bool GraphPort::explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) {
   const Segment& segment = segments_[pair.port];
-  if (would_pass(trial.evidence().spread, unrounded(pair.port))) {
+  if (would_pass(trial.measured().spread, unrounded(pair.port))) {
     if (const auto loss = find_loss_of_range(pair.port)) {
       stage.causes.push_back(*loss);
       return true;
@@ -187,25 +187,11 @@ Array GraphPort::without_rounding(const Pair& pair) const {
 
 // Rounding could hide a fault in a dump. Here it can be left out, and what remains is the conversion's own error.
 void GraphPort::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
-  if (!stage.size() || (passes(stage.verdict()) && stage.size()->ruled_out <= policy::kWeakestPass)) return;
   const Array values = unrounded(pair.port, rounded_constants(reference_, port_, segments_[pair.port]));
-  const Spread& spread = trial.evidence().spread;
-  if (!would_pass(spread, values) || !(trial.evidence().size.signal > 0)) return;
-  double squares = 0;
-  double count = 0;
-  for (int64_t i = 0; i < values.size(); ++i) {
-    const double exact = spread.exact()[i];
-    if (!std::isfinite(exact) || spread.is_masked(exact)) continue;
-    squares += (values.at(i) - exact) * (values.at(i) - exact);
-    count += 1;
-  }
-  // The same margin as the size test gives to a port that shows this much error.
-  const double bound = (1 + stage.size()->rms_z_limit) * std::sqrt(squares / count) / trial.evidence().size.signal;
-  if (!(bound <= policy::kWeakestPass)) return;
-  stage.evidence.doubts.clear();
-  stage.evidence.sizes[0].ruled_out = bound;
-  stage.next_step.clear();
-  stage.notes.emplace_back("The bound comes from a run of the port without its roundings.");
+  if (!would_pass(trial.measured().spread, values)) return;
+  take_out_rounding(trial.measured(), values.values<double>(), stage);
+  if (!is_too_weak(*stage.size()))
+    stage.notes.emplace_back("A run of the port without its roundings leaves a fault no room.");
 }
 
 std::string GraphPort::next_step(const Pair& pair, const Stage& stage) const {

@@ -29,7 +29,7 @@ class GraphPort : public Port {
   void add_doubts(Report& report) const override;
 
   bool has_known_arithmetic() const override { return true; }
-  void allow_for_own_rounding(const Pair& pair, MeasuredStage& evidence, Stage& stage) override;
+  void allow_for_own_rounding(const Pair& pair, MeasuredStage& measured, Stage& stage) override;
   bool explain(const Trial& trial, const Pair& pair, Stage& stage, FunctionRef<bool()> search_model) override;
   Array without_rounding(const Pair& pair) const override;
   void tighten(const Trial& trial, const Pair& pair, Stage& stage) override;

@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <climits>
 #include <cmath>
 
 #include "base/error.h"
 #include "check/recorded/judges.h"
 #include "explain/examine.h"
+#include "measure/fields.h"
 #include "measure/statistics.h"
 #include "verdict/policy.h"
 
@@ -70,10 +72,35 @@ void judge_small_errors(const Reconciled& pair, const Scores& scores, const Exam
   }
 }
 
-void record_size(const SizeTest& size, Stage& stage) {
+// With no model there is no telling signal from offset, so the shares are those of the values' size.
+void record_size(SizeTest size, const Reconciled& pair, Format precision, Stage& stage) {
+  const int digits = std::max(pair.port_printing.digits, pair.reference_printing.digits);
+  const int printed_bits = static_cast<int>((std::max(digits, policy::kFewestPrintedDigits) - 1) * std::log2(10)) + 1;
+  size.ceiling = policy::ceiling(std::min(info(precision).fraction_bits, digits > 0 ? printed_bits : INT_MAX));
+  // A reference of zeros has no size, and an error there is within the limits only if it is next to nothing.
+  const double relative = stage.statistics->relative_rms;
+  size.error.of_size = std::isfinite(relative) ? relative : 0;
+  size.error.of_signal = std::max(size.error.of_size, size.rms_z * size.expected_error);
+  size.unexplained = size.error;
+  size.expected_share = size.expected_error;
   stage.evidence.sizes = {size};
-  if (passes(stage.verdict()))
-    stage.evidence.sizes[0].ruled_out = (size.rms_z + size.rms_z_limit) * size.expected_error;
+  if (stage.verdict() != Verdict::undecided || !stage.next_step.empty()) return;
+  stage.notes.push_back(fmt::format("The error is {:.2g}% of the values' size, which is too much for a pass.",
+                                    100 * size.error.of_signal));
+  stage.next_step = digits > 0 ? "Print more digits, or save the values in a binary file." : kDeriveLimits;
+}
+
+// The expected error of an element follows the largest values in its row and column, as that of a sum does. But a small
+// field beside large ones may be no such sum, so it must be close by its own size too.
+void doubt_small_fields(const Reconciled& pair, Format precision, Stage& stage) {
+  const Tensor port = without_printing_error(pair.port, pair.port_printing, pair.reference);
+  const Tensor reference = without_printing_error(pair.reference, pair.reference_printing, port);
+  const double plain = policy::kFieldLimit * plain_rounding(precision);
+  const auto field = worst_field(reference, port, {.in_tables = plain, .elsewhere = policy::kGrossError});
+  if (!field) return;
+  stage.notes.push_back(fmt::format("{} {} is small beside the others, and is off by {:.2g}% of its own size.",
+                                    field->is_row ? "Row" : "Column", field->index, 100 * field->error));
+  stage.doubt(Doubt::no_limit, kDeriveLimits);
 }
 
 // Whole numbers, and formats so coarse that a result is rounded to them once, from a far better value.
@@ -84,7 +111,8 @@ void judge_codes(const Reconciled& pair, Format format, const ExamineOptions& op
   if (!must_be_equal || bytes_of(format) == 1) add_step_figures(steps, stage);
   const bool is_rounding = is_float(format)
                                ? steps.max <= 1 && steps.none >= policy::kLeastEqualCodes * statistics.count
-                               : !must_be_equal && statistics.max_error <= policy::kHalfStep;
+                               : !must_be_equal && statistics.max_error <= policy::kHalfStep &&
+                                     statistics.relative_rms <= policy::kQuantisedCeiling;
   if (is_rounding) return;
   examine(pair.reference, pair.port, options, stage);
   judge_unexplained(stage);
@@ -175,7 +203,8 @@ void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
     // In f32, printing swamps any pattern that is this small.
     judge_small_errors(pair, scores, options, stage);
   }
-  record_size(size_test_of(scores, plain_rounding(precision), Expectation::plain_rounding), stage);
+  record_size(size_test_of(scores, plain_rounding(precision), Expectation::plain_rounding), pair, precision, stage);
+  if (passes(stage.verdict())) doubt_small_fields(pair, precision, stage);
 }
 
 void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool picture, Stage& stage) {
@@ -210,7 +239,7 @@ void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool
     if (!exceeds_limits(size) && find_bias(pair.reference, pair.port, statistics, relative.scaled(least_bias))) {
       stage.evidence.add(Fault::pattern);
     }
-    record_size(size, stage);
+    record_size(size, pair, Format::bf16, stage);
     stage.figures = {{"baseline_relative_rms", allowance.statistics.relative_rms},
                      {"baseline_max_error", allowance.statistics.max_error}};
   }

@@ -33,7 +33,7 @@ Fit fit(const Spread& spread, const Array& port, const Array& from, const Array&
   parallel_for(port.size(), kPart, [&](int64_t begin, int64_t end) {
     Sums sums;
     // All masked scores are equal.
-    const auto value = [&](double x) { return spread.is_masked(x) ? policy::kMaskLevel : x; };
+    const auto value = [&](double x) { return spread.spells_mask(x) ? policy::kMaskLevel : x; };
     for (int64_t i = begin; i < end; ++i) {
       const double weight = 1 / sigma[i];
       const double z = (value(p[i]) - value(a[i])) * weight;

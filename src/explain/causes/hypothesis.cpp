@@ -69,7 +69,7 @@ class ScalarFit {
     const double excess = fit.before - 4 * static_cast<double>(fit.count);
     if (std::abs(fit.share) * fit.distance <= policy::kSignificance || fit.before - fit.least() < 0.01 * excess)
       return false;
-    return std::abs(fit.share) > policy::kSignificance * share_error(trial_.evidence().spread, base_.values, values);
+    return std::abs(fit.share) > policy::kSignificance * share_error(trial_.measured().spread, base_.values, values);
   }
 
   // The secant method, on the two best points so far.
@@ -80,7 +80,7 @@ class ScalarFit {
       keep_best_two(points);
       const double span = value_of(points[1]) - value_of(points[0]);
       const double share = trial_.fit(points[0].values, points[1].values).share;
-      const double error = share_error(trial_.evidence().spread, points[0].values, points[1].values);
+      const double error = share_error(trial_.measured().spread, points[0].values, points[1].values);
       if (!std::isfinite(error)) return {value_of(points[0]), estimate.error};
       estimate = {value_of(points[0]) + share * span, std::abs(error * span)};
       const auto next = std::abs(share) < error ? std::nullopt : at(estimate.value);

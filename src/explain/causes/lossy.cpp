@@ -53,7 +53,7 @@ bool bears_marks_of(const Trial& trial, const Array& emulated) {
   const Fit fit = trial.fit(trial.exact(), emulated);
   const double explained = 1 - fit.least() / fit.before;
   const double chance =
-      policy::kSignificance * share_error(trial.evidence().spread, trial.exact(), emulated) * fit.distance;
+      policy::kSignificance * share_error(trial.measured().spread, trial.exact(), emulated) * fit.distance;
   return fit.share > 0 && explained > std::max(kLeastShare, chance * chance / static_cast<double>(fit.count));
 }
 
@@ -75,7 +75,7 @@ bool has_angles(const Trial& trial) {
 }  // namespace
 
 std::optional<Finding> find_truncating_store(const Trial& trial) {
-  if (!trial.grid().is_coarse() || trial.evidence().spread.ensemble().copies.empty()) return std::nullopt;
+  if (!trial.grid().is_coarse() || trial.measured().spread.ensemble().copies.empty()) return std::nullopt;
   Array cut = unshared(trial.exact(), Element::f64);
   for (double& x : cut.writable<double>()) x -= std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x);
   const Fit fit = trial.fit(trial.exact(), cut);
@@ -91,7 +91,7 @@ std::optional<Finding> find_truncating_store(const Trial& trial) {
 
 std::optional<Finding> find_narrow_storage(const Trial& trial) {
   for (const Format format : {Format::bf16, Format::f16}) {
-    if (Grid::of(format).fraction_bits >= trial.grid().fraction_bits || !holds_exactly(format, trial.evidence().port))
+    if (Grid::of(format).fraction_bits >= trial.grid().fraction_bits || !holds_exactly(format, trial.measured().port))
       continue;
     Precision precision = trial.history().precision();
     precision.base.storage = format;
@@ -123,7 +123,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
                       mode.change, key, mode.settings[0].second)};
     }
     // A narrow accumulator leaves values of its own format.
-    if (mode.is_reproducible || !may_judge_by_size || !holds_exactly(precision.base.accumulate, trial.evidence().port))
+    if (mode.is_reproducible || !may_judge_by_size || !holds_exactly(precision.base.accumulate, trial.measured().port))
       continue;
     if (covers(trial.test_by_walking(trial.region(), precision))) {
       return Finding{
@@ -144,17 +144,6 @@ std::optional<Finding> find_narrow_angles(const Trial& trial) {
                                                 name_of(format))};
   }
   return std::nullopt;
-}
-
-std::optional<double> bound_by_emulation(const Trial& trial) {
-  const Array emulated = trial.emulate(trial.history().precision());
-  if (!emulated) return std::nullopt;
-  const Fit fit = trial.fit(trial.exact(), emulated);
-  if (!(fit.after < policy::kMostLeftByEmulation * fit.before)) return std::nullopt;
-  // The port's rounding is now known, so the residual takes the place of sigma in the bound, at the same limit.
-  const SizeTest& noise = trial.evidence().size;
-  const double residual = std::sqrt(fit.after / static_cast<double>(fit.count));
-  return noise.ruled_out / (noise.rms_z + noise.rms_z_limit) * residual * (1 + noise.rms_z_limit);
 }
 
 }  // namespace ulpscope

@@ -22,8 +22,4 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
 // Whether positions or angles in 16 bits would give an error of this size and in these places.
 std::optional<Finding> find_narrow_angles(const Trial& trial);
 
-// The error of the port against an emulation of its precision, as the bound of a pass. A format as coarse as fp8 has
-// too much noise to rule out anything, but a port that rounds as the emulation does shares that noise with it.
-std::optional<double> bound_by_emulation(const Trial& trial);
-
 }  // namespace ulpscope

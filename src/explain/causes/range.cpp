@@ -18,7 +18,7 @@ bool loses_the_same_values(const Trial& trial, const Array& candidate) {
   for (int64_t i = 0; i < candidate.size(); ++i) {
     if (!std::isfinite(trial.exact().at(i))) continue;
     const bool ours = !std::isfinite(candidate.at(i));
-    const bool theirs = !std::isfinite(trial.evidence().port.at(i));
+    const bool theirs = !std::isfinite(trial.measured().port.at(i));
     shared += ours && theirs ? 1 : 0;
     either += ours || theirs ? 1 : 0;
   }
@@ -40,7 +40,7 @@ std::optional<Finding> find_overflowing_value(const Trial& trial) {
 }
 
 std::optional<Finding> find_textbook_formula(const Trial& trial) {
-  const auto port = trial.evidence().port.values<double>();
+  const auto port = trial.measured().port.values<double>();
   const bool is_finite = std::ranges::all_of(port, [](double x) { return std::isfinite(x); });
   const Format format = trial.history().precision().base.stored_format(Format::f32);
   // Real values are far too small for their squares to overflow a format with the exponents of f32.

@@ -16,7 +16,7 @@
 namespace ulpscope {
 namespace {
 
-// Work is counted in element operations, about a nanosecond each, and not in time, so that results repeat.
+// In the units of History::work_of.
 struct Budget {
   double runs;  // Of the region.
   double least;
@@ -29,33 +29,11 @@ constexpr Budget kLaterFailureBudget{.runs = 12, .least = 1e9};
 // After so many stages that differ, only the kinds that were found are tried.
 constexpr int kMostFullSearches = 12;
 
-double work_of(const History& history, const Subgraph& region, bool changed_only) {
-  constexpr double kOverhead = 2000;
-  constexpr double kProductsPerOperation = 24;
-  double work = 0;
-  for (const Node& node : region.graph.nodes) {
-    const ValueId result = node.outputs[0];
-    if (result == kNoValue || region.sources[result] == kNoValue || (changed_only && !region.changed[result])) continue;
-    // The node of the whole graph, since a rewritten one costs about as much as the one that it replaces.
-    const Node& own = *history.writer(region.sources[result]);
-    const Shape& shape = history.shape(region.sources[result]);
-    double terms = 0;
-    if (own.is(Family::product) && own.inputs.size() > 1 && !shape.empty()) {
-      const Shape& factor = history.shape(own.inputs[own.is("Conv") ? 1 : 0]);
-      terms = static_cast<double>(own.is("Conv") ? element_count(std::span(factor).subspan(1)) : factor.back());
-    }
-    work += kOverhead + static_cast<double>(element_count(shape)) * (1 + terms / kProductsPerOperation);
-    // With few rows, reading the weight is most of a product.
-    if (terms > 0) work += static_cast<double>(element_count(history.shape(own.inputs[1])));
-  }
-  return work;
-}
-
 // Tries hypotheses on top of an account, while the budget lasts.
 class Round {
  public:
   Round(const Trial& trial, const Budget& budget)
-      : trial_(trial), work_left_(budget.of(work_of(trial.history(), trial.region(), false))) {}
+      : trial_(trial), work_left_(budget.of(trial.history().work_of(trial.region(), false))) {}
 
   bool ran_out() const { return work_left_ <= 0; }
 
@@ -103,7 +81,7 @@ class Round {
     Rewrite marks(trial_.history().graph());
     for (const Variant* variant : hypothesis.variants)
       marks.replace(variant->site->outputs[0], marks.add(*variant->site));
-    work_left_ -= evaluations * work_of(trial_.history(), trial_.region(marks), true);
+    work_left_ -= evaluations * trial_.history().work_of(trial_.region(marks), true);
     return account;
   }
 
@@ -157,7 +135,7 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
     searched_[id] = true;
     return is_new;
   });
-  const double bound = trial.evidence().size.ruled_out;
+  const double bound = ruled_out(trial.measured().size);
   std::erase_if(variants, [&](const Variant& variant) {
     return variant.least_effect > bound || variant.least_effect == kAlwaysGross;
   });
@@ -188,8 +166,8 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
 void examine_unrounded(const Trial& trial, const Array& values, Stage& stage) {
   if (!values || values.size() != trial.exact().size()) return;
   const Grid grid = Grid::of(Format::f32);
-  const MeasuredStage evidence{.spread = Spread({.exact = trial.exact()}, grid, false), .port = values};
-  const Trial sharp(trial.history(), trial.stage(), evidence, grid);
+  const MeasuredStage measured{.spread = Spread({.exact = trial.exact()}, grid, false), .port = values};
+  const Trial sharp(trial.history(), trial.region(), measured, grid);
   const Fit error = sharp.fit(sharp.exact(), values);
   if (error.before <= policy::kSignificance * policy::kSignificance * static_cast<double>(error.count)) return;
 

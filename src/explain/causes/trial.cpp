@@ -29,13 +29,13 @@ bool has_infinity(const Array& values) {
 
 }  // namespace
 
-Trial::Trial(History& history, ValueId stage, const MeasuredStage& evidence, const Grid& grid)
+Trial::Trial(History& history, const Subgraph& region, const MeasuredStage& measured, const Grid& grid)
     : history_(history),
-      stage_(stage),
-      evidence_(evidence),
+      stage_(region.sources[region.graph.outputs[0]]),
+      measured_(measured),
       grid_(grid),
-      exact_(evidence.spread.exact_array()),
-      region_(history.region(stage, Rewrite(history.graph()))) {}
+      exact_(measured.spread.exact_array()),
+      region_(region) {}
 
 // Variants are proposed by the look of a node, so some do not fit its shapes. Those are no error.
 Array Trial::evaluate(const Subgraph& region) const try {
@@ -63,7 +63,9 @@ Array Trial::run_in(Context& context, ValueId* first_overflow) const try {
     known[input.value] = context.admit(region_.graph.values[input.value], known[input.value]);
   }
   Array result;
-  ulpscope::evaluate(region_.graph, known, wanted, context, [&](ValueId id, Array& value) {
+  const Branch branch = history_.branch_in(region_);
+  BranchContext on_branch(context, branch);
+  ulpscope::evaluate(region_.graph, known, wanted, on_branch, [&](ValueId id, Array& value) {
     if (id == region_.graph.outputs[0]) result = value;
     const ValueId source = region_.sources[id];
     const bool is_watched =
@@ -79,7 +81,7 @@ bool Trial::supports(const Fit& fit, const Array& from, const Array& to) const {
   // The floor of the standard error is tried first, since it costs nothing.
   if (fit.share <= policy::kLeastShare || fit.share * fit.distance <= policy::kSignificance) return false;
   if (fit.distance < policy::kFaintestVariant * std::sqrt(static_cast<double>(fit.count))) return false;
-  return fit.share > policy::kSignificance * share_error(evidence_.spread, from, to);
+  return fit.share > policy::kSignificance * share_error(measured_.spread, from, to);
 }
 
 bool Trial::is_reproduced_by(const Array& values) const {
@@ -89,10 +91,10 @@ bool Trial::is_reproduced_by(const Array& values) const {
 }
 
 bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
-  const double chance = policy::kSignificance * share_error(evidence_.spread, exact_, to);
+  const double chance = policy::kSignificance * share_error(measured_.spread, exact_, to);
   const auto leans_as_far = [&](const Array& rounded) {
     if (!rounded) return false;
-    const double own_share = ulpscope::fit(evidence_.spread, rounded, exact_, to).share;
+    const double own_share = ulpscope::fit(measured_.spread, rounded, exact_, to).share;
     return fit.share - own_share <= std::max(chance, (1 - own_share) / 2);
   };
   if (leans_as_far(emulate(history_.precision()))) return true;
@@ -101,26 +103,35 @@ bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
   return leans_as_far(run_in(context));
 }
 
-SizeTest Trial::test_against(const Array& values) const {
-  Array moved = unshared(evidence_.port, Element::f64);
+Array Trial::port_less(const Array& values) const {
+  Array moved = unshared(measured_.port, Element::f64);
   const auto port = moved.writable<double>();
   const auto other = values.values<double>();
   const auto exact = exact_.values<double>();
-  const Spread& spread = evidence_.spread;
+  const Spread& spread = measured_.spread;
   for (size_t i = 0; i < port.size(); ++i) {
-    port[i] = spread.is_masked(port[i]) && spread.is_masked(other[i]) ? exact[i] : exact[i] + (port[i] - other[i]);
+    port[i] = spread.spells_mask(port[i]) && spread.spells_mask(other[i]) ? exact[i] : exact[i] + (port[i] - other[i]);
   }
-  return test_size(spread, port);
+  return moved;
+}
+
+SizeTest Trial::test_against(const Array& values) const {
+  const Array moved = port_less(values);
+  return test_size(measured_.spread, moved.values<double>());
 }
 
 std::optional<SizeTest> Trial::test_by_walking(const Subgraph& region, const Precision& precision,
                                                Format positions) const try {
   std::vector<ValueTraits> traits;
   for (const ValueId source : region.sources) {
-    traits.push_back(source == kNoValue ? ValueTraits{.is_data = true} : history_.traits()[source]);
+    traits.push_back(
+        source == kNoValue
+            ? ValueTraits{.is_data = true, .twin = static_cast<ValueId>(history_.traits().size() + traits.size())}
+            : history_.traits()[source]);
     traits.back().position_format = positions;
   }
-  RegionWalk walk(region.graph, traits, precision);
+  Branch branch = history_.branch_in(region);
+  RegionWalk walk(region.graph, traits, precision, branch);
   std::vector<Ensemble> known(traits.size());
   for (const GraphInput& input : region.graph.inputs) {
     const ValueId source = region.sources[input.value];
@@ -129,7 +140,7 @@ std::optional<SizeTest> Trial::test_by_walking(const Subgraph& region, const Pre
   }
   walk.run(known, region.graph.outputs);
   const Spread spread(walk.result, grid_, history_.traits()[stage_].may_be_masked);
-  return test_size(spread, evidence_.port.values<double>());
+  return test_size(spread, measured_.port.values<double>());
 } catch (const Error&) {
   return std::nullopt;
 }

@@ -14,11 +14,12 @@ namespace ulpscope {
 // A judged stage, and the ways of testing another account of it against the port.
 class Trial {
  public:
-  Trial(History& history, ValueId stage, const MeasuredStage& evidence, const Grid& grid);
+  // `region` is the way from the anchors to the stage. Like `measured`, it must outlive the trial.
+  Trial(History& history, const Subgraph& region, const MeasuredStage& measured, const Grid& grid);
 
   History& history() const { return history_; }
   ValueId stage() const { return stage_; }
-  const MeasuredStage& evidence() const { return evidence_; }
+  const MeasuredStage& measured() const { return measured_; }
   const Grid& grid() const { return grid_; }
   const Array& exact() const { return exact_; }
   // The way from the anchors to the stage, as the model has it.
@@ -34,7 +35,7 @@ class Trial {
   Array run_in(Context& context, ValueId* first_overflow = nullptr) const;
 
   Fit fit(const Array& from, const Array& to) const {
-    return ulpscope::fit(evidence_.spread, evidence_.port, from, to);
+    return ulpscope::fit(measured_.spread, measured_.port, from, to);
   }
   // Whether the port has gone from one candidate to the other, by far more than rounding could take it.
   bool supports(const Fit& fit, const Array& from, const Array& to) const;
@@ -43,6 +44,8 @@ class Trial {
   // Whether rounding to nearest goes that way by itself, as when it swallows a small addend.
   bool is_vetoed(const Fit& fit, const Array& to) const;
 
+  // The port's values, moved by the distance from these to the exact ones.
+  Array port_less(const Array& values) const;
   // The size test of the port against other values, with the noise that the model's own have.
   SizeTest test_against(const Array& values) const;
   // The same with the noise that this region has in this precision, which costs a walk.
@@ -52,10 +55,10 @@ class Trial {
  private:
   History& history_;
   ValueId stage_;
-  const MeasuredStage& evidence_;
+  const MeasuredStage& measured_;
   Grid grid_;
   Array exact_;
-  Subgraph region_;
+  const Subgraph& region_;
 };
 
 }  // namespace ulpscope

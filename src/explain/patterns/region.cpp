@@ -126,8 +126,12 @@ std::optional<Split> split_axis(const ErrorSample& evidence, const AxisProfile& 
   const double limit = policy::kRmsLimit + (policy::kMaxLimit - policy::kRmsLimit) / std::sqrt(slice);
   std::optional<Split> split = split_at(levels, limit, slice >= 16 ? 4 : 16);
   // Where even the best part is above rounding, another can still be far worse.
-  if (!split && slice >= 16 && is_gross(evidence))
+  if (!split && slice >= 16) {
     split = split_at(levels, std::max(8 * std::ranges::min(levels), limit), 16);
+    // Unless the error is gross, a few slices may be better by luck.
+    if (!split || (!is_gross(evidence) && 4 * std::ranges::count(split->bad, 0) < std::ssize(levels)))
+      return std::nullopt;
+  }
   if (!split) return std::nullopt;
 
   // A small part can be right by luck: scattered elements, or the first row of causal attention, which is a copy.

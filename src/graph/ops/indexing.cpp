@@ -125,8 +125,10 @@ Results eval_scatter_nd(const Call& call) { return scatter(call, select_slices(c
 using enum Role;
 using enum Operands;
 
-constexpr Operator kReducingElements = {"ScatterElements", eval_scatter_elements, arithmetic, working, 3};
-constexpr Operator kReducingSlices = {"ScatterND", eval_scatter_nd, arithmetic, working, 3};
+constexpr Operator kReducingElements =
+    Operator{"ScatterElements", eval_scatter_elements, arithmetic, working, 3}.with(NoiseRule::scatter_sum);
+constexpr Operator kReducingSlices =
+    Operator{"ScatterND", eval_scatter_nd, arithmetic, working, 3}.with(NoiseRule::scatter_sum);
 
 template <const Operator* kVariant>
 const Operator* if_reducing(const Attributes& attributes) {

@@ -19,7 +19,7 @@ struct AlignedGraph {
   size_t size() const { return survey.landmarks.size(); }
 
   const Survey& survey;
-  Replay replay;
+  PartialRun replay;
 };
 
 // The landmarks of one graph at which matching has stopped.

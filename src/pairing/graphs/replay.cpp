@@ -8,25 +8,26 @@
 
 namespace ulpscope {
 
-Replay::Replay(const Survey& survey) : survey_(survey), known_(survey.givens), pinned_(survey.landmarks.size()) {}
+PartialRun::PartialRun(const Survey& survey)
+    : survey_(survey), known_(survey.givens), pinned_(survey.landmarks.size()) {}
 
-void Replay::prepare(size_t first, size_t end) {
+void PartialRun::prepare(size_t first, size_t end) {
   std::vector<size_t> range(end - first);
   std::iota(range.begin(), range.end(), first);
   compute(std::move(range));
 }
 
-Array Replay::value(size_t landmark) {
+Array PartialRun::value(size_t landmark) {
   compute({landmark});
   return known_[survey_.landmarks[landmark].id];
 }
 
-void Replay::pin(size_t landmark, const Array& values) {
+void PartialRun::pin(size_t landmark, const Array& values) {
   known_[survey_.landmarks[landmark].id] = shaped_for(landmark, values);
   pinned_[landmark] = true;
 }
 
-std::vector<Array> Replay::what_if(size_t landmark, const Array& values, std::span<const size_t> wanted) const {
+std::vector<Array> PartialRun::what_if(size_t landmark, const Array& values, std::span<const size_t> wanted) const {
   std::vector<Array> known = known_;
   known[survey_.landmarks[landmark].id] = shaped_for(landmark, values);
   for (const size_t index : wanted) known[survey_.landmarks[index].id] = {};
@@ -37,19 +38,19 @@ std::vector<Array> Replay::what_if(size_t landmark, const Array& values, std::sp
   return results;
 }
 
-void Replay::drop_from(size_t first) {
+void PartialRun::drop_from(size_t first) {
   for (size_t index = first; index < pinned_.size(); ++index) {
     if (!pinned_[index]) known_[survey_.landmarks[index].id] = {};
   }
 }
 
-void Replay::drop_before(size_t first) {
+void PartialRun::drop_before(size_t first) {
   for (const Landmark& landmark : std::span(survey_.landmarks).first(first)) {
     if (landmark.children.empty() || landmark.children.back() < first) known_[landmark.id] = {};
   }
 }
 
-void Replay::fill(std::vector<Array>& known, std::span<const size_t> wanted) const {
+void PartialRun::fill(std::vector<Array>& known, std::span<const size_t> wanted) const {
   std::vector<ValueId> ids;
   ids.reserve(wanted.size());
   for (const size_t index : wanted) ids.push_back(survey_.landmarks[index].id);
@@ -62,7 +63,7 @@ void Replay::fill(std::vector<Array>& known, std::span<const size_t> wanted) con
   }
 }
 
-void Replay::compute(std::vector<size_t> pending) {
+void PartialRun::compute(std::vector<size_t> pending) {
   std::set<size_t> missing;
   while (!pending.empty()) {
     const size_t index = pending.back();
@@ -74,7 +75,7 @@ void Replay::compute(std::vector<size_t> pending) {
   if (!missing.empty()) fill(known_, std::vector(missing.begin(), missing.end()));
 }
 
-Array Replay::shaped_for(size_t landmark, const Array& values) const {
+Array PartialRun::shaped_for(size_t landmark, const Array& values) const {
   const Landmark& place = survey_.landmarks[landmark];
   return values.reshaped(survey_.shape_of[place.id]).redeclared(survey_.format_of[place.id].value_or(Format::f32));
 }

@@ -9,9 +9,9 @@
 namespace ulpscope {
 
 // The landmarks of a survey, computed again when they are asked for and kept only while they may be needed.
-class Replay {
+class PartialRun {
  public:
-  explicit Replay(const Survey& survey);
+  explicit PartialRun(const Survey& survey);
 
   // Computes, in one go, those below `end` that are missing from `first` on.
   void prepare(size_t first, size_t end);

@@ -1,0 +1,186 @@
+#include "check/stage_check.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "check/allowances.h"
+#include "explain/examine.h"
+#include "explain/next_step.h"
+#include "verdict/policy.h"
+
+namespace ulpscope {
+namespace {
+
+// While a cause is sought, this share of the port's own error is the most that is put down to the cause's rounding.
+constexpr double kLargestRoundingShare = 0.01;
+
+bool is_constant(const Array& values) {
+  const double first = values.at(0);
+  for (int64_t i = 1; i < values.size(); ++i) {
+    if (values.at(i) != first) return false;
+  }
+  // A single number is as good a test as any, unless it is the zero that an idle kernel leaves.
+  return values.is_float() ? values.size() > 1 || first == 0 : values.size() >= policy::kFewestConstant;
+}
+
+}  // namespace
+
+StageCheck::StageCheck(WalkState& walk, const Pair& pair, const Comparison& comparison, Stage& stage)
+    : walk_(walk),
+      history_(walk.history),
+      pair_(pair),
+      comparison_(comparison),
+      stage_(stage),
+      id_(walk.model.value_of(pair.reference)) {
+  if (comparison.value.exact.is_float()) {
+    measured_ = measure_floats(comparison, stage);
+  } else {
+    reference_ = measure_integers(comparison, {}, stage);
+  }
+}
+
+const Subgraph& StageCheck::region() {
+  if (!region_) region_ = history_.region(id_, Rewrite(history_.graph()));
+  return *region_;
+}
+
+bool StageCheck::has_choices() { return !history_.branch().empty() && !history_.branch_in(region()).empty(); }
+
+bool StageCheck::follow_choices() {
+  if (!stage_.differs() || !has_choices()) return false;
+  open_ = follow_port(history_, region(), comparison_.port.values(), measured_ ? measured_->spread.sigma() : Array());
+  return open_->have_moved;
+}
+
+void StageCheck::finish() {
+  const bool is_computed = history_.writer(id_) != nullptr;
+  const bool is_settled = !stage_.differs();
+  if (!is_settled) take_second_looks();
+  if (has_choices() && (is_settled || stage_.differs())) audit_choices();
+  if (!stage_.differs()) doubt_if_untestable();
+  if (stage_.differs() && stage_.statistics->unequal > 0) {
+    ExamineOptions how{.picture = walk_.options.compare.pictures};
+    if (measured_) how.expected = Yardstick::given(measured_->spread.sigma().to_tensor());
+    examine(measured_ ? measured_->reference : reference_, comparison_.port, how, stage_);
+  }
+  if (!is_computed && !passes(stage_.verdict())) {
+    stage_.next_step = "This is an input or a weight. Compare how the port reads and prepares it.";
+  }
+  if (!is_computed || !measured_) return;
+  if (stage_.differs()) {
+    measured_->spread.allow_for(measured_->port.values<double>(),
+                                std::min(measured_->size.expected_error, kLargestRoundingShare));
+  }
+  const Trial trial(history_, region(), *measured_, comparison_.grid);
+  explain(trial);
+  history_.release(region().sources);
+}
+
+void StageCheck::take_second_looks() {
+  if (has_choices() && !open_) open_ = follow_port(history_, region(), {}, {});
+  if (open_) stage_.choices.open = open_->count;
+  if (open_ && open_->are_hidden && !measured_)
+    reference_ = allow_for_hidden_choices(history_, region(), *open_, comparison_, stage_);
+  if (!measured_) {
+    if (!stage_.differs() || stage_.choices.open == 0) return;
+    const std::vector<double> expected = reference_.values();
+    const int64_t first = std::ranges::mismatch(expected, comparison_.port.values()).in1 - expected.begin();
+    stage_.notes.push_back(fmt::format("No tie or near tie explains {} of the values, the first at {}.",
+                                       stage_.statistics->unequal,
+                                       shape_text(unravel(std::min(first, std::ssize(expected) - 1), stage_.shape))));
+    return;
+  }
+  if (open_ && open_->are_hidden) allow_for_hidden_choices(history_, region(), *open_, *measured_, stage_);
+  if (stage_.differs()) walk_.port.allow_for_own_rounding(pair_, *measured_, stage_);
+  if (!stage_.differs() || history_.writer(id_) == nullptr) return;
+  const Trial trial(history_, region(), *measured_, comparison_.grid);
+  allow_for_swallowed_terms(trial, *measured_, stage_);
+  if (stage_.differs()) allow_for_one_chain(trial, *measured_, stage_);
+}
+
+void StageCheck::audit_choices() {
+  const BranchAudit audit = audit_branch(history_, region());
+  stage_.choices = {std::max(stage_.choices.open, audit.open), audit.flips.count, audit.flips.widest_margin};
+  if (audit.open == 0 || stage_.differs()) return;
+  // The port equals another branch, and not the exact result.
+  stage_.evidence.agreement = Agreement::rounding;
+  if (audit.is_biased) {
+    stage_.evidence.add(Fault::biased_choices);
+    stage_.notes.emplace_back("Rounding could turn any one of these choices, but not so many by such margins.");
+    stage_.next_step =
+        "Look at the scores that the choices are made on: their bias, their threshold, and the format that they are "
+        "held in.";
+  } else if (audit.is_unlikely) {
+    stage_.doubt(Doubt::open_choice,
+                 "Rounding can turn choices by such margins, but seldom does. Dump the values that they are made on, "
+                 "or try other inputs.");
+  } else if (audit.flips.are_overwhelming) {
+    stage_.doubt(
+        Doubt::open_choice,
+        "The port overturns so many near ties that its choices test nothing. Use inputs with clearer margins, or dump "
+        "the values that the choices are made on.");
+  }
+}
+
+void StageCheck::doubt_if_untestable() {
+  const Statistics& statistics = *stage_.statistics;
+  const Array& exact = comparison_.value.exact;
+  if (statistics.count == 0) return;
+  // A mask that hides everything is as good as any other.
+  const bool is_all_masked = comparison_.may_be_masked && statistics.nan_in_both == 0;
+  if ((statistics.finite == 0 && !is_all_masked) || statistics.is_nearly_all_nan()) {
+    stage_.doubt(Doubt::untestable,
+                 fmt::format("{} here is finite on either side. Find the first stage that has a NaN or an infinity.",
+                             statistics.finite == 0 ? "Nothing" : "Next to nothing"));
+  } else if (walk_.model.stages()[pair_.reference].kind == StageKind::output && history_.traits()[id_].reads_inputs &&
+             is_constant(exact)) {
+    stage_.doubt(Doubt::untestable, fmt::format("The model gives {:g} throughout, so a port that ignores its inputs "
+                                                "would match too. Use inputs on which this output varies.",
+                                                exact.at(0)));
+  }
+}
+
+void StageCheck::explain(const Trial& trial) {
+  Port& port = walk_.port;
+  bool is_explained = false;
+  if (walk_.options.finds_causes && stage_.differs()) {
+    // The whole that a part was cut from has been searched.
+    const auto search = [&] {
+      return stage_.paired_by == PairedBy::part || walk_.search.examine_failing(trial, stage_);
+    };
+    is_explained = port.explain(trial, pair_, stage_, search);
+    // Beside a cause that reproduces the port, a gain or an offset is at best its symptom.
+    if (is_explained) std::erase_if(stage_.patterns, [](const Finding& pattern) { return pattern.is_symptom; });
+  } else if (walk_.options.finds_causes) {
+    walk_.search.examine_passing(trial, stage_);
+    if (stage_.causes.empty()) examine_unrounded(trial, port.without_rounding(pair_), stage_);
+    is_explained = !stage_.causes.empty();
+  }
+  const auto is_inconclusive = [&] {
+    return !stage_.differs() && (is_too_weak(*stage_.size()) || exceeds_ceiling(*stage_.size()));
+  };
+  if (is_inconclusive()) tighten(trial);
+  if (is_inconclusive()) port.tighten(trial, pair_, stage_);
+  if (is_explained) stage_.next_step.clear();
+  if (passes(stage_.verdict()) || is_explained || !stage_.next_step.empty()) return;
+  stage_.next_step = port.next_step(pair_, stage_);
+  if (stage_.next_step.empty()) stage_.next_step = next_step_for_dump(walk_.model, trial, stage_);
+}
+
+// A format as coarse as fp8 has too much noise to rule out anything, but a port that rounds as an emulation does shares
+// that noise with it.
+void StageCheck::tighten(const Trial& trial) {
+  const Array emulated = trial.emulate(history_.precision());
+  if (!emulated) return;
+  const Array left = trial.port_less(emulated);
+  if (!std::ranges::equal(left.values<double>(), measured_->port.values<double>(),
+                          [](double a, double b) { return std::isfinite(a) == std::isfinite(b); }))
+    return;
+  take_out_rounding(*measured_, left.values<double>(), stage_);
+  if (!is_too_weak(*stage_.size()))
+    stage_.notes.emplace_back("The port rounds as an emulation of its precision does, which leaves a fault no room.");
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+
+#include "check/measure_stage.h"
+#include "check/port.h"
+#include "explain/causes/search.h"
+#include "noise/branch_search.h"
+#include "noise/history.h"
+
+namespace ulpscope {
+
+// What the checks of all the stages of one walk share.
+struct WalkState {
+  const GraphModel& model;
+  Port& port;
+  const CheckOptions& options;
+  History& history;
+  CauseSearch search;
+};
+
+// Gathers the evidence on one dumped stage whose shape is right.
+class StageCheck {
+ public:
+  // Measures the stage on the history's branch.
+  StageCheck(WalkState& walk, const Pair& pair, const Comparison& comparison, Stage& stage);
+
+  // If the stage differs: moves the branch towards the port's values, and returns whether it moved. The stage must then
+  // be walked and measured again.
+  bool follow_choices();
+  // Allows for what a correct port may do beyond the noise model, and explains what is left.
+  void finish();
+
+ private:
+  const Subgraph& region();
+  bool has_choices();
+  void take_second_looks();
+  void audit_choices();
+  void doubt_if_untestable();
+  void explain(const Trial& trial);
+  void tighten(const Trial& trial);
+
+  WalkState& walk_;
+  History& history_;
+  const Pair& pair_;
+  const Comparison& comparison_;
+  Stage& stage_;
+  ValueId id_;
+  std::optional<Subgraph> region_;
+  // Unset for whole numbers, and for floating-point ones that are identical.
+  std::optional<MeasuredStage> measured_;
+  // What the port was measured against.
+  Tensor reference_;
+  std::optional<OpenChoices> open_;
+};
+
+}  // namespace ulpscope

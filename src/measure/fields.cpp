@@ -1,0 +1,66 @@
+#include "measure/fields.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "measure/blocks.h"
+#include "measure/sampling.h"
+#include "verdict/policy.h"
+
+namespace ulpscope {
+namespace {
+
+struct Squares {
+  double values = 0;
+  double errors = 0;
+  int64_t count = 0;
+
+  void add(double value, double error) { *this = {values + value * value, errors + error * error, count + 1}; }
+};
+
+}  // namespace
+
+std::optional<Field> worst_field(const Tensor& reference, const Tensor& port, const FieldLimits& limits) {
+  constexpr int64_t kMostRead = 1 << 18;
+  const int64_t columns = Blocks(reference.shape()).row_length();
+  const int64_t rows = reference.size() / columns;
+  if (rows < 2) return std::nullopt;
+  const int64_t read = std::min(columns, kMostRead / policy::kMostFields);
+  const std::vector<int64_t> sampled = spread_indices(rows, kMostRead / read);
+  std::vector<Squares> of_rows(sampled.size());
+  std::vector<Squares> of_columns(read);
+  Squares all;
+  std::vector<double> expected(read);
+  std::vector<double> actual(read);
+  for (size_t row = 0; row < sampled.size(); ++row) {
+    reference.read(sampled[row] * columns, expected);
+    port.read(sampled[row] * columns, actual);
+    for (int64_t column = 0; column < read; ++column) {
+      const double error = actual[column] - expected[column];
+      if (!std::isfinite(error) || expected[column] < policy::kMaskLevel) continue;
+      for (Squares* squares : {&of_rows[row], &of_columns[column], &all}) squares->add(expected[column], error);
+    }
+  }
+
+  std::optional<Field> worst;
+  double worst_excess = 1;
+  for (const bool is_row : {true, false}) {
+    const std::vector<Squares>& lines = is_row ? of_rows : of_columns;
+    const double limit = (is_row ? rows : columns) <= policy::kMostFields ? limits.in_tables : limits.elsewhere;
+    for (size_t i = 0; i < lines.size(); ++i) {
+      const Squares& line = lines[i];
+      // The larger ones are held to their own size already.
+      const bool is_small =
+          4 * line.values / static_cast<double>(line.count) < all.values / static_cast<double>(all.count);
+      if (line.count < policy::kShortestLine || !is_small || line.values == 0) continue;
+      const double error = std::sqrt(line.errors / line.values);
+      if (error <= worst_excess * limit) continue;
+      worst_excess = error / limit;
+      worst = {is_row, is_row ? sampled[i] : static_cast<int64_t>(i), error};
+    }
+  }
+  return worst;
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,158 @@
+// Gains and offsets. Each is fitted to the port's errors by least squares, and then to each copy's in the same way.
+
+#include <algorithm>
+#include <cmath>
+
+#include "noise/size_test.h"
+#include "verdict/distributions.h"
+#include "verdict/policy.h"
+
+namespace ulpscope {
+namespace {
+
+using Extent = CoherentError::Extent;
+
+// The normal equations of error = offset + gain x, with weights of 1 / sigma^2.
+struct LineFit {
+  double count = 0;
+  double weights = 0;
+  double x = 0;
+  double xx = 0;
+  double error = 0;
+  double x_error = 0;
+  // These two are not weighted.
+  double squared_values = 0;
+  double squared_sigmas = 0;
+
+  void add(double value, double own_error, double sigma) {
+    const double weight = 1 / (sigma * sigma);
+    squared_values += value * value;
+    squared_sigmas += sigma * sigma;
+    count += 1;
+    weights += weight;
+    x += weight * value;
+    xx += weight * value * value;
+    error += weight * own_error;
+    x_error += weight * value * own_error;
+  }
+  void add(const LineFit& other) {
+    *this = {count + other.count,
+             weights + other.weights,
+             x + other.x,
+             xx + other.xx,
+             error + other.error,
+             x_error + other.x_error,
+             squared_values + other.squared_values,
+             squared_sigmas + other.squared_sigmas};
+  }
+
+  // The inverse of the amount's variance, if the errors were independent.
+  double information(bool is_gain) const { return is_gain ? xx - x * x / weights : weights; }
+  double amount(bool is_gain) const { return (is_gain ? x_error - x * error / weights : error) / information(is_gain); }
+};
+
+// An exact zero has next to no sigma, and would outweigh all other elements.
+void add_element(const Spread& spread, int64_t i, double value, LineFit& fit) {
+  const double exact = spread.exact()[i];
+  const double sigma = spread.sigma().values<double>()[i];
+  if (exact == 0 || !std::isfinite(value - exact + sigma) || spread.is_masked(i)) return;
+  fit.add(exact, value - exact, sigma);
+}
+
+struct Suspect {
+  CoherentError error;
+  // Student's t for this many lines, and what kernels may add unseen.
+  double t_limit = 0;
+  double allowance = 0;
+  // In standard errors of independent elements.
+  double excess = 0;
+};
+
+void consider(const Spread& spread, const LineFit& fit, CoherentError error, double t_limit,
+              std::vector<Suspect>& suspects) {
+  // Where rounding swamps the values, its errors are not small enough to add up linearly.
+  if (fit.count < policy::kShortestLine ||
+      fit.squared_values < std::pow(policy::kLeastResolution, 2) * fit.squared_sigmas)
+    return;
+  const Lineage& lineage = spread.ensemble().lineage;
+  const Grid grid{std::min(lineage.fraction_bits, spread.grid().fraction_bits)};
+  for (const bool is_gain : {true, false}) {
+    const double information = fit.information(is_gain);
+    // The RMS z that an amount of 1 is worth.
+    const double resolution = std::sqrt(information / fit.count);
+    if (is_gain && !(resolution > policy::kLeastResolution)) continue;
+    error.is_gain = is_gain;
+    error.amount = fit.amount(is_gain);
+    const bool is_line = error.extent != Extent::tensor;
+    const double allowance = policy::kHiddenRoundoffs * grid.roundoff() *
+                             (is_gain   ? 1
+                              : is_line ? std::sqrt(fit.xx / fit.weights)
+                                        : 0);
+    const bool may_be_systematic = !is_gain || !spread.grid().is_coarse() || lineage.may_truncate;
+    error.limit =
+        may_be_systematic ? (is_line ? policy::kLeastSystematicLineZ : policy::kLeastSystematicZ) / resolution : 0;
+    const double excess = (std::abs(error.amount) - allowance) * std::sqrt(information);
+    if (excess > t_limit && std::abs(error.amount) > error.limit)
+      suspects.push_back({error, t_limit, allowance, excess});
+  }
+}
+
+}  // namespace
+
+double amount_in(const CoherentError& error, const Spread& spread, const Array& values) {
+  const int64_t columns = spread.columns();
+  const int64_t first = error.extent == Extent::row ? error.index * columns : error.index;
+  const int64_t end = error.extent == Extent::row ? first + columns : values.size();
+  LineFit fit;
+  for (int64_t i = first; i < end; i += error.extent == Extent::column ? columns : 1)
+    add_element(spread, i, values.at(i), fit);
+  return fit.amount(error.is_gain);
+}
+
+std::optional<CoherentError> find_coherent_error(const Spread& spread, std::span<const double> port) {
+  const int64_t columns = spread.columns();
+  const int64_t rows = std::ssize(port) / columns;
+  const bool tests_columns = rows >= policy::kShortestLine;
+  std::vector<LineFit> of_rows(rows);
+  std::vector<LineFit> of_columns(tests_columns ? columns : 0);
+  const auto add_row = [&](int64_t row, std::vector<LineFit>& part) {
+    LineFit of_row;
+    for (int64_t column = 0; column < columns; ++column) {
+      LineFit one;
+      add_element(spread, row * columns + column, port[row * columns + column], one);
+      of_row.add(one);
+      if (tests_columns) part[column].add(one);
+    }
+    of_rows[row] = of_row;
+  };
+  for (const std::vector<LineFit>& part : sum_rows_in_parts(spread, of_columns, add_row)) {
+    for (size_t column = 0; column < part.size(); ++column) of_columns[column].add(part[column]);
+  }
+  LineFit whole;
+  for (const LineFit& fit : of_rows) whole.add(fit);
+
+  std::vector<Suspect> suspects;
+  const auto consider_all = [&](std::span<const LineFit> fits, Extent extent) {
+    if (fits.empty() || (fits.size() == 1 && extent != Extent::tensor)) return;
+    const double t_limit = t_two_sided_point(policy::kFalseAlarmRate / static_cast<double>(fits.size()), kCopies);
+    for (int64_t i = 0; i < std::ssize(fits); ++i) consider(spread, fits[i], {extent, i}, t_limit, suspects);
+  };
+  consider_all({&whole, 1}, Extent::tensor);
+  consider_all(of_rows, Extent::row);
+  consider_all(of_columns, Extent::column);
+
+  // Rounding errors are correlated, so the copies' own amounts decide. Those cost a pass each, and few need them.
+  constexpr size_t kMostSuspects = 8;
+  std::ranges::stable_sort(suspects, std::greater(), &Suspect::excess);
+  suspects.resize(std::min(suspects.size(), kMostSuspects));
+  for (Suspect& suspect : suspects) {
+    double variance = 0;
+    for (const Array& copy : spread.ensemble().copies)
+      variance += std::pow(amount_in(suspect.error, spread, copy), 2) / kCopies;
+    suspect.error.limit = std::max(suspect.error.limit, suspect.allowance + suspect.t_limit * std::sqrt(variance));
+    if (std::abs(suspect.error.amount) > suspect.error.limit) return suspect.error;
+  }
+  return std::nullopt;
+}
+
+}  // namespace ulpscope
