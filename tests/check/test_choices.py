@@ -1,0 +1,91 @@
+"""Near ties go either way in a correct port, and nothing else does."""
+
+import numpy as np
+import pytest
+from support.checking import TYPES, normal, rounder
+from support.harness import optional_module
+from support.text_models import model  # noqa: F401
+
+us = optional_module("ulpscope")
+torch = optional_module("torch")
+
+bf16 = rounder("bf16")
+TOP_K = """(float[50,64] x, float[64,120] w) => (float[50,6] v, int64[50,6] i) <int64[1] k = {6}> {
+    s = MatMul(x, w)  v, i = TopK<sorted=%d>(s, k) }"""
+
+
+def ranked(seed, k=6, **options):
+    x, w = normal(seed, 50, 64), normal(seed + 100, 64, 120)
+    values, indices = (torch.from_numpy(x).bfloat16() @ torch.from_numpy(w).bfloat16()).topk(k, **options)
+    return {"v": values, "i": indices}, (x, w)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pytorchs_top_k_in_bf16_passes_and_its_flips_are_counted(model, seed):
+    report = us.check(model(TOP_K % 1), *ranked(seed), precision="bf16")
+    assert report.verdict == "rounding"
+    noises = [stage["noise"] for stage in report.stages]
+    assert any(0 < noise["flipped_ties"] <= noise["open_ties"] and noise["widest_margin"] < 6 for noise in noises)
+
+
+def test_the_order_of_top_k_is_free_only_where_the_model_says_so(model):
+    dump, inputs = ranked(0)
+    backwards = {name: values.flip(-1) for name, values in dump.items()}
+    assert us.check(model(TOP_K % 0), backwards, inputs, precision="bf16").verdict == "rounding"
+    assert us.check(model(TOP_K % 1), backwards, inputs, precision="bf16").verdict == "differs"
+
+
+@pytest.mark.parametrize("is_sorted", [0, 1])
+@pytest.mark.parametrize("kept", [[1, 2, 3, 4, 5, 6], [0, 1, 2, 3, 4, 6], [0, 1, 2, 3, 4, 4]])
+def test_other_ranks_differ(model, is_sorted, kept):
+    dump, inputs = ranked(0, k=7)
+    port = {name: values[:, kept] for name, values in dump.items()}
+    assert us.check(model(TOP_K % is_sorted), port, inputs, precision="bf16").verdict == "differs"
+
+
+MIXTURE = """(float[90,32] x) => (float[90,1,32] y) <int64[1] k = {4}, int64[2] two_axes = {1, 2}, int64[1] axis = {1},
+    int64[1] third = {2}> {
+    scores = MatMul(x, router)  best, chosen = TopK(scores, k)  gates = Softmax(best)
+    w = Gather(experts, chosen)  rows = Unsqueeze(x, two_axes)  each = MatMul(rows, w)  flat = Squeeze(each, third)
+    g = Unsqueeze(gates, axis)  y = MatMul(g, flat) }"""
+
+
+def mixture(x, router, experts, used=4):
+    scores = bf16(bf16(x) @ bf16(router))
+    chosen = np.argsort(-scores, kind="stable")[:, :4]
+    gates = np.exp(np.take_along_axis(scores, chosen, 1))
+    gates = bf16(gates / gates.sum(1, keepdims=True))
+    each = bf16(np.einsum("ti,tkio->tko", bf16(x), bf16(experts)[chosen]))
+    return bf16(gates[:, None, :used] @ each[:, :used])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_experts_that_were_not_dumped_are_inferred(model, seed):
+    x, router, experts = normal(seed, 90, 32), normal(10, 32, 48, scale=0.18), normal(11, 48, 32, 32, scale=0.18)
+    path = model(MIXTURE, router=router, experts=experts)
+    (stage,) = us.check(path, mixture(x, router, experts), x, precision="bf16").stages
+    assert stage.verdict == "rounding"
+    # Copies that took other experts would expect several percent.
+    assert stage["noise"]["expected_error"] < 0.01
+    assert us.check(path, mixture(x, router, experts, used=3), x, precision="bf16").verdict == "differs"
+
+
+def test_a_threshold_that_is_off_by_less_than_the_reach_of_a_tie_is_no_pass(model):
+    path = model("(float[200,200] x) => (bool[200,200] y) { t = Tanh(x)  y = Greater(t, k) }", k=np.float32(0.5))
+    x = normal(0, 200, 200)
+    scores = bf16(np.tanh(bf16(x)))
+    assert us.check(path, scores > 0.5, x, precision="bf16").verdict == "rounding"
+    assert not us.check(path, scores > 0.506, x, precision="bf16").passed
+
+
+@pytest.mark.parametrize("precision", TYPES)
+def test_a_quantiser_rounds_either_way_only_near_a_tie(model, precision):
+    path = model(
+        "(float[40,64] x) => (float[40,16] y) { s = Mul(x, k)  codes = Round(s)  y = MatMul(codes, w) }",
+        k=np.float32(9.7),
+        w=(w := normal(1, 64, 16)),
+    )
+    r, x = rounder(precision), normal(0, 40, 64)
+    scaled = r(r(x) * r(9.7))
+    assert us.check(path, r(np.round(scaled) @ r(w)), x, precision=precision).passed
+    assert not us.check(path, r(np.floor(scaled) @ r(w)), x, precision=precision).passed
