@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from support.harness import BUILD, REPOSITORY, Ulpscope, unavailable
+from support.harness import BUILD, REPOSITORY, Ulpscope, optional_module, unavailable
 
 # The built Python package, for the tests and for the scripts that they start.
 sys.path.insert(0, str(BUILD / "python"))
@@ -49,3 +49,17 @@ def webgpu(tmp_path_factory):
 def nvcc():
     if shutil.which("nvcc") is None:
         unavailable("nvcc is not on PATH")
+
+
+@pytest.fixture
+def text_model(tmp_path):
+    """Saves a graph that is given in ONNX's text form, with any weights as its constants, and returns its path."""
+    onnx, parser = optional_module("onnx"), optional_module("onnx.parser")
+
+    def save(text, **weights):
+        parsed = parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> graph {text}')
+        parsed.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
+        onnx.save(parsed, tmp_path / "model.onnx")
+        return tmp_path / "model.onnx"
+
+    return save

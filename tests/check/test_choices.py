@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from support.checking import TYPES, normal, rounder
 from support.harness import optional_module
-from support.text_models import model  # noqa: F401
 
 us = optional_module("ulpscope")
 torch = optional_module("torch")
@@ -21,26 +20,26 @@ def ranked(seed, k=6, **options):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_pytorchs_top_k_in_bf16_passes_and_its_flips_are_counted(model, seed):
-    report = us.check(model(TOP_K % 1), *ranked(seed), precision="bf16")
+def test_pytorchs_top_k_in_bf16_passes_and_its_flips_are_counted(text_model, seed):
+    report = us.check(text_model(TOP_K % 1), *ranked(seed), precision="bf16")
     assert report.verdict == "rounding"
     noises = [stage["noise"] for stage in report.stages]
     assert any(0 < noise["flipped_ties"] <= noise["open_ties"] and noise["widest_margin"] < 6 for noise in noises)
 
 
-def test_the_order_of_top_k_is_free_only_where_the_model_says_so(model):
+def test_the_order_of_top_k_is_free_only_where_the_model_says_so(text_model):
     dump, inputs = ranked(0)
     backwards = {name: values.flip(-1) for name, values in dump.items()}
-    assert us.check(model(TOP_K % 0), backwards, inputs, precision="bf16").verdict == "rounding"
-    assert us.check(model(TOP_K % 1), backwards, inputs, precision="bf16").verdict == "differs"
+    assert us.check(text_model(TOP_K % 0), backwards, inputs, precision="bf16").verdict == "rounding"
+    assert us.check(text_model(TOP_K % 1), backwards, inputs, precision="bf16").verdict == "differs"
 
 
 @pytest.mark.parametrize("is_sorted", [0, 1])
 @pytest.mark.parametrize("kept", [[1, 2, 3, 4, 5, 6], [0, 1, 2, 3, 4, 6], [0, 1, 2, 3, 4, 4]])
-def test_other_ranks_differ(model, is_sorted, kept):
+def test_other_ranks_differ(text_model, is_sorted, kept):
     dump, inputs = ranked(0, k=7)
     port = {name: values[:, kept] for name, values in dump.items()}
-    assert us.check(model(TOP_K % is_sorted), port, inputs, precision="bf16").verdict == "differs"
+    assert us.check(text_model(TOP_K % is_sorted), port, inputs, precision="bf16").verdict == "differs"
 
 
 MIXTURE = """(float[90,32] x) => (float[90,1,32] y) <int64[1] k = {4}, int64[2] two_axes = {1, 2}, int64[1] axis = {1},
@@ -60,9 +59,9 @@ def mixture(x, router, experts, used=4):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_experts_that_were_not_dumped_are_inferred(model, seed):
+def test_experts_that_were_not_dumped_are_inferred(text_model, seed):
     x, router, experts = normal(seed, 90, 32), normal(10, 32, 48, scale=0.18), normal(11, 48, 32, 32, scale=0.18)
-    path = model(MIXTURE, router=router, experts=experts)
+    path = text_model(MIXTURE, router=router, experts=experts)
     (stage,) = us.check(path, mixture(x, router, experts), x, precision="bf16").stages
     assert stage.verdict == "rounding"
     # Copies that took other experts would expect several percent.
@@ -70,8 +69,8 @@ def test_experts_that_were_not_dumped_are_inferred(model, seed):
     assert us.check(path, mixture(x, router, experts, used=3), x, precision="bf16").verdict == "differs"
 
 
-def test_a_threshold_that_is_off_by_less_than_the_reach_of_a_tie_is_no_pass(model):
-    path = model("(float[200,200] x) => (bool[200,200] y) { t = Tanh(x)  y = Greater(t, k) }", k=np.float32(0.5))
+def test_a_threshold_that_is_off_by_less_than_the_reach_of_a_tie_is_no_pass(text_model):
+    path = text_model("(float[200,200] x) => (bool[200,200] y) { t = Tanh(x)  y = Greater(t, k) }", k=np.float32(0.5))
     x = normal(0, 200, 200)
     scores = bf16(np.tanh(bf16(x)))
     assert us.check(path, scores > 0.5, x, precision="bf16").verdict == "rounding"
@@ -79,8 +78,8 @@ def test_a_threshold_that_is_off_by_less_than_the_reach_of_a_tie_is_no_pass(mode
 
 
 @pytest.mark.parametrize("precision", TYPES)
-def test_a_quantiser_rounds_either_way_only_near_a_tie(model, precision):
-    path = model(
+def test_a_quantiser_rounds_either_way_only_near_a_tie(text_model, precision):
+    path = text_model(
         "(float[40,64] x) => (float[40,16] y) { s = Mul(x, k)  codes = Round(s)  y = MatMul(codes, w) }",
         k=np.float32(9.7),
         w=(w := normal(1, 64, 16)),

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from support.checking import TYPES, normal, rounder
 from support.harness import optional_module
-from support.text_models import model  # noqa: F401
 
 us = optional_module("ulpscope")
 torch = optional_module("torch")
@@ -25,8 +24,8 @@ def verdict(path, port, inputs, precision):
 
 
 @pytest.mark.parametrize("precision", ["f16", "bf16"])
-def test_garbage_in_ill_conditioned_rows_withholds_the_pass(model, precision):
-    path = model("(float[40,96] x) => (float[40,96] y) { y = LayerNormalization(x, gain) }", gain=np.ones(96, f32))
+def test_garbage_in_ill_conditioned_rows_withholds_the_pass(text_model, precision):
+    path = text_model("(float[40,96] x) => (float[40,96] y) { y = LayerNormalization(x, gain) }", gain=np.ones(96, f32))
     x = normal(0, 40, 96)
     x[28:] = 1.7
     y = torch.nn.functional.layer_norm(torch.from_numpy(x).double(), [96]).numpy()
@@ -36,8 +35,8 @@ def test_garbage_in_ill_conditioned_rows_withholds_the_pass(model, precision):
     assert not report.passed
 
 
-def test_a_stage_that_was_only_excused_is_not_built_on(model):
-    path = model(
+def test_a_stage_that_was_only_excused_is_not_built_on(text_model):
+    path = text_model(
         "(float[64,24] a, float[64,24] b) => (float[64,24] y) { d = Sub(a, b)  s = Mul(d, k)  y = Tanh(s) }", k=f32(500)
     )
     a = 4 + normal(0, 64, 24, scale=0.5)
@@ -49,8 +48,8 @@ def test_a_stage_that_was_only_excused_is_not_built_on(model):
 
 
 @pytest.mark.parametrize("digits", [3, 5, 7])
-def test_the_bound_is_no_finer_than_the_printed_digits(model, tmp_path, digits):
-    path = model("(float[500] x) => (float[500] y) { y = Tanh(x) }")
+def test_the_bound_is_no_finer_than_the_printed_digits(text_model, tmp_path, digits):
+    path = text_model("(float[500] x) => (float[500] y) { y = Tanh(x) }")
     x = normal(0, 500)
     np.savetxt(tmp_path / "y.txt", np.tanh(x), fmt=f"%.{digits}f")
     (stage,) = us.check(path, tmp_path / "y.txt", x, precision="f32").stages
@@ -62,8 +61,8 @@ def test_the_bound_is_no_finer_than_the_printed_digits(model, tmp_path, digits):
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16"])
-def test_a_length_that_was_summed_in_floats_is_no_tie(model, precision):
-    path = model(
+def test_a_length_that_was_summed_in_floats_is_no_tie(text_model, precision):
+    path = text_model(
         """(float[3,4] durations, float[3,90] x) => (float[3,90] y) <int64[1] axis = {1}, float zero = {0}> {
         frames = Ceil(durations)  length = ReduceSum(frames, axis)  kept = Less(positions, length)
         y = Where(kept, x, zero) }""",
@@ -76,17 +75,18 @@ def test_a_length_that_was_summed_in_floats_is_no_tie(model, precision):
     assert verdict(path, wrong, (durations, x), precision) == "differs"
 
 
-def test_an_element_always_equals_its_rows_maximum(model):
-    path = model(
-        "(float[30,20] x) => (bool[30,20] y) <int64[1] axis = {1}> { e = Exp(x)  m = ReduceMax(e, axis)  y = Equal(e, m) }"
+def test_an_element_always_equals_its_rows_maximum(text_model):
+    path = text_model(
+        """(float[30,20] x) => (bool[30,20] y) <int64[1] axis = {1}> {
+        e = Exp(x)  m = ReduceMax(e, axis)  y = Equal(e, m) }"""
     )
     x = normal(0, 30, 20)
     assert verdict(path, x == x.max(1, keepdims=True), x, "f32") == "identical"
     assert not us.check(path, np.zeros((30, 20), bool), x, precision="f32").passed
 
 
-def test_a_score_is_masked_only_if_a_mask_went_into_it(model):
-    path = model("(float[16,12] x, float[16,12] b) => (float[16,12] y) { s = Add(x, b)  y = Softmax(s) }")
+def test_a_score_is_masked_only_if_a_mask_went_into_it(text_model):
+    path = text_model("(float[16,12] x, float[16,12] b) => (float[16,12] y) { s = Add(x, b)  y = Softmax(s) }")
     x, mask = normal(0, 16, 12), np.where(np.tri(16, 12), 0, -1e9).astype(f32)
     other_mask = x + np.where(mask < 0, -1e4, 0).astype(f32)
     assert us.check(path, {"s": other_mask, "y": softmax(other_mask)}, (x, mask), precision="f32").passed
@@ -95,8 +95,8 @@ def test_a_score_is_masked_only_if_a_mask_went_into_it(model):
 
 
 @pytest.mark.parametrize("precision", TYPES)
-def test_rows_that_a_mask_covers_whole_may_lose_their_scores(model, precision):
-    path = model("(float[24,24] x, float[24,24] b) => (float[24,24] y) { s = Add(x, b)  y = Softmax(s) }")
+def test_rows_that_a_mask_covers_whole_may_lose_their_scores(text_model, precision):
+    path = text_model("(float[24,24] x, float[24,24] b) => (float[24,24] y) { s = Add(x, b)  y = Softmax(s) }")
     x, mask = normal(0, 24, 24, scale=2), np.zeros((24, 24), f32)
     mask[20:] = mask[:, 20:] = -6e4
     r = rounder(precision)
@@ -107,8 +107,8 @@ def test_rows_that_a_mask_covers_whole_may_lose_their_scores(model, precision):
 
 
 @pytest.mark.parametrize("where", [np.s_[:], np.s_[5]])
-def test_a_gain_within_each_elements_noise_differs(model, where):
-    path = model("(float[8,20000] x) => (float[8,20000] y) { y = Softmax(x) }")
+def test_a_gain_within_each_elements_noise_differs(text_model, where):
+    path = text_model("(float[8,20000] x) => (float[8,20000] y) { y = Softmax(x) }")
     r = rounder("bf16")
     x = r(normal(0, 8, 20000))
     y = softmax(x)
@@ -120,9 +120,9 @@ def test_a_gain_within_each_elements_noise_differs(model, where):
 # An allowance needs a kernel that has it.
 
 
-def test_a_long_mean_may_be_summed_in_one_chain_but_may_not_skip_terms(model):
+def test_a_long_mean_may_be_summed_in_one_chain_but_may_not_skip_terms(text_model):
     count = 2**20
-    path = model(f"(float[{count}] x) => (float y) {{ y = ReduceMean<keepdims=0>(x) }}")
+    path = text_model(f"(float[{count}] x) => (float y) {{ y = ReduceMean<keepdims=0>(x) }}")
     x = np.random.default_rng(0).random(count, f32)
     assert us.check(path, x.mean(), x, precision="f32").passed
     assert us.check(path, x.cumsum(dtype=f32)[-1] / f32(count), x, precision="f32").passed
@@ -130,8 +130,8 @@ def test_a_long_mean_may_be_summed_in_one_chain_but_may_not_skip_terms(model):
 
 
 @pytest.mark.parametrize("precision", ["f32", "f16"])
-def test_a_scatter_may_add_in_any_order(model, precision):
-    path = model(
+def test_a_scatter_may_add_in_any_order(text_model, precision):
+    path = text_model(
         """(float[900,8] x, int64[900,1] rows) => (float[6,8] y) { y = ScatterND<reduction="add">(zeros, rows, x) }""",
         zeros=np.zeros((6, 8), f32),
     )
@@ -146,8 +146,8 @@ def test_a_scatter_may_add_in_any_order(model, precision):
     assert verdict(path, added(np.s_[:-32]), (x, rows), precision) == "differs"
 
 
-def test_pixels_are_no_evidence_of_bf16(model):
-    path = model("(float[40,40] x) => (float[40,40] y) { y = Mul(x, k) }", k=f32(1.002))
+def test_pixels_are_no_evidence_of_bf16(text_model):
+    path = text_model("(float[40,40] x) => (float[40,40] y) { y = Mul(x, k) }", k=f32(1.002))
     x = np.random.default_rng(0).integers(0, 256, (40, 40)).astype(f32)
     assert not us.check(path, x, x).passed
     assert us.check(path, rounder("bf16")(x / 7 * f32(1.002)), x / 7).passed
@@ -156,24 +156,24 @@ def test_pixels_are_no_evidence_of_bf16(model):
 # A test that cannot fail is no pass.
 
 
-def test_a_constant_output_is_undecided_on_those_inputs_alone(model):
-    path = model("(float[9,30] x) => (float[9,30] y) { y = Relu(x) }")
+def test_a_constant_output_is_undecided_on_those_inputs_alone(text_model):
+    path = text_model("(float[9,30] x) => (float[9,30] y) { y = Relu(x) }")
     x = normal(0, 9, 30)
     assert verdict(path, np.maximum(x, 0), x, "f32") == "identical"
     assert verdict(path, 0 * x, -abs(x), "f32") == "undecided"
 
 
-def test_an_output_that_is_nearly_all_nan_is_undecided(model):
-    path = model("(float[40,30] x) => (float[40,30] y) { y = Tanh(x) }")
+def test_an_output_that_is_nearly_all_nan_is_undecided(text_model):
+    path = text_model("(float[40,30] x) => (float[40,30] y) { y = Tanh(x) }")
     x = normal(0, 40, 30)
     x[2:] = np.nan
     assert verdict(path, np.tanh(x), x, "f32") == "undecided"
     assert us.diff(x, x).verdict == "undecided"
 
 
-def test_weights_that_the_inputs_never_reach_are_counted(model):
+def test_weights_that_the_inputs_never_reach_are_counted(text_model):
     experts = normal(0, 8, 16, 16)
-    path = model(
+    path = text_model(
         "(float[3,1,16] x, int64[3] chosen) => (float[3,1,16] y) { w = Gather(experts, chosen)  y = MatMul(x, w) }",
         experts=experts,
     )
@@ -186,8 +186,8 @@ def test_weights_that_the_inputs_never_reach_are_counted(model):
 # Advice can be followed.
 
 
-def test_an_f32_port_is_not_told_to_run_in_f32(model):
-    path = model("(float[32,32] a, float[32,32] b) => (float[32,32] y) { s = Add(a, b)  y = Sub(s, a) }")
+def test_an_f32_port_is_not_told_to_run_in_f32(text_model):
+    path = text_model("(float[32,32] a, float[32,32] b) => (float[32,32] y) { s = Add(a, b)  y = Sub(s, a) }")
     a, b = normal(0, 32, 32, scale=1e4), normal(1, 32, 32, scale=0.01)
     report = us.check(path, a + b - a, (a, b), precision="f32")
     assert report.verdict == "undecided"
@@ -195,8 +195,8 @@ def test_an_f32_port_is_not_told_to_run_in_f32(model):
     assert "better conditioned" in report.stages[0]["next_step"]
 
 
-def test_a_port_that_is_finer_than_stated_is_told_so(model):
-    path = model("(float[32,32] x) => (float[32,32] y) { y = Tanh(x) }")
+def test_a_port_that_is_finer_than_stated_is_told_so(text_model):
+    path = text_model("(float[32,32] x) => (float[32,32] y) { y = Tanh(x) }")
     x = normal(0, 32, 32)
     for precision, advice in [("f32", ["--precision f32"]), ("f16", ["--precision f16"]), ("bf16", [])]:
         notes = " ".join(us.check(path, np.tanh(x).astype(TYPES[precision]), x, precision="bf16").to_dict()["notes"])
@@ -206,8 +206,8 @@ def test_a_port_that_is_finer_than_stated_is_told_so(model):
 # What a kernel returns is what its callers get.
 
 
-def test_assert_matches_holds_an_array_to_its_shape_and_type(model):
-    path = model("(float[6,50] x) => (float[6,50] y) { y = Tanh(x) }")
+def test_assert_matches_holds_an_array_to_its_shape_and_type(text_model):
+    path = text_model("(float[6,50] x) => (float[6,50] y) { y = Tanh(x) }")
     x = normal(0, 6, 50)
     y = np.tanh(x)
     us.assert_matches(y, path, x, "f16")

@@ -21,7 +21,7 @@ TEST(Library, OptionsAreTheWordsOfACommandLine) {
   EXPECT_TRUE(diff_with({"--allow-missing", "--ulp", "1", "--threads=1"}).passed);
   const ulpscope::Outcome outcome = diff_with({"--ulp=0"});
   EXPECT_FALSE(outcome.passed);
-  EXPECT_EQ(outcome.verdict(), "differs");
+  EXPECT_EQ(outcome.verdict, "differs");
   EXPECT_EQ(outcome.first_difference, "y");
 }
 
@@ -38,7 +38,7 @@ TEST(Library, TheStructsKeepTheirMembers) {
   EXPECT_EQ(source, "dump/x.npy");
 
   const auto [passed, verdict, first_difference, text, json] =
-      ulpscope::v1::Outcome{.passed = true, .verdict() = "v", .first_difference = "f", .text = "t", .json = "j"};
+      ulpscope::v1::Outcome{.passed = true, .verdict = "v", .first_difference = "f", .text = "t", .json = "j"};
   EXPECT_EQ(std::tuple(passed, verdict, first_difference, text, json), std::tuple(true, "v", "f", "t", "j"));
   const auto [stage, stored_as, extents, values] =
       ulpscope::v1::StageValues{.name = "n", .format = "f", .shape = {1}, .values = {2}};

@@ -83,8 +83,9 @@ TEST(Jitter, ErrsAsMuchAsRoundingDoes) {
     ours += std::pow(Jitter<double>(Grid::of(Format::bf16), Seed().then(i))(x) - x, 2);
     real += std::pow(round_to(x, Format::bf16) - x, 2);
   }
-  // Each sum has a relative standard error of 1%.
-  EXPECT_NEAR(ours / real, 1, 0.05);
+  // Each sum has a relative standard error of 1%. Stretching the grid by a multiplies the squares by 1 / a^2, whose
+  // mean over 0.84 to 0.96 and 1.04 to 1.16 is 1.034.
+  EXPECT_NEAR(ours / real, 1.034, 0.04);
 }
 
 template <typename T>

@@ -137,7 +137,8 @@ TEST(Decide, AnErrorThatIsNotANumberDoesNotPass) {
   const SizeTest close{.rms_z_limit = 2, .max_z_limit = 12, .ceiling = 0.1};
   EXPECT_EQ(decide({.agreement = Agreement::rounding, .sizes = {close}}), Verdict::rounding);
   SizeTest size;
-  for (double* error : {&size.rms_z, &size.max_z, &size.error.of_size, &size.error.of_row, &size.unexplained.of_signal}) {
+  for (double* error :
+       {&size.rms_z, &size.max_z, &size.error.of_size, &size.error.of_row, &size.unexplained.of_signal}) {
     size = close;
     *error = kNan;
     EXPECT_FALSE(passes(decide({.agreement = Agreement::rounding, .sizes = {size}})));
