@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "explain/next_step.h"
 #include "measure/statistics.h"
 #include "verdict/policy.h"
 
@@ -102,6 +103,16 @@ void record_size(MeasuredStage& measured, Stage& stage) {
                   measured.printed ? " or printed with too few digits" : "", worst.index));
 }
 
+// Two or three digits are too few for a pass, but what they alone can account for is no fault.
+void doubt_few_digits(const Comparison& comparison, const MeasuredStage& measured, Stage& stage) {
+  const int digits = comparison.printing.digits;
+  if (digits == 0 || digits >= policy::kFewestPrintedDigits || !stage.evidence.faults.empty()) return;
+  const Array nearer = as_f64(without_printing_error(comparison.port, comparison.printing, measured.reference, 2));
+  if (exceeds_limits(test_size(measured.spread, nearer.values<double>()))) return;
+  stage.evidence.sizes.front().expectation = Expectation::plain_rounding;
+  stage.doubt(Doubt::no_limit, kMoreDigits);
+}
+
 }  // namespace
 
 std::optional<MeasuredStage> measure_floats(const Comparison& comparison, Stage& stage) {
@@ -120,6 +131,7 @@ std::optional<MeasuredStage> measure_floats(const Comparison& comparison, Stage&
     stage.statistics = measure(measured.reference, comparison.port);
   }
   record_size(measured, stage);
+  if (stage.differs()) doubt_few_digits(comparison, measured, stage);
   if (comparison.is_exact && stage.statistics->unequal > 0 && !stage.differs()) {
     stage.evidence.add(Fault::unequal);
     stage.notes.push_back(fmt::format("Nothing rounds on the way to this stage, but {} of its values are unequal.",

@@ -62,7 +62,7 @@ std::string next_step_for_dump(const GraphModel& model, const Trial& trial, cons
   const int computed_bits = measured.spread.ensemble().lineage.fraction_bits;
   const int f32_bits = info(Format::f32).fraction_bits;
   if (computed_bits >= f32_bits && (measured.printed || trial.grid().fraction_bits < f32_bits)) {
-    return "The dump has too few digits to rule out a fault. Save the values in f32, or print them with %.9g.";
+    return kMoreDigits;
   }
   const std::string_view remedy =
       computed_bits < f32_bits ? "run the port in f32" : "use inputs on which the model is better conditioned";

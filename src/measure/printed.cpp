@@ -4,8 +4,6 @@
 #include <cmath>
 #include <optional>
 
-#include "verdict/policy.h"
-
 namespace ulpscope {
 namespace {
 
@@ -45,8 +43,9 @@ Tensor before_printing(const Tensor& printed, const Printing& printing, Format p
   return printed;
 }
 
-Tensor without_printing_error(const Tensor& printed, const Printing& printing, const Tensor& partner) {
-  if (printing.digits < policy::kFewestPrintedDigits || !is_float(printed.format())) return printed;
+Tensor without_printing_error(const Tensor& printed, const Printing& printing, const Tensor& partner,
+                              int fewest_digits) {
+  if (printing.digits < fewest_digits || !is_float(printed.format())) return printed;
   std::vector<double> values = printed.values();
   const std::vector<double> targets = partner.values();
   for (size_t i = 0; i < values.size(); ++i) {

@@ -3,6 +3,7 @@
 // Numbers that went through text. Printing them with a few digits is one more rounding, with a hard bound.
 
 #include "tensor/tensor.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 
@@ -17,6 +18,8 @@ struct Printing {
 Tensor before_printing(const Tensor& printed, const Printing& printing, Format partner);
 
 // Each printed value moved toward its partner by up to half of its last digit. What remains is not due to printing.
-Tensor without_printing_error(const Tensor& printed, const Printing& printing, const Tensor& partner);
+// Fewer digits than `fewest_digits` excuse nothing.
+Tensor without_printing_error(const Tensor& printed, const Printing& printing, const Tensor& partner,
+                              int fewest_digits = policy::kFewestPrintedDigits);
 
 }  // namespace ulpscope

@@ -160,19 +160,12 @@ OpenChoices follow_port(History& history, const Subgraph& region, std::span<cons
   const auto passes = static_cast<int>(std::clamp(kWork / history.work_of(region, false), kFewestPasses, kMostPasses));
   Context plain;
   BranchContext context(plain, run.branch);
-  for (const Node& node : region.graph.nodes) {
-    if (!run.branch.contains(&node)) continue;
+  // Returns how many of the node's choices are open.
+  const auto follow = [&](const Node& node, int own_passes) -> int64_t {
     Choice& choice = run.branch[&node];
     const auto alternatives = alternatives_of(node, run.start_at(node), choice);
     const int64_t count = alternatives ? alternatives->open_count() : 0;
-    if (count == 0) continue;
-    open.count += count;
-    const bool is_shown = &node == shown.node;
-    open.are_hidden |= !is_shown;
-    open.hide_thresholds |= !is_shown && !node.is(Family::ranking);
-    open.hide_steps |= !is_shown && !node.is(Family::ranking) && !node.is(Family::comparison);
-    if (port.empty()) continue;
-
+    if (count == 0 || port.empty()) return count;
     const Array& exact = alternatives->exact();
     const Array before =
         choice.taken && choice.taken.shape() == exact.shape() ? alternatives->admitted(choice.taken) : exact;
@@ -180,10 +173,29 @@ OpenChoices follow_port(History& history, const Subgraph& region, std::span<cons
       choice.taken = outcomes;
       return run.result(context);
     };
-    const Array after = is_shown ? outcomes_shown(*alternatives, shown, port)
-                                 : nearest_outcomes(*alternatives, before, result_with, {port, sigma}, passes);
+    const Array after = &node == shown.node
+                            ? outcomes_shown(*alternatives, shown, port)
+                            : nearest_outcomes(*alternatives, before, result_with, {port, sigma}, own_passes);
     choice.taken = history.branch()[history.original(region, node)].taken = departures(after, exact);
     open.have_moved |= !are_equal(before, after);
+    return count;
+  };
+  std::vector<const Node*> nodes;
+  for (const Node& node : region.graph.nodes) {
+    if (run.branch.contains(&node)) nodes.push_back(&node);
+  }
+  // A wrong move of an early router can turn a later one the port's way, and so look right. Hence the later ones get a
+  // first try.
+  for (const Node* node : nodes | std::views::drop(1) | std::views::reverse) {
+    if (!port.empty() && node->is(Family::ranking) && node != shown.node) follow(*node, passes / 2);
+  }
+  for (const Node* node : nodes) {
+    const int64_t count = follow(*node, passes);
+    open.count += count;
+    if (count == 0 || node == shown.node) continue;
+    open.are_hidden = true;
+    open.hide_thresholds |= !node->is(Family::ranking);
+    open.hide_steps |= !node->is(Family::ranking) && !node->is(Family::comparison);
   }
   return open;
 }

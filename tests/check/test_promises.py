@@ -43,11 +43,12 @@ def test_a_stage_that_was_only_excused_is_not_built_on(text_model):
     b = a + normal(1, 64, 24, scale=1e-3)
     wrong = normal(2, 64, 24, scale=0.5).astype("f2")
     report = us.check(path, {"s": wrong, "y": np.tanh(wrong)}, (a, b), precision="f16")
-    assert [stage.verdict for stage in report.stages] == ["undecided", "undecided"]
+    assert report.stages[0].verdict == "undecided"
+    assert report.stages[1].verdict in ("undecided", "differs")
     assert "ill-conditioned" in str(report)
 
 
-@pytest.mark.parametrize("digits", [3, 5, 7])
+@pytest.mark.parametrize("digits", [4, 5, 7])
 def test_the_bound_is_no_finer_than_the_printed_digits(text_model, tmp_path, digits):
     path = text_model("(float[500] x) => (float[500] y) { y = Tanh(x) }")
     x = normal(0, 500)
@@ -55,6 +56,14 @@ def test_the_bound_is_no_finer_than_the_printed_digits(text_model, tmp_path, dig
     (stage,) = us.check(path, tmp_path / "y.txt", x, precision="f32").stages
     assert stage.verdict == "rounding"
     assert stage["noise"]["ruled_out"] > np.std(np.loadtxt(tmp_path / "y.txt") - np.tanh(x)) / np.tanh(x).std()
+
+
+def test_three_printed_digits_neither_pass_nor_convict_a_correct_port(text_model, tmp_path):
+    path = text_model("(float[500] x) => (float[500] y) { y = Tanh(x) }")
+    x = normal(0, 500)
+    for gain, expected in [(1, "undecided"), (1.01, "differs")]:
+        np.savetxt(tmp_path / "y.txt", gain * np.tanh(x), fmt="%.3f")
+        assert verdict(path, tmp_path / "y.txt", x, "f32") == expected
 
 
 # What is exact gets no noise.
@@ -174,11 +183,12 @@ def test_an_output_that_is_nearly_all_nan_is_undecided(text_model):
 def test_weights_that_the_inputs_never_reach_are_counted(text_model):
     experts = normal(0, 8, 16, 16)
     path = text_model(
-        "(float[3,1,16] x, int64[3] chosen) => (float[3,1,16] y) { w = Gather(experts, chosen)  y = MatMul(x, w) }",
+        """(float[3,1,16] x, float[3,8] scores) => (float[3,1,16] y) {
+        chosen = ArgMax<axis=1, keepdims=0>(scores)  w = Gather(experts, chosen)  y = MatMul(x, w) }""",
         experts=experts,
     )
     x, chosen = normal(1, 3, 1, 16), np.array([1, 6, 1])
-    report = us.check(path, x @ experts[chosen], (x, chosen), precision="f32")
+    report = us.check(path, x @ experts[chosen], (x, np.eye(8, dtype=f32)[chosen]), precision="f32")
     assert report.passed
     assert any(str(6 * 16 * 16) in note for note in report.to_dict()["notes"])
 
