@@ -135,7 +135,7 @@ void StageCheck::doubt_if_untestable() {
                  fmt::format("{} here is finite on either side. Find the first stage that has a NaN or an infinity.",
                              statistics.finite == 0 ? "Nothing" : "Next to nothing"));
   } else if (walk_.model.stages()[pair_.reference].kind == StageKind::output && history_.traits()[id_].reads_inputs &&
-             is_constant(exact)) {
+             stage_.choices.flipped == 0 && is_constant(exact)) {
     stage_.doubt(Doubt::untestable, fmt::format("The model gives {:g} throughout, so a port that ignores its inputs "
                                                 "would match too. Use inputs on which this output varies.",
                                                 exact.at(0)));

@@ -22,7 +22,7 @@ namespace ulpscope {
 //
 // Two close values are seldom rounded apart, so all copies could miss the full step that their difference then has. One
 // rounding in five therefore scatters: its sawtooth is far shorter than a step, which keeps only equal values together.
-// For a dump that may hide differences, it then goes by the element's place too.
+// For a dump that may hide differences, every second one does, and it then goes by the element's place too.
 template <typename T>
 struct Jitter {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -37,9 +37,9 @@ struct Jitter {
 
   Jitter(const Grid& grid, Seed seed)
       : amplitude(static_cast<T>(-std::ldexp(grid.width() / stretch(seed.then(0).uniform()), -grid.fraction_bits))),
-        frequency((scatters(seed) ? kTeethInStep : 1) / -amplitude),
+        frequency((scatters(grid, seed) ? kTeethInStep : 1) / -amplitude),
         phase(static_cast<T>(seed.then(1).uniform())),
-        phase_step(scatters(seed) && grid.may_hide_differences ? std::numbers::phi_v<T> - 1 : 0),
+        phase_step(scatters(grid, seed) && grid.may_hide_differences ? std::numbers::phi_v<T> - 1 : 0),
         exact_steps(grid.is_exact_on_grid ? static_cast<T>(std::ldexp(1, grid.fraction_bits)) : 0),
         // Subnormal intermediates are slow on some CPUs.
         lowest_binade(std::max(static_cast<T>(grid.min_normal()), std::numeric_limits<T>::min() * T{0x1p40})),
@@ -48,7 +48,9 @@ struct Jitter {
   // Between 4% and 16% from 1, so that neighbours on the real grid do not all move alike.
   static double stretch(double uniform) { return 1 + std::copysign(0.04, uniform - 0.5) + 0.24 * (uniform - 0.5); }
 
-  static bool scatters(Seed seed) { return seed.then(2).uniform() < 0.2; }
+  static bool scatters(const Grid& grid, Seed seed) {
+    return seed.then(2).uniform() < (grid.may_hide_differences ? 0.5 : 0.2);
+  }
 
   // The plain twin of jitter_array.
   T operator()(T value, size_t place = 0) const {

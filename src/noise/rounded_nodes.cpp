@@ -25,6 +25,8 @@ struct StepPlan {
   OperatorNoise noise;
   // Unset if the step rounds nothing.
   std::optional<Grid> result_grid;
+  // Whether a result of 1 stays so. A value over itself is 1 in every correct port, and models compare with that.
+  bool keeps_ones = false;
 
   // Each takes the seed of this step in one copy.
   Array converted(size_t index, const Array& operand, Seed seed) const {
@@ -38,7 +40,13 @@ struct StepPlan {
       result = unshared(std::move(result), result_grid->element());
       noise.add_to(result, seed.then(1));
     }
-    return jittered(std::move(result), *result_grid, seed.then(2).then(index));
+    std::vector<int64_t> ones;
+    for (int64_t i = 0; keeps_ones && i < result.size(); ++i) {
+      if (result.at(i) == 1) ones.push_back(i);
+    }
+    result = jittered(std::move(result), *result_grid, seed.then(2).then(index));
+    for (const int64_t i : ones) result.set(i, 1);
+    return result;
   }
 };
 
@@ -84,6 +92,7 @@ class Planner : public Context {
     const bool has_exact_terms =
         &step == &run_.node && !run_.has_noisy_operands() && !plan.operand_grids[0] && !plan.operand_grids[1];
     const bool is_exact_sum = has_exact_terms && sums_whole_numbers(site);
+    plan.keeps_ones = step.is("Div") && std::ranges::count(result.values<double>(), 1.0) > 0;
     if (!is_exact_sum) plan.noise = operator_noise(site);
     // Arithmetic on sizes and masks is often exact, and a size must then stay so.
     plan.result_grid->is_exact_on_grid =

@@ -41,7 +41,12 @@ const Ensemble* sole_pending_operand(const NodeRun& run) {
 
 std::vector<Ensemble> run_movement(const NodeRun& run, std::vector<Array> exact) {
   const Ensemble* source = sole_pending_operand(run);
-  if (source == nullptr) return run_plainly(run, std::move(exact));
+  // Jitter that goes by an element's place must be made before the element moves.
+  const auto stays = [&](const Array& result) {
+    return result.bytes() == source->exact.bytes() && result.size() == source->exact.size();
+  };
+  if (source == nullptr || (source->pending->grid.may_hide_differences && !std::ranges::all_of(exact, stays)))
+    return run_plainly(run, std::move(exact));
   std::vector<Array> sigmas;
   if (source->pending->sigma) {
     std::vector<Array> operands = run.exact_operands();

@@ -94,6 +94,19 @@ def test_an_element_always_equals_its_rows_maximum(text_model):
     assert not us.check(path, np.zeros((30, 20), bool), x, precision="f32").passed
 
 
+def test_a_value_over_itself_is_one(text_model):
+    path = text_model(
+        """(float[30,20] x) => (bool[30,20] y) <int64[1] axis = {1}, float one = {1}> {
+        e = Exp(x)  m = ReduceMax(e, axis)  q = Div(e, m)  y = GreaterOrEqual(q, one) }"""
+    )
+    x = normal(0, 30, 20)
+    x[7, 3] = 9
+    marks = x == x.max(1, keepdims=True)
+    assert verdict(path, marks, x, "f32") == "identical"
+    marks[7] = False
+    assert verdict(path, marks, x, "f32") == "differs"
+
+
 def test_a_score_is_masked_only_if_a_mask_went_into_it(text_model):
     path = text_model("(float[16,12] x, float[16,12] b) => (float[16,12] y) { s = Add(x, b)  y = Softmax(s) }")
     x, mask = normal(0, 16, 12), np.where(np.tri(16, 12), 0, -1e9).astype(f32)
@@ -110,6 +123,19 @@ def test_rows_that_a_mask_covers_whole_may_lose_their_scores(text_model, precisi
     mask[20:] = mask[:, 20:] = -6e4
     r = rounder(precision)
     assert verdict(path, r(softmax(r(r(x) + r(mask)))), (x, mask), precision) != "differs"
+
+
+def test_equal_values_in_a_dump_may_be_rounded_copies_of_unequal_ones(text_model):
+    path = text_model(
+        "(float[64,32] x) => (float[64,32] y) { s = Add(x, k)  t = Gather(s, before)  y = Sub(s, t) }",
+        k=f32(24),
+        before=np.roll(np.arange(64), 1),
+    )
+    r = rounder("bf16")
+    for seed in range(5):
+        x = r(normal(seed, 64, 32))
+        dump = {"s": r(x + 24), "y": r(x - np.roll(x, 1, 0))}
+        assert verdict(path, dump, x, "bf16") != "differs"
 
 
 # A coherent error stands out.
