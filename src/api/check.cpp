@@ -44,7 +44,10 @@ struct LoadedModel {
 
   std::unique_ptr<Port> as_port(const ModelReference& reference) const {
     if (const auto graph = as<GraphModel>()) return reference.graph_as_port(*graph, provenance);
-    return std::make_unique<DevicePort>(bound, provenance, [&] { return doubts_about_run(*bound.model); });
+    return std::make_unique<DevicePort>(bound, provenance, [&] {
+      Runner* const runner = runner_of(*bound.model);
+      return runner == nullptr ? DeviceFindings() : DeviceFindings{runner->doubts(), runner->inexact_operators()};
+    });
   }
 };
 

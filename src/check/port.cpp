@@ -19,7 +19,7 @@ Report Port::measure_rounding(const Bound<GraphModel>& reference, const CheckOpt
                            : walk_check_inferring_precision(reference, *this, options);
 }
 
-DevicePort::DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<std::vector<std::string>()> doubts)
+DevicePort::DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<DeviceFindings()> findings)
     : Port(std::move(provenance)) {
   const std::vector<StageInfo>& stages = port.model->stages();
   port.run(
@@ -28,7 +28,7 @@ DevicePort::DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<s
         trace_.entries.push_back({stages[stage].name, value});
         candidates_.push_back(candidate_of(stages[stage]));
       });
-  doubts_ = doubts();
+  findings_ = findings();
 }
 
 Side DevicePort::side() const {
@@ -37,10 +37,16 @@ Side DevicePort::side() const {
   return side;
 }
 
+Precision DevicePort::amended(Precision precision) const {
+  if (!findings_.inexact_operators.empty())
+    precision.overrides.push_back({.operators = findings_.inexact_operators, .settings = {{"functions", "wgsl"}}});
+  return precision;
+}
+
 // Values that agree on this device prove nothing if another may give others.
 void DevicePort::add_doubts(Report& report) const {
-  if (doubts_.empty()) return;
-  report.notes.insert(report.notes.begin(), doubts_.begin(), doubts_.end());
+  if (findings_.doubts.empty()) return;
+  report.notes.insert(report.notes.begin(), findings_.doubts.begin(), findings_.doubts.end());
   report.reservations.push_back({Doubt::device, "another device may give other values", "Do as the first note says."});
 }
 

@@ -36,6 +36,9 @@ class Port {
   // Adds the doubts that hold under any rule.
   virtual void add_doubts(Report& /*report*/) const {}
 
+  // The precision with what the port is known to have besides.
+  virtual Precision amended(Precision precision) const { return precision; }
+
   // The walk calls the rest for one stage at a time.
 
   // A port that we run ourselves leaves no doubt about how it rounds and sums.
@@ -62,21 +65,29 @@ class Port {
   Pairing pairing_;
 };
 
+struct DeviceFindings {
+  // Why another device might give other values.
+  std::vector<std::string> doubts;
+  // The operators that the kernels may compute with WGSL's inexact built-in functions.
+  std::vector<std::string> inexact_operators;
+};
+
 // The stages of a model that has been run at its declared types: on a device, or by ourselves.
 class DevicePort : public Port {
  public:
-  // `provenance` has no entries. `doubts` is asked after the run why another device might give other values.
-  DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<std::vector<std::string>()> doubts);
+  // `provenance` has no entries. `findings` is called after the run.
+  DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<DeviceFindings()> findings);
 
   Side side() const override;
   void add_doubts(Report& report) const override;
+  Precision amended(Precision precision) const override;
 
  private:
   bool may_repeat_results() const override { return false; }
 
   // Inner values need no partners.
   std::vector<Candidate> candidates_;
-  std::vector<std::string> doubts_;
+  DeviceFindings findings_;
 };
 
 }  // namespace ulpscope

@@ -69,7 +69,7 @@ Report ModelReference::compare_with_run(const Port& port, const CompareOptions& 
 Trace ModelReference::read_dump(const std::string& source) const { return load_source(source); }
 
 std::unique_ptr<Port> ModelReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance) const {
-  return std::make_unique<DevicePort>(port, std::move(provenance), [] { return std::vector<std::string>(); });
+  return std::make_unique<DevicePort>(port, std::move(provenance), [] { return DeviceFindings(); });
 }
 
 const Bound<GraphModel>& ModelReference::graph(std::string_view option) const {

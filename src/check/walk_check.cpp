@@ -258,7 +258,8 @@ void note_finer_precision(const Precision& precision, Report& report) {
 Report walk_check(const Bound<GraphModel>& reference, Port& port, const Precision& precision,
                   const CheckOptions& options) {
   const std::vector<Array> inputs = reference.model->bind(reference.inputs);
-  History history(reference.model->graph(), inputs, precision);
+  const Precision amended = port.amended(precision);
+  History history(reference.model->graph(), inputs, amended);
   Report report = CheckWalk(*reference.model, port, history, options).check(inputs);
   report.rule = fmt::format("{} rounding", precision_text(precision));
   report.reanchored = true;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "launch/textures.h"
+#include "launch/webgpu_limits.h"
 #include "numeric/format.h"
 #include "numeric/mma/units.h"
 #include "tensor/model.h"
@@ -126,6 +127,8 @@ struct Launch {
   const MatrixUnit* unit = nullptr;
   // How many instructions the warps of one block may execute. Unset for the interpreter's own limit.
   std::optional<int64_t> step_limit;
+  // Those of the WebGPU device that the user's host asks for.
+  WebGpuLimits limits = kDefaultLimits;
   // Empty for the language's usual way to run.
   std::string device;
   bool captures_mma = false;

@@ -13,6 +13,7 @@
 #include "launch/read_buffers.h"
 #include "launch/read_pass.h"
 #include "launch/sizes.h"
+#include "launch/wgsl_keys.h"
 
 namespace ulpscope {
 namespace {
@@ -82,7 +83,7 @@ LaunchFile::LaunchFile(std::string path, std::span<const std::string> settings)
     : path_(std::move(path)), document_(read_toml(path_, kLaunchVersion)) {
   require(document_.find("buffers") != nullptr && document_.find("pass") != nullptr,
           "a launch file has [buffers] and at least one [[pass]]. Is this one?");
-  document_.allow_only({"version", "unit", "step_limit", "sizes", "buffers", "pass"});
+  document_.allow_only({"version", "unit", "step_limit", "required_limits", "sizes", "buffers", "pass"});
   std::vector<std::string> keys(kLaunchSettings.begin(), kLaunchSettings.end());
   for (const TomlValue& size : named_sizes(document_)) {
     require(is_size_name(size.key) && std::ranges::count(kLaunchSettings, size.key) == 0,
@@ -115,6 +116,10 @@ Launch LaunchFile::launch(const FreeExtents& extents) const {
   }
   if (const TomlValue* limit = document_.find("step_limit")) {
     launch.step_limit = sizes.integer(*limit, 1, std::numeric_limits<int64_t>::max());
+  }
+  if (const TomlValue* limits = document_.find("required_limits")) {
+    require(launch.language == KernelLanguage::wgsl, "line {}: required_limits is for WGSL.", limits->line);
+    launch.limits = read_required_limits(*limits);
   }
   for (const auto& [key, value] : settings_) {
     if (key == "unit") launch.unit = &parse_unit(value);

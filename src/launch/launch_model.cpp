@@ -93,10 +93,10 @@ class LaunchModel : public Model {
       const auto value = stage < readings_.size() ? values[stage] : runner_->capture(stage - readings_.size());
       if (value) sink.take(stage, *value);
     }
-    for (const std::string& doubt : doubts()) sink.note(doubt);
+    for (const std::string& doubt : runner_->doubts()) sink.note(doubt);
   }
 
-  std::vector<std::string> doubts() const { return runner_->doubts(); }
+  Runner* runner() const { return runner_.get(); }
 
  private:
   const LaunchBuffer& input_buffer(size_t input) const { return launch_.buffers[readings_[input].buffer]; }
@@ -230,9 +230,9 @@ std::unique_ptr<Model> load_launch(const std::string& path, std::span<const std:
   });
 }
 
-std::vector<std::string> doubts_about_run(const Model& model) {
+Runner* runner_of(const Model& model) {
   const auto* launch = dynamic_cast<const LaunchModel*>(&model);
-  return launch == nullptr ? std::vector<std::string>() : launch->doubts();
+  return launch == nullptr ? nullptr : launch->runner();
 }
 
 }  // namespace ulpscope

@@ -15,7 +15,7 @@ namespace ulpscope {
 std::unique_ptr<Model> load_launch(const std::string& path, std::span<const std::string> settings,
                                    RunnerFactory make_runner);
 
-// Runner::doubts for the last run of a launch. None for any other model.
-std::vector<std::string> doubts_about_run(const Model& model);
+// What runs a launch that has been fitted to its inputs. Null for any other model.
+Runner* runner_of(const Model& model);
 
 }  // namespace ulpscope

@@ -47,6 +47,9 @@ class Runner {
   // After the last pass: why another device might give other results, such as an access outside a buffer.
   virtual std::vector<std::string> doubts() { return {}; }
 
+  // The operators of a model that these kernels may compute with WGSL's inexact built-in functions.
+  virtual std::vector<std::string> inexact_operators() { return {}; }
+
   // Further outputs that the runner records itself.
   virtual std::vector<std::string> capture_names() const { return {}; }
   // By its index among those, after the last pass. Unset if the run never came to it.

@@ -37,4 +37,17 @@ std::vector<Override> read_overrides(const TomlValue& table, const Sizes& sizes)
   return overrides;
 }
 
+WebGpuLimits read_required_limits(const TomlValue& table) {
+  WebGpuLimits limits = kDefaultLimits;
+  std::vector<std::string_view> names(limits.size());
+  std::ranges::transform(limits, names.begin(), &NamedLimit::name);
+  for (const TomlValue& item : table.as_table()) {
+    auto* const limit = std::ranges::find(limits, item.key, &NamedLimit::name);
+    require(limit != limits.end(), "line {}: {} is not a limit on compute passes. Those are {}.", item.line,
+            quote(item.key), join(names, ", "));
+    if (!limit->allows(item.as_integer())) limit->value = item.as_integer();
+  }
+  return limits;
+}
+
 }  // namespace ulpscope

@@ -1,6 +1,6 @@
 #pragma once
 
-// The parts of a [[pass]] that only WGSL has.
+// The parts of a launch file that only WGSL has.
 
 #include <vector>
 
@@ -14,5 +14,8 @@ namespace ulpscope {
 Sampler read_sampler(const TomlValue& table);
 
 std::vector<Override> read_overrides(const TomlValue& table, const Sizes& sizes);
+
+// The table [required_limits]. As in WebGPU, a limit that is worse than the default has no effect.
+WebGpuLimits read_required_limits(const TomlValue& table);
 
 }  // namespace ulpscope

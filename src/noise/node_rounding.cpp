@@ -25,7 +25,7 @@ double largest_finite_size(const Array& values) {
 NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
     : arithmetic_(arithmetic), is_data_(traits.is_data) {
   if ((traits.is_position || traits.is_biased_ranking) && arithmetic.storage != Format::f64)
-    arithmetic_ = {.storage = traits.position_format};
+    arithmetic_ = {.storage = traits.position_format, .has_shader_functions = arithmetic.has_shader_functions};
 }
 
 Grid NodeRounding::stored_grid(Format declared) const {
@@ -61,6 +61,7 @@ Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
   const bool is_f64 = stored_format(declared) == Format::f64;
   const Grid scalar = Grid::of(is_f64 ? Format::f64 : Format::f32);
   Roundoffs roundoffs{.stored = stored_grid(declared).roundoff(), .scalar = scalar.roundoff()};
+  roundoffs.has_shader_functions = arithmetic_.has_shader_functions && !is_f64;
   // `declared` promises nothing about sums, so only an f64 port is held to f64 sums.
   const Grid accumulator = coarser(scalar, Grid::of(arithmetic_.accumulate));
   roundoffs.accumulator = unit_roundoff(accumulator.fraction_bits);

@@ -12,6 +12,8 @@ namespace ulpscope {
 
 OperatorNoise sum_noise(const NoiseSite& site);
 OperatorNoise scatter_noise(const NoiseSite& site);
+// Empty for an operator that is not one of WGSL's inexact functions.
+OperatorNoise shader_noise(const NoiseSite& site);
 OperatorNoise norm_noise(const NoiseSite& site);
 OperatorNoise batch_norm_noise(const NoiseSite& site);
 

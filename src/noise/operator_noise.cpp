@@ -136,6 +136,9 @@ Array NoiseSite::evaluate_with(std::span<const Array> operands) const {
 }
 
 OperatorNoise operator_noise(const NoiseSite& given) {
+  if (OperatorNoise noise = given.roundoffs.has_shader_functions ? shader_noise(given) : OperatorNoise();
+      !noise.empty())
+    return noise;
   const NoiseRule rule = given.node.op->noise;
   if (rule == NoiseRule::none || rule == NoiseRule::correctly_rounded) return {};
   if (given.result.size() == 0 || given.inputs[0].size() == 0) return {};

@@ -31,6 +31,8 @@ struct Roundoffs {
   double truncated_term = 0;
   // Whether the operands already carry 16-bit noise, and the result is rounded to 16 bits too.
   bool is_coarse_throughout = false;
+  // Whether built-in functions may err as much as WGSL allows.
+  bool has_shader_functions = false;
 };
 
 // For the first result of a node. Empty if rounding that result is all the error there is.

@@ -19,6 +19,7 @@ constexpr std::array<Text, 6> kPresets = {"declared", "f64", "f32", "tf32", "f16
 // In the order of their enumerations.
 constexpr std::array<Text, 3> kSpans = {"none", "tensor", "row"};
 constexpr std::array<Text, 2> kTruths = {"false", "true"};
+constexpr std::array<Text, 2> kFunctions = {"accurate", "wgsl"};
 constexpr Text kBlockPrefix = "block:";
 
 template <typename T>
@@ -109,6 +110,8 @@ constexpr auto kKeys = std::to_array<Key>({
      [](const Arithmetic& a) { return std::string(kRoundingModeNames[static_cast<size_t>(a.operand_rounding)]); }},
     {"scales", set_scales, scales_text},
     {"scale_format", set_scale_format, [](const Arithmetic& a) { return format_text(a.scales.format); }},
+    {"functions", [](Arithmetic& a, Text value) { a.has_shader_functions = parse_choice<bool>(value, kFunctions); },
+     [](const Arithmetic& a) { return std::string(kFunctions[a.has_shader_functions]); }},
 });
 
 }  // namespace

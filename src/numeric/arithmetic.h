@@ -45,6 +45,8 @@ struct Arithmetic {
   bool saturate = false;
   RoundingMode operand_rounding = RoundingMode::nearest_even;
   Scaling scales;
+  // Whether functions such as atan are only as accurate as WGSL requires. This widens the limits, and changes no run.
+  bool has_shader_functions = false;
 
   bool operator==(const Arithmetic&) const = default;
 

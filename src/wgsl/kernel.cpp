@@ -62,12 +62,12 @@ Kernel::Kernel(Device& device, const Launch& launch, const Pass& pass)
   const Declaration& entry = find_entry(shader_, pass);
   read_constants();
   bindings_ = bind_arguments(shader_, pass, launch);
-  const Shape workgroup = workgroup_size(entry, resolver_);
-  check_workgroups(workgroup);
+  workgroup_ = workgroup_size(entry, resolver_);
+  check_workgroups(workgroup_);
   check_memory(entry);
   const auto takes_log_binding = [&](const Binding& each) { return each.group == 0 && each.number == log_binding_; };
   while (std::ranges::any_of(bindings_, takes_log_binding)) ++log_binding_;
-  audit_ = audited_copy(shader_, entry, resolver_, workgroup, log_binding_);
+  audit_ = audited_copy(shader_, entry, resolver_, workgroup_, log_binding_);
 }
 
 // The library passes over a name that it does not know, and cuts off a fraction.
@@ -97,17 +97,16 @@ void Kernel::check_workgroups(const Shape& size) const {
 }
 
 // The library does not check workgroup memory, and a driver that is asked for too much may do anything.
-void Kernel::check_memory(const Declaration& entry) const {
+void Kernel::check_memory(const Declaration& entry) {
   const native::Limits& limits = device_.limits();
-  size_t workgroup_bytes = 0;
   for (const Declaration* variable : variables_of(shader_, entry)) {
     require(variable->is_resource() || variable->space == "workgroup" || variable->space == "private",
             "var<{}> is not part of WebGPU. Make {} a uniform.", variable->space, quote(variable->name));
     // WebGPU counts each variable in steps of 16 bytes.
-    if (variable->space == "workgroup") workgroup_bytes += aligned_up(resolver_.type(variable->type).size, 16);
+    if (variable->space == "workgroup") workgroup_bytes_ += aligned_up(resolver_.type(variable->type).size, 16);
   }
-  require(workgroup_bytes <= limits.workgroup_storage_size, "it needs {} bytes of workgroup memory, and {} has {}.",
-          workgroup_bytes, device_.name(), limits.workgroup_storage_size);
+  require(workgroup_bytes_ <= limits.workgroup_storage_size, "it needs {} bytes of workgroup memory, and {} has {}.",
+          workgroup_bytes_, device_.name(), limits.workgroup_storage_size);
   for (const Binding& binding : bindings_) {
     if (!binding.buffer || binding.variable->space != "storage") continue;
     const LaunchBuffer& buffer = launch_.buffers[*binding.buffer];

@@ -20,6 +20,10 @@ class Kernel {
 
   const std::vector<Binding>& bindings() const { return bindings_; }
   const Audit& audit() const { return audit_; }
+  const Shader& shader() const { return shader_; }
+  // The extents of a workgroup. Empty if one of them is an expression beyond the Resolver.
+  const Shape& workgroup() const { return workgroup_; }
+  size_t workgroup_bytes() const { return workgroup_bytes_; }
 
   // `resources` has one for each of the launch's buffers.
   Program program(std::span<const Resource> resources) const;
@@ -29,7 +33,7 @@ class Kernel {
  private:
   void read_constants();
   void check_workgroups(const Shape& size) const;
-  void check_memory(const Declaration& entry) const;
+  void check_memory(const Declaration& entry);
   Slot slot_of(const Binding& binding, std::span<const Resource> resources) const;
   std::vector<Slot> slots(std::span<const Resource> resources) const;
   Program link(native::Handle module, std::span<const Slot> slots) const;
@@ -42,6 +46,8 @@ class Kernel {
   Shader shader_;
   Resolver resolver_;
   std::vector<Binding> bindings_;
+  Shape workgroup_;
+  size_t workgroup_bytes_ = 0;
   // By name, or by number where the shader gives an @id.
   std::map<std::string, double> constants_;
   uint32_t log_binding_ = 0;

@@ -6,11 +6,13 @@
 #include <deque>
 #include <utility>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "numeric/rounding.h"
 #include "wgsl/kernel.h"
 #include "wgsl/memory.h"
+#include "wgsl/portability.h"
 #include "wgsl/worker.h"
 
 namespace ulpscope::wgsl {
@@ -62,7 +64,10 @@ class WebGpuRunner : public Runner {
         memory_(device_, launch, buffers_bound_as(&Binding::is_storage_texture)),
         audit_memory_(device_, launch, buffers_bound_as(&Binding::is_storage_texture)) {
     for (size_t pass = 0; pass < kernels_.size(); ++pass) {
-      in_pass(pass, [&] { programs_.push_back(link(kernels_[pass])); });
+      in_pass(pass, [&] {
+        append(portability_doubts_, portability_doubts(kernels_[pass], launch, launch.passes[pass]));
+        programs_.push_back(link(kernels_[pass]));
+      });
     }
   }
 
@@ -104,7 +109,7 @@ class WebGpuRunner : public Runner {
 
   // A stray read whose value is thrown away, as by select(), harms nobody.
   std::vector<std::string> doubts() override {
-    std::vector<std::string> doubts;
+    std::vector<std::string> doubts = portability_doubts_;
     if (!stray_writes_.empty()) {
       doubts.push_back("a write out of bounds, which other drivers turn into a write inside: " +
                        some_of(stray_writes_) + ". Keep it inside, with a guard");
@@ -120,6 +125,12 @@ class WebGpuRunner : public Runner {
                       changed_by_audit_));
     }
     return doubts;
+  }
+
+  std::vector<std::string> inexact_operators() override {
+    std::vector<std::string> operators;
+    for (const Kernel& kernel : kernels_) append(operators, operators_of_builtins(kernel.shader()));
+    return operators;
   }
 
  private:
@@ -226,6 +237,7 @@ class WebGpuRunner : public Runner {
   std::vector<Programs> programs_;
   // The end of the description, if some pass has no audited copy.
   std::string unaudited_;
+  std::vector<std::string> portability_doubts_;
 
   std::vector<bool> is_marked_;
   std::vector<std::string> stray_reads_;

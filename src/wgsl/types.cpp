@@ -1,5 +1,7 @@
 #include "wgsl/types.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <utility>
@@ -20,6 +22,8 @@ Type sequence_of(Type element, std::optional<int64_t> length) {
           .has_atomics = element.has_atomics,
           .size = stride * length.value_or(1),
           .alignment = element.alignment,
+          .specified_alignment = element.specified_alignment,
+          .disputed_layout = element.disputed_layout,
           .parts = {element},
           .stride = stride,
           .length = length};
@@ -109,10 +113,10 @@ Type Resolver::take_vector_or_matrix(std::string_view name, Cursor& cursor) cons
   return sequence_of(vector_of(scalar, name.at(5) - '0'), name.at(3) - '0');
 }
 
-// In the specification, a member's @align also aligns the struct. In wgpu, which reads these bytes, it only pads it.
 Type Resolver::structure(const Declaration& declaration) const {
   Type whole{.kind = Type::Kind::structure};
   size_t padded_to = 1;
+  std::string remedy;
   for (const Declaration& member : declaration.members) {
     const auto stated = [&](std::string_view attribute, size_t natural) -> size_t {
       const auto found = member.attributes.find(attribute);
@@ -122,12 +126,20 @@ Type Resolver::structure(const Declaration& declaration) const {
     const size_t alignment = stated("align", part.alignment);
     part.member_name = member.name;
     part.offset = aligned_up(whole.size, alignment);
+    const size_t specified = stated("align", std::max(part.alignment, part.specified_alignment));
+    if (specified > std::max(alignment, whole.specified_alignment) || part.offset % specified != 0) {
+      remedy = fmt::format("Write @align({}) on {}.{}, and they agree", specified, declaration.name, member.name);
+    }
+    if (whole.disputed_layout.empty())
+      whole.disputed_layout = part.offset % specified != 0 ? remedy : part.disputed_layout;
+    whole.specified_alignment = std::max(whole.specified_alignment, specified);
     whole.size = part.offset + stated("size", part.size);
     whole.alignment = std::max(whole.alignment, part.alignment);
     padded_to = std::max(padded_to, alignment);
     whole.has_atomics |= part.has_atomics;
   }
   whole.size = aligned_up(whole.size, padded_to);
+  if (whole.disputed_layout.empty() && whole.size % whole.specified_alignment != 0) whole.disputed_layout = remedy;
   return whole;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,6 +28,11 @@ struct Type {
   // An array whose length is not known counts as one element.
   size_t size = 0;
   size_t alignment = 1;
+  // In the specification, a member's @align also aligns its struct. In wgpu 27, which reads these bytes, it only pads
+  // it. This is the specification's alignment where that is the larger.
+  size_t specified_alignment = 1;
+  // If that moves a member or changes a size, a sentence on how to make the two agree.
+  std::string disputed_layout;
   // The members of a struct, or the one element of a sequence.
   std::vector<Type> parts;
 

@@ -94,6 +94,7 @@ Message answer(Message request, const Launch& launch, RunnerFactory make, std::u
   }
   if (verb == "read") return {std::string(runner->read(std::stoul(request[1])).text())};
   if (verb == "doubts") return runner->doubts();
+  if (verb == "inexact") return runner->inexact_operators();
   if (verb == "run") runner->run_pass(std::stoul(request[1]));
   if (verb == "start") {
     std::vector<std::optional<Bytes>> contents(launch.buffers.size());
@@ -170,6 +171,7 @@ class Worker : public Runner {
   }
 
   std::vector<std::string> doubts() override { return ask({"doubts"}, "after the run"); }
+  std::vector<std::string> inexact_operators() override { return ask({"inexact"}, "after the run"); }
 
  private:
   Message ask(const Message& request, std::string_view when) {
