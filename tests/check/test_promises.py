@@ -45,7 +45,7 @@ def test_a_stage_that_was_only_excused_is_not_built_on(text_model):
     report = us.check(path, {"s": wrong, "y": np.tanh(wrong)}, (a, b), precision="f16")
     assert report.stages[0].verdict == "undecided"
     assert report.stages[1].verdict in ("undecided", "differs")
-    assert "ill-conditioned" in str(report)
+    assert "ill-conditioned" in " ".join(report.stages[0]["notes"])
 
 
 @pytest.mark.parametrize("digits", [4, 5, 7])

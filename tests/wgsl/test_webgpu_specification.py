@@ -57,7 +57,7 @@ BEYOND = {
     "minStorageBufferOffsetAlignment = 64": {
         "body": "if i < 10 { y[i] = -x[i] + z[0]; }",
         "declarations": f"{STORAGE} @group(0) @binding(2) var<storage> z: array<f32>;",
-        "buffers": f'{VECTORS}\nz = {{ format = "f32", shape = [32], fill = 0 }}',
+        "buffers": f'{VECTORS}\nz = {{ format = "f32", shape = [32], role = "scratch", fill = 0 }}',
         "keys": 'args = ["x", "y", { buffer = "z", offset = 16 }]',
     },
 }
@@ -84,7 +84,7 @@ def test_a_nested_align_is_not_passed_over(ulpscope, members):
     def write_with(attribute, argument):
         declarations = f"""{STORAGE} struct Inner {{ @align(16) a: f32 }} struct Outer {{ {members.format(attribute)} }}
         @group(0) @binding(2) var<storage> p: array<Outer, 2>;"""
-        buffers = f'{VECTORS}\nones = {{ format = "f32", shape = [16], fill = 1 }}'
+        buffers = f'{VECTORS}\nones = {{ format = "f32", shape = [16], role = "scratch", fill = 1 }}'
         write(ulpscope, "if i < 10 { y[i] = -x[i] * p[1].n; }", declarations, buffers, f'args = ["x", "y", {argument}]')
 
     remedy = "Write @align(16) on Outer.inner"
