@@ -193,6 +193,15 @@ class CheckWalk : public Walk {
     }
   }
 
+  // A row's maximum equals one of its elements, whatever the rounding. Anchoring it would part the two.
+  bool is_extreme_of_shared_value(ValueId id) const {
+    const Node* writer = history_.writer(id);
+    while (writer != nullptr && writer->is(Family::rearrangement)) writer = history_.writer(writer->inputs[0]);
+    if (writer == nullptr || !writer->is_any_of({"ReduceMax", "ReduceMin"})) return false;
+    const auto reads_it = [&](const Node& node) { return std::ranges::count(node.inputs, writer->inputs[0]) > 0; };
+    return std::ranges::count_if(graph().nodes, reads_it) > 1;
+  }
+
   void go_on_from(ValueId id, const Comparison& comparison, const Stage& stage, Ensemble& value) {
     const Verdict verdict = stage.verdict();
     // Values that were excused and not verified must not be carried on.
@@ -206,7 +215,7 @@ class CheckWalk : public Walk {
                                    ? value.is_noisy() && history_.writer(id) != nullptr && history_.is_data(id)
                                    : history_.is_data(id) || verdict != Verdict::identical;
     const bool settles_choices = !value.is_noisy() && stage.choices.open > 0;
-    if (verdict != Verdict::differs && !is_port_s_own && !settles_choices) return;
+    if (verdict != Verdict::differs && ((!is_port_s_own && !settles_choices) || is_extreme_of_shared_value(id))) return;
     has_anchored_a_fault_ |= verdict == Verdict::differs;
     const auto [digits, step] = comparison.printing;
     Grid grid = digits > 0 ? coarser(comparison.grid, Grid::of_text(digits, step)) : comparison.grid;

@@ -23,6 +23,16 @@ bool leaves_ties_open(const NodeRun& run) {
   return scores.is_float() && run.rounding.is_data() && run.node.attributes.integer("select_last_index", 0) == 0;
 }
 
+// The ArgMax of a mask that was cast to floats is how a model finds its first True.
+bool finds_first_true(const NodeRun& run) {
+  const Array& scores = run.operands[0].exact;
+  if (!run.node.is(Family::ranking) || run.node.is("TopK")) return false;
+  for (int64_t i = 0; i < scores.size(); ++i) {
+    if (scores.at(i) != 0 && scores.at(i) != 1) return false;
+  }
+  return true;
+}
+
 // A step function of a quotient divides inside, perhaps by multiplying with a rounded reciprocal.
 bool rounds_a_quotient(const NodeRun& run) {
   return run.node.is("QuantizeLinear") && run.operands[0].exact.is_float() && !are_powers_of_two(run.operands[1].exact);
@@ -96,7 +106,7 @@ std::vector<Ensemble> with_ranked_values(const NodeRun& run, std::vector<Array> 
 
 bool makes_choices(const NodeRun& run, Role role) {
   const Node& node = run.node;
-  if (role != Role::decision || node.is(Family::other)) return false;
+  if (role != Role::decision || node.is(Family::other) || finds_first_true(run)) return false;
   if (node.is(Family::ranking) && leaves_ties_open(run)) return true;
   const bool has_float_scores =
       run.operands[0].exact.is_float() && (!node.is(Family::comparison) || run.operands[1].exact.is_float());

@@ -23,7 +23,7 @@ double largest_finite_size(const Array& values) {
 }  // namespace
 
 NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
-    : arithmetic_(arithmetic), is_data_(traits.is_data) {
+    : arithmetic_(arithmetic), is_data_(traits.is_data), is_compared_(traits.is_compared) {
   if ((traits.is_position || traits.is_biased_ranking) && arithmetic.storage != Format::f64)
     arithmetic_ = {.storage = traits.position_format, .has_shader_functions = arithmetic.has_shader_functions};
 }

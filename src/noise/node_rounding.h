@@ -17,6 +17,7 @@ class NodeRounding {
   NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits);
 
   bool is_data() const { return is_data_; }
+  bool is_compared() const { return is_compared_; }
   // The format that a value is stored in, if the model declares it as `declared`.
   Format stored_format(Format declared) const { return arithmetic_.stored_format(declared); }
   Grid stored_grid(Format declared) const;
@@ -29,6 +30,7 @@ class NodeRounding {
  private:
   Arithmetic arithmetic_;
   bool is_data_;
+  bool is_compared_;
 };
 
 // Whether a port that stores these values in `format` has them exactly.

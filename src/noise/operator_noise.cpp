@@ -8,6 +8,7 @@
 #include "graph/context.h"
 #include "noise/noise_kernels.h"
 #include "noise/noise_terms.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -46,6 +47,20 @@ OperatorNoise near_one_noise(const NoiseSite& site) {
   return elementwise(site, [sigma](double, double) { return sigma; });
 }
 
+// A mask such as -3.4e38 that covers a whole row erases its scores even in f64. A port that spells the mask as -65504
+// keeps them, so the row may be any distribution. The elements of one have an RMS of at most 1 / sqrt(length).
+void add_noise_of_erased_rows(const NoiseSite& site, int64_t length, int64_t stride, std::span<float> sigma) {
+  const Array& scores = site.inputs[0];
+  const auto is_erased = [&](int64_t i) { return scores.at(i) < policy::kErasingMask && std::isfinite(scores.at(i)); };
+  for (int64_t row = 0; row < scores.size() / length; ++row) {
+    const int64_t first = row / stride * length * stride + row % stride;
+    int64_t erased = 0;
+    while (erased < length && is_erased(first + erased * stride)) ++erased;
+    for (int64_t i = 0; erased == length && i < length; ++i)
+      sigma[first + i * stride] = static_cast<float>(1 / (policy::kRmsLimit * std::sqrt(length)));
+  }
+}
+
 // Decomposed, it stores x - max, which is about log y.
 OperatorNoise softmax_noise(const NoiseSite& site) {
   const Shape& shape = site.result.shape();
@@ -57,8 +72,10 @@ OperatorNoise softmax_noise(const NoiseSite& site) {
   if (site.node.op->noise == NoiseRule::log_softmax)
     return elementwise(site, [=](double, double y) { return base + stored * (1 + y); });
   // In f32: a probability too small for it needs no noise.
-  return elementwise(site,
-                     [=](double, double y) { return y * (base + stored * (1 - std::log(static_cast<float>(y)))); });
+  OperatorNoise noise = elementwise(
+      site, [=](double, double y) { return y * (base + stored * (1 - std::log(static_cast<float>(y)))); });
+  add_noise_of_erased_rows(site, length, element_count(later_axes) / length, noise.sigma);
+  return noise;
 }
 
 // A weighted mean errs in proportion to the same mean of magnitudes.

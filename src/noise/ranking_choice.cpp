@@ -129,6 +129,10 @@ class RankingAlternatives : public Alternatives {
       if (std::ranges::equal(order, exact, [](int64_t a, int64_t b) { return a < 0 || a == b; })) continue;
       const ScoreRow row = row_of(site);
       drop_impossible(row, order);
+      // The places that are left keep their exact indices where they can, and else take the best unused ones.
+      for (int64_t i = 0; i < width_; ++i) {
+        if (order[i] < 0 && std::ranges::count(order, exact[i]) == 0) order[i] = exact[i];
+      }
       const Order rest = row.others(order);
       for (auto next = rest.begin(); int64_t& index : order) index = index < 0 ? *next++ : index;
       if (is_admissible(row, order)) store(order, site, outcomes);
@@ -177,6 +181,7 @@ class RankingAlternatives : public Alternatives {
     Flips found;
     double squared_loss = 0;
     int64_t flat_rows = 0;
+    int64_t strangers = 0;
     for (int64_t site = 0; site < rows_; ++site) {
       Order order = order_in(outcomes, site);
       const Order exact = order_in(exact_, site);
@@ -184,6 +189,9 @@ class RankingAlternatives : public Alternatives {
       const ScoreRow row = row_of(site);
       if (!is_sorted_) row.sort(order);
       ++found.count;
+      std::vector<bool> is_exact(length_);
+      for (const int64_t index : exact) is_exact[index] = true;
+      strangers += std::ranges::count_if(order, [&](int64_t index) { return !is_exact[index]; });
       const double spread = deviation_of(row.score);
       flat_rows += spread == 0 ? 1 : 0;
       for (int64_t i = 0; i < width_; ++i) {
@@ -198,6 +206,9 @@ class RankingAlternatives : public Alternatives {
     // An index is as wrong as its score is far from the right one.
     found.are_overwhelming = squared_loss > std::pow(policy::kWeakestPass, 2) * static_cast<double>(exact_.size()) ||
                              static_cast<double>(flat_rows) > policy::kMostOverturned * static_cast<double>(rows_);
+    // Among a few choices, most may be near ties by chance.
+    found.are_overwhelming |= exact_.size() >= policy::kFewestConstant &&
+                              static_cast<double>(strangers) > policy::kMostOverturned * static_cast<double>(exact_.size());
     return found;
   }
 

@@ -25,7 +25,7 @@ struct StepPlan {
   OperatorNoise noise;
   // Unset if the step rounds nothing.
   std::optional<Grid> result_grid;
-  // Whether a result of 1 stays so. A value over itself is 1 in every correct port, and models compare with that.
+  // Whether a result of 1 stays so. Where a model compares a quotient, a value over itself must be 1.
   bool keeps_ones = false;
 
   // Each takes the seed of this step in one copy.
@@ -92,7 +92,7 @@ class Planner : public Context {
     const bool has_exact_terms =
         &step == &run_.node && !run_.has_noisy_operands() && !plan.operand_grids[0] && !plan.operand_grids[1];
     const bool is_exact_sum = has_exact_terms && sums_whole_numbers(site);
-    plan.keeps_ones = step.is("Div") && std::ranges::count(result.values<double>(), 1.0) > 0;
+    plan.keeps_ones = step.is("Div") && rounding.is_compared();
     if (!is_exact_sum) plan.noise = operator_noise(site);
     // Arithmetic on sizes and masks is often exact, and a size must then stay so.
     plan.result_grid->is_exact_on_grid =

@@ -25,6 +25,14 @@ bool is_time_step(const Graph& graph, ValueId input, const Array& value) {
          });
 }
 
+// Pixels, audio samples and the sums of a quantised product. Positions, masks and lengths are held in wide types, and
+// are never far below zero.
+bool holds_samples(const Array& value) {
+  if (value.size() == 0) return false;
+  const auto [least, most] = std::ranges::minmax(value.values<int64_t>());
+  return least < -1 || (info(value.declared()).bits <= 16 && most > 1);
+}
+
 void mark_data(const Graph& graph, std::span<const Array> known, std::vector<ValueTraits>& traits) {
   for (size_t id = 0; id < traits.size(); ++id) {
     const auto& constant = graph.values[id].constant;
@@ -33,7 +41,7 @@ void mark_data(const Graph& graph, std::span<const Array> known, std::vector<Val
   for (const GraphInput& input : graph.inputs) {
     const Array& value = known[input.value];
     traits[input.value].reads_inputs = true;
-    traits[input.value].is_data = value && value.is_float() && !is_time_step(graph, input.value, value);
+    traits[input.value].is_data = value && (value.is_float() ? !is_time_step(graph, input.value, value) : holds_samples(value));
   }
   for (const Node& node : graph.nodes) {
     if (node.is(Family::extent)) continue;
@@ -143,6 +151,7 @@ std::vector<ValueTraits> value_traits(const Graph& graph, std::span<const Array>
       if (node.inputs[i] == kNoValue) continue;
       ValueTraits& operand = traits[node.inputs[i]];
       operand.is_position |= takes_positions && !operand.is_data;
+      operand.is_compared |= node.is(Family::comparison) || (node.op->role == Role::movement && any_result(&ValueTraits::is_compared));
       operand.may_be_masked |= takes_masks || (node.is("Attention") && i == 3);
     }
   }

@@ -10,7 +10,7 @@ namespace ulpscope {
 
 // What a value is for, as far as that changes how a correct port treats it.
 struct ValueTraits {
-  // It depends on a floating-point input or on a weight matrix. Positions, masks, sizes and frequencies do not.
+  // It depends on a floating-point input, on one of whole samples such as pixels, or on a weight matrix. Positions, masks, sizes and frequencies do not.
   bool is_data = false;
   // It depends on the values of some input.
   bool reads_inputs = false;
@@ -21,6 +21,8 @@ struct ValueTraits {
   Format position_format = Format::f32;
   // It reaches a Softmax by additions, scaling and movement alone, so any very negative value means "masked".
   bool may_be_masked = false;
+  // A comparison reads it as it is.
+  bool is_compared = false;
   // It is a sum of scores and a bias for each candidate, of which only the ranking is used, as in a router that
   // balances its load. A correct port adds these in f32: in 16 bits, the step of a large bias would decide the ranking.
   bool is_biased_ranking = false;

@@ -153,5 +153,7 @@ inline constexpr double kFineWeight = 0.02;
 
 // Derived. Ports write a masked score as -1e4, -65504, -3.4e38 or minus infinity, and bf16 rounds -1e4 to -9984.
 inline constexpr double kMaskLevel = -8192;
+// Derived. Beside a mask below this, f64 keeps less than three digits of a score near 1.
+inline constexpr double kErasingMask = -0x1p43;
 
 }  // namespace ulpscope::policy

@@ -88,3 +88,47 @@ def test_a_quantiser_rounds_either_way_only_near_a_tie(text_model, precision):
     scaled = r(r(x) * r(9.7))
     assert us.check(path, r(np.round(scaled) @ r(w)), x, precision=precision).passed
     assert not us.check(path, r(np.floor(scaled) @ r(w)), x, precision=precision).passed
+
+
+@pytest.mark.parametrize("indices", [[0, 1], [1, 0], [0, 2], [2, 0], [1, 2], [2, 1]])
+def test_equal_scores_may_come_in_any_order(text_model, indices):
+    path = text_model("(float[4] x) => (float[2] v, int64[2] i) <int64[1] k = {2}> { v, i = TopK(x, k) }")
+    x = np.float32([1, 1, 1, 0])
+    assert us.check(path, {"v": x[:2], "i": np.array(indices)}, x, precision="f32").passed
+
+
+def test_the_argmax_of_a_mask_is_its_first_true(text_model):
+    path = text_model(
+        "(float[24,40] x) => (int64[24] y) { m = Greater(x, k)  f = Cast<to=1>(m)  y = ArgMax<axis=1, keepdims=0>(f) }",
+        k=np.float32(0.5),
+    )
+    x = normal(0, 24, 40)
+    assert us.check(path, (x > 0.5).argmax(1), x, precision="f32").passed
+    assert us.check(path, 39 - (x > 0.5)[:, ::-1].argmax(1), x, precision="f32").verdict == "differs"
+
+
+def test_a_port_that_overturns_every_argmax_is_no_pass(text_model):
+    path = text_model("(float[24,500] x) => (int64[24] y) { s = Sigmoid(x)  y = ArgMax<axis=1, keepdims=0>(s) }")
+    x = normal(0, 24, 500, scale=4)
+    assert not us.check(path, np.argsort(x)[:, -2], x, precision="bf16").passed
+
+
+@pytest.mark.parametrize("precision", TYPES)
+def test_dumping_a_rows_maximum_keeps_the_pass(text_model, precision):
+    path = text_model(
+        """(float[30,20] x) => (bool[30,20] y) <int64[1] axis = {1}> {
+        e = Exp(x)  m = ReduceMax(e, axis)  y = Equal(e, m) }"""
+    )
+    r, x = rounder(precision), normal(0, 30, 20)
+    e = r(np.exp(r(x)))
+    peak = e.max(1, keepdims=True)
+    assert us.check(path, {"m": peak, "y": e == peak}, x, precision=precision).passed
+
+
+@pytest.mark.parametrize("precision", ["f16", "bf16"])
+def test_pixels_are_data_and_not_positions(text_model, precision):
+    path = text_model(
+        "(uint8[40,40] x) => (float[40,40] y) { f = Cast<to=1>(x)  s = Div(f, k)  y = Sin(s) }", k=np.float32(41)
+    )
+    r, x = rounder(precision), np.random.default_rng(0).integers(0, 256, (40, 40), np.uint8)
+    assert us.check(path, r(np.sin(r(x / 41))), x, precision=precision).verdict == "rounding"

@@ -125,6 +125,14 @@ def test_rows_that_a_mask_covers_whole_may_lose_their_scores(text_model, precisi
     assert verdict(path, r(softmax(r(r(x) + r(mask)))), (x, mask), precision) != "differs"
 
 
+def test_rows_that_a_mask_covers_whole_may_keep_their_scores(text_model):
+    path = text_model("(float[24,24] x, float[24,24] b) => (float[24,24] y) { s = Add(x, b)  y = Softmax(s) }")
+    x, is_hidden = normal(0, 24, 24), ~np.tri(24, dtype=bool) | (np.arange(24) < 4)
+    inputs, y = (x, np.where(is_hidden, np.finfo(f32).min, f32(0))), softmax(x - f32(65504) * is_hidden)
+    assert verdict(path, y.astype("f2"), inputs, "f16") == "undecided"
+    assert verdict(path, np.roll(y, 1, 1).astype("f2"), inputs, "f16") == "differs"
+
+
 def test_equal_values_in_a_dump_may_be_rounded_copies_of_unequal_ones(text_model):
     path = text_model(
         "(float[64,32] x) => (float[64,32] y) { s = Add(x, k)  t = Gather(s, before)  y = Sub(s, t) }",
