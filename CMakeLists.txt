@@ -16,7 +16,7 @@ set_target_properties(ulpscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(ulpscope_core PUBLIC src)
 target_link_libraries(ulpscope_core
   PUBLIC ulpscope_options fmt::fmt hwy::hwy
-  PRIVATE TBB::tbb ZLIB::ZLIB PNG::PNG PkgConfig::minizip OpenSSL::Crypto nlohmann_json::nlohmann_json
+  PRIVATE TBB::tbb ZLIB::ZLIB PNG::PNG PkgConfig::minizip PkgConfig::libdeflate OpenSSL::Crypto nlohmann_json::nlohmann_json
           PkgConfig::tomlplusplus)
 set_source_files_properties(src/base/version.cpp PROPERTIES COMPILE_DEFINITIONS ULPSCOPE_VERSION="${PROJECT_VERSION}")
 # Nothing reads the floating-point exception flags, and minding them would keep branches in the loops over lanes.

@@ -106,6 +106,18 @@ def large_files(folder: Path, mebibytes: int) -> None:
         print(f"{name:<21} {read:8.3f} {own:9.3f} {ratios} {memory:11.1f}", flush=True)
 
 
+def archives(folder: Path, mebibytes: int) -> None:
+    """The checksums of a stored archive cost one more pass over it."""
+    reference, port = folder / "reference.npz", folder / "port.npz"
+    values = np.random.default_rng(0).standard_normal((mebibytes * PIECE_ROWS // 16, COLUMNS), np.float32)
+    np.savez(reference, x=values)
+    np.savez(port, x=one_step_up(values))
+    contestants = partial(plain_read, reference, port), partial(diff, 0, reference, port)
+    read_cpu, own_cpu = best_seconds(*contestants, rounds=5, clock=lambda: time.process_time() + children_seconds())
+    read, own = best_seconds(*contestants, rounds=5)
+    print(f"{'passes, in .npz':<21} {read:8.3f} {own:9.3f} {own / read:8.2f} {own_cpu / read_cpu:12.2f}", flush=True)
+
+
 def many_tensors(folder: Path, count: int = 10_000) -> None:
     values = np.random.default_rng(0).standard_normal((count, 8, 32), np.float32)
     reference, port = folder / "reference.npz", folder / "port.npz"
@@ -122,7 +134,9 @@ def many_tensors(folder: Path, count: int = 10_000) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        large_files(Path(folder), int(sys.argv[1]) if len(sys.argv) > 1 else 256)
+        mebibytes = int(sys.argv[1]) if len(sys.argv) > 1 else 256
+        large_files(Path(folder), mebibytes)
+        archives(Path(folder), min(mebibytes, PEER_LIMIT_MIB))
         many_tensors(Path(folder))
 
 

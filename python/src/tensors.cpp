@@ -5,6 +5,7 @@
 #include "api/convert.h"
 #include "api/source.h"
 #include "base/error.h"
+#include "base/input_guard.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "bindings.h"
@@ -72,7 +73,7 @@ void copy_codes(const Tensor& tensor, nb::handle array) {
 // A value of a dict that is a path stands for the only tensor there, or for the one of that name.
 void add_from_file(Trace& trace, const std::string& name, const std::string& source) {
   const Trace file = result_of_work([&] { return load_source(source); });
-  const NamedTensor* entry = file.entries.size() == 1 ? file.entries.data() : file.find(name);
+  const NamedTensor* entry = file.meant_for(name);
   if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", source, file.entries.size());
   trace.entries.emplace_back(*entry).name = name;
   trace.files.insert(trace.files.end(), file.files.begin(), file.files.end());
@@ -86,6 +87,14 @@ std::vector<std::pair<std::string, Tensor>> items_of(const Trace& trace) {
   return items;
 }
 
+std::vector<std::string> plain_numbers_of(const Trace& trace) {
+  std::vector<std::string> names;
+  for (const NamedTensor& entry : trace.entries) {
+    if (entry.is_plain_number) names.push_back(entry.name);
+  }
+  return names;
+}
+
 Source source_in_memory(Trace trace, const std::string& name, bool ordered) {
   require(!trace.entries.empty(), "{} holds no tensors.", name);
   if (ordered) keep_written_order(trace);
@@ -94,12 +103,11 @@ Source source_in_memory(Trace trace, const std::string& name, bool ordered) {
 
 Trace save_source(const Source& source, const std::string& path, const std::optional<std::string>& format,
                   bool compress) {
-  return result_of_work([&] {
-    Trace trace = load_described(source);
-    if (format) change_format(trace, parse_format(*format), {});
-    save_trace(trace, path, {.compress = compress});
-    return trace;
-  });
+  ConvertRequest request{.source = source, .output = path, .save = {.compress = compress}};
+  if (format) request.format = parse_format(*format);
+  Trace written;
+  work([&] { with_input_guard([&] { written = convert_source(request); }); });
+  return written;
 }
 
 }  // namespace
@@ -118,6 +126,7 @@ void bind_tensors(nb::module_& module) {
   nb::class_<Trace>(module, "Trace")
       .def(nb::init<>())
       .def_ro("notes", &Trace::notes)
+      .def_prop_ro("plain_numbers", plain_numbers_of)
       .def("add",
            [](Trace& trace, const std::string& name, const Tensor& tensor, bool from_kernel) {
              trace.entries.push_back({.name = name, .tensor = tensor, .is_kernel_result = from_kernel});

@@ -76,7 +76,8 @@ Report check_port(const CheckRequest& request) {
   const std::unique_ptr<ModelReference> reference = loaded.as_reference();
   CheckOptions options = request.options;
   const auto take_weights = [&](ModelReference& taker) {
-    const Trace weights = request.weights->load();
+    Trace weights = request.weights->load();
+    drop_plain_numbers(weights);
     taker.take_weights(weights, request.weights->name, options.compare.pairing);
     append(loaded.provenance.files, weights.files);
   };
@@ -88,9 +89,7 @@ Report check_port(const CheckRequest& request) {
     if (request.reproducer) {
       // Before the check, which may take long.
       reference->graph("--reproducer");
-      std::vector<std::string> files = loaded.provenance.files;
-      append(files, port->trace().files);
-      require_room_for_reproducer(*request.reproducer, files);
+      require_room_for_reproducer(*request.reproducer);
     }
     const Trace dumped = port->trace();
     report = check(*reference, *port, options);

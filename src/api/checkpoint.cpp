@@ -18,6 +18,7 @@ bool holds_several_tensors(const std::string& path) {
 
 NamedTensor load_single_tensor(const std::string& source) {
   Trace trace = load_source(source);
+  drop_plain_numbers(trace);
   flatten_headerless(trace);
   require(trace.entries.size() == 1, "{} holds {} tensors ({}). Pick one, as in FILE:NAME.", source,
           trace.entries.size(), some_names(distinct_names(trace)));
@@ -27,6 +28,7 @@ NamedTensor load_single_tensor(const std::string& source) {
 Trace rewrite_checkpoint(const std::string& source, const std::vector<std::string>& only, const std::string& output,
                          FunctionRef<void(const NamedTensor&, Trace&)> rewrite) {
   Trace input = load_source(source);
+  drop_plain_numbers(input);
   flatten_headerless(input);
   for (const std::string& glob : only) {
     require(

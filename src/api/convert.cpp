@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/checkpoint.h"
 #include "base/error.h"
+#include "base/input_guard.h"
 #include "base/text.h"
 #include "io/encodings.h"
 #include "io/names.h"
@@ -81,7 +83,9 @@ Trace load_described(const Source& source) {
 }
 
 Trace convert_source(const ConvertRequest& request) {
-  Trace trace = load_described({request.source});
+  Trace trace = load_described(request.source);
+  if (!holds_several_tensors(request.output)) drop_plain_numbers(trace);
+  if (trace.is_whole_file) allow_replacing(trace.files[0]);
   if (request.format) change_format(trace, *request.format, request.rounding);
   save_trace(trace, request.output, request.save);
   return trace;

@@ -11,7 +11,7 @@
 namespace ulpscope {
 
 struct ConvertRequest {
-  std::string source;
+  Source source;
   std::string output;
   // Empty keeps each tensor's own. Integer tensors, such as token ids, keep theirs beside floating-point ones.
   std::optional<Format> format;
@@ -27,7 +27,7 @@ Trace load_described(const Source& source);
 // Rounds the floating-point tensors, or all if there are none, and notes the values that the format has no place for.
 void change_format(Trace& trace, Format format, Rounding rounding);
 
-// Returns what was written.
+// Returns what was written. The output may be the source, if nothing of that is left behind.
 Trace convert_source(const ConvertRequest& request);
 
 }  // namespace ulpscope

@@ -60,6 +60,10 @@ Exported export_wgsl(const ExportRequest& request) {
   source.network.mip_level = source.parameters.mip_level;
   const std::vector<wgsl::ExportedFile> files = wgsl::exported_files(source);
 
+  // The inputs to verify on are read only after the shaders are written.
+  if (!request.model.inputs.empty()) protect_source(request.model.inputs.name);
+  for (const std::string& input : request.model.named_inputs) protect_source(input.substr(input.find('=') + 1));
+
   const std::filesystem::path folder = request.folder;
   Exported exported{.notes = source.network.notes};
   for (const wgsl::ExportedFile& file : files) exported.files.push_back(folder / file.path);

@@ -163,7 +163,7 @@ class Binder {
       require(!chosen_[i], "--input gives {} twice.", quote(name));
       const std::string source = assignment.substr(name.size() + 1);
       const Trace trace = load({source});
-      const NamedTensor* entry = trace.entries.size() == 1 ? trace.entries.data() : trace.find(name);
+      const NamedTensor* entry = trace.meant_for(name);
       if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", source, trace.entries.size());
       return choose(i, *entry, source);
     }
@@ -189,8 +189,8 @@ class Binder {
             request_.model, signature_text(model_));
     // A lone tensor fits a lone input whatever its name, and ONNX's test folders number their inputs.
     for (size_t position = 0; position < missing.size(); ++position) {
-      const bool lone = missing.size() == 1 && trace.entries.size() == 1;
-      const NamedTensor* entry = lone ? trace.entries.data() : trace.find(fmt::format("input_{}", position));
+      const std::string numbered = fmt::format("input_{}", position);
+      const NamedTensor* entry = missing.size() == 1 ? trace.meant_for(numbered) : trace.find(numbered);
       if (entry == nullptr) continue;
       choose(missing[position], *entry, source.name);
       if (is_tuple) continue;

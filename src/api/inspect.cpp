@@ -92,7 +92,7 @@ ValueSummary summarise_values(const Tensor& tensor) {
 }
 
 Inspection inspect_source(const std::string& source, bool read_values) {
-  Inspection inspection{load_source(source)};
+  Inspection inspection{read_values ? load_source(source) : list_source(source)};
   flatten_headerless(inspection.trace);
   const std::vector<NamedTensor>& entries = inspection.trace.entries;
   inspection.summaries.resize(entries.size());

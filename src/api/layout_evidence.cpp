@@ -30,8 +30,10 @@ PackingExample packing_example(const NamedTensor& plain, const NamedTensor& pack
 std::vector<PackingExample> load_examples(const std::string& plain_source, const std::string& packed_source) {
   Trace plain = load_source(plain_source);
   Trace packed = load_source(packed_source);
-  flatten_headerless(plain);
-  flatten_headerless(packed);
+  for (Trace* trace : {&plain, &packed}) {
+    drop_plain_numbers(*trace);
+    flatten_headerless(*trace);
+  }
   if (plain.entries.size() == 1 && packed.entries.size() == 1)
     return {packing_example(plain.entries[0], packed.entries[0])};
   std::vector<PackingExample> examples;

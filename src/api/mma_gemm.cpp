@@ -27,7 +27,8 @@ struct StoredMatrix {
 
 StoredMatrix open_matrix(const Source& matrix) {
   const std::string& source = matrix.name;
-  const Trace trace = matrix.load();
+  Trace trace = matrix.load();
+  drop_plain_numbers(trace);
   const NamedTensor& entry = trace.entries.front();
   require(trace.entries.size() == 1, "{0}: there are {1} tensors. Pick one, as in {0}:{2}.", source,
           trace.entries.size(), entry.name);

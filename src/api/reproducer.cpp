@@ -7,11 +7,13 @@
 
 #include "api/excerpt.h"
 #include "base/error.h"
+#include "base/input_guard.h"
 #include "base/text.h"
 #include "import/onnx/export.h"
 #include "io/file.h"
 #include "io/save.h"
 #include "io/unfinished.h"
+#include "io/zip_names.h"
 
 namespace ulpscope {
 namespace {
@@ -62,6 +64,26 @@ const Pair& pair_behind(const Stage& stage, const Report& report, const CheckSub
   });
 }
 
+// NumPy must find each array under the name that the model has for it, so no name may need encoding in an archive.
+void give_archive_names(Excerpt& excerpt) {
+  Graph& graph = excerpt.graph;
+  const auto rename = [&](std::string& name) {
+    if (encode_member_name(name) == name) return;
+    std::string plain = name;
+    std::ranges::replace_if(plain, [](char c) { return c == '/' || c == '\\' || c == '.' || c == '%'; }, '_');
+    while (std::ranges::count(graph.values, plain, &Value::name) > 0) plain += '_';
+    for (Value& value : graph.values) {
+      if (value.name == name) value.name = plain;
+    }
+    for (NamedTensor& entry : excerpt.inputs.entries) {
+      if (entry.name == name) entry.name = plain;
+    }
+    name = plain;
+  };
+  for (GraphInput& input : graph.inputs) rename(input.info.name);
+  rename(excerpt.output.name);
+}
+
 std::string rule_options(const CheckRequest& request, const Stage& stage) {
   const Rule& rule = request.options.compare.rule;
   if (const auto* tolerance = std::get_if<ToleranceRule>(&rule)) {
@@ -93,17 +115,16 @@ std::string readme_text(const Excerpt& excerpt, const CheckRequest& request, con
 
 }  // namespace
 
-void require_room_for_reproducer(const std::string& folder, const std::vector<std::string>& in_use) {
+void require_room_for_reproducer(const std::string& folder) {
   require(!folder.empty() && (is_folder(folder) || !path_exists(folder)), "--reproducer: {} is not a folder.",
           quote(folder));
   const std::string readme = fs::path(folder) / "README.md";
-  const bool is_ours = fs::is_regular_file(readme) && map_file(readme).text().starts_with(kReproducerMark);
+  const bool is_ours = file_starts_with(readme, kReproducerMark);
   for (const std::string_view name : kReproducerFiles) {
     const std::string path = fs::path(folder) / name;
     if (!path_exists(path)) continue;
-    const bool is_read = std::ranges::any_of(in_use, [&](const auto& file) { return is_same_file(file, path); });
-    require(is_ours && !is_read, "--reproducer would replace {}, which {}. Name a new folder.", path,
-            is_read ? "this check reads" : "it did not write");
+    require(is_ours, "--reproducer would replace {}, which it did not write. Name a new folder.", path);
+    with_context("--reproducer", [&] { require_replaceable(path); });
   }
 }
 
@@ -115,9 +136,9 @@ std::string write_reproducer(const CheckSubject& subject, const Graph& declared,
   if (subject.model.stages()[pair.reference].operation.empty()) {
     return fmt::format("wrote no reproducer, since {} is an input or a weight", quote(stage->name));
   }
-  const auto excerpt =
-      cut_out_stage(subject, declared, pair, request.options.precision.value_or(Precision::declared()));
+  auto excerpt = cut_out_stage(subject, declared, pair, request.options.precision.value_or(Precision::declared()));
   if (!excerpt) return fmt::format("wrote no reproducer, since the model does not reach {}", quote(stage->name));
+  give_archive_names(*excerpt);
 
   with_context("--reproducer " + *request.reproducer, [&] {
     const Staging staging(*request.reproducer);

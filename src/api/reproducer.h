@@ -10,8 +10,8 @@
 
 namespace ulpscope {
 
-// Throws if writing to `folder` would replace a file that is no part of a reproducer, or one of the files `in_use`.
-void require_room_for_reproducer(const std::string& folder, const std::vector<std::string>& in_use);
+// Throws if writing to `folder` would replace a file that is no part of a reproducer, or an input.
+void require_room_for_reproducer(const std::string& folder);
 
 // Writes the report's first failure, if there is one, to the request's folder. Returns what the user should be told.
 // See cut_out_stage for `declared`.

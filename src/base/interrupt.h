@@ -21,4 +21,7 @@ void run_interruptibly(FunctionRef<bool()> wants_to_stop, FunctionRef<void()> bo
 // Each item of a parallel loop is a stopping point. A long loop that has none calls this, at a cost of a few ns.
 void stop_if_interrupted();
 
+// A stopping point that asks at once, however recent the last question was. It comes before what cannot be undone.
+void stop_if_interrupted_by_now();
+
 }  // namespace ulpscope

@@ -9,9 +9,10 @@
 #include <chrono>
 #include <ctime>
 #include <thread>
-#include <utility>
 
+#include "base/input_guard.h"
 #include "base/interrupt.h"
+#include "base/scoped_value.h"
 
 namespace ulpscope {
 namespace {
@@ -28,8 +29,8 @@ class Watch {
  public:
   explicit Watch(FunctionRef<bool()> wants_to_stop) : wants_to_stop_(wants_to_stop) {}
 
-  void stop_if_asked() {
-    if (!stopped_ && std::this_thread::get_id() == caller_ && coarse_time() >= next_question_) {
+  void stop_if_asked(bool asks_at_once) {
+    if (!stopped_ && std::this_thread::get_id() == caller_ && (asks_at_once || coarse_time() >= next_question_)) {
       stopped_ = wants_to_stop_();
       next_question_ = coarse_time() + kInterval;
     }
@@ -47,27 +48,20 @@ class Watch {
 
 thread_local Watch* current_watch = nullptr;
 
-class WatchScope {
- public:
-  explicit WatchScope(Watch* watch) : outer_(std::exchange(current_watch, watch)) {}
-  WatchScope(const WatchScope&) = delete;
-  WatchScope& operator=(const WatchScope&) = delete;
-  ~WatchScope() { current_watch = outer_; }
-
- private:
-  Watch* outer_;
-};
-
 }  // namespace
 
 void run_interruptibly(FunctionRef<bool()> wants_to_stop, FunctionRef<void()> body) {
   Watch watch(wants_to_stop);
-  const WatchScope scope(&watch);
+  const ScopedValue scope(current_watch, &watch);
   body();
 }
 
 void stop_if_interrupted() {
-  if (current_watch != nullptr) current_watch->stop_if_asked();
+  if (current_watch != nullptr) current_watch->stop_if_asked(/*asks_at_once=*/false);
+}
+
+void stop_if_interrupted_by_now() {
+  if (current_watch != nullptr) current_watch->stop_if_asked(/*asks_at_once=*/true);
 }
 
 void parallel_for(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
@@ -86,8 +80,9 @@ void parallel_for_each(int64_t count, FunctionRef<void(int64_t)> body) {
     }
     return;
   }
-  const auto item = [body, watch = current_watch](int64_t index) {
-    const WatchScope scope(watch);
+  const auto item = [body, watch = current_watch, guard = current_input_guard()](int64_t index) {
+    const ScopedValue watch_scope(current_watch, watch);
+    const ScopedValue guard_scope(current_input_guard(), guard);
     stop_if_interrupted();
     body(index);
   };

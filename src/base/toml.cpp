@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/input_guard.h"
 #include "base/text.h"
 
 namespace ulpscope {
@@ -59,6 +60,7 @@ TomlValue plain_copy(const toml::node& node, std::string_view key) {
 
 std::string text_of(const std::string& path) {
   constexpr size_t kMaxBytes = size_t{64} << 20;
+  protect_input(path);
   std::ifstream file(path, std::ios::binary);
   std::string text;
   std::array<char, 4096> piece{};

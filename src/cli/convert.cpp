@@ -8,7 +8,7 @@ namespace ulpscope::cli {
 namespace {
 
 int run_convert(const Arguments& arguments) {
-  ConvertRequest request{.source = arguments.text("SOURCE"),
+  ConvertRequest request{.source = arguments.source("SOURCE"),
                          .output = arguments.text("OUT"),
                          .rounding = {.saturate = arguments.has("--saturate")},
                          .save = {.compress = arguments.has("--compress")}};

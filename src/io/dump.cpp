@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "io/byte_reader.h"
 #include "io/names.h"
+#include "io/skipped.h"
 
 namespace ulpscope {
 namespace {
@@ -54,8 +55,7 @@ Trace read_dump(const Bytes& contents, const std::string& /*path*/) {
     const bool is_whole =
         with_context(fmt::format("byte {}", reader.position()), [&] { return read_record(reader, contents, entry); });
     if (!is_whole) {
-      trace.notes.push_back(fmt::format("the dump ends inside {}, which is left out. Did the port crash there?",
-                                        entry.name.empty() ? "a tensor" : quote(entry.name)));
+      add_unread(trace, entry.name, "the dump ends inside a tensor. Did the port crash there?");
       break;
     }
     require_tensor_count(trace.entries.size() + 1);

@@ -287,6 +287,19 @@ Tensor converted(const Tensor& source, Format format, Rounding rounding) {
   return {format, source.shape(), std::make_shared<Converted>(source, format, rounding)};
 }
 
+Shape complex_shape(Shape shape) {
+  shape.push_back(2);
+  return shape;
+}
+
+Tensor strided_complex(const Tensor& parts, const Shape& shape, std::vector<int64_t> strides, int64_t offset) {
+  // A number that is clamped lies outside any storage, before and after.
+  const auto doubled = [](int64_t count) { return 2 * std::clamp<int64_t>(count, -1, kMaxElements); };
+  std::ranges::transform(strides, strides.begin(), doubled);
+  strides.push_back(1);
+  return strided(parts, complex_shape(shape), strides, doubled(offset));
+}
+
 void for_each_chunk(const Tensor& tensor, FunctionRef<void(const Bytes&)> body) {
   constexpr int64_t kChunk = 1 << 19;
   for (int64_t first = 0; first < tensor.size(); first += kChunk) {

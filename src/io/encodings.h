@@ -30,6 +30,11 @@ Tensor bit_packed(Format format, Shape shape, const Bytes& packed);
 // The values of `source`, each rounded once to `format`. Integers that do not fit an integer format saturate.
 Tensor converted(const Tensor& source, Format format, Rounding rounding = {});
 
+// Complex numbers are real tensors with one more axis, last, for the real and the imaginary part.
+Shape complex_shape(Shape shape);
+// `strided` for such numbers. `parts` is real, and the shape, the strides and the offset count whole numbers.
+Tensor strided_complex(const Tensor& parts, const Shape& shape, std::vector<int64_t> strides, int64_t offset = 0);
+
 // Hands over the codes in order, a few megabytes at a time.
 void for_each_chunk(const Tensor& tensor, FunctionRef<void(const Bytes&)> body);
 

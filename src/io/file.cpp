@@ -15,6 +15,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/input_guard.h"
+#include "base/interrupt.h"
 
 namespace ulpscope {
 namespace {
@@ -67,6 +69,7 @@ std::string temporary_beside(const std::string& target) {
 }  // namespace
 
 Bytes map_file(const std::string& path) {
+  protect_input(path);
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0) fail_to_read(path);
@@ -75,6 +78,14 @@ Bytes map_file(const std::string& path) {
   const auto size = static_cast<size_t>(status.st_size);
   if (size < kSmallestMapped || live_mappings >= kMaxMappings) return read_to_end(file, path);
   return map(file, size, path);
+}
+
+bool file_starts_with(const std::string& path, std::string_view start) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  std::string found(start.size(), '\0');
+  return file.number >= 0 && read(file.number, found.data(), found.size()) == std::ssize(found) && found == start;
 }
 
 void require_contents(const Bytes& contents) {
@@ -106,6 +117,7 @@ std::string extension_of(std::string_view path) {
 }
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
+  require_replaceable(path_);
   struct stat status{};
   const bool exists = stat(path_.c_str(), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
@@ -124,6 +136,7 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
+  stop_if_interrupted();
   check(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), stream_) == bytes.size());
 }
 
@@ -131,6 +144,7 @@ void OutputFile::close() { check(stream_ == nullptr || std::fclose(std::exchange
 
 void OutputFile::commit() {
   close();
+  stop_if_interrupted_by_now();
   check(!temporary_ || std::rename(temporary_->path().c_str(), target_.c_str()) == 0);
   temporary_.reset();
 }

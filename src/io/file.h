@@ -13,8 +13,12 @@
 
 namespace ulpscope {
 
-// The contents of a file or a pipe, mapped unless they are small. No descriptor stays open.
+// The contents of a file or a pipe, mapped unless they are small. No descriptor stays open. The file is from then on an
+// input of the command, which no OutputFile replaces.
 Bytes map_file(const std::string& path);
+
+// A look at a file that is no input, such as an earlier output. False unless it is a regular file that can be read.
+bool file_starts_with(const std::string& path, std::string_view start);
 
 // Throws if the file is empty, or only stands in for the real one.
 void require_contents(const Bytes& contents);

@@ -11,7 +11,7 @@
 #include "io/png.h"
 #include "io/safetensors.h"
 #include "io/shard_index.h"
-#include "io/text_numbers.h"
+#include "io/text_file.h"
 #include "io/torch.h"
 
 namespace ulpscope {
@@ -19,6 +19,12 @@ namespace {
 
 Trace read_json(const Bytes& contents, const std::string& path) {
   return path.ends_with(".index.json") ? read_shard_index(contents, path) : read_json_numbers(contents, path);
+}
+
+Trace read_lines(const Bytes& contents, const std::string& path) {
+  const size_t start = contents.text().find_first_not_of(" \t\r\n\xEF\xBB\xBF");
+  const bool holds_objects = start != std::string_view::npos && contents.text()[start] == '{';
+  return holds_objects ? read_json_lines(contents, path) : read_text(contents, path);
 }
 
 constexpr FileFormat kFileFormats[] = {
@@ -30,7 +36,8 @@ constexpr FileFormat kFileFormats[] = {
     {"GGUF", "gguf", is_gguf, read_gguf},
     {"a dump from dump.h", "ulpdump", is_dump, read_dump},
     {"a PNG image", "png", is_png, read_png},
-    {"text", "txt csv tsv jsonl", nullptr, read_text_numbers},
+    {"text", "txt csv tsv", nullptr, read_text},
+    {"JSON Lines", "jsonl", nullptr, read_lines},
     {"JSON", "json", nullptr, read_json},
 };
 
@@ -65,7 +72,7 @@ Trace read_contents(const Bytes& contents, const std::string& path) {
          found->extensions.substr(0, found->extensions.find(' ')));
   }
   if (const FileFormat* format = named != nullptr ? named : found) return format->read(contents, path);
-  if (looks_like_text_numbers(contents.text())) return read_text_numbers(contents, path);
+  if (looks_like_text_numbers(contents.text())) return read_text(contents, path);
   return {.entries = {{.tensor = byte_tensor(contents), .headerless = true, .stated_format = find_format(extension)}},
           .ordered = true};
 }

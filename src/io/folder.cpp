@@ -1,8 +1,10 @@
 #include "io/folder.h"
 
 #include <dirent.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <exception>
@@ -10,11 +12,14 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/input_guard.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "io/file.h"
 #include "io/file_formats.h"
 #include "io/names.h"
+#include "io/skipped.h"
+#include "io/text_lines.h"
 
 namespace ulpscope {
 namespace {
@@ -43,11 +48,48 @@ void list_files(const std::string& root, const std::string& relative, int depth,
 }
 
 // The files that lie beside the weights of a Hugging Face model hold lists of numbers too, but no tensors.
-bool may_hold_tensors(std::string_view path) {
-  for (const std::string_view ending : {"config.json", "tokenizer.json", "vocab.json", "vocab.txt", "merges.txt"}) {
-    if (path.ends_with(ending)) return false;
+bool describes_model(std::string_view path) {
+  constexpr auto kEndings =
+      std::to_array<std::string_view>({"config.json", "tokenizer.json", "tokenizer.model", "spiece.model", "vocab.json",
+                                       "vocab.txt", "merges.txt", "added_tokens.json", "special_tokens_map.json"});
+  return std::ranges::any_of(kEndings, [&](std::string_view ending) { return path.ends_with(ending); });
+}
+
+// Prose, source code, and what ulpscope itself writes about a folder.
+bool is_document(std::string_view path) {
+  constexpr auto kExtensions = std::to_array<std::string_view>(
+      {"md", "rst", "html", "xml", "toml", "map", "jinja", "py", "sh", "c", "cc", "cpp", "h", "cu", "ptx", "wgsl"});
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return std::ranges::count(kExtensions, extension_of(path)) > 0 || name == "LICENSE" || name == "README" ||
+         name == "Makefile";
+}
+
+// Anything but text without values. A log may give a time or a version in a sentence.
+bool may_hold_numbers(const std::string& path) {
+  if (access(path.c_str(), R_OK) != 0) return true;
+  const Bytes contents = map_file(path);
+  const bool is_log = extension_of(path) == "log";
+  if (contents.text().substr(0, 4096).find('\0') != std::string_view::npos) return true;
+  for (std::string_view text = contents.text(); !text.empty();) {
+    std::string line(take_line(text));
+    std::ranges::replace_if(line, [](char c) { return c == '\t' || c == '\x1b'; }, ' ');
+    const NumbersInLine numbers = numbers_in_line(line);
+    if (numbers.is_data || (numbers.has_fraction && !is_log) || printable(line) != line) return true;
   }
-  return has_tensor_extension(path);
+  return false;
+}
+
+Trace read_member(const std::string& path) {
+  if (describes_model(path)) {
+    protect_input(path);
+    return {};
+  }
+  if (has_tensor_extension(path)) return read_tensor_file(path);
+  Trace trace;
+  if (!is_document(path) && may_hold_numbers(path)) {
+    add_unread(trace, "", "no reader has that extension. Use that of its format, or .bin for raw values");
+  }
+  return trace;
 }
 
 struct File {
@@ -61,7 +103,7 @@ void read_all(const std::string& root, std::vector<File>& files) {
   parallel_for_each(std::ssize(files), [&](int64_t index) {
     File& file = files[index];
     try {
-      if (may_hold_tensors(file.path)) file.trace = read_tensor_file(root + file.path);
+      file.trace = read_member(root + file.path);
     } catch (const Error&) {
       file.error = std::current_exception();
     }
@@ -71,10 +113,11 @@ void read_all(const std::string& root, std::vector<File>& files) {
   }
 }
 
-// An index stands for the shards that it has read.
+// An index, or the first shard of a GGUF file, stands for the shards that it has read.
 void drop_shards(const std::string& root, std::vector<File>& files) {
   Paths shards(natural_less);
   for (const File& file : files) {
+    if (shards.contains(root + file.path)) continue;
     for (size_t i = 1; i < file.trace.files.size(); ++i) shards.insert(file.trace.files[i]);
   }
   std::erase_if(files, [&](const File& file) { return shards.contains(root + file.path); });
@@ -82,15 +125,29 @@ void drop_shards(const std::string& root, std::vector<File>& files) {
 
 bool starts_with_digit(std::string_view name) { return name.find_first_of("0123456789") == 0; }
 
-// Whether the files are parts of one set of names, as shards and ONNX test folders are.
-bool names_stand_alone(const std::vector<File>& files) {
-  // dump.h has chosen that file's name, and the user those inside.
-  if (files.size() == 1 && files[0].path.ends_with(".ulpdump")) return true;
-  std::map<std::string_view, const File*> owners;
+// The files that decide about names and order. One of plain numbers, such as the settings of a run, does so only alone.
+std::vector<const File*> main_files(const std::vector<File>& files) {
+  std::vector<const File*> with_tensors;
+  std::vector<const File*> with_numbers;
   for (const File& file : files) {
-    for (const NamedTensor& entry : file.trace.entries) {
+    if (file.trace.entries.empty()) continue;
+    (std::ranges::all_of(file.trace.entries, &NamedTensor::is_plain_number) ? with_numbers : with_tensors)
+        .push_back(&file);
+  }
+  return with_tensors.empty() ? with_numbers : with_tensors;
+}
+
+// Whether the files are parts of one set of names, as shards and ONNX test folders are.
+bool names_stand_alone(const std::vector<const File*>& files) {
+  // dump.h has chosen that file's name, and the user those inside.
+  if (files.size() == 1 && files[0]->path.ends_with(".ulpdump")) return true;
+  std::map<std::string_view, const File*> owners;
+  for (const File* file : files) {
+    const bool has_tensors = !std::ranges::all_of(file->trace.entries, &NamedTensor::is_plain_number);
+    for (const NamedTensor& entry : file->trace.entries) {
+      if (has_tensors && entry.is_plain_number) continue;
       const bool positional = entry.name.empty() || starts_with_digit(entry.name) || entry.name.starts_with("arr_");
-      if (positional || owners.emplace(entry.name, &file).first->second != &file) return false;
+      if (positional || owners.emplace(entry.name, file).first->second != file) return false;
     }
   }
   return true;
@@ -100,7 +157,8 @@ bool names_stand_alone(const std::vector<File>& files) {
 std::vector<std::string> merged_notes(const std::string& folder, const std::vector<File>& files) {
   std::map<std::string_view, std::vector<std::string>> paths_by_note;
   for (const File& file : files) {
-    if (file.trace.entries.empty()) paths_by_note["skipped, as not tensors"].push_back(file.path);
+    if (file.trace.entries.empty() && file.trace.skipped.empty())
+      paths_by_note["skipped, as not tensors"].push_back(file.path);
     for (const std::string& note : file.trace.notes) paths_by_note[note].push_back(file.path);
   }
   std::vector<std::string> notes;
@@ -122,16 +180,26 @@ Trace read_folder(const std::string& folder) {
   drop_shards(root, files);
 
   Trace trace{.notes = merged_notes(folder, files)};
-  std::erase_if(files, [](const File& file) { return file.trace.entries.empty(); });
-  trace.ordered =
-      files.size() == 1 ? files[0].trace.ordered : std::ranges::all_of(files, starts_with_digit, &File::path);
-  const bool keep_names = names_stand_alone(files);
+  const std::vector<const File*> main = main_files(files);
+  trace.ordered = main.size() == 1 ? main[0]->trace.ordered : std::ranges::all_of(main, starts_with_digit, &File::path);
+  const bool keep_names = names_stand_alone(main);
   for (File& file : files) {
     with_context(folder, [&] { require_tensor_count(trace.entries.size() + file.trace.entries.size()); });
     const std::string stem = file.path.substr(0, file.path.rfind('.'));
+    const auto full_name = [&](const std::string& name) {
+      return keep_names && !name.empty() ? name : nested_name(stem, name);
+    };
+    const NamedTensor* lone = file.trace.lone_tensor();
     for (NamedTensor& entry : file.trace.entries) {
-      if (!keep_names) entry.name = file.trace.entries.size() == 1 ? stem : nested_name(stem, entry.name);
+      entry.name = &entry == lone && !keep_names && !entry.is_plain_number ? stem : full_name(entry.name);
       trace.entries.push_back(std::move(entry));
+    }
+    for (Skipped& part : file.trace.skipped) {
+      // A bare "line 3" would not say where it is.
+      part.name = part.name.empty()            ? file.path
+                  : file.trace.entries.empty() ? nested_name(stem, part.name)
+                                               : full_name(part.name);
+      trace.skipped.push_back(std::move(part));
     }
     trace.files.insert(trace.files.end(), file.trace.files.begin(), file.trace.files.end());
   }

@@ -211,12 +211,9 @@ constexpr GgmlBlockType kBlockTypes[] = {
 
 class Blocks : public Encoding {
  public:
-  Blocks(const GgmlBlockType& type, Bytes data, std::string where)
-      : type_(type), data_(std::move(data)), where_(std::move(where)) {}
+  Blocks(const GgmlBlockType& type, Bytes data) : type_(type), data_(std::move(data)) {}
 
   void read(int64_t first, int64_t count, std::byte* codes) const override {
-    require(type_.dequantise != nullptr,
-            "{}: the type {} is not supported. Leave the tensor out, or save it as another type.", where_, type_.name);
     const auto* block = reinterpret_cast<const uint8_t*>(data_.data()) + first / type_.values * type_.bytes;
     std::array<float, kSuperBlock> values;
     for (int64_t skipped = first % type_.values; count > 0; skipped = 0, block += type_.bytes) {
@@ -233,7 +230,6 @@ class Blocks : public Encoding {
  private:
   const GgmlBlockType& type_;
   Bytes data_;
-  std::string where_;
 };
 
 }  // namespace
@@ -243,18 +239,11 @@ const GgmlBlockType* find_ggml_block_type(uint32_t id) {
   return row == std::end(kBlockTypes) ? nullptr : row;
 }
 
-Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data, const std::string& where) {
-  const int64_t count = element_count(shape);
-  Bytes blocks;
-  if (type.dequantise != nullptr) {
-    const int64_t row = shape.empty() ? 1 : shape.back();
-    require(row % type.values == 0, "its rows of {} are not whole {} blocks of {}.", row, type.name, type.values);
-    blocks = data.slice(0, count / type.values * type.bytes);
-  } else {
-    // No type takes less than a bit for a value.
-    blocks = data.slice(0, count / 8);
-  }
-  return {Format::f32, std::move(shape), std::make_shared<Blocks>(type, std::move(blocks), where)};
+Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data) {
+  const int64_t row = shape.empty() ? 1 : shape.back();
+  require(row % type.values == 0, "its rows of {} are not whole {} blocks of {}.", row, type.name, type.values);
+  Bytes blocks = data.slice(0, element_count(shape) / type.values * type.bytes);
+  return {Format::f32, std::move(shape), std::make_shared<Blocks>(type, std::move(blocks))};
 }
 
 }  // namespace ulpscope

@@ -23,8 +23,7 @@ struct GgmlBlockType {
 // Null for a plain type, or an unknown one.
 const GgmlBlockType* find_ggml_block_type(uint32_t id);
 
-// An f32 tensor from the blocks at the start of `data`. If the type is not supported, reading the tensor throws a
-// message that starts with `where`, so that the rest of its file is still of use.
-Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data, const std::string& where);
+// An f32 tensor from the blocks at the start of `data`. The type must be one that can be dequantised.
+Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data);
 
 }  // namespace ulpscope

@@ -7,8 +7,10 @@
 #include "base/text.h"
 #include "io/byte_reader.h"
 #include "io/encodings.h"
+#include "io/file.h"
 #include "io/ggml_blocks.h"
 #include "io/names.h"
+#include "io/skipped.h"
 
 namespace ulpscope {
 namespace {
@@ -17,6 +19,7 @@ constexpr std::string_view kMagic = "GGUF";
 constexpr uint32_t kDefaultAlignment = 32;
 
 // Types of metadata values, and the size of each; 0 where it varies.
+constexpr uint32_t kUint16 = 2;
 constexpr uint32_t kUint32 = 4;
 constexpr uint32_t kString = 8;
 constexpr uint32_t kArray = 9;
@@ -68,19 +71,31 @@ void skip_values(ByteReader& reader, uint32_t type, uint64_t count, int depth) {
   }
 }
 
-// Returns the alignment of the data, which is all that matters here.
-uint32_t read_metadata(ByteReader& reader, uint64_t count) {
+struct Metadata {
   uint32_t alignment = kDefaultAlignment;
+  // Shards count from 0 here, and from 1 in their names.
+  int shard = 0;
+  int shard_count = 0;
+};
+
+Metadata read_metadata(ByteReader& reader, uint64_t count) {
+  Metadata metadata;
   for (uint64_t i = 0; i < count; ++i) {
     const std::string_view key = reader.counted<uint64_t>();
     with_context("key " + quote(key.substr(0, 100)), [&] {
       const auto type = reader.read<uint32_t>();
-      if (key != "general.alignment") return skip_values(reader, type, 1, 0);
-      alignment = reader.read<uint32_t>();
-      require(type == kUint32 && std::has_single_bit(alignment), "it must be a 32-bit power of two.");
+      if (key == "general.alignment") {
+        metadata.alignment = reader.read<uint32_t>();
+        require(type == kUint32 && std::has_single_bit(metadata.alignment), "it must be a 32-bit power of two.");
+      } else if (key == "split.no" || key == "split.count") {
+        require(type == kUint16, "it must be a 16-bit number.");
+        (key == "split.no" ? metadata.shard : metadata.shard_count) = reader.read<uint16_t>();
+      } else {
+        skip_values(reader, type, 1, 0);
+      }
     });
   }
-  return alignment;
+  return metadata;
 }
 
 TensorInfo read_tensor_info(ByteReader& reader) {
@@ -94,16 +109,72 @@ TensorInfo read_tensor_info(ByteReader& reader) {
   return tensor;
 }
 
-Tensor tensor_at(const TensorInfo& tensor, const Bytes& data, bool big_endian, const std::string& where) {
+void add_gguf_tensor(const TensorInfo& tensor, const Bytes& data, bool big_endian, Trace& trace) {
+  const std::string name(tensor.name);
   const auto* plain = std::ranges::find(kPlainTypes, tensor.type, &PlainType::id);
+  const GgmlBlockType* blocks = find_ggml_block_type(tensor.type);
   if (plain != std::end(kPlainTypes)) {
     const Tensor stored = reinterpreted(byte_tensor(data), plain->format, tensor.shape);
-    return big_endian ? byte_swapped(stored) : stored;
+    trace.entries.push_back({name, big_endian ? byte_swapped(stored) : stored});
+  } else if (blocks == nullptr) {
+    add_unread(trace, name,
+               fmt::format("{} is no known ggml type. Is the file damaged, or from a newer ggml?", tensor.type));
+  } else if (blocks->dequantise == nullptr) {
+    add_unread(trace, name, fmt::format("the type {} is not supported. Save it as another type", blocks->name));
+  } else if (big_endian) {
+    add_unread(
+        trace, name,
+        fmt::format("{} is not supported in a big-endian file. Convert the file to little-endian", blocks->name));
+  } else {
+    trace.entries.push_back({name, dequantised(*blocks, tensor.shape, data)});
   }
-  const GgmlBlockType* blocks = find_ggml_block_type(tensor.type);
-  require(blocks != nullptr, "{} is no known ggml type. Is the file damaged, or from a newer ggml?", tensor.type);
-  require(!big_endian, "{} is not supported in a big-endian file. Convert the file to little-endian.", blocks->name);
-  return dequantised(*blocks, tensor.shape, data, where);
+}
+
+// Adds the tensors of one file.
+Metadata add_shard(const Bytes& contents, Trace& trace) {
+  if (!is_gguf(contents.text()))
+    fail("this is not a GGUF file: it starts with {}.", quote(contents.text().substr(0, 8)));
+  ByteReader reader(contents.text());
+  reader.take(kMagic.size());
+  const bool big_endian = read_version(reader);
+  const uint64_t tensor_count = read_count(reader, "tensors");
+  require_tensor_count(trace.entries.size() + tensor_count);
+  const Metadata metadata = read_metadata(reader, read_count(reader, "metadata values"));
+  const uint64_t alignment = metadata.alignment;
+  std::vector<TensorInfo> tensors;
+  // No room is reserved, since the count may be false.
+  while (tensors.size() < tensor_count) tensors.push_back(read_tensor_info(reader));
+  const uint64_t start =
+      std::min<uint64_t>((reader.position() + alignment - 1) / alignment * alignment, contents.size());
+
+  for (const TensorInfo& tensor : tensors) {
+    with_context("tensor " + quote(tensor.name), [&] {
+      const uint64_t size = contents.size() - start;
+      require(tensor.offset <= size,
+              "it starts at byte {} of the data, but the file has only {} bytes of data. Was the copy cut short?",
+              tensor.offset, size);
+      add_gguf_tensor(tensor, contents.slice(start + tensor.offset, size - tensor.offset), big_endian, trace);
+    });
+  }
+  return metadata;
+}
+
+// As llama.cpp and the gguf package name shards.
+std::string shard_ending(int shard, int count) { return fmt::format("-{:05}-of-{:05}.gguf", shard + 1, count); }
+
+Trace read_all_shards(const std::string& path, const Metadata& own) {
+  const std::string stem = path.substr(0, path.size() - shard_ending(own.shard, own.shard_count).size());
+  Trace trace;
+  for (int shard = 0; shard < own.shard_count; ++shard) {
+    const std::string file = stem + shard_ending(shard, own.shard_count);
+    require(path_exists(file), "its shard {} is missing. Copy all {} shards into one folder.", file, own.shard_count);
+    const Metadata found = with_context(file, [&] { return add_shard(map_file(file), trace); });
+    require(found.shard == shard && found.shard_count == own.shard_count,
+            "{} says that it is shard {} of {}. Are the shards from one save?", file, found.shard + 1,
+            found.shard_count);
+    if (shard != own.shard) trace.files.push_back(file);
+  }
+  return trace;
 }
 
 }  // namespace
@@ -111,32 +182,15 @@ Tensor tensor_at(const TensorInfo& tensor, const Bytes& data, bool big_endian, c
 bool is_gguf(std::string_view contents) { return contents.starts_with(kMagic); }
 
 Trace read_gguf(const Bytes& contents, const std::string& path) {
-  if (!is_gguf(contents.text()))
-    fail("this is not a GGUF file: it starts with {}.", quote(contents.text().substr(0, 8)));
-  ByteReader reader(contents.text());
-  reader.take(kMagic.size());
-  const bool big_endian = read_version(reader);
-  const uint64_t tensor_count = read_count(reader, "tensors");
-  require_tensor_count(tensor_count);
-  const uint64_t alignment = read_metadata(reader, read_count(reader, "metadata values"));
-  std::vector<TensorInfo> tensors;
-  // No room is reserved, since the count may be false.
-  while (tensors.size() < tensor_count) tensors.push_back(read_tensor_info(reader));
-  const uint64_t start =
-      std::min<uint64_t>((reader.position() + alignment - 1) / alignment * alignment, contents.size());
-
   Trace trace;
-  for (const TensorInfo& tensor : tensors) {
-    const std::string where = "tensor " + quote(tensor.name);
-    with_context(where, [&] {
-      const uint64_t size = contents.size() - start;
-      require(tensor.offset <= size,
-              "it starts at byte {} of the data, but the file has only {} bytes of data. Was the copy cut short?",
-              tensor.offset, size);
-      const Bytes data = contents.slice(start + tensor.offset, size - tensor.offset);
-      trace.entries.push_back(
-          {std::string(tensor.name), tensor_at(tensor, data, big_endian, fmt::format("{}: {}", path, where))});
-    });
+  const Metadata own = add_shard(contents, trace);
+  if (own.shard_count > 1) {
+    const std::string ending = shard_ending(own.shard, own.shard_count);
+    if (path.ends_with(ending) && own.shard < own.shard_count) {
+      trace = read_all_shards(path, own);
+    } else {
+      add_unread(trace, "other shards", fmt::format("they are found only if this file's name ends in {}", ending));
+    }
   }
   keep_written_order(trace);
   return trace;

@@ -1,5 +1,6 @@
 #include "io/json_numbers.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "base/error.h"
@@ -7,6 +8,7 @@
 #include "io/json_reader.h"
 #include "io/names.h"
 #include "io/printed_array.h"
+#include "io/skipped.h"
 
 namespace ulpscope {
 namespace {
@@ -43,7 +45,7 @@ class ArrayCollector {
     if (array_ && add_to_array(event)) return;
     if (!open_.empty() && open_.back().is_array) check_not_mixed(open_.back(), event);
     std::string name = name_of_next(event.key);
-    if (event.kind != JsonKind::array && event.kind != JsonKind::object) return skipped_.push_back(std::move(name));
+    if (event.kind != JsonKind::array && event.kind != JsonKind::object) return add_scalar(event, std::move(name));
     if (event.kind == JsonKind::array) array_.emplace().open_list();
     open_.push_back({std::move(name), event.kind == JsonKind::array, trace_.entries.size()});
   }
@@ -55,8 +57,6 @@ class ArrayCollector {
   }
 
   Trace finish() {
-    if (!skipped_.empty())
-      trace_.notes.push_back("skipped values that are not arrays of numbers: " + some_names(skipped_));
     keep_written_order(trace_);
     return std::move(trace_);
   }
@@ -81,6 +81,25 @@ class ArrayCollector {
     if (open_.empty()) return "";
     Container& parent = open_.back();
     return nested_name(parent.name, parent.is_array ? std::to_string(parent.length++) : std::string(key));
+  }
+
+  void add(NamedTensor entry) {
+    require_tensor_count(trace_.entries.size() + 1);
+    trace_.entries.push_back(std::move(entry));
+  }
+
+  void add_scalar(const JsonEvent& event, std::string name) {
+    const bool is_in_list = !open_.empty() && open_.back().is_array;
+    // In a list of words, "nan" is one of them.
+    const bool is_word = is_in_list && event.kind == JsonKind::string;
+    const std::optional<PrintedNumber> number = is_word ? std::nullopt : number_in(event);
+    if (!number && event.kind == JsonKind::number) return add_unread(trace_, std::move(name), "f64 cannot hold it");
+    if (!number) return add_label(trace_, is_in_list ? open_.back().name : name, event.text);
+    PrintedArray scalar;
+    scalar.add(*number);
+    NamedTensor entry = scalar.finish(std::move(name));
+    entry.is_plain_number = true;
+    add(std::move(entry));
   }
 
   // Returns false if the array turns out to be a list of other things.
@@ -109,10 +128,9 @@ class ArrayCollector {
       array_->close_list();
       if (array_->depth() > 0) return;
       if (array_->empty()) {
-        skipped_.push_back(open_.back().name);
+        add_label(trace_, open_.back().name, after_null_ ? "null" : "");
       } else {
-        require_tensor_count(trace_.entries.size() + 1);
-        trace_.entries.push_back(array_->finish(open_.back().name));
+        add(array_->finish(open_.back().name));
       }
       end_array();
     } else {
@@ -129,24 +147,22 @@ class ArrayCollector {
   // An object such as {"shape": [2, 3], "data": [...]} is one tensor.
   void apply_shape(const Container& object) {
     std::vector<NamedTensor>& entries = trace_.entries;
-    if (entries.size() != object.first_entry + 2) return;
-    const auto member = [&](std::string_view key, std::string_view synonym) -> const NamedTensor* {
-      for (const NamedTensor& entry : std::span(entries).last(2)) {
-        if (entry.name == nested_name(object.name, key) || entry.name == nested_name(object.name, synonym))
-          return &entry;
-      }
-      return nullptr;
+    const auto members = std::span(entries).subspan(object.first_entry);
+    if (std::ranges::count(members, false, &NamedTensor::is_plain_number) != 2) return;
+    const auto member = [&](std::string_view key, std::string_view synonym) {
+      return std::ranges::find_if(members, [&](const NamedTensor& entry) {
+        return !entry.is_plain_number &&
+               (entry.name == nested_name(object.name, key) || entry.name == nested_name(object.name, synonym));
+      });
     };
-    const NamedTensor* extents = member("shape", "dims");
-    const NamedTensor* data = member("data", "values");
-    if (extents == nullptr || data == nullptr || extents->tensor.format() != Format::i64) return;
+    const auto extents = member("shape", "dims");
+    const auto data = member("data", "values");
+    if (extents == members.end() || data == members.end() || extents->tensor.format() != Format::i64) return;
     Shape shape(extents->tensor.size());
     extents->tensor.read(0, std::span(shape));
-    NamedTensor entry = *data;
-    entry.name = object.name;
-    entry.tensor = entry.tensor.reshaped(shape);
-    entries.pop_back();
-    entries.back() = std::move(entry);
+    data->name = object.name;
+    data->tensor = data->tensor.reshaped(shape);
+    entries.erase(entries.end() - (members.end() - extents));
   }
 
   static constexpr std::string_view kNullMessage =
@@ -156,7 +172,6 @@ class ArrayCollector {
   std::optional<PrintedArray> array_;
   bool after_null_ = false;
   Trace trace_;
-  std::vector<std::string> skipped_;
 };
 
 }  // namespace
@@ -174,6 +189,21 @@ Trace read_json_numbers(const Bytes& contents, const std::string& /*path*/) {
     fail("{}{}", collector.place(), error.what());
   }
   return collector.finish();
+}
+
+Trace read_json_lines(const Bytes& contents, const std::string& path) {
+  // The lines become the items of one list, and keep their numbers for messages.
+  std::string list = "[";
+  bool needs_comma = false;
+  bool is_after_line = false;
+  for (const char c : contents.text().substr(contents.text().find('{'))) {
+    if (c == '{' && is_after_line && needs_comma) list += ',';
+    list += c;
+    if (c == ' ' || c == '\t') continue;
+    is_after_line = c == '\n' || c == '\r';
+    if (!is_after_line) needs_comma = c == '}';
+  }
+  return read_json_numbers(Bytes::adopt(std::move(list += ']')), path);
 }
 
 }  // namespace ulpscope

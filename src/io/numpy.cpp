@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
-#include <optional>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "io/encodings.h"
 #include "io/names.h"
+#include "io/numpy_array.h"
+#include "io/pickled_objects.h"
+#include "io/skipped.h"
 #include "io/zip_reader.h"
 #include "io/zip_writer.h"
 
@@ -18,27 +20,6 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr int64_t kMaxDictBytes = 1 << 20;
 // NumPy stores a type that it lacks as opaque bytes. Version 1 of our files names it in a comment, which NumPy ignores.
 constexpr std::string_view kFormatComment = "# ulpscope 1 ";
-
-struct NumpyType {
-  std::string_view code;
-  Format format;
-};
-
-// ml_dtypes gives e5m2, alone among its types, the kind "f".
-constexpr NumpyType kTypes[] = {
-    {"f8", Format::f64}, {"f4", Format::f32},     {"f2", Format::f16},  {"i8", Format::i64}, {"i4", Format::i32},
-    {"i2", Format::i16}, {"i1", Format::i8},      {"u8", Format::u64},  {"u4", Format::u32}, {"u2", Format::u16},
-    {"u1", Format::u8},  {"b1", Format::boolean}, {"f1", Format::e5m2},
-};
-
-struct Header {
-  std::string type;  // Without the byte order: "f4".
-  bool big_endian = false;
-  bool fortran_order = false;
-  Shape shape;
-  std::optional<Format> commented_format;
-  int64_t data_offset = 0;
-};
 
 // The header is a Python dict with three keys. Returns all that follows one of them.
 std::string_view value_of(std::string_view dict, std::string_view key) {
@@ -61,8 +42,8 @@ Shape parse_tuple(std::string_view text) {
   return shape;
 }
 
-Header parse_dict(std::string_view dict) {
-  Header header;
+NumpyLayout parse_dict(std::string_view dict) {
+  NumpyLayout header;
   std::string_view type = value_of(dict, "descr");
   if (type.starts_with('\'') || type.starts_with('"')) {
     type = type.substr(1, type.find(type[0], 1) - 1);
@@ -77,12 +58,12 @@ Header parse_dict(std::string_view dict) {
   require(header.fortran_order || order.starts_with("False"), "the header's fortran_order is neither True nor False.");
   if (const size_t comment = dict.find(kFormatComment); comment != std::string_view::npos) {
     const std::string_view name = dict.substr(comment + kFormatComment.size());
-    header.commented_format = parse_format(name.substr(0, name.find_first_of(" \n")));
+    header.stated_format = parse_format(name.substr(0, name.find_first_of(" \n")));
   }
   return header;
 }
 
-Header read_header(const Tensor& bytes) {
+NumpyLayout read_header(const Tensor& bytes) {
   const Bytes start = bytes.codes(0, std::min<int64_t>(bytes.size(), 12));
   if (!is_npy(start.text())) fail("this is not a .npy file: it starts with {}.", quote(start.text()));
   require(start.size() == 12, "the file ends inside its header. Was the copy cut short?");
@@ -94,62 +75,34 @@ Header read_header(const Tensor& bytes) {
   require(offset + length <= bytes.size(),
           "the header ends at byte {}, but there are {} bytes. Was the copy cut short?", offset + length, bytes.size());
   require(length <= kMaxDictBytes, "the header has {} bytes, and the limit is {}.", length, kMaxDictBytes);
-  Header header = parse_dict(bytes.codes(offset, length).text());
+  NumpyLayout header = parse_dict(bytes.codes(offset, length).text());
   header.data_offset = offset + length;
   return header;
 }
 
-std::optional<Format> format_of(const Header& header) {
-  if (header.commented_format) return header.commented_format;
-  for (const NumpyType& row : kTypes) {
-    if (row.code == header.type) return row.format;
+// An array of Python objects, as `np.save` makes of a dict or of ragged lists, is a pickle.
+void add_objects(const Tensor& bytes, const NumpyLayout& header, const std::string& name, Trace& trace) {
+  const Bytes data = bytes.codes(header.data_offset, bytes.size() - header.data_offset);
+  ByteReader reader(data.text());
+  try {
+    add_pickled(Pickle(reader), {}, name, trace);
+    if (!reader.rest().empty()) add_unread(trace, name, kFurtherSaves);
+  } catch (const Error& error) {
+    add_unread(trace, name, error.what());
   }
-  if (header.type == "V2") return Format::bf16;
-  if (header.type == "V1") return Format::u8;
-  return std::nullopt;
 }
 
-Tensor array_of(const Tensor& bytes, const Header& header, Format format) {
-  Tensor array = reinterpreted(bytes, format, header.shape, header.data_offset);
-  const int64_t surplus = bytes.size() - header.data_offset - array.size() * bytes_of(format);
-  if (surplus != 0) {
-    fail(
-        "{} bytes follow the {} {} that the header describes. Is the header wrong, or were several arrays saved to one "
-        "file?",
-        surplus, name_of(format), shape_text(header.shape));
-  }
-  if (header.fortran_order) {
-    std::vector<int64_t> strides = row_major_strides(Shape(header.shape.rbegin(), header.shape.rend()));
-    std::ranges::reverse(strides);
-    array = strided(array, header.shape, strides);
-  }
-  return header.big_endian ? byte_swapped(array) : array;
+void add_npy(const Tensor& bytes, const std::string& name, Trace& trace) {
+  const NumpyLayout header = read_header(bytes);
+  if (header.type.starts_with('O')) return add_objects(bytes, header, name, trace);
+  add_numpy_array(bytes, header, name, trace);
 }
-
-void add_array(const Tensor& bytes, const Header& header, std::string name, Trace& trace) {
-  const std::optional<Format> format = format_of(header);
-  if (!format) {
-    fail("the element type {} is not supported. Save real numbers, and a complex array as its two parts.",
-         quote(header.type));
-  }
-  const bool opaque = header.type.starts_with('V') && !header.commented_format;
-  trace.entries.push_back({std::move(name), array_of(bytes, header, *format), opaque && format == Format::u8});
-  if (!opaque) return;
-  const std::string_view note =
-      format == Format::bf16 ? "opaque 2-byte elements are read as bf16, which ml_dtypes saves that way"
-                             : "opaque 1-byte elements do not say which format they are; add one, as in FILE:e4m3";
-  if (std::ranges::find(trace.notes, note) == trace.notes.end()) trace.notes.emplace_back(note);
-}
-
-bool holds_no_numbers(const Header& header) { return header.type.find_first_of("OSU") == 0; }
 
 std::string header_for(const Tensor& tensor) {
   // tf32 is stored as an f32, so NumPy can read its values.
   const Format stored = tensor.format() == Format::tf32 ? Format::f32 : tensor.format();
-  const auto* row = std::ranges::find(kTypes, stored, &NumpyType::format);
-  // NumPy cannot load the "f1" that ml_dtypes writes.
-  const bool opaque = row == std::end(kTypes) || stored == Format::e5m2;
-  const std::string type = opaque ? fmt::format("V{}", bytes_of(stored)) : std::string(row->code);
+  const bool opaque = numpy_type_of(stored).empty();
+  const std::string type = opaque ? fmt::format("V{}", bytes_of(stored)) : std::string(numpy_type_of(stored));
   const std::string shape = shape_text(tensor.shape());
   std::string dict = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                  opaque || bytes_of(stored) == 1 ? '|' : '<', type, shape.substr(1, shape.size() - 2),
@@ -166,9 +119,8 @@ std::string header_for(const Tensor& tensor) {
 bool is_npy(std::string_view contents) { return contents.starts_with(kNpyMagic); }
 
 Trace read_npy(const Bytes& contents, const std::string& /*path*/) {
-  const Tensor bytes = byte_tensor(contents);
   Trace trace{.ordered = true};
-  add_array(bytes, read_header(bytes), "", trace);
+  add_npy(byte_tensor(contents), "", trace);
   return trace;
 }
 
@@ -181,17 +133,25 @@ bool is_npz(std::string_view contents) { return first_zip_member(contents).ends_
 
 Trace read_npz(const Bytes& contents, const std::string& path) {
   constexpr std::string_view kSuffix = ".npy";
+  const ZipArchive archive = read_zip(contents, path);
   Trace trace;
-  std::vector<std::string> skipped;
-  for (const ZipMember& member : read_zip(contents, path)) {
-    with_context("member " + quote(member.name), [&] {
-      const std::optional<Header> header =
-          member.name.ends_with(kSuffix) ? std::optional(read_header(member.bytes)) : std::nullopt;
-      if (!header || holds_no_numbers(*header)) return skipped.push_back(member.name);
-      add_array(member.bytes, *header, member.name.substr(0, member.name.size() - kSuffix.size()), trace);
-    });
+  for (const ZipMember& member : archive.members) {
+    const size_t entries = trace.entries.size();
+    const size_t skipped = trace.skipped.size();
+    if (member.name.ends_with(kSuffix)) {
+      with_context("member " + quote(member.name),
+                   [&] { add_npy(member.bytes, member.name.substr(0, member.name.size() - kSuffix.size()), trace); });
+    } else {
+      add_unread(trace, member.name, "only the .npy members of an archive are read");
+    }
+    if (trace.entries.size() != entries + 1 || trace.skipped.size() != skipped) {
+      verify_checksum(member.checksum.get());
+    } else if (member.bytes.encoding() == nullptr) {
+      // A deflated array is verified while its values are read.
+      trace.entries.back().checksum = member.checksum;
+    }
   }
-  if (!skipped.empty()) trace.notes.push_back("skipped what is not an array of numbers: " + some_names(skipped));
+  if (archive.has_surplus) add_unread(trace, "", kFurtherSaves);
   keep_written_order(trace);
   return trace;
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "io/encodings.h"
 #include "io/file.h"
+#include "io/skipped.h"
 
 namespace ulpscope {
 namespace {
@@ -155,6 +156,13 @@ std::vector<std::string> OnnxTensorReader::files() const {
 Trace read_onnx_tensor(const Bytes& contents, const std::string& path) {
   const Message tensor(contents);
   require(onnx_tensor_type(tensor) != 0, "this is not an ONNX TensorProto. Save one with `onnx.save_tensor`.");
+  if (!onnx_format(onnx_tensor_type(tensor))) {
+    Trace trace;
+    add_unread(
+        trace, std::string(onnx_tensor_name(tensor)),
+        fmt::format("type {} is not supported. Only real numbers are", onnx_type_name(onnx_tensor_type(tensor))));
+    return trace;
+  }
   OnnxTensorReader reader(path);
   return {.entries = {{.name = std::string(onnx_tensor_name(tensor)), .tensor = reader.read(tensor)}},
           .ordered = true,

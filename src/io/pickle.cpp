@@ -1,5 +1,6 @@
 #include "io/pickle.h"
 
+#include <bit>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -29,7 +30,8 @@ enum class Opcode : uint8_t {
 
 class Machine {
  public:
-  Machine(ByteReader& reader, std::deque<PickleValue>& values) : reader_(reader), values_(values) {}
+  Machine(ByteReader& reader, std::deque<PickleValue>& values, std::deque<std::string>& global_names)
+      : reader_(reader), values_(values), global_names_(global_names) {}
 
   const PickleValue* run() {
     while (true) {
@@ -69,8 +71,8 @@ class Machine {
     using enum Opcode;
     switch (opcode) {
         // clang-format off
-      case none: push(Kind::other); break;
-      case newtrue: case newfalse: push(Kind::integer).integer = opcode == newtrue ? 1 : 0; break;
+      case none: push(Kind::none); break;
+      case newtrue: case newfalse: push(Kind::boolean).integer = opcode == newtrue ? 1 : 0; break;
       case binint: push(Kind::integer).integer = reader_.read<int32_t>(); break;
       case binint1: push(Kind::integer).integer = reader_.read<uint8_t>(); break;
       case binint2: push(Kind::integer).integer = reader_.read<uint16_t>(); break;
@@ -79,10 +81,10 @@ class Machine {
       case short_binstring: case short_binunicode: push(Kind::string).text = reader_.counted<uint8_t>(); break;
       case binstring: case binunicode: push(Kind::string).text = reader_.counted<uint32_t>(); break;
       case binunicode8: push(Kind::string).text = reader_.counted<uint64_t>(); break;
-      case binfloat: push_skipped(8); break;
-      case short_binbytes: push_skipped(reader_.read<uint8_t>()); break;
-      case binbytes: push_skipped(reader_.read<uint32_t>()); break;
-      case binbytes8: case bytearray8: push_skipped(reader_.read<uint64_t>()); break;
+      case binfloat: push(Kind::real).real = std::bit_cast<double>(__builtin_bswap64(reader_.read<uint64_t>())); break;
+      case short_binbytes: push(Kind::bytes).text = reader_.counted<uint8_t>(); break;
+      case binbytes: push(Kind::bytes).text = reader_.counted<uint32_t>(); break;
+      case binbytes8: case bytearray8: push(Kind::bytes).text = reader_.counted<uint64_t>(); break;
       default: return false;
         // clang-format on
     }
@@ -103,8 +105,8 @@ class Machine {
       case empty_dict: push(Kind::dict); break;
       case setitem: extend(&PickleValue::pairs, 2); break;
       case setitems: extend(&PickleValue::pairs, marked()); check(top().pairs.size() % 2 == 0); break;
-      case empty_set: push(Kind::other); break;
-      case frozenset: collect(Kind::other, marked()); break;
+      case empty_set: push(Kind::set); break;
+      case frozenset: collect(Kind::set, marked()); break;
       default: return false;
         // clang-format on
     }
@@ -120,9 +122,11 @@ class Machine {
       push_global(parts[0]->text, parts[1]->text);
     } else if (opcode == Opcode::reduce || opcode == Opcode::newobj || opcode == Opcode::newobj_ex) {
       const PickleValue::Values parts = take(opcode == Opcode::newobj_ex ? 3 : 2);
-      PickleValue& call = push(Kind::call);
+      PickleValue& call = push(opcode == Opcode::newobj ? Kind::instance : Kind::call);
       call.text = parts[0]->kind == Kind::global ? parts[0]->text : "an object";
       call.arguments = parts[1];
+      // Both kinds of argument count as members, so that no number among the keywords goes unnoticed.
+      if (opcode == Opcode::newobj_ex) call.items = {parts[1], parts[2]};
     } else if (opcode == Opcode::build) {
       const PickleValue* state = pop();
       top().state = state;
@@ -164,11 +168,6 @@ class Machine {
     return *stack_.emplace_back(&values_.emplace_back(PickleValue{kind}));
   }
 
-  void push_skipped(uint64_t bytes) {
-    reader_.take(bytes);
-    push(Kind::other);
-  }
-
   // Little-endian two's complement, of any length.
   void push_long(std::string_view bytes) {
     int64_t number = !bytes.empty() && (bytes.back() & 0x80) != 0 ? -1 : 0;
@@ -177,7 +176,8 @@ class Machine {
   }
 
   void push_global(std::string_view module, std::string_view name) {
-    push(Kind::global).text = fmt::format("{}.{}", module.substr(0, kMaxGlobalName), name.substr(0, kMaxGlobalName));
+    push(Kind::global).text = global_names_.emplace_back(
+        fmt::format("{}.{}", module.substr(0, kMaxGlobalName), name.substr(0, kMaxGlobalName)));
   }
 
   void collect(Kind kind, size_t count) {
@@ -205,6 +205,7 @@ class Machine {
 
   ByteReader& reader_;
   std::deque<PickleValue>& values_;
+  std::deque<std::string>& global_names_;
   std::vector<PickleValue*> stack_;
   std::vector<size_t> marks_;
   std::unordered_map<size_t, PickleValue*> memo_;
@@ -212,6 +213,32 @@ class Machine {
 
 }  // namespace
 
-Pickle::Pickle(ByteReader& reader) : root_(Machine(reader, values_).run()) {}
+const PickleValue& PickleValue::item(size_t index) const {
+  require(index < items.size(), "the pickle does not describe it as its library does. Is the file damaged?");
+  return *items[index];
+}
+
+const PickleValue& PickleValue::item(size_t index, Kind expected) const {
+  return item(item(index).kind == expected ? index : items.size());
+}
+
+std::vector<int64_t> PickleValue::integers() const {
+  std::vector<int64_t> numbers(items.size());
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = item(i, Kind::integer).integer;
+  return numbers;
+}
+
+const PickleValue* PickleValue::find(std::string_view key) const {
+  for (size_t i = 0; i + 1 < pairs.size(); i += 2) {
+    if (pairs[i]->kind == Kind::string && pairs[i]->text == key) return pairs[i + 1];
+  }
+  return nullptr;
+}
+
+Pickle::Pickle(ByteReader& reader) {
+  const size_t start = reader.position();
+  root_ = Machine(reader, values_, global_names_).run();
+  size_in_bytes_ = reader.position() - start;
+}
 
 }  // namespace ulpscope

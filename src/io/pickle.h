@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "io/byte_reader.h"
@@ -14,27 +15,42 @@ namespace ulpscope {
 
 struct PickleValue {
   enum class Kind : uint8_t {
-    other,  // None, a float, bytes, a set, or an integer past 64 bits.
+    other,  // An integer past 64 bits.
+    none,
+    boolean,
     integer,
+    real,
     string,
+    bytes,
     sequence,  // A list or a tuple.
+    set,
     dict,
     global,
     call,
+    instance,  // What a class's __new__ would make of the arguments.
     persistent_id,
   };
   using Values = std::vector<const PickleValue*>;
 
   Kind kind = Kind::other;
-  int64_t integer = 0;
-  std::string text;                        // A string, or the "module.name" of a global or of what is called.
-  Values items;                            // Of a sequence, or appended to the result of a call.
+  int64_t integer = 0;  // Also for a boolean.
+  double real = 0;
+  std::string_view text;                   // A string, bytes, or the "module.name" of a global or of what is called.
+  Values items;                            // Of a sequence or a set, or appended to the result of a call.
   Values pairs;                            // Keys and values in turn: of a dict, or set in the result of a call.
-  const PickleValue* arguments = nullptr;  // Of a call or a persistent id.
+  const PickleValue* arguments = nullptr;  // Of a call, an instance or a persistent id.
   const PickleValue* state = nullptr;      // What __setstate__ would be given.
+
+  // The item at that index. Throws if there is none, or if it is not of that kind.
+  const PickleValue& item(size_t index) const;
+  const PickleValue& item(size_t index, Kind expected) const;
+  // The items, which must be integers.
+  std::vector<int64_t> integers() const;
+  // The value for that key, or null.
+  const PickleValue* find(std::string_view key) const;
 };
 
-// Values point to one another, and may form cycles.
+// Values point to one another, and may form cycles. Their text lies in the reader's data, which must outlive them.
 class Pickle {
  public:
   // Leaves `reader` after the pickle's last byte.
@@ -44,10 +60,13 @@ class Pickle {
 
   const PickleValue& root() const { return *root_; }
   const std::deque<PickleValue>& values() const { return values_; }
+  size_t size_in_bytes() const { return size_in_bytes_; }
 
  private:
   std::deque<PickleValue> values_;
+  std::deque<std::string> global_names_;
   const PickleValue* root_;
+  size_t size_in_bytes_;
 };
 
 }  // namespace ulpscope

@@ -58,6 +58,10 @@ std::optional<PrintedNumber> parse_printed_number(std::string_view word) {
   return number;
 }
 
+std::optional<PrintedNumber> parse_listed_number(std::string_view word) {
+  return parse_printed_number(word == "True" ? "1" : word == "False" ? "0" : word);
+}
+
 void PrintedArray::open_list() {
   require(depth() < kMaxRank, "lists are nested more than {} deep.", kMaxRank);
   if (depth() == shape_.size()) {

@@ -10,6 +10,7 @@
 #include "io/json_reader.h"
 #include "io/names.h"
 #include "io/printed_array.h"
+#include "io/skipped.h"
 
 namespace ulpscope {
 namespace {
@@ -52,10 +53,7 @@ constexpr Dtype kDtypes[] = {
 
 bool is_narrow(Format format) { return info(format).bits < 8 && format != Format::boolean; }
 
-Tensor read_tensor(const JsonValue& entry, const Bytes& data) {
-  const std::string& dtype = entry.at("dtype").text;
-  const auto* row = std::ranges::find(kDtypes, dtype, &Dtype::name);
-  if (row == std::end(kDtypes)) fail("the dtype {} is not supported.", quote(dtype));
+void add_stored_tensor(const JsonValue& entry, const Bytes& data, Trace& trace) {
   const std::vector<int64_t> range = entry.at("data_offsets").integers();
   require(range.size() == 2 && range[0] >= 0 && range[0] <= range[1], "its data_offsets are not a start and an end.");
   require(static_cast<size_t>(range[1]) <= data.size(),
@@ -63,8 +61,16 @@ Tensor read_tensor(const JsonValue& entry, const Bytes& data) {
           data.size());
   const Bytes codes = data.slice(range[0], range[1] - range[0]);
   Shape shape = entry.at("shape").integers();
-  return is_narrow(row->format) ? bit_packed(row->format, std::move(shape), codes)
-                                : Tensor(row->format, std::move(shape), codes);
+  const std::string& dtype = entry.at("dtype").text;
+  if (dtype == "C64") {
+    trace.entries.push_back({entry.key, Tensor(Format::f32, complex_shape(shape), codes)});
+    return add_note_once(trace, kComplexNote);
+  }
+  const auto* row = std::ranges::find(kDtypes, dtype, &Dtype::name);
+  if (row == std::end(kDtypes))
+    return add_unread(trace, entry.key, fmt::format("the dtype {} is not supported", quote(dtype)));
+  trace.entries.push_back({entry.key, is_narrow(row->format) ? bit_packed(row->format, std::move(shape), codes)
+                                                             : Tensor(row->format, std::move(shape), codes)});
 }
 
 // The format has no gaps and no overlaps, so either is a fault of the writer that would otherwise pass for the model's.
@@ -103,6 +109,7 @@ bool apply_manifest(const JsonValue& manifest, Trace& trace) {
     if (const JsonValue* name = item.find("name")) entry.name = name->text;
     if (const JsonValue* format = item.find("format"))
       entry.tensor = converted(entry.tensor, parse_format(format->text));
+    entry.is_plain_number = item.find("plain_number") != nullptr;
     if (const JsonValue* digits = item.find("printed_digits")) {
       entry.printed_digits = std::clamp<int64_t>(digits->integer(), 0, kMaxPrintedDigits);
       entry.printed_step = parse_printed_number(item.at("printed_step").text).value_or(PrintedNumber{}).value;
@@ -135,6 +142,7 @@ std::string manifest_for(const Trace& trace, const std::vector<std::string>& key
     if (keys[i] != entry.name) json.member("name", entry.name);
     if (stored_format(entry.tensor.format()) != entry.tensor.format())
       json.member("format", name_of(entry.tensor.format()));
+    if (entry.is_plain_number) json.member("plain_number", true);
     if (entry.printed_digits > 0) {
       json.member("printed_digits", entry.printed_digits).member("printed_step", entry.printed_step);
     }
@@ -166,8 +174,7 @@ Trace read_safetensors(const Bytes& contents, const std::string& /*path*/) {
   for (const JsonValue& entry : header.items) {
     if (entry.key == kMetadataKey) continue;
     require_tensor_count(trace.entries.size() + 1);
-    trace.entries.push_back(
-        {entry.key, with_context("tensor " + quote(entry.key), [&] { return read_tensor(entry, data); })});
+    with_context("tensor " + quote(entry.key), [&] { add_stored_tensor(entry, data, trace); });
   }
   check_coverage(header, data.size());
 

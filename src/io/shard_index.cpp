@@ -23,6 +23,11 @@ Trace read_shard_index(const Bytes& contents, const std::string& path) {
             "a shard must be a tensor file beside its index, and {} is not.", quote(shard));
     trace.files.push_back(path.substr(0, path.rfind('/') + 1) + std::string(shard));
     Trace part = read_tensor_file(trace.files.back());
+    for (Skipped& skipped : part.skipped) {
+      if (!skipped.is_label()) shard_of_missing.erase(skipped.name);
+      if (skipped.name.empty()) skipped.name = shard;
+      trace.skipped.push_back(std::move(skipped));
+    }
     for (NamedTensor& entry : part.entries) {
       // Loaders take every tensor of a shard, listed or not.
       const auto listed = shard_of_missing.find(entry.name);

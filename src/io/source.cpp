@@ -4,12 +4,15 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/input_guard.h"
 #include "base/text.h"
+#include "io/checksum.h"
 #include "io/encodings.h"
 #include "io/file.h"
 #include "io/file_formats.h"
 #include "io/folder.h"
 #include "io/names.h"
+#include "io/skipped.h"
 
 namespace ulpscope {
 namespace {
@@ -51,7 +54,8 @@ void describe_bytes(NamedTensor& entry, const Description& description) {
   require(element_count(shape) == size / width,
           "{} {} takes {} bytes, but there are {}, which is {} such values. Check the format and the shape.", format,
           shape_text(shape), element_count(shape) * width, size, size / width);
-  entry = {entry.name, reinterpreted(entry.tensor, description.format, shape)};
+  entry = {
+      .name = entry.name, .tensor = reinterpreted(entry.tensor, description.format, shape), .checksum = entry.checksum};
 }
 
 void describe(NamedTensor& entry, const Description& description) {
@@ -75,8 +79,9 @@ void describe(NamedTensor& entry, const Description& description) {
 // In a folder, a description is meant for the files that lack one.
 void describe_all(Trace& trace, const Description& description) {
   const bool only_headerless = std::ranges::any_of(trace.entries, &NamedTensor::headerless);
+  const bool has_tensors = !std::ranges::all_of(trace.entries, &NamedTensor::is_plain_number);
   for (NamedTensor& entry : trace.entries) {
-    if (only_headerless && !entry.headerless) continue;
+    if ((only_headerless && !entry.headerless) || (has_tensors && entry.is_plain_number)) continue;
     with_context("tensor " + quote(entry.name), [&] { describe(entry, description); });
   }
 }
@@ -93,9 +98,15 @@ void apply_selector(Trace& trace, const std::string& selector) {
     if (uses > 1)
       trace.notes.push_back(
           fmt::format("took the first of {} tensors named {}; add #2 for the next", uses, quote(*name)));
+    trace.is_whole_file = trace.is_whole_file && names.size() == 1;
     trace.entries = {trace.entries[name - names.begin()]};
+    trace.skipped.clear();
     if (description) describe_all(trace, *description);
     return;
+  }
+  for (const Skipped& part : trace.skipped) {
+    if (part.name == selector)
+      fail("{} is not read: {}.", quote(selector), part.is_label() ? "it holds no numbers" : part.reason);
   }
   const auto description = parse_description(selector);
   require(description.has_value(), "{} is neither one of its tensors ({}) nor a description such as f32:2x33x1024.",
@@ -110,17 +121,23 @@ Trace read_single_file(const std::string& path) {
     if (entry.name.empty())
       entry.name = has_tensor_extension(path) ? file_name.substr(0, file_name.rfind('.')) : file_name;
   }
+  for (Skipped& part : trace.skipped) {
+    if (part.name.empty()) part.name = file_name;
+  }
+  trace.is_whole_file = trace.files.size() == 1 && trace.skipped.empty();
   for (std::string& note : trace.notes) note = fmt::format("{}: {}", path, note);
   return trace;
 }
 
-}  // namespace
-
-Trace load_source(const std::string& source) {
+Trace open_source(const std::string& source, bool verifies) {
   const std::string path = source.substr(0, path_length(source));
   Trace trace = is_folder(path) ? read_folder(path) : read_single_file(path);
-  require(!trace.entries.empty(), "{} holds no tensors{}.", path,
-          trace.notes.empty() ? "" : " (" + trace.notes[0] + ")");
+  if (trace.entries.empty()) {
+    std::vector<std::string> reasons = notes_on_skipped(trace);
+    reasons.resize(std::min<size_t>(reasons.size(), 1));
+    if (!trace.notes.empty()) reasons.insert(reasons.begin(), trace.notes[0]);
+    fail("{} holds no tensors{}.", path, reasons.empty() ? "" : " (" + join(reasons, "; ") + ")");
+  }
   with_context(path, [&] {
     if (path.size() < source.size()) apply_selector(trace, source.substr(path.size() + 1));
     for (NamedTensor& entry : trace.entries) {
@@ -128,8 +145,33 @@ Trace load_source(const std::string& source) {
         with_context("tensor " + quote(entry.name), [&] { describe(entry, {*entry.stated_format}); });
       entry.is_from_file = true;
     }
+    if (verifies) verify_checksums(trace.entries);
   });
+  for (const std::string& note : notes_on_skipped(trace)) trace.notes.push_back(fmt::format("{}: {}", path, note));
   return trace;
+}
+
+}  // namespace
+
+Trace load_source(const std::string& source) { return open_source(source, /*verifies=*/true); }
+
+Trace list_source(const std::string& source) { return open_source(source, /*verifies=*/false); }
+
+void protect_source(const std::string& source) {
+  const std::string path = source.substr(0, path_length(source));
+  if (is_folder(path)) read_folder(path);
+  protect_input(path);
+}
+
+void drop_plain_numbers(Trace& trace) {
+  std::vector<std::string> names;
+  for (const NamedTensor& entry : trace.entries) {
+    if (entry.is_plain_number) names.push_back(entry.name);
+  }
+  if (names.empty() || names.size() == trace.entries.size()) return;
+  std::erase_if(trace.entries, [](const NamedTensor& entry) { return entry.is_plain_number; });
+  trace.notes.push_back("left out plain numbers: " + some_names(names));
+  trace.is_whole_file = false;
 }
 
 void flatten_headerless(Trace& trace) {

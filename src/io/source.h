@@ -6,7 +6,7 @@
 
 namespace ulpscope {
 
-// Opens a SOURCE, and reads no more than its headers where the file's format allows. See docs/files.md.
+// Opens a SOURCE. Where the file's format allows, values are decoded only when they are used. See docs/files.md.
 //
 //   PATH                 a file or a folder
 //   PATH:NAME            one tensor of it
@@ -15,6 +15,15 @@ namespace ulpscope {
 //
 // The result has at least one entry. A tensor that its file does not name is named after the file.
 Trace load_source(const std::string& source);
+
+// The same without verifying checksums, for a listing that shows no values.
+Trace list_source(const std::string& source);
+
+// Keeps outputs off a SOURCE that will be read only later.
+void protect_source(const std::string& source);
+
+// For uses that want weights or operands: leaves out the plain numbers, with a note, unless there is nothing else.
+void drop_plain_numbers(Trace& trace);
 
 // For uses with no partner to lend a shape: each headerless entry of a stated format becomes a vector of that format.
 void flatten_headerless(Trace& trace);

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "io/names.h"
 #include "io/printed_array.h"
+#include "io/text_lines.h"
 
 namespace ulpscope {
 namespace {
@@ -16,33 +16,7 @@ constexpr std::string_view kDigits = "0123456789";
 
 using Cells = std::vector<std::string_view>;
 
-bool is_blank(char c) { return c == ' ' || c == '\t'; }
-
-std::string_view trimmed(std::string_view text) {
-  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
-  return text;
-}
-
 std::string excerpt(std::string_view text) { return quote(text.substr(0, 40)); }
-
-// Removes the first line from `text` and returns it. Lines end in LF, CRLF or CR.
-std::string_view take_line(std::string_view& text) {
-  const size_t end = std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }) - text.begin();
-  const std::string_view line = text.substr(0, end);
-  text.remove_prefix(std::min(text.size(), end + (text.substr(end).starts_with("\r\n") ? 2 : 1)));
-  return line;
-}
-
-// A # inside a word ("1.#INF") or in a spreadsheet's error stands for a value, and must not hide the rest of its row.
-std::string_view without_comment(std::string_view line) {
-  const size_t start = line.find('#');
-  if (start == kNone || (start > 0 && !is_blank(line[start - 1]))) return line;
-  for (const std::string_view error : {"#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}) {
-    if (line.substr(start).starts_with(error)) return line;
-  }
-  return line.substr(0, start);
-}
 
 // A space stands for any run of blanks. Beside semicolons or tabs, a comma is a decimal mark.
 char separator_of(std::string_view line) {
@@ -88,21 +62,6 @@ bool may_group_thousands(std::string_view cell) {
   fail("{} is not a number. Remove it, or put # before a line that is not data.", excerpt(word));
 }
 
-// Where the lists start in "[1, 2]", "tensor([1, 2])" or "array([1, 2])"; kNone for any other line.
-size_t start_of_lists(std::string_view line) {
-  const size_t start = line.find_first_not_of("abcdefghijklmnopqrstuvwxyzAT.");
-  if (start == 0 && line[0] == '[') return 0;
-  return start != kNone && line.substr(start).starts_with("([") ? start + 1 : kNone;
-}
-
-// Tells "[1, 2]" from a title such as "[info] outputs".
-bool opens_lists_of_numbers(std::string_view line) {
-  const size_t start = start_of_lists(line);
-  if (start == kNone) return false;
-  line.remove_prefix(std::min(line.find_first_not_of("[ \t", start), line.size()));
-  return line.empty() || parse_printed_number(line.substr(0, line.find_first_of("], \t")));
-}
-
 // Also a number that is only spelled wrongly, such as "1.5x", "1.234,5", "#N/A" or one with a typographic minus.
 bool resembles_number(std::string_view cell) {
   const size_t digits = std::ranges::count_if(cell, [](char c) { return c >= '0' && c <= '9'; });
@@ -135,8 +94,8 @@ class TextReader {
     read_row();
   }
 
-  Trace finish() {
-    if (layout_ == Layout::unknown) return {.notes = {"no line holds only numbers; remove any labels beside them"}};
+  PrintedTensor finish() {
+    if (layout_ == Layout::unknown) return {.titles = std::move(titles_)};
     require(array_.depth() == 1, "a list is never closed. Was the copy cut short?");
     require(doubtful_title_.empty(), "{}", doubtful_title_);
     check_commas();
@@ -150,8 +109,7 @@ class TextReader {
       shape.erase(shape.begin());
     }
     entry.tensor = entry.tensor.reshaped(shape);
-    if (!titles_.empty()) notes_.push_back("skipped the lines above the numbers: " + some_names(titles_));
-    return {.entries = {std::move(entry)}, .ordered = true, .notes = std::move(notes_)};
+    return {std::move(entry), std::move(titles_), std::move(index_), std::move(notes_)};
   }
 
  private:
@@ -179,13 +137,14 @@ class TextReader {
                         excerpt(line));
       }
     }
-    titles_.emplace_back(line.substr(0, 40));
+    titles_.push_back({line, number});
     return true;
   }
 
   void read_row() {
     if (has_index_column_) {
       note_once("skipped the first column, which has no heading, as an index");
+      index_.append(index_.empty() ? "" : ", ").append(cells_[0]);
       cells_.erase(cells_.begin());
     }
     const auto has_point = [](std::string_view cell) { return cell.find('.') != kNone; };
@@ -250,7 +209,7 @@ class TextReader {
       } else if (word == "]") {
         array_.close_list();
       } else if (word != ",") {
-        const std::optional<PrintedNumber> number = parse_printed_number(word);
+        const std::optional<PrintedNumber> number = parse_listed_number(word);
         if (!number) fail_on_word(word);
         array_.add(*number);
       }
@@ -275,7 +234,8 @@ class TextReader {
   PrintedArray array_;
   Cells cells_;
   std::vector<std::string> notes_;
-  std::vector<std::string> titles_;
+  std::vector<TextLine> titles_;
+  std::string index_;
   std::string doubtful_title_;  // An error, if numbers follow.
   bool has_index_column_ = false;
   bool may_follow_headings_ = false;
@@ -289,20 +249,9 @@ class TextReader {
 
 }  // namespace
 
-bool looks_like_text_numbers(std::string_view contents) {
-  const std::string_view start = contents.substr(0, 4096);
-  const size_t point = start.find('.', 1);
-  return start.size() >= 16 && start.find_first_not_of("0123456789+-.eE,;[]nafi \t\r\n") == kNone &&
-         start.find_first_of(" ,\n") != kNone && point != kNone && kDigits.find(start[point - 1]) != kNone;
-}
-
-Trace read_text_numbers(const Bytes& contents, const std::string& /*path*/) {
-  std::string_view text = contents.text();
-  require(text.substr(0, 4096).find('\0') == kNone,
-          "this is binary data or UTF-16, not UTF-8 text. Save text as UTF-8, and give raw values the extension .bin.");
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+PrintedTensor read_printed_tensor(std::string_view text, int64_t first_line) {
   TextReader reader;
-  int64_t number = 0;
+  int64_t number = first_line - 1;
   try {
     while (!text.empty()) reader.read_line(take_line(text), ++number);
   } catch (const Error& error) {

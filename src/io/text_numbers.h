@@ -1,18 +1,32 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "base/bytes.h"
 #include "tensor/trace.h"
 
 namespace ulpscope {
 
-// Whether a file of no known extension starts as printed numbers do, and raw values all but never.
-bool looks_like_text_numbers(std::string_view contents);
+struct TextLine {
+  std::string_view text;
+  int64_t number = 0;
+};
+
+struct PrintedTensor {
+  // It has no name. Empty if no line holds only numbers.
+  std::optional<NamedTensor> entry;
+  // The lines above the numbers.
+  std::vector<TextLine> titles;
+  // The cells of a first column that was skipped.
+  std::string index;
+  std::vector<std::string> notes;
+};
 
 // One tensor, from rows of numbers (printf, numpy.savetxt, CSV) or from the bracketed lists that Python prints.
-// Text without a line of numbers gives no tensor, and a note.
-Trace read_text_numbers(const Bytes& contents, const std::string& path);
+// `first_line` is the number of the text's first line, for messages.
+PrintedTensor read_printed_tensor(std::string_view text, int64_t first_line);
 
 }  // namespace ulpscope

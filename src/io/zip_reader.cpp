@@ -1,5 +1,6 @@
 #include "io/zip_reader.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -8,6 +9,7 @@
 #include "io/encodings.h"
 #include "io/inflate.h"
 #include "io/names.h"
+#include "io/zip_names.h"
 
 // The records are those of PKWARE's APPNOTE.TXT, sections 4.3 and 4.5.3. minizip is not used here because the version
 // in Debian 12 ignores zip64 sizes and offsets, which every checkpoint past 4 GiB has.
@@ -21,6 +23,7 @@ constexpr std::string_view kEnd = "PK\5\6";
 constexpr std::string_view kEnd64 = "PK\6\6";
 constexpr std::string_view kEnd64Locator = "PK\6\7";
 constexpr size_t kEndBytes = 22;
+constexpr size_t kEnd64Bytes = 56;
 constexpr size_t kLocatorBytes = 20;
 constexpr size_t kMaxComment = 0xFFFF;
 constexpr size_t kLocalNameLengthAt = 26;
@@ -31,9 +34,12 @@ constexpr uint16_t kStored = 0;
 constexpr uint16_t kDeflated = 8;
 constexpr uint16_t kZip64Field = 1;
 
+void require_intact(bool is_intact, size_t position) {
+  require(is_intact, "the zip archive is damaged at byte {}. Copy or write the file again.", position);
+}
+
 void expect(ByteReader& reader, std::string_view signature) {
-  require(reader.rest().starts_with(signature), "the zip archive is damaged at byte {}. Copy or write the file again.",
-          reader.position());
+  require_intact(reader.rest().starts_with(signature), reader.position());
   reader.take(signature.size());
 }
 
@@ -46,32 +52,45 @@ ByteReader record_at(std::string_view archive, uint64_t offset, std::string_view
 
 struct Directory {
   uint64_t entries;
-  uint64_t offset;
+  uint64_t start;
+  // Where the archive's offsets count from. That is not the start of the file if it follows another archive.
+  uint64_t origin;
+  bool is_followed = false;
 };
 
+// The directory lies just before this record.
 template <typename Count, typename Offset>
-Directory read_end_record(ByteReader reader, size_t bytes_before_count) {
+Directory read_end_record(std::string_view file, size_t at, std::string_view signature, size_t bytes_before_count) {
+  ByteReader reader = record_at(file, at, signature);
   reader.take(bytes_before_count);
   const auto entries = reader.read<Count>();
-  reader.take(sizeof(Offset));
-  return {entries, reader.read<Offset>()};
+  const auto size = reader.read<Offset>();
+  const auto offset = reader.read<Offset>();
+  require_intact(size <= at && offset <= at - size, at);
+  return {entries, at - size, at - size - offset};
 }
 
-Directory find_directory(std::string_view archive) {
-  const size_t tail = archive.size() - std::min(archive.size(), kEndBytes + kMaxComment);
-  const size_t found = archive.substr(tail).rfind(kEnd);
-  require(found != std::string_view::npos && archive.size() - (tail + found) >= kEndBytes,
+// Finds the directory of the file's last archive.
+Directory find_directory(std::string_view file) {
+  const size_t tail = file.size() - std::min(file.size(), kEndBytes + kMaxComment);
+  const size_t found = file.substr(tail).rfind(kEnd);
+  require(found != std::string_view::npos && file.size() - (tail + found) >= kEndBytes,
           "the zip archive has no directory at its end. Was the copy cut short?");
   const size_t end = tail + found;
-  if (end < kLocatorBytes || !archive.substr(end - kLocatorBytes).starts_with(kEnd64Locator)) {
-    return read_end_record<uint16_t, uint32_t>(record_at(archive, end, kEnd), 6);
-  }
-  const auto end64 = load_unaligned<uint64_t>(&archive[end - kLocatorBytes + 8]);
-  return read_end_record<uint64_t, uint64_t>(record_at(archive, end64, kEnd64), 28);
+  const bool is_zip64 =
+      end >= kEnd64Bytes + kLocatorBytes && file.substr(end - kLocatorBytes).starts_with(kEnd64Locator);
+  Directory directory = is_zip64
+                            ? read_end_record<uint64_t, uint64_t>(file, end - kLocatorBytes - kEnd64Bytes, kEnd64, 28)
+                            : read_end_record<uint16_t, uint32_t>(file, end, kEnd, 6);
+  // The record ends with the length of a comment, and some writers pad the file with zeros.
+  const size_t after = end + kEndBytes + load_unaligned<uint16_t>(&file[end + kEndBytes - 2]);
+  directory.is_followed = file.find_first_not_of('\0', after) != std::string_view::npos;
+  return directory;
 }
 
 struct Entry {
   std::string_view name;
+  std::string_view comment;
   uint16_t flags;
   uint16_t method;
   uint32_t crc;
@@ -108,19 +127,38 @@ Entry read_entry(ByteReader& reader) {
   entry.offset = reader.read<uint32_t>();
   entry.name = reader.take(name_length);
   apply_extra_fields(ByteReader(reader.take(extra_length)), entry);
-  reader.take(comment_length);
+  entry.comment = reader.take(comment_length);
   return entry;
 }
 
-Tensor bytes_of_entry(const Entry& entry, const Bytes& archive, std::string where) {
+// The offsets of the result count from the start of the file.
+std::vector<Entry> read_entries(std::string_view file, const Directory& directory) {
+  ByteReader reader(file);
+  reader.take(directory.start);
+  std::vector<Entry> entries;
+  // The count wraps around in archives from old writers, so it is only a least number.
+  while (entries.size() < directory.entries || reader.rest().starts_with(kDirectoryEntry)) {
+    require_tensor_count(entries.size() + 1);
+    Entry& entry = entries.emplace_back(read_entry(reader));
+    require_intact(entry.offset < directory.start - directory.origin, reader.position());
+    entry.offset += directory.origin;
+  }
+  return entries;
+}
+
+// No checksum covers a name or a size, but each is written twice.
+Tensor bytes_of_entry(const Entry& entry, const Bytes& file, std::string where) {
   require((entry.flags & kEncryptedFlag) == 0, "it is encrypted. Unpack the archive first.");
   require(entry.method == kStored || entry.method == kDeflated,
           "it uses compression method {}, and only deflate is supported. Unpack the archive first.", entry.method);
-  ByteReader header = record_at(archive.text(), entry.offset, kLocalHeader);
+  ByteReader header = record_at(file.text(), entry.offset, kLocalHeader);
   header.take(kLocalNameLengthAt - kLocalHeader.size());
   const size_t name_length = header.read<uint16_t>();
-  header.take(name_length + header.read<uint16_t>());
-  Bytes stored = archive.slice(header.position(), entry.stored_size);
+  const size_t extra_length = header.read<uint16_t>();
+  require_intact(header.take(name_length) == entry.name && (entry.method != kStored || entry.size == entry.stored_size),
+                 entry.offset);
+  header.take(extra_length);
+  Bytes stored = file.slice(header.position(), entry.stored_size);
   if (entry.method == kStored) return byte_tensor(stored);
   return inflated(std::move(stored), entry.size, entry.crc, std::move(where));
 }
@@ -132,24 +170,29 @@ std::string_view first_zip_member(std::string_view contents) {
   return contents.substr(kLocalNameAt, load_unaligned<uint16_t>(&contents[kLocalNameLengthAt]));
 }
 
-std::vector<ZipMember> read_zip(const Bytes& contents, const std::string& path) {
-  if (!contents.text().starts_with("PK"))
-    fail("this is not a zip archive: it starts with {}.", quote(contents.text().substr(0, 8)));
-  const Directory directory = find_directory(contents.text());
-  ByteReader reader(contents.text());
-  reader.take(directory.offset);
-  std::vector<ZipMember> members;
-  // The count wraps around in archives from old writers, so it is only a least number.
-  for (uint64_t index = 0; index < directory.entries || reader.rest().starts_with(kDirectoryEntry); ++index) {
-    const Entry entry = read_entry(reader);
-    if (entry.name.ends_with('/')) continue;
-    require_tensor_count(members.size() + 1);
+ZipArchive read_zip(const Bytes& contents, const std::string& path) {
+  std::string_view file = contents.text();
+  if (!file.starts_with("PK")) fail("this is not a zip archive: it starts with {}.", quote(file.substr(0, 8)));
+  ZipArchive archive;
+  std::vector<Entry> entries;
+  // Archives are found from their ends, so the first is found last.
+  do {
+    const Directory directory = find_directory(file);
+    entries = read_entries(file, directory);
+    file = file.substr(0, entries.empty() ? directory.start : std::ranges::min(entries, {}, &Entry::offset).offset);
+    archive.has_surplus = archive.has_surplus || directory.is_followed || !file.empty();
+  } while (file.size() >= kEndBytes && file.substr(file.size() - kEndBytes).starts_with(kEnd));
+
+  for (const Entry& entry : entries) {
     const std::string where = "member " + quote(entry.name);
-    with_context(where, [&] {
-      members.push_back({std::string(entry.name), bytes_of_entry(entry, contents, fmt::format("{}: {}", path, where))});
-    });
+    const Tensor bytes =
+        with_context(where, [&] { return bytes_of_entry(entry, contents, fmt::format("{}: {}", path, where)); });
+    if (entry.name.ends_with('/')) continue;
+    const std::string name(entry.name);
+    archive.members.push_back({entry.comment == kEncodedNameComment ? decode_member_name(name) : name, bytes,
+                               std::make_shared<const Checksum>(Checksum{path, name, bytes, entry.crc})});
   }
-  return members;
+  return archive;
 }
 
 }  // namespace ulpscope

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "io/encodings.h"
+#include "io/zip_names.h"
 
 namespace ulpscope {
 namespace {
@@ -71,13 +72,15 @@ ZipWriter::~ZipWriter() {
 }
 
 void ZipWriter::add(const std::string& name, std::string_view header, const Tensor& tensor) {
-  require(name.size() <= kMaxNameLength && name.find('\0') == std::string::npos,
+  const std::string member = encode_member_name(name);
+  const std::string comment(member == name ? "" : kEncodedNameComment);
+  require(member.size() <= kMaxNameLength && name.find('\0') == std::string::npos,
           "a zip archive cannot hold the name {}. Write a .safetensors file instead.", quote(name.substr(0, 100)));
   const zip_fileinfo attributes{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
   // Well short of 4 GiB, since deflate can also expand.
   const bool zip64 = tensor.size() * bytes_of(tensor.format()) >= int64_t{1} << 31;
   zipFile handle = archive_->handle;
-  archive_->check(zipOpenNewFileInZip4_64(handle, name.c_str(), &attributes, nullptr, 0, nullptr, 0, nullptr,
+  archive_->check(zipOpenNewFileInZip4_64(handle, member.c_str(), &attributes, nullptr, 0, nullptr, 0, comment.c_str(),
                                           archive_->deflate ? Z_DEFLATED : 0, Z_DEFAULT_COMPRESSION, /*raw=*/0,
                                           -MAX_WBITS, DEF_MEM_LEVEL, Z_DEFAULT_STRATEGY, nullptr, 0, 0, kUtf8Flag,
                                           zip64));

@@ -43,7 +43,7 @@ Tensor load_buffer_file(const LaunchBuffer& buffer, std::vector<std::string>& fi
   return with_context(fmt::format("line {}: {}", buffer.line, quote(buffer.name)), [&]() -> Tensor {
     const Trace trace = load_source(buffer.file);
     files.insert(files.end(), trace.files.begin(), trace.files.end());
-    const NamedTensor* entry = trace.entries.size() == 1 ? trace.entries.data() : trace.find(buffer.name);
+    const NamedTensor* entry = trace.meant_for(buffer.name);
     if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", buffer.file, trace.entries.size());
     if (!entry->headerless) return entry->tensor;
     const Format format = entry->stated_format.value_or(buffer.format);

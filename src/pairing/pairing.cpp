@@ -1,6 +1,7 @@
 #include "pairing/pairing.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "base/error.h"
@@ -41,6 +42,46 @@ Unpaired list_unpaired(const Matching& matching, const PairingOptions& options) 
           options.allow_missing};
 }
 
+std::map<std::string_view, std::string> labels_of(const Side& side) {
+  std::map<std::string_view, std::string> texts;
+  for (const Skipped& part : side.skipped) {
+    if (part.is_label()) texts[part.name] += part.text + '\n';
+  }
+  return texts;
+}
+
+// Numbers that were not read, and labels that say something else on the other side, could hide a difference.
+void add_skipped(const Matching& matching, const PairingOptions& options, Pairing& pairing) {
+  const auto is_kept = [&](std::string_view name) {
+    const Candidate candidate{.name = std::string(name)};
+    return is_selected(options, candidate, candidate);
+  };
+  const auto add_unread = [&](const Side& side, std::vector<std::string>& names) {
+    for (const Skipped& part : side.skipped) {
+      if (!part.is_label() && is_kept(part.name)) names.push_back(part.name);
+    }
+  };
+  add_unread(matching.reference, pairing.unpaired.reference);
+  add_unread(matching.port, pairing.unpaired.port);
+
+  constexpr size_t kShownBytes = 60;
+  constexpr int kShownLabels = 4;
+  int unequal = 0;
+  const auto port_labels = labels_of(matching.port);
+  for (const auto& [name, text] : labels_of(matching.reference)) {
+    const auto other = port_labels.find(name);
+    if (other == port_labels.end() || other->second == text || !is_kept(name)) continue;
+    pairing.unpaired.reference.emplace_back(name);
+    pairing.unpaired.port.emplace_back(name);
+    const auto shown = [&](const std::string& all) {
+      return quote(all.substr(0, std::min(all.size() - 1, kShownBytes)));
+    };
+    if (++unequal > kShownLabels) continue;
+    pairing.guesses.push_back(fmt::format("{} may matter: it is {} in the reference, and {} in the port", quote(name),
+                                          shown(text), shown(other->second)));
+  }
+}
+
 // Values cost a run of the model, so they are asked for only if they could pair something that matters.
 bool needs_values(const Matching& matching, const PairingOptions& options) {
   const size_t paired = matching.pairs().size();
@@ -52,8 +93,11 @@ bool needs_values(const Matching& matching, const PairingOptions& options) {
 // One output and one tensor that needs a partner pair whatever their names, as do two single tensors.
 void match_single_outputs(Matching& matching) {
   const auto single_output = [](const Side& side) -> std::optional<size_t> {
-    if (std::ranges::count_if(side.candidates, &Candidate::needs_partner) != 1) return std::nullopt;
-    const auto found = std::ranges::find_if(side.candidates, &Candidate::needs_partner);
+    const auto counts = [&](const Candidate& candidate) {
+      return candidate.needs_partner && (!candidate.is_plain_number || side.candidates.size() == 1);
+    };
+    if (std::ranges::count_if(side.candidates, counts) != 1) return std::nullopt;
+    const auto found = std::ranges::find_if(side.candidates, counts);
     return found - side.candidates.begin();
   };
   const auto reference = single_output(matching.reference);
@@ -141,10 +185,15 @@ void describe_guesses(const Matching& matching, Pairing& pairing) {
 }  // namespace
 
 Side side_of(const Trace& trace) {
-  Side side{.ordered = trace.ordered};
-  for (const NamedTensor& entry : trace.entries) side.candidates.push_back({.name = entry.name});
+  Side side{.ordered = trace.ordered, .skipped = trace.skipped};
+  for (const NamedTensor& entry : trace.entries)
+    side.candidates.push_back({.name = entry.name, .is_plain_number = entry.is_plain_number});
   mark_counters(side.candidates);
-  if (!trace.entries.empty() && (trace.ordered || trace.entries.size() == 1)) side.candidates.back().is_output = true;
+  if (!trace.entries.empty() && (trace.ordered || trace.lone_tensor() != nullptr)) {
+    const auto last =
+        std::find_if_not(side.candidates.rbegin(), side.candidates.rend(), std::mem_fn(&Candidate::is_plain_number));
+    (last == side.candidates.rend() ? side.candidates.back() : *last).is_output = true;
+  }
   side.produce_values = [&trace](ValueSink sink) {
     for (size_t i = 0; i < trace.entries.size(); ++i) {
       for (const Tensor& reading : possible_readings(trace.entries[i])) sink(i, reading);
@@ -200,7 +249,8 @@ Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& o
   std::vector<std::string> guesses = match_by_map(matching, map);
   match_equal_names(matching);
   match_similar_names(matching);
-  if (matching.pairs().empty()) match_single_outputs(matching);
+  const auto is_of_plain_numbers = [&](const Pair& pair) { return port.candidates[pair.port].is_plain_number; };
+  if (std::ranges::all_of(matching.pairs(), is_of_plain_numbers)) match_single_outputs(matching);
   if (needs_values(matching, options)) {
     match_by_content(matching);
     match_by_analogy(matching);
@@ -208,6 +258,7 @@ Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& o
   Pairing pairing = selected_pairs(matching, options);
   pairing.guesses = std::move(guesses);
   describe_guesses(matching, pairing);
+  add_skipped(matching, options, pairing);
   return pairing;
 }
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,8 @@ struct Candidate {
   bool is_output = false;
   // Whether it is listed as unpaired if it finds no partner.
   bool needs_partner = true;
+  // As in NamedTensor.
+  bool is_plain_number = false;
   // The length of a counter in front of the name, as in "007_norm". It numbers a file and not a layer.
   size_t counter_length = 0;
 
@@ -45,9 +48,11 @@ struct Side {
   bool ordered = false;
   // Hands values to the sink. Called at most once, and only if names leave a tensor of the port unpaired.
   std::function<void(ValueSink)> produce_values;
+  std::span<const Skipped> skipped;
 };
 
-// Every tensor needs a partner, and the last of an ordered trace is its output. The trace must outlive the result.
+// Every tensor needs a partner, and the last of an ordered trace, plain numbers aside, is its output. The trace must
+// outlive the result.
 Side side_of(const Trace& trace);
 
 struct PairingOptions {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -136,14 +137,24 @@ std::vector<std::string> details(const Stage& stage) {
 }
 
 std::vector<std::string> unpaired(const Unpaired& tensors, size_t limit) {
+  // A name that both sides have, and that still made no pair, was skipped on at least one of them.
+  const auto split = [](std::vector<std::string> names, const std::vector<std::string>& others) {
+    const std::unordered_set<std::string_view> shared(others.begin(), others.end());
+    const auto rest = std::ranges::stable_partition(names, [&](const auto& name) { return shared.contains(name); });
+    return std::pair(std::vector(names.begin(), rest.begin()), std::vector(rest.begin(), rest.end()));
+  };
+  const auto [in_both, in_reference] = split(tensors.reference, tensors.port);
   std::vector<std::string> lines;
-  for (const auto& [side, names] : {std::pair{"reference", &tensors.reference}, std::pair{"port", &tensors.port}}) {
-    if (names->empty()) continue;
-    const size_t shown = std::min(names->size(), limit);
-    lines.push_back(fmt::format("only in the {}{}: {}{}", side, tensors.allowed ? " (allowed)" : "",
-                                join(std::span(*names).first(shown), ", "),
-                                shown < names->size() ? fmt::format(" and {} more", names->size() - shown) : ""));
-  }
+  const auto add = [&](std::string_view where, const std::vector<std::string>& names) {
+    if (names.empty()) return;
+    const size_t shown = std::min(names.size(), limit);
+    lines.push_back(fmt::format("{}{}: {}{}", where, tensors.allowed ? " (allowed)" : "",
+                                join(std::span(names).first(shown), ", "),
+                                shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : ""));
+  };
+  add("only in the reference", in_reference);
+  add("only in the port", split(tensors.port, tensors.reference).second);
+  add("on both sides, but not compared", in_both);
   return lines;
 }
 

@@ -28,7 +28,7 @@ double headline_error(const Statistics& statistics);
 // Everything that is known about a stage, a line or a paragraph each: figures, patterns, causes, notes.
 std::vector<std::string> details(const Stage& stage);
 
-// One line for each side that has unpaired tensors, with at most `limit` names.
+// One line for each side that has unpaired tensors, and one for those of both, with at most `limit` names.
 std::vector<std::string> unpaired(const Unpaired& tensors, size_t limit);
 
 // Printable text that stays text in HTML and XML, also inside an attribute.

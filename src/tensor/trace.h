@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,6 +12,8 @@ namespace ulpscope {
 
 // As many as tell any two f64 values apart.
 inline constexpr int kMaxPrintedDigits = 17;
+
+struct Checksum;
 
 struct NamedTensor {
   std::string name;
@@ -30,6 +33,22 @@ struct NamedTensor {
   // It is what a kernel returned, and no dump of that. Its shape must be the reference's, and its type no coarser than
   // the stated precision.
   bool is_kernel_result = false;
+  // It was saved as a bare number or a Python list, such as a loss or an epoch. It is compared like any tensor, but it
+  // is neither a weight nor the one tensor that its file stands for.
+  bool is_plain_number = false;
+  // What its archive says about the stored bytes, until load_source has verified that.
+  std::shared_ptr<const Checksum> checksum;
+};
+
+// A part of a source that did not become a tensor.
+struct Skipped {
+  std::string name;
+  // Why numbers were not read. They count as unpaired. Empty for a label.
+  std::string reason;
+  // What a label, such as a string or None, says. It counts as unpaired if the other side's says something else.
+  std::string text;
+
+  bool is_label() const { return reason.empty(); }
 };
 
 // Named tensors from one run. Names may repeat.
@@ -41,6 +60,9 @@ struct Trace {
   std::vector<std::string> files;
   // Whatever was guessed or skipped while reading, for the report.
   std::vector<std::string> notes;
+  std::vector<Skipped> skipped;
+  // Whether the entries are all that one file holds, so that writing them over it loses nothing.
+  bool is_whole_file = false;
 
   // The first entry of that name, or null.
   const NamedTensor* find(std::string_view name) const {
@@ -48,6 +70,24 @@ struct Trace {
       if (entry.name == name) return &entry;
     }
     return nullptr;
+  }
+
+  // The only entry, or the only one beside plain numbers. Null if there are several.
+  const NamedTensor* lone_tensor() const {
+    if (entries.size() == 1) return entries.data();
+    const NamedTensor* lone = nullptr;
+    for (const NamedTensor& entry : entries) {
+      if (entry.is_plain_number) continue;
+      if (lone != nullptr) return nullptr;
+      lone = &entry;
+    }
+    return lone;
+  }
+
+  // The entry that is meant for something of that name: the one so named, or else the lone tensor. Null if neither.
+  const NamedTensor* meant_for(std::string_view name) const {
+    const NamedTensor* named = find(name);
+    return named != nullptr ? named : lone_tensor();
   }
 };
 

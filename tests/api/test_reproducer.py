@@ -195,6 +195,15 @@ def test_writes_nothing_without_a_computed_stage_that_fails(ulpscope, perceptron
     assert not (ulpscope.folder / "case").exists()
 
 
+def test_names_that_look_like_paths_still_feed_onnxruntime(ulpscope):
+    x = normal(0, 9, 16)
+    nodes = [node("Neg", ["x"], ["/a.0/Neg"]), node("Exp", ["/a.0/Neg"], ["/a.0/Exp"])]
+    check(ulpscope, model(nodes, ["/a.0/Exp"], {"x": x}), {"x": x}, {"/a.0/Neg": -x, "/a.0/Exp": np.exp(x)})
+    case = Case(ulpscope)
+    assert (list(case.inputs), case.name) == (["_a_0_Neg"], "_a_0_Exp")
+    case.check("fixed.npz", status=0)
+
+
 def test_replaces_no_file_of_the_user(ulpscope, perceptron):
     assert "would replace ./model.onnx" in check(ulpscope, *perceptron, status=2, folder=".")["error"]
     assert "not a folder" in check(ulpscope, *perceptron, status=2, folder="dump.npz")["error"]
@@ -205,4 +214,4 @@ def test_replaces_no_file_of_the_user(ulpscope, perceptron):
 
     check(ulpscope, *perceptron, folder="new/case")
     own = ("new/case/model.onnx", "new/case/port.npz", "--inputs", "new/case/inputs.npz")
-    assert "this check reads" in ulpscope.error("check", *own, "--reproducer", "new/case")
+    assert "would overwrite the input" in ulpscope.error("check", *own, "--reproducer", "new/case")

@@ -87,7 +87,9 @@ def pickle(folder):
     matrix = torch.from_numpy(MATRIX)
     views = {"views": [matrix.T, matrix[1:, ::2], matrix[0].expand(2, 4)], "narrow": matrix.to(torch.float8_e4m3fn)}
     checkpoint = {"state": torch.nn.Linear(2, 2).bfloat16().state_dict(), "config": (1, 2.5, "x", None), "a": MATRIX}
-    for name, saved in {"views": views, "checkpoint": checkpoint, "module": torch.nn.Linear(1, 1)}.items():
+    odd = [matrix.to_sparse(), matrix.to_sparse_bsr(1), torch.fft.fft(matrix).conj(), MATRIX.tolist(), matrix.max(0)]
+    odd.append(torch.quantize_per_channel(matrix.float(), matrix[0].abs() + 1, matrix[0].long() * 0, 1, torch.qint8))
+    for name, saved in {"views": views, "checkpoint": checkpoint, "odd": odd, "module": torch.nn.Linear(1, 1)}.items():
         torch.save(saved, folder / name)
         torch.save(saved, folder / f"{name}_4", pickle_protocol=4)
         torch.save(saved, folder / f"{name}_legacy", _use_new_zipfile_serialization=False)
@@ -116,6 +118,7 @@ def text(folder):
         "# note\n1\t0x1p-3\n",
         "x = {1.0f, 2.0f};\n",
         "[1, 2]\n[3, 4]\n",
+        "q: tensor([[1.5],\n [2.]])\nloss: tensor(0.5)\nstep = 3\nk:\n1 2\n",
     ]
     write_texts(folder, [*printed, *tables, "1 2\n".encode("utf-16")])
 

@@ -140,6 +140,7 @@ def test_a_dump_that_is_cut_anywhere_gives_whole_tensors_or_a_message(tmp_path):
         elif length > first_end:
             with pytest.warns(us.Note, match="Did the port crash"):
                 assert list(us.load(port.dump)) == ["z"]
+            assert us.diff(port.dump, port.dump).verdict == "undecided"
 
 
 def test_threads_and_source_files_share_one_dump(tmp_path):

@@ -60,7 +60,7 @@ TEST(Encodings, PackedCodesStartInTheLowestBits) {
 
 TEST(Encodings, RangesMayStartAndEndInsideAQuantisedBlock) {
   for (const uint32_t id : {2, 14}) {
-    const Tensor tensor = dequantised(*find_ggml_block_type(id), {3, 256}, random_bytes(1000), "");
+    const Tensor tensor = dequantised(*find_ggml_block_type(id), {3, 256}, random_bytes(1000));
     expect_ranges_match(tensor, tensor.codes().text());
   }
 }

@@ -64,3 +64,59 @@ def test_raw_values_under_the_extension_of_a_format_are_refused(ulpscope, path):
 def test_a_git_lfs_pointer_is_named(ulpscope, tmp_path):
     (tmp_path / "model.bin").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n")
     assert "git lfs pull" in ulpscope.error("inspect", "model.bin")
+
+
+ARCHIVES = {
+    "x.npz": lambda path, x: np.savez(path, x=x, other=ARRAY),
+    "deflated.npz": lambda path, x: np.savez_compressed(path, x=x, other=ARRAY),
+    "x.pt": lambda path, x: torch.save({"x": torch.from_numpy(x), "other": torch.from_numpy(ARRAY)}, path),
+    "view.pt": lambda path, x: torch.save({"x": torch.from_numpy(x)[:2], "other": torch.from_numpy(ARRAY)}, path),
+}
+
+
+def flip(path, at, bit=1):
+    contents = bytearray(path.read_bytes())
+    contents[at] ^= bit
+    path.write_bytes(contents)
+
+
+@pytest.mark.parametrize("name", ARCHIVES)
+def test_damaged_values_are_an_error_and_are_not_passed_on(ulpscope, tmp_path, name):
+    # The checksum of 10 MB is put together from several pieces.
+    x = np.random.default_rng(3).random((2500, 1000), np.float32)
+    ARCHIVES[name](tmp_path / name, x)
+    ulpscope("convert", name, "good.safetensors")
+    flip(tmp_path / name, (tmp_path / name).stat().st_size // 2)
+    (tmp_path / "dump").mkdir()
+    (tmp_path / "dump" / name).symlink_to(tmp_path / name)
+    for command in (
+        ["diff", "good.safetensors", name, "--rtol", 1],
+        ["convert", name, "copy.npz"],
+        ["inspect", "dump"],
+    ):
+        message = ulpscope.error(*command)
+        assert "damaged" in message
+        assert name in message
+    assert not (tmp_path / "copy.npz").exists()
+    assert_same(read_one(ulpscope, f"{name}:other"), ARRAY)
+
+
+@pytest.mark.parametrize("name", ["x.npz", "deflated.npz", "x.pt"])
+def test_no_flipped_bit_of_an_archive_is_blamed_on_the_port(ulpscope, tmp_path, name):
+    path = tmp_path / name
+    ARCHIVES[name](path, ARRAY[0])
+    ulpscope("convert", name, "good.safetensors")
+    for at in range(0, path.stat().st_size, 3):
+        flip(path, at, 1 << at % 8)
+        result = ulpscope("diff", "good.safetensors", name, "--exact", status=None)
+        assert result.returncode in (0, 2), (at, result.stdout)
+        flip(path, at, 1 << at % 8)
+
+
+def test_a_pytorch_file_may_be_saved_without_checksums(ulpscope, tmp_path):
+    torch.serialization.set_crc32_options(False)
+    try:
+        WRITERS["x.pt"](tmp_path / "x.pt")
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert_same(read_one(ulpscope, "x.pt"), ARRAY)

@@ -38,11 +38,28 @@ def test_q8_k_is_a_step_times_signed_bytes(ulpscope, tmp_path):
     assert_same(read_one(ulpscope, "x.gguf"), np.arange(-32, 32, 0.25, np.float32))
 
 
-def test_an_unsupported_type_is_refused_only_when_it_is_read(ulpscope, tmp_path):
+def test_an_unsupported_type_blocks_nothing_and_withholds_the_pass(ulpscope, tmp_path):
     write_gguf(tmp_path / "x.gguf", {"w": (random_blocks(Type.IQ2_XS), Type.IQ2_XS), "b": np.ones(2, "f4")})
-    assert 'x.gguf: tensor "w": the type IQ2_XS is not supported' in ulpscope.error("inspect", "x.gguf")
+    assert '"w" is not read: the type IQ2_XS is not supported' in ulpscope.error("inspect", "x.gguf:w")
     assert "IQ2_XS" in ulpscope("inspect", "x.gguf", "--no-values").stdout
-    assert_same(read_one(ulpscope, "x.gguf:b"), np.ones(2, "f4"))
+    assert_same(read_one(ulpscope, "x.gguf"), np.ones(2, "f4"))
+    assert ulpscope.json("diff", "x.gguf", "x.gguf", status=3)["unpaired"] == {"reference": ["w"], "port": ["w"]}
+
+
+def test_any_shard_or_their_folder_stands_for_all(ulpscope, tmp_path):
+    tensors = {f"blk.{index}": np.full(4, index, "f4") for index in range(5)}
+    (tmp_path / "model").mkdir()
+    write_gguf(tmp_path / "model" / "x.gguf", tensors, split_max_tensors=2, small_first_shard=True)
+    shards = sorted((tmp_path / "model").iterdir())
+    for source in (*shards, "model"):
+        assert_all_same(read_all(ulpscope, source), tensors)
+        assert len(ulpscope.json("inspect", source)["files"]) == 4
+
+    shards[2].rename(tmp_path / "alone.gguf")
+    assert "00003-of-00004.gguf is missing" in ulpscope.error("inspect", shards[0])
+    assert ulpscope.json("diff", "alone.gguf", "alone.gguf", status=3)["unpaired"]["port"] == ["other shards"]
+    shards[2].write_bytes(shards[1].read_bytes())
+    assert "says that it is shard 2 of 4" in ulpscope.error("inspect", shards[0])
 
 
 def file_with_tensor(extent, kind, offset=0):

@@ -21,9 +21,22 @@ def test_arrays_are_named_by_their_keys_and_the_rest_is_noted(ulpscope, tmp_path
         "flat": {"dims": [2, 1], "type": "float32", "data": [1.5, 2]},
     }
     (tmp_path / "x.json").write_text(json.dumps(document))
-    expected = {'say "NaN"': [1, 2], "layers.0.out": [0.5, np.nan], "layers.1.out": [[1], [0]], "flat": [[1.5], [2]]}
-    assert_all_same(read_all(ulpscope, "x.json"), expected)
-    assert '"loss"' in notes(ulpscope, "x.json")
+    expected = {'say "NaN"': [1, 2], "layers.0.out": [0.5, np.nan], "layers.1.out": [[1], [0]]}
+    assert_all_same(read_all(ulpscope, "x.json"), expected | {"loss": 0.25, "flat": [[1.5], [2]]})
+    assert '"tokens"' in notes(ulpscope, "x.json")
+
+
+def test_scalars_stand_beside_a_shaped_tensor(ulpscope, tmp_path):
+    document = {"id": 2**60 + 1, "data": [1.5, 2], "best": float("inf"), "shape": [2, 1], "done": True}
+    (tmp_path / "x.json").write_text(json.dumps({"t": document}))
+    assert_all_same(read_all(ulpscope, "x.json"), {"t.id": 2**60 + 1, "t": [[1.5], [2]], "t.best": np.inf, "t.done": 1})
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", " \n\n"])
+def test_json_lines_are_a_list_of_their_objects(ulpscope, tmp_path, line_end):
+    lines = [json.dumps({"box": [1, index], "text": "}\n{", "score": 0.5}) + line_end for index in range(2)]
+    (tmp_path / "x.jsonl").write_text("\ufeff" + "".join(lines))
+    assert_all_same(read_all(ulpscope, "x.jsonl"), {"0.box": [1, 0], "0.score": 0.5, "1.box": [1, 1], "1.score": 0.5})
 
 
 @pytest.mark.parametrize(
@@ -39,7 +52,7 @@ def test_arrays_are_named_by_their_keys_and_the_rest_is_noted(ulpscope, tmp_path
         ("[1,\n2", "line 2"),
         ("[" * 100_000, "nested more than"),
         ('{"a":' * 100_000, "nested more than"),
-        ('{"a": 1}', "holds no tensors"),
+        ('{"a": "b"}', "holds no tensors"),
     ],
     ids=lambda value: value[:30],
 )

@@ -79,10 +79,18 @@ def test_a_compressed_npz_is_written(ulpscope, tmp_path):
     assert (tmp_path / ".read.npz").stat().st_size < 10_000
 
 
-def test_strings_and_objects_in_an_archive_are_skipped_with_a_note(ulpscope, tmp_path):
+def test_strings_in_an_archive_are_skipped_with_a_note(ulpscope, tmp_path):
     np.savez(tmp_path / "x.npz", prompt="hello", x=np.ones(2), config={"a": 1})
-    assert names(ulpscope, "x.npz") == ["x"]
-    assert '"prompt.npy", "config.npy"' in notes(ulpscope, "x.npz")
+    assert names(ulpscope, "x.npz") == ["x", "config.a"]
+    assert '"prompt"' in notes(ulpscope, "x.npz")
+
+
+@pytest.mark.parametrize("code", ["<c8", ">c8", "<c16"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_complex_array_gains_an_axis(ulpscope, tmp_path, code, order):
+    array = np.fft.fft(np.random.default_rng(8).random((3, 5))).astype(code, order=order)
+    np.save(tmp_path / "x.npy", array)
+    assert_same(read_one(ulpscope, "x.npy"), np.stack([array.real, array.imag], -1))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +111,7 @@ def test_the_written_order_is_kept_unless_it_is_sorted_text(ulpscope, tmp_path, 
         ("'<f4'", "(-2,)", "negative"),
         ("'<f4'", "(1,)", "4 bytes follow"),
         ("'<f4'", "(two,)", "not whole numbers"),
-        ("'<c8'", "(1,)", "complex"),
+        ("'<c8'", "(2,)", "takes 16 bytes"),
         ("[('a', '<f4')]", "(2,)", "structured"),
     ],
 )

@@ -80,7 +80,7 @@ def test_metadata_that_another_program_left_stale_hides_no_tensor(ulpscope, tmp_
         ({"w": entry("F32", [2**40], 0, 2**42)}, 'tensor "w": it ends at byte 4398046511104'),
         ({"w": entry("F32", [3], 0, 8)}, "takes 12 bytes, but there are 8"),
         ({"w": entry("F32", [2.5], 0, 8)}, "whole number"),
-        ({"w": entry("C64", [1], 0, 8)}, '"C64" is not supported'),
+        ({"w": entry("F3", [1], 0, 8)}, '"F3" is not supported'),
         ({"w": entry("F32", [1], 0, 4)}, "describes 4 bytes of data, but the file has 8"),
         ({"v": entry("F32", [2], 0, 8), "w": entry("F32", [1], 4, 8)}, '"w" starts at byte 4'),
         ({"w": {"dtype": "F32"}}, '"data_offsets" is missing'),
@@ -127,3 +127,8 @@ def test_shards_are_one_set_of_tensors(ulpscope, shards, source):
 def test_an_index_that_does_not_fit_its_shards_is_refused(ulpscope, tmp_path, weight_map, words):
     write_index(tmp_path / "model", weight_map)
     assert words in ulpscope.error("inspect", "model")
+
+
+def test_a_complex_tensor_gains_an_axis(ulpscope, tmp_path):
+    optional_module("safetensors.numpy").save_file({"z": np.complex64([1 + 2j, -3j])}, tmp_path / "x.safetensors")
+    assert_same(read_one(ulpscope, "x.safetensors"), np.float32([[1, 2], [0, -3]]))

@@ -17,7 +17,12 @@ def test_every_sample_reads_as_its_readme_says(ulpscope, shared_data):
     for file, section in sections.items():
         rows = [[cell.strip(" `") for cell in line.split("|")[1:6]] for line in re.findall(r"^\| .*", section, re.M)]
         expected = []
-        for name, dtype, shape, total, weighted in (row for row in rows[1:] if row[1] != "not a tensor"):
+        for name, dtype, shape, total, weighted in rows[1:]:
+            if dtype == "not a tensor":
+                number = json.loads(re.search(rf"`{name}`.* value (\S+)", section)[1])
+                assert read_one(ulpscope, f"{folder / file}:{name}") == number
+                expected.append((name, "i64" if isinstance(number, int) else "f64", []))
+                continue
             label = (folder / file).stem if name == "(none)" else name
             expected.append((label, FORMATS.get(dtype, dtype), json.loads(shape)))
             values = read_one(ulpscope, f"{folder / file}:{label}", "--dtype", "f64").ravel()

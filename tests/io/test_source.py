@@ -97,7 +97,7 @@ def test_numbered_files_give_an_order(ulpscope, dump):
 def test_other_files_are_skipped_with_a_note_but_a_broken_tensor_file_is_not(ulpscope, dump):
     np.save(dump / "x.npy", VALUES)
     for name in ("README.md", "log.txt", ".hidden.npy"):
-        (dump / name).write_text("step 1 2 3\n")
+        (dump / name).write_text("The step is done.\n")
     assert names(ulpscope, "dump") == ["x"]
     assert '"README.md", "log.txt"' in notes(ulpscope, "dump")
     (dump / "y.npy").touch()

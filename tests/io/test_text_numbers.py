@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support.tensor_files import assert_same, notes, read_one
+from support.tensor_files import assert_all_same, assert_same, names, notes, read_all, read_one
 
 MATRIX = np.array([[1.5, -2.25, 3.0], [0.004, 5e6, -0.5]])
 CLEAN = "1.5,-2.25,3\n0.004,5e6,-0.5\n"
@@ -28,6 +28,11 @@ SAME_AS_CLEAN = {
     "str of an array": str(MATRIX),
     "repr of an array": "logits:\n" + repr(MATRIX.astype(np.float32)),
     "printed tensor": "tensor([[1.5, -2.25, 3.],\n  [0.004, 5e6, -0.5]], device='cuda:0',\n  grad_fn=<AddBackward0>)\n",
+    "label": f"output: {MATRIX}\n",
+    "label without a colon": f"layer 3 output {MATRIX!r}\n",
+    "label of an f-string": f"{MATRIX=}\n",
+    "label after a prefix": f"[info] 12:30:01 output: {MATRIX.tolist()}\n",
+    "counts above": "layer: 3\nshape: [2, 3]\nOutput [1, 3] of it\ntorch.Size([2, 3])\n" + CLEAN,
     "a list on each line": "[1.5, -2.25, 3]\n[0.004, 5e6, -0.5]\n",
 }
 
@@ -41,6 +46,50 @@ def write(tmp_path):
 def test_each_form_gives_the_clean_result(ulpscope, write, form):
     write(SAME_AS_CLEAN[form])
     assert_same(read_one(ulpscope, "x.csv"), MATRIX)
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_labelled_prints_are_tensors_of_those_names(ulpscope, write, line_end):
+    text = """Loading the model
+q: tensor([[1.5, 2.],
+
+        [3., 4.]], device='cuda:0',
+       grad_fn=<AddBackward0>)
+k:
+ [[0.5]
+ [0.25]]
+mask = tensor([ True, False])
+loss: tensor(0.5300, grad_fn=<MeanBackward0>)
+mean np.float32(0.25)
+q: [7 8]
+row: 1.5 2.5 3.5
+step: 3
+accuracy 0.75
+Done
+"""
+    write(text.replace("\n", line_end))
+    expected = {
+        "q": [[1.5, 2], [3, 4]],
+        "k": [[0.5], [0.25]],
+        "mask": [1, 0],
+        "loss": 0.53,
+        "mean": 0.25,
+        "q#2": [7, 8],
+    }
+    assert_all_same(read_all(ulpscope, "x.csv"), expected | {"row": [1.5, 2.5, 3.5], "step": 3, "accuracy": 0.75})
+
+
+def test_a_lone_tensor_under_a_heading_is_named_after_its_file(ulpscope, write):
+    write("logits:\n" + CLEAN)
+    assert names(ulpscope, "x.csv") == ["x"]
+
+
+def test_the_numbers_of_titles_and_of_an_index_are_not_lost(ulpscope, tmp_path):
+    for text in "class: {}\n1.5 2.5\n", ",a,b\n{},1.5,2.5\n":
+        (tmp_path / "a.csv").write_text(text.format(1))
+        (tmp_path / "b.csv").write_text(text.format(2))
+        ulpscope("diff", "a.csv", "a.csv")
+        ulpscope("diff", "a.csv", "b.csv", status=3)
 
 
 @pytest.mark.parametrize("shape", [(7,), (1, 7), (4, 3), (1,)])
@@ -107,6 +156,9 @@ def test_each_guess_is_shown(ulpscope, write, form, words):
         ("1 2 ... 8 9\n", "not complete"),
         (str(np.zeros(2000)), "not complete"),
         ("[[1, 2], [3, 4", "never closed"),
+        ("out: [[1.5, 2], [3, 4", "never closed"),
+        (f"out: {np.zeros(2000)}", "not complete"),
+        ("1 2\nNA 3.5\n", 'line 2: "NA"'),
         ("[[1, 2], 3]", "a number stands where"),
         ("[0] 1.5\n[1] 2.5\n", "follows the lists"),
         ("x[0] = 1.5\n", "no line holds only numbers"),

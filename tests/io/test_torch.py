@@ -89,11 +89,15 @@ class TouchesAFileWhenLoaded:
 
 
 def test_foreign_objects_are_skipped_and_never_run(ulpscope, tmp_path, save):
-    foreign = {"hook": TouchesAFileWhenLoaded(tmp_path / "ran"), "array": np.ones(2), "set": {1}, "big": 2**70}
-    unsupported = {"complex": torch.ones(2, dtype=torch.cfloat), "negated": torch.ones(2)._neg_view()}
-    save({"epoch": 3, **foreign, **unsupported, "w": torch.ones(2)})
+    foreign = {
+        "hook": TouchesAFileWhenLoaded(tmp_path / "ran"),
+        "set": {1},
+        "big": 2**70,
+        "device": torch.device("cpu"),
+    }
+    save({**foreign, "w": torch.ones(2)})
     assert names(ulpscope, "x.pt") == ["w"]
-    assert all(f'"{name}' in notes(ulpscope, "x.pt") for name in ["epoch", "hook", "array", "complex"])
+    assert all(f'"{name}' in notes(ulpscope, "x.pt") for name in foreign)
     assert not (tmp_path / "ran").exists()
 
 

@@ -73,7 +73,8 @@ def checkpoint(folder):
     hidden, scores = torch.from_numpy(normal(2, 33, 64)), torch.from_numpy(normal(2, 4, 33, 33, seed=1)).half()
     scores[0, 0, 0, 0] = torch.nan
     layer = {"norm": hidden.bfloat16().float(), "scores": scores, "out": hidden.mT}
-    torch.save({"ids": torch.tensor([[101, 7592, 102]]), "layers": [layer], "step": 3}, folder / "dump.pt")
+    ids = torch.tensor([[101, 7592, 102]])
+    torch.save({"prompt": "hello", "ids": ids, "layers": [layer], "step": 3}, folder / "dump.pt")
 
 
 @files_for("docs/formats.md")

@@ -2,6 +2,7 @@
 
 import numpy as np
 from support.harness import optional_module
+from support.tensor_files import load_npz
 
 onnx = optional_module("onnx")
 node = onnx.helper.make_node
@@ -41,8 +42,7 @@ def command(ulpscope, source, inputs):
 
 def run(ulpscope, source, inputs=None, *options):
     ulpscope(*command(ulpscope, source, inputs), *options)
-    with np.load(ulpscope.folder / "results.npz") as results:
-        return dict(results)
+    return load_npz(ulpscope.folder / "results.npz")
 
 
 def refusal(ulpscope, source, inputs=None):

@@ -1,13 +1,20 @@
 """Reads files through the command, for comparison with what their own libraries wrote."""
 
+from urllib.parse import unquote
+
 import numpy as np
+
+
+def load_npz(path):
+    """The arrays of an archive that ulpscope wrote, under the names that they had before."""
+    with np.load(path) as archive:
+        return {unquote(name): array for name, array in archive.items()}
 
 
 def read_all(ulpscope, source, *options):
     """The tensors of a SOURCE by name, in order. Formats that NumPy lacks come as opaque bytes."""
     ulpscope("convert", source, ".read.npz", *options)
-    with np.load(ulpscope.folder / ".read.npz") as archive:
-        return dict(archive)
+    return load_npz(ulpscope.folder / ".read.npz")
 
 
 def read_one(ulpscope, source, *options):

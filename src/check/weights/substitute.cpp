@@ -27,6 +27,9 @@ class Substitution {
  public:
   Substitution(Graph& graph, std::span<Tensor> inputs, const Trace& port, const PairingOptions& options)
       : port_(port.entries), options_(options), port_is_used_(port_.size()) {
+    for (const Skipped& part : port.skipped) {
+      if (!part.is_label() && !is_ignored(part.name)) findings_.unpaired.push_back(part.name);
+    }
     std::vector<Tensor*> place_of(graph.values.size());
     for (size_t id = 0; id < graph.values.size(); ++id) {
       Value& value = graph.values[id];

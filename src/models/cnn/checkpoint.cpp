@@ -61,7 +61,7 @@ Network collect_layers(const Trace& trace) {
     const std::string key = entry.name.substr(prefix.size());
     if (key.starts_with(kLayers)) {
       weights.emplace(layer_of(key), entry.tensor);
-    } else {
+    } else if (!entry.is_plain_number) {
       others.push_back(key);
     }
   }
@@ -78,20 +78,22 @@ Network collect_layers(const Trace& trace) {
 // The `config` dict. A key that it lacks claims nothing: upstream's defaults would drop a fourth layer.
 class Config {
  public:
-  explicit Config(const std::vector<TorchScalar>& scalars) : scalars_(scalars) {}
+  explicit Config(const Trace& checkpoint) : checkpoint_(checkpoint) {}
+
+  bool exists() const {
+    const auto is_within = [](const auto& part) { return part.name.starts_with("config."); };
+    return std::ranges::any_of(checkpoint_.entries, is_within) || std::ranges::any_of(checkpoint_.skipped, is_within);
+  }
 
   std::optional<int64_t> find(std::string_view key) const {
-    const auto found = std::ranges::find(scalars_, fmt::format("config.{}", key), &TorchScalar::name);
-    if (found == scalars_.end()) return std::nullopt;
-    require(found->integer.has_value(), "{} in its config is not a whole number.", key);
-    return found->integer;
+    const std::vector<int64_t> numbers = list(key);
+    require(numbers.size() <= 1, "{} in its config is not a whole number.", key);
+    return numbers.empty() ? std::nullopt : std::optional(numbers[0]);
   }
 
   // One size for all layers, or a list with one for each.
   void check_kernels(std::string_view key, const std::vector<Layer>& layers) const {
-    std::vector<int64_t> sizes;
-    while (const auto size = find(fmt::format("{}.{}", key, sizes.size()))) sizes.push_back(*size);
-    if (const auto size = find(key)) sizes = {*size};
+    const std::vector<int64_t> sizes = list(key);
     require(sizes.size() <= 1 || sizes.size() == layers.size(),
             "its config lists {} sizes in {}, but there are {} layers.", sizes.size(), key, layers.size());
     for (size_t i = 0; !sizes.empty() && i < layers.size(); ++i) {
@@ -103,7 +105,18 @@ class Config {
   }
 
  private:
-  const std::vector<TorchScalar>& scalars_;
+  std::vector<int64_t> list(std::string_view key) const {
+    const std::string name = fmt::format("config.{}", key);
+    const NamedTensor* entry = checkpoint_.find(name);
+    require(entry != nullptr ? !is_float(entry->tensor.format()) && entry->tensor.size() <= kMostLayers
+                             : std::ranges::count(checkpoint_.skipped, name, &Skipped::name) == 0,
+            "{} in its config is not a whole number.", key);
+    std::vector<int64_t> numbers(entry == nullptr ? 0 : entry->tensor.size());
+    if (entry != nullptr) entry->tensor.read(0, numbers);
+    return numbers;
+  }
+
+  const Trace& checkpoint_;
 };
 
 void apply_config(const Config& config, Network& network) {
@@ -119,10 +132,11 @@ void apply_config(const Config& config, Network& network) {
           "its config says mip_level = {}, but the levels are 0 to {}.", network.mip_level, kCoarsestMipLevel);
 }
 
-Network from_checkpoint(const TorchFile& file) {
-  Network network = collect_layers(file.trace);
-  apply_config(Config(file.scalars), network);
-  if (std::ranges::none_of(file.scalars, [](const TorchScalar& value) { return value.name.starts_with("config."); }))
+Network from_checkpoint(const Trace& checkpoint) {
+  Network network = collect_layers(checkpoint);
+  const Config config(checkpoint);
+  apply_config(config, network);
+  if (!config.exists())
     network.notes.emplace_back(
         "the checkpoint has no config, so the mip level is 0 unless --set mip_level says otherwise");
   return network;
@@ -134,11 +148,9 @@ Network read_network(const std::string& path) {
   const Bytes contents = map_file(path);
   const bool is_pickled = is_torch_file(contents.text());
   const bool is_binary = contents.text().starts_with(kWeightFileMagic) || (!is_pickled && extension_of(path) == "bin");
-  const Trace bare = is_pickled || is_binary ? Trace() : load_source(path);
-  Network network = with_context(path, [&] {
-    if (is_binary) return read_weight_file(contents);
-    return from_checkpoint(is_pickled ? read_torch_file_with_scalars(contents, path) : TorchFile{bare});
-  });
+  const Trace checkpoint = is_binary ? Trace() : load_source(path);
+  Network network =
+      with_context(path, [&] { return is_binary ? read_weight_file(contents) : from_checkpoint(checkpoint); });
   network.files = {path};
   return network;
 }

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+// A member of a zip archive, and the CRC-32 that its bytes must have.
+struct Checksum {
+  std::string path;
+  std::string member;
+  Tensor bytes;
+  uint32_t crc = 0;
+};
+
+// Each throws for the first that does not hold. Null pointers and repeats cost nothing.
+void verify_checksums(std::span<const NamedTensor> entries);
+void verify_checksum(const Checksum* checksum);
+
+}  // namespace ulpscope

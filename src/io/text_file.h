@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/bytes.h"
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+// Whether a file of no known extension starts as printed numbers do, and raw values all but never.
+bool looks_like_text_numbers(std::string_view contents);
+
+// The tensors that were printed to a file, each named by its label, as in "output: tensor([1., 2.])".
+// Text without a line of numbers gives no tensor, and a note.
+Trace read_text(const Bytes& contents, const std::string& path);
+
+}  // namespace ulpscope
