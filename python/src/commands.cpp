@@ -3,7 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <exception>
 
+#include "api/lifetime.h"
+#include "base/error.h"
+#include "base/input_guard.h"
 #include "bindings.h"
 #include "report/render.h"
 
@@ -12,10 +16,36 @@ namespace {
 
 using GivenOptions = std::vector<std::pair<std::string, Source>>;
 
-void work_as_asked(const GivenOptions& given, const std::vector<Option>& known,
-                   FunctionRef<void(const Arguments&)> body) {
+Arguments arguments_of(const GivenOptions& given) {
   Arguments arguments;
   for (const auto& [key, value] : given) arguments.add(key, value);
+  return arguments;
+}
+
+// A command starts in Python, which may read files and fail before the library is called.
+nb::object call_as_command(const GivenOptions& reports, const nb::callable& body) {
+  nb::object result;
+  std::exception_ptr raised;
+  try {
+    as_command(arguments_of(reports), [&] {
+      try {
+        result = body();
+      } catch (const nb::python_error& error) {
+        raised = std::current_exception();
+        const auto message = nb::cast<std::string>(nb::str(error.value()));
+        fail("{}", message.empty() ? nb::type_name(error.type()).c_str() : message);
+      }
+    });
+  } catch (const std::exception&) {
+    if (!raised) throw;
+  }
+  if (raised) std::rethrow_exception(raised);
+  return result;
+}
+
+void work_as_asked(const GivenOptions& given, const std::vector<Option>& known,
+                   FunctionRef<void(const Arguments&)> body) {
+  const Arguments arguments = arguments_of(given);
   arguments.require_only(known);
   work([&] { with_requested_threads(arguments, [&] { body(arguments); }); });
 }
@@ -47,6 +77,8 @@ Trace run_as_asked(const GivenOptions& given) {
 }  // namespace
 
 void bind_commands(nb::module_& module) {
+  module.def("as_command", call_as_command);
+  module.def("require_replaceable", require_replaceable);
   module.def("check", rendered<check_as_asked, check_options>);
   module.def("diff", rendered<diff_as_asked, diff_options>);
   module.def("run", run_as_asked);

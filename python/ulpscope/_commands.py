@@ -54,6 +54,19 @@ def _arrays_of(trace: _core.Trace) -> dict[str, Array]:
     return {name: array_of(tensor) for name, tensor in trace.items()}
 
 
+def _as_command(options: DiffOptions, compare: Callable[[], Report]) -> Report:
+    """Keeps the outputs off every file that `compare` reads, and puts what it raises in the reports."""
+    return _core.as_command(options_of({"junit": options.get("junit"), "html": options.get("html")}), compare)
+
+
+def _load_inputs(source: Path, parameters: list[str]) -> dict[str, Array]:
+    """A plain number beside the tensors, such as a step, is an input only if the model has a parameter of its name."""
+    trace = _core.load(_core.source_named(path_text(source)))
+    arrays = _arrays_of(trace)
+    others = set(trace.plain_numbers) - set(parameters)
+    return {name: array for name, array in arrays.items() if name not in others} or arrays
+
+
 def load(source: Path) -> dict[str, Array]:
     """Reads a file or a folder of tensors, in the order of execution where that is known.
 
@@ -116,8 +129,12 @@ def diff(reference: Tensors, port: Tensors, **options: Unpack[DiffOptions]) -> R
     Raises:
         Error: If nothing can be compared.
     """
-    sides = [("REFERENCE", source_of(reference, "reference")), ("PORT", source_of(port, "port"))]
-    return Report(*_core.diff(sides + options_of(options)))
+
+    def compare() -> Report:
+        sides = [("REFERENCE", source_of(reference, "reference")), ("PORT", source_of(port, "port"))]
+        return Report(*_core.diff(sides + options_of(options)))
+
+    return _as_command(options, compare)
 
 
 def check(
@@ -141,11 +158,14 @@ def check(
 def _check(
     model: Model, port: Tensors, inputs: Tensors, precision: object, options: CheckOptions, *, from_kernel: bool
 ) -> Report:
-    for_f64 = re.search(r"(^|,|storage=)(f64|float64)\b", format_name(precision)) is not None
-    with _as_file(model, inputs, options.get("threads"), for_f64) as file:
-        arguments = file.arguments(precision=precision, **options)
-        forms = _core.check([*arguments, ("PORT", source_of(port, "port", file.output_name, from_kernel=from_kernel))])
-        return Report(*(form.replace(file.folder, "") for form in forms))
+    def compare() -> Report:
+        for_f64 = re.search(r"(^|,|storage=)(f64|float64)\b", format_name(precision)) is not None
+        with _as_file(model, inputs, options.get("threads"), for_f64) as file:
+            arguments = file.arguments(precision=precision, **options)
+            source = source_of(port, "port", file.output_name, from_kernel=from_kernel)
+            return Report(*(form.replace(file.folder, "") for form in _core.check([*arguments, ("PORT", source)])))
+
+    return _as_command(options, compare)
 
 
 def assert_matches(

@@ -1,7 +1,11 @@
 #include "api/comparison.h"
 
+#include <filesystem>
+#include <map>
+
 #include "api/diff.h"
 #include "base/error.h"
+#include "base/input_guard.h"
 #include "io/file.h"
 #include "report/render.h"
 
@@ -47,6 +51,24 @@ Rule read_rule(const Arguments& arguments) {
   return InferredRule{};
 }
 
+// All are checked before any is written.
+void require_room_for_outputs(const Arguments& arguments) {
+  std::map<std::filesystem::path, std::string_view> writers;
+  for (const auto& [option, updated] :
+       {std::pair{"--save-map", "--map"}, {"--save-limits", "--limits"}, {"--html", ""}, {"--junit", ""}}) {
+    if (!arguments.has(option)) continue;
+    const std::string path = arguments.text(option);
+    if (is_same_file(path, arguments.text(updated))) allow_replacing(path);
+    with_context(option, [&] { require_replaceable(path); });
+    std::error_code error;
+    if (path_exists(path) && !std::filesystem::is_regular_file(path, error)) continue;
+    const auto place = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+    const auto [writer, is_new] = writers.emplace(place, option);
+    require(is_new || place.empty(), "{} and {} would both write {}. Give each its own file.", writer->second, option,
+            path);
+  }
+}
+
 }  // namespace
 
 std::vector<Option> with_comparison_options(std::vector<Option> own) {
@@ -84,13 +106,7 @@ CompareOptions read_comparison_options(const Arguments& arguments) {
 }
 
 void write_reports(Report& report, const Arguments& arguments) {
-  for (const std::string_view option : {"--save-map", "--save-limits", "--html", "--junit"}) {
-    if (!arguments.has(option)) continue;
-    for (const std::string& file : report.files) {
-      require(!is_same_file(arguments.text(option), file), "{} would overwrite {}, which is being compared.", option,
-              file);
-    }
-  }
+  require_room_for_outputs(arguments);
   for (const std::string_view option : {"--map", "--limits"}) {
     if (arguments.has(option)) report.files.push_back(arguments.text(option));
   }

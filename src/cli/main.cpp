@@ -4,6 +4,7 @@
 #include <new>
 #include <span>
 
+#include "api/lifetime.h"
 #include "base/error.h"
 #include "base/json_writer.h"
 #include "base/text.h"
@@ -15,13 +16,38 @@
 namespace ulpscope::cli {
 namespace {
 
+// A command line that does not parse still says where its reports go.
+Arguments report_options_in(std::span<const char* const> words) {
+  Arguments arguments;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const std::string word = words[i];
+    const std::string option = word.substr(0, word.find('='));
+    if (option != "--junit" && option != "--html") continue;
+    if (option != word) {
+      arguments.add(option, {word.substr(option.size() + 1)});
+    } else if (i + 1 < words.size() && words[i + 1][0] != '-') {
+      arguments.add(option, {words[i + 1]});
+    }
+  }
+  return arguments;
+}
+
 int run(int argc, const char* const* argv) {
   const std::vector<Command> commands = all_commands();
-  const auto invocation = parse_command_line(commands, argc, argv);
+  std::optional<Invocation> invocation;
+  try {
+    invocation = parse_command_line(commands, argc, argv);
+  } catch (const Error& error) {
+    write_error_reports(report_options_in({argv, argv + argc}), error.what());
+    throw;
+  }
   if (!invocation) return kExitSuccess;
+  const Arguments& arguments = invocation->arguments;
   int status = kExitError;
-  with_requested_threads(invocation->arguments, [&] { status = invocation->command->run(invocation->arguments); });
-  require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "cannot write to standard output. Is the disk full?");
+  as_command(arguments, [&] {
+    with_requested_threads(arguments, [&] { status = invocation->command->run(arguments); });
+    require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "cannot write to standard output. Is the disk full?");
+  });
   return status;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/commands.h"
+#include "api/lifetime.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "report/render.h"
@@ -28,8 +29,9 @@ Source source_of(const Tensors& tensors, const std::string& role) {
   return {role, std::make_shared<const Trace>(std::move(trace))};
 }
 
-// Adds "--name", "--name VALUE" and "--name=VALUE", and then checks all of the arguments.
-void add_words(const Options& words, const std::vector<Option>& known, Arguments& arguments) {
+// Takes "--name", "--name VALUE" and "--name=VALUE".
+Arguments read_words(const Options& words, const std::vector<Option>& known) {
+  Arguments arguments;
   for (auto word = words.begin(); word != words.end(); ++word) {
     const size_t equals = word->find('=');
     const std::string key = word->substr(0, equals);
@@ -43,19 +45,26 @@ void add_words(const Options& words, const std::vector<Option>& known, Arguments
     }
     arguments.add(key, {value});
   }
-  arguments.require_only(known);
-}
-
-Arguments model_arguments(const std::string& model, const Tensors& inputs) {
-  Arguments arguments;
-  arguments.add("MODEL", {model});
-  if (const Source source = source_of(inputs, "inputs"); !source.empty()) arguments.add("--inputs", source);
   return arguments;
 }
 
-Outcome compare(Report (*command)(const Arguments&, const ReportOptions&), const Arguments& arguments) {
-  Report report;
-  with_requested_threads(arguments, [&] { report = command(arguments, {}); });
+// Adding the operands may fail too, so it happens within the command.
+void work(const Options& words, const std::vector<Option>& known, FunctionRef<void(Arguments&)> add_operands,
+          FunctionRef<void(const Arguments&)> body) {
+  Arguments arguments = read_words(words, known);
+  as_command(arguments, [&] {
+    add_operands(arguments);
+    arguments.require_only(known);
+    with_requested_threads(arguments, [&] { body(arguments); });
+  });
+}
+
+void add_model(const std::string& model, const Tensors& inputs, Arguments& arguments) {
+  arguments.add("MODEL", {model});
+  if (const Source source = source_of(inputs, "inputs"); !source.empty()) arguments.add("--inputs", source);
+}
+
+Outcome outcome_of(const Report& report) {
   return {passes(report.verdict()), std::string(name_of(report.verdict())), report.first_difference().value_or(""),
           render_terminal(report, /*colour=*/false), render_json(report)};
 }
@@ -63,25 +72,29 @@ Outcome compare(Report (*command)(const Arguments&, const ReportOptions&), const
 }  // namespace
 
 Outcome v1::check(const std::string& model, const Tensors& port, const Tensors& inputs, const Options& options) {
-  Arguments arguments = model_arguments(model, inputs);
-  arguments.add("PORT", source_of(port, "port"));
-  add_words(options, check_options(), arguments);
-  return compare(check_as_asked, arguments);
+  const auto add_operands = [&](Arguments& arguments) {
+    add_model(model, inputs, arguments);
+    arguments.add("PORT", source_of(port, "port"));
+  };
+  Report report;
+  work(options, check_options(), add_operands, [&](const Arguments& arguments) { report = check_as_asked(arguments); });
+  return outcome_of(report);
 }
 
 Outcome v1::diff(const Tensors& reference, const Tensors& port, const Options& options) {
-  Arguments arguments;
-  arguments.add("REFERENCE", source_of(reference, "reference"));
-  arguments.add("PORT", source_of(port, "port"));
-  add_words(options, diff_options(), arguments);
-  return compare(diff_as_asked, arguments);
+  const auto add_operands = [&](Arguments& arguments) {
+    arguments.add("REFERENCE", source_of(reference, "reference"));
+    arguments.add("PORT", source_of(port, "port"));
+  };
+  Report report;
+  work(options, diff_options(), add_operands, [&](const Arguments& arguments) { report = diff_as_asked(arguments); });
+  return outcome_of(report);
 }
 
 std::vector<StageValues> v1::run(const std::string& model, const Tensors& inputs, const Options& options) {
-  Arguments arguments = model_arguments(model, inputs);
-  add_words(options, run_options(), arguments);
+  const auto add_operands = [&](Arguments& arguments) { add_model(model, inputs, arguments); };
   std::vector<StageValues> stages;
-  with_requested_threads(arguments, [&] {
+  work(options, run_options(), add_operands, [&](const Arguments& arguments) {
     const RunResult result = run_model(run_request(arguments));
     for (const NamedTensor& entry : result.trace.entries) {
       const Tensor& tensor = entry.tensor;

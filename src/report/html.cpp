@@ -109,20 +109,28 @@ std::string table(const Report& report) {
   return html + "</tbody></table></div>\n";
 }
 
-}  // namespace
-
-std::string render_html(const Report& report) {
+std::string page(std::string_view title, std::string_view body) {
   // The policy is a second guard, behind escaping: whatever a name holds, nothing runs and nothing is fetched.
-  std::string html = fmt::format(
-      R"(<!DOCTYPE html>
+  return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>ulpscope: {0}</title><style>{1}</style></head><body>
-<h1 class="{0}">{2}</h1>
-<p class="faint">{3} against {4}<br>{5}</p>
+<title>ulpscope: {}</title><style>{}</style></head><body>
+{}<footer>ulpscope {}</footer></body></html>
 )",
-      name_of(report.verdict()), kStyle, markup(wording::conclusion(report)), markup(report.port),
-      markup(report.reference), markup(wording::overview(report)));
+                     title, kStyle, body, version());
+}
+
+}  // namespace
+
+std::string render_html_error(std::string_view message) {
+  return page("error",
+              fmt::format("<h1 class=\"differs\">error: there is no verdict</h1>\n<p>{}</p>\n", markup(message)));
+}
+
+std::string render_html(const Report& report) {
+  std::string html = fmt::format("<h1 class=\"{}\">{}</h1>\n<p class=\"faint\">{} against {}<br>{}</p>\n",
+                                 name_of(report.verdict()), markup(wording::conclusion(report)), markup(report.port),
+                                 markup(report.reference), markup(wording::overview(report)));
   if (const std::string growth = wording::growth(report); !growth.empty()) {
     html += fmt::format("<p>{}</p>\n", markup(growth));
   }
@@ -139,7 +147,7 @@ std::string render_html(const Report& report) {
   std::vector<std::string> hashes;
   hashes.reserve(report.hashes.size());
   for (const FileHash& hash : report.hashes) hashes.push_back(hash.sha256 + ' ' + hash.path);
-  return html + titled_list("SHA-256", hashes) + fmt::format("<footer>ulpscope {}</footer></body></html>\n", version());
+  return page(name_of(report.verdict()), html + titled_list("SHA-256", hashes));
 }
 
 }  // namespace ulpscope

@@ -3,6 +3,7 @@
 // A concluded Report as text. docs/reports.md describes each form.
 
 #include <string>
+#include <string_view>
 
 #include "verdict/report.h"
 
@@ -14,5 +15,9 @@ std::string render_json(const Report& report);
 std::string render_junit(const Report& report);
 // One page that needs no script and no other file.
 std::string render_html(const Report& report);
+
+// The same two files for a run that reached no verdict.
+std::string render_junit_error(std::string_view message);
+std::string render_html_error(std::string_view message);
 
 }  // namespace ulpscope

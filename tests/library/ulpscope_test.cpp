@@ -4,6 +4,9 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
 #include <stdexcept>
 #include <tuple>
 
@@ -43,6 +46,15 @@ TEST(Library, TheStructsKeepTheirMembers) {
   const auto [stage, stored_as, extents, values] =
       ulpscope::v1::StageValues{.name = "n", .format = "f", .shape = {1}, .values = {2}};
   EXPECT_EQ(std::tuple(stage, stored_as, extents, values), std::tuple("n", "f", Shape{1}, std::vector{2.0}));
+}
+
+TEST(Library, AnExceptionIsInTheReport) {
+  const std::string report = testing::TempDir() + "ulpscope_library_report.xml";
+  EXPECT_THROW(diff_with({"--junit", report}, "f17"), std::runtime_error);
+  std::stringstream text;
+  text << std::ifstream(report).rdbuf();
+  std::filesystem::remove(report);
+  EXPECT_THAT(text.str(), testing::AllOf(testing::HasSubstr("<error"), testing::HasSubstr("is not a number format")));
 }
 
 TEST(Library, BadArgumentsThrowWithAMessage) {

@@ -14,8 +14,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_unflatten
 
+from .. import _core
 from .._arrays import codes_of
-from .._commands import load
+from .._commands import _load_inputs
 from .._errors import Error, reason_of, warn_of
 from .._sources import Path, Tensors, is_path, path_text
 from ._faithful import INSTEAD, precision_of, require_faithful
@@ -55,7 +56,7 @@ class _Call:
             raise Error("a PyTorch model needs the inputs that the port had, as in inputs=(x, mask).")
         parameters = _parameter_names(model)
         if is_path(inputs):
-            inputs = load(inputs)
+            inputs = _load_inputs(inputs, parameters)
             if len(inputs) == 1 and next(iter(inputs)) not in parameters:
                 inputs = tuple(inputs.values())
         if isinstance(inputs, Mapping):
@@ -185,7 +186,7 @@ def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, 
         Error: If PyTorch cannot export the model, if ulpscope cannot evaluate the graph, or if the graph does not
             compute what the model does on these inputs. No file is then left. `record` and `diff` work on any model.
     """
-    return write(model, inputs, path_text(path))
+    return _core.as_command([], lambda: write(model, inputs, path_text(path)))
 
 
 def write(
@@ -197,6 +198,7 @@ def write(
     model = unwrapped(model)
     title = title_of(model)
     call = _Call(model, inputs)
+    _core.require_replaceable(path)
     _warn_of_training(model)
     names: dict[str, list[str]] = {}
     # Copies, so that one tensor given twice makes two inputs.
