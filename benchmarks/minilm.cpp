@@ -16,7 +16,7 @@ struct LoadedModel {
 };
 
 extern "C" void benchmark_load_model(const char* path, const char* inputs, LoadedModel** loaded) {
-  Graph graph = import_onnx(path);
+  Graph graph = import_onnx(path).graph;
   for (Value& value : graph.values) {
     if (value.constant) value.constant = Array::from(*value.constant).to_tensor();
   }

@@ -4,11 +4,13 @@
 #include <utility>
 
 #include "api/inputs.h"
+#include "api/random_results.h"
 #include "api/reproducer.h"
 #include "base/containers.h"
 #include "base/error.h"
 #include "check/check.h"
 #include "check/other_settings.h"
+#include "import/onnx/model.h"
 #include "launch/launch_model.h"
 #include "models/cnn/model.h"
 
@@ -20,9 +22,9 @@ struct LoadedModel {
   // The files that were read, and what was guessed about the inputs.
   Trace provenance{.ordered = true};
 
-  explicit LoadedModel(const ModelRequest& request, std::string_view advice = "") {
+  explicit LoadedModel(const ModelRequest& request, const BindOptions& options = {}) {
     std::unique_ptr<Model> model = load_model(request.model, request.settings);
-    BoundInputs inputs = bind_inputs(model, request, advice);
+    BoundInputs inputs = bind_inputs(model, request, options);
     provenance.files = model->files();
     append(provenance.files, inputs.files);
     provenance.notes = std::move(inputs.notes);
@@ -52,17 +54,18 @@ struct LoadedModel {
 };
 
 // Reads a dump, or runs a model.
-std::unique_ptr<Port> load_port(const ModelReference& reference, const CheckRequest& request) {
+std::unique_ptr<Port> load_port(const ModelReference& reference, const CheckRequest& request,
+                                std::optional<Trace> dump) {
   const ModelRequest& port = request.port;
   if (!request.port_in_memory && names_model(port.model)) {
     if (!port.inputs.empty()) return LoadedModel(port).as_port(reference);
     return LoadedModel({port.model, port.settings, request.reference.inputs, request.reference.named_inputs},
-                       "To give the port inputs of its own, use --port-inputs.")
+                       {.advice = "To give the port inputs of its own, use --port-inputs."})
         .as_port(reference);
   }
   require(port.inputs.empty() && port.settings.empty(),
           "{} is a dump. --port-inputs and --port-set are for a port that is a model.", port.model);
-  return std::make_unique<Port>(request.port_in_memory ? *request.port_in_memory : reference.read_dump(port.model));
+  return std::make_unique<Port>(dump ? std::move(*dump) : reference.read_dump(port.model));
 }
 
 ModelRequest with_setting(ModelRequest request, const std::string& setting) {
@@ -75,7 +78,13 @@ ModelRequest with_setting(ModelRequest request, const std::string& setting) {
 }  // namespace
 
 Report check_port(const CheckRequest& request) {
-  LoadedModel loaded(request.reference);
+  // A model with random operators needs the dump before it can be bound.
+  std::optional<Trace> dump = request.port_in_memory ? std::optional(*request.port_in_memory) : std::nullopt;
+  const auto read_dump = [&] {
+    if (!dump && !names_model(request.port.model)) dump = load_source(request.port.model);
+    return dump.value_or(Trace());
+  };
+  LoadedModel loaded(request.reference, {.read_dump = read_dump});
   const std::unique_ptr<ModelReference> reference = loaded.as_reference();
   CheckOptions options = request.options;
   const auto take_weights = [&](ModelReference& taker) {
@@ -87,7 +96,7 @@ Report check_port(const CheckRequest& request) {
 
   Report report;
   try {
-    const std::unique_ptr<Port> port = load_port(*reference, request);
+    const std::unique_ptr<Port> port = load_port(*reference, request, std::move(dump));
     if (request.reproducer) {
       // Before the check, which may take long.
       reference->graph("--reproducer");
@@ -97,6 +106,8 @@ Report check_port(const CheckRequest& request) {
     }
     const Trace dumped = port->trace();
     report = check(*reference, *port, options);
+    if (const auto onnx = loaded.as<OnnxModel>())
+      doubt_random_results(onnx->model->random_results(), reference->stages(), port->pairing().pairs, report);
     const auto load_with = [&](const std::string& setting) -> std::unique_ptr<Reference> {
       auto other = LoadedModel(with_setting(request.reference, setting)).as_reference();
       if (request.weights) take_weights(*other);

@@ -109,7 +109,7 @@ class Cutter {
     for (const Node& node : graph_.nodes) {
       if (!node.is("If") || !values_[node.inputs[0]].exists) continue;
       const size_t first = is_true(node.inputs[0]) ? 1 : 1 + node.outputs.size();
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
+      for (size_t i = 0; i < node.outputs.size() && first + i < node.inputs.size(); ++i) {
         if (node.outputs[i] != kNoValue) rewrite.replace(node.outputs[i], node.inputs[first + i]);
       }
     }

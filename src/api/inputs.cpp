@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "import/coreml/package.h"
+#include "import/onnx/model.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
@@ -89,6 +91,9 @@ class Binder {
     return bound_;
   }
 
+  // The tensors that may be random results: those that --input names so, and then all of --inputs.
+  Trace& further_inputs() { return further_; }
+
  private:
   bool is_missing(size_t index) const { return !chosen_[index] && !model_.inputs()[index].fallback; }
 
@@ -156,23 +161,46 @@ class Binder {
     });
   }
 
+  NamedTensor load_one(const std::string& source, const std::string& name) {
+    const Trace trace = load({source});
+    const NamedTensor* entry = trace.entries.size() == 1 ? trace.entries.data() : trace.find(name);
+    if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", source, trace.entries.size());
+    return *entry;
+  }
+
+  // The later turns of a loop add #2, #3 and so on to the name.
+  bool take_random_result(const std::string& assignment) {
+    const auto* onnx = dynamic_cast<const OnnxModel*>(&model_);
+    if (onnx == nullptr) return false;
+    for (const RandomResult& result : onnx->random_results()) {
+      if (!assignment.starts_with(result.name + "=") && !assignment.starts_with(result.name + "#")) continue;
+      const size_t end = assignment.find('=', result.name.size());
+      if (end == std::string::npos) continue;
+      const std::string name = assignment.substr(0, end);
+      require(further_.find(name) == nullptr, "--input gives {} twice.", quote(name));
+      further_.entries.push_back(load_one(assignment.substr(end + 1), name));
+      further_.entries.back().name = name;
+      return true;
+    }
+    return false;
+  }
+
   void take_named(const std::string& assignment) {
     for (size_t i = 0; i < chosen_.size(); ++i) {
       const std::string& name = model_.inputs()[i].name;
       if (!assignment.starts_with(name + "=")) continue;
       require(!chosen_[i], "--input gives {} twice.", quote(name));
       const std::string source = assignment.substr(name.size() + 1);
-      const Trace trace = load({source});
-      const NamedTensor* entry = trace.entries.size() == 1 ? trace.entries.data() : trace.find(name);
-      if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", source, trace.entries.size());
-      return choose(i, *entry, source);
+      return choose(i, load_one(source, name), source);
     }
+    if (take_random_result(assignment)) return;
     fail("--input {} is not NAME=SOURCE for an input of {}, which takes {}.", quote(assignment), request_.model,
          signature_text(model_));
   }
 
   void take_all(const Source& source) {
     const Trace trace = load(source);
+    append(further_.entries, trace.entries);
     std::vector<size_t> missing;
     bool any_by_name = false;
     for (size_t i = 0; i < chosen_.size(); ++i) {
@@ -202,20 +230,41 @@ class Binder {
   const Model& model_;
   const ModelRequest& request_;
   std::vector<std::optional<Tensor>> chosen_;
+  Trace further_;
   BoundInputs bound_;
 };
 
+std::unique_ptr<Model> fit_onnx(const OnnxModel& model, Trace given, const BindOptions& options, BoundInputs& bound) {
+  const bool reads_dump = options.read_dump && !model.random_results().empty();
+  auto fitted = model.fitted_to_run(
+      {bound.tensors, options.precision, std::move(given), reads_dump ? options.read_dump() : Trace()});
+  if (!fitted) return nullptr;
+  std::vector<std::string> dumped;
+  for (const RandomResult& result : fitted->random_results()) {
+    if (result.values) bound.tensors.push_back(*result.values);
+    if (result.is_dumped) dumped.push_back(quote(result.name));
+  }
+  if (dumped.size() > 2) dumped = {dumped.front(), fmt::format("{} more", dumped.size() - 1)};
+  if (!dumped.empty())
+    bound.notes.push_back(fmt::format("took the random numbers of {} from the port", join(dumped, " and ")));
+  return fitted;
+}
+
 }  // namespace
 
-BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, std::string_view advice) {
+BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, const BindOptions& options) {
+  Binder binder(*model, request);
   BoundInputs bound;
   try {
-    bound = Binder(*model, request).bind();
+    bound = binder.bind();
   } catch (const Error& error) {
-    if (advice.empty()) throw;
-    fail("{} {}", error.what(), advice);
+    if (options.advice.empty()) throw;
+    fail("{} {}", error.what(), options.advice);
   }
-  auto fitted = with_context(request.model, [&] { return model->fitted_to(bound.tensors, bound.notes); });
+  const auto* onnx = dynamic_cast<const OnnxModel*>(model.get());
+  auto fitted = onnx != nullptr
+                    ? fit_onnx(*onnx, std::move(binder.further_inputs()), options, bound)
+                    : with_context(request.model, [&] { return model->fitted_to(bound.tensors, bound.notes); });
   if (fitted) model = std::move(fitted);
   return bound;
 }

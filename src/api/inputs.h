@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,8 +18,17 @@ struct BoundInputs {
   std::vector<std::string> notes;
 };
 
+struct BindOptions {
+  // Ends the message if the inputs do not suit.
+  std::string_view advice;
+  // The arithmetic in which loops count their turns.
+  Precision precision = Precision::f64();
+  // Reads the port's dump, for a model whose random results may be there. May be empty.
+  std::function<Trace()> read_dump;
+};
+
 // Finds a tensor for each input, and refuses one whose shape or values the model does not take. Replaces a model that
-// has to be fitted to its inputs. `advice` ends the message if the inputs do not suit.
-BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, std::string_view advice = "");
+// has to be fitted to its inputs.
+BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, const BindOptions& options = {});
 
 }  // namespace ulpscope

@@ -6,10 +6,9 @@
 
 #include "api/runners.h"
 #include "base/error.h"
-#include "graph/graph_model.h"
 #include "import/coreml/files.h"
 #include "import/coreml/package.h"
-#include "import/onnx/import.h"
+#include "import/onnx/model.h"
 #include "io/file.h"
 #include "launch/launch_model.h"
 #include "models/cnn/model.h"
@@ -64,6 +63,7 @@ void add_launch_options(const LaunchOptions& options, ModelRequest& request) {
 }
 
 std::vector<std::string> model_summary(const Model& model) {
+  if (const auto* onnx = dynamic_cast<const OnnxModel*>(&model)) return onnx->summary();
   const auto* package = dynamic_cast<const coreml::Package*>(&model);
   return package == nullptr ? std::vector<std::string>() : package->summary();
 }
@@ -82,7 +82,7 @@ std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std
   require(extension_of(text) == "onnx", "{}: a model is {}. To compare two sets of tensors, use `ulpscope diff`.", text,
           kinds_of_model());
   require(settings.empty(), "{}: an ONNX model has no parameters to --set.", text);
-  return std::make_unique<GraphModel>(import_onnx(text));
+  return std::make_unique<OnnxModel>(text);
 }
 
 }  // namespace ulpscope

@@ -47,7 +47,7 @@ bool selects(const std::string& pattern, const StageInfo& stage) {
 
 RunResult run_model(const RunRequest& request) {
   auto model = load_model(request.model.model, request.model.settings);
-  BoundInputs inputs = bind_inputs(model, request.model);
+  BoundInputs inputs = bind_inputs(model, request.model, {.precision = request.precision});
   const std::vector<StageInfo>& stages = model->stages();
   for (const std::string& pattern : request.stages) {
     require(std::ranges::any_of(stages, [&](const StageInfo& stage) { return selects(pattern, stage); }),

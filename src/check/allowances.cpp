@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "graph/operator.h"
+#include "graph/own_attributes.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
@@ -91,6 +92,11 @@ void allow_for_other_shapes(History& history, const Subgraph& region, Stage& sta
   if (all_have_shape(results_on_random_branches(history, region, Draw::widest), stage.shape)) return;
   stage.evidence = {.agreement = Agreement::rounding};
   stage.doubt(Doubt::open_choice, kSettleChoices);
+}
+
+void allow_for_other_turns(History& history, const Subgraph& region, Stage& stage) {
+  const auto has_premise = [](const Node& node) { return node.attributes.has(kErrorIfFalse); };
+  if (std::ranges::any_of(region.graph.nodes, has_premise)) allow_for_other_shapes(history, region, stage);
 }
 
 void allow_for_swallowed_terms(const Trial& trial, MeasuredStage& measured, Stage& stage) {

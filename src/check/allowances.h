@@ -18,6 +18,8 @@ Tensor allow_for_hidden_choices(History& history, const Subgraph& region, const 
                                 const Comparison& comparison, Stage& stage);
 // For a stage of another shape, as when a mask that is close to a tie selects its elements.
 void allow_for_other_shapes(History& history, const Subgraph& region, Stage& stage);
+// A near tie may give a loop another number of turns than it was unrolled for. The stage is then undecided.
+void allow_for_other_turns(History& history, const Subgraph& region, Stage& stage);
 
 // For a gain or an offset that rounding to nearest has too, as when it swallows a small addend.
 void allow_for_swallowed_terms(const Trial& trial, MeasuredStage& measured, Stage& stage);

@@ -48,11 +48,17 @@ std::vector<const Precision::Override*> unused_overrides(const Graph& graph, con
   return unused;
 }
 
-Emulation::Emulation(const Graph& graph, const Precision& precision)
-    : graph_(graph), precision_(precision), readers_(graph.values.size()), storage_(graph.values.size()) {
-  for (const Node& node : graph.nodes) {
+Emulation::Emulation(const Graph& graph, const Precision& precision) : graph_(graph), precision_(precision) {
+  extend();
+}
+
+void Emulation::extend() {
+  readers_.resize(graph_.values.size());
+  storage_.resize(graph_.values.size());
+  for (; known_nodes_ < graph_.nodes.size(); ++known_nodes_) {
+    const Node& node = graph_.nodes[known_nodes_];
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] != kNoValue && !is_setting(node, i)) readers_[node.inputs[i]].push_back(&node);
+      if (node.inputs[i] != kNoValue && !is_setting(node, i)) readers_[node.inputs[i]].push_back(known_nodes_);
     }
   }
 }
@@ -123,8 +129,8 @@ Arithmetic Emulation::arithmetic_of_source(ValueId id, Format declared) const {
 
   std::optional<Arithmetic> widest;
   const auto bits = [&](const Arithmetic& arithmetic) { return info(arithmetic.stored_format(declared)).bits; };
-  for (const Node* reader : readers_[id]) {
-    Arithmetic arithmetic = arithmetic_of(graph_, *reader, precision_);
+  for (const size_t reader : readers_[id]) {
+    Arithmetic arithmetic = arithmetic_of(graph_, graph_.nodes[reader], precision_);
     if (!widest || bits(arithmetic) > bits(*widest)) widest = std::move(arithmetic);
   }
   return widest.value_or(precision_.base);

@@ -20,6 +20,9 @@ class Emulation : public Context {
  public:
   Emulation(const Graph& graph, const Precision& precision);
 
+  // Takes in the nodes and values that have been appended to the graph since the last call.
+  void extend();
+
   // Before the evaluation: measure what the formats' ranges cost each value.
   void watch_ranges() { losses_.resize(graph_.values.size()); }
   const StageLosses& losses(ValueId id) const { return losses_[id]; }
@@ -48,8 +51,9 @@ class Emulation : public Context {
 
   const Graph& graph_;
   Precision precision_;
-  // For each value, the nodes that read it as data.
-  std::vector<std::vector<const Node*>> readers_;
+  size_t known_nodes_ = 0;
+  // For each value, the indices of the nodes that read it as data.
+  std::vector<std::vector<size_t>> readers_;
   std::vector<std::optional<Storage>> storage_;
   // Empty unless ranges are watched.
   std::vector<StageLosses> losses_;

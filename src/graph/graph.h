@@ -25,7 +25,7 @@ inline constexpr ValueId kNoValue = -1;
 
 // The ONNX operator sets whose semantics the operators have. Nodes that we build ourselves use the newest.
 inline constexpr int kOldestOpset = 11;
-inline constexpr int kNewestOpset = 25;
+inline constexpr int kNewestOpset = 29;
 
 struct Value {
   std::string name;

@@ -36,6 +36,12 @@ std::vector<std::vector<std::string>> module_results(const Graph& graph) {
 
 }  // namespace
 
+Array input_array(const Tensor& tensor, Format format) {
+  Array array = Array::from(tensor);
+  if (array.is_float() != is_float(format)) array = array.as(is_float(format) ? Element::f64 : Element::i64);
+  return array.redeclared(format);
+}
+
 class GraphModel::Run : public Emulation {
  public:
   Run(const GraphModel& model, const Precision& precision) : Emulation(model.graph(), precision), model_(model) {}
@@ -85,12 +91,7 @@ const StageInfo* GraphModel::stage_of(ValueId id) const {
 
 std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
   std::vector<Array> known(graph_.values.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Format format = inputs_[i].format;
-    Array array = Array::from(inputs[i]);
-    if (array.is_float() != is_float(format)) array = array.as(is_float(format) ? Element::f64 : Element::i64);
-    known[graph_.inputs[i].value] = array.redeclared(format);
-  }
+  for (size_t i = 0; i < inputs.size(); ++i) known[graph_.inputs[i].value] = input_array(inputs[i], inputs_[i].format);
   return known;
 }
 

@@ -9,6 +9,9 @@
 
 namespace ulpscope {
 
+// A tensor as the value of an input that the model declares in `format`.
+Array input_array(const Tensor& tensor, Format format);
+
 // A Graph as a Model: every value but the temporaries is a stage.
 class GraphModel : public Model {
  public:

@@ -11,6 +11,7 @@ using LiftedAttention = Lifted<AttentionParameters>;
 
 constexpr size_t kMaskOperand = 3;
 constexpr size_t kPastKeysOperand = 4;
+constexpr size_t kKeyLengthsOperand = 6;
 
 // `key_heads` is the number of heads that the node's keys and values have.
 ValueId rebuild_fused_attention(Rewrite& rewrite, Node node, int64_t key_heads, const AttentionParameters& own,
@@ -46,7 +47,7 @@ LiftedAttention lift_fused_attention(const Node& node, ShapeOf shape_of) {
   const int64_t key_heads = is_split ? keys[1] : node.attributes.integer("kv_num_heads");
   if (key_heads != own.heads && key_heads != 1) own.repeated_axes.push_back(is_split ? 1 : 2);
   if (node.attributes.integer("is_causal", 0) != 0 && own.mask == kNoValue &&
-      operand_of(node, kPastKeysOperand) == kNoValue)
+      operand_of(node, kPastKeysOperand) == kNoValue && operand_of(node, kKeyLengthsOperand) == kNoValue)
     own.causal_mask = Shape{queries[queries.size() - 2], keys[keys.size() - 2]};
   return {own, [&node, key_heads, own](Rewrite& rewrite, const AttentionParameters& attention) {
             return rebuild_fused_attention(rewrite, node, key_heads, own, attention);

@@ -80,6 +80,9 @@ enum class NoiseRule : uint8_t {
   running_sum,
   // A sum of terms of one sign, or a product of many factors.
   relative_sum,
+  running_product,
+  running_log_sum,
+  fourier,
   // Updates join their target in any order.
   scatter_sum,
   approximation,

@@ -1,6 +1,6 @@
 #pragma once
 
-// Flags on nodes that ONNX has no attribute for. They change no exact result, and an export leaves them out.
+// Settings of nodes that ONNX has no attribute for. An export leaves them out.
 
 #include <string_view>
 
@@ -10,6 +10,12 @@ namespace ulpscope {
 inline constexpr std::string_view kSumsFromBias = "_sums_from_bias";
 // On the gathers and scatters: a negative index is an error, and does not count from the end.
 inline constexpr std::string_view kNoNegativeIndices = "_no_negative_indices";
+// On the pools: along an axis with no padding, `ceil_mode` keeps a last window that starts past the end. This alone
+// changes an exact result, so such a node cannot be exported.
+inline constexpr std::string_view kKeepsEmptyWindow = "_keeps_empty_window";
+// On an If that has no else results: the text of the error that a false condition is. An importer that builds a graph
+// for one outcome, such as a loop's number of turns, passes what depends on that outcome through such a node.
+inline constexpr std::string_view kErrorIfFalse = "_error_if_false";
 
 constexpr bool is_own_attribute(std::string_view name) { return name.starts_with('_'); }
 

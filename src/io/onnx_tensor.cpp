@@ -31,12 +31,6 @@ enum : uint8_t {
   kDataLocation = 14,
 };
 
-bool is_packed(Format format) { return info(format).bits < 8 && format != Format::boolean; }
-
-int64_t stored_length(Format format, int64_t count) {
-  return is_packed(format) ? (count * info(format).bits + 7) / 8 : count * bytes_of(format);
-}
-
 // What raw_data would hold. An entry of an integer list is one code, or one byte of packed codes.
 Bytes listed_bytes(const Message& tensor, Format format) {
   if (format == Format::f32) return tensor.fixed_width(kFloatData);
@@ -90,8 +84,8 @@ std::string locate(const std::string& owner, std::string_view location) {
 std::optional<Format> onnx_format(int64_t data_type) {
   using enum Format;
   static constexpr std::optional<Format> kByNumber[] = {
-      {}, f32, u8,   i8,   u16,      i16,  i32,      i64, {}, boolean, f16,  f64, u32, u64,
-      {}, {},  bf16, e4m3, e4m3fnuz, e5m2, e5m2fnuz, u4,  i4, e2m1,    e8m0, u2,  i2,
+      {}, f32,  u8,   i8,       u16,  i16,      i32, i64, {},   boolean, f16, f64, u32,  u64,  {},
+      {}, bf16, e4m3, e4m3fnuz, e5m2, e5m2fnuz, u4,  i4,  e2m1, e8m0,    u2,  i2,  e2m3, e3m2,
   };
   return data_type >= 0 && data_type < std::ssize(kByNumber) ? kByNumber[data_type] : std::nullopt;
 }
@@ -122,7 +116,11 @@ Tensor OnnxTensorReader::read(const Message& tensor) {
   if (!format) fail("type {} is not supported. Only real numbers are.", onnx_type_name(onnx_tensor_type(tensor)));
   require(!tensor.has(kSegment), "it is one segment of a tensor. Save the tensor whole.");
   Shape shape = tensor.integers(kDims);
-  const int64_t length = stored_length(*format, element_count(shape));
+  // A list has each 6-bit code as an entry of its own.
+  const bool is_listed = tensor.integer(kDataLocation) == 0 && !tensor.has(kRawData);
+  const bool is_packed = info(*format).bits < 8 && format != Format::boolean && !(is_listed && info(*format).bits == 6);
+  const int64_t count = element_count(shape);
+  const int64_t length = is_packed ? (count * info(*format).bits + 7) / 8 : count * bytes_of(*format);
   const Bytes codes = tensor.integer(kDataLocation) != 0 ? external_bytes(tensor, length)
                       : tensor.has(kRawData)             ? tensor.bytes(kRawData)
                                                          : listed_bytes(tensor, *format);
@@ -130,7 +128,7 @@ Tensor OnnxTensorReader::read(const Message& tensor) {
     fail("{} {} takes {} bytes, but there are {}. Was it saved whole?", name_of(*format), shape_text(shape), length,
          codes.size());
   }
-  return is_packed(*format) ? bit_packed(*format, std::move(shape), codes) : Tensor(*format, std::move(shape), codes);
+  return is_packed ? bit_packed(*format, std::move(shape), codes) : Tensor(*format, std::move(shape), codes);
 }
 
 Bytes OnnxTensorReader::external_bytes(const Message& tensor, int64_t expected_length) {

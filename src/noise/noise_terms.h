@@ -14,6 +14,7 @@ OperatorNoise sum_noise(const NoiseSite& site);
 OperatorNoise scatter_noise(const NoiseSite& site);
 // Empty for an operator that is not one of WGSL's inexact functions.
 OperatorNoise shader_noise(const NoiseSite& site);
+OperatorNoise fourier_noise(const NoiseSite& site);
 OperatorNoise norm_noise(const NoiseSite& site);
 OperatorNoise batch_norm_noise(const NoiseSite& site);
 

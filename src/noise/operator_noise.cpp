@@ -102,6 +102,20 @@ OperatorNoise relative_sum_noise(const NoiseSite& site) {
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) { return relative * std::abs(y[i]); })};
 }
 
+// Each term so far has brought one rounding. A running log-sum-exp also takes a logarithm near 1 for each.
+OperatorNoise running_noise(const NoiseSite& site) {
+  const bool is_logarithm = site.node.op->noise == NoiseRule::running_log_sum;
+  const Array axis = is_logarithm ? Array::scalar(Format::i64, static_cast<double>(site.node.axis())) : site.inputs[1];
+  const Array ones = Context().apply(
+      "Expand", {Array::scalar(Format::f64, 1), Array::of(Format::i64, {site.result.rank()}, site.result.shape())});
+  const Array counts = Context().apply("CumSum", {ones, axis}, site.node.attributes);
+  const double roundoff = kRoundingSigma * std::max(site.roundoffs.scalar, site.roundoffs.accumulator);
+  const auto y = site.result.values<double>();
+  return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
+            return roundoff * std::sqrt(counts.at(i)) * (std::abs(y[i]) + (is_logarithm ? 1 : 0));
+          })};
+}
+
 OperatorNoise non_negative(OperatorNoise noise) {
   noise.is_non_negative = true;
   return noise;
@@ -152,6 +166,9 @@ OperatorNoise operator_noise(const NoiseSite& given) {
     case NoiseRule::mean:
     case NoiseRule::running_sum: return sum_noise(site);
     case NoiseRule::relative_sum: return relative_sum_noise(site);
+    case NoiseRule::running_product:
+    case NoiseRule::running_log_sum: return running_noise(site);
+    case NoiseRule::fourier: return fourier_noise(site);
     case NoiseRule::approximation: return approximation_noise(site);
     case NoiseRule::positive_approximation: return non_negative(approximation_noise(site));
     case NoiseRule::exponential: return exponential_noise(site);

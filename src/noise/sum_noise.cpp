@@ -4,6 +4,7 @@
 
 #include "graph/context.h"
 #include "graph/operator.h"
+#include "graph/ops/matrix.h"
 #include "measure/sampling.h"
 #include "noise/noise_terms.h"
 #include "numeric/special_values.h"
@@ -40,8 +41,7 @@ std::vector<Array> with_factors(const NoiseSite& site, Array (*transform)(const 
 int64_t term_count(const NoiseSite& site) {
   const Node& node = site.node;
   const Shape& shape = site.inputs[0].shape();
-  if (node.is("MatMul")) return shape.back();
-  if (node.is("Gemm")) return shape[node.attributes.integer("transA", 0) != 0 ? 0 : 1];
+  if (node.is_any_of({"MatMul", "Gemm"})) return shape[ops::summed_axis(node, site.inputs[0].rank())];
   if (node.is("Conv")) return site.inputs[1].size() / site.inputs[1].shape()[0];
   if (!node.is(Family::product) && node.op->noise != NoiseRule::running_sum)
     return site.inputs[0].size() / site.result.size();

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -127,15 +128,18 @@ def json_numbers(folder):
 def onnx(folder):
     """The standard's own case for each operator, with its inputs as constants, so that those change too."""
     import onnx
+    from onnx.backend.test.loader import load_node_model_tests
 
-    for case in (Path(onnx.__file__).parent / "backend" / "test" / "data" / "node").iterdir():
-        model = onnx.load(case / "model.onnx")
+    with warnings.catch_warnings(action="ignore"):
+        cases = load_node_model_tests()
+    for case in cases:
+        model = case.model
         if "expanded" in case.name or not all(value.type.HasField("tensor_type") for value in model.graph.input):
             continue
-        for index, value in enumerate(model.graph.input):
-            constant = onnx.load_tensor(case / "test_data_set_0" / f"input_{index}.pb")
-            constant.name = value.name
+        for value, given in zip(model.graph.input, case.data_sets[0][0], strict=False):
+            constant = given if isinstance(given, onnx.TensorProto) else onnx.numpy_helper.from_array(np.asarray(given))
             model.graph.initializer.append(constant)
+            model.graph.initializer[-1].name = value.name
         model.graph.ClearField("input")
         if model.ByteSize() < 2000:
             onnx.save(model, folder / f"{case.name}.onnx")

@@ -178,9 +178,35 @@ def test_shifts(dtype):
 
 
 def test_a_missing_operator_is_named_as_pytorch_names_it():
-    with pytest.raises(us.Error, match=r"Col2Im, for aten\.col2im.*ulpscope\.diff") as raised:
-        us.run(lambda x: functional.fold(x, (4, 5), 2), X[None, :4, :12])
+    with pytest.raises(us.Error, match=r"Det, for aten\.\w*det.*ulpscope\.diff") as raised:
+        us.run(lambda x: torch.linalg.det(x), X[:4, :4])
     assert "onnx" not in str(raised.value)
+
+
+def test_a_function_that_draws_random_numbers_is_told_to_take_them_as_an_argument():
+    with pytest.raises(us.Error, match=r"^lambda draws random numbers.*as an argument"):
+        us.run(lambda x: x + torch.randn_like(x), X)
+
+
+def test_a_spectrogram_is_told_from_one_with_a_symmetric_window():
+    windows = {periodic: torch.hann_window(400, periodic) for periodic in (True, False)}
+
+    def power(audio, periodic=True):
+        spectrum = torch.stft(audio, 400, 160, window=windows[periodic], return_complex=True)
+        return torch.view_as_real(spectrum).square().sum(-1)
+
+    audio = torch.randn(2, 4000)
+    us.assert_matches(power(audio), power, audio, "f32")
+    assert us.check(power, power(audio, periodic=False), audio, precision="f32").verdict == "differs"
+
+
+def test_fourier_transforms_folding_and_grids():
+    def function(x, image):
+        filtered = torch.fft.irfft(torch.fft.rfft(x) * x[:, :25])
+        grid = functional.affine_grid(x[None, :2, :3], list(image.shape), align_corners=False)
+        return filtered, functional.fold(x[None, :4, :12], (4, 5), 2), grid, x[:5, :5] + torch.eye(5)
+
+    us.assert_matches(function(X, IMAGE), function, (X, IMAGE), "f32")
 
 
 @pytest.mark.parametrize("module", [nn.BatchNorm1d(48), nn.Dropout(), nn.TransformerEncoderLayer(48, 2, 8).self_attn])

@@ -163,6 +163,8 @@ def _for_a_model(error: Error, path: str, title: str, graph: Any) -> Error:
             f"{title} needs what is not supported: {refusal[1]}{f', for {sources}' if sources else ''}. Write that "
             f"step with other operators. {INSTEAD}"
         )
+    if " at random, " in str(error):
+        return Error(f"{title} draws random numbers, which no port can match. Pass them to it as an argument.")
     advice = "Pass training=False, or call eval() on the modules that it uses."
     return Error(str(error).replace(path, title).replace("Export the model in eval mode.", advice))
 

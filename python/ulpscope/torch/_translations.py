@@ -13,8 +13,8 @@ aten = torch.ops.aten
 # The first with Attention, RMSNormalization and RotaryEmbedding.
 _OPSET = 23
 
-# These are replaced by PyTorch's own definitions in simpler operators. The exporter drops label smoothing, has
-# operators for the losses that ulpscope lacks, and lets logaddexp overflow.
+# These are replaced by PyTorch's own definitions in simpler operators. The exporter drops label smoothing, and lets
+# logaddexp overflow.
 _LOSSES = [aten.cross_entropy_loss, aten.nll_loss_nd, aten.nll_loss, aten.nll_loss2d]
 _DECOMPOSED = [
     packet.default
@@ -43,7 +43,7 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    """ONNX's operator takes four axes that do not broadcast, and gives NaN for a query that may see no key."""
+    """ONNX's operator takes four axes that do not broadcast."""
     if dropout_p != 0:
         raise ValueError("attention with a dropout is random, which no port can match")
     shapes = [list(x.shape) for x in (query, key, value)]
@@ -61,12 +61,6 @@ def _attention(
         if mask is not None and len(batch) > 1:
             mask = _with_four_axes(mask, list(mask.shape), batch)
     result = op.Attention(*operands, attn_mask=mask, scale=scale, is_causal=is_causal)[0]
-    if mask is not None:
-        is_open = mask
-        if attn_mask.dtype != ir.DataType.BOOL:
-            is_open = op.Not(op.IsInf(mask, detect_positive=False))
-        sees_a_key = op.ReduceMax(is_open, _constant([-1]))
-        result = op.Where(sees_a_key, result, _constant(0, query.dtype))
     return result if is_plain else op.Reshape(result, _constant([*shapes[0][:-1], shapes[2][-1]]))
 
 
@@ -95,7 +89,7 @@ _TRANSLATIONS = {aten.scaled_dot_product_attention.default: _attention} | {
 
 
 def _resize_by_size(node: Any) -> None:
-    """With aligned corners PyTorch spaces its samples by the whole extents, and ONNX by the scale factors."""
+    """ONNX's scales are f32, which can give another extent. With aligned corners, the extents alone say the same."""
     x, _, aligns_corners, _ = node.args
     size = list(node.meta["val"].shape[2:])
     if aligns_corners and all(isinstance(extent, int) for extent in size):

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "explain/causes/variant.h"
+#include "graph/ops/matrix.h"
 
 namespace ulpscope {
 namespace {
@@ -72,7 +73,7 @@ void add_product_variants(const Site& site) {
     const size_t rank = site.input_shape(1).size();
     if (rank >= 2)
       add_transposition(site, rank - 2, rank - 1, rank == 2 ? "a transposed weight" : "a transposed second factor");
-    add_dropped_tails(site, node.attributes.integer("transA", 0) != 0 ? 0 : site.input_shape(0).size() - 1);
+    add_dropped_tails(site, ops::summed_axis(node, static_cast<int>(site.input_shape(0).size())));
   } else if (node.is_any_of({"ReduceSum", "ReduceMean"}) && !site.input_shape(0).empty()) {
     // Only sums along rows, the ones that kernels split into lanes.
     const Shape& shape = site.input_shape(0);

@@ -12,6 +12,7 @@ namespace ulpscope::ops {
 namespace {
 
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
+constexpr int64_t kUnbounded = INT64_MAX;
 
 // [batch, heads, sequence, head size], from that or from [batch, sequence, heads * head size].
 Array split_heads(const Call& call, size_t operand, std::string_view attribute) {
@@ -60,22 +61,41 @@ Array given_mask(const Call& call, const Shape& scores) {
   return mask;
 }
 
-// Which keys each query may see, by causality and by the lengths of the sequences. Empty if all.
+// How far from its own position a query may look to one side.
+int64_t window_reach(const Call& call, std::string_view attribute) {
+  const int64_t size = call.attributes().integer(attribute, -1);
+  require(size >= -1, "{} must be -1 or more, but is {}.", attribute, size);
+  return size == -1 ? kUnbounded : size;
+}
+
+// Which keys each query may see, by causality, by the window and by the lengths of the sequences. Empty if all.
 Array visible_keys(const Call& call, const Shape& scores) {
-  const bool causal = flag_of(call, "is_causal");
-  if (!causal && !call.has_input(6)) return {};
-  if (call.has_input(6)) require_shape(call.input(6), "nonpad_kv_seqlen", {scores[0]});
-  const Integers lengths = call.has_input(6) ? call.input(6).integers() : Integers{scores[3]};
-  const int64_t past = call.has_input(4) ? call.input(4).shape()[2] : 0;
+  const int64_t left = window_reach(call, "left_window_size");
+  const int64_t right = flag_of(call, "is_causal") ? 0 : window_reach(call, "right_window_size");
+  const bool has_lengths = call.has_input(6);
+  if (left == kUnbounded && right == kUnbounded && !has_lengths) return {};
+  if (has_lengths) require_shape(call.input(6), "nonpad_kv_seqlen", {scores[0]});
+  const Integers lengths = has_lengths ? call.input(6).integers() : Integers{scores[3]};
   Array visible(Element::i64, Format::boolean, {std::ssize(lengths), 1, scores[2], scores[3]});
   int64_t* next = visible.writable<int64_t>().data();
   for (const int64_t length : lengths) {
-    for (int64_t query = 0; query < scores[2]; ++query) {
-      const int64_t end = causal ? std::min(length, past + query + 1) : length;
-      for (int64_t key = 0; key < scores[3]; ++key) *next++ = key < end ? 1 : 0;
+    require(length >= 0, "nonpad_kv_seqlen holds the negative length {}.", length);
+    // The queries follow the past, or else are the last tokens of a cache that already holds their keys.
+    const int64_t first = call.has_input(4) ? call.input(4).shape()[2] : has_lengths ? length - scores[2] : 0;
+    for (int64_t query = first; query < first + scores[2]; ++query) {
+      for (int64_t key = 0; key < scores[3]; ++key) {
+        *next++ = key < length && query - key <= left && key - query <= right ? 1 : 0;
+      }
     }
   }
   return visible;
+}
+
+// Whether each query sees a key, with an extent of 1 for the keys. Empty if all do.
+Array sighted_queries(const Array& visible) {
+  if (!visible) return {};
+  const Array sighted = Context().apply("ReduceMax", {visible}, {{"axes", Integers{-1}}});
+  return std::ranges::count(sighted.values<int64_t>(), 0) == 0 ? Array() : sighted;
 }
 
 Results eval_attention(const Call& call) {
@@ -93,27 +113,27 @@ Results eval_attention(const Call& call) {
   Array scores = step("MatMul", step("Mul", queries, std::copysign(root, scale)),
                       moved_axis(with_heads(step("Mul", keys, root), heads), 3, 2));
   Array stage = shown == 0 ? scores : Array();
+  if (const double cap = call.attributes().number("softcap", 0); cap > 0) {
+    scores = step("Mul", step("Tanh", step("Div", scores, cap)), cap);
+  }
+  if (shown == 1) stage = scores;
 
   Array visible = visible_keys(call, scores.shape());
   if (call.has_input(3)) {
     const Array mask = given_mask(call, scores.shape());
     if (mask.is_float()) scores = step("Add", scores, mask);
-    const Array open = mask.is_float() ? step("Greater", mask, kMasked) : mask;
+    // A NaN in the mask hides nothing, and so spoils its row.
+    const Array open = mask.is_float() ? Context().apply("Not", {step("Equal", mask, kMasked)}) : mask;
     visible = visible ? step("And", visible, open) : open;
   }
-  const auto masked = [&](const Array& x) {
-    return visible ? step("Where", visible, x, Array::scalar(x.declared(), kMasked)) : x;
-  };
-  if (shown == 1) stage = masked(scores);
-  // The cap comes after an additive mask, but must not bring a masked key back.
-  if (const double cap = call.attributes().number("softcap", 0); cap > 0) {
-    scores = step("Mul", step("Tanh", step("Div", scores, cap)), cap);
-  }
-  scores = masked(scores);
+  if (visible) scores = step("Where", visible, scores, Array::scalar(scores.declared(), kMasked));
   if (shown == 2) stage = scores;
   // ONNX has no such attribute, and the importer refuses it. The search for causes sets it.
-  const Array weights =
-      call.context.apply("Softmax", {scores}, {{"axis", call.attributes().integer("softmax_axis", -1)}});
+  Array weights = call.context.apply("Softmax", {scores}, {{"axis", call.attributes().integer("softmax_axis", -1)}});
+  // This is no step, since the noisy copies must take the same steps whichever of their masks overflow.
+  if (const Array sighted = sighted_queries(visible)) {
+    weights = Context(weights.element()).apply("Where", {sighted, weights, Array::scalar(weights.declared(), 0)});
+  }
   return {join_heads(call, step("MatMul", weights, with_heads(values, heads))), keys, values,
           shown == 3 ? weights : stage};
 }
@@ -157,7 +177,8 @@ Results eval_rotary_embedding(const Call& call) {
 
 constexpr Operator kAttentionRows[] = {
     {"Attention", eval_attention, Role::composite, Operands::working, 3, 7, 4,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+     "softmax_precision"},
     {"RotaryEmbedding", eval_rotary_embedding, Role::composite, Operands::stored, 3, 4, 1,
      "interleaved num_heads rotary_embedding_dim"},
 };

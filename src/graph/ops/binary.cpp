@@ -103,8 +103,10 @@ Results eval_mod(const Call& call) {
     return !truncates && remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
   };
   if (call.input(0).is_float()) {
-    return only(
-        map_floats(call.input(0), call.input(1), [&](double x, double y) { return settle(std::fmod(x, y), y); }));
+    return only(map_floats(call.input(0), call.input(1), [&](double x, double y) {
+      const double remainder = settle(std::fmod(x, y), y);
+      return truncates ? remainder : std::copysign(remainder, y);
+    }));
   }
   return only(map_integers(call.input(0), call.input(1), [&](int64_t x, int64_t y) {
     require(y != 0, "the integer {} is divided by zero.", x);

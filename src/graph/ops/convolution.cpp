@@ -59,7 +59,7 @@ void unfold(const T* images, int64_t channels, int64_t plane, const Array& offse
 Results eval_conv(const Call& call) {
   const Array& x = float_input(call, 0);
   const Array& weights = call.input(1);
-  const Window window = Window::sliding(call, x, kernel_of(call));
+  const Window window = Window::sliding(call, x.shape(), kernel_of(call));
   const int64_t groups = call.attributes().integer("group", 1);
   const int64_t channels = weights.shape()[1];
   if (groups < 1 || weights.shape()[0] % groups != 0 || checked_product(channels, groups) != x.shape()[1]) {
@@ -114,7 +114,7 @@ Results eval_conv(const Call& call) {
 Results eval_conv_transpose(const Call& call) {
   const Array& x = float_input(call, 0);
   const Array& weights = call.input(1);
-  const Window window = Window::spreading(call, x, kernel_of(call));
+  const Window window = Window::spreading(call, x.shape(), kernel_of(call));
   const int64_t groups = call.attributes().integer("group", 1);
   if (groups < 1 || weights.shape()[0] % groups != 0 || weights.shape()[0] != x.shape()[1]) fail_channels(call, groups);
   const int64_t channels = x.shape()[1] / groups;
@@ -156,7 +156,33 @@ Results eval_conv_transpose(const Call& call) {
   return only(result);
 }
 
+// Overlapping blocks are added up as a scatter adds them, and so with its noise.
+Results eval_col2im(const Call& call) {
+  const Array& x = call.input(0);
+  require_rank(x, "the input", 3, 3);
+  const Shape image = call.input(1).integers();
+  const int64_t pixels = element_count(image);
+  const Window window = Window::sliding(call, image_shape(1, 1, image), call.input(2).integers());
+  const int64_t taps = element_count(window.kernel);
+  const int64_t blocks = element_count(window.positions);
+  const int64_t channels = x.shape()[1] / taps;
+  require_shape(x, "the input", {x.shape()[0], channels * taps, blocks});
+  const Shape shape = image_shape(x.shape()[0], channels, image);
+  if (x.size() == 0) return only(expanded(Array::scalar(x.declared(), 0), shape));
+
+  // What falls into the padding goes to one more pixel, which is then dropped.
+  Array offsets = window.offsets(0, blocks);
+  std::ranges::replace_if(offsets.writable<int64_t>(), [](int64_t offset) { return offset < 0; }, pixels);
+  const int64_t planes = x.shape()[0] * channels;
+  const Array updates = transposed(x.reshaped({planes, taps, blocks}), {2, 1, 0});
+  const Array zeros = expanded(Array::scalar(x.declared(), 0), {pixels + 1, planes});
+  const Array sums = call.context.apply("ScatterND", {zeros, offsets.reshaped({blocks, taps, 1}), updates},
+                                        {{"reduction", std::string("add")}});
+  return only(transposed(sliced(sums, 0, 0, pixels), {1, 0}).reshaped(shape));
+}
+
 constexpr Operator kConvolutionRows[] = {
+    {"Col2Im", eval_col2im, Role::composite, Operands::working, 3, 3, 1, "dilations pads strides"},
     Operator{"Conv", eval_conv, Role::arithmetic, Operands::stored, 2, 3, 1,
              "auto_pad dilations group kernel_shape pads strides"}
         .in(Family::product)

@@ -31,6 +31,17 @@ Results eval_constant_of_shape(const Call& call) {
   return only(expanded(value.reshaped({}), call.input(0).integers()));
 }
 
+Results eval_eye_like(const Call& call) {
+  const Array& x = call.input(0);
+  require_rank(x, "the input", 2, 2);
+  const Format format = call.attributes().has("dtype") ? call.attributes().format("dtype") : x.declared();
+  const int64_t diagonal = call.attributes().integer("k", 0);
+  const int64_t columns = x.shape()[1];
+  std::vector<double> values(x.size());
+  for (int64_t i = 0; i < x.size(); ++i) values[i] = i % columns - i / columns == diagonal ? 1 : 0;
+  return only(Array::of(format, x.shape(), values));
+}
+
 Array integer_range(const Call& call) {
   const int64_t start = integer_argument(call, 0);
   const int64_t limit = integer_argument(call, 1);
@@ -95,7 +106,13 @@ constexpr Operator kGeneratorRows[] = {
         Family::extent),
     Operator{"Size", eval_size, movement, stored}.in(Family::extent),
     {.name = "ConstantOfShape", .eval = eval_constant_of_shape, .role = movement, .attributes = "value"},
-    {.name = "Range", .eval = eval_range, .role = arithmetic, .min_inputs = 3, .settings = 0b111},
+    Operator{"EyeLike", eval_eye_like, movement, stored, 1, 1, 1, "dtype k"}.in(Family::extent),
+    {.name = "Range",
+     .eval = eval_range,
+     .role = arithmetic,
+     .min_inputs = 3,
+     .attributes = "stash_type",
+     .settings = 0b111},
     Operator{.name = "OneHot",
              .eval = eval_one_hot,
              .role = movement,

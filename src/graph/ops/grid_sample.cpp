@@ -1,4 +1,4 @@
-// GridSample, in any number of dimensions. Padding applies to each tap, as it does in PyTorch.
+// GridSample, in any number of dimensions, and AffineGrid. Padding applies to each tap, as it does in PyTorch.
 
 #include <algorithm>
 #include <cmath>
@@ -7,6 +7,7 @@
 #include "graph/ops/families.h"
 #include "graph/ops/interpolation.h"
 #include "graph/ops/loops.h"
+#include "graph/ops/steps.h"
 
 namespace ulpscope::ops {
 namespace {
@@ -96,7 +97,42 @@ Results eval_grid_sample(const Call& call) {
   return only(result);
 }
 
+// The centres of an axis's pixels, from -1 to 1. Kernels count them up from -1, so their error does not vanish at 0.
+Array pixel_centres(const Call& call, int64_t extent) {
+  const Format format = call.input(0).declared();
+  const bool aligns = flag_of(call, "align_corners");
+  Integers halves = first_integers(extent);
+  for (int64_t& half : halves) half = 2 * half + (aligns ? 0 : 1);
+  const Steps step(call.context);
+  const auto width = static_cast<double>(std::max<int64_t>(aligns ? extent - 1 : extent, 1));
+  return step("Sub", step("Div", Array::of(format, {extent}, halves), width), 1);
+}
+
+Results eval_affine_grid(const Call& call) {
+  const Array& theta = float_input(call, 0);
+  const Shape size = call.input(1).integers();
+  if (size.size() != 4 && size.size() != 5) fail("the size must have 4 or 5 extents, but is {}.", shape_text(size));
+  const int64_t axes = std::ssize(size) - 2;
+  require_shape(theta, "theta", {size[0], axes, axes + 1});
+  Shape shape(size.begin() + 2, size.end());
+  const int64_t points = element_count(shape);
+  shape.push_back(1);
+  // A point lists its coordinates from the last axis to the first, and then a 1.
+  std::vector<Array> coordinates;
+  for (int64_t axis = axes - 1; axis >= 0; --axis) {
+    Shape line(axes + 1, 1);
+    line[axis] = shape[axis];
+    coordinates.push_back(expanded(pixel_centres(call, shape[axis]).reshaped(line), shape));
+  }
+  coordinates.push_back(expanded(Array::scalar(theta.declared(), 1), shape));
+  const Array base = concatenated(coordinates, static_cast<int>(axes)).reshaped({points, axes + 1});
+  shape.back() = axes;
+  shape.insert(shape.begin(), size[0]);
+  return only(Steps(call.context)("MatMul", base, moved_axis(theta, 2, 1)).reshaped(shape));
+}
+
 constexpr Operator kGridSampleRows[] = {
+    {"AffineGrid", eval_affine_grid, Role::composite, Operands::working, 2, 2, 1, "align_corners"},
     Operator{"GridSample", eval_grid_sample, Role::arithmetic, Operands::widened, 2, 2, 1,
              "align_corners mode padding_mode"}
         .with(NoiseRule::resampling),

@@ -122,6 +122,85 @@ Results eval_gather_nd(const Call& call) { return gather(call.input(0), select_s
 Results eval_scatter_elements(const Call& call) { return scatter(call, select_elements(call)); }
 Results eval_scatter_nd(const Call& call) { return scatter(call, select_slices(call)); }
 
+// Divides the sums by how many values each has, the original one included. Integers round down.
+Results eval_scatter_mean(const Call& call) {
+  require(call.node.opset >= 29, "reduction \"mean\" is not supported before opset 29.");
+  Attributes adding = call.attributes();
+  adding.set("reduction", std::string("add"));
+  const auto sums = [&](Context& context, const Array& x, const Array& updates) {
+    return context.apply(call.node.op->name, {x, call.input(1), updates}, adding);
+  };
+  const auto ones_like = [](const Array& x) {
+    return expanded(Array::scalar(x.is_float() ? x.declared() : Format::i64, 1), x.shape());
+  };
+  const Array& x = call.input(0);
+  Context exact;
+  const Array counts = sums(exact, ones_like(x), ones_like(call.input(2)));
+  if (x.is_float()) return only(call.context.apply("Div", {sums(call.context, x, call.input(2)), counts}));
+  const Array totals = sums(exact, x.redeclared(Format::i64), call.input(2));
+  const Array multiples = exact.apply("Sub", {totals, exact.apply("Mod", {totals, counts})});
+  return only(exact.apply("Div", {multiples, counts}).redeclared(x.declared()));
+}
+
+Results eval_compress(const Call& call) {
+  const Array x = call.attributes().has("axis") ? call.input(0) : call.input(0).reshaped({call.input(0).size()});
+  const int axis = axis_of(call, x.rank());
+  require_rank(call.input(1), "the condition", 1, 1);
+  const auto keeps = call.input(1).values<int64_t>();
+  Integers positions;
+  for (int64_t i = 0; i < std::ssize(keeps); ++i) {
+    if (keeps[i] != 0) positions.push_back(index_in(i, x.shape()[axis]));
+  }
+  return only(taken(x, axis, positions));
+}
+
+// Each sample of the batch has its own positions along `axis`.
+Array taken_by_sample(const Array& x, int axis, FunctionRef<Integers(int64_t)> positions_of, const Shape& shape) {
+  if (x.shape()[0] == 0) return {x.element(), x.declared(), shape};
+  std::vector<Array> samples;
+  for (int64_t i = 0; i < x.shape()[0]; ++i) samples.push_back(taken(sliced(x, 0, i, 1), axis, positions_of(i)));
+  return concatenated(samples, 0);
+}
+
+Results eval_tensor_scatter(const Call& call) {
+  const Array& cache = call.input(0);
+  const int axis = axis_of(call, cache.rank());
+  require(axis > 0, "axis 0 is the batch, and cannot be the sequence too.");
+  const bool wraps = choice_of(call, "mode", {"linear", "circular"}) == 1;
+  const Array both = concatenated(std::array{cache, call.input(1)}, axis);
+  const int64_t room = cache.shape()[axis];
+  const int64_t count = call.input(1).shape()[axis];
+  if (call.has_input(2)) require_shape(call.input(2), "write_indices", {cache.shape()[0]});
+  const auto positions_of = [&](int64_t sample) {
+    const int64_t first = call.has_input(2) ? call.input(2).values<int64_t>()[sample] : 0;
+    require(first >= 0 && (wraps ? 0 : first) <= room - count, "{} positions from {} do not fit a cache of {}.", count,
+            first, room);
+    Integers positions = first_integers(room);
+    for (int64_t i = 0; i < count; ++i) positions[(first % room + i) % room] = room + i;
+    return positions;
+  };
+  return only(taken_by_sample(both, axis, positions_of, cache.shape()));
+}
+
+Results eval_reverse_sequence(const Call& call) {
+  require_rank(call.input(0), "the input", 2);
+  const int64_t batch = call.attributes().integer("batch_axis", 1);
+  const int64_t time = call.attributes().integer("time_axis", 0);
+  require(std::min(batch, time) == 0 && std::max(batch, time) == 1,
+          "batch_axis and time_axis must be 0 and 1, but are {} and {}.", batch, time);
+  const Array x = moved_axis(call.input(0), static_cast<int>(batch), 0);
+  require_shape(call.input(1), "the lengths", {x.shape()[0]});
+  const auto positions_of = [&](int64_t sample) {
+    const int64_t length = call.input(1).values<int64_t>()[sample];
+    require(length >= 0 && length <= x.shape()[1], "a length of {} does not fit an axis of extent {}.", length,
+            x.shape()[1]);
+    Integers positions = first_integers(x.shape()[1]);
+    std::reverse(positions.begin(), positions.begin() + length);
+    return positions;
+  };
+  return only(moved_axis(taken_by_sample(x, 1, positions_of, x.shape()), 0, static_cast<int>(batch)));
+}
+
 using enum Role;
 using enum Operands;
 
@@ -130,14 +209,19 @@ constexpr Operator kReducingElements =
 constexpr Operator kReducingSlices =
     Operator{"ScatterND", eval_scatter_nd, arithmetic, working, 3}.with(NoiseRule::scatter_sum);
 
-template <const Operator* kVariant>
+template <const Operator* kReducing>
 const Operator* if_reducing(const Attributes& attributes) {
-  return attributes.text("reduction", "none") == "none" ? nullptr : kVariant;
+  static constexpr Operator kAveraging = {kReducing->name, eval_scatter_mean, composite, working, 3};
+  const std::string_view reduction = attributes.text("reduction", "none");
+  return reduction == "none" ? nullptr : reduction == "mean" ? &kAveraging : kReducing;
 }
 
 constexpr Operator kIndexingRows[] = {
     Operator{"Gather", eval_gather, movement, stored, 2, 2, 1, "axis"}.in(Family::rearrangement),
     {"GatherElements", eval_gather_elements, movement, stored, 2, 2, 1, "axis"},
+    {"Compress", eval_compress, movement, stored, 2, 2, 1, "axis"},
+    {"ReverseSequence", eval_reverse_sequence, movement, stored, 2, 2, 1, "batch_axis time_axis"},
+    Operator{"TensorScatter", eval_tensor_scatter, movement, working, 2, 3, 1, "axis mode"}.along(-2),
     {"GatherND", eval_gather_nd, movement, stored, 2, 2, 1, "batch_dims"},
     {"ScatterElements", eval_scatter_elements, movement, working, 3, 3, 1, "axis reduction", /*settings=*/0,
      if_reducing<&kReducingElements>},

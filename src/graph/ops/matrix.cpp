@@ -3,6 +3,7 @@
 #include "graph/ops/matrix.h"
 
 #include <cstring>
+#include <map>
 
 #include "base/parallel.h"
 #include "graph/ops/families.h"
@@ -18,6 +19,10 @@ Matrix matrix_in(const Array& array, int64_t offset, int64_t rows, int64_t colum
 Product product_in(Array& array, int64_t offset, int64_t columns, bool accumulate) {
   if (array.element() == Element::f32) return {array.writable<float>().data() + offset, columns, accumulate};
   return {array.writable<double>().data() + offset, columns, accumulate};
+}
+
+int summed_axis(const Node& node, int rank) {
+  return rank - (rank > 1 && node.attributes.integer("transA", 0) != 0 ? 2 : 1);
 }
 
 namespace {
@@ -83,11 +88,24 @@ Results eval_matmul(const Call& call) {
   return only(result);
 }
 
-Matrix gemm_operand(const Call& call, size_t operand, std::string_view transposition) {
-  const Array& array = float_input(call, operand);
+// From opset 29, A may have any rank, and all but its summed axis then count as rows. Sets `shape` to those axes.
+Matrix gemm_rows(const Call& call, Array& a, Shape& shape) {
+  if (a.rank() == 0 || (a.rank() != 2 && call.node.opset < 29)) fail_shapes(call);
+  const bool transposes = flag_of(call, "transA");
+  if (transposes && a.rank() == 2) {
+    shape = {a.shape()[1]};
+    return matrix_in(a, 0, a.shape()[0], a.shape()[1]).transposed();
+  }
+  if (transposes && a.rank() > 2) a = moved_axis(a, a.rank() - 2, a.rank() - 1);
+  shape.assign(a.shape().begin(), a.shape().end() - 1);
+  return matrix_in(a, 0, element_count(shape), a.shape().back());
+}
+
+Matrix gemm_weights(const Call& call) {
+  const Array& array = float_input(call, 1);
   if (array.rank() != 2) fail_shapes(call);
   const Matrix matrix = matrix_in(array, 0, array.shape()[0], array.shape()[1]);
-  return flag_of(call, transposition) ? matrix.transposed() : matrix;
+  return flag_of(call, "transB") ? matrix.transposed() : matrix;
 }
 
 Array scaled(const Array& array, double factor) {
@@ -95,12 +113,15 @@ Array scaled(const Array& array, double factor) {
 }
 
 Results eval_gemm(const Call& call) {
-  const Matrix a = gemm_operand(call, 0, "transA");
-  const Matrix b = gemm_operand(call, 1, "transB");
+  Array rows = float_input(call, 0);
+  Shape shape;
+  const Matrix a = gemm_rows(call, rows, shape);
+  const Matrix b = gemm_weights(call);
   if (a.columns != b.rows) fail_shapes(call);
+  shape.push_back(b.columns);
   const double alpha = call.attributes().number("alpha", 1);
   const double beta = call.attributes().number("beta", 1);
-  Array result(call.context.working(), call.input(0).declared(), {a.rows, b.columns});
+  Array result(call.context.working(), call.input(0).declared(), shape);
   Array addend;
   // As in BLAS, C is not read when beta is zero.
   if (call.has_input(2) && beta != 0) {
@@ -113,7 +134,46 @@ Results eval_gemm(const Call& call) {
   return only(addend && !accumulate ? combined(Binary::add, result, addend) : result);
 }
 
+// Each group multiplies all the rows that chose it at once.
+Results eval_grouped_matmul(const Call& call) {
+  const Array& x = float_input(call, 0);
+  const Array& weights = float_input(call, 1);
+  const Array& choices = call.input(2);
+  require_rank(x, "the input", 2, 2);
+  require_rank(weights, "the weights", 3, 3);
+  require_rank(choices, "the indices", 2, 2);
+  const int64_t slots = choices.shape()[1];
+  require_shape(choices, "the indices", {x.shape()[0], slots});
+  const Shape matrix(weights.shape().begin() + 1, weights.shape().end());
+  const int64_t transposes = flag_of(call, "transB") ? 1 : 0;
+  const int64_t groups = weights.shape()[0];
+  const int64_t columns = matrix[1 - transposes];
+  if (matrix[transposes] != x.shape()[1]) fail_shapes(call);
+  if (call.has_input(3)) require_shape(call.input(3), "the bias", {groups, columns});
+
+  std::map<int64_t, Integers> members;
+  for (int64_t i = 0; i < choices.size(); ++i) {
+    const int64_t group = choices.values<int64_t>()[i];
+    if (group < 0 || group >= groups) fail("index {} is outside the {} groups.", group, groups);
+    members[group].push_back(i);
+  }
+  std::vector<Array> parts = {Array(call.context.working(), x.declared(), {0, columns})};
+  Integers places(choices.size());
+  int64_t place = 0;
+  for (auto& [group, rows] : members) {
+    for (int64_t& row : rows) {
+      places[row] = place++;
+      row /= slots;
+    }
+    std::vector<Array> operands = {taken(x, 0, rows), sliced(weights, 0, group, 1).reshaped(matrix)};
+    if (call.has_input(3)) operands.push_back(sliced(call.input(3), 0, group, 1));
+    parts.push_back(call.context.apply("Gemm", std::move(operands), {{"transB", transposes}}));
+  }
+  return only(taken(concatenated(parts, 0), 0, places).reshaped({x.shape()[0], slots, columns}));
+}
+
 constexpr Operator kMatrixRows[] = {
+    {"GroupedMatMul", eval_grouped_matmul, Role::composite, Operands::stored, 3, 4, 1, "transB"},
     Operator{"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2}.in(Family::product).with(NoiseRule::sum),
     Operator{"Gemm", eval_gemm, Role::arithmetic, Operands::stored, 2, 3, 1, "alpha beta transA transB"}
         .in(Family::product)

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "graph/array.h"
+#include "graph/graph.h"
 #include "numeric/gemm.h"
 
 namespace ulpscope::ops {
@@ -10,5 +11,8 @@ namespace ulpscope::ops {
 // A row-major matrix that starts at element `offset` of a floating-point array.
 Matrix matrix_in(const Array& array, int64_t offset, int64_t rows, int64_t columns);
 Product product_in(Array& array, int64_t offset, int64_t columns, bool accumulate = false);
+
+// The axis of its first operand, which has that rank, along which a MatMul or a Gemm sums.
+int summed_axis(const Node& node, int rank);
 
 }  // namespace ulpscope::ops

@@ -5,6 +5,7 @@
 
 #include "graph/ops/families.h"
 #include "graph/ops/loops.h"
+#include "graph/ops/steps.h"
 
 namespace ulpscope::ops {
 namespace {
@@ -33,15 +34,62 @@ Results eval_softmax(const Call& call) {
   });
 }
 
+// One of the terms is 1. The sum has lost the digits of any others that are tiny beside it, so those are added again.
+double log_of_sum(Values terms, double sum) {
+  constexpr double kTiny = 0x1p-30;
+  if (!(sum < 1 + kTiny)) return std::log(sum);
+  double others = 0;
+  for (const double term : terms) others += term < 1 ? term : 0;
+  return others < kTiny ? std::log1p(others) : std::log(sum);
+}
+
 Results eval_log_softmax(const Call& call) {
   return softmax_with(call, [&](int64_t, Values x, std::span<double> y) {
     const double top = largest(x);
     apply_scalar(Binary::subtract, x, top, y);
     map_function(Unary::exp, y, y.data());
-    const double log_sum = std::log(call.context.sum(y));
+    const double log_sum = log_of_sum(y, call.context.sum(y));
     apply_scalar(Binary::subtract, x, top, y);
     apply_scalar(Binary::subtract, y, log_sum, y);
   });
+}
+
+Results eval_lp_normalization(const Call& call) {
+  const Array& x = float_input(call, 0);
+  const int64_t order = call.attributes().integer("p", 2);
+  require(order == 1 || order == 2, "p = {} is not supported. It must be 1 or 2.", order);
+  const Steps step(call.context);
+  const Array norm =
+      call.context.apply(order == 1 ? "ReduceL1" : "ReduceL2", {x}, {{"axes", Integers{call.node.axis()}}});
+  // A row of zeros stays one.
+  return only(step("Div", x, step("Where", step("Equal", norm, 0), Array::scalar(x.declared(), 1), norm)));
+}
+
+Results eval_mean_variance_normalization(const Call& call) {
+  const Steps step(call.context);
+  const Attributes& attributes = call.attributes();
+  const Integers axes = attributes.has("axes") ? attributes.integers("axes") : Integers{0, 2, 3};
+  const auto mean = [&](const Array& x) { return call.context.apply("ReduceMean", {x}, {{"axes", axes}}); };
+  const Array centred = step("Sub", float_input(call, 0), mean(call.input(0)));
+  const Array deviation = step("Sqrt", mean(step("Mul", centred, centred)));
+  return only(step("Div", centred, step("Add", deviation, attributes.number("epsilon", 1e-9F))));
+}
+
+// The mean square over neighbouring channels is a pool along that axis.
+Results eval_local_response_norm(const Call& call) {
+  const Array& x = float_input(call, 0);
+  require_rank(x, "the input", 2);
+  const Attributes& attributes = call.attributes();
+  const int64_t size = attributes.integer("size");
+  require(size > 0, "size must be positive, but is {}.", size);
+  const Steps step(call.context);
+  const Array squares = step("Mul", x, x).reshaped({x.shape()[0], 1, x.shape()[1], extent_of(x.shape(), 2, x.rank())});
+  const Array means = call.context.apply("AveragePool", {squares},
+                                         {{"kernel_shape", Integers{size, 1}},
+                                          {"pads", Integers{(size - 1) / 2, 0, size / 2, 0}},
+                                          {"count_include_pad", int64_t{1}}});
+  const Array base = step("Add", step("Mul", means, attributes.number("alpha", 1e-4F)), attributes.number("bias", 1));
+  return only(step("Div", x, step("Pow", base, attributes.number("beta", 0.75)).reshaped(x.shape())));
 }
 
 struct Standardized {
@@ -167,6 +215,9 @@ constexpr Operator kNormalizationRows[] = {
     Operator{"GroupNormalization", eval_group_norm, arithmetic, working, 3, 3, 1, "epsilon num_groups stash_type"}
         .in(Family::norm)
         .with(NoiseRule::norm),
+    Operator{"LpNormalization", eval_lp_normalization, composite, working, 1, 1, 1, "axis p"}.along(-1),
+    {"LRN", eval_local_response_norm, composite, working, 1, 1, 1, "alpha beta bias size"},
+    {"MeanVarianceNormalization", eval_mean_variance_normalization, composite, working, 1, 1, 1, "axes epsilon"},
     Operator{"BatchNormalization", eval_batch_norm, arithmetic, working, 5, 5, 5, "epsilon momentum training_mode"}
         .with(NoiseRule::batch_norm),
 };

@@ -1,4 +1,4 @@
-// Pooling over windows. The global forms are reductions, and are with those.
+// Pooling over windows. The global mean and maximum are reductions, and are with those.
 
 #include <algorithm>
 #include <cmath>
@@ -23,7 +23,7 @@ struct Patch {
 };
 
 Window window_of(const Call& call) {
-  return Window::sliding(call, call.input(0), call.attributes().integers("kernel_shape"));
+  return Window::sliding(call, call.input(0).shape(), call.attributes().integers("kernel_shape"));
 }
 
 Shape pooled_shape(const Array& x, const Window& window) {
@@ -67,6 +67,26 @@ Results eval_average_pool(const Call& call) {
   }));
 }
 
+Results lp_pool(const Call& call, const Window& window) {
+  const auto order = static_cast<double>(call.attributes().integer("p", 2));
+  require(order > 0, "p must be positive, but is {}.", order);
+  return only(pool(float_input(call, 0), window, [&](const Patch& patch) {
+    size_t count = 0;
+    for (const int64_t offset : patch.offsets) {
+      if (offset >= 0) patch.scratch[count++] = std::pow(std::abs(patch.image[offset]), order);
+    }
+    return std::pow(call.context.sum(patch.scratch.first(count)), 1 / order);
+  }));
+}
+
+Results eval_lp_pool(const Call& call) { return lp_pool(call, window_of(call)); }
+
+Results eval_global_lp_pool(const Call& call) {
+  const Array& x = call.input(0);
+  require_rank(x, "the input", 3);
+  return lp_pool(call, Window::sliding(call, x.shape(), {x.shape().begin() + 2, x.shape().end()}));
+}
+
 int64_t to_column_major(int64_t offset, const Shape& shape) {
   int64_t result = 0;
   for (size_t axis = shape.size(); axis-- > 0; offset /= shape[axis])
@@ -104,6 +124,11 @@ constexpr Operator kPoolingRows[] = {
     Operator{"AveragePool", eval_average_pool, Role::arithmetic, Operands::widened, 1, 1, 1,
              "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"}
         .with(NoiseRule::pool),
+    Operator{"LpPool", eval_lp_pool, Role::arithmetic, Operands::widened, 1, 1, 1,
+             "auto_pad ceil_mode dilations kernel_shape p pads strides"}
+        .with(NoiseRule::pool),
+    Operator{"GlobalLpPool", eval_global_lp_pool, Role::arithmetic, Operands::widened, 1, 1, 1, "p"}.with(
+        NoiseRule::relative_sum),
     {"MaxPool", eval_max_pool, Role::selection, Operands::widened, 1, 1, 2,
      "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
 };

@@ -105,27 +105,50 @@ Results eval_global_pool(const Call& call) {
 }
 
 template <typename T>
-void scan_rows(const T* values, int64_t count, int64_t length, bool reverse, bool exclusive, T* results) {
+void scan_rows(const Call& call, Binary operation, const T* values, int64_t count, int64_t length, T* results) {
+  const bool reverse = flag_of(call, "reverse");
+  const bool exclusive = flag_of(call, "exclusive");
   for (int64_t first = 0; first < count; first += length) {
-    T total = 0;
+    T total = operation == Binary::add ? 0 : 1;
     for (int64_t step = 0; step < length; ++step) {
       const int64_t i = first + (reverse ? length - 1 - step : step);
-      results[i] = exclusive ? total : total + values[i];
-      total += values[i];
+      const T next = operation == Binary::add ? total + values[i] : total * values[i];
+      results[i] = exclusive ? total : next;
+      total = next;
     }
   }
 }
 
-Results eval_cumsum(const Call& call) {
+Results accumulate_rows(const Call& call, Binary operation) {
   const int last = call.input(0).rank() - 1;
   const int axis = axis_in(integer_argument(call, 1), last + 1);
   const Array rows = moved_axis(call.input(0), axis, last);
   Array result(rows.element(), rows.declared(), rows.shape());
   const auto scan = [&]<typename T>(T) {
-    scan_rows(reinterpret_cast<const T*>(rows.bytes()), rows.size(), rows.shape()[last], flag_of(call, "reverse"),
-              flag_of(call, "exclusive"), reinterpret_cast<T*>(result.writable_bytes()));
+    scan_rows(call, operation, reinterpret_cast<const T*>(rows.bytes()), rows.size(), rows.shape()[last],
+              reinterpret_cast<T*>(result.writable_bytes()));
   };
   rows.is_float() ? scan(double{}) : scan(uint64_t{});
+  return only(moved_axis(result, last, axis));
+}
+
+Results eval_cumsum(const Call& call) { return accumulate_rows(call, Binary::add); }
+Results eval_cumprod(const Call& call) { return accumulate_rows(call, Binary::multiply); }
+
+Results eval_log_cumsum_exp(const Call& call) {
+  const Array& x = float_input(call, 0);
+  const int axis = axis_of(call, x.rank());
+  const int last = x.rank() - 1;
+  const Array rows = moved_axis(x, axis, last);
+  Array result(rows.element(), rows.declared(), rows.shape());
+  map_rows(rows, extent_of(rows.shape(), 0, last), result, [](int64_t, Values values, std::span<double> y) {
+    double total = -kInfinity;
+    for (size_t i = 0; i < values.size(); ++i) {
+      // Two equal infinities have no difference. A NaN on either side makes the gap NaN.
+      const double gap = total == values[i] ? 0 : std::abs(total - values[i]);
+      y[i] = total = std::max(total, values[i]) + std::log1p(std::exp(-gap));
+    }
+  });
   return only(moved_axis(result, last, axis));
 }
 
@@ -215,6 +238,10 @@ constexpr Operator kReductionRows[] = {
     Operator{"GlobalAveragePool", eval_global_pool<Reduction::mean>, arithmetic, working}.with(NoiseRule::mean),
     {"GlobalMaxPool", eval_global_pool<Reduction::maximum>, selection, working},
     Operator{"CumSum", eval_cumsum, arithmetic, widened, 2, 2, 1, "exclusive reverse"}.with(NoiseRule::running_sum),
+    Operator{"CumProd", eval_cumprod, arithmetic, widened, 2, 2, 1, "exclusive reverse"}.with(
+        NoiseRule::running_product),
+    Operator{"LogCumSumExp", eval_log_cumsum_exp, arithmetic, widened, 1, 1, 1, "axis"}.with(
+        NoiseRule::running_log_sum),
     Operator{"ArgMax", eval_arg_max, decision, widened, 1, 1, 1, "axis keepdims select_last_index"}.in(Family::ranking),
     Operator{"ArgMin", eval_arg_min, decision, widened, 1, 1, 1, "axis keepdims select_last_index"}.in(Family::ranking),
     Operator{"TopK", eval_top_k, decision, widened, 2, 2, 2, "axis largest sorted"}.in(Family::ranking).along(-1),

@@ -97,6 +97,7 @@ std::vector<AxisScale> axis_scales(const Call& call, bool crops) {
 double source_coordinate(const Settings& settings, const AxisScale& axis, int64_t index) {
   const auto i = static_cast<double>(index);
   const auto last = static_cast<double>(axis.from - 1);
+  const auto steps = static_cast<double>(axis.to - 1);
   const auto unscaled = [&](double x) {
     const double exact = x * axis.denominator / axis.numerator;
     // Scales are f32. With 0.6f, element 3 must be taken from 5, as everyone takes it, and not from 4.9999998.
@@ -107,12 +108,12 @@ double source_coordinate(const Settings& settings, const AxisScale& axis, int64_
     case Transform::symmetric:
       return (last + 1) / 2 * (1 - static_cast<double>(axis.to) / axis.stretched) + unscaled(i + 0.5) - 0.5;
     case Transform::pytorch: return axis.to > 1 ? unscaled(i + 0.5) - 0.5 : 0;
-    case Transform::align_corners: return index == 0 ? 0 : i * last / (axis.stretched - 1);
+    case Transform::align_corners: return index == 0 ? 0 : i * last / steps;
     case Transform::asymmetric: return unscaled(i);
     case Transform::tf_nearest: return unscaled(i + 0.5);
     case Transform::crop:
       if (axis.to == 1) return (axis.crop_start + axis.crop_end) * last / 2;
-      return axis.crop_start * last + i * (axis.crop_end - axis.crop_start) * last / (axis.stretched - 1);
+      return axis.crop_start * last + i * (axis.crop_end - axis.crop_start) * last / steps;
   }
   __builtin_unreachable();
 }

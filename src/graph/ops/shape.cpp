@@ -4,6 +4,7 @@
 
 #include "graph/ops/families.h"
 #include "graph/ops/loops.h"
+#include "graph/own_attributes.h"
 
 namespace ulpscope::ops {
 namespace {
@@ -13,7 +14,9 @@ Results eval_identity(const Call& call) { return only(call.input(0)); }
 // See Guard for its operands.
 Results eval_if(const Call& call) {
   const size_t count = call.node.outputs.size();
-  const size_t first = number_argument(call, 0) != 0 ? 1 : 1 + count;
+  const bool holds = number_argument(call, 0) != 0;
+  if (!holds && call.attributes().has(kErrorIfFalse)) fail("{}", call.attributes().text(kErrorIfFalse, ""));
+  const size_t first = holds ? 1 : 1 + count;
   Results results(count);
   for (size_t i = 0; i < count; ++i) results[i] = call.input(first + i);
   return results;
@@ -139,8 +142,9 @@ Results eval_space_to_depth(const Call& call) {
   const Shape& s = x.shape();
   require(s[2] % block == 0 && s[3] % block == 0, "an image of {} by {} does not divide into blocks of {}.", s[2], s[3],
           block);
-  const Array blocks =
-      transposed(x.reshaped({s[0], s[1], s[2] / block, block, s[3] / block, block}), {0, 3, 5, 1, 2, 4});
+  const Array blocks = transposed(
+      x.reshaped({s[0], s[1], s[2] / block, block, s[3] / block, block}),
+      choice_of(call, "mode", {"DCR", "CRD"}) == 0 ? Integers{0, 3, 5, 1, 2, 4} : Integers{0, 1, 3, 5, 2, 4});
   return only(blocks.reshaped({s[0], s[1] * block * block, s[2] / block, s[3] / block}));
 }
 
@@ -159,7 +163,7 @@ constexpr Operator kShapeRows[] = {
     Operator{"Expand", eval_expand, movement, stored, 2}.in(Family::rearrangement),
     Operator{"Tile", eval_tile, movement, stored, 2}.in(Family::rearrangement),
     {"DepthToSpace", eval_depth_to_space, movement, stored, 1, 1, 1, "blocksize mode"},
-    {"SpaceToDepth", eval_space_to_depth, movement, stored, 1, 1, 1, "blocksize"},
+    {"SpaceToDepth", eval_space_to_depth, movement, stored, 1, 1, 1, "blocksize mode"},
 };
 
 }  // namespace

@@ -100,17 +100,36 @@ Results eval_pad(const Call& call) {
     const int64_t after = pads[axes.size() + i];
     if (before == 0 && after == 0) continue;
     const int64_t extent = x.shape()[axes[i]];
-    require(before >= -extent && after >= -extent, "pads of {} and {} cut more than an extent of {}.", before, after,
-            extent);
+    const int64_t padded = checked_sum(checked_sum(extent, before), after);
+    require(padded >= 0 && std::min(before, after) >= -kMaxElements, "pads of {} and {} cut more than an extent of {}.",
+            before, after, extent);
     // Negative pads cut first, and what is left is then padded.
     const int64_t cut = std::max<int64_t>(-before, 0);
     const int64_t kept = extent - cut + std::min<int64_t>(after, 0);
-    Integers positions = first_integers(checked_sum(checked_sum(extent, before), after));
+    Integers positions = first_integers(padded);
     for (int64_t& position : positions) {
       position = padded_position(padding, position - std::max<int64_t>(before, 0), kept);
       if (position >= 0) position += cut;
     }
     x = taken(x, static_cast<int>(axes[i]), positions, fill);
+  }
+  return only(x);
+}
+
+// An odd surplus is cut, and an odd lack is padded, with the larger half at the end.
+Results eval_center_crop_pad(const Call& call) {
+  Array x = call.input(0);
+  const Attributes& attributes = call.attributes();
+  const Integers axes =
+      attributes.has("axes") ? axes_in(attributes.integers("axes"), x.rank()) : first_integers(x.rank());
+  require_shape(call.input(1), "the shape", {std::ssize(axes)});
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t extent = x.shape()[axes[i]];
+    Integers positions = first_integers(call.input(1).values<int64_t>()[i]);
+    const int64_t first = (extent - std::ssize(positions)) / 2;
+    for (int64_t& position : positions)
+      position = position + first < extent ? std::max<int64_t>(position + first, -1) : -1;
+    x = taken(x, static_cast<int>(axes[i]), positions, Array::scalar(x.declared(), 0));
   }
   return only(x);
 }
@@ -142,6 +161,7 @@ constexpr Operator kSlicingRows[] = {
         Family::rearrangement),
     {"Concat", eval_concat, movement, working, 1, kAnyCount, 1, "axis"},
     {"Pad", eval_pad, movement, working, 2, 4, 1, "mode"},
+    {"CenterCropPad", eval_center_crop_pad, movement, stored, 2, 2, 1, "axes"},
     {"Trilu", eval_trilu, movement, stored, 1, 2, 1, "upper"},
 };
 

@@ -93,6 +93,20 @@ Results eval_gelu(const Call& call) {
 
 Results eval_swish(const Call& call) { return gated(call, call.attributes().number("alpha", 1), 0); }
 
+Results gated_unit(const Call& call, std::string_view activation, Attributes attributes) {
+  require_shape(float_input(call, 1), "operand 1", float_input(call, 0).shape());
+  const Array gate = call.context.apply(activation, {call.input(0)}, std::move(attributes));
+  return only(call.context.apply("Mul", {gate, call.input(1)}));
+}
+
+Results eval_swiglu(const Call& call) {
+  return gated_unit(call, "Swish", {{"alpha", call.attributes().number("alpha", 1)}});
+}
+
+Results eval_geglu(const Call& call) {
+  return gated_unit(call, "Gelu", {{"approximate", std::string(call.attributes().text("approximate", "none"))}});
+}
+
 // Defaults are f32, as they are in ONNX's schemas: a model means the same whether or not it spells them out.
 
 Results eval_leaky_relu(const Call& call) {
@@ -150,6 +164,8 @@ constexpr Operator kUnaryRows[] = {
     {.name = "IsInf", .eval = eval_is_inf, .role = decision, .attributes = "detect_negative detect_positive"},
     {"Sqrt", eval_vector<Unary::sqrt>, arithmetic, working},
     Operator{"Exp", eval_vector<Unary::exp>, arithmetic, working}.with(NoiseRule::exponential),
+    Operator{"Expm1", eval_plain<::expm1>, arithmetic, working}.with(NoiseRule::exponential),
+    {"Log1p", eval_plain<::log1p>, arithmetic, working},
     Operator{"Erf", eval_vector<Unary::erf>, arithmetic, working}.with(NoiseRule::approximation),
     Operator{"Tanh", eval_vector<Unary::tanh>, arithmetic, working}.with(NoiseRule::approximation),
     Operator{"Sigmoid", eval_vector<Unary::sigmoid>, arithmetic, working}.with(NoiseRule::positive_approximation),
@@ -172,6 +188,8 @@ constexpr Operator kUnaryRows[] = {
     {"Softsign", eval_plain<softsign>, arithmetic, working},
     activation("Gelu", eval_gelu, "approximate").with(NoiseRule::gate),
     activation("Swish", eval_swish, "alpha"),
+    {"SwiGLU", eval_swiglu, composite, working, 2, 2, 1, "alpha"},
+    {"GeGLU", eval_geglu, composite, working, 2, 2, 1, "approximate"},
     activation("LeakyRelu", eval_leaky_relu, "alpha"),
     activation("Elu", eval_elu, "alpha").with(NoiseRule::near_one),
     activation("Celu", eval_celu, "alpha").with(NoiseRule::near_one),

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/own_attributes.h"
+
 namespace ulpscope::ops {
 namespace {
 
@@ -32,9 +34,9 @@ AutoPad auto_pad_of(const Call& call) {
 bool keeps_size(AutoPad mode) { return mode == AutoPad::same_upper || mode == AutoPad::same_lower; }
 
 // With both the image and the positions set to the input's extents.
-Window read_settings(const Call& call, const Array& x, Shape kernel) {
-  require_rank(x, "the input", 3);
-  const Shape spatial(x.shape().begin() + 2, x.shape().end());
+Window read_settings(const Call& call, const Shape& x, Shape kernel) {
+  if (x.size() < 3) fail("the input must have at least 3 axes, but has shape {}.", shape_text(x));
+  const Shape spatial(x.begin() + 2, x.end());
   const size_t rank = spatial.size();
   return {spatial,
           spatial,
@@ -54,7 +56,7 @@ void share_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
 
 }  // namespace
 
-Window Window::sliding(const Call& call, const Array& x, Shape kernel) {
+Window Window::sliding(const Call& call, const Shape& x, Shape kernel) {
   Window window = read_settings(call, x, std::move(kernel));
   const AutoPad mode = auto_pad_of(call);
   const bool ceiling = flag_of(call, "ceil_mode");
@@ -76,12 +78,13 @@ Window Window::sliding(const Call& call, const Array& x, Shape kernel) {
             axis + 2, padded);
     count = room / stride + 1;
     // Rounding up must not add a window that starts in the padding.
-    if (ceiling && (count - 1) * stride >= extent + window.pads[axis]) --count;
+    const bool keeps_last = padded == extent && flag_of(call, kKeepsEmptyWindow);
+    if (ceiling && !keeps_last && (count - 1) * stride >= extent + window.pads[axis]) --count;
   }
   return window;
 }
 
-Window Window::spreading(const Call& call, const Array& x, Shape kernel) {
+Window Window::spreading(const Call& call, const Shape& x, Shape kernel) {
   Window window = read_settings(call, x, std::move(kernel));
   const AutoPad mode = auto_pad_of(call);
   const size_t rank = window.image.size();

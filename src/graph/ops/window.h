@@ -12,10 +12,11 @@ struct Window {
   static constexpr int64_t kPadding = -1;
   static constexpr int64_t kBeyond = -2;
 
-  // Each reads auto_pad, pads, strides, dilations and the like. `x` has batch and channel axes first.
-  static Window sliding(const Call& call, const Array& x, Shape kernel);
+  // Each reads auto_pad, pads, strides, dilations and the like. `x` is the input's shape, with batch and channel axes
+  // first.
+  static Window sliding(const Call& call, const Shape& x, Shape kernel);
   // For ConvTranspose, whose input is the `positions` and whose result is the `image`.
-  static Window spreading(const Call& call, const Array& x, Shape kernel);
+  static Window spreading(const Call& call, const Shape& x, Shape kernel);
 
   // Where in the image each tap falls, as [count, taps], for `count` row-major positions from `first`.
   Array offsets(int64_t first, int64_t count) const;

@@ -10,7 +10,8 @@ namespace ulpscope::onnx {
 namespace {
 
 // The integer attributes that hold a TensorProto.DataType.
-constexpr std::string_view kTypeAttributes = "to dtype output_dtype precision softmax_precision stash_type";
+constexpr std::string_view kTypeAttributes =
+    "to dtype output_datatype output_dtype precision softmax_precision stash_type";
 
 bool lists(std::string_view words, std::string_view word) {
   return !word.empty() && word.find(' ') == std::string_view::npos &&
@@ -95,21 +96,29 @@ Attributes Decoder::attributes(const Operator& op, const std::vector<NamedAttrib
   return result;
 }
 
-InputInfo Decoder::input(const Message& proto) {
-  InputInfo input{.name = std::string(proto.text(ValueInfoField::name))};
+bool Decoder::refuse_containers(const Message& proto) {
   const Message type = proto.message(ValueInfoField::type);
-  if (!type.has(TypeField::tensor)) {
-    refuse_type(type.has(TypeField::sequence)        ? "sequence"
-                : type.has(TypeField::optional)      ? "optional"
-                : type.has(TypeField::map)           ? "map"
-                : type.has(TypeField::sparse_tensor) ? "sparse tensor"
-                                                     : "undefined");
-    return input;
-  }
-  const Message tensor_type = type.message(TypeField::tensor);
-  input.format = format(tensor_type.integer(TensorTypeField::elem_type)).value_or(Format::f32);
-  if (tensor_type.has(TensorTypeField::shape)) input.shape = dimensions(tensor_type.message(TensorTypeField::shape));
-  return input;
+  const std::string_view name = type.has(TypeField::sequence)        ? "sequence"
+                                : type.has(TypeField::optional)      ? "optional"
+                                : type.has(TypeField::map)           ? "map"
+                                : type.has(TypeField::sparse_tensor) ? "sparse tensor"
+                                                                     : "";
+  if (!name.empty()) refuse_type(name);
+  return !name.empty();
+}
+
+InputInfo Decoder::declared(const Message& proto) {
+  const Message type = proto.message(ValueInfoField::type).message(TypeField::tensor);
+  InputInfo value{.name = std::string(proto.text(ValueInfoField::name)),
+                  .format = onnx_format(type.integer(TensorTypeField::elem_type)).value_or(Format::f32)};
+  if (type.has(TensorTypeField::shape)) value.shape = dimensions(type.message(TensorTypeField::shape));
+  return value;
+}
+
+InputInfo Decoder::input(const Message& proto) {
+  const Message type = proto.message(ValueInfoField::type);
+  if (!refuse_containers(proto)) format(type.message(TypeField::tensor).integer(TensorTypeField::elem_type));
+  return declared(proto);
 }
 
 int64_t Decoder::opset(const std::vector<Message>& imports) {

@@ -30,8 +30,12 @@ class Decoder {
   // The result of a Constant node.
   Tensor constant(const std::vector<NamedAttribute>& attributes);
   Attributes attributes(const Operator& op, const std::vector<NamedAttribute>& attributes);
-  // From a ValueInfoProto.
+  // These three take a ValueInfoProto. An input must be a tensor of a known type.
   InputInfo input(const Message& proto);
+  // What is not declared is taken to be f32, of any shape.
+  static InputInfo declared(const Message& proto);
+  // Returns whether the value is a sequence, an optional, a map or a sparse tensor.
+  bool refuse_containers(const Message& proto);
   // The version of the default domain in a list of OperatorSetIdProto, or 0.
   static int64_t opset(const std::vector<Message>& imports);
 

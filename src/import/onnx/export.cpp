@@ -36,7 +36,7 @@ int64_t data_type_of(Format format) {
 }
 
 // The oldest that has the opset and metadata on nodes. Runtimes refuse any that is newer than they are.
-int64_t ir_version_for(int opset) { return opset <= 22 ? 10 : opset - 12; }
+int64_t ir_version_for(int opset) { return opset >= 28 ? 14 : std::clamp(opset - 12, 10, 13); }
 
 // A copy means the same in each opset, and may have been added to the graph later.
 int opset_of(const Graph& graph) {
@@ -45,13 +45,15 @@ int opset_of(const Graph& graph) {
   return opset == 0 ? 21 : opset;
 }
 
-// Codes of 2 and 4 bits are packed, the first in the lowest bits.
+// Codes of 2, 4 and 6 bits are packed, the first in the lowest bits.
 std::string raw_data(const Bytes& codes, Format format) {
   const int bits = info(format).bits;
   if (bits >= 8 || format == Format::boolean) return std::string(codes.text());
   std::string packed((codes.size() * bits + 7) / 8, '\0');
   for (size_t i = 0; i < codes.size(); ++i) {
-    packed[i * bits / 8] |= static_cast<char>((codes.text()[i] & ((1 << bits) - 1)) << (i * bits % 8));
+    const int shifted = (codes.text()[i] & ((1 << bits) - 1)) << (i * bits % 8);
+    packed[i * bits / 8] |= static_cast<char>(shifted);
+    if (shifted >> 8 != 0) packed[i * bits / 8 + 1] = static_cast<char>(shifted >> 8);
   }
   return packed;
 }
@@ -173,6 +175,8 @@ class Exporter {
 
   void add_node(pbf_writer& body, const Node& node) {
     if (node.guard.condition != kNoValue || node.is("If")) fail("{} is part of a branch.", describe(graph_, node));
+    if (node.attributes.has(kKeepsEmptyWindow))
+      fail("ONNX cannot express the ceil_mode of {}.", describe(graph_, node));
     pbf_writer proto(body, GraphField::node);
     for (const ValueId id : node.inputs) add_text(proto, NodeField::input, name(id));
     // A result that is not read may be left out only where it is optional.

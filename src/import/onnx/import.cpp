@@ -7,9 +7,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "graph/graph_model.h"
 #include "graph/operator.h"
 #include "import/onnx/decoder.h"
 #include "import/onnx/fields.h"
+#include "import/onnx/lowering.h"
 #include "import/onnx/origin.h"
 #include "import/onnx/sort.h"
 #include "io/file.h"
@@ -18,20 +20,20 @@ namespace ulpscope {
 namespace onnx {
 namespace {
 
-constexpr int kMaxNesting = 32;
-// Functions that call functions can make a small file stand for any number of nodes.
-constexpr int kMaxNodes = 500'000;
+constexpr const char* kNotUnrolled =
+    "it lies in a branch that exact arithmetic does not take on these inputs, so it was not unrolled. Use inputs that "
+    "leave the branch's condition a clear margin.";
 
-// The top level, a branch, or one call of a function.
+// The top level, a branch, one turn of a loop, or one call of a function.
 struct Scope {
-  // Whose names a branch can see as well.
+  // Whose names a branch or a turn can see as well.
   const Scope* outer = nullptr;
   // The attributes that a function was called with, and then its defaults.
   const std::vector<NamedAttribute>* arguments = nullptr;
   int64_t opset = 0;
   int depth = 0;
   Guard guard;
-  // Of the call or the If, for inner nodes that record none.
+  // Of the call, the If or the loop, for inner nodes that record none.
   Origin origin;
   // Goes before the names inside a function.
   std::string prefix;
@@ -40,8 +42,7 @@ struct Scope {
   std::unordered_map<std::string_view, ValueId> results;
 
   Scope inner() const {
-    require(depth < kMaxNesting, "functions and branches nest more than {} deep. Does a function call itself?",
-            kMaxNesting);
+    require_room_to_nest(depth);
     return {.arguments = arguments, .opset = opset, .depth = depth + 1, .guard = guard, .prefix = prefix};
   }
 
@@ -104,13 +105,17 @@ std::vector<ValueId> find_all(const std::vector<std::string_view>& names, const 
   return values;
 }
 
-// Every value of a scope is declared before any of its nodes is read. The order of the nodes then does not matter, and
-// outer names are taken before inner ones.
+void require_counts(const Node& node, const Operator& op) {
+  require_count("operands", std::ssize(node.inputs), op.min_inputs, op.max_inputs);
+  require_count("results", std::ssize(node.outputs), 0, op.max_outputs);
+}
+
+// Every value of a scope is declared before any of its nodes is read, so that outer names are taken before inner ones.
 class Importer {
  public:
-  explicit Importer(const std::string& path) : decoder_(path) { graph_.files.push_back(path); }
+  Importer(const std::string& path, const OnnxRun* run) : draft_(run), decoder_(path) { graph_.files.push_back(path); }
 
-  Graph import(const Message& model) && {
+  ImportedOnnx import(const Message& model) && {
     require(model.has(ModelField::graph) && model.has(ModelField::opset_import),
             "it has no {}. Was the copy cut short, or is the file not an ONNX model?",
             model.has(ModelField::graph) ? "list of operator sets" : "graph");
@@ -124,26 +129,25 @@ class Importer {
     add_weights(body, scope);
     add_inputs(body, model.integer(ModelField::ir_version), scope);
     add_nodes(body.messages(GraphField::node), scope);
+    for (const Message& output : body.messages(GraphField::output)) decoder_.refuse_containers(output);
     decoder_.report();
+    if (!draft_.unsupplied.empty()) fail("{}", advice_on_random_results(draft_.unsupplied));
     graph_.outputs = outputs_of(body, scope);
+    for (const ValueId id : graph_.outputs) {
+      if (draft_.sequence(id) != nullptr) decoder_.refuse_type("sequence");
+    }
+    decoder_.report();
     require(!graph_.outputs.empty(), "the graph has no outputs. Export the model again.");
     add_module_results(body, scope);
-    sort_nodes(graph_);
     for (std::string& file : decoder_.external_files()) graph_.files.push_back(std::move(file));
-    return std::move(graph_);
+    return {std::move(graph_), needs_run_ && draft_.run == nullptr, std::move(draft_.random_results)};
   }
 
  private:
-  ValueId add_value(const std::string& wanted_name) {
-    std::string name = wanted_name;
-    while (!name_uses_.try_emplace(name, 1).second) name = fmt::format("{}#{}", wanted_name, ++name_uses_[wanted_name]);
-    return graph_.add({.name = std::move(name)});
-  }
-
   ValueId declare(std::string_view name, Scope& scope) {
     if (scope.names.contains(name)) fail("two values are named {}. Give each a name of its own.", quote(name));
     const auto result = scope.results.extract(name);
-    return scope.names[name] = result ? result.mapped() : add_value(scope.prefix + std::string(name));
+    return scope.names[name] = result ? result.mapped() : draft_.add_value(scope.prefix + std::string(name));
   }
 
   void add_weights(const Message& body, Scope& scope) {
@@ -166,6 +170,10 @@ class Importer {
       if (is_weight && ir_version < 4) continue;
       GraphInput input{is_weight ? scope.names[name] : declare(name, scope), decoder_.input(proto)};
       input.info.fallback.swap(graph_.values[input.value].constant);
+      if (draft_.probe) {
+        require(graph_.inputs.size() < draft_.run->inputs.size(), "the file changed while it was read.");
+        draft_.probe->bind(input.value, input_array(draft_.run->inputs[graph_.inputs.size()], input.info.format));
+      }
       graph_.inputs.push_back(std::move(input));
     }
   }
@@ -190,16 +198,19 @@ class Importer {
     return outputs;
   }
 
-  void add_nodes(const std::vector<Message>& protos, Scope& scope) {
+  void add_nodes(std::vector<Message> protos, Scope& scope) {
+    declare_results(protos, scope);
+    for (const Message& proto : sorted_nodes(std::move(protos))) add_node(proto, scope);
+  }
+
+  void declare_results(const std::vector<Message>& protos, Scope& scope) {
+    draft_.spend(std::ssize(protos));
     for (const Message& proto : protos) {
-      require(++node_count_ <= kMaxNodes, "the model has more than {} nodes once its functions are inlined.",
-              kMaxNodes);
       origins_.announce(proto);
       for (const std::string_view name : proto.texts(NodeField::output)) {
         if (!name.empty()) declare(name, scope);
       }
     }
-    for (const Message& proto : protos) add_node(proto, scope);
   }
 
   void add_node(const Message& proto, const Scope& scope) {
@@ -225,7 +236,62 @@ class Importer {
     if (!is_default_domain(domain)) return decoder_.refuse_operator(domain, type);
     if (scope.opset < kOldestOpset || scope.opset > kNewestOpset) decoder_.refuse_opset(scope.opset);
     if (type == "If") return add_if(std::move(node), attributes, scope);
-    with_context(where, [&] { add_operation(std::move(node), proto, attributes); });
+    const LoweredOperator* lowered = find_lowered_operator(type);
+    with_context(where, [&] {
+      lowered != nullptr ? add_lowered(*lowered, std::move(node), attributes, scope)
+                         : add_operation(std::move(node), proto, attributes);
+    });
+  }
+
+  void add_lowered(const LoweredOperator& row, Node node, std::vector<NamedAttribute> attributes, const Scope& scope) {
+    using Kind = LoweredOperator::Kind;
+    if (node.opset < kOldestOpset || node.outputs.empty()) return;
+    needs_run_ |= row.kind != Kind::choice;
+    require_counts(node, row.signature);
+    Body body;
+    if (row.kind == Kind::loop) {
+      const NamedAttribute* attribute = find_attribute(attributes, "body");
+      require(attribute != nullptr, "it has no body.");
+      body = read_body(attribute->proto.message(AttributeField::g), node, scope);
+      std::erase_if(attributes, [](const NamedAttribute& other) { return other.name == "body"; });
+    }
+    node.attributes = decoder_.attributes(row.signature, attributes);
+    if (row.kind == Kind::random) {
+      draft_.random_results.push_back(
+          {graph_.values[node.outputs[0]].name, std::string(row.signature.name), node.attributes});
+    }
+    Lowering lowering(draft_, std::move(node), row.signature.name);
+    lowering.body = &body;
+    if (row.kind == Kind::choice || draft_.reaches(scope.guard)) return row.lower(lowering);
+    // One turn is read all the same, to list its stages and whatever in it is not supported.
+    const ValueId unknown = lowering.unavailable(kNotUnrolled);
+    if (body.import) body.import(std::vector(body.input_count, unknown));
+    for (size_t i = 0; i < lowering.node.outputs.size(); ++i) lowering.give(i, unknown);
+  }
+
+  // All turns share the body's weights.
+  Body read_body(const Message& proto, const Node& owner, const Scope& scope) {
+    Scope around = scope.inner();
+    around.outer = &scope;
+    around.depth = scope.depth;
+    add_weights(proto, around);
+    const std::vector<Message> inputs = proto.messages(GraphField::input);
+    const std::vector<Message> nodes = sorted_nodes(proto.messages(GraphField::node));
+    draft_.spend(std::ssize(nodes));
+    Body body{.input_count = inputs.size()};
+    for (const Message& output : proto.messages(GraphField::output)) body.outputs.push_back(Decoder::declared(output));
+    body.import = [this, proto, inputs, nodes, around = std::move(around),
+                   origin = owner.origin](std::span<const ValueId> operands) {
+      Scope turn = around.inner();
+      turn.outer = &around;
+      turn.origin = origin;
+      draft_.spend(1);
+      for (size_t i = 0; i < inputs.size(); ++i) turn.names[inputs[i].text(ValueInfoField::name)] = operands[i];
+      declare_results(nodes, turn);
+      for (const Message& node : nodes) add_node(node, turn);
+      return outputs_of(proto, turn);
+    };
+    return body;
   }
 
   void add_operation(Node node, const Message& proto, const std::vector<NamedAttribute>& attributes) {
@@ -239,20 +305,15 @@ class Importer {
     if (op == nullptr) return decoder_.refuse_operator("", type);
     // An older operator of the same name may have other operands and attributes. Its opset has been refused.
     if (node.opset < kOldestOpset) return;
-    require_count("operands", std::ssize(node.inputs), op->min_inputs, op->max_inputs);
-    require_count("results", std::ssize(node.outputs), 0, op->max_outputs);
+    require_counts(node, *op);
+    if (std::ranges::any_of(node.inputs, [&](ValueId id) { return draft_.sequence(id) != nullptr; })) {
+      require(type == "Identity", "it takes tensors, but is given a sequence.");
+      if (!node.outputs.empty()) draft_.copy(node.inputs[0], node.outputs[0], node);
+      return;
+    }
     node.attributes = with_f64_digits(decoder_.attributes(*op, attributes), proto);
     node.op = find_operator(type, node.attributes);
     if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
-  }
-
-  void add_copy(ValueId from, ValueId to, const Node& owner) {
-    graph_.nodes.push_back({.op = find_operator("Identity"),
-                            .inputs = {from},
-                            .outputs = {to},
-                            .name = owner.name,
-                            .guard = owner.guard,
-                            .origin = owner.origin});
   }
 
   void add_if(Node node, const std::vector<NamedAttribute>& attributes, const Scope& scope) {
@@ -260,9 +321,8 @@ class Importer {
             node.inputs.size());
     if (scope.guard.condition != kNoValue) {
       // A condition from outside would be there even when the enclosing branch is not taken. This copy is not.
-      const ValueId condition = add_value(node.name + "/condition");
-      graph_.values[condition].temporary = true;
-      add_copy(std::exchange(node.inputs[0], condition), condition, node);
+      const ValueId condition = draft_.add_value(node.name + "/condition", true);
+      draft_.copy(std::exchange(node.inputs[0], condition), condition, node);
     }
     for (const bool when : {true, false}) {
       const std::string_view name = when ? "then_branch" : "else_branch";
@@ -280,8 +340,30 @@ class Importer {
               node.outputs.size(), name, results.size());
       node.inputs.insert(node.inputs.end(), results.begin(), results.begin() + std::ssize(node.outputs));
     }
+    pass_on_sequences(node);
     node.op = find_operator("If");
-    graph_.nodes.push_back(std::move(node));
+    if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
+  }
+
+  // Takes the results that are sequences out of an If. Those are settled now, by the branch that the run takes.
+  void pass_on_sequences(Node& node) {
+    for (size_t i = node.outputs.size(); i-- > 0;) {
+      const size_t then_operand = 1 + i;
+      const size_t else_operand = 1 + node.outputs.size() + i;
+      if (draft_.sequence(node.inputs[then_operand]) == nullptr &&
+          draft_.sequence(node.inputs[else_operand]) == nullptr)
+        continue;
+      Lowering lowering(draft_, node, "If");
+      if (draft_.reaches(node.guard)) {
+        const bool holds = lowering.decide(node.inputs[0], "the condition") != 0;
+        lowering.give(i, node.inputs[holds ? then_operand : else_operand]);
+      } else {
+        lowering.give(i, lowering.unavailable(kNotUnrolled));
+      }
+      node.inputs.erase(node.inputs.begin() + else_operand);
+      node.inputs.erase(node.inputs.begin() + then_operand);
+      node.outputs.erase(node.outputs.begin() + i);
+    }
   }
 
   void add_call(const Node& call, const Message& function, std::vector<NamedAttribute> arguments, const Scope& scope) {
@@ -313,26 +395,27 @@ class Importer {
     // A result that is also an operand, or that is returned twice.
     for (size_t i = 0; i < call.outputs.size(); ++i) {
       if (call.outputs[i] == kNoValue) continue;
-      if (const ValueId value = body.find(results[i]); value != call.outputs[i]) add_copy(value, call.outputs[i], call);
+      if (const ValueId value = body.find(results[i]); value != call.outputs[i])
+        draft_.copy(value, call.outputs[i], call);
     }
   }
 
-  Graph graph_;
+  Draft draft_;
+  Graph& graph_ = draft_.graph;
   Decoder decoder_;
   OriginReader origins_;
   std::unordered_map<std::string, Message> functions_;
-  std::unordered_map<std::string, int> name_uses_;
-  int node_count_ = 0;
+  bool needs_run_ = false;
 };
 
 }  // namespace
 }  // namespace onnx
 
-Graph import_onnx(const std::string& path) {
+ImportedOnnx import_onnx(const std::string& path, const OnnxRun* run) {
   const Bytes contents = map_file(path);
   return with_context(path, [&] {
     require_contents(contents);
-    return onnx::Importer(path).import(Message(contents));
+    return onnx::Importer(path, run).import(Message(contents));
   });
 }
 

@@ -1,15 +1,51 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "graph/graph.h"
+#include "numeric/precision.h"
+#include "tensor/trace.h"
 
 namespace ulpscope {
 
-// Reads an ONNX model as one flat, sorted graph: local functions are inlined, and the branches of If are guarded.
-// Weights stay in their files. Values of the top level keep their names, and inner ones are given unique names.
+// What one run is given. Loops, sequences and random operators become plain nodes only for one run.
+struct OnnxRun {
+  // One for each input of the model.
+  std::span<const Tensor> inputs;
+  // The arithmetic that decides how many turns each loop takes.
+  Precision precision = Precision::f64();
+  // The results of random operators are looked up by name: among the further inputs, and then in the port's dump.
+  Trace given;
+  Trace dump;
+};
+
+// The result of a random operator.
+struct RandomResult {
+  std::string name;
+  std::string operation;
+  Attributes attributes;
+  // For Bernoulli and Multinomial, the name of the probabilities if the model computes them.
+  std::string probabilities;
+  // Unset if the run does not reach the operator. Those that are set follow the model's own inputs, in this order.
+  std::optional<Tensor> values;
+  bool is_dumped = false;
+};
+
+struct ImportedOnnx {
+  Graph graph;
+  // Whether the graph has to be imported again for each run. Until then it lists one turn of each loop, and cannot run.
+  bool needs_run = false;
+  std::vector<RandomResult> random_results;
+};
+
+// Reads an ONNX model as one flat, sorted graph: local functions are inlined, the branches of If are guarded, and with
+// a `run`, loops are unrolled. Weights stay in their files. Values of the top level keep their names, and inner ones
+// are given unique names.
 //
 // Throws one message that lists every operator, attribute and type that is not supported.
-Graph import_onnx(const std::string& path);
+ImportedOnnx import_onnx(const std::string& path, const OnnxRun* run = nullptr);
 
 }  // namespace ulpscope

@@ -124,6 +124,11 @@ def test_a_file_that_is_cut_anywhere_is_refused(ulpscope, tmp_path):
         assert ("cut short" if length else "empty") in message
 
 
+def test_a_model_with_the_default_versions_of_onnx_runs(ulpscope):
+    subject = onnx.helper.make_model(graph([node("Neg", ["x"], ["y"])], ["y"], X))
+    assert (run(ulpscope, subject, X)["y"] == -X["x"]).all()
+
+
 def test_everything_unsupported_is_listed_at_once(ulpscope):
     nodes = [
         node("Det", ["x"], ["a"]),
@@ -138,8 +143,8 @@ def test_everything_unsupported_is_listed_at_once(ulpscope):
 @pytest.mark.parametrize(
     ("nodes", "options", "words"),
     [
-        ([node("Neg", ["x"], ["y"])], {"opset": 10}, "opset 10. Export the model with an opset from 11 to 25"),
-        ([node("Neg", ["x"], ["y"])], {"opset": 26}, "opset 26"),
+        ([node("Neg", ["x"], ["y"])], {"opset": 10}, "opset 10. Export the model with an opset from 11 to 29"),
+        ([node("Neg", ["x"], ["y"])], {"opset": 30}, "opset 30"),
         ([node("Neg", ["a"], ["y"]), node("Add", ["x", "y"], ["a"])], {}, 'cycle: "y" needs "a", which needs "y"'),
         ([node("Neg", ["z"], ["y"])], {}, 'value "z" is not an input'),
         ([node("Neg", ["x"], ["y"]), node("Abs", ["x"], ["y"])], {}, 'two values are named "y"'),
