@@ -265,6 +265,11 @@ def windows():
     for ceil in (False, True):
         case("max_pool", F.max_pool2d(image, 3, 2, 1, ceil_mode=ceil), flexible=not ceil, ceil_mode=ceil, **pool)
         case("avg_pool", F.avg_pool2d(image, 3, 2, 1, ceil), flexible=not ceil, ceil_mode=ceil, **pool)
+    # A last window that starts past the end is dropped along an axis with padding, and only there.
+    small = image.flatten()[:84].reshape(1, 2, 6, 7)
+    kept = F.pad(F.max_pool2d(small, 2, (3, 4), (0, 1), ceil_mode=True), (0, 0, 0, 1), value=-torch.inf)
+    gaps = {"kernel_sizes": [2, 2], "strides": [3, 4], "pad_type": "custom", "pad": [0, 0, 1, 1]}
+    case("max_pool", kept, flexible=False, x=small, ceil_mode=True, **gaps)
     case("avg_pool", F.avg_pool2d(image, 3, 2, 1, count_include_pad=False), exclude_padding_from_average=True, **pool)
     case("avg_pool", F.avg_pool1d(F.pad(y, (0, 1)), 2, 1), x=y, kernel_sizes=[2], pad_type="same")
     case("l2_pool", F.lp_pool2d(F.pad(image, (1, 1, 1, 1)), 2, 3, 2), **pool)

@@ -73,6 +73,12 @@ ValueId pooled(const Parameters& in, Emitter& out, std::string_view op, ValueId 
   Attributes attributes = window_attributes(in);
   attributes.set("kernel_shape", in.integers("kernel_sizes"));
   attributes.set("ceil_mode", in.integer("ceil_mode", 0));
+  // Only a stride that is longer than the kernel can start a window past the end.
+  const auto leaves_no_gap = [](int64_t stride, int64_t taps) { return stride <= taps; };
+  if (in.flag("ceil_mode") && in.has("strides") &&
+      !std::ranges::equal(in.integers("strides"), in.integers("kernel_sizes"), leaves_no_gap)) {
+    attributes.set(kKeepsEmptyWindow, int64_t{1});
+  }
   if (op == "AveragePool") attributes.set("count_include_pad", int64_t{!in.flag("exclude_padding_from_average")});
   return out.op(op, {x}, attributes);
 }
