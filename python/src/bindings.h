@@ -48,6 +48,7 @@ auto result_of_work(const Body& body) {
 }
 
 void bind_tensors(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_commands(nb::module_& module);
 void bind_numerics(nb::module_& module);
 

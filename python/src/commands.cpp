@@ -7,7 +7,6 @@
 
 #include "api/lifetime.h"
 #include "base/error.h"
-#include "base/input_guard.h"
 #include "bindings.h"
 #include "report/render.h"
 
@@ -50,15 +49,11 @@ void work_as_asked(const GivenOptions& given, const std::vector<Option>& known,
   work([&] { with_requested_threads(arguments, [&] { body(arguments); }); });
 }
 
-// The report as text, JSON and HTML.
 template <auto command, auto options>
-std::vector<std::string> rendered(const GivenOptions& given) {
-  std::vector<std::string> forms;
-  work_as_asked(given, options(), [&](const Arguments& arguments) {
-    const Report report = command(arguments, {.pictures = true});
-    forms = {render_terminal(report, /*colour=*/false), render_json(report), render_html(report)};
-  });
-  return forms;
+Report report_of(const GivenOptions& given) {
+  Report report;
+  work_as_asked(given, options(), [&](const Arguments& arguments) { report = command(arguments, {.pictures = true}); });
+  return report;
 }
 
 // An overflow hides those after it, so only the first becomes a note.
@@ -77,10 +72,15 @@ Trace run_as_asked(const GivenOptions& given) {
 }  // namespace
 
 void bind_commands(nb::module_& module) {
+  nb::class_<Report>(module, "Report")
+      .def_prop_ro("verdict", [](const Report& report) { return std::string(name_of(report.verdict())); })
+      .def_ro("outcomes", &Report::outcomes, nb::rv_policy::copy)
+      .def("text", [](const Report& report) { return render_terminal(report, /*colour=*/false); })
+      .def("json", [](const Report& report) { return render_json(report); })
+      .def("html", [](const Report& report) { return render_html(report); });
   module.def("as_command", call_as_command);
-  module.def("require_replaceable", require_replaceable);
-  module.def("check", rendered<check_as_asked, check_options>);
-  module.def("diff", rendered<diff_as_asked, diff_options>);
+  module.def("check", report_of<check_as_asked, check_options>);
+  module.def("diff", report_of<diff_as_asked, diff_options>);
   module.def("run", run_as_asked);
 }
 

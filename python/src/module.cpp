@@ -53,6 +53,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = std::string(ulpscope::version());
   bind_tensors(module);
+  bind_graphs(module);
   bind_commands(module);
   bind_numerics(module);
 }

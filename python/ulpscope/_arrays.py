@@ -62,6 +62,15 @@ def codes_of(value: ArrayLike) -> tuple[Array, str]:
     return array.view(f"u{array.itemsize}"), array.dtype.name
 
 
+def as_real(value: ArrayLike) -> ArrayLike:
+    """A complex array with its two parts along a last axis, as it is read from a file. Anything else as it is."""
+    if is_torch_tensor(value) and value.is_complex():
+        return sys.modules["torch"].view_as_real(value.detach().resolve_conj())
+    if isinstance(value, np.ndarray) and value.dtype.kind == "c":
+        return np.stack([value.real, value.imag], -1)
+    return value
+
+
 def borrow(codes: Array, format: str) -> _core.Tensor:
     """Copies only an array that runs backwards, or whose steps are not whole elements."""
     if any(stride < 0 or stride % codes.itemsize for stride in codes.strides):

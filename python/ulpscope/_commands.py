@@ -1,70 +1,28 @@
 """The commands, on files and on arrays."""
 
-import re
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any, TypeAlias, Unpack
 
 from . import _core
-from ._arrays import Array, array_of, format_name
-from ._errors import Error, warn_of
+from ._arrays import Array, format_name
+from ._errors import warn_of
 from ._options import CheckOptions, DiffOptions, Globs, ModelOptions
 from ._report import Report
-from ._sources import OUTPUT, Path, Tensors, is_path, options_of, path_text, source_of
+from ._sources import Path, Tensors, arrays_of, is_path, options_of, path_text, source_of
 
 # A path in any form that the command takes, or a PyTorch module or function.
 Model: TypeAlias = Path | Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class _ModelFile:
-    path: str
-    inputs: Tensors
-    output_name: str = OUTPUT
-    # A temporary one, which means nothing to the user and is left out of messages.
-    folder: str = ""
-
-    def arguments(self, **keywords: Any) -> list[tuple[str, _core.Source]]:
-        return [("MODEL", _core.source_named(self.path)), *options_of({"inputs": self.inputs, **keywords})]
-
-
-@contextmanager
-def _as_file(model: Model, inputs: Tensors, threads: int | None, for_f64: bool = False) -> Iterator[_ModelFile]:
-    if is_path(model):
-        yield _ModelFile(path_text(model), inputs)
-        return
-    if not callable(model):
+def _model_file(model: Model, inputs: Tensors, **options: Any) -> list[tuple[str, _core.Source]]:
+    if not is_path(model):
         raise TypeError(f"a model is a path, or a PyTorch module or function, not {type(model).__name__}.")
-    from .torch import _export, _outputs
-
-    with tempfile.TemporaryDirectory(prefix="ulpscope-") as folder:
-        path = f"{folder}/{_export.title_of(model)}.onnx"
-        try:
-            tensors = _export.write(model, inputs, path, for_f64=for_f64, threads=threads)
-            yield _ModelFile(path, tensors, _outputs.output_name(model), f"{folder}/")
-        except Error as error:
-            error.args = (str(error).replace(f"{folder}/", ""),)
-            raise
-
-
-def _arrays_of(trace: _core.Trace) -> dict[str, Array]:
-    warn_of(trace.notes)
-    return {name: array_of(tensor) for name, tensor in trace.items()}
+    return [("MODEL", _core.source_named(path_text(model))), *options_of({"inputs": inputs, **options})]
 
 
 def _as_command(options: DiffOptions, compare: Callable[[], Report]) -> Report:
     """Keeps the outputs off every file that `compare` reads, and puts what it raises in the reports."""
     return _core.as_command(options_of({"junit": options.get("junit"), "html": options.get("html")}), compare)
-
-
-def _load_inputs(source: Path, parameters: list[str]) -> dict[str, Array]:
-    """A plain number beside the tensors, such as a step, is an input only if the model has a parameter of its name."""
-    trace = _core.load(_core.source_named(path_text(source)))
-    arrays = _arrays_of(trace)
-    others = set(trace.plain_numbers) - set(parameters)
-    return {name: array for name, array in arrays.items() if name not in others} or arrays
 
 
 def load(source: Path) -> dict[str, Array]:
@@ -77,7 +35,7 @@ def load(source: Path) -> dict[str, Array]:
         New arrays by name; a name that repeats gains "#2", "#3" and so on. A format that NumPy lacks is widened
         exactly: bf16, fp8 and quantised blocks to float32, and narrow integers to 8 bits.
     """
-    return _arrays_of(_core.load(_core.source_named(path_text(source))))
+    return arrays_of(_core.load(_core.source_named(path_text(source))))
 
 
 def save(path: Path, tensors: Tensors, *, dtype: object = None, compress: bool = False) -> None:
@@ -114,8 +72,11 @@ def run(
         Error: If the model or its inputs cannot be used.
         KernelFault: If a kernel of a launch file goes wrong.
     """
-    with _as_file(model, inputs, options.get("threads")) as file:
-        return _arrays_of(_core.run(file.arguments(precision=precision, stages=stages, **options)))
+    if not callable(model):
+        return arrays_of(_core.run(_model_file(model, inputs, precision=precision, stages=stages, **options)))
+    from .torch import _reference
+
+    return arrays_of(_reference.run(model, inputs, precision=precision, stages=stages, **options))
 
 
 def diff(reference: Tensors, port: Tensors, **options: Unpack[DiffOptions]) -> Report:
@@ -132,7 +93,7 @@ def diff(reference: Tensors, port: Tensors, **options: Unpack[DiffOptions]) -> R
 
     def compare() -> Report:
         sides = [("REFERENCE", source_of(reference, "reference")), ("PORT", source_of(port, "port"))]
-        return Report(*_core.diff(sides + options_of(options)))
+        return Report(_core.diff(sides + options_of(options)))
 
     return _as_command(options, compare)
 
@@ -143,7 +104,7 @@ def check(
     """Says for each stage of a port whether rounding explains its difference from a model, and names a tested cause.
 
     Args:
-        model: The path of a model, or a PyTorch module or function, which `ulpscope.torch.export` is then used on.
+        model: The path of a model, or a PyTorch module or function, which is traced as it runs.
         port: What the port computed: a path, an array, or a dict of them. Or the path of a model, which is run.
         inputs: A path, an array, a tuple in the model's order, or a dict by name.
         precision: What the port computes in, such as "f16" or "storage=f32,operands=tf32". Inferred by default.
@@ -159,11 +120,12 @@ def _check(
     model: Model, port: Tensors, inputs: Tensors, precision: object, options: CheckOptions, *, from_kernel: bool
 ) -> Report:
     def compare() -> Report:
-        for_f64 = re.search(r"(^|,|storage=)(f64|float64)\b", format_name(precision)) is not None
-        with _as_file(model, inputs, options.get("threads"), for_f64) as file:
-            arguments = file.arguments(precision=precision, **options)
-            source = source_of(port, "port", file.output_name, from_kernel=from_kernel)
-            return Report(*(form.replace(file.folder, "") for form in _core.check([*arguments, ("PORT", source)])))
+        if callable(model):
+            from .torch import _reference
+
+            return _reference.check(model, port, inputs, from_kernel, precision=precision, **options)
+        arguments = _model_file(model, inputs, precision=precision, **options)
+        return Report(_core.check([*arguments, ("PORT", source_of(port, "port", from_kernel=from_kernel))]))
 
     return _as_command(options, compare)
 

@@ -3,7 +3,10 @@
 import html
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
+
+from . import _core
 
 Verdict: TypeAlias = Literal["identical", "rounding", "within_tolerance", "undecided", "differs"]
 
@@ -56,6 +59,23 @@ def _stage_from(record: dict[str, Any]) -> Stage:
     return Stage(name, port_name, verdict, shape, max_error, mean_error, relative_rms, causes, record)
 
 
+@dataclass(frozen=True)
+class _Rendered:
+    """A report as it is pickled."""
+
+    verdict: Verdict
+    forms: tuple[str, str, str]
+
+    def text(self) -> str:
+        return self.forms[0]
+
+    def json(self) -> str:
+        return self.forms[1]
+
+    def html(self) -> str:
+        return self.forms[2]
+
+
 class Report:
     """Prints as the command does, and shows its charts in a notebook. It is true if it passed, so it can be asserted.
 
@@ -68,14 +88,28 @@ class Report:
 
     __module__ = "ulpscope"
 
-    def __init__(self, text: str, json_text: str, page: str) -> None:
-        self._text, self._json_text, self._page = text, json_text, page
-        record = self.to_dict()
-        self.verdict: Verdict = record["verdict"]
-        self.first_difference: str | None = record["first_difference"]
-        self.stages: tuple[Stage, ...] = tuple(map(_stage_from, record["stages"]))
-        fault = record.get("fault")
-        self.fault: Cause | None = Cause(fault["kind"], fault["detail"], "kernel") if fault else None
+    def __init__(self, source: _core.Report | _Rendered) -> None:
+        # Each form is rendered when it is asked for, since a test that passes asks for none.
+        self._source = source
+        self.verdict: Verdict = source.verdict
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        return self.to_dict()
+
+    @property
+    def first_difference(self) -> str | None:
+        name: str | None = self._record["first_difference"]
+        return name
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        return tuple(map(_stage_from, self._record["stages"]))
+
+    @property
+    def fault(self) -> Cause | None:
+        fault = self._record.get("fault")
+        return Cause(fault["kind"], fault["detail"], "kernel") if fault else None
 
     @property
     def passed(self) -> bool:
@@ -84,20 +118,25 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --json."""
-        record: dict[str, Any] = json.loads(self._json_text)
+        record: dict[str, Any] = json.loads(self._source.json())
         return record
 
     def to_html(self) -> str:
         """The page that the command writes with --html."""
-        return self._page
+        return self._source.html()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, (_Rendered(self.verdict, (self._source.text(), self._source.json(), self._source.html())),)
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __repr__(self) -> str:
-        return self._text.rstrip("\n")
+        return self._source.text().rstrip("\n")
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles out of the notebook.
         style = "width: 100%; height: 40em; border: 0; resize: vertical"
-        return f'<iframe title="ulpscope report" sandbox srcdoc="{html.escape(self._page)}" style="{style}"></iframe>'
+        return (
+            f'<iframe title="ulpscope report" sandbox srcdoc="{html.escape(self.to_html())}" style="{style}"></iframe>'
+        )

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 
 from . import _core
-from ._arrays import ArrayLike, borrow, codes_of, format_name
-from ._errors import Error
+from ._arrays import Array, ArrayLike, array_of, as_real, borrow, codes_of, format_name
+from ._errors import Error, warn_of
 
 Path: TypeAlias = str | os.PathLike[str]
 # A path in any form that the command takes, an array, or a dict or a tuple of those.
@@ -77,7 +77,7 @@ def source_of(value: Tensors, role: str, name: str = OUTPUT, *, from_kernel: boo
             if is_path(item):
                 trace.add_from_file(own, path_text(item))
             else:
-                trace.add(own, borrow(*codes_of(item)), from_kernel)
+                trace.add(own, borrow(*codes_of(as_real(item))), from_kernel)
         except (TypeError, Error) as error:
             raise type(error)(f'{role}: "{key}": {error}' if key != name else f"{role}: {error}") from None
     # A tuple is a model's outputs, which have no order of execution.
@@ -89,6 +89,19 @@ def inputs_source(inputs: Tensors, role: str) -> _core.Source:
     if not is_path(inputs) and not isinstance(inputs, Mapping):
         inputs = {f"input_{index}": item for index, item in enumerate(inputs if is_group(inputs) else [inputs])}
     return source_of(inputs, role)
+
+
+def arrays_of(trace: _core.Trace) -> dict[str, Array]:
+    warn_of(trace.notes)
+    return {name: array_of(tensor) for name, tensor in trace.items()}
+
+
+def load_inputs(source: Path, parameters: list[str]) -> dict[str, Array]:
+    """A plain number beside the tensors, such as a step, is an input only if the model has a parameter of its name."""
+    trace = _core.load(_core.source_named(path_text(source)))
+    arrays = arrays_of(trace)
+    others = set(trace.plain_numbers) - set(parameters)
+    return {name: array for name, array in arrays.items() if name not in others} or arrays
 
 
 def _words(value: Any) -> list[str]:

@@ -23,7 +23,7 @@ struct LoadedModel {
   Trace provenance{.ordered = true};
 
   explicit LoadedModel(const ModelRequest& request, const BindOptions& options = {}) {
-    std::unique_ptr<Model> model = load_model(request.model, request.settings);
+    std::unique_ptr<Model> model = load_model(request);
     BoundInputs inputs = bind_inputs(model, request, options);
     provenance.files = model->files();
     append(provenance.files, inputs.files);

@@ -26,7 +26,7 @@ LaunchOptions launch_options(const Arguments& arguments) {
 }
 
 ModelRequest model_request(const Arguments& arguments) {
-  return {arguments.text("MODEL"), arguments.all("--set"), arguments.source("--inputs"), arguments.all("--input")};
+  return {arguments.text("MODEL"), arguments.all("--set"), arguments.source("--inputs"), arguments.all("--input"), arguments.source("MODEL").graph};
 }
 
 }  // namespace

@@ -85,4 +85,10 @@ std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std
   return std::make_unique<OnnxModel>(text);
 }
 
+std::unique_ptr<Model> load_model(const ModelRequest& request) {
+  if (!request.graph) return load_model(request.model, request.settings);
+  require(request.settings.empty(), "{}: a traced model has no parameters to set.", request.model);
+  return std::make_unique<GraphModel>(*request.graph);
+}
+
 }  // namespace ulpscope

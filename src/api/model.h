@@ -20,6 +20,8 @@ struct ModelRequest {
   Source inputs;
   // Each is NAME=SOURCE.
   std::vector<std::string> named_inputs;
+  // If it is set, this is the model, and `model` only its name.
+  std::shared_ptr<const Graph> graph;
 };
 
 // How the kernels of a launch file are run.
@@ -37,6 +39,7 @@ bool names_launch(const std::string& text);
 void add_launch_options(const LaunchOptions& options, ModelRequest& request);
 
 std::unique_ptr<Model> load_model(const std::string& text, const std::vector<std::string>& settings = {});
+std::unique_ptr<Model> load_model(const ModelRequest& request);
 
 // Lines about what only its kind of model has, such as the opset and the images of a Core ML package.
 std::vector<std::string> model_summary(const Model& model);

@@ -8,11 +8,14 @@
 
 namespace ulpscope {
 
-// A SOURCE as it is typed, or tensors that the caller holds in memory.
+struct Graph;
+
+// A SOURCE or a MODEL as it is typed, or else tensors or a graph that the caller holds in memory.
 struct Source {
-  // For tensors in memory, what messages call them.
+  // What messages call it, if it is in memory.
   std::string name;
   std::shared_ptr<const Trace> in_memory;
+  std::shared_ptr<const Graph> graph;
 
   bool empty() const { return name.empty(); }
   Trace load() const { return in_memory ? *in_memory : load_source(name); }

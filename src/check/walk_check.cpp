@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -51,7 +52,7 @@ class CheckWalk : public Walk {
       }
     } catch (const Error& error) {
       // A wrong size or index from the port can stop the model. What was found until then still stands.
-      if (!has_anchored_a_fault_) throw;
+      if (!has_anchored_a_fault_ && !graph().holds_for_one_branch) throw;
       obstacle = fmt::format("The model cannot go on from the port's values: {}", error.what());
     }
     for (const ValueId id : wanted) {
@@ -59,6 +60,7 @@ class CheckWalk : public Walk {
       report_.stages.push_back(blank_stage(*waiting_[id]));
       report_.stages.back().notes.push_back(obstacle);
     }
+    if (graph().holds_for_one_branch) report_outcomes();
     add_guesses(guesses_, report_);
     if (std::string note = unreached_.note(); !note.empty()) report_.notes.push_back(std::move(note));
     return std::move(report_);
@@ -71,6 +73,9 @@ class CheckWalk : public Walk {
     for (size_t i = 0; i < results.size(); ++i) {
       const ValueId id = node.outputs[i];
       if (id != kNoValue && !history_.is_anchor(id)) history_.remember(id, results[i].exact);
+      const bool chooses = node.is(Family::ranking) || node.is(Family::comparison);
+      if (graph().holds_for_one_branch && chooses && id != kNoValue && !results[i].exact.is_float())
+        outcomes_[id] = results[i].exact;
     }
     return results;
   }
@@ -121,6 +126,11 @@ class CheckWalk : public Walk {
       std::ranges::for_each(step.last_uses, take_anchor);
     }
     return known;
+  }
+
+  void report_outcomes() {
+    for (const auto& [id, outcomes] : outcomes_)
+      report_.outcomes.emplace_back(graph().values[id].name, outcomes.to_tensor());
   }
 
   Stage blank_stage(const Pair& pair) const {
@@ -225,6 +235,7 @@ class CheckWalk : public Walk {
     grid.may_hide_differences = true;
     history_.anchor(id, comparison.port, grid, comparison.may_be_masked && (value.mask || verdict == Verdict::differs));
     value = history_.anchored(id).value_or(value);
+    if (outcomes_.contains(id)) outcomes_[id] = value.exact;
   }
 
   WalkState state_;
@@ -235,6 +246,8 @@ class CheckWalk : public Walk {
   std::unordered_map<ValueId, int> rounds_;
   // The inner stages that are undecided, with their places in the report.
   std::unordered_map<ValueId, size_t> unanchored_;
+  // For Report::outcomes.
+  std::map<ValueId, Array> outcomes_;
   bool must_walk_ = true;
   bool has_anchored_a_fault_ = false;
   Report report_;

@@ -89,6 +89,8 @@ struct Graph {
   std::vector<ValueId> outputs;
   // The files that were read.
   std::vector<std::string> files;
+  // Whether it was traced from code that read the outcomes of choices, and so may not fit other outcomes.
+  bool holds_for_one_branch = false;
 
   ValueId add(Value value) {
     values.push_back(std::move(value));

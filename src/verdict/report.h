@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "tensor/shape.h"
+#include "tensor/tensor.h"
 #include "verdict/decide.h"
 #include "verdict/statistics.h"
 
@@ -142,6 +142,8 @@ struct Report {
   std::vector<FileHash> hashes;    // Of those files, on request.
 
   std::vector<Reservation> reservations;
+  // For a graph that holds for one branch: the outcomes of the choices that the check took, by their values' names.
+  std::vector<std::pair<std::string, Tensor>> outcomes;
 
   // That of the stages, the unpaired tensors, the fault and the reservations, pooled.
   Evidence evidence() const;

@@ -105,19 +105,23 @@ def test_tensors_that_are_more_than_their_memory():
 @pytest.mark.parametrize(
     "value",
     [
-        np.ones(2, np.complex64),
         np.array(["a"]),
         np.ones(2, "i2,i2"),
         np.ones(2, "M8[s]"),
         object(),
         torch.ones(2, device="meta"),
-        torch.ones(2, dtype=torch.complex64),
     ],
     ids=lambda value: str(getattr(value, "dtype", "object")),
 )
 def test_what_is_no_array_of_reals_is_a_type_error(value):
     with pytest.raises(TypeError, match=r'^port: "y": .* of real numbers is needed, not'):
         us.diff({"y": np.ones(2)}, {"y": value})
+
+
+def test_complex_numbers_are_their_two_parts():
+    z = BLOCK[0] + 1j * BLOCK[1]
+    parts = np.stack([BLOCK[0], -BLOCK[1]], -1)
+    assert us.diff((parts, parts), (z.conj(), torch.from_numpy(z).conj()), exact=True).verdict == "identical"
 
 
 def test_arrays_are_neither_copied_nor_kept():

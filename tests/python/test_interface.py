@@ -30,7 +30,7 @@ FUNCTIONS = {
     "run": "model, inputs=None, *, precision=None, stages=None, **options",
     "save": "path, tensors, *, dtype=None, compress=False",
     "torch.export": "model, inputs, path",
-    "torch.record": "model, path=None, *, baseline=None",
+    "torch.record": "model, path=None, *, baseline=None, gradients=False",
     "unpack": "packed, layout, shape=None",
 }
 CLASSES = {"Cause", "Error", "KernelFault", "Note", "Report", "Stage", "torch.Recording"}

@@ -1,155 +1,264 @@
-"""Turns the export of a harness into that of the model inside it."""
+"""A graph of the library's operators as it is being traced, and its handing over to the library."""
 
-import ast
-import re
+import math
 from collections import Counter
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
+import torch
+from torch import Tensor
 
-try:
-    from onnxscript import ir, optimizer
-except ImportError as error:
-    raise ImportError('exporting a PyTorch model needs onnxscript: pip install "ulpscope[torch]"') from error
+from .. import _core
+from .._arrays import format_name, tensor_of
 
-# The harness's name for the model, which starts every path.
-_PREFIX = "model."
-_SCOPES = "pkg.torch.onnx.name_scopes"
-_TRACEBACK = "pkg.torch.onnx.stack_trace"
-# The call in PyTorch that a node came from, as text.
-_SOURCE = "pkg.torch.onnx.fx_node"
-# See src/import/onnx/fields.h.
-_RESULT_OF = "ulpscope.result_of:"
-_F64 = "ulpscope.f64:"
+Shape = tuple[int, ...]
+
+# The first opset with Attention. Later ones are used only where needed, since few runtimes load them.
+_OPSET = 23
+_LATER_OPERATORS = {"CumProd": 26, "Expm1": 29, "GroupedMatMul": 29, "Log1p": 29, "LogCumSumExp": 29}
+_CHOOSERS = {"ArgMax", "ArgMin", "TopK", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+_STEPS = {"Floor", "Ceil", "Round", "Sign"}
 
 
-def _may_fold(node: Any) -> bool | None:
-    """Shapes and literals are folded. Arithmetic on constants is left to the reference, which does it in f64."""
-    is_float = [value.dtype is None or value.dtype.is_floating_point() for value in node.outputs]
-    is_literal = node.op_type in ("Cast", "CastLike", "Identity") and node.inputs[0].const_value.size == 1
-    return None if is_literal or not any(is_float) else False
+class UnsupportedError(Exception):
+    """Holds the refusal of a value that is needed."""
 
 
-def _unrounded(number: float, node: Any) -> float:
-    """The argument of the node's call in PyTorch that rounds to this f32, or else a default such as 1e-5 that does."""
-    arguments = re.findall(r"(?<![\w.])-?\d[\d.]*(?:e[-+]\d+)?", node.metadata_props.get(_SOURCE, ""))
-    candidates = [*map(float, arguments), float(f"{number:.3g}")]
-    with np.errstate(over="ignore"):
-        return next((value for value in candidates if np.float32(value) == np.float32(number)), number)
+@dataclass(eq=False, slots=True)
+class Value:
+    """A complex tensor is a real value with a last axis of 2."""
+
+    dtype: Any
+    # None for a temporary inside a lowering.
+    shape: Shape | None = None
+    node: "Node | None" = None
+    constant: Tensor | None = None
+    # What a stage is named after, such as its operator. Empty for a temporary.
+    title: str = ""
+    # The modules that returned it, outermost first.
+    modules: list[str] = field(default_factory=list)
+    # Whether it depends on the inputs, and whether on a choice that rounding could turn.
+    varies: bool = False
+    is_chosen: bool = False
+    # The extent, in this run, of an axis whose length depends on the data.
+    count: int | None = None
+    # Whether it is memory that nothing has written.
+    is_blank: bool = False
+    # Why it cannot be computed. That is an error only if the value turns out to be needed.
+    refusal: str = ""
+
+    @property
+    def dims(self) -> Shape:
+        assert self.shape is not None
+        return self.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims)
+
+    def operand_of(self, op: str) -> "Value | None":
+        """The first operand, if `op` computed this. A module's result is never looked through: a port may replace it."""
+        return self.node.inputs[0] if self.node is not None and self.node.op == op and not self.modules else None
 
 
-def _restore_f64_numbers(graph: Any) -> None:
-    """The exporter takes Python's numbers through f32, even those that meet f64 tensors."""
-    # Not every value has its type yet, so this goes by the graph and not by the node.
-    if all(value.dtype != ir.DataType.DOUBLE for node in graph for value in node.outputs):
-        return
-    for node in list(graph):
-        is_cast = node.op_type == "Cast" and node.attributes["to"].value == ir.DataType.DOUBLE
-        for name, attribute in node.attributes.items():
-            if attribute.type == ir.AttributeType.FLOAT:
-                node.metadata_props[_F64 + name] = repr(_unrounded(attribute.value, node))
-        # A weight has no producer, and really is f32.
-        if (is_cast or node.op_type == "CastLike") and node.inputs[0].producer() is not None:
-            literal = ir.convenience.get_const_tensor(node.inputs[0])
-            if literal is not None and literal.dtype == ir.DataType.FLOAT and literal.size == 1:
-                wide = np.full(literal.shape.numpy(), _unrounded(literal.numpy().item(), node))
-                constant = ir.node("Constant", [], {"value": ir.tensor(wide)})
-                graph.insert_before(node, constant)
-                node.replace_input_with(0, constant.outputs[0])
+@dataclass(eq=False, slots=True)
+class Node:
+    op: str
+    inputs: Sequence[Value | None]
+    attributes: dict[str, Any]
+    # The module's path and the source line.
+    origin: tuple[str, str]
+    outputs: list[Value] = field(default_factory=list)
 
 
-def sources_of(model: Any, operators: list[str]) -> list[str]:
-    """PyTorch's names for the calls that became these ONNX operators."""
-    calls = (node.metadata_props.get(_SOURCE, "") for node in model.graph.all_nodes() if node.op_type in operators)
-    return sorted({name for call in calls for name in re.findall(r"target=torch\.ops\.(\w+\.\w+)", call)})
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        # Of the nodes that follow.
+        self.origin = "", ""
+        self._literals: dict[tuple[Any, ...], Value] = {}
+
+    def ops(self, name: str, dtypes: Iterable[Any], *inputs: Value | None, **attributes: Any) -> list[Value]:
+        """Adds a node with one result of each type."""
+        given = [value for value in inputs if value is not None]
+        varies = any(value.varies for value in given)
+        chooses = varies and (name in _CHOOSERS or name in _STEPS) and given[0].dtype.is_floating_point
+        is_chosen = chooses or any(value.is_chosen for value in given)
+        count = next((value.count for value in given if value.count is not None), None)
+        node = Node(name, inputs, attributes, self.origin)
+        node.outputs = [Value(dtype, None, node, varies=varies, is_chosen=is_chosen, count=count) for dtype in dtypes]
+        self.nodes.append(node)
+        return node.outputs
+
+    def op(self, name: str, first: Value, *inputs: Value | None, **attributes: Any) -> Value:
+        """Adds a node whose result has the type of its first operand."""
+        return self.ops(name, [first.dtype], first, *inputs, **attributes)[0]
+
+    def test(self, name: str, *inputs: Value, **attributes: Any) -> Value:
+        """Adds a node whose result is boolean."""
+        return self.ops(name, [torch.bool], *inputs, **attributes)[0]
+
+    def where(self, condition: Value, chosen: Value | float, other: Value | float) -> Value:
+        """At least one of the two must be a value."""
+        dtype = next(value.dtype for value in (chosen, other) if isinstance(value, Value))
+        return self.ops("Where", [dtype], condition, self.cast(chosen, dtype), self.cast(other, dtype))[0]
+
+    def apply(self, name: str, x: Value, other: Value | float) -> Value:
+        """Adds arithmetic on a value and another, or a number."""
+        return self.op(name, x, self.cast(other, x.dtype))
+
+    def literal(self, tensor: Tensor) -> Value:
+        return Value(tensor.dtype, tuple(tensor.shape), constant=tensor)
+
+    def integers(self, values: int | Iterable[int]) -> Value:
+        key = (values,) if isinstance(values, int) else (tuple(values),)
+        if key not in self._literals:
+            self._literals[key] = self.literal(torch.tensor(key[0], dtype=torch.int64, device="cpu"))
+        return self._literals[key]
+
+    def number(self, number: float, dtype: Any) -> Value:
+        """PyTorch takes Python's numbers in f32 where a tensor has 16 bits, so such a literal is not rounded further."""
+        if not dtype.is_floating_point:
+            return self.literal(torch.tensor(number, device="cpu").to(dtype))
+        wide = torch.tensor(number, dtype=torch.float64, device="cpu")
+        own = wide.to(dtype)
+        if dtype.itemsize > 2 or own.item() == number or math.isnan(number):
+            return self.literal(own)
+        return self.cast(self.literal(wide.float()), dtype)
+
+    def cast(self, x: Value | float, dtype: Any) -> Value:
+        if not isinstance(x, Value):
+            return self.number(x, dtype)
+        if x.dtype == dtype:
+            return x
+        # Counts and indices pass through floats on their way to a histogram, and no port rounds them there.
+        source = x.operand_of("Cast")
+        if (
+            source is not None
+            and x.dtype.itemsize >= 4
+            and not (source.dtype.is_floating_point or dtype.is_floating_point)
+        ):
+            return self.cast(source, dtype)
+        # PyTorch's casts to 8 bits do not saturate, but for e4m3fn.
+        overflow = (
+            {"saturate": 0} if dtype.is_floating_point and dtype.itemsize == 1 and dtype != torch.float8_e4m3fn else {}
+        )
+        (result,) = self.ops("Cast", [dtype], x, to=format_name(dtype), **overflow)
+        result.shape = x.shape
+        result.is_chosen |= x.varies and x.dtype.is_floating_point and not dtype.is_floating_point
+        return result
+
+    def full(self, shape: Sequence[int], number: Value | float, dtype: Any) -> Value:
+        return self.expand(self.cast(number, dtype), shape)
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        shape = tuple(shape)
+        while x.shape != shape and (source := x.operand_of("Reshape")) is not None:
+            x = source
+        if x.shape == shape:
+            return x
+        extents = list(shape)
+        if x.count is not None and extents and -1 not in extents:
+            # The axis that depends on the data takes whatever is left, so that the graph holds for other choices too.
+            free = extents.index(x.count) if x.count in extents else 0
+            if 0 not in extents[:free] + extents[free + 1 :]:
+                extents[free] = -1
+        result = self.op("Reshape", x, self.integers(extents), allowzero=int(-1 not in extents))
+        result.shape = None if -1 in shape else shape
+        return result
+
+    def expand(self, x: Value, shape: Sequence[int]) -> Value:
+        shape = tuple(shape)
+        if x.shape == shape:
+            return x
+        own = (1,) * len(shape) if x.shape is None else (1,) * (len(shape) - x.rank) + x.dims
+        result = self.op("Expand", x, self.integers(1 if a == b else a for a, b in zip(shape, own, strict=True)))
+        result.shape = shape
+        return result
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        order = list(order)
+        if x.node is not None and (source := x.operand_of("Transpose")) is not None:
+            x, order = source, [x.node.attributes["perm"][axis] for axis in order]
+        if order == sorted(order):
+            return x
+        result = self.op("Transpose", x, perm=order)
+        result.shape = None if x.shape is None else tuple(x.shape[axis] for axis in order)
+        return result
+
+    def slice(self, x: Value, axis: int, start: int, end: int, step: int = 1) -> Value:
+        return self.op("Slice", x, *(self.integers([bound]) for bound in (start, end, axis, step)))
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
+
+    def reduce(self, name: str, x: Value, axes: Iterable[int], keeps: bool = True) -> Value:
+        return self.op(name, x, self.integers(axes), keepdims=int(keeps), noop_with_empty_axes=1)
+
+    def copy(self, x: Value) -> Value:
+        result = self.op("Identity", x)
+        result.shape = x.shape
+        return result
 
 
-def _original(value: Any) -> Any:
-    """The value that this is a copy of, as far back as an output of the graph."""
-    while (node := value.producer()) is not None and node.op_type == "Identity":
-        value = node.inputs[0]
-    return value
+def _needed(roots: Iterable[Value]) -> set[Value]:
+    needed, waiting = set(), list(roots)
+    while waiting:
+        value = waiting.pop()
+        if value in needed:
+            continue
+        if value.refusal:
+            raise UnsupportedError(value.refusal)
+        needed.add(value)
+        if value.node is not None:
+            waiting += [x for x in (*value.node.inputs, *value.node.outputs) if x is not None]
+    return needed
 
 
-def _apart_from_inputs(graph: Any, output: Any) -> Any:
-    """A model may return its input, which has to keep its name."""
-    if not output.is_graph_input():
-        return output
-    node = ir.node("Identity", [output])
-    node.outputs[0].type, node.outputs[0].shape = output.type, output.shape
-    graph.append(node)
-    return node.outputs[0]
-
-
-def _rename(graph: Any, names: dict[Any, str]) -> None:
-    """Other values give way."""
-    values = [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
-    taken = {value.name for value in values} | set(names.values())
-    for value in values:
-        if value not in names and value.name in names.values():
-            name = value.name
-            while name in taken:
-                name += "_"
-            taken.add(name)
-            value.name = name
-    for value, name in names.items():
-        value.name = name
-
-
-def _result_names(modules: dict[Any, list[str]]) -> dict[Any, str]:
-    """Each takes the path of its outermost module, with the number of the call if there are several."""
-    calls = Counter(path for paths in modules.values() for path in set(paths))
+def _names(values: Sequence[Value], fixed: Mapping[Value, str]) -> dict[Value, str]:
+    """A module's result takes the path of its outermost module, with the number of the call if there are several."""
+    calls = Counter(path for value in values for path in set(value.modules))
     seen: Counter[str] = Counter()
-    names = {}
-    for value, paths in modules.items():
-        seen.update(set(paths))
-        if value.producer() is not None:
-            names[value] = paths[0] if calls[paths[0]] == 1 else f"{paths[0]}#{seen[paths[0]]}"
+    names, taken = dict(fixed), set(fixed.values())
+    for value in values:
+        seen.update(set(value.modules))
+        if value.modules and value not in names:
+            path = value.modules[0]
+            name = f"{path}#{seen[path]}" if calls[path] > 1 else path
+            if name not in taken:
+                taken.add(names.setdefault(value, name))
+    uses: Counter[str] = Counter()
+    for value in values:
+        name = title = value.title or (value.node.op if value.node is not None else "literal")
+        while value not in names and (name in taken or name in calls):
+            uses[title] += 1
+            name = f"{title}_{uses[title]}"
+        taken.add(names.setdefault(value, name))
     return names
 
 
-def _hide_harness(properties: dict[str, str]) -> None:
-    """Of a node: the modules around it, and the frames of Python that led to it."""
-    if _SCOPES in properties:
-        *paths, operation = ast.literal_eval(properties[_SCOPES])
-        inner = [path.removeprefix(_PREFIX) for path in paths if path.startswith(_PREFIX)]
-        properties[_SCOPES] = repr(["", *inner, operation])
-    if _TRACEBACK in properties:
-        frames = re.split(r'(?=File ")', properties[_TRACEBACK])
-        properties[_TRACEBACK] = "".join(frame for frame in frames if str(Path(__file__).parent) not in frame)
-
-
-def finish(model: Any, inputs: list[str], outputs: list[str], stages: list[str]) -> None:
-    """The graph's outputs are the model's, and then one for each of `stages`, which become labels."""
-    graph = model.graph
-    ir.passes.common.InlinePass()(model)
-    _restore_f64_numbers(graph)
-    # The exporter's own optimiser would also merge modules, and drop small constants as if they were zero.
-    optimizer.fold_constants(model, onnx_shape_inference=True, should_fold=_may_fold)
-
-    results = [_original(value) for value in graph.outputs[len(outputs) :]]
-    kept = [_apart_from_inputs(graph, value) for value in graph.outputs[: len(outputs)]]
-    # An output that is a mere copy stands for the modules that returned its original.
-    stands_for = {_original(value): value for value in reversed(kept)}
-    results = [value if value in kept else stands_for.get(value, value) for value in results]
-    graph.outputs.clear()
-    graph.outputs.extend(dict.fromkeys([*kept, *results]))
-    ir.passes.common.RemoveUnusedNodesPass()(model)
-    graph.outputs.clear()
-    graph.outputs.extend(kept)
-
-    modules: dict[Any, list[str]] = {}
-    for value, stage in zip(results, stages, strict=True):
-        modules.setdefault(value, []).insert(0, stage)
-    names = {
-        value: value.name.removeprefix(_PREFIX)
-        for value in graph.initializers.values()
-        if value.name.startswith(_PREFIX)
-    }
-    names |= dict(zip(graph.inputs, inputs, strict=True)) | dict(zip(kept, outputs, strict=True))
-    taken = set(names.values())
-    _rename(graph, {value: name for value, name in _result_names(modules).items() if name not in taken} | names)
-    graph.metadata_props.update({_RESULT_OF + value.name: "\n".join(paths) for value, paths in modules.items()})
-    for node in graph:
-        _hide_harness(node.metadata_props)
+def finish(
+    graph: Graph, inputs: Mapping[str, Value], outputs: Mapping[str, Value], stages: Iterable[Value]
+) -> tuple[_core.Graph, dict[Value, str]]:
+    """The library's graph of all that these values need, and the name of each value in it."""
+    needed = _needed([*outputs.values(), *stages])
+    nodes = [node for node in graph.nodes if node.outputs[0] in needed]
+    operands = (x for node in nodes for x in (*node.inputs, *node.outputs) if x is not None)
+    values = list(dict.fromkeys([*inputs.values(), *operands]))
+    fixed = {value: name for name, value in (*inputs.items(), *outputs.items())}
+    names = _names(values, fixed)
+    built = _core.Graph()
+    numbers: dict[Value | None, int] = {None: -1}
+    for value in values:
+        constant = None if value.constant is None else tensor_of(value.constant)
+        is_stage = bool(value.title or value.modules) or value in fixed
+        numbers[value] = built.add_value(names[value], constant, not is_stage, value.modules)
+    for node in nodes:
+        operand_numbers, results = [numbers[x] for x in node.inputs], [numbers[x] for x in node.outputs]
+        opset = _LATER_OPERATORS.get(node.op, _OPSET)
+        built.add_node(node.op, opset, operand_numbers, results, node.attributes, *node.origin)
+    for add, ends in (built.add_input, inputs), (built.add_output, outputs):
+        for value in ends.values():
+            add(numbers[value], format_name(value.dtype), value.dims)
+    return built, names

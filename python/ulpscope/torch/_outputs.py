@@ -1,6 +1,7 @@
-"""The names of the tensors that a model and its modules return. `record` and `export` agree because both use these."""
+"""The names of the tensors that a model and its modules return. `record` and a trace agree because both use these."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,16 +9,24 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 from torch.utils.hooks import RemovableHandle
 
 from .._sources import OUTPUT, leaves, output_leaves
 
 NamedTensors = list[tuple[str, Tensor]]
 
+# What follows a tensor's name in that of its gradient.
+GRADIENT = ".grad"
+
 
 def unwrapped(model: Any) -> Any:
     """The module behind one that torch.compile made, whose paths would start with _orig_mod."""
     return getattr(model, "_orig_mod", model)
+
+
+def title_of(model: object) -> str:
+    return re.sub(r"\W", "", getattr(model, "__name__", type(unwrapped(model)).__name__))
 
 
 def output_name(model: object) -> str:
@@ -56,6 +65,26 @@ def watch_modules(model: nn.Module, take: Callable[[NamedTensors], None]) -> lis
         for path, module in modules
         if not isinstance(module, torch.jit.ScriptModule)
     ]
+
+
+def watch_gradients(tensors: NamedTensors, take: Callable[[NamedTensors], None]) -> list[RemovableHandle]:
+    """Calls `take` whenever a backward pass has the gradient of one of these tensors."""
+
+    def hook(name: str, gradient: Tensor | None) -> None:
+        if gradient is not None:
+            take([(name + GRADIENT, gradient)])
+
+    return [tensor.register_hook(partial(hook, name)) for name, tensor in tensors if tensor.requires_grad]
+
+
+def with_own_gradients(result: Any) -> Any:
+    """A model's result with views in place of its tensors.
+
+    The gradient of such a view is the one that comes from outside, even if another output was computed from the tensor.
+    """
+    if dataclasses.is_dataclass(result) and not isinstance(result, Mapping | type):
+        return dataclasses.replace(result, **with_own_gradients(_opened(result)))
+    return tree_map_only(Tensor, lambda tensor: tensor.view_as(tensor) if tensor.requires_grad else tensor, result)
 
 
 class Log:

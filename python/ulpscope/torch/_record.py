@@ -2,21 +2,20 @@
 
 import copy
 import os
-from collections.abc import Callable
 from functools import partial
 from types import TracebackType
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 from .._arrays import format_name
 from .._commands import save
 from .._errors import Error, reason_of, warn_of
 from .._sources import Path, path_text
-from ._outputs import Log, NamedTensors, model_outputs, unwrapped, watch_modules
+from ._call import Call, Copying
+from ._outputs import Log, NamedTensors, model_outputs, unwrapped, watch_gradients, watch_modules, with_own_gradients
 
 _BASELINE_TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
@@ -29,15 +28,36 @@ def _baseline_format(baseline: object) -> str:
 
 
 class _Log(Log):
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, gradients: bool = False) -> None:
         super().__init__()
         self._batch_shape: list[int] | None = None
-        self.hooks = watch_modules(model, self.take)
-        self.hooks.append(model.register_forward_hook(lambda _, __, result: self.take(model_outputs(model, result))))
+        self._gradients = gradients
+        self.hooks = watch_modules(model, self._take_results)
+        self.hooks.append(model.register_forward_hook(self._leave_model))
+        if gradients:
+            self.hooks += watch_gradients(list(model.named_parameters()), self.take)
+            self.hooks.append(model.register_forward_pre_hook(self._enter_model, with_kwargs=True))
         for module in model.modules():
             if isinstance(module, nn.TransformerEncoder):
                 self.hooks.append(module.register_forward_pre_hook(self._enter_encoder, with_kwargs=True))
                 self.hooks.append(module.register_forward_hook(self._leave_encoder, always_call=True))
+
+    def _take_results(self, tensors: NamedTensors) -> None:
+        self.take(tensors)
+        if self._gradients:
+            self.hooks += watch_gradients(tensors, self.take)
+
+    def _enter_model(self, model: nn.Module, arguments: Any, keywords: Any) -> Any:
+        call = Call(model, arguments, keywords)
+        # A view gets only the gradient that comes through this call.
+        views = with_own_gradients(call.tensors)
+        self.hooks += watch_gradients(list(views.items()), self.take)
+        return call.with_tensors(views)
+
+    def _leave_model(self, model: nn.Module, _arguments: Any, result: Any) -> Any:
+        result = with_own_gradients(result) if self._gradients else result
+        self._take_results(model_outputs(model, result))
+        return result
 
     def _enter_encoder(self, _module: nn.Module, arguments: Any, keywords: Any) -> None:
         source = next(iter(arguments), keywords.get("src"))
@@ -59,17 +79,6 @@ class _Log(Log):
         super().take([(name, self._padded(tensor)) for name, tensor in tensors])
 
 
-class _Copying(TorchFunctionMode):
-    """Makes `copy.deepcopy` use this function for the tensors inside an object."""
-
-    def __init__(self, copy_of: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self._copy_of = copy_of
-
-    def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self._copy_of(args[0]) if function is Tensor.__deepcopy__ else function(*args, **kwargs or {})
-
-
 class _Baseline:
     """A copy of the model in a lower precision."""
 
@@ -78,7 +87,7 @@ class _Baseline:
         self._failure: Exception | None = None
         try:
             # PyTorch refuses to copy a tensor that was computed from parameters, as weight_norm's is.
-            with _Copying(lambda tensor: tensor.detach().clone()):
+            with Copying(lambda tensor: tensor.detach().clone()):
                 twin = copy.deepcopy(model)
             self._model = twin.to(self._dtype)
         except Exception as error:
@@ -95,7 +104,7 @@ class _Baseline:
         # Copies, because a call may change its arguments, such as a cache of keys and values.
         if isinstance(value, Tensor):
             return value.detach().to(self._dtype if value.is_floating_point() else value.dtype, copy=True)
-        with _Copying(self._lowered):
+        with Copying(self._lowered):
             return copy.deepcopy(value)
 
     def repeat_call(self, path: str, arguments: Any, keywords: Any) -> None:
@@ -122,11 +131,13 @@ class Recording:
 
     __module__ = "ulpscope.torch"
 
-    def __init__(self, model: nn.Module, path: Path | None, baseline: object) -> None:
+    def __init__(self, model: nn.Module, path: Path | None, baseline: object, gradients: bool) -> None:
+        if gradients and baseline is not None:
+            raise Error("a baseline repeats the forward pass alone. Use `check` for gradients, which needs none.")
         format = None if baseline is None else _baseline_format(baseline)
         # Before any hook is added, which the copy would inherit.
         self._twin = None if format is None else _Baseline(model, format)
-        log = _Log(model)
+        log = _Log(model, gradients)
         self.stages: dict[str, Tensor] = log.tensors
         self.baseline: dict[str, Tensor] | None = None if self._twin is None else self._twin.log.tensors
         self._files: list[tuple[str, dict[str, Tensor]]] = []
@@ -187,8 +198,10 @@ class Recording:
             raise Error("nothing was recorded, and no file was written. Call the model inside the `with` block.")
 
 
-def record(model: nn.Module, path: Path | None = None, *, baseline: object = None) -> Recording:
-    """Captures what each module returns, in the order of execution. It needs no export, so any model will do.
+def record(
+    model: nn.Module, path: Path | None = None, *, baseline: object = None, gradients: bool = False
+) -> Recording:
+    """Captures what each module returns, in the order of execution. Any model will do.
 
         with ulpscope.torch.record(model, "reference.safetensors", baseline="bf16"):
             model(x)
@@ -202,9 +215,11 @@ def record(model: nn.Module, path: Path | None = None, *, baseline: object = Non
         path: A .safetensors or .npz file. If the model raises, the stages up to there are still written.
         baseline: "f16" or "bf16". A copy of the model then repeats each call in that type, for `diff(baseline=...)`.
             Its file is beside the other, as in reference.bf16.safetensors.
+        gradients: Whether a backward pass is recorded too: the gradient of each stage, parameter and input that has
+            one, under its name and ".grad". `check` then judges the backward pass as well.
     """
     if not isinstance(model, nn.Module) or isinstance(model, torch.jit.ScriptModule):
         raise TypeError(f"record needs a torch.nn.Module that takes hooks, not {type(model).__name__}.")
     if any(isinstance(module, nn.Dropout) and module.training and module.p > 0 for module in model.modules()):
         warn_of(["the model has a dropout in training mode, which no port can match. Call model.eval() first."])
-    return Recording(unwrapped(model), path, baseline)
+    return Recording(unwrapped(model), path, baseline, gradients)

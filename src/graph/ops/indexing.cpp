@@ -158,6 +158,7 @@ Results eval_compress(const Call& call) {
 Array taken_by_sample(const Array& x, int axis, FunctionRef<Integers(int64_t)> positions_of, const Shape& shape) {
   if (x.shape()[0] == 0) return {x.element(), x.declared(), shape};
   std::vector<Array> samples;
+  samples.reserve(x.shape()[0]);
   for (int64_t i = 0; i < x.shape()[0]; ++i) samples.push_back(taken(sliced(x, 0, i, 1), axis, positions_of(i)));
   return concatenated(samples, 0);
 }

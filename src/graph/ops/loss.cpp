@@ -42,7 +42,7 @@ Array likelihood_loss(const Call& call, const Array& log_probabilities) {
     losses = step("Mul", losses, weights);
   }
   if (reduction == none) return losses.reshaped(shape);
-  const Array total = step("ReduceSum", losses).reshaped({});
+  Array total = step("ReduceSum", losses).reshaped({});
   if (reduction == sum) return total;
   return weights ? step("Div", total, step("ReduceSum", weights).reshaped({}))
                  : step("Div", total, static_cast<double>(counted));

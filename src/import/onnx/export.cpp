@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "graph/operator.h"
 #include "graph/own_attributes.h"
@@ -155,6 +156,7 @@ class Exporter {
     for (const Node& node : graph_.nodes) add_node(body, node);
     for (const Value& value : graph_.values) {
       if (value.constant) add_weight(body, value.name, *value.constant);
+      add_property(body, GraphField::metadata_props, std::string(kResultPropertyPrefix) + value.name, join(value.modules, "\n"));
     }
     for (const GraphInput& input : graph_.inputs)
       add_value_info(body, GraphField::input, name(input.value), input.info);
@@ -194,6 +196,11 @@ class Exporter {
       add_text(attribute, AttributeField::name, key);
       const int type = std::visit(AttributeWriter{attribute}, value);
       attribute.add_int64(AttributeField::type, type);
+    }
+    for (const auto& [key, value] : node.attributes.entries()) {
+      const double* number = std::get_if<double>(&value);
+      if (number == nullptr || static_cast<float>(*number) == *number) continue;
+      add_property(proto, NodeField::metadata_props, std::string(kF64PropertyPrefix) + key, fmt::format("{}", *number));
     }
     add_property(proto, NodeField::metadata_props, kModuleProperty, node.origin.module);
     add_property(proto, NodeField::metadata_props, kLineProperty, node.origin.line);

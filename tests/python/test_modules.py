@@ -1,6 +1,7 @@
 """`check` and `assert_matches` with a PyTorch module or function as the reference."""
 
 import copy
+import pickle
 
 import numpy as np
 import pytest
@@ -46,7 +47,7 @@ class Network(nn.Module):
 
 torch.manual_seed(0)
 NETWORK = Network()
-NETWORK.batch_norm.running_var.uniform_(0.5, 2)
+NETWORK.batch_norm.eval().running_var.uniform_(0.5, 2)
 X = torch.randn(2, 19, 32)
 
 
@@ -101,7 +102,8 @@ def test_a_second_name_for_a_stage_counts_only_with_the_same_bits(exported):
 
 
 def test_the_model_is_left_as_it_was_and_its_weights_keep_their_names(exported):
-    assert all(module.training and not module._forward_hooks for module in NETWORK.modules())
+    assert [module for module in NETWORK.modules() if not module.training] == [NETWORK.batch_norm]
+    assert not any(module._forward_hooks or module._forward_pre_hooks for module in NETWORK.modules())
     weights = us.run(*exported, stages=["output.weight", "attention.qkv.bias"])
     us.assert_close(weights, {"output.weight": NETWORK.output.weight, "attention.qkv.bias": NETWORK.attention.qkv.bias})
 
@@ -121,12 +123,12 @@ def test_inputs_may_be_odd_arrays_and_numpy_scalars():
     us.assert_matches(attend(x.requires_grad_(), mask, 0.125), attend, inputs, "f32")
 
 
-def test_check_takes_a_module_and_mentions_no_temporary_file(capfd):
+def test_check_takes_a_module_and_prints_nothing(capfd):
     norm = nn.LayerNorm(32, dtype=torch.bfloat16)
     x = X.bfloat16()
     report = us.check(norm, functional.rms_norm(x, (32,), eps=1e-5), inputs=x, precision="bf16")
     assert report.stages[0].causes[0].kind == "mean_not_subtracted"
-    assert report.to_dict()["reference"] == "LayerNorm.onnx"
+    assert report.to_dict()["reference"] == "LayerNorm"
     assert capfd.readouterr() == ("", "")
 
 
@@ -152,8 +154,23 @@ def test_small_constants_are_kept():
     assert us.run(lambda x: x + 1e-9, x)["output"].tolist() == (x + 1e-9).tolist()
 
 
-def test_a_model_that_will_not_export_is_sent_to_record():
-    with pytest.raises(us.Error, match=r"cannot export lambda .*ulpscope\.torch\.record"):
-        us.check(lambda x: x if x.sum() > 0 else -x, X, X)
+def test_onnxruntime_runs_an_export(exported):
+    session = optional_module("onnxruntime").InferenceSession(exported[0])
+    (result,) = session.run(None, {name: x.numpy() for name, x in exported[1].items()})
+    torch.testing.assert_close(torch.from_numpy(result), port_stages(torch.float32)["model_output"])
+
+
+def test_a_report_survives_pickling():
+    report = us.check(torch.sin, X.cos(), X, precision="f32")
+    twin = pickle.loads(pickle.dumps(report))
+    assert (twin.verdict, twin.to_dict(), twin.to_html(), str(twin)) == (
+        "differs",
+        report.to_dict(),
+        report.to_html(),
+        str(report),
+    )
+
+
+def test_a_model_needs_inputs():
     with pytest.raises(us.Error, match="needs the inputs"):
         us.check(NETWORK, X)

@@ -1,0 +1,153 @@
+"""A PyTorch module or function as the reference of `check` and `run`, and as an ONNX file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .. import _core
+from .._arrays import array_of
+from .._errors import Error, warn_of
+from .._report import Report
+from .._sources import Path, Tensors, is_path, path_text, source_of
+from ._call import Call, as_torch
+from ._faithful import arguments_of, require_faithful
+from ._outputs import GRADIENT, output_name, unwrapped
+from ._trace import Subject, Trace, traced
+from ._tracer import ChoiceKey
+
+# Each new trace follows the port through at least one more layer of choices.
+_MOST_TRACES = 8
+# Of the conditions that Python has branched on, so many near ties are tried the other way.
+_MOST_BRANCHES = 3
+_OUTPUT_OPTIONS = ("html", "junit", "reproducer", "save_limits", "save_map")
+
+
+def _gradients_in(port: Tensors) -> dict[str, Tensor]:
+    if is_path(port):
+        dump = _core.source_named(path_text(port))
+        items = [] if _core.names_model(dump) else _core.load(dump).items()
+        return {name: as_torch(array_of(tensor)) for name, tensor in items if name.endswith(GRADIENT)}
+    names = [name for name in port if str(name).endswith(GRADIENT)] if isinstance(port, Mapping) else []
+    return {name: as_torch(port[name]) for name in names}  # type: ignore[index]
+
+
+def faithful_trace(model: Callable[..., Any], inputs: Tensors, threads: int | None, port: Tensors = None) -> Trace:
+    model = unwrapped(model)
+    gradients = _gradients_in(port) if isinstance(model, nn.Module) else {}
+    trace = traced(Subject(model, Call.of(model, inputs), gradients))
+    require_faithful(trace, threads)
+    return trace
+
+
+def _other_outcomes(trace: Trace, report: _core.Report) -> dict[ChoiceKey, Tensor]:
+    """The choices that the check took otherwise than the traced run did."""
+    taken = dict(report.outcomes)
+    others = {}
+    for value, (key, own) in trace.tracer.choices.items():
+        if (found := taken.get(trace.names.get(value, ""))) is not None:
+            outcomes = torch.from_numpy(array_of(found))
+            if outcomes.numel() == own.numel() and not torch.equal(outcomes.flatten(), own.flatten().cpu()):
+                others[key] = outcomes
+    return others
+
+
+def _open_conditions(trace: Trace, precision: object) -> list[tuple[ChoiceKey, Tensor]]:
+    """The other outcome of each condition that rounding could turn. Those are the ones that pass as a port's."""
+    conditions = {f"condition_{index}": item for index, item in enumerate(trace.tracer.conditions.items())}
+    if not conditions:
+        return []
+    copies = {name: trace.tracer.graph.copy(value) for name, (_, (value, _)) in conditions.items()}
+    turned = {name: torch.full(copies[name].dims, not truth) for name, (_, (_, truth)) in conditions.items()}
+    arguments = arguments_of(trace, trace.graph_of(copies, [])[0], precision=precision, no_causes=True)
+    stages = Report(_core.check([*arguments, ("PORT", source_of(turned, "conditions"))])).stages
+    return [(conditions[stage.name][0], turned[stage.name]) for stage in stages if stage.verdict != "differs"]
+
+
+def _forcing(subject: Subject, outcomes: Mapping[ChoiceKey, Tensor]) -> Subject:
+    return replace(subject, forced={**subject.forced, **outcomes})
+
+
+def _other_subjects(trace: Trace, precision: object) -> list[Subject]:
+    """The runs that a correct port may have made instead, of which its dump need not show a sign."""
+    conditions = _open_conditions(trace, precision)[:_MOST_BRANCHES]
+    stable = [replace(trace.subject, sorts_stably=True)] if trace.tracer.has_unstable_sort else []
+    return stable + [_forcing(trace.subject, {key: outcome}) for key, outcome in conditions]
+
+
+def _retraced(subject: Subject) -> Trace | None:
+    try:
+        return traced(subject)
+    except Error:
+        # The model need not be able to go on from a faulty port's indices.
+        return None
+
+
+def _uses_batch_statistics(module: nn.Module) -> bool:
+    return bool(module.training and getattr(module, "track_running_stats", False))
+
+
+def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel: bool, **options: Any) -> Report:
+    """A trace holds for one set of choices. Where the port has made others that are open, the model is run on those."""
+    trace = faithful_trace(model, inputs, options.get("threads"), port)
+    source = source_of(port, "port", output_name(model), from_kernel=from_kernel)
+
+    def judged(own: Trace, **changes: None) -> _core.Report:
+        return _core.check([*arguments_of(own, **options | changes), ("PORT", source)])
+
+    def followed(own: Trace, **changes: None) -> tuple[Trace, _core.Report]:
+        report = judged(own, **changes)
+        for _ in range(_MOST_TRACES):
+            outcomes = {} if Report(report) else _other_outcomes(own, report)
+            if not outcomes or (other := _retraced(_forcing(own.subject, outcomes))) is None:
+                break
+            own, report = other, judged(other, **changes)
+        return own, report
+
+    trace, report = followed(trace)
+    others = [] if Report(report) else _other_subjects(trace, options["precision"] or trace.dtype)
+    for first in filter(None, map(_retraced, others)):
+        other, trial = followed(first, **dict.fromkeys(_OUTPUT_OPTIONS))
+        if Report(trial):
+            return Report(judged(other))
+    if not Report(report) and any(map(_uses_batch_statistics, dict(trace.subject.modules).values())):
+        warn_of(
+            [
+                f"{trace.subject.title} has a batch norm in training mode, which uses the statistics of the batch. If "
+                "the port uses the running ones, call model.eval() first."
+            ]
+        )
+    return Report(report)
+
+
+def run(model: Callable[..., Any], inputs: Tensors, **options: Any) -> _core.Trace:
+    return _core.run(arguments_of(faithful_trace(model, inputs, options.get("threads")), **options))
+
+
+def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, Tensor]:
+    """Writes a PyTorch module or function as an ONNX model whose stages have the names that `record` gives.
+
+    This is the graph that `check` traces on each call. The file is for the command line, and for other runtimes.
+
+    Args:
+        model: A function is written in PyTorch's operators.
+        inputs: An array or a tensor, a tuple of positional arguments, a dict of keyword arguments, or a file of them.
+            The graph is for their shapes and for the branches that they take. Other arguments become constants.
+        path: An .onnx file. Weights of over 64 MB go into a second file beside it.
+
+    Returns:
+        The tensors among the inputs, under the graph's names for them.
+
+    Raises:
+        Error: If the model needs an operator that ulpscope cannot follow, or if the graph does not compute what the
+            model does on these inputs. No file is then written. `record` and `diff` work on any model.
+    """
+
+    def write() -> dict[str, Tensor]:
+        trace = faithful_trace(model, inputs, None)
+        trace.graph.save(path_text(path))
+        return trace.inputs
+
+    return _core.as_command([], write)

@@ -1,0 +1,18 @@
+"""What each of PyTorch's ATen operators is in the library's graph."""
+
+from . import complex_numbers, elementwise, gradients, images, indexing, layers, reductions, selection, shapes
+from .table import Rule, rule_for
+
+__all__ = [
+    "Rule",
+    "complex_numbers",
+    "elementwise",
+    "gradients",
+    "images",
+    "indexing",
+    "layers",
+    "reductions",
+    "rule_for",
+    "selection",
+    "shapes",
+]
