@@ -25,6 +25,7 @@ LEFT_OUT = {
     "special functions": r"special\.|i0$|igamma|mvlgamma|polygamma|digamma|lgamma|erfinv|signal\.windows\.kaiser",
     "random": r"rand|normal($|\.)|cauchy|exponential|geometric|log_normal|uniform|bernoulli|multinomial"
     r"|nn\.functional\.(\w*dropout|rrelu|fractional_max_pool)",
+    "for GPUs alone": r"jiterator|torch\.ops\.aten\._(efficient|flash)_attention",
     "no defined values": r"(new_)?empty|resize_",
 }
 

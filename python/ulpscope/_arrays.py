@@ -41,7 +41,7 @@ def _torch_codes(tensor: Any) -> tuple[Array, str]:
     tensor = tensor.detach().cpu()
     tensor = (tensor.dequantize() if tensor.is_quantized else tensor.to_dense()).resolve_neg()
     integers = getattr(torch, f"int{8 * tensor.element_size()}")
-    return tensor.view(integers).numpy(), format_name(tensor.dtype)
+    return tensor.view(integers).numpy(force=True), format_name(tensor.dtype)
 
 
 def codes_of(value: ArrayLike) -> tuple[Array, str]:

@@ -26,11 +26,13 @@ bool leaves_ties_open(const NodeRun& run) {
 // The ArgMax of a mask that was cast to floats is how a model finds its first True.
 bool finds_first_true(const NodeRun& run) {
   const Array& scores = run.operands[0].exact;
-  if (!run.node.is(Family::ranking) || run.node.is("TopK")) return false;
+  if (!run.node.is(Family::ranking) || run.node.is("TopK") || run.has_noisy_operands()) return false;
+  int64_t ones = 0;
   for (int64_t i = 0; i < scores.size(); ++i) {
     if (scores.at(i) != 0 && scores.at(i) != 1) return false;
+    ones += scores.at(i) == 1 ? 1 : 0;
   }
-  return true;
+  return ones > 0 && ones < scores.size();
 }
 
 // A step function of a quotient divides inside, perhaps by multiplying with a rounded reciprocal.

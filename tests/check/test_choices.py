@@ -92,9 +92,9 @@ def test_a_quantiser_rounds_either_way_only_near_a_tie(text_model, precision):
 
 @pytest.mark.parametrize("indices", [[0, 1], [1, 0], [0, 2], [2, 0], [1, 2], [2, 1]])
 def test_equal_scores_may_come_in_any_order(text_model, indices):
-    path = text_model("(float[4] x) => (float[2] v, int64[2] i) <int64[1] k = {2}> { v, i = TopK(x, k) }")
-    x = np.float32([1, 1, 1, 0])
-    assert us.check(path, {"v": x[:2], "i": np.array(indices)}, x, precision="f32").passed
+    path = text_model("(float[5] x) => (float[3] v, int64[3] i) <int64[1] k = {3}> { v, i = TopK(x, k) }")
+    x = np.float32([1, 1, 1, 0, 2])
+    assert us.check(path, {"v": x[[4, 0, 1]], "i": np.array([4, *indices])}, x, precision="f32").passed
 
 
 def test_the_argmax_of_a_mask_is_its_first_true(text_model):

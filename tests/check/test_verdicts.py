@@ -208,7 +208,7 @@ def test_a_cut_or_empty_file_is_named(ulpscope, damaged, share):
     command = arguments(ulpscope, NODES, INPUTS, WEIGHTS, port("f16"))
     os.truncate(ulpscope.folder / damaged, int(share * (ulpscope.folder / damaged).stat().st_size))
     assert damaged in ulpscope.error(*command, "--html", "report.html")
-    assert not (ulpscope.folder / "report.html").exists()
+    assert damaged in (ulpscope.folder / "report.html").read_text()
 
 
 def test_a_missing_input_and_a_wrong_shape_are_named(ulpscope):

@@ -65,6 +65,16 @@ bool has_node(const Trial& trial, Family family) {
   return std::ranges::any_of(trial.region().graph.nodes, [&](const Node& node) { return node.is(family); });
 }
 
+// Whether the region has a node that a precision's setting of this key would change.
+bool is_affected(const Trial& trial, std::string_view key) {
+  const auto is_sum = [](const Node& node) {
+    const NoiseRule rule = node.op->noise;
+    return rule == NoiseRule::sum || rule == NoiseRule::mean || rule == NoiseRule::running_sum;
+  };
+  if (key == "accumulate" && std::ranges::any_of(trial.region().graph.nodes, is_sum)) return true;
+  return key == "flush_to_zero" || has_node(trial, Family::product);
+}
+
 bool has_angles(const Trial& trial) {
   const auto is_table = [](const Value& value) {
     return value.constant && is_folded_table(Array::from(*value.constant));
@@ -108,7 +118,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
   for (const LossyMode& mode : kLossyModes) {
     const Precision precision = with_mode(declared, mode);
     const std::string_view key = mode.settings[0].first;
-    if (precision.base == declared.base || (key != "flush_to_zero" && !has_node(trial, Family::product))) continue;
+    if (precision.base == declared.base || !is_affected(trial, key)) continue;
     const Array emulated = mode.is_reproducible ? trial.emulate(precision) : Array();
     if (trial.is_reproduced_by(emulated)) {
       return Finding{std::string(mode.kind),

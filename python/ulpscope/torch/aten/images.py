@@ -159,7 +159,11 @@ def _add_resize(name: str, count: int, mode: str = "") -> None:
     def along_axis(sizes: list[int], settings: Sequence[Any]) -> AlongAxis:
         scales = [*settings[flags:], *[None] * count][:count]
         operator = getattr(aten, name).default
-        return lambda x, axis: operator(x, _only(sizes, axis, 1), *settings[:flags], *_only(scales, axis, None))
+        others = count - 1
+        # All axes are treated alike. The last one is used, since the antialiased kernels fail on images one pixel wide.
+        return lambda x, axis: operator(
+            x.movedim(2 + axis, -1), [1] * others + [sizes[axis]], *settings[:flags], *[None] * others, scales[axis]
+        )
 
     def forward(g: Graph, out: Tensor, x: Value, sizes: list[int], *settings: Any) -> Value:
         extents, run = x.dims[2:], along_axis(sizes, settings)

@@ -38,12 +38,12 @@ def _addmm(g: Graph, out: Tensor, bias: Value, a: Value, b: Value, beta: float =
 def _bmm(g: Graph, out: Tensor, a: Value, b: Value, *_: Any) -> Value:
     """`matmul` joins the batch axes for this operator. They are parted again, which keeps an attention recognisable."""
     left, right = (x.operand_of("Reshape") or x for x in (a, b))
-    if left.shape and right.shape and left.shape[:-2] == right.shape[:-2]:
-        if (left.shape[-2:], right.shape[-2:]) == (a.dims[-2:], b.dims[-2:]):
-            product = g.op("MatMul", left, right)
-            product.shape = (*left.shape[:-1], right.shape[-1])
-            return g.reshape(product, out.shape)
-    return g.op("MatMul", a, b)
+    batch = (left.shape or ())[:-2]
+    if (left.shape, right.shape) != ((*batch, *a.dims[1:]), (*batch, *b.dims[1:])):
+        return g.op("MatMul", a, b)
+    product = g.op("MatMul", left, right)
+    product.shape = (*batch, *out.shape[1:])
+    return g.reshape(product, out.shape)
 
 
 @lowers("mv dot vdot")
@@ -54,6 +54,15 @@ def _product_with_vector(g: Graph, _: Tensor, a: Value, b: Value) -> Value:
 @decomposes("addbmm")
 def _addbmm(_: Tensor, bias: Tensor, a: Tensor, b: Tensor, **factors: float) -> Tensor:
     return torch.addmm(bias, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
+
+
+@decomposes("_trilinear")
+def _trilinear(_: Tensor, *arguments: Any) -> Tensor:
+    factors = list(arguments[:3])
+    for index, axes in enumerate(arguments[3:6]):
+        for axis in sorted(axes):
+            factors[index] = factors[index].unsqueeze(axis)
+    return (factors[0] * factors[1] * factors[2]).sum(arguments[6])
 
 
 @lowers("_grouped_mm")
@@ -210,6 +219,7 @@ def _updating_batch_norm(
 
 
 FUNCTIONAL_FORMS.update(dict.fromkeys(["native_batch_norm", "_native_batch_norm_legit.default"], _updating_batch_norm))
+FUNCTIONAL_FORMS["_batch_norm_with_update"] = lambda *given: _updating_batch_norm(*given[:5], True, *given[5:])
 
 
 @lowers("_scaled_dot_product_flash_attention_for_cpu")
@@ -223,5 +233,16 @@ def _attention(
     y = g.op(
         "Attention", q, k, v, None if mask is None else g.cast(mask, q.dtype), is_causal=int(is_causal), **attributes
     )
-    # The backward pass computes its probabilities again, and does not need this.
-    return y, Value(out[1].dtype, refusal="the log-sum-exp that a fused attention saves")
+    return y, _log_sum_exp(g, q, k, mask, is_causal, q.dims[-1] ** -0.5 if scale is None else scale)
+
+
+def _log_sum_exp(g: Graph, q: Value, k: Value, mask: Value | None, is_causal: bool, scale: float) -> Value:
+    """What a fused attention saves for its backward pass. It is dropped unless the model returns it."""
+    heads = torch.arange(q.dims[1], device="cpu") // (q.dims[1] // k.dims[1])
+    keys = g.transpose(g.op("Gather", k, g.literal(heads), axis=1), [0, 1, 3, 2])
+    scores = g.apply("Mul", g.op("MatMul", q, keys), scale)
+    if mask is not None:
+        scores = g.apply("Add", scores, mask)
+    if is_causal:
+        scores = g.where(g.op("Trilu", g.full([q.dims[2], k.dims[2]], 1, torch.bool), upper=0), scores, -math.inf)
+    return g.reduce("ReduceLogSumExp", scores, [3], False)

@@ -135,6 +135,16 @@ def _flip(g: Graph, _: Tensor, x: Value, axes: list[int]) -> Value:
     return x
 
 
+@lowers("roll")
+def _roll(g: Graph, out: Tensor, x: Value, shifts: list[int], axes: Sequence[int] = ()) -> Value:
+    if not axes:
+        return g.reshape(_roll(g, out.flatten(), g.reshape(x, [out.numel()]), shifts, [0]), out.shape)
+    for shift, axis in zip(shifts, axes, strict=True):
+        cut = -shift % out.shape[axis]
+        x = g.concat([g.slice(x, axis, cut, _END), g.slice(x, axis, 0, cut)], axis)
+    return x
+
+
 @lowers("repeat")
 def _repeat(g: Graph, out: Tensor, x: Value, repeats: list[int]) -> Value:
     return g.op("Tile", g.reshape(x, (1,) * (out.dim() - x.rank) + x.dims), g.integers(repeats)) if repeats else x
@@ -172,4 +182,5 @@ def _into_a_view(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 decomposes("select_scatter")(_into_a_view(torch.ops.aten.select))
 decomposes("slice_scatter")(_into_a_view(torch.ops.aten.slice))
+decomposes("as_strided_scatter")(_into_a_view(torch.ops.aten.as_strided))
 decomposes("diagonal_scatter")(_into_a_view(torch.ops.aten.diagonal))
