@@ -95,6 +95,8 @@ def cases_of(op: Any, count: int, seed: int) -> Iterator[Case]:
             samples = list(enumerate(op.sample_inputs("cpu", dtype, requires_grad=is_backward, set_seed=False)))
             chooser = random.Random(f"{seed}/{name_of(op)}/{precision}/{direction}")
             for index, sample in chooser.sample(samples, min(count, len(samples))):
+                if sample.kwargs.get("dropout_p"):
+                    continue
                 function, inputs = _forward(op, sample)
                 try:
                     function, inputs = _backward(function, inputs) if is_backward else (function, inputs)

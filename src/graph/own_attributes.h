@@ -8,6 +8,9 @@ namespace ulpscope {
 
 // On Gemm and Conv: a running sum starts from the bias, where it would otherwise be added in an epilogue.
 inline constexpr std::string_view kSumsFromBias = "_sums_from_bias";
+// On MatMul: the second operand holds the weights of a resampling along one axis, which a kernel computes from its
+// sample points. An export keeps this as metadata.
+inline constexpr std::string_view kResamples = "_resamples";
 // On the gathers and scatters: a negative index is an error, and does not count from the end.
 inline constexpr std::string_view kNoNegativeIndices = "_no_negative_indices";
 // On the pools: along an axis with no padding, `ceil_mode` keeps a last window that starts past the end. This alone

@@ -72,8 +72,8 @@ OperatorNoise softmax_noise(const NoiseSite& site) {
   if (site.node.op->noise == NoiseRule::log_softmax)
     return elementwise(site, [=](double, double y) { return base + stored * (1 + y); });
   // In f32: a probability too small for it needs no noise.
-  OperatorNoise noise = elementwise(
-      site, [=](double, double y) { return y * (base + stored * (1 - std::log(static_cast<float>(y)))); });
+  OperatorNoise noise =
+      elementwise(site, [=](double, double y) { return y * (base + stored * (1 - std::log(static_cast<float>(y)))); });
   add_noise_of_erased_rows(site, length, element_count(later_axes) / length, noise.sigma);
   return noise;
 }
@@ -107,7 +107,7 @@ OperatorNoise pool_noise(const NoiseSite& site) {
 // Sample points are computed in f32, in units of pixels: two roundings of a number half the extent, on average.
 OperatorNoise resampling_noise(const NoiseSite& site) {
   if (site.node.attributes.text("mode", "linear") == "nearest") return {};
-  const Shape& shape = site.inputs[0].shape();
+  const Shape& shape = site.inputs[site.node.is("MatMul") ? 1 : 0].shape();
   const auto extent = static_cast<double>(std::ranges::max(std::span(shape).subspan(shape.size() > 2 ? 2 : 0)));
   return weighted_mean_noise(site, kRoundingSigma * site.roundoffs.stored, site.roundoffs.scalar * extent / 8);
 }

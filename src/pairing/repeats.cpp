@@ -9,9 +9,15 @@
 namespace ulpscope {
 namespace {
 
-bool have_equal_bits(const NamedTensor& a, const NamedTensor& b) {
-  return a.tensor.format() == b.tensor.format() && a.tensor.shape() == b.tensor.shape() &&
-         a.stated_format == b.stated_format && a.tensor.codes().text() == b.tensor.codes().text();
+// Whether `copy` has the bits of `source`, or those of a cast of it to another floating-point format.
+bool is_copy(const NamedTensor& copy, const NamedTensor& source) {
+  const Tensor& a = copy.tensor;
+  const Tensor& b = source.tensor;
+  if (a.shape() != b.shape() || copy.stated_format != source.stated_format) return false;
+  if (a.format() == b.format()) return a.codes().text() == b.codes().text();
+  const auto is_wide_float = [](Format format) { return is_float(format) && info(format).bits >= 16; };
+  return is_wide_float(a.format()) && is_wide_float(b.format()) &&
+         a.codes().text() == Tensor::from_values(a.format(), b.shape(), b.values()).codes().text();
 }
 
 // The stage's own name, or else that of the outermost module.
@@ -37,7 +43,11 @@ void merge_repeated_results(std::span<const StageInfo> stages, Trace& port) {
       NamedTensor& earlier = kept[index];
       // One name twice is two calls, each with a stage of its own, unless the stage has that name twice.
       const auto uses = std::ranges::count(stage.aliases, entry.name) + (stage.name == entry.name ? 1 : 0);
-      if ((earlier.name == entry.name && uses < 2) || !have_equal_bits(earlier, entry)) continue;
+      if (earlier.name == entry.name && uses < 2) continue;
+      // A cast adds a rounding of its own, so the coarser of the two is the one to judge.
+      const bool is_coarser = info(entry.tensor.format()).bits < info(earlier.tensor.format()).bits;
+      if (!(is_coarser ? is_copy(entry, earlier) : is_copy(earlier, entry))) continue;
+      if (is_coarser) earlier.tensor = entry.tensor;
       if (is_better_name(stage, entry.name, earlier.name)) earlier.name = entry.name;
       return true;
     }

@@ -115,34 +115,33 @@ std::optional<Finding> find_narrow_storage(const Trial& trial) {
 
 std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size) {
   const Precision& declared = trial.history().precision();
+  // Of the modes that could make an error of this size, the one that needs the least is named.
+  std::optional<Finding> tightest;
+  double tightest_z = 0;
   for (const LossyMode& mode : kLossyModes) {
     const Precision precision = with_mode(declared, mode);
-    const std::string_view key = mode.settings[0].first;
+    const auto& [key, value] = mode.settings[0];
     if (precision.base == declared.base || !is_affected(trial, key)) continue;
-    const Array emulated = mode.is_reproducible ? trial.emulate(precision) : Array();
-    if (trial.is_reproduced_by(emulated)) {
+    const auto finding = [&](const std::string& claim) {
       return Finding{std::string(mode.kind),
-                     fmt::format("The port is reproduced by {}. If that is meant, add {}={} to --precision.",
-                                 mode.change, key, mode.settings[0].second)};
-    }
-    if (bears_marks_of(trial, emulated) && covers(trial.test_by_walking(trial.region(), precision))) {
-      return Finding{
-          std::string(mode.kind),
-          fmt::format("The error is no larger than that of {}, and follows it in part, as if some of them were "
-                      "so. If that is meant, add {}={} to --precision.",
-                      mode.change, key, mode.settings[0].second)};
-    }
+                     fmt::format("{}. If that is meant, add {}={} to --precision.", claim, key, value)};
+    };
+    const Array emulated = mode.is_reproducible ? trial.emulate(precision) : Array();
+    if (trial.is_reproduced_by(emulated)) return finding(fmt::format("The port is reproduced by {}", mode.change));
     // A narrow accumulator leaves values of its own format.
-    if (mode.is_reproducible || !may_judge_by_size || !holds_exactly(precision.base.accumulate, trial.measured().port))
-      continue;
-    if (covers(trial.test_by_walking(trial.region(), precision))) {
-      return Finding{
-          std::string(mode.kind),
-          fmt::format("The error is of the size that {} would give. If that is meant, add {}={} to --precision.",
-                      mode.change, key, mode.settings[0].second)};
-    }
+    const bool has_signs = mode.is_reproducible
+                               ? bears_marks_of(trial, emulated)
+                               : may_judge_by_size && holds_exactly(precision.base.accumulate, trial.measured().port);
+    const auto test = has_signs ? trial.test_by_walking(trial.region(), precision) : std::nullopt;
+    if (!test || !covers(test) || test->rms_z <= tightest_z) continue;
+    tightest_z = test->rms_z;
+    tightest = finding(
+        mode.is_reproducible
+            ? fmt::format("The error is no larger than that of {}, and follows it in part, as if some of them were so",
+                          mode.change)
+            : fmt::format("The error is of the size that {} would give", mode.change));
   }
-  return std::nullopt;
+  return tightest;
 }
 
 std::optional<Finding> find_narrow_angles(const Trial& trial) {

@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "graph/ops/families.h"
 #include "graph/ops/loops.h"
+#include "graph/own_attributes.h"
 
 namespace ulpscope::ops {
 
@@ -172,9 +173,18 @@ Results eval_grouped_matmul(const Call& call) {
   return only(taken(concatenated(parts, 0), 0, places).reshaped({x.shape()[0], slots, columns}));
 }
 
+constexpr Operator kResampling =
+    Operator{"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2}.with(NoiseRule::resampling);
+
+const Operator* if_resampling(const Attributes& attributes) {
+  return attributes.has(kResamples) ? &kResampling : nullptr;
+}
+
 constexpr Operator kMatrixRows[] = {
     {"GroupedMatMul", eval_grouped_matmul, Role::composite, Operands::stored, 3, 4, 1, "transB"},
-    Operator{"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2}.in(Family::product).with(NoiseRule::sum),
+    Operator{"MatMul", eval_matmul, Role::arithmetic, Operands::stored, 2, 2, 1, "", 0, if_resampling}
+        .in(Family::product)
+        .with(NoiseRule::sum),
     Operator{"Gemm", eval_gemm, Role::arithmetic, Operands::stored, 2, 3, 1, "alpha beta transA transB"}
         .in(Family::product)
         .with(NoiseRule::sum),

@@ -156,7 +156,8 @@ class Exporter {
     for (const Node& node : graph_.nodes) add_node(body, node);
     for (const Value& value : graph_.values) {
       if (value.constant) add_weight(body, value.name, *value.constant);
-      add_property(body, GraphField::metadata_props, std::string(kResultPropertyPrefix) + value.name, join(value.modules, "\n"));
+      add_property(body, GraphField::metadata_props, std::string(kResultPropertyPrefix) + value.name,
+                   join(value.modules, "\n"));
     }
     for (const GraphInput& input : graph_.inputs)
       add_value_info(body, GraphField::input, name(input.value), input.info);
@@ -202,6 +203,7 @@ class Exporter {
       if (number == nullptr || static_cast<float>(*number) == *number) continue;
       add_property(proto, NodeField::metadata_props, std::string(kF64PropertyPrefix) + key, fmt::format("{}", *number));
     }
+    if (node.attributes.has(kResamples)) add_property(proto, NodeField::metadata_props, kResamplesProperty, "1");
     add_property(proto, NodeField::metadata_props, kModuleProperty, node.origin.module);
     add_property(proto, NodeField::metadata_props, kLineProperty, node.origin.line);
   }

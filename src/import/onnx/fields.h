@@ -101,6 +101,8 @@ struct PropertyField {
 // The keys under which the exporter keeps a node's Origin.
 inline constexpr std::string_view kModuleProperty = "ulpscope.module";
 inline constexpr std::string_view kLineProperty = "ulpscope.line";
+// A node with this key has the attribute kResamples.
+inline constexpr std::string_view kResamplesProperty = "ulpscope.resamples";
 // The exporter follows this with a value's name, and gives a line for each module that returned the value.
 inline constexpr std::string_view kResultPropertyPrefix = "ulpscope.result_of:";
 // It follows this with the name of a node's attribute, and gives the digits that ONNX's f32 attributes cannot hold.

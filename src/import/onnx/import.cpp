@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "graph/graph_model.h"
 #include "graph/operator.h"
+#include "graph/own_attributes.h"
 #include "import/onnx/decoder.h"
 #include "import/onnx/fields.h"
 #include "import/onnx/lowering.h"
@@ -54,9 +55,11 @@ struct Scope {
   }
 };
 
-// Digits that do not round to the attribute are ignored: it was edited after they were written.
-Attributes with_f64_digits(const Attributes& attributes, const Message& node) {
+// Adds what ONNX's attributes cannot hold. Digits that do not round to the attribute are ignored: it was edited after
+// they were written.
+Attributes with_metadata(const Attributes& attributes, const Message& node) {
   Attributes result = attributes;
+  if (onnx_property(node, NodeField::metadata_props, kResamplesProperty)) result.set(kResamples, int64_t{1});
   for (const auto& [name, value] : attributes.entries()) {
     const double* narrow = std::get_if<double>(&value);
     if (narrow == nullptr) continue;
@@ -311,7 +314,7 @@ class Importer {
       if (!node.outputs.empty()) draft_.copy(node.inputs[0], node.outputs[0], node);
       return;
     }
-    node.attributes = with_f64_digits(decoder_.attributes(*op, attributes), proto);
+    node.attributes = with_metadata(decoder_.attributes(*op, attributes), proto);
     node.op = find_operator(type, node.attributes);
     if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
   }

@@ -237,7 +237,9 @@ def _atan2(out: Tensor, y: Tensor, x: Tensor) -> Tensor:
 
 @decomposes("hypot")
 def _hypot(out: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(torch.stack(torch.broadcast_tensors(a.to(out.dtype), b.to(out.dtype))), dim=0)
+    sides = torch.stack(torch.broadcast_tensors(a.to(out.dtype), b.to(out.dtype)))
+    # An infinite side wins over a NaN.
+    return torch.where(sides.isinf().any(0), math.inf, torch.linalg.vector_norm(sides, dim=0))
 
 
 @decomposes("fmax")

@@ -34,7 +34,7 @@ def _times(g: Graph, x: Value, matrices: Sequence[Tensor]) -> Value:
     for axis, matrix in enumerate(matrices, rank - len(matrices)):
         order = [*range(axis), *range(axis + 1, rank), axis]
         factor = g.cast(g.literal(matrix.to(dtype).contiguous()), dtype if not x.dtype.is_floating_point else x.dtype)
-        product = g.op("MatMul", g.transpose(g.cast(x, factor.dtype), order), factor)
+        product = g.op("MatMul", g.transpose(g.cast(x, factor.dtype), order), factor, _resamples=1)
         x = g.transpose(product, [order.index(each) for each in range(rank)])
     return x
 

@@ -173,6 +173,11 @@ def _unique(_: Any, x: Tensor, *__: Any) -> tuple[Tensor, Tensor, Tensor]:
     return unique, runs.scatter(0, order, runs).reshape(x.shape), counts
 
 
+@decomposes("_unique")
+def _unique_with_no_counts(out: Any, x: Tensor, *_: Any, **__: Any) -> tuple[Tensor, ...]:
+    return _unique(out, x)[:2]
+
+
 @decomposes("unique_consecutive")
 def _unique_consecutive(_: Any, x: Tensor, inverse: bool = False, counts: bool = False, dim: Any = None) -> Any:
     if dim is not None and x.dim() > 1:
