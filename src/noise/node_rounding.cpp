@@ -23,7 +23,10 @@ double largest_finite_size(const Array& values) {
 }  // namespace
 
 NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
-    : arithmetic_(arithmetic), is_data_(traits.is_data), is_compared_(traits.is_compared) {
+    : arithmetic_(arithmetic),
+      is_data_(traits.is_data),
+      is_compared_(traits.is_compared),
+      position_format_(traits.position_format) {
   if ((traits.is_position || traits.is_biased_ranking) && arithmetic.storage != Format::f64)
     arithmetic_ = {.storage = traits.position_format, .has_shader_functions = arithmetic.has_shader_functions};
 }
@@ -61,6 +64,8 @@ Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
   const bool is_f64 = stored_format(declared) == Format::f64;
   const Grid scalar = Grid::of(is_f64 ? Format::f64 : Format::f32);
   Roundoffs roundoffs{.stored = stored_grid(declared).roundoff(), .scalar = scalar.roundoff()};
+  // The roundoff of scalar work is four times that of its format.
+  roundoffs.position = position_format_ == Format::f32 ? scalar.roundoff() : 4 * Grid::of(position_format_).roundoff();
   roundoffs.has_shader_functions = arithmetic_.has_shader_functions && !is_f64;
   // `declared` promises nothing about sums, so only an f64 port is held to f64 sums.
   const Grid accumulator = coarser(scalar, Grid::of(arithmetic_.accumulate));

@@ -31,6 +31,7 @@ class NodeRounding {
   Arithmetic arithmetic_;
   bool is_data_;
   bool is_compared_;
+  Format position_format_;
 };
 
 // Whether a port that stores these values in `format` has them exactly.

@@ -109,7 +109,7 @@ OperatorNoise resampling_noise(const NoiseSite& site) {
   if (site.node.attributes.text("mode", "linear") == "nearest") return {};
   const Shape& shape = site.inputs[site.node.is("MatMul") ? 1 : 0].shape();
   const auto extent = static_cast<double>(std::ranges::max(std::span(shape).subspan(shape.size() > 2 ? 2 : 0)));
-  return weighted_mean_noise(site, kRoundingSigma * site.roundoffs.stored, site.roundoffs.scalar * extent / 8);
+  return weighted_mean_noise(site, kRoundingSigma * site.roundoffs.stored, site.roundoffs.position * extent / 8);
 }
 
 // Sums of one sign, and products, have a relative error.

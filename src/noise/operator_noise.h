@@ -21,6 +21,8 @@ struct Roundoffs {
   double stored = 0;
   // Of one operation in the format that a port does its scalar work in (v).
   double scalar = 0;
+  // Of the coordinates of a sample point.
+  double position = 0;
   // Of one addition to a running sum.
   double accumulator = 0;
   // How many terms join a running sum that is as narrow as a stored value with each of its roundings. 0 if it is wider.

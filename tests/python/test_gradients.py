@@ -99,6 +99,27 @@ def test_a_kink_is_a_choice():
     assert us.check(reference, low[2] @ low[1].T, (x, weight, dy), precision="bf16").verdict == "differs"
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_the_gradient_of_a_resize_has_the_error_of_its_sample_points(mode, tmp_path):
+    def reference(dy, is_aligned=False):
+        x = torch.zeros(1, 2, 301, 9, requires_grad=True)
+        return torch.autograd.grad(functional.interpolate(x, (433, 7), mode=mode, align_corners=is_aligned), x, dy)[0]
+
+    dy = torch.randn(1, 2, 433, 7, generator=torch.Generator().manual_seed(4))
+    us.torch.export(reference, dy, tmp_path / "model.onnx")
+    for model in reference, tmp_path / "model.onnx":
+        us.assert_matches(reference(dy), model, dy, "f32")
+        for wrong in reference(dy, is_aligned=True), reference(dy) * 1.001:
+            assert us.check(model, wrong, dy, precision="f32").verdict == "differs"
+
+
+def test_a_bias_gradient_that_is_summed_in_16_bits_is_named():
+    dy, total = DY.bfloat16(), torch.zeros(32, dtype=torch.bfloat16)
+    for row in dy:
+        total += row
+    assert [cause.kind for cause in us.check(lambda dy: dy.sum(0), total, dy, precision="bf16").stages[0].causes] == ["f16_accumulation"]
+
+
 class ForgetfulSiLU(nn.Module):
     """Its backward pass lacks the term that comes from the sigmoid's own slope."""
 
@@ -108,7 +129,7 @@ class ForgetfulSiLU(nn.Module):
 
 def network():
     torch.manual_seed(3)
-    layers = nn.Linear(32, 48), nn.BatchNorm1d(48), nn.SiLU(), nn.Linear(48, 32), nn.LayerNorm(32)
+    layers = nn.Linear(32, 48, bias=False), nn.BatchNorm1d(48), nn.SiLU(), nn.Linear(48, 32), nn.RMSNorm(32, eps=1e-6)
     return nn.Sequential(*layers).bfloat16().float()
 
 
@@ -136,7 +157,7 @@ def test_a_backward_fault_is_located_as_a_forward_one_is(dtype):
     model, faulty = network(), network()
     faulty[2] = ForgetfulSiLU()
     report = us.check(model, recorded(model, dtype), X, precision=dtype)
-    assert report.verdict != "differs", report
+    assert report.passed, report
     assert all(parameter.grad is None for parameter in model.parameters())
     with pytest.warns(us.Note, match="batch norm"):
         report = us.check(model, recorded(faulty, dtype), X, precision=dtype)

@@ -101,6 +101,14 @@ def test_a_second_name_for_a_stage_counts_only_with_the_same_bits(exported):
     assert not us.check(exported[0], stages, exported[1], precision="f32")
 
 
+def test_a_second_name_may_hold_a_cast_of_the_stage(exported):
+    stages = port_stages(torch.float32)
+    stages["mlp.2"] = stages["mlp.2"].bfloat16()
+    report = us.check(exported[0], stages, exported[1], precision="bf16")
+    assert report.passed, report
+    assert all(stage.name == stage.port_name for stage in report.stages)
+
+
 def test_the_model_is_left_as_it_was_and_its_weights_keep_their_names(exported):
     assert [module for module in NETWORK.modules() if not module.training] == [NETWORK.batch_norm]
     assert not any(module._forward_hooks or module._forward_pre_hooks for module in NETWORK.modules())

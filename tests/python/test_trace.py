@@ -132,6 +132,18 @@ def test_equal_integers_may_be_sorted_stably_or_as_pytorch_does():
     assert us.check(grouped, x[keys.argsort(descending=True)], (x, keys), precision="f32").verdict == "differs"
 
 
+def test_sample_points_in_16_bits_are_named():
+    def sample(x, grid):
+        return functional.grid_sample(x, grid, align_corners=False)
+
+    x, grid = torch.randn(1, 3, 50, 60).half(), torch.rand(1, 20, 20, 2).half() * 2 - 1
+    us.assert_matches(sample(x.float(), grid.float()).half(), sample, (x, grid), "f16")
+    size = torch.tensor([60, 50])
+    pixels = ((grid + 1) * size - 1) / 2
+    port = sample(x.float(), (pixels.float() * 2 + 1) / size - 1).half()
+    assert us.check(sample, port, (x, grid), precision="f16").stages[0].causes[0].kind == "narrow_sample_points"
+
+
 def test_autocast():
     layer = nn.TransformerEncoderLayer(48, 2, 64).eval()
 

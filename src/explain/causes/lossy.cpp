@@ -144,6 +144,19 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
   return tightest;
 }
 
+std::optional<Finding> find_narrow_sample_points(const Trial& trial) {
+  const Precision& precision = trial.history().precision();
+  const Format format = precision.base.stored_format(Format::f32);
+  const auto resamples = [](const Node& node) { return node.op->noise == NoiseRule::resampling; };
+  if (info(format).bits != 16 || std::ranges::none_of(trial.region().graph.nodes, resamples) ||
+      !covers(trial.test_by_walking(trial.region(), precision, format)))
+    return std::nullopt;
+  return Finding{
+      "narrow_sample_points",
+      fmt::format("The error is of the size that sample points in {} would give. Compute their coordinates in f32.",
+                  name_of(format))};
+}
+
 std::optional<Finding> find_narrow_angles(const Trial& trial) {
   if (!has_angles(trial)) return std::nullopt;
   for (const Format format : {Format::f16, Format::bf16}) {

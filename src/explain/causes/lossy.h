@@ -21,5 +21,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
 
 // Whether positions or angles in 16 bits would give an error of this size and in these places.
 std::optional<Finding> find_narrow_angles(const Trial& trial);
+// A resampling that computes its sample points in its 16-bit storage format, as PyTorch's grid_sample does on a CPU.
+std::optional<Finding> find_narrow_sample_points(const Trial& trial);
 
 }  // namespace ulpscope

@@ -227,6 +227,7 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
   if (is_full_search && name(find_narrow_storage(trial))) return true;
   if (is_full_search && doubts_arithmetic_ && name(find_lossy_mode(trial, is_all_else_excluded))) return true;
   if (is_full_search && !explains_most && name(find_narrow_angles(trial))) return true;
+  if (is_full_search && !explains_most && name(find_narrow_sample_points(trial))) return true;
 
   // A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.
   if (explains_most && !first->is_unusual && std::abs(first->fit.share - 1) < 0.05) {
