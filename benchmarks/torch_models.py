@@ -19,7 +19,8 @@ import transformers
 import ulpscope
 from harness import best_seconds
 from torch import Tensor, nn
-from ulpscope.torch._reference import Call, Subject, traced
+from ulpscope.torch._call import Call
+from ulpscope.torch._trace import Subject, traced
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
 TEXT = SIZES | {"vocab_size": 200, "pad_token_id": 0}
@@ -151,9 +152,7 @@ def time_tracing() -> None:
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
     weights = sum(x.nbytes for x in model.parameters()) / 1e6
     print(f"SmolLM2-135M, 128 tokens: traced in {own:.2f} s, forward pass {peer:.2f} s")
-    print(
-        f"Its peak memory grew by {grown:.0f} MB, with a copy of each module's result; its weights have {weights:.0f} MB"
-    )
+    print(f"Its peak memory grew by {grown:.0f} MB, with each module's result; its weights have {weights:.0f} MB")
 
 
 def main() -> int:

@@ -21,7 +21,8 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 PRECISIONS = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 LEFT_OUT = {
-    "linear algebra": r"linalg\.|cholesky|lu(_|$)|geqrf|ormqr|svd|pca_|pinverse|triangular_solve|matrix_exp|logdet|norm\.nuc",
+    "linear algebra": r"linalg\.|cholesky|lu(_|$)|geqrf|ormqr|svd|pca_|pinverse|triangular_solve"
+    r"|matrix_exp|logdet|norm\.nuc",
     "special functions": r"special\.|i0$|igamma|mvlgamma|polygamma|digamma|lgamma|erfinv|signal\.windows\.kaiser",
     "random": r"rand|normal($|\.)|cauchy|exponential|geometric|log_normal|uniform|bernoulli|multinomial"
     r"|nn\.functional\.(\w*dropout|rrelu|fractional_max_pool)",

@@ -109,7 +109,12 @@ OperatorNoise resampling_noise(const NoiseSite& site) {
   if (site.node.attributes.text("mode", "linear") == "nearest") return {};
   const Shape& shape = site.inputs[site.node.is("MatMul") ? 1 : 0].shape();
   const auto extent = static_cast<double>(std::ranges::max(std::span(shape).subspan(shape.size() > 2 ? 2 : 0)));
-  return weighted_mean_noise(site, kRoundingSigma * site.roundoffs.stored, site.roundoffs.position * extent / 8);
+  const double weight_error = kRoundingSigma * site.roundoffs.stored;
+  OperatorNoise noise = weighted_mean_noise(site, weight_error, site.roundoffs.position * extent / 8);
+  // A few stored weights serve the whole image, and they need not add up to one.
+  noise.row_length = site.result.size();
+  noise.row_patterns = {tabulate(noise.row_length, [&](int64_t i) { return weight_error * site.result.at(i); })};
+  return noise;
 }
 
 // Sums of one sign, and products, have a relative error.

@@ -117,7 +117,9 @@ def test_a_bias_gradient_that_is_summed_in_16_bits_is_named():
     dy, total = DY.bfloat16(), torch.zeros(32, dtype=torch.bfloat16)
     for row in dy:
         total += row
-    assert [cause.kind for cause in us.check(lambda dy: dy.sum(0), total, dy, precision="bf16").stages[0].causes] == ["f16_accumulation"]
+    assert [cause.kind for cause in us.check(lambda dy: dy.sum(0), total, dy, precision="bf16").stages[0].causes] == [
+        "f16_accumulation"
+    ]
 
 
 class ForgetfulSiLU(nn.Module):

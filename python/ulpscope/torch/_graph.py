@@ -58,7 +58,7 @@ class Value:
         return len(self.dims)
 
     def operand_of(self, op: str) -> "Value | None":
-        """The first operand, if `op` computed this. A module's result is never looked through: a port may replace it."""
+        """The first operand, if `op` computed this. A module's result is opaque, since a port may replace it."""
         return self.node.inputs[0] if self.node is not None and self.node.op == op and not self.modules else None
 
 
@@ -118,7 +118,7 @@ class Graph:
         return self._literals[key]
 
     def number(self, number: float, dtype: Any) -> Value:
-        """PyTorch takes Python's numbers in f32 where a tensor has 16 bits, so such a literal is not rounded further."""
+        """PyTorch takes Python's numbers in f32 where a tensor has 16 bits, so such a literal is an f32."""
         if not dtype.is_floating_point:
             return self.literal(torch.tensor(number, device="cpu").to(dtype))
         wide = torch.tensor(number, dtype=torch.float64, device="cpu")
@@ -179,8 +179,8 @@ class Graph:
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         order = list(order)
-        if x.node is not None and (source := x.operand_of("Transpose")) is not None:
-            x, order = source, [x.node.attributes["perm"][axis] for axis in order]
+        if (node := x.node) is not None and (source := x.operand_of("Transpose")) is not None:
+            x, order = source, [node.attributes["perm"][axis] for axis in order]
         if order == sorted(order):
             return x
         result = self.op("Transpose", x, perm=order)

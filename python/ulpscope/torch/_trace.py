@@ -210,8 +210,8 @@ class Trace:
         starts = [(name + GRADIENT, y) for name, y in outputs if name + GRADIENT in gradients and y.requires_grad]
         if not starts:
             raise Error(
-                f'the port has gradients, but not "{outputs[0][0]}{GRADIENT}" or that of another output, from which the '
-                "backward pass could start. `ulpscope.torch.record(model, gradients=True)` records it."
+                f'the port has gradients, but not "{outputs[0][0]}{GRADIENT}" or that of another output, from which '
+                "the backward pass could start. `ulpscope.torch.record(model, gradients=True)` records it."
             )
         seeds = [self._input(name, self._seed(name, y)) for name, y in starts]
         assert isinstance(model, nn.Module)

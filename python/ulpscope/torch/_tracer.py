@@ -158,7 +158,7 @@ class Tracer(TorchDispatchMode):
             self.holds_for_one_branch |= values[0].is_chosen
             result = self._settle_order(result, rule.bound(args, kwargs))
         key = self._choice_key(rule) if not self._open and rule.name in _CHOICES else None
-        if key in self._forced:
+        if key is not None and key in self._forced:
             result = self._with_outcomes(self._forced[key], rule, result, args)
         tensors = _tensors_in(result)
         if not tensors:
@@ -250,8 +250,8 @@ class Tracer(TorchDispatchMode):
         if rule.functional is None:
             values = self._refused(rule.title, written)
             result = rule.operator(*args, **kwargs)
-            values += self._refused(rule.title, [x for x in _tensors_in(result) if not self.memory.knows(x)])
             fresh = [x for x in _tensors_in(result) if not self.memory.knows(x)]
+            values += self._refused(rule.title, fresh)
         else:
             twins = _tensors_in(self._within((rule, False), rule.functional, *args, **kwargs))
             values = [self.memory.read(twin) for twin in twins]

@@ -69,7 +69,8 @@ bool has_node(const Trial& trial, Family family) {
 bool is_affected(const Trial& trial, std::string_view key) {
   const auto is_sum = [](const Node& node) {
     const NoiseRule rule = node.op->noise;
-    return rule == NoiseRule::sum || rule == NoiseRule::mean || rule == NoiseRule::running_sum;
+    return rule == NoiseRule::sum || rule == NoiseRule::mean || rule == NoiseRule::running_sum ||
+           rule == NoiseRule::pool;
   };
   if (key == "accumulate" && std::ranges::any_of(trial.region().graph.nodes, is_sum)) return true;
   return key == "flush_to_zero" || has_node(trial, Family::product);

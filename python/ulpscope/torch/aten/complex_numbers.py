@@ -137,7 +137,7 @@ def _transform(g: Graph, x: Value, axis: int, length: int | None = None, **attri
 
 
 def _normalised(g: Graph, x: Value, count: int, normalisation: int, is_inverse: bool) -> Value:
-    """PyTorch divides by nothing, by the root of the count, or by the count. ONNX's inverse has divided by the count."""
+    """PyTorch divides by 1, by the root of the count or by the count. ONNX's inverse has divided by the count."""
     factor = (count if is_inverse else 1) / count ** (normalisation / 2)
     return x if factor == 1 else g.apply("Mul", x, factor)
 

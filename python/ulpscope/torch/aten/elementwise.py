@@ -60,8 +60,6 @@ LOWERINGS.update(
     {
         "hardswish": _unary("HardSwish"),
         "hardsigmoid": _unary("HardSigmoid", alpha=1 / 6, beta=0.5),
-        "logical_not": lambda g, _, x: g.op("Not", truth(g, x)),
-        "bitwise_not": lambda g, out, x: g.op("Not" if out.dtype == torch.bool else "BitwiseNot", x),
         "floor": _step("Floor"),
         "ceil": _step("Ceil"),
         "round.default": _step("Round"),
@@ -70,31 +68,33 @@ LOWERINGS.update(
         "gt": _comparison("Greater"),
         "le": _comparison("LessOrEqual"),
         "lt": _comparison("Less"),
-        "ne": lambda g, *arguments: g.op("Not", _comparison("Equal")(g, *arguments)),
         "mul": _binary("Mul", "And"),
         "maximum": _binary("Max", "Or"),
         "minimum": _binary("Min", "And"),
         "bitwise_and": _binary("BitwiseAnd", "And"),
         "bitwise_or": _binary("BitwiseOr", "Or"),
         "bitwise_xor": _binary("BitwiseXor", "Xor"),
-        "logical_and": lambda g, _, a, b: g.op("And", truth(g, a), truth(g, b)),
-        "logical_or": lambda g, _, a, b: g.op("Or", truth(g, a), truth(g, b)),
-        "logical_xor": lambda g, _, a, b: g.op("Xor", truth(g, a), truth(g, b)),
         **dict.fromkeys(["bitwise_left_shift", "__lshift__"], _shift("LEFT")),
         **dict.fromkeys(["bitwise_right_shift", "__rshift__"], _shift("RIGHT")),
-        "isnan": lambda g, _, x: g.test("IsNaN", x if x.dtype.is_floating_point else g.cast(x, torch.float32)),
-        "isinf": lambda g, _, x: g.test("IsInf", x if x.dtype.is_floating_point else g.cast(x, torch.float32)),
-        "rsqrt": lambda g, out, x: g.op("Reciprocal", g.op("Sqrt", g.cast(x, out.dtype))),
-        "log2": lambda g, out, x: g.apply("Div", g.op("Log", g.cast(x, out.dtype)), math.log(2)),
-        "log10": lambda g, out, x: g.apply("Div", g.op("Log", g.cast(x, out.dtype)), math.log(10)),
-        "exp2": lambda g, out, x: g.op("Pow", g.number(2, out.dtype), g.cast(x, out.dtype)),
-        "erfc": lambda g, out, x: g.op("Sub", g.number(1, out.dtype), g.op("Erf", g.cast(x, out.dtype))),
-        "silu": lambda g, _, x: g.op("Mul", x, g.op("Sigmoid", x)),
-        "gelu": lambda g, _, x, approximate="none": g.op("Gelu", x, approximate=approximate),
-        "leaky_relu": lambda g, _, x, slope=0.01: g.op("LeakyRelu", x, alpha=float(slope)),
-        "_prelu_kernel": lambda g, _, x, weight: g.op("PRelu", x, weight),
     }
 )
+LOWERINGS["logical_not"] = lambda g, _, x: g.op("Not", truth(g, x))
+LOWERINGS["bitwise_not"] = lambda g, out, x: g.op("Not" if out.dtype == torch.bool else "BitwiseNot", x)
+LOWERINGS["ne"] = lambda g, *arguments: g.op("Not", _comparison("Equal")(g, *arguments))
+LOWERINGS["logical_and"] = lambda g, _, a, b: g.op("And", truth(g, a), truth(g, b))
+LOWERINGS["logical_or"] = lambda g, _, a, b: g.op("Or", truth(g, a), truth(g, b))
+LOWERINGS["logical_xor"] = lambda g, _, a, b: g.op("Xor", truth(g, a), truth(g, b))
+LOWERINGS["isnan"] = lambda g, _, x: g.test("IsNaN", x if x.dtype.is_floating_point else g.cast(x, torch.float32))
+LOWERINGS["isinf"] = lambda g, _, x: g.test("IsInf", x if x.dtype.is_floating_point else g.cast(x, torch.float32))
+LOWERINGS["rsqrt"] = lambda g, out, x: g.op("Reciprocal", g.op("Sqrt", g.cast(x, out.dtype)))
+LOWERINGS["log2"] = lambda g, out, x: g.apply("Div", g.op("Log", g.cast(x, out.dtype)), math.log(2))
+LOWERINGS["log10"] = lambda g, out, x: g.apply("Div", g.op("Log", g.cast(x, out.dtype)), math.log(10))
+LOWERINGS["exp2"] = lambda g, out, x: g.op("Pow", g.number(2, out.dtype), g.cast(x, out.dtype))
+LOWERINGS["erfc"] = lambda g, out, x: g.op("Sub", g.number(1, out.dtype), g.op("Erf", g.cast(x, out.dtype)))
+LOWERINGS["silu"] = lambda g, _, x: g.op("Mul", x, g.op("Sigmoid", x))
+LOWERINGS["gelu"] = lambda g, _, x, approximate="none": g.op("Gelu", x, approximate=approximate)
+LOWERINGS["leaky_relu"] = lambda g, _, x, slope=0.01: g.op("LeakyRelu", x, alpha=float(slope))
+LOWERINGS["_prelu_kernel"] = lambda g, _, x, weight: g.op("PRelu", x, weight)
 
 
 def truth(g: Graph, x: Value) -> Value:

@@ -73,7 +73,8 @@ def _add_average_pool(count: int) -> None:
         )
 
     def forward(g: Graph, out: Tensor, x: Value, *given: Any) -> Value:
-        settings = (*given, *(None, [], 0, False, True, None)[len(given) :])
+        defaults: tuple[Any, ...] = None, [], 0, False, True, None
+        settings = given + defaults[len(given) :]
         kernel, stride, padding = _window(count, *settings[:3])
         if settings[5] is not None or not x.dtype.is_floating_point:
             return _forward(g, x, count, along_axis(*settings))
@@ -125,7 +126,8 @@ def _winners(g: Graph, windows: Value, table: Value, shape: Sequence[int]) -> Va
 
 def _add_max_pools(count: int) -> None:
     def forward(g: Graph, out: Any, x: Value, *given: Any) -> tuple[Value, Value]:
-        *window, dilation, ceil = (*given, *(None, [], 0, [1], False)[len(given) :])
+        defaults: tuple[Any, ...] = None, [], 0, [1], False
+        *window, dilation, ceil = given + defaults[len(given) :]
         (kernel, stride, padding), dilation = _window(count, *window), per_axis(dilation, count)
         settings = zip(x.dims[-count:], out[0].shape[-count:], kernel, stride, padding, dilation, strict=True)
         taps = [

@@ -95,7 +95,7 @@ class Rule:
 
     def bound(self, args: Any, kwargs: Any) -> dict[str, Any]:
         given = {argument.name: value for argument, value in zip(self._arguments, args, strict=False)}
-        return {argument.name: argument.default_value for argument in self._arguments} | given | kwargs
+        return {**{argument.name: argument.default_value for argument in self._arguments}, **given, **kwargs}
 
     def written(self, args: Any, kwargs: Any) -> list[Any]:
         if self.name == "native_batch_norm" and args[5]:
