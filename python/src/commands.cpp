@@ -80,6 +80,12 @@ void bind_commands(nb::module_& module) {
       .def("html", [](const Report& report) { return render_html(report); });
   module.def("as_command", call_as_command);
   module.def("check", report_of<check_as_asked, check_options>);
+  module.def("pool", [](std::vector<Report> cases, const GivenOptions& given) {
+    Report report;
+    work_as_asked(given, check_options(),
+                  [&](const Arguments& arguments) { report = pool_as_asked(std::move(cases), arguments); });
+    return report;
+  });
   module.def("diff", report_of<diff_as_asked, diff_options>);
   module.def("run", run_as_asked);
 }

@@ -67,6 +67,8 @@ void bind_graphs(nb::module_& module) {
             return traced.graph->add({std::move(name), std::move(constant), temporary, {}, std::move(modules)});
           },
           nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("assume", [](TracedGraph& traced, std::string text,
+                        bool is_likely) { traced.graph->assumptions.push_back({std::move(text), is_likely}); })
       .def("add_node", add_node)
       .def("add_input",
            [](TracedGraph& traced, ValueId id, const std::string& format, const Shape& shape) {

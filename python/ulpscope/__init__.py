@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from . import _core
 from ._close import assert_close
-from ._commands import assert_matches, check, diff, load, run, save
+from ._commands import assert_matches, check, check_cases, diff, load, run, save
 from ._errors import Error, KernelFault, Note
 from ._numerics import decode, encode, fma, mma, ordered_matmul, ordered_sum, pack, round_to, unpack
 from ._report import Cause, Report, Stage
@@ -30,6 +30,7 @@ __all__ = [
     "assert_close",
     "assert_matches",
     "check",
+    "check_cases",
     "decode",
     "diff",
     "encode",

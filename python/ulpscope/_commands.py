@@ -1,12 +1,12 @@
 """The commands, on files and on arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, Unpack
 
 from . import _core
 from ._arrays import Array, format_name
-from ._errors import warn_of
-from ._options import CheckOptions, DiffOptions, Globs, ModelOptions
+from ._errors import Error, warn_of
+from ._options import CheckOptions, DiffOptions, DumpOptions, Globs, ModelOptions
 from ._report import Report
 from ._sources import Path, Tensors, arrays_of, is_path, options_of, path_text, source_of
 
@@ -79,7 +79,7 @@ def run(
     return arrays_of(_reference.run(model, inputs, precision=precision, stages=stages, **options))
 
 
-def diff(reference: Tensors, port: Tensors, **options: Unpack[DiffOptions]) -> Report:
+def diff(reference: Tensors, port: Tensors, **options: Unpack[DumpOptions]) -> Report:
     """Pairs two sets of tensors, and says where and how they differ. With no rule, only plain rounding passes.
 
     Args:
@@ -116,6 +116,35 @@ def check(
     return _check(model, port, inputs, precision, options, from_kernel=False)
 
 
+def check_cases(
+    model: Model, cases: Iterable[tuple[Tensors, Tensors]], *, precision: object = None, **options: Unpack[CheckOptions]
+) -> Report:
+    """Checks a port on several inputs, and gives one report, in which each stage has the number of its case.
+
+    Args:
+        cases: Pairs of what the port computed and the inputs that it had, as `check` takes them.
+
+    A note says what none of the cases exercised. The other arguments are those of `check`.
+    """
+    pairs = list(cases)
+    if not pairs:
+        raise Error("there are no cases. Give pairs of a port's results and its inputs.")
+
+    def compare() -> Report:
+        if not callable(model):
+            arguments = _model_file(model, None, precision=precision, **options)
+            for port, inputs in pairs:
+                arguments += [("PORT", source_of(port, "port")), *options_of({"inputs": inputs})]
+            return Report(_core.check(arguments))
+        from .torch import _reference
+
+        own = {key: value for key, value in options.items() if key not in _reference.OUTPUT_OPTIONS}
+        reports = [_reference.check(model, port, inputs, False, precision=precision, **own) for port, inputs in pairs]
+        return Report(_core.pool(reports, options_of({key: options.get(key) for key in _reference.OUTPUT_OPTIONS})))
+
+    return _as_command(options, compare)
+
+
 def _check(
     model: Model, port: Tensors, inputs: Tensors, precision: object, options: CheckOptions, *, from_kernel: bool
 ) -> Report:
@@ -123,7 +152,7 @@ def _check(
         if callable(model):
             from .torch import _reference
 
-            return _reference.check(model, port, inputs, from_kernel, precision=precision, **options)
+            return Report(_reference.check(model, port, inputs, from_kernel, precision=precision, **options))
         arguments = _model_file(model, inputs, precision=precision, **options)
         return Report(_core.check([*arguments, ("PORT", source_of(port, "port", from_kernel=from_kernel))]))
 

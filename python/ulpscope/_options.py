@@ -40,6 +40,10 @@ class DiffOptions(CommonOptions, total=False):
     hashes: bool
 
 
+class DumpOptions(DiffOptions, total=False):
+    as_weights: bool
+
+
 class CheckOptions(DiffOptions, ModelOptions, total=False):
     weights: Tensors
     reproducer: Path

@@ -48,6 +48,11 @@ Source Arguments::source(std::string_view option) const {
   return found == values_.end() ? Source{} : found->second.back();
 }
 
+std::vector<Source> Arguments::sources(std::string_view option) const {
+  const auto found = values_.find(option);
+  return found == values_.end() ? std::vector<Source>() : found->second;
+}
+
 std::optional<double> Arguments::number(std::string_view option) const {
   return parse_value<double>(*this, option, "a number such as 0.001 or 1e-3");
 }

@@ -44,6 +44,7 @@ class Arguments {
   // Empty if the option was not given.
   std::string text(std::string_view option) const;
   Source source(std::string_view option) const;
+  std::vector<Source> sources(std::string_view option) const;
   // Each throws if the value is not such a number.
   std::optional<double> number(std::string_view option) const;
   std::optional<int64_t> integer(std::string_view option) const;

@@ -22,8 +22,8 @@ struct LoadedModel {
   // The files that were read, and what was guessed about the inputs.
   Trace provenance{.ordered = true};
 
-  explicit LoadedModel(const ModelRequest& request, const BindOptions& options = {}) {
-    std::unique_ptr<Model> model = load_model(request);
+  // `model` is the one that the request names.
+  LoadedModel(std::shared_ptr<const Model> model, const ModelRequest& request, const BindOptions& options = {}) {
     BoundInputs inputs = bind_inputs(model, request, options);
     provenance.files = model->files();
     append(provenance.files, inputs.files);
@@ -53,13 +53,22 @@ struct LoadedModel {
   }
 };
 
+// What the first case has loaded, for the later ones.
+struct Loaded {
+  std::shared_ptr<const Model> model;
+  std::shared_ptr<const Model> port;
+  std::shared_ptr<ModelReference> with_weights;
+  NameMap map;
+};
+
 // Reads a dump, or runs a model.
-std::unique_ptr<Port> load_port(const ModelReference& reference, const CheckRequest& request,
-                                std::optional<Trace> dump) {
+std::unique_ptr<Port> load_port(const ModelReference& reference, const CheckRequest& request, std::optional<Trace> dump,
+                                Loaded& kept, bool is_same_port) {
   const ModelRequest& port = request.port;
   if (!request.port_in_memory && names_model(port.model)) {
-    if (!port.inputs.empty()) return LoadedModel(port).as_port(reference);
-    return LoadedModel({port.model, port.settings, request.reference.inputs, request.reference.named_inputs},
+    if (!kept.port || !is_same_port) kept.port = load_model(port);
+    if (!port.inputs.empty()) return LoadedModel(kept.port, port).as_port(reference);
+    return LoadedModel(kept.port, {port.model, port.settings, request.reference.inputs, request.reference.named_inputs},
                        {.advice = "To give the port inputs of its own, use --port-inputs."})
         .as_port(reference);
   }
@@ -75,17 +84,16 @@ ModelRequest with_setting(ModelRequest request, const std::string& setting) {
   return request;
 }
 
-}  // namespace
-
-Report check_port(const CheckRequest& request) {
+Report check_case(const CheckRequest& request, Loaded& kept, bool is_same_port) {
   // A model with random operators needs the dump before it can be bound.
   std::optional<Trace> dump = request.port_in_memory ? std::optional(*request.port_in_memory) : std::nullopt;
   const auto read_dump = [&] {
     if (!dump && !names_model(request.port.model)) dump = load_source(request.port.model);
     return dump.value_or(Trace());
   };
-  LoadedModel loaded(request.reference, {.read_dump = read_dump});
-  const std::unique_ptr<ModelReference> reference = loaded.as_reference();
+  if (!kept.model) kept.model = load_model(request.reference);
+  LoadedModel loaded(kept.model, request.reference, {.read_dump = read_dump});
+  std::shared_ptr<ModelReference> reference = kept.with_weights ? kept.with_weights->on_inputs(loaded.bound) : nullptr;
   CheckOptions options = request.options;
   const auto take_weights = [&](ModelReference& taker) {
     Trace weights = request.weights->load();
@@ -93,11 +101,18 @@ Report check_port(const CheckRequest& request) {
     taker.take_weights(weights, request.weights->name, options.compare.pairing);
     append(loaded.provenance.files, weights.files);
   };
-  if (request.weights) take_weights(*reference);
+  if (reference) {
+    options.compare.pairing.map = kept.map;
+  } else {
+    reference = loaded.as_reference();
+    if (request.weights) take_weights(*reference);
+    kept.with_weights = reference;
+    kept.map = options.compare.pairing.map;
+  }
 
   Report report;
   try {
-    const std::unique_ptr<Port> port = load_port(*reference, request, std::move(dump));
+    const std::unique_ptr<Port> port = load_port(*reference, request, std::move(dump), kept, is_same_port);
     if (request.reproducer) {
       // Before the check, which may take long.
       reference->graph("--reproducer");
@@ -108,7 +123,8 @@ Report check_port(const CheckRequest& request) {
     if (const auto onnx = loaded.as<OnnxModel>())
       doubt_random_results(onnx->model->random_results(), reference->stages(), port->pairing().pairs, report);
     const auto load_with = [&](const std::string& setting) -> std::unique_ptr<Reference> {
-      auto other = LoadedModel(with_setting(request.reference, setting)).as_reference();
+      const ModelRequest changed = with_setting(request.reference, setting);
+      auto other = LoadedModel(load_model(changed), changed).as_reference();
       if (request.weights) take_weights(*other);
       return other;
     };
@@ -131,6 +147,20 @@ Report check_port(const CheckRequest& request) {
   for (const std::string& guess : guesses) std::erase(report.notes, guess);
   append(report.files, loaded.provenance.files);
   return report;
+}
+
+}  // namespace
+
+std::vector<Report> check_cases(std::span<const CheckRequest> cases) {
+  Loaded kept;
+  std::vector<Report> reports;
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const auto run = [&] {
+      return check_case(cases[i], kept, i > 0 && cases[i].port.model == cases[i - 1].port.model);
+    };
+    reports.push_back(cases.size() == 1 ? run() : with_context(fmt::format("case {}", i + 1), run));
+  }
+  return reports;
 }
 
 }  // namespace ulpscope

@@ -2,7 +2,9 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "api/model.h"
 #include "check/options.h"
@@ -23,7 +25,8 @@ struct CheckRequest {
   std::optional<std::string> reproducer;
 };
 
-// Loads both sides, and checks one against the other.
-Report check_port(const CheckRequest& request);
+// Loads both sides, and checks one against the other in each case. The cases differ only in their inputs and dumps, so
+// each model, and the port's weights, are loaded once.
+std::vector<Report> check_cases(std::span<const CheckRequest> cases);
 
 }  // namespace ulpscope

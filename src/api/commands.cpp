@@ -3,6 +3,8 @@
 #include "api/check.h"
 #include "api/comparison.h"
 #include "api/diff.h"
+#include "base/error.h"
+#include "verdict/cases.h"
 
 namespace ulpscope {
 namespace {
@@ -11,9 +13,12 @@ constexpr Option kModelArgument{
     "MODEL", "", "An .onnx file, an .mlpackage, a .toml launch file, or a built-in model as PREFIX:FILE.", true};
 
 // INPUTS and a model's settings, which `run` and `check` share.
-void add_input_options(std::vector<Option>& options) {
+void add_input_options(std::vector<Option>& options, bool takes_cases) {
   options.insert(options.end(),
-                 {{"--inputs", "SOURCE", "The model's inputs, under their own names."},
+                 {{.names = "--inputs",
+                   .value = "SOURCE",
+                   .help = "The model's inputs, under their own names.",
+                   .repeats = takes_cases},
                   {.names = "--input", .value = "NAME=SOURCE", .help = "One input.", .repeats = true},
                   kSetOption,
                   {"--device", "NAME",
@@ -26,7 +31,26 @@ LaunchOptions launch_options(const Arguments& arguments) {
 }
 
 ModelRequest model_request(const Arguments& arguments) {
-  return {arguments.text("MODEL"), arguments.all("--set"), arguments.source("--inputs"), arguments.all("--input"), arguments.source("MODEL").graph};
+  return {arguments.text("MODEL"), arguments.all("--set"), arguments.source("--inputs"), arguments.all("--input"),
+          arguments.source("MODEL").graph};
+}
+
+CheckRequest case_request(const Arguments& arguments, const Source& port, const Source& inputs) {
+  // With bare inner braces, g++ 12 destroys `.port` twice if a later initialiser throws.
+  CheckRequest request{.reference = model_request(arguments),
+                       .port = ModelRequest{port.name, arguments.all("--port-set"), arguments.source("--port-inputs")},
+                       .port_in_memory = port.in_memory};
+  request.reference.inputs = inputs;
+  const bool port_is_launch = !port.in_memory && names_launch(port.name);
+  add_launch_options(launch_options(arguments), port_is_launch ? request.port : request.reference);
+  if (arguments.has("--weights")) request.weights = arguments.source("--weights");
+  if (arguments.has("--reproducer")) request.reproducer = arguments.text("--reproducer");
+  return request;
+}
+
+void require_pooled_outputs(const Arguments& arguments) {
+  for (const std::string_view option : {"--reproducer", "--save-limits", "--save-map", "--port-inputs"})
+    require(!arguments.has(option), "{} is for one case. Check that case by itself.", option);
 }
 
 }  // namespace
@@ -34,14 +58,18 @@ ModelRequest model_request(const Arguments& arguments) {
 std::vector<Option> check_options() {
   std::vector<Option> options = {
       kModelArgument,
-      {"PORT", "", "The port's dump: a file or a folder of tensors. Or a second model, which is run.", true},
+      {.names = "PORT",
+       .help = "The port's dump: a file or a folder of tensors. Or a second model, which is run. For several cases, "
+               "give a dump and --inputs for each.",
+       .required = true,
+       .repeats = true},
       {"--precision", "P",
        "What the port computes in, such as f16 or storage=f32,operands=f16. The limits follow from it."},
       {"--weights", "SOURCE", "The port's own weights, such as a GGUF file. Each is judged, and used in the model."},
       {"--reproducer", "DIR", "Write the first failing stage as an ONNX model, with its inputs and expected output."},
       {"--no-causes", "", "Judge by the size of the errors alone. It is quicker, and misses faults below the noise."},
   };
-  add_input_options(options);
+  add_input_options(options, /*takes_cases=*/true);
   options.insert(
       options.end(),
       {{"--port-inputs", "SOURCE", "The inputs of a port that is a model, if they differ."},
@@ -53,6 +81,8 @@ std::vector<Option> diff_options() {
   return with_comparison_options({
       {.names = "REFERENCE", .help = "A file or a folder of tensors; FILE:NAME picks one", .required = true},
       {.names = "PORT", .help = "The same, from the port", .required = true},
+      {"--as-weights", "",
+       "Rule: each tensor is a rounding or a quantisation. The default for a GGUF, GPTQ or AWQ model"},
   });
 }
 
@@ -63,27 +93,42 @@ std::vector<Option> run_options() {
        "declared (the default), f64, f32, tf32, f16, bf16, settings such as f16,unit=hopper, or a .toml file."},
       {.names = "--stages", .value = "all|GLOB", .help = "Write these stages instead of the outputs.", .repeats = true},
   };
-  add_input_options(options);
+  add_input_options(options, /*takes_cases=*/false);
   return options;
 }
 
 Report check_as_asked(const Arguments& arguments, const ReportOptions& options) {
-  const Source port = arguments.source("PORT");
-  // With bare inner braces, g++ 12 destroys `.port` twice if a later initialiser throws.
-  CheckRequest request{.reference = model_request(arguments),
-                       .port = ModelRequest{port.name, arguments.all("--port-set"), arguments.source("--port-inputs")},
-                       .port_in_memory = port.in_memory,
-                       .options = CheckOptions{.compare = read_comparison_options(arguments),
-                                               .finds_causes = !arguments.has("--no-causes"),
-                                               .measures_inherited_errors = arguments.has("--save-limits"),
-                                               .progress = options.progress}};
-  const bool port_is_launch = !port.in_memory && names_launch(port.name);
-  add_launch_options(launch_options(arguments), port_is_launch ? request.port : request.reference);
-  request.options.compare.pictures |= options.pictures;
-  if (arguments.has("--precision")) request.options.precision = parse_precision(arguments.text("--precision"));
-  if (arguments.has("--weights")) request.weights = arguments.source("--weights");
-  if (arguments.has("--reproducer")) request.reproducer = arguments.text("--reproducer");
-  Report report = check_port(request);
+  const std::vector<Source> ports = arguments.sources("PORT");
+  const std::vector<Source> inputs = arguments.sources("--inputs");
+  const size_t count = std::max(ports.size(), inputs.size());
+  const bool runs_port = ports.size() == 1 && !ports[0].in_memory && names_model(ports[0].name);
+  require(count == 1 || runs_port || ports.size() == inputs.size(),
+          "there are {} ports and {} --inputs. Give each dump its own --inputs, in the same order.", ports.size(),
+          inputs.size());
+  if (count > 1) require_pooled_outputs(arguments);
+  CheckOptions how{.compare = read_comparison_options(arguments),
+                   .finds_causes = !arguments.has("--no-causes"),
+                   .measures_inherited_errors = arguments.has("--save-limits")};
+  how.compare.pictures |= options.pictures;
+  if (arguments.has("--precision")) how.precision = parse_precision(arguments.text("--precision"));
+  std::vector<CheckRequest> cases;
+  for (size_t i = 0; i < count; ++i) {
+    CheckRequest& request =
+        cases.emplace_back(case_request(arguments, ports[runs_port ? 0 : i], inputs.empty() ? Source() : inputs[i]));
+    request.options = how;
+    if (!options.progress) continue;
+    request.options.progress = [&options, i, count](double share) {
+      options.progress((static_cast<double>(i) + share) / static_cast<double>(count));
+    };
+  }
+  Report report = pooled(check_cases(cases));
+  write_reports(report, arguments);
+  return report;
+}
+
+Report pool_as_asked(std::vector<Report> cases, const Arguments& arguments) {
+  require_pooled_outputs(arguments);
+  Report report = pooled(std::move(cases));
   write_reports(report, arguments);
   return report;
 }
@@ -91,7 +136,8 @@ Report check_as_asked(const Arguments& arguments, const ReportOptions& options) 
 Report diff_as_asked(const Arguments& arguments, const ReportOptions& options) {
   CompareOptions compare = read_comparison_options(arguments);
   compare.pictures |= options.pictures;
-  Report report = diff_sources(arguments.source("REFERENCE"), arguments.source("PORT"), compare);
+  Report report =
+      diff_sources(arguments.source("REFERENCE"), arguments.source("PORT"), compare, arguments.has("--as-weights"));
   write_reports(report, arguments);
   return report;
 }

@@ -15,7 +15,7 @@ namespace {
 void require_one_rule(const Arguments& arguments) {
   std::string_view first;
   for (const std::string_view option : {"--precision", "--exact", "--rtol", "--atol", "--ulp", "--probabilities",
-                                        "--logits", "--baseline", "--limits"}) {
+                                        "--logits", "--baseline", "--limits", "--as-weights"}) {
     if (!arguments.has(option) || (option == "--atol" && first == "--rtol")) continue;
     // Together these read as "probabilities, from logits".
     if (option == "--logits" && first == "--probabilities") continue;

@@ -13,10 +13,17 @@
 
 namespace ulpscope {
 
-Report diff_sources(const Source& reference, const Source& port, const CompareOptions& options) {
-  const RecordedReference expected(reference.load());
-  Port dump(port.load());
-  Report report = check(expected, dump, {.compare = options});
+Report diff_sources(const Source& reference, const Source& port, const CompareOptions& options, bool as_weights) {
+  Trace expected = reference.load();
+  Trace found = port.load();
+  Report report;
+  if (as_weights || (std::holds_alternative<InferredRule>(options.rule) && is_converted_model(found))) {
+    report = diff_weights(std::move(expected), std::move(found), options.pairing);
+  } else {
+    RecordedReference recorded(std::move(expected));
+    Port dump(std::move(found));
+    report = check(recorded, dump, {.compare = options});
+  }
   report.reference = reference.name;
   report.port = port.name;
   return report;

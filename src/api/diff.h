@@ -8,7 +8,8 @@
 
 namespace ulpscope {
 
-Report diff_sources(const Source& reference, const Source& port, const CompareOptions& options);
+// With no rule, a port that is a converted model is judged as weights even without `as_weights`.
+Report diff_sources(const Source& reference, const Source& port, const CompareOptions& options, bool as_weights);
 
 NameMap read_name_map(const std::string& path);
 

@@ -125,7 +125,9 @@ class Cutter {
   void settle_types(Subgraph& part, Trace& inputs) const {
     for (size_t id = 0; id < part.sources.size(); ++id) {
       auto& constant = part.graph.values[id].constant;
-      if (constant) constant = converted(*constant, declared_.values[part.sources[id]].constant->format());
+      // A check may have added constants of its own.
+      if (constant && part.sources[id] < std::ssize(declared_.values))
+        constant = converted(*constant, declared_.values[part.sources[id]].constant->format());
     }
     for (const GraphInput& input : std::exchange(part.graph.inputs, {})) {
       const Observed& value = values_[part.sources[input.value]];

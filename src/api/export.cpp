@@ -79,7 +79,7 @@ Report verify_export(const ExportRequest& request, const Exported& exported, con
   check.reference.model = std::string(kCnnPrefix) + checkpoint_of(request.model.model);
   if (check.reference.inputs.empty() && check.reference.named_inputs.empty()) check.reference.inputs = test_picture();
   add_launch_options(options, check.port);
-  return check_port(check);
+  return check_cases(std::span(&check, 1)).front();
 }
 
 }  // namespace ulpscope

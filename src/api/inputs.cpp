@@ -252,7 +252,7 @@ std::unique_ptr<Model> fit_onnx(const OnnxModel& model, Trace given, const BindO
 
 }  // namespace
 
-BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, const BindOptions& options) {
+BoundInputs bind_inputs(std::shared_ptr<const Model>& model, const ModelRequest& request, const BindOptions& options) {
   Binder binder(*model, request);
   BoundInputs bound;
   try {

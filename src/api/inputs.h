@@ -29,6 +29,7 @@ struct BindOptions {
 
 // Finds a tensor for each input, and refuses one whose shape or values the model does not take. Replaces a model that
 // has to be fitted to its inputs.
-BoundInputs bind_inputs(std::unique_ptr<Model>& model, const ModelRequest& request, const BindOptions& options = {});
+BoundInputs bind_inputs(std::shared_ptr<const Model>& model, const ModelRequest& request,
+                        const BindOptions& options = {});
 
 }  // namespace ulpscope

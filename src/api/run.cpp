@@ -46,7 +46,7 @@ bool selects(const std::string& pattern, const StageInfo& stage) {
 }  // namespace
 
 RunResult run_model(const RunRequest& request) {
-  auto model = load_model(request.model);
+  std::shared_ptr<const Model> model = load_model(request.model);
   BoundInputs inputs = bind_inputs(model, request.model, {.precision = request.precision});
   const std::vector<StageInfo>& stages = model->stages();
   for (const std::string& pattern : request.stages) {

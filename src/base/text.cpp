@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <fmt/core.h>
+#include <cctype>
 
 #include <algorithm>
 #include <array>
@@ -57,6 +58,12 @@ std::string printable(std::string_view text) {
 }
 
 std::string quote(std::string_view name) { return '"' + printable(name) + '"'; }
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return lower;
+}
 
 bool glob_matches(std::string_view pattern, std::string_view text) {
   // On a mismatch only the latest star needs to take one more character, which bounds the time by the two lengths.

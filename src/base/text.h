@@ -12,6 +12,9 @@ std::string printable(std::string_view text);
 // A user's name for a message: printable, and in double quotes.
 std::string quote(std::string_view name);
 
+// Only ASCII letters change.
+std::string lower_case(std::string_view text);
+
 // Whether `pattern` matches all of `text`. Only * and ? are special, since names such as "x[0]" are common.
 bool glob_matches(std::string_view pattern, std::string_view text);
 

@@ -2,7 +2,7 @@
 
 namespace ulpscope {
 
-Report check(const Reference& reference, Port& port, const CheckOptions& options) {
+Report check(Reference& reference, Port& port, const CheckOptions& options) {
   port.pair_with(reference, options);
   Report report = reference.measure(port, options);
   reference.add_findings(report);

@@ -9,6 +9,6 @@ namespace ulpscope {
 
 // The way of every `check` and `diff`: pair, then measure and explain. The report holds the evidence, and its verdict
 // is what `decide` makes of that.
-Report check(const Reference& reference, Port& port, const CheckOptions& options);
+Report check(Reference& reference, Port& port, const CheckOptions& options);
 
 }  // namespace ulpscope

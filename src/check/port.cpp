@@ -8,9 +8,12 @@
 
 namespace ulpscope {
 
-void Port::pair_with(const Reference& reference, const CheckOptions& options) {
-  if (may_repeat_results()) merge_repeated_results(reference.stages(), trace_);
+void Port::pair_with(Reference& reference, const CheckOptions& options) {
+  const auto tokens = is_dump() ? reference.tokens() : std::nullopt;
+  const auto joining = tokens ? join_passes(*tokens, reference.stages(), trace_) : std::nullopt;
+  if (is_dump()) merge_repeated_results(reference.stages(), trace_);
   pairing_ = reference.pair(*this, options);
+  if (joining) pairing_.guesses.insert(pairing_.guesses.begin(), *joining);
   pair_parts(reference.stages(), trace_, pairing_);
 }
 

@@ -26,9 +26,12 @@ class Port {
   // Complete once the port is paired.
   const Trace& trace() const { return trace_; }
   const Pairing& pairing() const { return pairing_; }
+  void replace_pairing(Pairing pairing) { pairing_ = std::move(pairing); }
+  // A dump may hold a stage of the reference several times, in parts, or under a name that misleads.
+  virtual bool is_dump() const { return true; }
   // The entries of the trace, for pairing.
   virtual Side side() const { return side_of(trace_); }
-  virtual void pair_with(const Reference& reference, const CheckOptions& options);
+  virtual void pair_with(Reference& reference, const CheckOptions& options);
 
   // Measures each stage against the rounding of a graph, in the stated precision or else in the one that the port
   // shows.
@@ -58,9 +61,6 @@ class Port {
   virtual std::string next_step(const Pair& /*pair*/, const Stage& /*stage*/) const { return {}; }
 
  protected:
-  // Whether several entries may hold one stage of the reference.
-  virtual bool may_repeat_results() const { return true; }
-
   Trace trace_;
   Pairing pairing_;
 };
@@ -78,13 +78,12 @@ class DevicePort : public Port {
   // `provenance` has no entries. `findings` is called after the run.
   DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<DeviceFindings()> findings);
 
+  bool is_dump() const override { return false; }
   Side side() const override;
   void add_doubts(Report& report) const override;
   Precision amended(Precision precision) const override;
 
  private:
-  bool may_repeat_results() const override { return false; }
-
   // Inner values need no partners.
   std::vector<Candidate> candidates_;
   DeviceFindings findings_;

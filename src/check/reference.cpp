@@ -1,21 +1,17 @@
 #include "check/reference.h"
 
-#include <limits>
-#include <map>
 #include <variant>
 
-#include "base/containers.h"
-#include "check/converted/graph_port.h"
 #include "check/exact/check_exact.h"
 #include "io/source.h"
 
 namespace ulpscope {
 
-Pairing RecordedReference::pair(const Port& port, const CheckOptions& options) const {
+Pairing RecordedReference::pair(const Port& port, const CheckOptions& options) {
   return pair_up(side_of(trace_), port.side(), options.compare.pairing);
 }
 
-Report RecordedReference::measure(Port& port, const CheckOptions& options) const {
+Report RecordedReference::measure(Port& port, const CheckOptions& options) {
   return diff_traces(trace_, port.trace(), port.pairing(), options.compare);
 }
 
@@ -26,11 +22,11 @@ Side ModelReference::side() const {
   return side;
 }
 
-Pairing ModelReference::pair(const Port& port, const CheckOptions& options) const {
+Pairing ModelReference::pair(const Port& port, const CheckOptions& options) {
   return pair_up(side(), port.side(), options.compare.pairing);
 }
 
-Report ModelReference::measure(Port& port, const CheckOptions& options) const {
+Report ModelReference::measure(Port& port, const CheckOptions& options) {
   if (!std::holds_alternative<InferredRule>(options.compare.rule)) return compare_with_run(port, options.compare);
   require(!options.precision,
           "--precision derives limits from a model's operators, and {} is a launch file. Give it as the PORT, or use "
@@ -81,57 +77,17 @@ void ModelReference::take_weights(const Trace& /*weights*/, const std::string& /
   graph("--weights");
 }
 
-Pairing ExactReference::pair(const Port& port, const CheckOptions& options) const {
+Pairing ExactReference::pair(const Port& port, const CheckOptions& options) {
   return with_context(bound_.name, [&] {
     require_declared(options.precision.value_or(Precision::declared()));
     return pair_exact(model_, side(), port.trace(), port.side(), options.compare.pairing);
   });
 }
 
-Report ExactReference::measure(Port& port, const CheckOptions& options) const {
+Report ExactReference::measure(Port& port, const CheckOptions& options) {
   return with_context(bound_.name, [&] {
     return check_exact(model_, bound_.inputs, port.trace(), port.pairing(), options.compare, options.finds_causes);
   });
-}
-
-Report GraphReference::measure(Port& port, const CheckOptions& options) const {
-  if (!std::holds_alternative<InferredRule>(options.compare.rule)) return compare_with_run(port, options.compare);
-  Report report = with_context(graph_.name, [&] { return port.measure_rounding(graph_, options); });
-  append(report.notes, port.trace().notes);
-  append(report.files, port.trace().files);
-  if (options.measures_inherited_errors) add_inherited_errors(port, report);
-  return report;
-}
-
-void GraphReference::add_inherited_errors(const Port& port, Report& report) const {
-  const CompareOptions accept_all{.rule = ToleranceRule{0, std::numeric_limits<double>::max()}};
-  // Names may repeat. Equal keys keep the order in which they were added.
-  std::multimap<std::string, std::optional<Statistics>> measured;
-  for (const Stage& stage : compare_with_run(port, accept_all).stages) {
-    measured.emplace(stage.port_name, stage.statistics);
-  }
-  for (Stage& stage : report.stages) {
-    const auto [first, end] = measured.equal_range(stage.port_name);
-    if (first != end) stage.inherited = measured.extract(first).mapped();
-  }
-}
-
-void GraphReference::add_findings(Report& report) const {
-  if (weights_) add_weights_to(report, *weights_);
-}
-
-std::unique_ptr<Port> GraphReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance) const {
-  return std::make_unique<GraphPort>(graph_, port, std::move(provenance));
-}
-
-void GraphReference::take_weights(const Trace& weights, const std::string& source, PairingOptions& options) {
-  Graph graph = graph_.model->graph();
-  weights_ =
-      with_context("--weights " + source, [&] { return substitute_weights(graph, graph_.inputs, weights, options); });
-  options.map = weights_->map;
-  append(weights_->notes, weights.notes);
-  graph_.model = std::make_shared<GraphModel>(std::move(graph));
-  bound_ = graph_;
 }
 
 }  // namespace ulpscope

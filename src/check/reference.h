@@ -9,6 +9,7 @@
 
 #include "check/port.h"
 #include "check/weights/substitute.h"
+#include "pairing/tokens.h"
 #include "tensor/exact_model.h"
 
 namespace ulpscope {
@@ -20,9 +21,11 @@ class Reference {
 
   // Those of its model, if it has one.
   virtual std::span<const StageInfo> stages() const { return {}; }
-  virtual Pairing pair(const Port& port, const CheckOptions& options) const = 0;
+  virtual std::optional<Tokens> tokens() const { return std::nullopt; }
+  // A model may gain stages that only the port has.
+  virtual Pairing pair(const Port& port, const CheckOptions& options) = 0;
   // Yields the evidence on each pair, and explains those that differ.
-  virtual Report measure(Port& port, const CheckOptions& options) const = 0;
+  virtual Report measure(Port& port, const CheckOptions& options) = 0;
   // Adds the evidence that was found before there were any pairs.
   virtual void add_findings(Report& /*report*/) const {}
 };
@@ -32,8 +35,8 @@ class RecordedReference : public Reference {
  public:
   explicit RecordedReference(Trace trace) : trace_(std::move(trace)) {}
 
-  Pairing pair(const Port& port, const CheckOptions& options) const override;
-  Report measure(Port& port, const CheckOptions& options) const override;
+  Pairing pair(const Port& port, const CheckOptions& options) override;
+  Report measure(Port& port, const CheckOptions& options) override;
 
  private:
   Trace trace_;
@@ -46,8 +49,8 @@ class ModelReference : public Reference {
   explicit ModelReference(Bound<Model> bound) : bound_(std::move(bound)) {}
 
   std::span<const StageInfo> stages() const override { return bound_.model->stages(); }
-  Pairing pair(const Port& port, const CheckOptions& options) const override;
-  Report measure(Port& port, const CheckOptions& options) const override;
+  Pairing pair(const Port& port, const CheckOptions& options) override;
+  Report measure(Port& port, const CheckOptions& options) override;
 
   // Opens a port's dump.
   virtual Trace read_dump(const std::string& source) const;
@@ -57,6 +60,9 @@ class ModelReference : public Reference {
   virtual const Bound<GraphModel>& graph(std::string_view option) const;
   // Puts the port's weights into the model, and marks the lines of the map that paired them.
   virtual void take_weights(const Trace& weights, const std::string& source, PairingOptions& options);
+  // For a later case: the same reference on other inputs, with the port's weights in it already. Null if that cannot
+  // be.
+  virtual std::unique_ptr<ModelReference> on_inputs(const Bound<Model>& /*bound*/) const { return nullptr; }
 
  protected:
   virtual Precision truest_precision() const { return Precision::declared(); }
@@ -73,8 +79,8 @@ class ExactReference : public ModelReference {
  public:
   explicit ExactReference(const Bound<ExactModel>& bound) : ModelReference(bound), model_(*bound.model) {}
 
-  Pairing pair(const Port& port, const CheckOptions& options) const override;
-  Report measure(Port& port, const CheckOptions& options) const override;
+  Pairing pair(const Port& port, const CheckOptions& options) override;
+  Report measure(Port& port, const CheckOptions& options) override;
   Trace read_dump(const std::string& source) const override { return model_.read_dump(source, bound_.inputs); }
 
  private:
@@ -84,19 +90,32 @@ class ExactReference : public ModelReference {
 // A graph of operators, from which the limits of rounding are derived.
 class GraphReference : public ModelReference {
  public:
-  explicit GraphReference(const Bound<GraphModel>& bound) : ModelReference(bound), graph_(bound) {}
+  explicit GraphReference(const Bound<GraphModel>& bound) : ModelReference(bound), graph_(bound), original_(bound) {}
 
-  Report measure(Port& port, const CheckOptions& options) const override;
+  std::optional<Tokens> tokens() const override { return Tokens::among(*graph_.model, graph_.inputs); }
+  Pairing pair(const Port& port, const CheckOptions& options) override;
+  Report measure(Port& port, const CheckOptions& options) override;
   void add_findings(Report& report) const override;
   std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance) const override;
   const Bound<GraphModel>& graph(std::string_view /*option*/) const override { return graph_; }
   void take_weights(const Trace& weights, const std::string& source, PairingOptions& options) override;
+  std::unique_ptr<ModelReference> on_inputs(const Bound<Model>& bound) const override;
 
  private:
   Precision truest_precision() const override { return Precision::f64(); }
+  void replace_model(std::shared_ptr<const GraphModel> model);
+  // It also offers the last tokens of each stage, if the port may have only those.
+  Side side_for(const Port& port) const;
+  void add_last_tokens(const Port& port, Pairing& pairing);
+  Report measure_rounding(Port& port, const CheckOptions& options) const;
+  void try_better_partners(Port& port, const CheckOptions& options, Report& report);
   void add_inherited_errors(const Port& port, Report& report) const;
 
   Bound<GraphModel> graph_;
+  // As it was given, with its own weights.
+  Bound<GraphModel> original_;
+  // With the port's weights, and no stages that a dump has added.
+  std::shared_ptr<const GraphModel> with_weights_;
   std::optional<WeightFindings> weights_;
 };
 

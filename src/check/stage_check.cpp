@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "check/allowances.h"
 #include "explain/examine.h"
@@ -70,6 +71,7 @@ void StageCheck::finish() {
   }
   if (!is_computed || !measured_) return;
   if (stage_.differs()) {
+    locate_by_token();
     measured_->spread.allow_for(measured_->port.values<double>(),
                                 std::min(measured_->size.expected_error, kLargestRoundingShare));
   }
@@ -140,6 +142,28 @@ void StageCheck::doubt_if_untestable() {
                                                 "would match too. Use inputs on which this output varies.",
                                                 exact.at(0)));
   }
+}
+
+void StageCheck::locate_by_token() {
+  if (!walk_.tokens || (!walk_.tokens->are_ids() && walk_.port.trace().entries[pair_.port].joined_tokens == 0)) return;
+  const Shape& shape = stage_.shape;
+  const int64_t length = pair_.last_tokens > 0 ? pair_.last_tokens : walk_.tokens->count();
+  const auto axis = walk_.tokens->axis_in(shape, length);
+  if (!axis) return;
+  const Spread& spread = measured_->spread;
+  const int64_t features = element_count(std::span(shape).subspan(*axis + 1));
+  std::set<int64_t> wrong;
+  for (int64_t row = 0; row * features < measured_->port.size(); ++row) {
+    double squares = 0;
+    for (int64_t i = row * features; i < (row + 1) * features; ++i)
+      squares += spread.counts(i) ? std::pow((measured_->port.at(i) - spread.exact()[i]) / spread.sigma().at(i), 2) : 0;
+    if (!(std::sqrt(squares / static_cast<double>(features)) <= policy::kLineLimit))
+      wrong.insert(walk_.tokens->count() - length + row % length);
+  }
+  if (wrong.empty()) return;
+  stage_.first_token = *wrong.begin();
+  stage_.notes.push_back(fmt::format("The errors stand out at {} of the {} tokens, first at token {}, counted from 0.",
+                                     wrong.size(), length, *wrong.begin()));
 }
 
 void StageCheck::explain(const Trial& trial) {

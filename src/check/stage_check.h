@@ -7,6 +7,7 @@
 #include "explain/causes/search.h"
 #include "noise/branch_search.h"
 #include "noise/history.h"
+#include "pairing/tokens.h"
 
 namespace ulpscope {
 
@@ -17,6 +18,7 @@ struct WalkState {
   const CheckOptions& options;
   History& history;
   CauseSearch search;
+  std::optional<Tokens> tokens;
 };
 
 // Gathers the evidence on one dumped stage whose shape is right.
@@ -37,6 +39,7 @@ class StageCheck {
   void take_second_looks();
   void audit_choices();
   void doubt_if_untestable();
+  void locate_by_token();
   void explain(const Trial& trial);
   void tighten(const Trial& trial);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "noise/history.h"
+#include "verdict/report.h"
 
 namespace ulpscope {
 
@@ -17,16 +18,16 @@ class UnreachedWeights {
 
   // For each node that runs. A node that runs again replaces its count.
   void see(const Node& node, std::span<const Ensemble> operands);
-  // For the report. Empty if all are reached.
-  std::string note() const;
+  // By the name of the weight.
+  std::map<std::string, UnreachedSlices> slices() const;
 
  private:
   // The constant that a value only rearranges, or kNoValue.
   ValueId weight_behind(ValueId id) const;
 
   const History& history_;
-  // By the node that reads it: a weight, and how many of its values are not reached.
-  std::map<const Node*, std::pair<ValueId, int64_t>> unreached_;
+  // By the node that reads it: a weight, and what that node leaves out of it.
+  std::map<const Node*, std::pair<ValueId, UnreachedSlices>> unreached_;
 };
 
 }  // namespace ulpscope

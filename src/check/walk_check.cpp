@@ -14,6 +14,7 @@
 #include "check/stage_check.h"
 #include "check/unreached_weights.h"
 #include "explain/examine.h"
+#include "graph/emulation.h"
 #include "graph/operator.h"
 #include "graph/schedule.h"
 #include "measure/reconcile.h"
@@ -31,9 +32,14 @@ constexpr int kMostBranchRounds = 4;
 // shows that the port took another branch, it starts again from the stages that it has anchored.
 class CheckWalk : public Walk {
  public:
-  CheckWalk(const GraphModel& model, Port& port, History& history, const CheckOptions& options)
-      : Walk(model.graph(), history.traits(), history.precision(), history.branch()),
-        state_{model, port, options, history, CauseSearch(graph(), !port.has_known_arithmetic())},
+  CheckWalk(const Bound<GraphModel>& reference, Port& port, History& history, const CheckOptions& options)
+      : Walk(reference.model->graph(), history.traits(), history.precision(), history.branch()),
+        state_{*reference.model,
+               port,
+               options,
+               history,
+               CauseSearch(graph(), !port.has_known_arithmetic()),
+               Tokens::among(*reference.model, reference.inputs)},
         history_(history),
         unreached_(history) {}
 
@@ -62,7 +68,7 @@ class CheckWalk : public Walk {
     }
     if (graph().holds_for_one_branch) report_outcomes();
     add_guesses(guesses_, report_);
-    if (std::string note = unreached_.note(); !note.empty()) report_.notes.push_back(std::move(note));
+    report_.coverage = {unreached_.slices(), state_.tokens ? state_.tokens->count() : 0};
     return std::move(report_);
   }
 
@@ -258,7 +264,8 @@ class CheckWalk : public Walk {
 // A pass under a precision that is coarser than the port's own rules out less than it could.
 void note_finer_precision(const Precision& precision, Report& report) {
   const int stated_bits = info(precision.base.stored_format(Format::f32)).fraction_bits;
-  const int operand_bits = info(precision.base.operand_format(Format::f32)).fraction_bits;
+  const Format operands = precision.base.activations.value_or(precision.base.operand_format(Format::f32));
+  const int operand_bits = info(operands).fraction_bits;
   double rms_z = 0;
   int used_bits = 0;
   for (const Stage& stage : report.stages) {
@@ -281,10 +288,11 @@ void note_finer_precision(const Precision& precision, Report& report) {
 
 Report walk_check(const Bound<GraphModel>& reference, Port& port, const Precision& precision,
                   const CheckOptions& options) {
+  require_weight_types(reference.model->graph(), precision);
   const std::vector<Array> inputs = reference.model->bind(reference.inputs);
   const Precision amended = port.amended(precision);
   History history(reference.model->graph(), inputs, amended);
-  Report report = CheckWalk(*reference.model, port, history, options).check(inputs);
+  Report report = CheckWalk(reference, port, history, options).check(inputs);
   report.rule = fmt::format("{} rounding", precision_text(precision));
   report.reanchored = true;
   report.unpaired = port.pairing().unpaired;

@@ -1,9 +1,11 @@
 #include "graph/conversion.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "base/parallel.h"
+#include "graph/ops/loops.h"
 #include "numeric/convert.h"
 #include "numeric/scaling.h"
 
@@ -14,11 +16,23 @@ namespace {
 constexpr int64_t kPiece = 1 << 13;
 
 template <typename T>
-void rescale(const ScaledMatrix& scaled, int64_t first, std::span<T> results) {
-  for (int64_t i = first; T& result : results) {
-    const double scale = scaled.scale(i / scaled.columns, i % scaled.columns / scaled.block);
-    result = static_cast<float>(scaled.values[i++] * scale);
-  }
+Array quantised_rows(const Array& array, const Quantiser& quantiser, RangeLoss* loss) {
+  const Matrix rows = last_axis_rows(array);
+  const ScaledMatrix scaled = scale_matrix(rows, value_range(rows), quantiser);
+  Array result(array.element(), array.declared(), array.shape());
+  const auto results = result.writable<T>();
+  parallel_for(scaled.rows, 1 + kPiece / std::max<int64_t>(scaled.columns, 1), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      for (int64_t block = 0; block < scaled.blocks; ++block) {
+        const double scale = scaled.scale(row, block);
+        const int64_t last = row * scaled.columns + std::min((block + 1) * scaled.block, scaled.columns);
+        for (int64_t i = row * scaled.columns + block * scaled.block; i < last; ++i)
+          results[i] = static_cast<float>(scaled.values[i] * scale);
+      }
+    }
+  });
+  if (loss != nullptr) loss->add(measure_range_loss(array.values<T>(), results, quantiser.format, true));
+  return result;
 }
 
 template <typename T>
@@ -30,24 +44,14 @@ void flush_subnormals(std::span<T> values, Format format) {
 template <typename T>
 Array converted_as(const Array& array, Format format, RoundingMode mode, const Arithmetic& arithmetic,
                    RangeLoss* loss) {
-  const bool is_scaled = arithmetic.is_scaled(format);
-  ScaledMatrix scaled;
-  if (is_scaled) {
-    const Matrix rows = last_axis_rows(array);
-    scaled = scale_matrix(rows, largest_magnitude(rows), format, arithmetic.scales, mode);
-  }
   Array result(array.element(), array.declared(), array.shape());
   std::vector<RangeLoss> losses(loss != nullptr ? (array.size() + kPiece - 1) / kPiece : 0);
   parallel_for(array.size(), kPiece, [&](int64_t begin, int64_t end) {
     const auto values = array.values<T>().subspan(begin, end - begin);
     const auto results = result.writable<T>().subspan(begin, end - begin);
-    if (is_scaled) {
-      rescale(scaled, begin, results);
-    } else {
-      round_array(values, format, results, {mode, arithmetic.saturate});
-      if (arithmetic.flush_to_zero) flush_subnormals(results, format);
-    }
-    if (loss != nullptr) losses[begin / kPiece] = measure_range_loss(values, results, format, is_scaled);
+    round_array(values, format, results, {mode, arithmetic.saturate});
+    if (arithmetic.flush_to_zero) flush_subnormals(results, format);
+    if (loss != nullptr) losses[begin / kPiece] = measure_range_loss(values, results, format, false);
   });
   for (const RangeLoss& piece : losses) loss->add(piece);
   return result;
@@ -62,7 +66,16 @@ Matrix last_axis_rows(const Array& array) {
   return {array.values<double>().data(), rows, columns};
 }
 
+Array quantised(const Array& array, int axis, const Quantiser& quantiser, RangeLoss* loss) {
+  const int last = array.rank() - 1;
+  if (axis < last)
+    return ops::moved_axis(quantised(ops::moved_axis(array, axis, last), last, quantiser, loss), last, axis);
+  return (array.element() == Element::f32 ? quantised_rows<float> : quantised_rows<double>)(array, quantiser, loss);
+}
+
 Array converted(const Array& array, Format format, RoundingMode mode, const Arithmetic& arithmetic, RangeLoss* loss) {
+  if (const auto quantiser = arithmetic.quantiser(format, mode))
+    return quantised(array, array.rank() - 1, *quantiser, loss);
   const bool is_f32 = array.element() == Element::f32;
   const bool holds_all = format == Format::f64 || (format == Format::f32 && is_f32);
   if (holds_all && !arithmetic.flush_to_zero && !arithmetic.saturate) return array;

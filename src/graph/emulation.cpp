@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
 #include "graph/conversion.h"
+#include "graph/factors.h"
 #include "graph/node_emulation.h"
 #include "graph/operator.h"
+#include "graph/own_attributes.h"
 
 namespace ulpscope {
 namespace {
@@ -31,7 +34,14 @@ bool is_setting(const Node& node, size_t operand) { return operand < 32 && (node
 }  // namespace
 
 Arithmetic arithmetic_of(const Graph& graph, const Node& node, const Precision& precision) {
-  return precision.overrides.empty() ? precision.base : precision.at(node.operation(), names_of(graph, node));
+  return arithmetic_for(
+      node, precision.overrides.empty() ? precision.base : precision.at(node.operation(), names_of(graph, node)));
+}
+
+void require_weight_types(const Graph& graph, const Precision& precision) {
+  const auto has_type = [](const Node& node) { return node.attributes.has(kGgmlActivations); };
+  require(!precision.base.follows_ggml || std::ranges::any_of(graph.nodes, has_type),
+          "the precision ggml goes by the type of each weight, so it needs `check` with --weights and the GGUF file.");
 }
 
 std::vector<const Precision::Override*> unused_overrides(const Graph& graph, const Precision& precision) {

@@ -12,6 +12,9 @@ namespace ulpscope {
 // The Arithmetic for a node. Overrides match its operation, the names of its results, and the modules that it lies in.
 Arithmetic arithmetic_of(const Graph& graph, const Node& node, const Precision& precision);
 
+// Throws if the precision goes by the types of weights, and the graph does not have them.
+void require_weight_types(const Graph& graph, const Precision& precision);
+
 // The overrides that match no node, input or weight.
 std::vector<const Precision::Override*> unused_overrides(const Graph& graph, const Precision& precision);
 

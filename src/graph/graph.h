@@ -81,6 +81,13 @@ struct GraphInput {
   InputInfo info;
 };
 
+// What was taken for granted about the port in making a graph, such as a branch that it takes.
+struct Assumption {
+  std::string text;
+  // False if a correct port can be so, but seldom is.
+  bool is_likely = true;
+};
+
 struct Graph {
   std::vector<Value> values;
   // Each reads only inputs, constants and the results of earlier nodes. Each value has one writer.
@@ -91,6 +98,7 @@ struct Graph {
   std::vector<std::string> files;
   // Whether it was traced from code that read the outcomes of choices, and so may not fit other outcomes.
   bool holds_for_one_branch = false;
+  std::vector<Assumption> assumptions;
 
   ValueId add(Value value) {
     values.push_back(std::move(value));

@@ -6,6 +6,7 @@
 
 #include "graph/emulation.h"
 #include "graph/evaluator.h"
+#include "graph/factors.h"
 
 namespace ulpscope {
 namespace {
@@ -59,6 +60,7 @@ class GraphModel::Run : public Emulation {
 };
 
 GraphModel::GraphModel(Graph graph) : graph_(std::move(graph)) {
+  mark_factors(graph_);
   auto modules = module_results(graph_);
   std::vector<bool> listed(graph_.values.size());
   const auto list = [&](ValueId id, StageKind kind, const Node* writer = nullptr) {
@@ -96,6 +98,7 @@ std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
 }
 
 void GraphModel::run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const {
+  require_weight_types(graph_, precision);
   Run emulation(*this, precision);
   if (sink.wants_losses()) emulation.watch_ranges();
   for (const Precision::Override* unused : unused_overrides(graph_, precision)) {

@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "graph/conversion.h"
+#include "graph/factors.h"
 #include "graph/operator.h"
 #include "graph/own_attributes.h"
 #include "numeric/emulated_gemm.h"
 #include "numeric/reduction.h"
-#include "numeric/scaling.h"
 
 namespace ulpscope {
 namespace {
@@ -32,7 +32,8 @@ std::vector<double> copy_of(const Product& c, int64_t rows, int64_t columns) {
 }  // namespace
 
 std::vector<Array> NodeEmulation::evaluate(const Node& node, std::span<const Array> inputs) {
-  return evaluate(node, inputs, {});
+  const Arithmetic own = arithmetic_for(node, arithmetic_);
+  return own == arithmetic_ ? evaluate(node, inputs, {}) : NodeEmulation(own, losses_).evaluate(node, inputs, {});
 }
 
 std::vector<Array> NodeEmulation::evaluate(const Node& node, std::span<const Array> inputs,
@@ -41,13 +42,23 @@ std::vector<Array> NodeEmulation::evaluate(const Node& node, std::span<const Arr
   sums_from_bias_ = node.attributes.has(kSumsFromBias);
   std::vector<Array> operands(inputs.begin(), inputs.end());
   for (size_t i = 0; i < factors_.size(); ++i) {
-    if (operands[i] && operands[i].is_float()) operands[i] = prepare_factor(operands[i], stored[i], factors_[i]);
+    if (!operands[i] || !operands[i].is_float()) continue;
+    const auto axis = i == 1 && arithmetic_.cache ? cached_axis(node, operands[i].rank()) : std::nullopt;
+    if (axis) operands[i] = cached(operands[i], *axis, *arithmetic_.cache);
+    factors_[i].format = factor_format(node, i, operands[i].declared(), arithmetic_);
+    operands[i] = prepare_factor(operands[i], axis ? std::nullopt : stored[i], factors_[i]);
   }
   return evaluate_node(node, operands, *this);
 }
 
+Array NodeEmulation::cached(const Array& array, int axis, Format format) const {
+  RangeLoss* loss = losses_ != nullptr ? &losses_->operands : nullptr;
+  const auto quantiser = arithmetic_.quantiser(format);
+  return quantiser ? quantised(array, axis, *quantiser, loss)
+                   : converted(array, format, RoundingMode::nearest_even, arithmetic_, loss);
+}
+
 Array NodeEmulation::prepare_factor(const Array& array, std::optional<Format> stored, FactorInfo& factor) const {
-  factor.format = arithmetic_.operand_format(array.declared());
   if (factor.format == Format::f64 && arithmetic_.accumulate != Format::f64) factor.format = Format::f32;
   RangeLoss* loss = losses_ != nullptr ? &losses_->operands : nullptr;
   const auto convert = [&] { return converted(array, factor.format, arithmetic_.operand_rounding, arithmetic_, loss); };
@@ -55,7 +66,7 @@ Array NodeEmulation::prepare_factor(const Array& array, std::optional<Format> st
     return stored == factor.format && !arithmetic_.flush_to_zero ? array : convert();
   }
   // Rows and blocks run along k, so scaling waits for the matrices. One scale for all costs the same in any layout.
-  factor.largest = largest_magnitude(last_axis_rows(array));
+  factor.range = value_range(last_axis_rows(array));
   if (loss != nullptr && arithmetic_.scales.span == Scaling::Span::tensor) convert();
   return array;
 }
@@ -72,7 +83,7 @@ void NodeEmulation::multiply(const Matrix& a, const Matrix& b, const Product& c)
   if (sums_from_bias_ && arithmetic_.unit == nullptr && !scaled) {
     ordered_gemm(arithmetic_.reduction(), a, b, c);
   } else {
-    emulated_gemm(arithmetic_, {a, left.format, left.largest}, {b, right.format, right.largest}, c,
+    emulated_gemm(arithmetic_, {a, left.format, left.range}, {b, right.format, right.range}, c,
                   watches_scaling ? &scaling : nullptr);
   }
   if (losses_ == nullptr) return;

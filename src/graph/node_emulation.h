@@ -6,6 +6,7 @@
 
 #include "graph/context.h"
 #include "numeric/arithmetic.h"
+#include "numeric/scaling.h"
 #include "tensor/model.h"
 
 namespace ulpscope {
@@ -28,9 +29,10 @@ class NodeEmulation : public Context {
  private:
   struct FactorInfo {
     Format format = Format::f64;
-    double largest = 0;
+    ValueRange range;
   };
 
+  Array cached(const Array& array, int axis, Format format) const;
   Array prepare_factor(const Array& array, std::optional<Format> stored, FactorInfo& factor) const;
   void watch_sums(std::span<const double> exact, std::span<const double> sums, bool scaled) const;
 

@@ -11,6 +11,14 @@ inline constexpr std::string_view kSumsFromBias = "_sums_from_bias";
 // On MatMul: the second operand holds the weights of a resampling along one axis, which a kernel computes from its
 // sample points. An export keeps this as metadata.
 inline constexpr std::string_view kResamples = "_resamples";
+// On products: what the factors are, where they are not an activation and then a weight. The second one may be the keys
+// or the values of an attention.
+inline constexpr std::string_view kFactors = "_factors";
+inline constexpr std::string_view kKeys = "keys";
+inline constexpr std::string_view kValues = "values";
+inline constexpr std::string_view kWeightFirst = "weight_first";
+// On products whose weight is from a GGUF file: the format that ggml converts the other factor to, such as "q8_0".
+inline constexpr std::string_view kGgmlActivations = "_ggml_activations";
 // On the gathers and scatters: a negative index is an error, and does not count from the end.
 inline constexpr std::string_view kNoNegativeIndices = "_no_negative_indices";
 // On the pools: along an axis with no padding, `ceil_mode` keeps a last window that starts past the end. This alone

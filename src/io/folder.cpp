@@ -201,6 +201,7 @@ Trace read_folder(const std::string& folder) {
                                                : full_name(part.name);
       trace.skipped.push_back(std::move(part));
     }
+    trace.metadata.insert(file.trace.metadata.begin(), file.trace.metadata.end());
     trace.files.insert(trace.files.end(), file.trace.files.begin(), file.trace.files.end());
   }
   return trace;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
 #include "base/error.h"
+#include "io/ggml_lattices.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
@@ -186,6 +188,109 @@ void mxfp4(const uint8_t* block, float* values) {
   look_up<32>(block + 1, kDoubledE2m1, std::ldexp(1.0F, block[0] - 128), values);
 }
 
+// e4m3 steps 4, codes 32. ggml takes a step's code for NaN as zero, and ignores its sign.
+void nvfp4(const uint8_t* block, float* values) {
+  for (int group = 0; group < 4; ++group) {
+    const double step = block[group] == 0x7F            ? 0
+                        : (block[group] & 0x7F) == 0x7F ? 480
+                                                        : decode(block[group] & 0x7F, Format::e4m3);
+    look_up<16>(block + 4 + 8 * group, kDoubledE2m1, static_cast<float>(step / 2), values + 16 * group);
+  }
+}
+
+// The IQ types look up runs of four or eight magnitudes in a code book. Bit i of `signs` negates value i.
+template <int kCount>
+void place_point(Lattice lattice, unsigned code, float step, unsigned signs, float* values) {
+  const auto& point = points_of(lattice)[code];
+  for (int i = 0; i < kCount; ++i)
+    values[i] = step * static_cast<float>(point[i]) * ((signs >> i & 1) != 0 ? -1.0F : 1.0F);
+}
+
+// Seven signs are stored, and the eighth makes the number of negative ones even.
+unsigned even_signs(unsigned bits) { return (bits & 127) | (std::popcount(bits & 127) & 1) << 7; }
+
+unsigned nibble_at(const uint8_t* bytes, int index) { return bytes[index / 2] >> index % 2 * 4 & 15; }
+
+float iq2_step(const uint8_t* block, unsigned code) {
+  return half_at(block) * (0.5F + static_cast<float>(code)) * 0.25F;
+}
+
+// d 2, and for each 32 values: codes 4, and a word of four times 7 signs under a 4-bit scale
+void iq2_xxs(const uint8_t* block, float* values) {
+  for (int run = 0; run < 32; ++run) {
+    const uint8_t* group = block + 2 + run / 4 * 8;
+    const auto word = load_unaligned<uint32_t>(group + 4);
+    place_point<8>(Lattice::iq2_xxs, group[run % 4], iq2_step(block, word >> 28), even_signs(word >> run % 4 * 7),
+                   values + 8 * run);
+  }
+}
+
+// d 2, 9-bit codes under 7 signs 64, 4-bit scales 8
+void iq2_xs(const uint8_t* block, float* values) {
+  for (int run = 0; run < 32; ++run) {
+    const unsigned word = load_unaligned<uint16_t>(block + 2 + 2 * run);
+    place_point<8>(Lattice::iq2_xs, word & 511, iq2_step(block, nibble_at(block + 66, run / 2)), even_signs(word >> 9),
+                   values + 8 * run);
+  }
+}
+
+// d 2, low bits of the codes 32, signs 32, their two high bits 8, 4-bit scales 8
+void iq2_s(const uint8_t* block, float* values) {
+  const auto high = unpack<2, 1, 32>(block + 66);
+  for (int run = 0; run < 32; ++run) {
+    place_point<8>(Lattice::iq2_s, block[2 + run] | high[run] << 8, iq2_step(block, nibble_at(block + 74, run / 2)),
+                   block[34 + run], values + 8 * run);
+  }
+}
+
+// d 2, codes 64, and for each 32 values a word as in IQ2_XXS
+void iq3_xxs(const uint8_t* block, float* values) {
+  for (int run = 0; run < 64; ++run) {
+    const auto word = load_unaligned<uint32_t>(block + 66 + run / 8 * 4);
+    const unsigned signs = even_signs(word >> run % 8 / 2 * 7) >> run % 2 * 4;
+    place_point<4>(Lattice::iq3_xxs, block[2 + run], 2 * iq2_step(block, word >> 28), signs, values + 4 * run);
+  }
+}
+
+// d 2, low bits of the codes 64, their high bits 8, signs 32, 4-bit scales 4
+void iq3_s(const uint8_t* block, float* values) {
+  const auto high = unpack<1, 1, 64>(block + 66);
+  for (int run = 0; run < 64; ++run) {
+    const float step = half_at(block) * static_cast<float>(1 + 2 * nibble_at(block + 106, run / 8));
+    place_point<4>(Lattice::iq3_s, block[2 + run] | high[run] << 8, step, nibble_at(block + 74, run), values + 4 * run);
+  }
+}
+
+// The ternary points of IQ1 are moved by an eighth, up or down.
+void place_ternary(unsigned code, float d, unsigned scale, bool is_lowered, float* values) {
+  const float step = d * static_cast<float>(2 * scale + 1);
+  for (const int8_t level : points_of(Lattice::iq1)[code])
+    *values++ = step * (static_cast<float>(level) + (is_lowered ? -0.125F : 0.125F));
+}
+
+// d 2, low bits of the codes 32, and for each 32 values a word of four times 3 high bits, a 3-bit scale and the
+// direction
+void iq1_s(const uint8_t* block, float* values) {
+  for (int run = 0; run < 32; ++run) {
+    const unsigned word = load_unaligned<uint16_t>(block + 34 + run / 4 * 2);
+    place_ternary(block[2 + run] | (word >> run % 4 * 3 & 7) << 8, half_at(block), word >> 12 & 7, word >> 15 != 0,
+                  values + 8 * run);
+  }
+}
+
+// low bits of the codes 32, 3 high bits under the direction 16, and four words of four 3-bit scales under a nibble of d
+void iq1_m(const uint8_t* block, float* values) {
+  const auto word = [&](int index) -> unsigned { return load_unaligned<uint16_t>(block + 48 + 2 * index); };
+  unsigned half = 0;
+  for (int i = 0; i < 4; ++i) half |= word(i) >> 12 << 4 * i;
+  const auto d = static_cast<float>(decode(half, Format::f16));
+  for (int run = 0; run < 32; ++run) {
+    const unsigned high = nibble_at(block + 32, run);
+    place_ternary(block[run] | (high & 7) << 8, d, word(run / 8) >> run % 8 / 2 * 3 & 7, high >> 3 != 0,
+                  values + 8 * run);
+  }
+}
+
 constexpr GgmlBlockType kBlockTypes[] = {
     {2, "Q4_0", 32, 18, q4_0},
     {3, "Q4_1", 32, 20, q4_1},
@@ -203,10 +308,17 @@ constexpr GgmlBlockType kBlockTypes[] = {
     {34, "TQ1_0", kSuperBlock, 54, tq1_0},
     {35, "TQ2_0", kSuperBlock, 66, tq2_0},
     {39, "MXFP4", 32, 17, mxfp4},
-    // clang-format off
-    {9, "Q8_1"}, {16, "IQ2_XXS"}, {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {21, "IQ3_S"}, {22, "IQ2_S"},
-    {29, "IQ1_M"}, {36, "I2_S"}, {40, "NVFP4"}, {41, "Q1_0"},
-    // clang-format on
+    {40, "NVFP4", 64, 36, nvfp4},
+    {16, "IQ2_XXS", kSuperBlock, 66, iq2_xxs},
+    {17, "IQ2_XS", kSuperBlock, 74, iq2_xs},
+    {22, "IQ2_S", kSuperBlock, 82, iq2_s},
+    {18, "IQ3_XXS", kSuperBlock, 98, iq3_xxs},
+    {21, "IQ3_S", kSuperBlock, 110, iq3_s},
+    {19, "IQ1_S", kSuperBlock, 50, iq1_s},
+    {29, "IQ1_M", kSuperBlock, 56, iq1_m},
+    {9, "Q8_1"},
+    {36, "I2_S"},
+    {41, "Q1_0"},
 };
 
 class Blocks : public Encoding {
@@ -237,6 +349,13 @@ class Blocks : public Encoding {
 const GgmlBlockType* find_ggml_block_type(uint32_t id) {
   const auto* row = std::ranges::find(kBlockTypes, id, &GgmlBlockType::id);
   return row == std::end(kBlockTypes) ? nullptr : row;
+}
+
+std::string_view ggml_activations_for(const Tensor& weight) {
+  const std::string name = weight.encoding() == nullptr ? "" : weight.encoding()->description();
+  const auto* type = std::ranges::find(kBlockTypes, name, &GgmlBlockType::name);
+  if (type == std::end(kBlockTypes)) return name_of(info(weight.format()).bits == 16 ? weight.format() : Format::f32);
+  return type->values == kSuperBlock ? "q8_K" : "q8_0";
 }
 
 Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data) {

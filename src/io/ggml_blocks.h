@@ -23,6 +23,10 @@ struct GgmlBlockType {
 // Null for a plain type, or an unknown one.
 const GgmlBlockType* find_ggml_block_type(uint32_t id);
 
+// What ggml's CPU kernels convert activations to for a product with this weight, in the words of a precision. It is the
+// weight's vec_dot_type in ggml-cpu.c. Q4_1 and Q5_1 take Q8_1, which is Q8_0 with the sum of each block beside it.
+std::string_view ggml_activations_for(const Tensor& weight);
+
 // An f32 tensor from the blocks at the start of `data`. The type must be one that can be dequantised.
 Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data);
 

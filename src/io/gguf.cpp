@@ -78,7 +78,7 @@ struct Metadata {
   int shard_count = 0;
 };
 
-Metadata read_metadata(ByteReader& reader, uint64_t count) {
+Metadata read_metadata(ByteReader& reader, uint64_t count, Trace& trace) {
   Metadata metadata;
   for (uint64_t i = 0; i < count; ++i) {
     const std::string_view key = reader.counted<uint64_t>();
@@ -90,6 +90,10 @@ Metadata read_metadata(ByteReader& reader, uint64_t count) {
       } else if (key == "split.no" || key == "split.count") {
         require(type == kUint16, "it must be a 16-bit number.");
         (key == "split.no" ? metadata.shard : metadata.shard_count) = reader.read<uint16_t>();
+      } else if (type == kUint32) {
+        trace.metadata[std::string(key)] = std::to_string(reader.read<uint32_t>());
+      } else if (type == kString) {
+        trace.metadata[std::string(key)] = reader.counted<uint64_t>();
       } else {
         skip_values(reader, type, 1, 0);
       }
@@ -139,7 +143,7 @@ Metadata add_shard(const Bytes& contents, Trace& trace) {
   const bool big_endian = read_version(reader);
   const uint64_t tensor_count = read_count(reader, "tensors");
   require_tensor_count(trace.entries.size() + tensor_count);
-  const Metadata metadata = read_metadata(reader, read_count(reader, "metadata values"));
+  const Metadata metadata = read_metadata(reader, read_count(reader, "metadata values"), trace);
   const uint64_t alignment = metadata.alignment;
   std::vector<TensorInfo> tensors;
   // No room is reserved, since the count may be false.

@@ -3,24 +3,41 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/conversion.h"
+#include "graph/factors.h"
 #include "graph/operator.h"
 #include "numeric/convert.h"
-#include "numeric/rounding.h"
 
 namespace ulpscope {
 namespace {
 
 double unit_roundoff(int fraction_bits) { return std::ldexp(0.5, -fraction_bits); }
 
-double largest_finite_size(const Array& values) {
-  double largest = 0;
-  for (int64_t i = 0; i < values.size(); ++i) {
-    if (const double size = std::abs(values.at(i)); std::isfinite(size)) largest = std::max(largest, size);
-  }
-  return largest;
+// A copy's levels are up to this much further apart than the port's. That moves a value of three steps by half of one.
+constexpr double kWidestStretch = 0.16;
+
+// Those of a floating-point format whose errors are about as large.
+int fraction_bits_of(Format format) {
+  if (is_float(format)) return info(format).fraction_bits;
+  return info(format).bits == 8 ? info(Format::bf16).fraction_bits : info(format).bits / 4;
 }
 
 }  // namespace
+
+Array Conversion::of(const Array& values, Seed seed) const {
+  if (!quantiser) return jittered(values, grid, seed);
+  // A real quantiser takes small values to zero and clamps large ones, and a shifted grid would do neither.
+  Quantiser stretched = *quantiser;
+  stretched.stretch = 1 + kWidestStretch * seed.uniform();
+  return quantised(values.as(Element::f32), axis, stretched);
+}
+
+Lineage Conversion::lineage() const {
+  if (!quantiser) return {grid.fraction_bits};
+  return {.fraction_bits = fraction_bits_of(quantiser->format),
+          .may_truncate = quantiser->mode == RoundingMode::toward_zero,
+          .is_quantised = true};
+}
 
 NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
     : arithmetic_(arithmetic),
@@ -31,21 +48,52 @@ NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& trai
     arithmetic_ = {.storage = traits.position_format, .has_shader_functions = arithmetic.has_shader_functions};
 }
 
+NodeRounding NodeRounding::for_step(const Node& step) const {
+  NodeRounding own = *this;
+  own.arithmetic_ = arithmetic_for(step, arithmetic_);
+  return own;
+}
+
+Format NodeRounding::stored_format(Format declared) const {
+  const Format format = arithmetic_.stored_format(declared);
+  return info(declared).bits > 8 && arithmetic_.is_scaled(format) ? Format::f32 : format;
+}
+
 Grid NodeRounding::stored_grid(Format declared) const {
   return Grid::of(stored_format(declared), arithmetic_.flush_to_zero);
 }
 
-std::optional<Grid> NodeRounding::operand_grid(const Array& factor) const {
-  const Format format = arithmetic_.operand_format(factor.declared());
-  if (format == stored_format(factor.declared()) || !is_float(format)) return std::nullopt;
-  Grid grid = Grid::of(format, arithmetic_.flush_to_zero);
-  if (arithmetic_.scales.span == Scaling::Span::none || info(format).bits > 8) {
-    return holds_exactly(format, factor) ? std::nullopt : std::optional(grid);
+std::optional<Conversion> NodeRounding::stored_conversion(const Array& value) const {
+  const Format format = arithmetic_.stored_format(value.declared());
+  if (format == stored_format(value.declared())) return std::nullopt;
+  return conversion_to(format, value, value.rank() - 1, RoundingMode::nearest_even);
+}
+
+std::optional<Conversion> NodeRounding::conversion_to(Format format, const Array& values, int axis,
+                                                      RoundingMode mode) const {
+  if (const auto quantiser = arithmetic_.quantiser(format, mode); quantiser && info(values.declared()).bits > 8)
+    return Conversion{.quantiser = quantiser, .axis = axis};
+  if (format == stored_format(values.declared()) || !is_float(format) || holds_exactly(format, values))
+    return std::nullopt;
+  return Conversion{.grid = Grid::of(format, arithmetic_.flush_to_zero)};
+}
+
+std::vector<Conversion> NodeRounding::factor_conversions(const Node& step, size_t index, const Array& factor) const {
+  std::vector<Conversion> conversions;
+  if (!factor.is_float() || factor.size() == 0) return conversions;
+  const Format format = factor_format(step, index, factor.declared(), arithmetic_);
+  const auto cached = index == 1 && arithmetic_.cache != format ? cached_axis(step, factor.rank()) : std::nullopt;
+  if (cached && arithmetic_.cache) {
+    if (const auto own = conversion_to(*arithmetic_.cache, factor, *cached, RoundingMode::nearest_even))
+      conversions.push_back(*own);
   }
-  // A scale moves the subnormal range. That of the whole tensor moves it highest, and so covers rows and blocks.
-  const double largest = largest_finite_size(factor);
-  if (largest > 0) grid.min_exponent += std::ilogb(largest / max_finite(format)) + 1;
-  return grid;
+  auto own = conversion_to(format, factor, summed_axis_of(step, index, factor.rank()), arithmetic_.operand_rounding);
+  if (!own) return conversions;
+  // The rows and blocks of a convolution span several pixels. One scale for the tensor errs at least as much.
+  if (own->quantiser && factor.rank() > 2 && !step.is("MatMul") && own->quantiser->scales.span != Scaling::Span::fixed)
+    own->quantiser->scales.span = Scaling::Span::tensor;
+  conversions.push_back(*own);
+  return conversions;
 }
 
 Lineage NodeRounding::lineage(const Node& node, Format declared) const {
@@ -55,7 +103,7 @@ Lineage NodeRounding::lineage(const Node& node, Format declared) const {
   if (!node.is(Family::product) && node.op->role != Role::composite) return lineage;
   const Format operands = arithmetic_.operand_format(declared);
   const bool truncates = operands == Format::tf32 || arithmetic_.operand_rounding == RoundingMode::toward_zero;
-  lineage.add({is_float(operands) ? info(operands).fraction_bits : info(Format::bf16).fraction_bits,
+  lineage.add({fraction_bits_of(operands),
                truncates || arithmetic_.unit != nullptr || info(arithmetic_.accumulate).bits <= 16});
   return lineage;
 }
@@ -76,11 +124,12 @@ Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
 
   const Format operands = arithmetic_.operand_format(declared);
   // Tensor cores drop the low bits of an f32 that was not converted first.
-  if (operands == Format::tf32 || arithmetic_.operand_rounding == RoundingMode::toward_zero) {
+  if (operands == Format::tf32 || (is_float(operands) && arithmetic_.operand_rounding == RoundingMode::toward_zero)) {
     roundoffs.truncated_operand = unit_roundoff(info(operands).fraction_bits);
   }
   // Of the units for 16 bits, Volta's keeps the fewest: as many as an f32 has.
-  if (Grid::of(operands).is_coarse()) roundoffs.truncated_term = unit_roundoff(info(Format::f32).fraction_bits);
+  if (is_float(operands) && Grid::of(operands).is_coarse())
+    roundoffs.truncated_term = unit_roundoff(info(Format::f32).fraction_bits);
   if (const auto mma = on_unit ? find_mma(*arithmetic_.unit, {operands, operands}) : std::nullopt) {
     const int kept_bits = mma->path->kept_bits;
     roundoffs.truncated_term = kept_bits > 0 ? unit_roundoff(kept_bits) : 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "graph/array.h"
 #include "noise/ensemble.h"
@@ -11,6 +12,17 @@
 
 namespace ulpscope {
 
+// A conversion of a factor or a stored value. Each noisy copy makes it with errors of its own.
+struct Conversion {
+  // That of a format with no scales, or else the quantiser and the axis that its rows and blocks run along.
+  Grid grid;
+  std::optional<Quantiser> quantiser;
+  int axis = 0;
+
+  Array of(const Array& values, Seed seed) const;
+  Lineage lineage() const;
+};
+
 // An Arithmetic as the noise model sees it, for one node or one stored value.
 class NodeRounding {
  public:
@@ -18,16 +30,22 @@ class NodeRounding {
 
   bool is_data() const { return is_data_; }
   bool is_compared() const { return is_compared_; }
-  // The format that a value is stored in, if the model declares it as `declared`.
-  Format stored_format(Format declared) const { return arithmetic_.stored_format(declared); }
+  // For one step of a composite operator.
+  NodeRounding for_step(const Node& step) const;
+  // The format that a value is stored in, if the model declares it as `declared`. With scales, that is f32.
+  Format stored_format(Format declared) const;
   Grid stored_grid(Format declared) const;
-  // The grid that a factor is converted to, if it is not on it already.
-  std::optional<Grid> operand_grid(const Array& factor) const;
+  // The quantiser that a stored value then goes through, if any.
+  std::optional<Conversion> stored_conversion(const Array& value) const;
+  // What a factor of a product goes through, in order. Nothing if it is on the operands' grid already.
+  std::vector<Conversion> factor_conversions(const Node& step, size_t index, const Array& factor) const;
   // What the node adds to the lineage of a result.
   Lineage lineage(const Node& node, Format declared) const;
   Roundoffs roundoffs(const Node& node, Format declared) const;
 
  private:
+  std::optional<Conversion> conversion_to(Format format, const Array& values, int axis, RoundingMode mode) const;
+
   Arithmetic arithmetic_;
   bool is_data_;
   bool is_compared_;

@@ -21,7 +21,7 @@ constexpr size_t kBiasOperand = 2;
 struct StepPlan {
   Element working = Element::f64;
   // For the two factors of a product, and its bias.
-  std::array<std::optional<Grid>, 3> operand_grids;
+  std::array<std::vector<Conversion>, 3> conversions;
   OperatorNoise noise;
   // Unset if the step rounds nothing.
   std::optional<Grid> result_grid;
@@ -29,9 +29,10 @@ struct StepPlan {
   bool keeps_ones = false;
 
   // Each takes the seed of this step in one copy.
-  Array converted(size_t index, const Array& operand, Seed seed) const {
-    const auto& grid = operand_grids[index];
-    return grid ? jittered(operand, *grid, seed.then(0).then(index)) : operand;
+  Array converted(size_t index, Array operand, Seed seed) const {
+    seed = seed.then(0);
+    for (const Conversion& conversion : conversions[index]) operand = conversion.of(operand, seed = seed.then(index));
+    return operand;
   }
 
   Array stored(size_t index, Array result, Seed seed) const {
@@ -69,10 +70,12 @@ class Planner : public Context {
   }
 
   std::vector<StepPlan> plans;
+  // What the conversions of factors add.
+  Lineage lineage;
 
  private:
-  StepPlan plan(const Node& step, std::span<const Array> inputs, const Array& result) const {
-    const NodeRounding& rounding = run_.rounding;
+  StepPlan plan(const Node& step, std::span<const Array> inputs, const Array& result) {
+    const NodeRounding rounding = run_.rounding.for_step(step);
     Grid grid = rounding.stored_grid(result.declared());
     // A cast that the model spells out is one that a port may make, whatever else it stores.
     if (step.is(Family::cast)) grid = coarser(grid, Grid::of(result.declared()));
@@ -80,17 +83,21 @@ class Planner : public Context {
     Roundoffs roundoffs = rounding.roundoffs(step, result.declared());
     roundoffs.is_coarse_throughout = grid.is_coarse() && run_.has_noisy_operands();
     for (size_t i = 0; step.is(Family::product) && i < std::min(inputs.size(), kBiasOperand); ++i) {
-      plan.operand_grids[i] = rounding.operand_grid(inputs[i]);
-      if (plan.operand_grids[i] && plan.operand_grids[i]->is_coarse()) plan.working = Element::f32;
+      plan.conversions[i] = rounding.factor_conversions(step, i, inputs[i]);
+      for (const Conversion& conversion : plan.conversions[i]) {
+        if (conversion.quantiser || conversion.grid.is_coarse()) plan.working = Element::f32;
+        lineage.add(conversion.lineage());
+      }
     }
+    if (step.is(Family::product)) lineage.add(rounding.lineage(step, result.declared()));
     // A port may store the product before it adds the bias. Where the two cancel, that errs as a rounded bias would.
     if (step.is(Family::product) && inputs.size() > kBiasOperand && inputs[kBiasOperand] &&
         holds_exactly(rounding.stored_format(result.declared()), inputs[kBiasOperand])) {
-      plan.operand_grids[kBiasOperand] = grid;
+      plan.conversions[kBiasOperand] = {{.grid = grid}};
     }
     const NoiseSite site{step, inputs, result, roundoffs};
     const bool has_exact_terms =
-        &step == &run_.node && !run_.has_noisy_operands() && !plan.operand_grids[0] && !plan.operand_grids[1];
+        &step == &run_.node && !run_.has_noisy_operands() && plan.conversions[0].empty() && plan.conversions[1].empty();
     const bool is_exact_sum = has_exact_terms && sums_whole_numbers(site);
     plan.keeps_ones = step.is("Div") && rounding.is_compared();
     if (!is_exact_sum) plan.noise = operator_noise(site);
@@ -115,7 +122,7 @@ class NoisyCopy : public Context {
     const Seed seed = seed_.then(taken_++);
 
     std::vector<Array> operands(inputs.begin(), inputs.end());
-    for (size_t i = 0; i < std::min(operands.size(), plan.operand_grids.size()); ++i) {
+    for (size_t i = 0; i < std::min(operands.size(), plan.conversions.size()); ++i) {
       operands[i] = plan.converted(i, operands[i], seed);
     }
     std::vector<Array> results = Context(plan.result_grid ? plan.working : working()).evaluate(step, operands);
@@ -145,7 +152,11 @@ std::vector<Array> wide_product_copies(const NodeRun& run, const StepPlan& plan,
   const bool is_in_f64 = run.rounding.stored_format(result.declared()) == Format::f64;
   if (is_in_f64 || !weight.copies.empty() || (weight.pending && weight.pending->sigma)) return {};
 
-  std::optional<Grid> grid = plan.operand_grids[1];
+  std::optional<Grid> grid;
+  for (const Conversion& conversion : plan.conversions[1]) {
+    if (conversion.quantiser) return {};
+    grid = coarser(conversion.grid, grid.value_or(conversion.grid));
+  }
   if (weight.pending) grid = coarser(weight.pending->grid, grid.value_or(weight.pending->grid));
   const auto operand_copy = [&](size_t index, int copy) {
     return plan.converted(index, run.operands[index].copy(copy), run.seed.then(copy));
@@ -166,15 +177,17 @@ std::vector<Ensemble> run_rounded(const NodeRun& run) {
   if (is_exact_in_every_port(run, plans, exact)) return without_noise(std::move(exact));
   if (auto copies = plans.size() == 1 ? wide_product_copies(run, plans[0], exact[0]) : std::vector<Array>();
       !copies.empty()) {
-    return {{.exact = exact[0], .copies = std::move(copies)}};
+    return {{.exact = exact[0], .copies = std::move(copies), .lineage = planner.lineage}};
   }
 
   const bool is_coarse = std::ranges::all_of(
       plans, [](const StepPlan& plan) { return !plan.result_grid || plan.working == Element::f32; });
   const Element working = is_coarse ? Element::f32 : Element::f64;
-  return run.for_each_copy(std::move(exact), working, [&](int copy, const std::vector<Array>& operands) {
+  auto results = run.for_each_copy(std::move(exact), working, [&](int copy, const std::vector<Array>& operands) {
     return NoisyCopy(plans, working, run.seed.then(copy)).evaluate(run.node, operands);
   });
+  for (Ensemble& result : results) result.lineage = planner.lineage;
+  return results;
 }
 
 }  // namespace ulpscope

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/parallel.h"
 #include "graph/emulation.h"
 #include "graph/operator.h"
 #include "noise/copies.h"
@@ -29,6 +30,18 @@ Role role_of(const NodeRun& run) {
   return run.node.op->role == Role::arithmetic && !has_floats ? Role::selection : run.node.op->role;
 }
 
+void quantise(Ensemble& value, const NodeRounding& rounding, Seed seed) {
+  const auto conversion = rounding.stored_conversion(value.exact);
+  if (!conversion) return;
+  std::vector<Array> copies(kCopies);
+  parallel_for_each(kCopies, [&](int64_t copy) {
+    copies[copy] = conversion->of(value.take_copy(static_cast<int>(copy)), seed.then(kCopies + 1).then(copy));
+  });
+  value.copies = std::move(copies);
+  value.pending.reset();
+  value.lineage.add(conversion->lineage());
+}
+
 }  // namespace
 
 Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision, Branch& branch)
@@ -43,6 +56,7 @@ NodeRounding Walk::rounding_of(ValueId id) const {
 Ensemble Walk::stored(ValueId id, const Array& value) const {
   if (!value.is_float()) return {.exact = value};
   Ensemble source = rounded_source(id, value);
+  quantise(source, rounding_of(id), seed_of(id));
   if (traits_[id].may_be_masked) source.mask = mask_in_source(value);
   return source;
 }
@@ -87,9 +101,11 @@ std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operan
   for (size_t i = 0; i < results.size(); ++i) {
     Ensemble& own = results[i];
     if (!own || node.is(Family::extent)) continue;
-    own.lineage = lineage;
+    if (!rounds) own.lineage = {};
+    own.lineage.add(lineage);
     if (!own.exact.is_float()) continue;
     if (rounds) own.lineage.add(run.rounding.lineage(node, own.exact.declared()));
+    if (role != Role::movement) quantise(own, run.rounding, run.seed);
     if (!masks.empty()) own.mask = masks[i];
     if (masks.empty() && may_be_masked && !own.is_noisy()) own.mask = mask_in_source(own.exact);
   }

@@ -15,14 +15,33 @@ namespace ulpscope {
 // Which values share a scale when they are converted to a format of 8 bits or fewer. Rows and blocks run along the
 // summed axis of an operand, and along the last axis of a stored value.
 struct Scaling {
-  enum class Span : uint8_t { none, tensor, row, block };
+  enum class Span : uint8_t { none, tensor, row, block, fixed };
 
   Span span = Span::none;
   int block = 0;
   Format format = Format::f32;  // Of the scales themselves.
+  // For Span::fixed: the scale that a calibration found.
+  double fixed_scale = 0;
+  // For integers: the code that stands for zero, or else whether the range of the values decides that.
+  std::optional<int> zero_point;
+  bool fits_zero_point = false;
+  // Whether an e8m0 scale is the least one that clamps nothing.
+  bool rounds_up = false;
 
   bool operator==(const Scaling&) const = default;
 };
+
+// A conversion to 8 bits or fewer with scales. An emulation and the noisy copies of the walk both make it.
+struct Quantiser {
+  Format format = Format::i8;
+  Scaling scales;
+  RoundingMode mode = RoundingMode::nearest_even;
+  // Spreads the levels by this factor, and keeps their range. It gives other errors of about the same size.
+  double stretch = 1;
+};
+
+// Takes a block format such as "mxfp8" or "q8_0".
+std::optional<Quantiser> find_quantiser(std::string_view name);
 
 // How a port computes one operation. The default is `declared`.
 struct Arithmetic {
@@ -31,6 +50,10 @@ struct Arithmetic {
   std::optional<Format> storage;
   // What matrix products and convolutions convert their factors to. Empty: they stay as they are stored.
   std::optional<Format> operands;
+  // The same for the factor that is no weight, in a product outside attention. Empty: as `operands`.
+  std::optional<Format> activations;
+  // What the keys and the values of an attention are held in, before they become operands. Empty: as they are stored.
+  std::optional<Format> cache;
   // Of every running sum.
   Format accumulate = Format::f64;
   // Computes the matrix products and convolutions. Null: they are sums like any other.
@@ -47,6 +70,8 @@ struct Arithmetic {
   Scaling scales;
   // Whether functions such as atan are only as accurate as WGSL requires. This widens the limits, and changes no run.
   bool has_shader_functions = false;
+  // Whether each product converts its factors as ggml's CPU kernels do for the type of its weight.
+  bool follows_ggml = false;
 
   bool operator==(const Arithmetic&) const = default;
 
@@ -57,12 +82,16 @@ struct Arithmetic {
   // The format in which such a value enters a product.
   Format operand_format(Format declared) const { return operands.value_or(stored_format(declared)); }
   bool is_scaled(Format format) const { return scales.span != Scaling::Span::none && info(format).bits <= 8; }
+  // Nothing unless the format is scaled.
+  std::optional<Quantiser> quantiser(Format format, RoundingMode mode = RoundingMode::nearest_even) const {
+    return is_scaled(format) ? std::optional(Quantiser{format, scales, mode}) : std::nullopt;
+  }
   Reduction reduction() const { return {accumulate, order, fused, flush_to_zero}; }
   // What `unit` is asked to compute for operands in `a` and `b`. Throws if it cannot.
   Mma mma(Format a, Format b) const;
 };
 
-// "declared", "f64", "f32", "tf32", "f16" or "bf16", or another name of one of those formats.
+// "declared", "f64", "f32", "tf32", "f16", "bf16" or "ggml", or another name of one of those formats.
 std::optional<Arithmetic> find_preset(std::string_view name);
 
 // Changes one setting, by the words of docs/precision.md. The key "precision" takes a preset, and replaces them all.

@@ -7,7 +7,6 @@
 #include "base/parallel.h"
 #include "numeric/mma/gemm.h"
 #include "numeric/reduction.h"
-#include "numeric/scaling.h"
 
 namespace ulpscope {
 namespace {
@@ -16,8 +15,9 @@ namespace {
 class Side {
  public:
   Side(const Arithmetic& arithmetic, const Factor& factor, const Matrix& rows, RangeLoss* loss) : values_(rows) {
-    if (!arithmetic.is_scaled(factor.format)) return;
-    scaled_ = scale_matrix(rows, factor.tensor_largest, factor.format, arithmetic.scales, arithmetic.operand_rounding);
+    const auto quantiser = arithmetic.quantiser(factor.format, arithmetic.operand_rounding);
+    if (!quantiser) return;
+    scaled_ = scale_matrix(rows, factor.tensor_range, *quantiser);
     values_ = scaled_->value_matrix();
     // A scale is positive, so the values that became zero show without it.
     for (int64_t i = 0; loss != nullptr && i < rows.rows; ++i) {

@@ -3,6 +3,7 @@
 #include "numeric/arithmetic.h"
 #include "numeric/gemm.h"
 #include "numeric/range_loss.h"
+#include "numeric/scaling.h"
 
 namespace ulpscope {
 
@@ -10,8 +11,8 @@ namespace ulpscope {
 struct Factor {
   Matrix values;
   Format format;
-  // For scales: the largest magnitude of the tensor that the matrix is taken from.
-  double tensor_largest = 0;
+  // For scales: that of the tensor that the matrix is taken from.
+  ValueRange tensor_range;
 };
 
 // A matrix product as a port with this arithmetic computes it. The sums start from zero. Scales, and what `c` holds if

@@ -29,7 +29,7 @@ bool has_key(const std::vector<Setting>& settings, std::string_view key) {
 // A preset replaces all the rest, and a block format such as mxfp8 brings scales that other settings may change.
 int rank_of(const Setting& setting) {
   if (setting.key == "precision") return 0;
-  return find_block_format(setting.value) != nullptr ? 1 : 2;
+  return find_quantiser(setting.value) ? 1 : 2;
 }
 
 // Checks the setting, and places it so that the order of writing does not matter.
@@ -37,11 +37,12 @@ void add_setting(std::vector<Setting>& settings, Setting setting) {
   Arithmetic scratch;
   apply_setting(scratch, setting.key, setting.value);
   require(!has_key(settings, setting.key), "{} is given twice. Keep one.", setting.key);
-  const BlockFormat* blocked = find_block_format(setting.value);
+  const auto blocked = find_quantiser(setting.value);
   for (const Setting& other : settings) {
-    const BlockFormat* earlier = find_block_format(other.value);
-    require(blocked == nullptr || earlier == nullptr || blocked->scales == earlier->scales,
-            "{} and {} have different scales, but storage and operands share one kind.", other.value, setting.value);
+    const auto earlier = find_quantiser(other.value);
+    require(!blocked || !earlier || blocked->scales == earlier->scales,
+            "{} and {} have different scales, but all the formats of a precision share one kind.", other.value,
+            setting.value);
   }
   const auto place = std::ranges::upper_bound(settings, rank_of(setting), {}, rank_of);
   settings.insert(place, std::move(setting));

@@ -10,7 +10,7 @@
 
 namespace ulpscope {
 
-// Element (i, k) stands for values[i][k] * scales[i][k / block] * tensor_scale.
+// Element (i, k) stands for values[i][k] * scales[i][k / block] * tensor_scale. A value is a code less its zero point.
 struct ScaledMatrix {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -25,12 +25,16 @@ struct ScaledMatrix {
   double scale(int64_t row, int64_t block_index) const { return scales[row * blocks + block_index] * tensor_scale; }
 };
 
-// NaN if any element is not finite.
-double largest_magnitude(const Matrix& matrix);
+// The least and the largest of some values and zero. Both are NaN if any value is not finite.
+struct ValueRange {
+  double least = 0;
+  double most = 0;
+};
 
-// Converts along the rows. `tensor_largest` is the largest magnitude of the tensor that the matrix is taken from.
-// Values that share a scale with an infinity or a NaN get a NaN scale.
-ScaledMatrix scale_matrix(const Matrix& matrix, double tensor_largest, Format format, const Scaling& scaling,
-                          RoundingMode mode);
+ValueRange value_range(const Matrix& matrix);
+
+// Converts along the rows. `tensor` is the range of the tensor that the matrix is taken from. Values that share a scale
+// with an infinity or a NaN get a NaN scale.
+ScaledMatrix scale_matrix(const Matrix& matrix, const ValueRange& tensor, const Quantiser& quantiser);
 
 }  // namespace ulpscope

@@ -29,7 +29,10 @@ Keys plain_forms(std::string_view name) {
       ++i;
       continue;
     }
-    if (!past_number && starts.size() < kMaxForms) starts.push_back(plain.size());
+    // What is left of "mul_1" without its first word only counts operators.
+    const bool is_counter = number && !starts.empty() && name[i - 1] == '_' &&
+                            std::all_of(name.begin() + static_cast<ptrdiff_t>(i), name.end(), is_digit);
+    if (!past_number && !is_counter && starts.size() < kMaxForms) starts.push_back(plain.size());
     while (name[i] == '0' && i + 1 < name.size() && is_digit(name[i + 1])) ++i;
     for (; i < name.size() && (number ? is_digit(name[i]) : is_letter(name[i])); ++i) {
       plain += static_cast<char>(std::tolower(static_cast<unsigned char>(name[i])));

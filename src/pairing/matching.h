@@ -59,6 +59,8 @@ std::vector<std::string> match_by_map(Matching& matching, NameMap& map);
 void match_equal_names(Matching& matching);
 // Names that differ in case, in separators, or by a prefix on one side that holds no number.
 void match_similar_names(Matching& matching);
+// The names that llama.cpp gives to the results of a model's modules.
+void match_ggml_names(Matching& matching);
 // Tensors of one size whose values correlate, nearest first.
 void match_by_content(Matching& matching);
 // What content cannot pair because it is wrong: the same renaming as other layers, or the same place in the order.

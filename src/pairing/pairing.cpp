@@ -247,6 +247,7 @@ Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& o
   require_matching_globs(matching, options);
   NameMap map = options.map;
   std::vector<std::string> guesses = match_by_map(matching, map);
+  match_ggml_names(matching);
   match_equal_names(matching);
   match_similar_names(matching);
   const auto is_of_plain_numbers = [&](const Pair& pair) { return port.candidates[pair.port].is_plain_number; };
@@ -260,6 +261,37 @@ Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& o
   describe_guesses(matching, pairing);
   add_skipped(matching, options, pairing);
   return pairing;
+}
+
+std::optional<Pairing> with_better_partners(const Side& reference, const Side& port, const Pairing& pairing,
+                                            std::span<const size_t> suspects, const PairingOptions& options) {
+  Matching matching(reference, port);
+  std::vector<Pair> doubted;
+  for (const Pair& pair : pairing.pairs) {
+    if (pair.by == PairedBy::part) return std::nullopt;
+    std::ranges::count(suspects, pair.port) > 0 ? doubted.push_back(pair) : matching.add(pair);
+  }
+  match_by_content(matching);
+  std::vector<std::string> guesses;
+  for (const Pair& old : doubted) {
+    const auto now = std::ranges::find(matching.pairs(), old.port, &Pair::port);
+    if (matching.port_is_free(old.port)) {
+      if (!matching.reference_is_free(old.reference)) return std::nullopt;
+      matching.add(old);
+    } else if (now->reference == old.reference) {
+      *now = old;
+    } else {
+      guesses.push_back(fmt::format("{} is not the model's {}", port.candidates[old.port].name,
+                                    reference.candidates[old.reference].name));
+    }
+  }
+  if (guesses.empty()) return std::nullopt;
+  Pairing better = selected_pairs(matching, options);
+  better.guesses = {guesses.front() +
+                    (guesses.size() > 1 ? fmt::format(", and {} more names mislead", guesses.size() - 1) : "")};
+  describe_guesses(matching, better);
+  add_skipped(matching, options, better);
+  return better;
 }
 
 }  // namespace ulpscope

@@ -70,6 +70,8 @@ struct Pair {
   PairedBy by = PairedBy::name;
   // A tensor of the reference that has no partner, may be its output, and also resembles the port's.
   std::optional<size_t> rival;
+  // If the port has only the last tokens of the stage: how many.
+  int64_t last_tokens = 0;
 };
 
 struct Pairing {
@@ -81,5 +83,10 @@ struct Pairing {
 
 // Throws if nothing pairs, or if a glob of `only` matches nothing.
 Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& options);
+
+// A name may mean another value than the one that it means to the reference, as ggml's `norm` comes before its gain.
+// This pairs the `suspects` among the port's tensors again, by content. Nothing if each keeps its partner.
+std::optional<Pairing> with_better_partners(const Side& reference, const Side& port, const Pairing& pairing,
+                                            std::span<const size_t> suspects, const PairingOptions& options);
 
 }  // namespace ulpscope

@@ -5,6 +5,7 @@
 #include "report/charts.h"
 #include "report/render.h"
 #include "report/wording.h"
+#include "verdict/cases.h"
 
 namespace ulpscope {
 namespace {
@@ -96,8 +97,9 @@ std::string table(const Report& report) {
   for (size_t i = 0; i < report.stages.size(); ++i) {
     const Stage& stage = report.stages[i];
     html += passes(stage.verdict())
-                ? fmt::format(R"(<tr id="stage-{}"><td>{}</td><td>{}</td>)", i, i + 1, markup(stage.name))
-                : fmt::format(R"(<tr><td>{}</td><td><a href="#stage-{}">{}</a></td>)", i + 1, i, markup(stage.name));
+                ? fmt::format(R"(<tr id="stage-{}"><td>{}</td><td>{}</td>)", i, i + 1, markup(wording::label(stage)))
+                : fmt::format(R"(<tr><td>{}</td><td><a href="#stage-{}">{}</a></td>)", i + 1, i,
+                              markup(wording::label(stage)));
     html += fmt::format("<td>{}</td><td>{}</td>", markup(stage.port_name), shape_text(stage.shape));
     const std::optional<Statistics>& measured = stage.statistics;
     html += measured ? fmt::format("<td>{:.1e}</td><td>{:.1e}</td><td>{:.1e}</td><td>{:.6f}</td><td>{:.1f}</td>",
@@ -143,7 +145,7 @@ std::string render_html(const Report& report) {
         report.reanchored ? ", given its own inputs" : "", charts::error_against_depth(report));
     html += failures(report) + table(report);
   }
-  html += titled_list("Guesses", report.guesses) + titled_list("Notes", report.notes);
+  html += titled_list("Guesses", report.guesses) + titled_list("Notes", all_notes(report));
   std::vector<std::string> hashes;
   hashes.reserve(report.hashes.size());
   for (const FileHash& hash : report.hashes) hashes.push_back(hash.sha256 + ' ' + hash.path);

@@ -4,6 +4,7 @@
 #include "base/version.h"
 #include "numeric/special_values.h"
 #include "report/render.h"
+#include "verdict/cases.h"
 
 namespace ulpscope {
 namespace {
@@ -75,7 +76,9 @@ void write_stage(const Stage& stage, JsonWriter& json) {
       .member("port_name", stage.port_name)
       .member("paired_by", kPairedBy[static_cast<size_t>(stage.paired_by)])
       .member("verdict", name_of(stage.verdict()))
-      .member("shape", stage.shape);
+      .member("shape", stage.shape)
+      .member("first_token", stage.first_token);
+  if (stage.case_number > 0) json.member("case", int64_t{stage.case_number});
   write_text_or_null("origin", stage.origin, json);
   write_text_or_null("precision", stage.precision, json);
   write_statistics(stage, json);
@@ -114,7 +117,7 @@ std::string render_json(const Report& report) {
     json.key("fault").begin_object().member("kind", report.fault->kind).member("detail", report.fault->detail);
     json.end_object();
   }
-  json.member("guesses", report.guesses).member("notes", report.notes);
+  json.member("guesses", report.guesses).member("notes", all_notes(report));
   if (!report.hashes.empty()) {
     json.key("hashes").begin_array();
     for (const FileHash& hash : report.hashes) {

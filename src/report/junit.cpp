@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "report/render.h"
 #include "report/wording.h"
+#include "verdict/cases.h"
 
 namespace ulpscope {
 namespace {
@@ -68,7 +69,7 @@ std::string render_junit(const Report& report) {
     std::string message(name_of(stage.verdict()));
     if (!lines.empty()) message += ". " + lines.back();
     if (!stage.next_step.empty()) lines.push_back("Next: " + stage.next_step);
-    suite.add(stage.name, stage.verdict(), message, lines);
+    suite.add(wording::label(stage), stage.verdict(), message, lines);
   }
   if (report.unpaired.stands_in_the_way()) {
     suite.add("every tensor has a partner", Verdict::undecided, "undecided. Some tensors found no partner.",
@@ -78,12 +79,13 @@ std::string render_junit(const Report& report) {
     suite.add("the kernels run without a fault", Verdict::differs, report.fault->kind, {report.fault->detail});
   }
   if (!suite.has_failures() && !report.reservations.empty()) {
-    suite.add("the port as a whole", report.verdict(), "undecided: " + report.reservations.front().text, report.notes);
+    suite.add("the port as a whole", report.verdict(), "undecided: " + report.reservations.front().text,
+              all_notes(report));
   }
 
   std::string properties = property("verdict", name_of(report.verdict())) + property("rule", report.rule);
   for (const std::string& guess : report.guesses) properties += property("guess", guess);
-  for (const std::string& note : report.notes) properties += property("note", note);
+  for (const std::string& note : all_notes(report)) properties += property("note", note);
   for (const FileHash& hash : report.hashes) properties += property("sha256 " + hash.path, hash.sha256);
   return suite.document(report.port + " against " + report.reference, properties);
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "report/render.h"
 #include "report/wording.h"
+#include "verdict/cases.h"
 
 namespace ulpscope {
 namespace {
@@ -45,7 +46,7 @@ class Screen {
   std::string render() {
     add_line("", wording::overview(report_));
     add_remarks("guess: ", report_.guesses);
-    add_remarks("note: ", report_.notes);
+    add_remarks("note: ", all_notes(report_));
     for (const std::string& line : wording::unpaired(report_.unpaired, 5)) add_line("", line);
     for (const FileHash& hash : report_.hashes)
       text_ += fmt::format("sha256 {}  {}\n", hash.sha256, printable(hash.path));
@@ -103,7 +104,8 @@ class Screen {
     } else if (stage.statistics && stage.statistics->nan_in_both > 0) {
       verdict += fmt::format(" ({} NaN on both sides)", stage.statistics->nan_in_both);
     }
-    add_row(printable(stage.name), stage.statistics ? number(wording::headline_error(*stage.statistics)) : "-",
+    add_row(printable(wording::label(stage)),
+            stage.statistics ? number(wording::headline_error(*stage.statistics)) : "-",
             stage.size() ? number(stage.size()->expected_error) : "-",
             stage.statistics ? number(stage.statistics->max_error) : "-", verdict);
   }
@@ -128,7 +130,7 @@ class Screen {
   void add_table(const std::vector<char>& shown) {
     for (size_t i = 0; i < shown.size(); ++i) {
       if (shown[i] == 0) continue;
-      name_width_ = std::clamp(printable(report_.stages[i].name).size(), name_width_, kMaxNameWidth);
+      name_width_ = std::clamp(printable(wording::label(report_.stages[i])).size(), name_width_, kMaxNameWidth);
       has_noise_ = has_noise_ || report_.stages[i].size();
     }
     text_ += '\n';

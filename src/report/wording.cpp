@@ -67,6 +67,10 @@ std::string choices_text(const ChoiceCounts& choices) {
 
 }  // namespace
 
+std::string label(const Stage& stage) {
+  return stage.case_number == 0 ? stage.name : fmt::format("{} (case {})", stage.name, stage.case_number);
+}
+
 std::string conclusion(const Report& report) {
   if (passes(report.verdict())) return passing_conclusion(report);
   if (report.fault) return fmt::format("differs: a kernel has a fault ({})", report.fault->kind);
@@ -79,10 +83,11 @@ std::string conclusion(const Report& report) {
     return fmt::format("undecided: every pair passes, but {} found no partner",
                        counted(static_cast<int64_t>(count), "tensor"));
   }
-  if (report.stages.size() == 1) return fmt::format("{}: {}", name_of(report.verdict()), failure->name);
+  const int64_t token = failure->first_token.value_or(0);
+  const std::string place = label(*failure) + (token > 0 ? fmt::format(", from token {}", token) : "");
+  if (report.stages.size() == 1) return fmt::format("{}: {}", name_of(report.verdict()), place);
   return fmt::format("{}: {} of {} stages, first {}", name_of(report.verdict()),
-                     std::ranges::count(report.stages, report.verdict(), &Stage::verdict), report.stages.size(),
-                     failure->name);
+                     std::ranges::count(report.stages, report.verdict(), &Stage::verdict), report.stages.size(), place);
 }
 
 std::string growth(const Report& report) {
@@ -109,15 +114,16 @@ std::string growth(const Report& report) {
 std::string overview(const Report& report) {
   if (report.fault) return report.fault->detail;
   const int64_t paired = std::ssize(report.stages);
-  return fmt::format("paired {} of {}; rule: {}", paired,
-                     counted(paired + std::ssize(report.unpaired.reference), "stage"), report.rule);
+  return fmt::format("paired {} of {}{}; rule: {}", paired,
+                     counted(paired + std::ssize(report.unpaired.reference), "stage"),
+                     report.case_count > 1 ? " in " + counted(report.case_count, "case") : "", report.rule);
 }
 
 std::string heading(const Stage& stage) {
   std::vector<std::string> facts;
   if (!stage.origin.empty()) facts.push_back(stage.origin);
   if (stage.port_name != stage.name) facts.push_back("port: " + stage.port_name);
-  const std::string title = stage.name + ' ' + shape_text(stage.shape);
+  const std::string title = label(stage) + ' ' + shape_text(stage.shape);
   return facts.empty() ? title : fmt::format("{} ({})", title, join(facts, "; "));
 }
 

@@ -10,6 +10,9 @@
 
 namespace ulpscope::wording {
 
+// A stage's name, with its case if there are several.
+std::string label(const Stage& stage);
+
 // "differs: first at layers.0.attn", or what a pass rules out.
 std::string conclusion(const Report& report);
 

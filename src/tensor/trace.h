@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -36,6 +37,8 @@ struct NamedTensor {
   // It was saved as a bare number or a Python list, such as a loss or an epoch. It is compared like any tensor, but it
   // is neither a weight nor the one tensor that its file stands for.
   bool is_plain_number = false;
+  // If it was joined from the passes of a decoder: how many tokens they had.
+  int64_t joined_tokens = 0;
   // What its archive says about the stored bytes, until load_source has verified that.
   std::shared_ptr<const Checksum> checksum;
 };
@@ -61,6 +64,8 @@ struct Trace {
   // Whatever was guessed or skipped while reading, for the report.
   std::vector<std::string> notes;
   std::vector<Skipped> skipped;
+  // The texts and the 32-bit numbers that a GGUF file gives under its keys.
+  std::map<std::string, std::string> metadata;
   // Whether the entries are all that one file holds, so that writing them over it loses nothing.
   bool is_whole_file = false;
 

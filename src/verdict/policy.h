@@ -148,6 +148,9 @@ inline constexpr double kRecomputedWeight = 1e-6;
 inline constexpr double kCoarsestWeight = 0.6;
 // Derived. Eight bits leave less than this, and too few equal values in a short tensor to tell.
 inline constexpr double kFineWeight = 0.02;
+// Chosen. A rescaling by channel has factors within this of one, whose logarithms have at least that median deviation.
+inline constexpr double kLargestChannelFactor = 1000;
+inline constexpr double kLeastChannelSpread = 0.02;
 
 // Masks.
 

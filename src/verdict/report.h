@@ -4,7 +4,9 @@
 // they are, so each renderer escapes what it prints.
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -64,6 +66,8 @@ struct Stage {
   std::string port_name;
   PairedBy paired_by = PairedBy::name;
   std::string origin;  // Such as "model.py:88".
+  // Among several cases, the one that it is from, counted from 1. Otherwise 0.
+  int case_number = 0;
   Shape shape;
   Evidence evidence;
   // Absent if the two sides have different numbers of elements.
@@ -71,6 +75,8 @@ struct Stage {
   // If the stage was judged from the port's own earlier stages: the same against the reference's, where asked for.
   std::optional<Statistics> inherited;
   ChoiceCounts choices;
+  // If it differs and runs along the model's tokens: the first one whose errors are too large.
+  std::optional<int64_t> first_token;
   std::string precision;  // Whose rounding the stage was held to, if any.
   std::vector<Figure> figures;
   // Changes to the model that reproduce the port, best first.
@@ -121,6 +127,25 @@ struct Reservation {
   std::string next_step;
 };
 
+// Slices of a weight, such as experts, that nothing reads.
+struct UnreachedSlices {
+  std::set<int64_t> indices;
+  // The number of values in each.
+  int64_t size = 0;
+
+  void keep_common(const UnreachedSlices& other) {
+    std::erase_if(indices, [&](int64_t index) { return !other.indices.contains(index); });
+  }
+};
+
+// What the inputs left untested.
+struct Coverage {
+  // By the name of the weight.
+  std::map<std::string, UnreachedSlices> unreached;
+  // 0 if the model takes no tokens.
+  int64_t longest_sequence = 0;
+};
+
 struct Report {
   // As the user named them.
   std::string reference;
@@ -138,6 +163,8 @@ struct Report {
   std::optional<Finding> fault;
   std::vector<std::string> guesses;
   std::vector<std::string> notes;
+  int case_count = 1;
+  Coverage coverage;
   std::vector<std::string> files;  // Every file that was read.
   std::vector<FileHash> hashes;    // Of those files, on request.
 

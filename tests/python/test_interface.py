@@ -16,6 +16,7 @@ FUNCTIONS = {
     "check_device=True, check_dtype=True, check_layout=True, check_stride=False, msg=None",
     "assert_matches": "port_output, reference_fn, inputs, precision=None, **options",
     "check": "model, port, inputs=None, *, precision=None, **options",
+    "check_cases": "model, cases, *, precision=None, **options",
     "decode": "codes, format",
     "diff": "reference, port, **options",
     "encode": "values, format, *, rounding='nearest_even', saturate=False",

@@ -102,6 +102,10 @@ class Graph:
     def where(self, condition: Value, chosen: Value | float, other: Value | float) -> Value:
         """At least one of the two must be a value."""
         dtype = next(value.dtype for value in (chosen, other) if isinstance(value, Value))
+        if dtype == torch.bool:
+            # Few runtimes have Where for booleans.
+            parts = (self.apply("And", *pair) for pair in [(condition, chosen), (self.op("Not", condition), other)])
+            return self.op("Or", *parts)
         return self.ops("Where", [dtype], condition, self.cast(chosen, dtype), self.cast(other, dtype))[0]
 
     def apply(self, name: str, x: Value, other: Value | float) -> Value:
@@ -202,7 +206,7 @@ class Graph:
         return result
 
 
-def _needed(roots: Iterable[Value]) -> set[Value]:
+def needed_by(roots: Iterable[Value]) -> set[Value]:
     needed, waiting = set(), list(roots)
     while waiting:
         value = waiting.pop()
@@ -224,7 +228,7 @@ def _names(values: Sequence[Value], fixed: Mapping[Value, str]) -> dict[Value, s
     for value in values:
         seen.update(set(value.modules))
         if value.modules and value not in names:
-            path = value.modules[0]
+            path = min(reversed(value.modules), key=lambda path: path.count("."))
             name = f"{path}#{seen[path]}" if calls[path] > 1 else path
             if name not in taken:
                 taken.add(names.setdefault(value, name))
@@ -242,7 +246,7 @@ def finish(
     graph: Graph, inputs: Mapping[str, Value], outputs: Mapping[str, Value], stages: Iterable[Value]
 ) -> tuple[_core.Graph, dict[Value, str]]:
     """The library's graph of all that these values need, and the name of each value in it."""
-    needed = _needed([*outputs.values(), *stages])
+    needed = needed_by([*outputs.values(), *stages])
     nodes = [node for node in graph.nodes if node.outputs[0] in needed]
     operands = (x for node in nodes for x in (*node.inputs, *node.outputs) if x is not None)
     values = list(dict.fromkeys([*inputs.values(), *operands]))

@@ -182,7 +182,10 @@ class Memory:
         g, whole, size = self._graph, self._storage(tensor).whole, _size_of(tensor, view)
         assert whole is not None
         own, value = whole
-        if own.dtype != view.dtype:
+        if own.dtype == torch.uint8 and view.dtype != own.dtype and view.dtype.itemsize == 1:
+            meanings = g.literal(torch.arange(256, dtype=torch.uint8, device="cpu").view(view.dtype))
+            value = g.op("Gather", meanings, g.cast(value, torch.int64))
+        elif own.dtype != view.dtype:
             return Value(view.dtype, (size,), refusal=f"a view of the bits of {own.dtype} as {view.dtype}")
         known = math.prod(own.shape)
         flat = g.reshape(g.transpose(value, own.dense_order() or []), [known])

@@ -41,9 +41,13 @@ def _opened(result: Any) -> Any:
     return result
 
 
+def model_results(model: object, result: Any) -> list[tuple[str, Any]]:
+    """A dict's values are named by their keys, and others are "output", "output[1]" and so on."""
+    return list(output_leaves(_opened(result), output_name(model)))
+
+
 def model_outputs(model: object, result: Any) -> NamedTensors:
-    """A dict's tensors are named by their keys, and others are "output", "output[1]" and so on."""
-    return [pair for pair in output_leaves(_opened(result), output_name(model)) if isinstance(pair[1], Tensor)]
+    return [pair for pair in model_results(model, result) if isinstance(pair[1], Tensor)]
 
 
 def module_outputs(path: str, result: Any) -> NamedTensors:
@@ -52,11 +56,15 @@ def module_outputs(path: str, result: Any) -> NamedTensors:
     return [(name if index else path, tensor) for index, (name, tensor) in enumerate(tensors)]
 
 
-def watch_modules(model: nn.Module, take: Callable[[NamedTensors], None]) -> list[RemovableHandle]:
+def watch_modules(model: nn.Module, take: Callable[[NamedTensors], None], for_gradients: bool) -> list[RemovableHandle]:
     """Calls `take` whenever a module inside the model returns."""
 
-    def hook(path: str, _module: nn.Module, _arguments: Any, result: Any) -> None:
+    def hook(path: str, _module: nn.Module, arguments: Any, result: Any) -> Any:
+        # A module that returns its input would otherwise get the gradient from all the readers of that.
+        if for_gradients and any(result is argument for argument in arguments):
+            result = with_own_gradients(result)
         take(module_outputs(path, result))
+        return result
 
     modules = [(path, module) for path, module in model.named_modules() if path]
     # Compiled scripts take no hooks.

@@ -32,7 +32,7 @@ class _Log(Log):
         super().__init__()
         self._batch_shape: list[int] | None = None
         self._gradients = gradients
-        self.hooks = watch_modules(model, self._take_results)
+        self.hooks = watch_modules(model, self._take_results, gradients)
         self.hooks.append(model.register_forward_hook(self._leave_model))
         if gradients:
             self.hooks += watch_gradients(list(model.named_parameters()), self.take)
@@ -49,10 +49,11 @@ class _Log(Log):
 
     def _enter_model(self, model: nn.Module, arguments: Any, keywords: Any) -> Any:
         call = Call(model, arguments, keywords)
-        # A view gets only the gradient that comes through this call.
-        views = with_own_gradients(call.tensors)
-        self.hooks += watch_gradients(list(views.items()), self.take)
-        return call.with_tensors(views)
+        # A view gets only the gradient that comes through this call. Lists and dicts stay the caller's own.
+        direct = [*arguments, *keywords.values()]
+        views = {id(x): with_own_gradients(x) for x in direct if isinstance(x, Tensor)}
+        self.hooks += watch_gradients([(name, views.get(id(x), x)) for name, x in call.tensors.items()], self.take)
+        return tuple(views.get(id(x), x) for x in arguments), {key: views.get(id(x), x) for key, x in keywords.items()}
 
     def _leave_model(self, model: nn.Module, _arguments: Any, result: Any) -> Any:
         result = with_own_gradients(result) if self._gradients else result

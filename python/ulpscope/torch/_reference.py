@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,16 @@ from ._tracer import ChoiceKey
 _MOST_TRACES = 8
 # Of the conditions that Python has branched on, so many near ties are tried the other way.
 _MOST_BRANCHES = 3
-_OUTPUT_OPTIONS = ("html", "junit", "reproducer", "save_limits", "save_map")
+OUTPUT_OPTIONS = ("html", "junit", "reproducer", "save_limits", "save_map")
+
+
+class _OtherRun(NamedTuple):
+    """A run that a correct port may have made in place of the traced one, and of which its dump need show no sign."""
+
+    subject: Subject
+    text: str
+    # False if rounding can lead to it, but seldom does.
+    is_likely: bool
 
 
 def _gradients_in(port: Tensors) -> dict[str, Tensor]:
@@ -54,27 +63,31 @@ def _other_outcomes(trace: Trace, report: _core.Report) -> dict[ChoiceKey, Tenso
     return others
 
 
-def _open_conditions(trace: Trace, precision: object) -> list[tuple[ChoiceKey, Tensor]]:
-    """The other outcome of each condition that rounding could turn. Those are the ones that pass as a port's."""
+def _other_branches(trace: Trace, precision: object) -> list[_OtherRun]:
+    """A run for each condition that rounding could turn. Those are the ones whose other outcome passes as a port's."""
     conditions = {f"condition_{index}": item for index, item in enumerate(trace.tracer.conditions.items())}
     if not conditions:
         return []
     copies = {name: trace.tracer.graph.copy(value) for name, (_, (value, _)) in conditions.items()}
     turned = {name: torch.full(copies[name].dims, not truth) for name, (_, (_, truth)) in conditions.items()}
     arguments = arguments_of(trace, trace.graph_of(copies, [])[0], precision=precision, no_causes=True)
-    stages = Report(_core.check([*arguments, ("PORT", source_of(turned, "conditions"))])).stages
-    return [(conditions[stage.name][0], turned[stage.name]) for stage in stages if stage.verdict != "differs"]
+    runs = []
+    for stage in Report(_core.check([*arguments, ("PORT", source_of(turned, "conditions"))])).stages:
+        key, (value, _) = conditions[stage.name]
+        line = value.node.origin[1] if value.node is not None else ""
+        text = f"the port takes the other branch of the condition at {line or 'one line'}"
+        if stage.verdict != "differs":
+            runs.append(_OtherRun(_forcing(trace.subject, {key: turned[stage.name]}), text, stage.verdict != "undecided"))
+    return runs[:_MOST_BRANCHES]
 
 
 def _forcing(subject: Subject, outcomes: Mapping[ChoiceKey, Tensor]) -> Subject:
     return replace(subject, forced={**subject.forced, **outcomes})
 
 
-def _other_subjects(trace: Trace, precision: object) -> list[Subject]:
-    """The runs that a correct port may have made instead, of which its dump need not show a sign."""
-    conditions = _open_conditions(trace, precision)[:_MOST_BRANCHES]
-    stable = [replace(trace.subject, sorts_stably=True)] if trace.tracer.has_unstable_sort else []
-    return stable + [_forcing(trace.subject, {key: outcome}) for key, outcome in conditions]
+def _other_runs(trace: Trace, precision: object) -> list[_OtherRun]:
+    stable = _OtherRun(replace(trace.subject, sorts_stably=True), "the port sorts equal integers stably", True)
+    return [stable] * trace.tracer.has_unstable_sort + _other_branches(trace, precision)
 
 
 def _retraced(subject: Subject) -> Trace | None:
@@ -89,7 +102,7 @@ def _uses_batch_statistics(module: nn.Module) -> bool:
     return bool(module.training and getattr(module, "track_running_stats", False))
 
 
-def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel: bool, **options: Any) -> Report:
+def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel: bool, **options: Any) -> _core.Report:
     """A trace holds for one set of choices. Where the port has made others that are open, the model is run on those."""
     trace = faithful_trace(model, inputs, options.get("threads"), port)
     source = source_of(port, "port", output_name(model), from_kernel=from_kernel)
@@ -107,11 +120,13 @@ def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel
         return own, report
 
     trace, report = followed(trace)
-    others = [] if Report(report) else _other_subjects(trace, options["precision"] or trace.dtype)
-    for first in filter(None, map(_retraced, others)):
-        other, trial = followed(first, **dict.fromkeys(_OUTPUT_OPTIONS))
+    for run in [] if Report(report) else _other_runs(trace, options["precision"] or trace.dtype):
+        if (first := _retraced(run.subject)) is None:
+            continue
+        other, trial = followed(first, **dict.fromkeys(OUTPUT_OPTIONS))
         if Report(trial):
-            return Report(judged(other))
+            other.graph.assume(run.text, run.is_likely)
+            return judged(other)
     if not Report(report) and any(map(_uses_batch_statistics, dict(trace.subject.modules).values())):
         warn_of(
             [
@@ -119,7 +134,7 @@ def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel
                 "the port uses the running ones, call model.eval() first."
             ]
         )
-    return Report(report)
+    return report
 
 
 def run(model: Callable[..., Any], inputs: Tensors, **options: Any) -> _core.Trace:

@@ -1,11 +1,13 @@
 """One traced run of a module or a function, with its stages named."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -20,12 +22,14 @@ from ._outputs import (
     Log,
     NamedTensors,
     model_outputs,
+    model_results,
     title_of,
     watch_gradients,
     watch_modules,
     with_own_gradients,
 )
-from ._tracer import ChoiceKey, RandomOperatorError, Tracer
+from ._state import state_kept
+from ._tracer import RANDOM, ChoiceKey, Tracer
 
 INSTEAD = (
     "Or give PyTorch's own results to `ulpscope.diff`, which needs no graph; `ulpscope.torch.record` collects those of "
@@ -57,6 +61,10 @@ class Subject:
     def modules(self) -> list[tuple[str, nn.Module]]:
         return list(self.model.named_modules()) if isinstance(self.model, nn.Module) else []
 
+    @property
+    def parameters(self) -> NamedTensors:
+        return list(self.model.named_parameters()) if isinstance(self.model, nn.Module) else []
+
 
 class _PlainKernels(TorchFunctionMode):
     """Steers PyTorch from kernels that hide their steps, and sees values leave it.
@@ -79,20 +87,6 @@ class _PlainKernels(TorchFunctionMode):
             elif function is torch._C._nn.scaled_dot_product_attention and args and not args[0].is_cpu:
                 choices.enter_context(sdpa_kernel(SDPBackend.MATH))
             return function(*args, **kwargs or {})
-
-
-@contextmanager
-def _state_kept(subject: Subject) -> Iterator[None]:
-    """Undoes what the run assigns to the modules' attributes."""
-    with ExitStack() as restore:
-        for _, module in subject.modules:
-            for state in () if isinstance(module, torch.jit.ScriptModule) else (vars(module), module._buffers):
-                restore.callback(state.update, state.copy())
-                restore.callback(state.clear)
-            if subject.is_in_eval_mode and module.training and not hasattr(module, "track_running_stats"):
-                restore.callback(setattr, module, "training", True)
-                module.training = False
-        yield
 
 
 def _plain(tensor: Tensor) -> Tensor:
@@ -120,17 +114,13 @@ class Trace:
         self._log = Log()
         self.results = self._log.tensors
         self._thread = threading.get_ident()
-        with _ONE_AT_A_TIME, ExitStack() as stack:
-            stack.enter_context(_state_kept(subject))
-            stack.callback(self.tracer.memory.restore)
-            self._watch(stack)
+        with _ONE_AT_A_TIME, state_kept(subject.model), ExitStack() as self._cleanup:
+            self._cleanup.callback(self.tracer.memory.restore)
+            self._prepare()
+            self._watch()
             copies = {name: self._input(name, tensor) for name, tensor in subject.call.tensors.items()}
-            arguments, keywords = subject.call.with_tensors(copies, own_copy)
-            with (
-                _PlainKernels(self.tracer.see_escape),
-                torch.set_grad_enabled(torch.is_grad_enabled() or bool(subject.gradients)),
-            ):
-                self.tracer.trace(lambda: self._run(subject.model(*arguments, **keywords), copies))
+            with _PlainKernels(self.tracer.see_escape):
+                self.tracer.trace(lambda: self._run(copies))
         self.output_names = list(self._outputs)
         self.graph, self.names = self.graph_of(self._outputs, self._stages)
         # The coarsest type that PyTorch computed in. Narrower ones are part of what a model means.
@@ -142,8 +132,23 @@ class Trace:
         graph.holds_for_one_branch = self.tracer.holds_for_one_branch
         return graph, names
 
-    def _watch(self, stack: ExitStack) -> None:
-        running = self.tracer.modules
+    def _prepare(self) -> None:
+        subject = self.subject
+        for _, module in subject.modules if subject.is_in_eval_mode else ():
+            if module.training and not hasattr(module, "track_running_stats"):
+                self._cleanup.callback(setattr, module, "training", True)
+                module.training = False
+        # Compiled code would hide its operators. There is none unless the compiler has been imported.
+        if "torch._dynamo" in sys.modules:
+            self._cleanup.enter_context(torch.compiler.set_stance("force_eager"))
+        if subject.gradients:
+            self._cleanup.enter_context(torch.inference_mode(False))
+            self._cleanup.enter_context(torch.enable_grad())
+            for name, parameter in subject.parameters:
+                parameter.requires_grad_(parameter.requires_grad or name + GRADIENT in subject.gradients).grad = None
+
+    def _watch(self) -> None:
+        running, stack = self.tracer.modules, self._cleanup
 
         def follow(step: Callable[[], object]) -> Callable[..., None]:
             def hook(*_: Any) -> None:
@@ -159,7 +164,7 @@ class Trace:
                 stack.enter_context(module.register_forward_pre_hook(follow(lambda path=path: running.append(path))))  # type: ignore[misc]
                 stack.enter_context(module.register_forward_hook(follow(running.pop), always_call=True))
         if isinstance(self.subject.model, nn.Module):
-            for hook in watch_modules(self.subject.model, self._take_results):
+            for hook in watch_modules(self.subject.model, self._take_results, bool(self.subject.gradients)):
                 stack.enter_context(hook)
 
     def _input(self, name: str, tensor: Tensor) -> Tensor:
@@ -191,33 +196,46 @@ class Trace:
         if threading.get_ident() != self._thread:
             return
         self._take_stages(tensors)
-        if self.subject.gradients:
-            watch_gradients(tensors, self._take_stages)
+        for hook in watch_gradients(tensors, self._take_stages) if self.subject.gradients else ():
+            self._cleanup.enter_context(hook)
 
     def _take_outputs(self, tensors: NamedTensors) -> None:
         for name, value in self._values(tensors):
             is_named = value.node is None or value in self._outputs.values()
             self._outputs[name] = self.tracer.graph.copy(value) if is_named else value
 
-    def _run(self, result: Any, inputs: Mapping[str, Tensor]) -> None:
-        model, gradients = self.subject.model, self.subject.gradients
-        outputs = model_outputs(model, with_own_gradients(result) if gradients else result)
+    def _run(self, inputs: Mapping[str, Tensor]) -> None:
+        subject = self.subject
+        # PyTorch lets a model change such an input in place only if it was computed.
+        given = {
+            name: x.clone() if x.requires_grad and (subject.gradients or not self.inputs[name].is_leaf) else x
+            for name, x in inputs.items()
+        }
+        arguments, keywords = subject.call.with_tensors(given, own_copy)
+        result = subject.model(*arguments, **keywords)
+        for name, value in model_results(subject.model, result):
+            if isinstance(value, float | np.ndarray | np.floating):
+                raise Error(f'{subject.title} returns "{name}" as a {type(value).__name__}. Return it as a tensor.')
+        outputs = model_outputs(subject.model, with_own_gradients(result) if subject.gradients else result)
         if not outputs:
-            raise Error(f"{self.subject.title} returns no tensor.")
+            raise Error(f"{subject.title} returns no tensor.")
         self._take_outputs(outputs)
-        if not gradients:
-            return
+        if subject.gradients:
+            self._run_backward(outputs, inputs)
+
+    def _run_backward(self, outputs: NamedTensors, inputs: Mapping[str, Tensor]) -> None:
+        gradients = self.subject.gradients
         starts = [(name + GRADIENT, y) for name, y in outputs if name + GRADIENT in gradients and y.requires_grad]
         if not starts:
             raise Error(
                 f'the port has gradients, but not "{outputs[0][0]}{GRADIENT}" or that of another output, from which '
                 "the backward pass could start. `ulpscope.torch.record(model, gradients=True)` records it."
             )
-        seeds = [self._input(name, self._seed(name, y)) for name, y in starts]
-        assert isinstance(model, nn.Module)
-        leaves = [(name, x) for name, x in (*model.named_parameters(), *inputs.items()) if x.requires_grad]
-        found = torch.autograd.grad([y for _, y in starts], [x for _, x in leaves], seeds, allow_unused=True)
-        self._take_outputs([(name + GRADIENT, x) for (name, _), x in zip(leaves, found, strict=True) if x is not None])
+        if f"{starts[0][0]}#2" in gradients:
+            raise Error("the port has the gradients of several backward passes. Record one at a time.")
+        torch.autograd.backward([y for _, y in starts], [self._input(name, self._seed(name, y)) for name, y in starts])
+        leaves = (*self.subject.parameters, *inputs.items())
+        self._take_outputs([(name + GRADIENT, x.grad) for name, x in leaves if x.grad is not None])
 
     def _seed(self, name: str, output: Tensor) -> Tensor:
         with self.tracer.paused():
@@ -227,28 +245,33 @@ class Trace:
             return given.detach().reshape(output.shape).to(output.device)
 
 
+def _without_dropout(subject: Subject, operator: str) -> Trace:
+    if subject.is_in_eval_mode or not any(module.training for _, module in subject.modules):
+        raise Error(
+            f"{subject.title} draws {operator}, which no port can match. Pass them to it as an argument. For a "
+            "dropout, pass training=False, or call eval() on the modules that it uses."
+        )
+    warn_of(
+        [
+            f"{subject.title} is in training mode, and draws random numbers. The reference is the model in eval "
+            "mode, but for its batch norms. Call model.eval() before you compute anything to compare with it."
+        ]
+    )
+    return traced(replace(subject, is_in_eval_mode=True))
+
+
 def traced(subject: Subject) -> Trace:
     try:
         return Trace(subject)
-    except RandomOperatorError as error:
-        if subject.is_in_eval_mode or not any(module.training for _, module in subject.modules):
-            raise Error(
-                f"{subject.title} draws random numbers with {error}, which no port can match. Pass them to it as an "
-                "argument. For a dropout, pass training=False, or call eval() on the modules that it uses."
-            ) from None
-        warn_of(
-            [
-                f"{subject.title} is in training mode, and draws random numbers. The reference is the model in eval "
-                "mode, but for its batch norms. Call model.eval() before you compute anything to compare with it."
-            ]
-        )
-        return traced(replace(subject, is_in_eval_mode=True))
     except UnsupportedError as error:
-        raise Error(
-            f"{subject.title} needs what ulpscope cannot follow: {error}. Write that step with PyTorch's own simpler "
-            f"operators. {INSTEAD}"
-        ) from None
+        refusal = str(error)
     except Error:
         raise
     except Exception as error:
         raise Error(f"PyTorch cannot run {subject.title} on these inputs ({reason_of(error)}).") from error
+    if refusal.startswith(RANDOM):
+        return _without_dropout(subject, refusal)
+    raise Error(
+        f"{subject.title} needs what ulpscope cannot follow: {refusal}. Write that step with PyTorch's own simpler "
+        f"operators. {INSTEAD}"
+    )

@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._ops import HigherOrderOperator
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ._graph import Graph, Value
+from ._graph import Graph, UnsupportedError, Value, needed_by
 from ._memory import Memory, is_strided
 from .aten import Rule, rule_for
 
@@ -21,13 +22,12 @@ from .aten import Rule, rule_for
 # choice changes how often other modules run.
 ChoiceKey = tuple[str, str, int]
 
+# How the refusal of a random operator's result starts.
+RANDOM = "random numbers"
+
 _RANKINGS = {"topk": 2, "sort": 1, "max": 1, "min": 1}
 _CHOICES = {*_RANKINGS, "argmax", "argmin", "eq", "ge", "gt", "le", "lt", "_local_scalar_dense"}
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
-
-
-class RandomOperatorError(Exception):
-    """Holds the operator's name."""
 
 
 @cache
@@ -45,6 +45,8 @@ def _tensors_in(value: Any) -> list[Tensor]:
 
 class Tracer(TorchDispatchMode):
     """Every operator really runs, so the model sees PyTorch's own results, but for the choices in `forced`."""
+
+    supports_higher_order_operators = True
 
     def __init__(self, forced: Mapping[ChoiceKey, Tensor], sorts_stably: bool) -> None:
         super().__init__()
@@ -66,6 +68,7 @@ class Tracer(TorchDispatchMode):
         self._sorts_stably = sorts_stably
         self._calls: Counter[tuple[str, str]] = Counter()
         self._is_paused = False
+        self._has_drawn = False
         self._open: list[tuple[Any, bool]] = []
         self._outermost: FrameType | None = None
         self._forward_origins: dict[int, tuple[str, str]] = {}
@@ -103,6 +106,7 @@ class Tracer(TorchDispatchMode):
         """For a tensor whose values Python reads by no operator, as through NumPy."""
         with self.paused():
             value = self.memory.read(tensor)
+        self._require_no_draw([value])
         self.holds_for_one_branch |= value.is_chosen
         if value.varies and tensor.is_floating_point():
             self.escape = self.escape or self.line() or "one line"
@@ -112,8 +116,10 @@ class Tracer(TorchDispatchMode):
         if self._is_paused:
             return operator(*args, **kwargs)
         # A subclass of Tensor turns the call into plain ones, which come back here.
-        if any(kind is not Tensor for kind in types):
+        if any(kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented
+        if isinstance(operator, HigherOrderOperator):
+            return self._follow_functions(operator, args, kwargs)
         rule = rule_for(operator)
         if self._open:
             return self._follow(rule, args, kwargs)
@@ -148,7 +154,7 @@ class Tracer(TorchDispatchMode):
             with self:
                 return rule.composite(*args, **kwargs)
         if rule.is_random(args, kwargs):
-            raise RandomOperatorError(rule.title)
+            return self._follow_draw(rule, args, kwargs)
         operands = _tensors_in([args, list(kwargs.values())])
         if written := [tensor for tensor in _tensors_in(rule.written(args, kwargs)) if is_strided(tensor)]:
             return self._follow_write(rule, written, args, kwargs)
@@ -162,6 +168,7 @@ class Tracer(TorchDispatchMode):
             result = self._with_outcomes(self._forced[key], rule, result, args)
         tensors = _tensors_in(result)
         if not tensors:
+            self._require_no_draw(values)
             self.holds_for_one_branch |= isinstance(result, int) and any(value.is_chosen for value in values)
             if key is not None and isinstance(result, bool) and values[0].is_chosen:
                 self.conditions[key] = values[0], result
@@ -175,6 +182,33 @@ class Tracer(TorchDispatchMode):
         if key is not None and not tensors[-1].is_floating_point():
             self._record_choice(key, first_node, tensors[-1])
         return result
+
+    def _follow_functions(self, operator: Any, args: Any, kwargs: Any) -> Any:
+        """For an operator that takes functions."""
+        with self:
+            if operator.name() == "cond":
+                return args[1 if args[0] else 2](*args[3])
+            if operator.name() == "flex_attention":
+                return sys.modules["torch._higher_order_ops.flex_attention"].sdpa_dense(*args, **kwargs)
+        raise UnsupportedError(f"the operator {operator.name()} at {self.line()}")
+
+    def _follow_draw(self, rule: Rule, args: Any, kwargs: Any) -> Any:
+        """Random numbers do no harm unless a result needs them. A layer that gets its weights later has drawn some."""
+        self._has_drawn = True
+        written = _tensors_in(rule.written(args, kwargs))
+        for tensor in written:
+            self.memory.protect(tensor)
+        result = rule.operator(*args, **kwargs)
+        fresh = [x for x in _tensors_in(result) if not self.memory.knows(x)]
+        for tensors, keep in (written, self.memory.write), (fresh, self.memory.bind):
+            for tensor in tensors:
+                keep(tensor, Value(tensor.dtype.to_real(), refusal=f"{RANDOM} with {rule.title}"))
+        return result
+
+    def _require_no_draw(self, values: list[Value]) -> None:
+        """For values that Python reads, and may branch on."""
+        if self._has_drawn:
+            needed_by(values)
 
     def _values_of(self, rule: Rule, result: Any, operands: list[Tensor], args: Any, kwargs: Any) -> list[Value | None]:
         """One for each result that is not None. There are none for a view that can be read from its storage."""

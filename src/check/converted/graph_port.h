@@ -22,7 +22,8 @@ class GraphPort : public Port {
   // Runs both graphs with no rounding. `provenance` has no entries.
   GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance);
 
-  void pair_with(const Reference& reference, const CheckOptions& options) override;
+  bool is_dump() const override { return false; }
+  void pair_with(Reference& reference, const CheckOptions& options) override;
   // Without a precision, each stage is held to the one that the port declares on the way to it.
   Report measure_rounding(const Bound<GraphModel>& reference, const CheckOptions& options) override;
   // Outputs that have the right values in another order are no pass.

@@ -21,7 +21,7 @@ Survey survey_of(const Bound<GraphModel>& bound) {
 GraphPort::GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance)
     : Port(std::move(provenance)), bound_(port), reference_(survey_of(reference)), port_(survey_of(port)) {}
 
-void GraphPort::pair_with(const Reference& /*reference*/, const CheckOptions& options) {
+void GraphPort::pair_with(Reference& /*reference*/, const CheckOptions& options) {
   // A tolerance is meant for values that the user knows of, and not for whichever inner ones happen to pair.
   const Rule& rule = options.compare.rule;
   const bool guesses_inner_pairs = std::holds_alternative<InferredRule>(rule) ||

@@ -86,7 +86,11 @@ bool has_angles(const Trial& trial) {
 }  // namespace
 
 std::optional<Finding> find_truncating_store(const Trial& trial) {
-  if (!trial.grid().is_coarse() || trial.measured().spread.ensemble().copies.empty()) return std::nullopt;
+  if (!trial.grid().is_coarse()) return std::nullopt;
+  // A value that is only copied has no store to lose anything in.
+  const auto is_on_grid = [&](double x) { return std::fmod(x, trial.grid().step(x)) == 0; };
+  const Spread& spread = trial.measured().spread;
+  if (spread.ensemble().copies.empty() && std::ranges::all_of(spread.exact(), is_on_grid)) return std::nullopt;
   Array cut = unshared(trial.exact(), Element::f64);
   for (double& x : cut.writable<double>()) x -= std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x);
   const Fit fit = trial.fit(trial.exact(), cut);
@@ -119,6 +123,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
   // Of the modes that could make an error of this size, the one that needs the least is named.
   std::optional<Finding> tightest;
   double tightest_z = 0;
+  Array plain;
   for (const LossyMode& mode : kLossyModes) {
     const Precision precision = with_mode(declared, mode);
     const auto& [key, value] = mode.settings[0];
@@ -128,6 +133,9 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_siz
                      fmt::format("{}. If that is meant, add {}={} to --precision.", claim, key, value)};
     };
     const Array emulated = mode.is_reproducible ? trial.emulate(precision) : Array();
+    // A mode that changes nothing here gets no credit for the rounding that the port shares with any emulation.
+    if (emulated && !plain) plain = trial.emulate(declared);
+    if (emulated && plain && std::ranges::equal(emulated.values<double>(), plain.values<double>())) continue;
     if (trial.is_reproduced_by(emulated)) return finding(fmt::format("The port is reproduced by {}", mode.change));
     // A narrow accumulator leaves values of its own format.
     const bool has_signs = mode.is_reproducible

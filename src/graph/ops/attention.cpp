@@ -7,6 +7,7 @@
 #include "graph/ops/families.h"
 #include "graph/ops/loops.h"
 #include "graph/ops/steps.h"
+#include "graph/own_attributes.h"
 
 namespace ulpscope::ops {
 namespace {
@@ -107,11 +108,14 @@ Results eval_attention(const Call& call) {
   const int64_t shown = call.attributes().integer("qk_matmul_output_mode", 0);
   require(shown >= 0 && shown <= 3, "qk_matmul_output_mode {} is not supported.", shown);
 
+  const auto multiply = [&](const Array& a, const Array& b, std::string_view factors) {
+    return call.context.apply("MatMul", {a, b}, {{std::string(kFactors), std::string(factors)}});
+  };
   // Each side takes the root of the scale, which keeps the products small.
   const double scale = call.attributes().number("scale", 1 / std::sqrt(static_cast<double>(queries.shape()[3])));
   const double root = std::sqrt(std::abs(scale));
-  Array scores = step("MatMul", step("Mul", queries, std::copysign(root, scale)),
-                      moved_axis(with_heads(step("Mul", keys, root), heads), 3, 2));
+  Array scores = multiply(step("Mul", queries, std::copysign(root, scale)),
+                          moved_axis(with_heads(step("Mul", keys, root), heads), 3, 2), kKeys);
   Array stage = shown == 0 ? scores : Array();
   if (const double cap = call.attributes().number("softcap", 0); cap > 0) {
     scores = step("Mul", step("Tanh", step("Div", scores, cap)), cap);
@@ -134,7 +138,7 @@ Results eval_attention(const Call& call) {
   if (const Array sighted = sighted_queries(visible)) {
     weights = Context(weights.element()).apply("Where", {sighted, weights, Array::scalar(weights.declared(), 0)});
   }
-  return {join_heads(call, step("MatMul", weights, with_heads(values, heads))), keys, values,
+  return {join_heads(call, multiply(weights, with_heads(values, heads), kValues)), keys, values,
           shown == 3 ? weights : stage};
 }
 

@@ -147,12 +147,6 @@ bool takes_operands(const Datapath& path, const MmaFormats& formats) {
          path.scales == formats.scales && !(formats.padded && path.rule == grouped);
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return lower;
-}
-
 bool is_on_card(const MatrixUnit& unit, const std::string& card) {
   std::string words = fmt::format(" {} ", lower_case(unit.cards));
   std::erase(words, ',');

@@ -50,7 +50,8 @@ void add_rotary_orders(const Shape& port, const Shape& model, std::vector<Arrang
     if (rows % width != 0) continue;
     Arrangement plain{{rows / width, 2, width / 2, columns},
                       {width * columns, columns, 2 * columns, 1},
-                      fmt::format("with the halves of each head of {} rows interleaved", width)};
+                      fmt::format("with the halves of each head of {} rows interleaved", width),
+                      width};
     if (model == port) found.push_back(plain);
     if (model != Shape{columns, rows}) continue;
     std::rotate(plain.extents.begin(), plain.extents.end() - 1, plain.extents.end());

@@ -17,6 +17,8 @@ struct Arrangement {
   std::vector<int64_t> strides;
   // Such as "transposed". Empty if no element moves.
   std::string text;
+  // If the two halves of each head's rows are interleaved: how many rows a head has.
+  int64_t head_width = 0;
 
   int64_t port_index(int64_t model_index) const;
 };

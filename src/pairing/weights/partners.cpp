@@ -6,9 +6,11 @@
 #include <map>
 #include <optional>
 
+#include "base/containers.h"
 #include "measure/reconcile.h"
 #include "measure/sampling.h"
 #include "pairing/matching.h"
+#include "pairing/weights/roles.h"
 
 namespace ulpscope {
 namespace {
@@ -137,7 +139,11 @@ class WeightMatcher {
         const Pair pair{model, port, PairedBy::content};
         if (free_sides(pair) == 0 || model_[model].tensor.size() < 2) continue;
         const auto fit = best_fit(model, port);
-        if (fit && fit->distance < kUnlike) found.push_back({fit->distance, pair});
+        if (!fit || fit->distance == kUnlike) continue;
+        // Among equal tensors, such as gains of one, the names decide.
+        const bool conflicts = roles_conflict(model_[model].name, port_[port].name) ||
+                               layers_conflict(model_[model].name, port_[port].name);
+        found.push_back({conflicts ? 1.01 * fit->distance + 1e-12 : fit->distance, pair});
       }
     }
     std::ranges::stable_sort(found, {}, &Likeness::distance);
@@ -172,10 +178,61 @@ class WeightMatcher {
   std::map<std::pair<size_t, Shape>, std::vector<View>> views_;
 };
 
+bool may_be_alike(const Tensor& model, const Tensor& port) {
+  const std::vector<double> sample = sample_of(model, {{model.size()}, {1}});
+  return std::ranges::any_of(arrangements(port.shape(), model.shape()), [&](const Arrangement& arrangement) {
+    return distance_if_alike(sample, sample_of(port, arrangement)) < kUnlike;
+  });
+}
+
+// Cuts each free tensor of one side that holds free ones of the other. Returns the side with pieces in their place.
+std::vector<NamedTensor> cut_side(std::span<const NamedTensor> side, const std::vector<bool>& is_paired,
+                                  std::vector<Tensor> parts, FunctionRef<bool(const Tensor&, const Tensor&)> are_alike,
+                                  std::vector<Cut>& cuts) {
+  std::vector<NamedTensor> result;
+  for (size_t i = 0; i < side.size(); ++i) {
+    cuts.push_back(is_paired[i] || side[i].headerless ? Cut() : cut_to_fit(side[i].tensor, parts, are_alike));
+    if (cuts.back().lengths.empty()) result.push_back(side[i]);
+    append(result, cuts.back().pieces_of(side[i]));
+  }
+  return result;
+}
+
+std::vector<Tensor> free_tensors(std::span<const NamedTensor> side, const std::vector<bool>& is_paired) {
+  // Fewer values than this resemble a piece of something by chance.
+  constexpr int64_t kSmallestPiece = 8;
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < side.size(); ++i) {
+    if (!is_paired[i] && !side[i].headerless && side[i].tensor.size() >= kSmallestPiece)
+      tensors.push_back(side[i].tensor);
+  }
+  return tensors;
+}
+
 }  // namespace
 
 WeightPairing pair_weights(std::span<const NamedTensor> model, std::span<const NamedTensor> port, const NameMap& map) {
-  return WeightMatcher(model, port).pair(map);
+  WeightPairing pairing = WeightMatcher(model, port).pair(map);
+  std::vector<bool> model_is_paired(model.size());
+  std::vector<bool> port_is_paired(port.size());
+  for (const WeightPair& pair : pairing.pairs) {
+    if (pair.stored.size() == model[pair.model].tensor.size())
+      model_is_paired[pair.model] = port_is_paired[pair.port] = true;
+  }
+  std::vector<Cut> model_cuts;
+  std::vector<Cut> port_cuts;
+  auto model_pieces = cut_side(
+      model, model_is_paired, free_tensors(port, port_is_paired),
+      [](const Tensor& piece, const Tensor& part) { return may_be_alike(piece, part); }, model_cuts);
+  auto port_pieces = cut_side(
+      port, port_is_paired, free_tensors(model, model_is_paired),
+      [](const Tensor& piece, const Tensor& part) { return may_be_alike(part, piece); }, port_cuts);
+  if (model_pieces.size() + port_pieces.size() > model.size() + port.size())
+    pairing = WeightMatcher(model_pieces, port_pieces).pair(map);
+  pairing.model = std::move(model_pieces);
+  pairing.port = std::move(port_pieces);
+  pairing.cuts = std::move(model_cuts);
+  return pairing;
 }
 
 }  // namespace ulpscope

@@ -9,6 +9,7 @@
 
 #include "pairing/name_map.h"
 #include "pairing/weights/arrangement.h"
+#include "pairing/weights/cuts.h"
 #include "tensor/trace.h"
 #include "verdict/report.h"
 
@@ -28,13 +29,18 @@ struct WeightPair {
 };
 
 struct WeightPairing {
+  // What the pairs count in: the tensors of each side, with pieces in place of those that had to be cut.
+  std::vector<NamedTensor> model;
+  std::vector<NamedTensor> port;
+  // For each of the model's tensors as they were given.
+  std::vector<Cut> cuts;
   std::vector<WeightPair> pairs;
   // The user's, with the lines that paired a weight marked so.
   NameMap map;
 };
 
 // Pairs by the map, by equal names, by content, by similar names, and last where one matrix of a size is left on each
-// side.
+// side. What is then left is cut into pieces where those fit.
 WeightPairing pair_weights(std::span<const NamedTensor> model, std::span<const NamedTensor> port, const NameMap& map);
 
 }  // namespace ulpscope

@@ -53,7 +53,7 @@ def _shift(direction: str) -> Callable[..., Value]:
     return lambda g, out, a, b: g.op("BitShift", g.cast(a, out.dtype), g.cast(b, out.dtype), direction=direction)
 
 
-_SAME_NAMES = "Abs Neg Relu Sqrt Exp Expm1 Log Log1p Erf Tanh Sigmoid Reciprocal Mish"
+_SAME_NAMES = "Abs Neg Sqrt Exp Expm1 Log Log1p Erf Tanh Sigmoid Reciprocal Mish"
 _TRIGONOMETRY = "Sin Cos Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh"
 LOWERINGS.update({op.lower(): _unary(op) for op in f"{_SAME_NAMES} {_TRIGONOMETRY}".split()})
 LOWERINGS.update(
@@ -91,6 +91,7 @@ LOWERINGS["log2"] = lambda g, out, x: g.apply("Div", g.op("Log", g.cast(x, out.d
 LOWERINGS["log10"] = lambda g, out, x: g.apply("Div", g.op("Log", g.cast(x, out.dtype)), math.log(10))
 LOWERINGS["exp2"] = lambda g, out, x: g.op("Pow", g.number(2, out.dtype), g.cast(x, out.dtype))
 LOWERINGS["erfc"] = lambda g, out, x: g.op("Sub", g.number(1, out.dtype), g.op("Erf", g.cast(x, out.dtype)))
+LOWERINGS["relu"] = lambda g, _, x: g.op("Relu", x) if x.dtype.is_floating_point else g.apply("Max", x, 0)
 LOWERINGS["silu"] = lambda g, _, x: g.op("Mul", x, g.op("Sigmoid", x))
 LOWERINGS["gelu"] = lambda g, _, x, approximate="none": g.op("Gelu", x, approximate=approximate)
 LOWERINGS["leaky_relu"] = lambda g, _, x, slope=0.01: g.op("LeakyRelu", x, alpha=float(slope))
@@ -261,3 +262,25 @@ def _angle(out: Tensor, x: Tensor) -> Tensor:
 def _log_sigmoid(_: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     buffer = torch.exp(-x.abs())
     return x.clamp(max=0) - buffer.log1p(), buffer
+
+
+def _fake_quantised(x: Tensor, scale: Any, zero_point: Any, low: int, high: int) -> tuple[Tensor, Tensor]:
+    """The values, and the mask of those that were not clamped."""
+    codes = (x / scale).round() + zero_point
+    return (codes.clamp(low, high) - zero_point) * scale, (codes >= low) & (codes <= high)
+
+
+decomposes("fake_quantize_per_tensor_affine_cachemask")(lambda _, *arguments: _fake_quantised(*arguments))
+
+
+@decomposes("_fake_quantize_per_tensor_affine_cachemask_tensor_qparams")
+def _fake_quantise_if(_: Any, x: Tensor, scale: Tensor, zero_point: Tensor, is_on: Tensor, *bounds: int) -> Any:
+    if not is_on:
+        return x, torch.ones_like(x, dtype=torch.bool)
+    return _fake_quantised(x, scale.reshape([]), zero_point.reshape([]), *bounds)
+
+
+@decomposes("fake_quantize_per_channel_affine_cachemask")
+def _fake_quantise_channels(_: Any, x: Tensor, scale: Tensor, zero_point: Tensor, axis: int, *bounds: int) -> Any:
+    shape = [-1] + [1] * (x.dim() - 1 - axis % x.dim())
+    return _fake_quantised(x, scale.reshape(shape), zero_point.reshape(shape), *bounds)

@@ -213,6 +213,14 @@ def _nonzero_static(_: Tensor, x: Tensor, size: int, fill_value: int = -1) -> Te
     return torch.cat([places, places.new_full([size, x.dim()], fill_value)])[:size]
 
 
+@lowers("_pack_padded_sequence")
+def _pack(g: Graph, out: Any, x: Value, _: Value, is_batch_first: bool) -> tuple[Value, Value]:
+    counts = out[1].cpu()
+    steps, rows = (torch.arange(counts[0], device="cpu") < counts[:, None]).nonzero().unbind(1)
+    places = rows * x.dims[1] + steps if is_batch_first else steps * x.dims[1] + rows
+    return g.op("Gather", g.reshape(x, [x.dims[0] * x.dims[1], *x.dims[2:]]), g.literal(places)), g.literal(counts)
+
+
 @decomposes("_embedding_bag _embedding_bag_forward_only")
 def _embedding_bag(
     out: Any,

@@ -228,8 +228,9 @@ def _attention(
 ) -> Any:
     mask, scale = options.get("attn_mask"), options.get("scale")
     attributes = {} if scale is None else {"scale": float(scale)}
-    if mask is not None and mask.dims[-1] == 1:
-        mask = g.expand(mask, (*mask.dims[:-1], k.dims[-2]))
+    if mask is not None:
+        # onnxruntime broadcasts neither the queries nor the keys of a mask.
+        mask = g.expand(mask, (*mask.dims[:-2], q.dims[-2], k.dims[-2]))
     y = g.op(
         "Attention", q, k, v, None if mask is None else g.cast(mask, q.dtype), is_causal=int(is_causal), **attributes
     )

@@ -1,0 +1,114 @@
+#include "check/extra_stages.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+#include <utility>
+
+#include "graph/operator.h"
+
+namespace ulpscope {
+namespace {
+
+// Modules that were inferred from the nodes' origins would be inferred otherwise once nodes are added.
+Graph graph_with_modules(const GraphModel& model) {
+  Graph graph = model.graph();
+  for (size_t stage = 0; stage < model.stages().size(); ++stage)
+    graph.values[model.value_of(stage)].modules = model.stages()[stage].aliases;
+  return graph;
+}
+
+// The modules of a stage in the order in which they returned it, and then the model itself.
+std::vector<std::string> names_in_order(const StageInfo& stage) {
+  std::vector<std::string> names(stage.aliases.rbegin(), stage.aliases.rend());
+  if (stage.kind == StageKind::output && std::ranges::count(names, stage.name) == 0) names.push_back(stage.name);
+  return names;
+}
+
+}  // namespace
+
+std::shared_ptr<const GraphModel> with_second_names(const GraphModel& model, const Trace& port) {
+  std::unordered_map<std::string, int> in_port;
+  std::unordered_map<std::string, int> in_model;
+  for (const NamedTensor& entry : port.entries) ++in_port[entry.name];
+  for (const StageInfo& stage : model.stages()) {
+    for (const std::string& name : names_in_order(stage)) ++in_model[name];
+  }
+  std::map<ValueId, std::vector<std::string>> dumped_names;
+  for (size_t stage = 0; stage < model.stages().size(); ++stage) {
+    std::vector<std::string> names = names_in_order(model.stages()[stage]);
+    std::erase_if(names, [&](const std::string& name) { return in_port[name] != 1 || in_model[name] != 1; });
+    if (names.size() > 1 && model.stages()[stage].is_computed()) dumped_names[model.value_of(stage)] = std::move(names);
+  }
+  if (dumped_names.empty()) return nullptr;
+
+  // The value itself stays the last of its copies, so that whatever reads it does not change.
+  Graph graph = graph_with_modules(model);
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    std::vector<Node> copies;
+    for (ValueId& result : node.outputs) {
+      const auto found = dumped_names.find(result);
+      if (found == dumped_names.end()) continue;
+      const std::vector<std::string>& names = found->second;
+      Value& last = graph.values[result];
+      std::erase_if(last.modules,
+                    [&](const auto& name) { return std::count(names.begin(), names.end() - 1, name) > 0; });
+      if (std::ranges::count(names, last.name) > 0) last.name = names.back();
+      for (auto name = names.rbegin() + 1; name != names.rend(); ++name) {
+        const ValueId source = graph.add({.name = *name, .modules = {*name}});
+        copies.push_back({.op = find_operator("Identity"),
+                          .inputs = {source},
+                          .outputs = {result},
+                          .guard = node.guard,
+                          .origin = {.line = node.origin.line}});
+        result = source;
+      }
+    }
+    graph.nodes.push_back(std::move(node));
+    graph.nodes.insert(graph.nodes.end(), copies.rbegin(), copies.rend());
+  }
+  return std::make_shared<GraphModel>(std::move(graph));
+}
+
+std::shared_ptr<const GraphModel> with_last_tokens(const Bound<GraphModel>& reference, const Tokens& tokens,
+                                                   const Trace& port, Pairing& pairing) {
+  const GraphModel& model = *reference.model;
+  std::map<size_t, Pair*> short_pairs;
+  for (Pair& pair : pairing.pairs) {
+    const NamedTensor& entry = port.entries[pair.port];
+    const bool is_short =
+        entry.joined_tokens > 0 ? entry.joined_tokens < tokens.count() : !tokens.may_all_be_in(entry.tensor.shape());
+    if (is_short && !entry.is_kernel_result && !entry.headerless && model.stages()[pair.reference].is_computed())
+      short_pairs[pair.reference] = &pair;
+  }
+  if (short_pairs.empty()) return nullptr;
+  std::map<size_t, Shape> shapes;
+  reference.run(
+      Precision::f64(), [&](size_t stage) { return short_pairs.contains(stage); },
+      [&](size_t stage, const Tensor& value) { shapes[stage] = value.shape(); });
+
+  Graph graph = graph_with_modules(model);
+  const auto literal = [&](int64_t number) {
+    return graph.add(
+        {.constant = Tensor::from_values(Format::i64, {1}, {{static_cast<double>(number)}}), .temporary = true});
+  };
+  size_t stage_count = model.stages().size();
+  for (const auto& [stage, shape] : shapes) {
+    Pair& pair = *short_pairs[stage];
+    const int64_t held = tokens.last_held(shape, port.entries[pair.port]);
+    if (held == 0) continue;
+    const StageInfo& whole = model.stages()[stage];
+    const ValueId result = graph.add({.name = whole.name, .modules = whole.aliases});
+    const ValueId axis = literal(tokens.axis_in(shape, tokens.count()).value_or(0));
+    graph.nodes.push_back({.op = find_operator("Slice"),
+                           .inputs = {model.value_of(stage), literal(-held), literal(tokens.count()), axis},
+                           .outputs = {result},
+                           .origin = {.line = whole.origin, .operation = whole.operation}});
+    std::ranges::replace(graph.outputs, model.value_of(stage), result);
+    pair.reference = stage_count++;
+    pair.last_tokens = held;
+  }
+  return stage_count == model.stages().size() ? nullptr : std::make_shared<GraphModel>(std::move(graph));
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,23 @@
+#pragma once
+
+// Stages that a dump has and the model's graph lacks. Each function returns null if none is needed.
+
+#include <memory>
+
+#include "check/bound_model.h"
+#include "graph/graph_model.h"
+#include "pairing/pairing.h"
+#include "pairing/tokens.h"
+
+namespace ulpscope {
+
+// Several modules may return one value, as a dropout and the module before it do. Where the port has unequal tensors
+// under their names, each gets a stage of its own, which is a copy of the one before.
+std::shared_ptr<const GraphModel> with_second_names(const GraphModel& model, const Trace& port);
+
+// Where the port has only the last tokens of a stage, its pair moves to a new stage that is those tokens. The other
+// stages keep their indices.
+std::shared_ptr<const GraphModel> with_last_tokens(const Bound<GraphModel>& reference, const Tokens& tokens,
+                                                   const Trace& port, Pairing& pairing);
+
+}  // namespace ulpscope

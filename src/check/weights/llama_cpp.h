@@ -1,0 +1,24 @@
+#pragma once
+
+// What llama.cpp expects of the weights in a GGUF file, by the architecture that the file names. The source is its
+// convert_hf_to_gguf.py.
+
+#include <optional>
+
+#include "pairing/weights/arrangement.h"
+#include "tensor/trace.h"
+#include "verdict/report.h"
+
+namespace ulpscope {
+
+// Whether the tensors are a model for llama.cpp, and no dump that happens to be a GGUF file.
+bool is_llama_cpp_model(const Trace& trace);
+
+// Undoes what the converter does to values, and leaves out the tensors that it derives from the configuration.
+void undo_conversion(Trace& trace);
+
+// Adds a fault if the stage is a query or key matrix of `transformers`, and its rows are not in the order that the
+// architecture's rotary embedding takes.
+void check_rotary_order(const Trace& port, const Arrangement& arrangement, Stage& stage);
+
+}  // namespace ulpscope

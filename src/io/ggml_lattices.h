@@ -1,0 +1,16 @@
+#pragma once
+
+// The code books of ggml's IQ1, IQ2 and IQ3 types, as ggml-common.h defines them.
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+namespace ulpscope {
+
+enum class Lattice : uint8_t { iq1, iq2_xxs, iq2_xs, iq2_s, iq3_xxs, iq3_s };
+
+// The points in the order of their codes. One of IQ3 has four coordinates, and any other eight.
+const std::vector<std::array<int8_t, 8>>& points_of(Lattice lattice);
+
+}  // namespace ulpscope

@@ -1,0 +1,30 @@
+#pragma once
+
+// One side may hold as one tensor what the other has as several: a joint QKV matrix, or a stack of experts.
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "tensor/trace.h"
+
+namespace ulpscope {
+
+struct Cut {
+  // The tensor is taken in this shape, and cut along `axis` into pieces of these lengths.
+  Shape shape;
+  int axis = 0;
+  std::vector<int64_t> lengths;
+
+  // Each is named by its range, as in "qkv.weight[0:512]".
+  std::vector<NamedTensor> pieces_of(const NamedTensor& whole) const;
+};
+
+// Cuts `whole` into pieces that are like some of the `parts`, and removes those from the list. What is like none of
+// them is a last piece. There are no lengths if not even a first piece is found.
+Cut cut_to_fit(const Tensor& whole, std::vector<Tensor>& parts,
+               FunctionRef<bool(const Tensor& piece, const Tensor& part)> are_alike);
+
+}  // namespace ulpscope
