@@ -68,7 +68,7 @@ void bind_graphs(nb::module_& module) {
           },
           nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("assume", [](TracedGraph& traced, std::string text,
-                        bool is_likely) { traced.graph->assumptions.push_back({std::move(text), is_likely}); })
+                        double margin) { traced.graph->assumptions.push_back({std::move(text), margin}); })
       .def("add_node", add_node)
       .def("add_input",
            [](TracedGraph& traced, ValueId id, const std::string& format, const Shape& shape) {

@@ -20,6 +20,12 @@ bool all_have_shape(std::span<const Array> results, const Shape& shape) {
   return std::ranges::all_of(results, [&](const Array& result) { return result && result.shape() == shape; });
 }
 
+// On a few values, the limits are too wide to tell a reproduction from a near miss.
+bool is_nearer(const Trial& trial, const Array& emulated) {
+  const Fit fit = trial.fit(trial.exact(), emulated);
+  return fit.after < policy::kMostLeftByEmulation * fit.before;
+}
+
 // Each copy keeps its own rounding, and takes the branch of one result.
 Spread spread_over(const Spread& spread, std::span<const Array> results, bool is_quantised) {
   Ensemble value = spread.ensemble();
@@ -139,7 +145,8 @@ void allow_for_one_chain(const Trial& trial, MeasuredStage& measured, Stage& sta
   }
   if (!(squared_scores > static_cast<double>(wide.size()))) return;
 
-  const bool is_reproduced = !exceeds_limits(trial.test_against(chained));
+  const bool is_reproduced = !exceeds_limits(trial.test_against(chained)) &&
+                             (wide.size() >= policy::kShortestLine || is_nearer(trial, chained));
   MeasuredStage wider = measured;
   Stage excused = stage;
   Spread spread = measured.spread;

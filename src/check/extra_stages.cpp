@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -23,6 +24,44 @@ std::vector<std::string> names_in_order(const StageInfo& stage) {
   std::vector<std::string> names(stage.aliases.rbegin(), stage.aliases.rend());
   if (stage.kind == StageKind::output && std::ranges::count(names, stage.name) == 0) names.push_back(stage.name);
   return names;
+}
+
+// The last `length` positions along an axis of a value, as a value of their own.
+struct Splice {
+  ValueId last = kNoValue;
+  int axis = 0;
+  int64_t length = 0;
+};
+
+// Later nodes read the earlier positions joined to those last ones, so that the walk can go on from the port's.
+void splice_in(Graph& graph, const std::map<ValueId, Splice>& splices, int64_t count) {
+  const auto literal = [&](int64_t number) {
+    return graph.add(
+        {.constant = Tensor::from_values(Format::i64, {1}, {{static_cast<double>(number)}}), .temporary = true});
+  };
+  std::map<ValueId, ValueId> rejoined;
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    for (ValueId& id : node.inputs) id = rejoined.contains(id) ? rejoined[id] : id;
+    graph.nodes.push_back(node);
+    const auto add = [&](std::string_view op, std::vector<ValueId> inputs, ValueId result, Attributes attributes = {}) {
+      graph.nodes.push_back({.op = find_operator(op),
+                             .inputs = std::move(inputs),
+                             .outputs = {result},
+                             .attributes = std::move(attributes),
+                             .guard = node.guard,
+                             .origin = {.line = node.origin.line}});
+      return result;
+    };
+    for (const ValueId whole : node.outputs) {
+      if (!splices.contains(whole)) continue;
+      const auto [last, axis, length] = splices.at(whole);
+      add("Slice", {whole, literal(count - length), literal(count), literal(axis)}, last);
+      const ValueId first =
+          add("Slice", {whole, literal(0), literal(count - length), literal(axis)}, graph.add({.temporary = true}));
+      rejoined[whole] = add("Concat", {first, last}, graph.add({.temporary = true}), {{"axis", int64_t{axis}}});
+      std::ranges::replace(graph.outputs, whole, last);
+    }
+  }
 }
 
 }  // namespace
@@ -73,13 +112,14 @@ std::shared_ptr<const GraphModel> with_second_names(const GraphModel& model, con
 std::shared_ptr<const GraphModel> with_last_tokens(const Bound<GraphModel>& reference, const Tokens& tokens,
                                                    const Trace& port, Pairing& pairing) {
   const GraphModel& model = *reference.model;
-  std::map<size_t, Pair*> short_pairs;
-  for (Pair& pair : pairing.pairs) {
+  std::set<size_t> short_pairs;
+  for (const Pair& pair : pairing.pairs) {
     const NamedTensor& entry = port.entries[pair.port];
     const bool is_short =
         entry.joined_tokens > 0 ? entry.joined_tokens < tokens.count() : !tokens.may_all_be_in(entry.tensor.shape());
-    if (is_short && !entry.is_kernel_result && !entry.headerless && model.stages()[pair.reference].is_computed())
-      short_pairs[pair.reference] = &pair;
+    if (is_short && pair.last_tokens == 0 && !entry.is_kernel_result && !entry.headerless &&
+        model.stages()[pair.reference].is_computed())
+      short_pairs.insert(pair.reference);
   }
   if (short_pairs.empty()) return nullptr;
   std::map<size_t, Shape> shapes;
@@ -88,27 +128,26 @@ std::shared_ptr<const GraphModel> with_last_tokens(const Bound<GraphModel>& refe
       [&](size_t stage, const Tensor& value) { shapes[stage] = value.shape(); });
 
   Graph graph = graph_with_modules(model);
-  const auto literal = [&](int64_t number) {
-    return graph.add(
-        {.constant = Tensor::from_values(Format::i64, {1}, {{static_cast<double>(number)}}), .temporary = true});
-  };
-  size_t stage_count = model.stages().size();
-  for (const auto& [stage, shape] : shapes) {
-    Pair& pair = *short_pairs[stage];
-    const int64_t held = tokens.last_held(shape, port.entries[pair.port]);
+  std::map<ValueId, Splice> splices;
+  std::vector<ValueId> paired;
+  for (Pair& pair : pairing.pairs) {
+    paired.push_back(model.value_of(pair.reference));
+    const auto shape = shapes.find(pair.reference);
+    const int64_t held = shape == shapes.end() ? 0 : tokens.last_held(shape->second, port.entries[pair.port]);
     if (held == 0) continue;
-    const StageInfo& whole = model.stages()[stage];
-    const ValueId result = graph.add({.name = whole.name, .modules = whole.aliases});
-    const ValueId axis = literal(tokens.axis_in(shape, tokens.count()).value_or(0));
-    graph.nodes.push_back({.op = find_operator("Slice"),
-                           .inputs = {model.value_of(stage), literal(-held), literal(tokens.count()), axis},
-                           .outputs = {result},
-                           .origin = {.line = whole.origin, .operation = whole.operation}});
-    std::ranges::replace(graph.outputs, model.value_of(stage), result);
-    pair.reference = stage_count++;
+    const ValueId whole = paired.back();
+    paired.back() = graph.add(Value(graph.values[whole]));
+    splices[whole] = {paired.back(), tokens.axis_in(shape->second, tokens.count()).value_or(0), held};
     pair.last_tokens = held;
   }
-  return stage_count == model.stages().size() ? nullptr : std::make_shared<GraphModel>(std::move(graph));
+  if (splices.empty()) return nullptr;
+  splice_in(graph, splices, tokens.count());
+
+  auto extended = std::make_shared<GraphModel>(std::move(graph));
+  std::vector<size_t> stage_of(extended->graph().values.size());
+  for (size_t stage = 0; stage < extended->stages().size(); ++stage) stage_of[extended->value_of(stage)] = stage;
+  for (size_t i = 0; i < paired.size(); ++i) pairing.pairs[i].reference = stage_of[paired[i]];
+  return extended;
 }
 
 }  // namespace ulpscope

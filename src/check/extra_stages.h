@@ -15,8 +15,8 @@ namespace ulpscope {
 // under their names, each gets a stage of its own, which is a copy of the one before.
 std::shared_ptr<const GraphModel> with_second_names(const GraphModel& model, const Trace& port);
 
-// Where the port has only the last tokens of a stage, its pair moves to a new stage that is those tokens. The other
-// stages keep their indices.
+// Where the port has only the last tokens of a stage, its pair moves to a new stage that is those tokens. The pairing
+// then counts the stages of the model that is returned.
 std::shared_ptr<const GraphModel> with_last_tokens(const Bound<GraphModel>& reference, const Tokens& tokens,
                                                    const Trace& port, Pairing& pairing);
 

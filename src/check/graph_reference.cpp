@@ -10,6 +10,7 @@
 #include "check/logits.h"
 #include "check/reference.h"
 #include "io/pieces.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -94,6 +95,7 @@ void GraphReference::try_better_partners(Port& port, const CheckOptions& options
     return pair.by == PairedBy::content && std::ranges::count(suspects, pair.port) > 0;
   };
   const auto moved = static_cast<size_t>(std::ranges::count_if(better->pairs, has_moved));
+  const auto model = graph_.model;
   add_last_tokens(port, *better);
   port.replace_pairing(std::move(*better));
   CheckOptions by_size = options;
@@ -102,6 +104,7 @@ void GraphReference::try_better_partners(Port& port, const CheckOptions& options
   if (std::ranges::includes(differing, left) && left.size() + moved < differing.size()) {
     report = measure_rounding(port, options);
   } else {
+    replace_model(model);
     port.replace_pairing(given);
   }
 }
@@ -133,9 +136,9 @@ void GraphReference::add_inherited_errors(const Port& port, Report& report) cons
 
 void GraphReference::add_findings(Report& report) const {
   if (weights_) add_weights_to(report, *weights_);
-  for (const auto& [text, is_likely] : graph_.model->graph().assumptions) {
+  for (const auto& [text, margin] : graph_.model->graph().assumptions) {
     report.guesses.push_back(text + ", as a correct one may");
-    if (is_likely) continue;
+    if (margin < policy::kUnlikelyMargin) continue;
     report.reservations.push_back({Doubt::open_choice, text + ", which rounding seldom causes",
                                    "Use inputs on which that condition has a clear margin."});
   }

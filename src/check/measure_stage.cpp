@@ -82,7 +82,8 @@ void record_size(MeasuredStage& measured, Stage& stage) {
   if (!exceeds_limits(size)) size.coherent_error = find_coherent_error(spread, port);
   const Lineage& lineage = spread.ensemble().lineage;
   const int printed_bits = measured.printed ? measured.printed_grid.fraction_bits : lineage.fraction_bits;
-  size.ceiling = policy::ceiling(std::min({lineage.fraction_bits, spread.grid().fraction_bits, printed_bits}));
+  size.ceiling = policy::ceiling(
+      std::min({lineage.fraction_bits, lineage.quantiser_bits, spread.grid().fraction_bits, printed_bits}));
   if (lineage.is_quantised) size.ceiling = std::max(size.ceiling, policy::kQuantisedCeiling);
   const WorstRow worst = measured.printed ? measure_printed_error(measured, size) : measure_error(spread, port, size);
   stage.evidence.sizes = {size};

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "check/allowances.h"
 #include "explain/examine.h"
 #include "explain/next_step.h"
+#include "numeric/special_values.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
@@ -152,18 +152,25 @@ void StageCheck::locate_by_token() {
   if (!axis) return;
   const Spread& spread = measured_->spread;
   const int64_t features = element_count(std::span(shape).subspan(*axis + 1));
-  std::set<int64_t> wrong;
+  std::vector<double> scores(length);
   for (int64_t row = 0; row * features < measured_->port.size(); ++row) {
     double squares = 0;
     for (int64_t i = row * features; i < (row + 1) * features; ++i)
       squares += spread.counts(i) ? std::pow((measured_->port.at(i) - spread.exact()[i]) / spread.sigma().at(i), 2) : 0;
-    if (!(std::sqrt(squares / static_cast<double>(features)) <= policy::kLineLimit))
-      wrong.insert(walk_.tokens->count() - length + row % length);
+    const double score = std::isnan(squares) ? kInfinity : std::sqrt(squares / static_cast<double>(features));
+    scores[row % length] = std::max(scores[row % length], score);
+  }
+  // A slight fault leaves every token within the limit of one row.
+  const double limit =
+      std::ranges::max(scores) > policy::kLineLimit * policy::kRmsLimit ? policy::kLineLimit : policy::kRmsLimit;
+  std::vector<int64_t> wrong;
+  for (int64_t i = 0; i < length; ++i) {
+    if (scores[i] > limit) wrong.push_back(walk_.tokens->count() - length + i);
   }
   if (wrong.empty()) return;
-  stage_.first_token = *wrong.begin();
+  stage_.first_token = wrong.front();
   stage_.notes.push_back(fmt::format("The errors stand out at {} of the {} tokens, first at token {}, counted from 0.",
-                                     wrong.size(), length, *wrong.begin()));
+                                     wrong.size(), length, wrong.front()));
 }
 
 void StageCheck::explain(const Trial& trial) {
@@ -189,6 +196,12 @@ void StageCheck::explain(const Trial& trial) {
   if (is_inconclusive()) port.tighten(trial, pair_, stage_);
   if (is_explained) stage_.next_step.clear();
   if (passes(stage_.verdict()) || is_explained || !stage_.next_step.empty()) return;
+  if (!stage_.differs() && stage_.size()->is_unlikely) {
+    stage_.next_step =
+        "Rounding can make this error, but seldom does, and so few values cannot settle it. Dump the tensor that they "
+        "are computed from, or try other inputs.";
+    return;
+  }
   stage_.next_step = port.next_step(pair_, stage_);
   if (stage_.next_step.empty()) stage_.next_step = next_step_for_dump(walk_.model, trial, stage_);
 }

@@ -261,6 +261,16 @@ class CheckWalk : public Walk {
   std::vector<std::vector<std::string>> guesses_;
 };
 
+// Two bits take most values to zero, so that rounding errs as much as any fault.
+void require_telling(const Arithmetic& arithmetic) {
+  for (const auto format : {arithmetic.storage, arithmetic.operands, arithmetic.activations, arithmetic.cache}) {
+    if (format && info(*format).bits <= 2)
+      fail(
+          "{} is too coarse to derive limits from. Give such weights with --weights, or compare with `run` by --exact.",
+          name_of(*format));
+  }
+}
+
 // A pass under a precision that is coarser than the port's own rules out less than it could.
 void note_finer_precision(const Precision& precision, Report& report) {
   const int stated_bits = info(precision.base.stored_format(Format::f32)).fraction_bits;
@@ -288,6 +298,7 @@ void note_finer_precision(const Precision& precision, Report& report) {
 
 Report walk_check(const Bound<GraphModel>& reference, Port& port, const Precision& precision,
                   const CheckOptions& options) {
+  require_telling(precision.base);
   require_weight_types(reference.model->graph(), precision);
   const std::vector<Array> inputs = reference.model->bind(reference.inputs);
   const Precision amended = port.amended(precision);

@@ -34,6 +34,7 @@ void declare(CLI::App& app, const Option& option) {
   CLI::Option* declared = app.add_option(names, CLI::callback_t{}, help);
   declared->type_name(std::string(option.value))->required(option.required);
   if (option.repeats) declared->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  if (option.repeats && !option.names.starts_with('-')) declared->allow_extra_args();
 }
 
 // Each on a line of its own, after a line break. A group shows the first of each of its commands.

@@ -84,8 +84,8 @@ struct GraphInput {
 // What was taken for granted about the port in making a graph, such as a branch that it takes.
 struct Assumption {
   std::string text;
-  // False if a correct port can be so, but seldom is.
-  bool is_likely = true;
+  // How far rounding must go to make a correct port so, in standard deviations.
+  double margin = 0;
 };
 
 struct Graph {

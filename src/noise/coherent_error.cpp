@@ -88,7 +88,8 @@ void consider(const Spread& spread, const LineFit& fit, CoherentError error, dou
                              (is_gain   ? 1
                               : is_line ? std::sqrt(fit.xx / fit.weights)
                                         : 0);
-    const bool may_be_systematic = !is_gain || !spread.grid().is_coarse() || lineage.may_truncate;
+    const bool may_be_systematic =
+        !is_gain || lineage.may_truncate || !(spread.grid().is_coarse() || Grid{lineage.quantiser_bits}.is_coarse());
     error.limit =
         may_be_systematic ? (is_line ? policy::kLeastSystematicLineZ : policy::kLeastSystematicZ) / resolution : 0;
     const double excess = (std::abs(error.amount) - allowance) * std::sqrt(information);

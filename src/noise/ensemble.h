@@ -22,11 +22,14 @@ struct Lineage {
   bool may_truncate = false;
   // Whether the steps of a quantiser on the way count as noise.
   bool is_quantised = false;
+  // For the coarsest quantiser of the precision on the way: those of a format that errs as much. It hides no gain.
+  int quantiser_bits = 52;
 
   void add(const Lineage& other) {
     fraction_bits = std::min(fraction_bits, other.fraction_bits);
     may_truncate |= other.may_truncate;
     is_quantised |= other.is_quantised;
+    quantiser_bits = std::min(quantiser_bits, other.quantiser_bits);
   }
 };
 

@@ -34,9 +34,10 @@ Array Conversion::of(const Array& values, Seed seed) const {
 
 Lineage Conversion::lineage() const {
   if (!quantiser) return {grid.fraction_bits};
-  return {.fraction_bits = fraction_bits_of(quantiser->format),
+  // Its scales may be held in f16.
+  return {.fraction_bits = info(Format::f16).fraction_bits,
           .may_truncate = quantiser->mode == RoundingMode::toward_zero,
-          .is_quantised = true};
+          .quantiser_bits = fraction_bits_of(quantiser->format)};
 }
 
 NodeRounding::NodeRounding(const Arithmetic& arithmetic, const ValueTraits& traits)
@@ -103,7 +104,7 @@ Lineage NodeRounding::lineage(const Node& node, Format declared) const {
   if (!node.is(Family::product) && node.op->role != Role::composite) return lineage;
   const Format operands = arithmetic_.operand_format(declared);
   const bool truncates = operands == Format::tf32 || arithmetic_.operand_rounding == RoundingMode::toward_zero;
-  lineage.add({fraction_bits_of(operands),
+  lineage.add({info(arithmetic_.is_scaled(operands) ? Format::f16 : operands).fraction_bits,
                truncates || arithmetic_.unit != nullptr || info(arithmetic_.accumulate).bits <= 16});
   return lineage;
 }

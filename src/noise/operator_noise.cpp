@@ -47,11 +47,13 @@ OperatorNoise near_one_noise(const NoiseSite& site) {
   return elementwise(site, [sigma](double, double) { return sigma; });
 }
 
-// A mask such as -3.4e38 that covers a whole row erases its scores even in f64. A port that spells the mask as -65504
-// keeps them, so the row may be any distribution. The elements of one have an RMS of at most 1 / sqrt(length).
+// A mask that covers a whole row erases its scores, if the stored sums cannot tell them apart. A port with a milder
+// mask or wider sums keeps them, and one with an infinite mask may give zeros, so the row may be any distribution. The
+// elements of one have an RMS of at most 1 / sqrt(length).
 void add_noise_of_erased_rows(const NoiseSite& site, int64_t length, int64_t stride, std::span<float> sigma) {
   const Array& scores = site.inputs[0];
-  const auto is_erased = [&](int64_t i) { return scores.at(i) < policy::kErasingMask && std::isfinite(scores.at(i)); };
+  const double level = std::min(policy::kMaskLevel, -1 / site.roundoffs.stored);
+  const auto is_erased = [&](int64_t i) { return scores.at(i) < level && std::isfinite(scores.at(i)); };
   for (int64_t row = 0; row < scores.size() / length; ++row) {
     const int64_t first = row / stride * length * stride + row % stride;
     int64_t erased = 0;
@@ -104,13 +106,15 @@ OperatorNoise pool_noise(const NoiseSite& site) {
   return weighted_mean_noise(site, site.roundoffs.scalar + sum_roundoff(site.roundoffs, terms), 0);
 }
 
-// Sample points are computed in f32, in units of pixels: two roundings of a number half the extent, on average.
+// Sample points are computed in f32, in units of pixels: two roundings of a number half the extent, on average. The
+// polynomial of a cubic weight adds about one roundoff of its own.
 OperatorNoise resampling_noise(const NoiseSite& site) {
   if (site.node.attributes.text("mode", "linear") == "nearest") return {};
   const Shape& shape = site.inputs[site.node.is("MatMul") ? 1 : 0].shape();
   const auto extent = static_cast<double>(std::ranges::max(std::span(shape).subspan(shape.size() > 2 ? 2 : 0)));
   const double weight_error = kRoundingSigma * site.roundoffs.stored;
-  OperatorNoise noise = weighted_mean_noise(site, weight_error, site.roundoffs.position * extent / 8);
+  OperatorNoise noise =
+      weighted_mean_noise(site, weight_error, site.roundoffs.position * extent / 8 + site.roundoffs.scalar);
   // A few stored weights serve the whole image, and they need not add up to one.
   noise.row_length = site.result.size();
   noise.row_patterns = {tabulate(noise.row_length, [&](int64_t i) { return weight_error * site.result.at(i); })};

@@ -101,8 +101,10 @@ SizeTest test_size(const Spread& spread, std::span<const double> port) {
   if (totals.count == 0) return test;
   test.expected_error = totals.squared_values > 0 ? std::sqrt(totals.squared_sigmas / totals.squared_values) : 0;
   test.rms_z = std::sqrt(totals.squared_scores / totals.count);
-  test.rms_z_limit = rms_limit(spread.effective_count(sample(spread, 0, 1, std::ssize(port))), policy::kFalseAlarmRate,
-                               policy::kRmsLimit);
+  const double independent = spread.effective_count(sample(spread, 0, 1, std::ssize(port)));
+  test.rms_z_limit = rms_limit(independent, policy::kFalseAlarmRate, policy::kRmsLimit);
+  test.is_unlikely = totals.count < policy::kShortestLine && test.rms_z > policy::kRmsLimit &&
+                     test.rms_z > rms_limit(independent, policy::kUnlikelyRate, policy::kRmsLimit);
   test.max_z = totals.largest_score;
   test.max_z_limit = t_two_sided_point(policy::kFalseAlarmRate / totals.count, kCopies);
   if (!exceeds_limits(test)) test.bad_line = find_bad_line(spread, totals.row_squares, true);

@@ -232,10 +232,12 @@ std::string arithmetic_text(const Arithmetic& arithmetic) {
   for (const Text name : kPresets) {
     if (find_preset(name) == arithmetic) return std::string(name);
   }
-  std::vector<std::string> settings;
+  const Arithmetic start = arithmetic.follows_ggml ? find_preset("ggml").value_or(Arithmetic()) : Arithmetic();
+  std::vector<std::string> settings(arithmetic.follows_ggml ? 1 : 0, "ggml");
   for (const Key& key : kKeys) {
     const std::string value = key.get(arithmetic);
-    if (key.name == "accumulate" || value != key.get({})) settings.push_back(fmt::format("{}={}", key.name, value));
+    if ((key.name == "accumulate" && !arithmetic.follows_ggml) || value != key.get(start))
+      settings.push_back(fmt::format("{}={}", key.name, value));
   }
   return join(settings, ",");
 }

@@ -57,7 +57,8 @@ Verdict decide(const Evidence& evidence) {
     return exceeds_limits(size) && size.expectation != Expectation::plain_rounding;
   };
   const auto is_inconclusive = [](const SizeTest& size) {
-    return exceeds_limits(size) || exceeds_ceiling(size) || (is_too_weak(size) && !size.is_bypassed);
+    return exceeds_limits(size) || exceeds_ceiling(size) ||
+           ((is_too_weak(size) || size.is_unlikely) && !size.is_bypassed);
   };
   if (!evidence.faults.empty() || std::ranges::any_of(evidence.sizes, convicts)) return Verdict::differs;
   if (!evidence.doubts.empty() || std::ranges::any_of(evidence.sizes, is_inconclusive)) return Verdict::undecided;

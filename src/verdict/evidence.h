@@ -107,6 +107,8 @@ struct SizeTest {
   double expected_error = 0;
   double rms_z = 0;
   double rms_z_limit = 0;
+  // Whether it has few values, and an RMS z that is within its limit but that rounding seldom gives.
+  bool is_unlikely = false;
   double max_z = 0;
   double max_z_limit = 0;
   std::optional<BadLine> bad_line;

@@ -13,6 +13,9 @@ namespace ulpscope::policy {
 // Chosen. The chance that one test fails a correct stage. It is nominal: real errors are neither Gaussian nor
 // independent.
 inline constexpr double kFalseAlarmRate = 1e-6;
+// Chosen. On fewer values than a line has, the limits are wide, and an error that rounding makes with less than this
+// chance withholds the pass.
+inline constexpr double kUnlikelyRate = 3e-3;
 // Derived. The least limit of the RMS z: a correct port may round four times as often as the graph shows.
 inline constexpr double kRmsLimit = 2;
 // Derived. The limit of a single z where the expected error is not sampled: Gaussian errors at the RMS limit reach it
@@ -38,7 +41,9 @@ inline constexpr double kGrossError = 0.3;
 constexpr double ceiling(int fraction_bits) {
   if (fraction_bits > 10) return 1e-3;
   if (fraction_bits > 7) return 0.03;
-  return fraction_bits == 7 ? 0.1 : kGrossError;
+  if (fraction_bits == 7) return 0.1;
+  // Four bits err by a quarter each time. A port passes there only if an emulation reproduces it.
+  return fraction_bits > 1 ? kGrossError : 1;
 }
 // Fitted likewise. The same for values that went through a quantiser, or are its codes.
 inline constexpr double kQuantisedCeiling = 0.1;
@@ -148,6 +153,12 @@ inline constexpr double kRecomputedWeight = 1e-6;
 inline constexpr double kCoarsestWeight = 0.6;
 // Derived. Eight bits leave less than this, and too few equal values in a short tensor to tell.
 inline constexpr double kFineWeight = 0.02;
+// Fitted on SmolLM2 under GPTQ and ten of ggml's types with an importance matrix, where a line keeps an error below
+// 0.67 of its RMS. A line of zeros has 1. A run of 32 has lost its values if its error is above the second share, and
+// also so many times that of the usual run beside its scale; sound ones stay under 3 times.
+inline constexpr double kLostLine = 0.9;
+inline constexpr double kLostRun = 0.7;
+inline constexpr double kUnevenRun = 5;
 // Chosen. A rescaling by channel has factors within this of one, whose logarithms have at least that median deviation.
 inline constexpr double kLargestChannelFactor = 1000;
 inline constexpr double kLeastChannelSpread = 0.02;
@@ -156,7 +167,5 @@ inline constexpr double kLeastChannelSpread = 0.02;
 
 // Derived. Ports write a masked score as -1e4, -65504, -3.4e38 or minus infinity, and bf16 rounds -1e4 to -9984.
 inline constexpr double kMaskLevel = -8192;
-// Derived. Beside a mask below this, f64 keeps less than three digits of a score near 1.
-inline constexpr double kErasingMask = -0x1p43;
 
 }  // namespace ulpscope::policy

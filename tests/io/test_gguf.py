@@ -6,10 +6,11 @@ from support.gguf_files import gguf, write_gguf
 from support.tensor_files import assert_all_same, assert_same, read_all, read_one
 
 Type = gguf.GGMLQuantizationType
-QUANTISED = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS TQ1_0 TQ2_0 MXFP4"
+QUANTISED = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS TQ1_0 TQ2_0 MXFP4 NVFP4"
+QUANTISED += " IQ1_S IQ1_M IQ2_XXS IQ2_XS IQ2_S IQ3_XXS IQ3_S"
 
 
-def random_blocks(kind, rows=40):
+def random_blocks(kind, rows=200):
     return np.random.default_rng(kind).integers(0, 256, (rows, 3 * gguf.GGML_QUANT_SIZES[kind][1]), np.uint8)
 
 
@@ -30,6 +31,10 @@ def test_random_blocks_dequantise_as_in_gguf(ulpscope, tmp_path, name):
     assert_same(read_one(ulpscope, "x.gguf", "--dtype", "f32"), gguf.dequantize(blocks, Type[name]))
 
 
+def test_every_type_that_gguf_dequantises_is_tried():
+    assert {kind.name for kind in gguf.quants._type_traits} == {*QUANTISED.split(), "BF16"}
+
+
 def test_q8_k_is_a_step_times_signed_bytes(ulpscope, tmp_path):
     # The gguf package cannot dequantise it.
     block = np.zeros((), [("d", "f4"), ("codes", "i1", 256), ("sums", "i2", 16)])
@@ -39,9 +44,9 @@ def test_q8_k_is_a_step_times_signed_bytes(ulpscope, tmp_path):
 
 
 def test_an_unsupported_type_blocks_nothing_and_withholds_the_pass(ulpscope, tmp_path):
-    write_gguf(tmp_path / "x.gguf", {"w": (random_blocks(Type.IQ2_XS), Type.IQ2_XS), "b": np.ones(2, "f4")})
-    assert '"w" is not read: the type IQ2_XS is not supported' in ulpscope.error("inspect", "x.gguf:w")
-    assert "IQ2_XS" in ulpscope("inspect", "x.gguf", "--no-values").stdout
+    write_gguf(tmp_path / "x.gguf", {"w": (random_blocks(Type.Q8_1), Type.Q8_1), "b": np.ones(2, "f4")})
+    assert '"w" is not read: the type Q8_1 is not supported' in ulpscope.error("inspect", "x.gguf:w")
+    assert "Q8_1" in ulpscope("inspect", "x.gguf", "--no-values").stdout
     assert_same(read_one(ulpscope, "x.gguf"), np.ones(2, "f4"))
     assert ulpscope.json("diff", "x.gguf", "x.gguf", status=3)["unpaired"] == {"reference": ["w"], "port": ["w"]}
 

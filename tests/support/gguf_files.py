@@ -3,9 +3,9 @@ from support.harness import optional_module
 gguf = optional_module("gguf")
 
 
-def write_gguf(path, tensors, alignment=None, **options):
+def write_gguf(path, tensors, alignment=None, architecture="test", **options):
     """Each tensor is an array, or its rows of blocks as bytes and their type."""
-    writer = gguf.GGUFWriter(path, "test", **options)
+    writer = gguf.GGUFWriter(path, architecture, **options)
     writer.add_array("words", ["a", "bc"])
     writer.add_array("nested", [[1, 2], [3]])
     if alignment:

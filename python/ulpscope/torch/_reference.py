@@ -1,5 +1,6 @@
 """A PyTorch module or function as the reference of `check` and `run`, and as an ONNX file."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -30,16 +31,20 @@ class _OtherRun(NamedTuple):
 
     subject: Subject
     text: str
-    # False if rounding can lead to it, but seldom does.
-    is_likely: bool
+    # How far rounding must go to lead to it, in standard deviations.
+    margin: float
+
+
+def _is_gradient(name: str) -> bool:
+    return name.partition("#")[0].endswith(GRADIENT) or name.endswith(GRADIENT)
 
 
 def _gradients_in(port: Tensors) -> dict[str, Tensor]:
     if is_path(port):
         dump = _core.source_named(path_text(port))
         items = [] if _core.names_model(dump) else _core.load(dump).items()
-        return {name: as_torch(array_of(tensor)) for name, tensor in items if name.endswith(GRADIENT)}
-    names = [name for name in port if str(name).endswith(GRADIENT)] if isinstance(port, Mapping) else []
+        return {name: as_torch(array_of(tensor)) for name, tensor in items if _is_gradient(name)}
+    names = [name for name in port if _is_gradient(str(name))] if isinstance(port, Mapping) else []
     return {name: as_torch(port[name]) for name in names}  # type: ignore[index]
 
 
@@ -77,7 +82,15 @@ def _other_branches(trace: Trace, precision: object) -> list[_OtherRun]:
         line = value.node.origin[1] if value.node is not None else ""
         text = f"the port takes the other branch of the condition at {line or 'one line'}"
         if stage.verdict != "differs":
-            runs.append(_OtherRun(_forcing(trace.subject, {key: turned[stage.name]}), text, stage.verdict != "undecided"))
+            # With no single choice to blame, it takes a coincidence among many.
+            margin = stage["noise"]["widest_margin"] if stage["noise"] and stage["noise"]["flipped_ties"] else math.inf
+            runs.append(
+                _OtherRun(
+                    _forcing(trace.subject, {key: turned[stage.name]}),
+                    text,
+                    0 if stage.verdict != "undecided" else margin,
+                )
+            )
     return runs[:_MOST_BRANCHES]
 
 
@@ -86,7 +99,7 @@ def _forcing(subject: Subject, outcomes: Mapping[ChoiceKey, Tensor]) -> Subject:
 
 
 def _other_runs(trace: Trace, precision: object) -> list[_OtherRun]:
-    stable = _OtherRun(replace(trace.subject, sorts_stably=True), "the port sorts equal integers stably", True)
+    stable = _OtherRun(replace(trace.subject, sorts_stably=True), "the port sorts equal integers stably", 0)
     return [stable] * trace.tracer.has_unstable_sort + _other_branches(trace, precision)
 
 
@@ -125,7 +138,7 @@ def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel
             continue
         other, trial = followed(first, **dict.fromkeys(OUTPUT_OPTIONS))
         if Report(trial):
-            other.graph.assume(run.text, run.is_likely)
+            other.graph.assume(run.text, run.margin)
             return judged(other)
     if not Report(report) and any(map(_uses_batch_statistics, dict(trace.subject.modules).values())):
         warn_of(

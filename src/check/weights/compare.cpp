@@ -28,6 +28,14 @@ std::string storage_text(const Tensor& stored) {
                           : fmt::format("{} ({})", name_of(stored.format()), encoding);
 }
 
+// The code books of the IQ types have no nearest level for a single weight, with or without an importance matrix.
+bool is_calibrated(const Trace& port, const Tensor& stored) {
+  const std::string storage = storage_text(stored);
+  const auto is_of = [&](std::string_view method) { return storage.find(method) != std::string::npos; };
+  const bool has_matrix = port.metadata.contains("quantize.imatrix.file") && is_of("Q");
+  return has_matrix || is_of("GPTQ") || is_of("AWQ") || is_of("IQ1") || is_of("IQ2") || is_of("IQ3");
+}
+
 bool matches_a_glob(const std::vector<std::string>& globs, std::string_view name) {
   // A piece goes by the name of its whole too.
   return std::ranges::any_of(globs, [&](const std::string& glob) {
@@ -116,7 +124,8 @@ class WeightJudgement {
     if (pair.is_second && partner && measure(partner->values, values).unequal > 0) return false;
     stage.notes.push_back(fmt::format("The port's weight is {}{}{}.", storage_text(pair.stored),
                                       pair.arrangement.text.empty() ? "" : ", ", pair.arrangement.text));
-    with_context("tensor " + quote(stage.port_name), [&] { judge_weight(own, values, stage); });
+    with_context("tensor " + quote(stage.port_name),
+                 [&] { judge_weight(own, values, stage, is_calibrated(port_, pair.stored)); });
     if (pair.is_second && !passes(stage.verdict())) return false;
     if (stage.differs()) append(channel_factors_, excuse_rescaled_matrix(own, values, stage));
     check_rotary_order(port_, pair.arrangement, stage);
@@ -126,7 +135,9 @@ class WeightJudgement {
     if (pair.by == PairedBy::content) guesses_["paired by content"].push_back(names);
     if (pair.by == PairedBy::similar_name) guesses_["paired by similar name"].push_back(names);
     if (pair.by == PairedBy::position) guesses_["paired as the last of a size"].push_back(names);
-    if (!pair.arrangement.text.empty()) guesses_["taken as " + pair.arrangement.text].push_back(names);
+    if (!pair.arrangement.text.empty())
+      guesses_[(pair.arrangement.text.starts_with("with") ? "taken " : "taken as ") + pair.arrangement.text].push_back(
+          names);
     if (is_float(own.format()) && is_float(values.format())) partner = {values, ggml_activations_for(pair.stored)};
     return true;
   }

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "check/weights/damage.h"
 #include "check/weights/levels.h"
 #include "measure/statistics.h"
 #include "numeric/convert.h"
@@ -37,8 +38,12 @@ bool rounds_to(std::span<const float> from, std::span<const float> to, Format fo
 
 class WeightJudge {
  public:
-  WeightJudge(const Tensor& model, const Tensor& port, Stage& stage)
-      : shape_(model.shape()), model_(as_floats(model)), port_(as_floats(port)), stage_(stage) {}
+  WeightJudge(const Tensor& model, const Tensor& port, Stage& stage, bool is_calibrated)
+      : shape_(model.shape()),
+        model_(as_floats(model)),
+        port_(as_floats(port)),
+        stage_(stage),
+        is_calibrated_(is_calibrated) {}
 
   // `own` is the format of the model's weight.
   void judge(Format own) {
@@ -93,9 +98,28 @@ class WeightJudge {
         "It is quantised, but not to the nearest level in at least {} of its values, such as {} at {} for "
         "the model's {}.",
         levels.misplaced, port_[levels.worst], shape_text(unravel(levels.worst, shape_)), model_[levels.worst]);
-    if (levels.broken_lines > 0) return record(Fault::weight, misplaced);
+    // Under a method that takes the nearest level, a few weights far from theirs are damage.
+    const bool is_methodical = is_calibrated_ || 100 * levels.misplaced > std::ssize(model_);
+    if (levels.broken_lines > 0 && !is_methodical) return record(Fault::weight, misplaced);
+    if (const auto damaged = is_methodical ? find_damage(model_, port_, levels.lines) : std::nullopt) {
+      return record(Fault::weight, fmt::format("It is quantised, but the weights from {} on have lost their values.",
+                                               shape_text(unravel(*damaged, shape_))));
+    }
+    const double error = stage_.statistics->rms_error;
+    if (is_calibrated_ && error <= levels.usual_step && std::abs(mean_error()) <= error / 4) {
+      return note(fmt::format(
+          "It is the model's weight, quantised by a method that weighs its errors. They are even, and {:.2g} of a "
+          "step in size. A checkpoint that differs by less than that would look the same.",
+          error / levels.usual_step));
+    }
     record(Doubt::weight, misplaced);
     stage_.notes.emplace_back("Clipping and methods such as GPTQ do that, and so does quantising another checkpoint.");
+  }
+
+  double mean_error() const {
+    double sum = 0;
+    for (size_t i = 0; i < model_.size(); ++i) sum += std::isfinite(model_[i]) ? port_[i] - model_[i] : 0;
+    return sum / static_cast<double>(model_.size());
   }
 
   void note(std::string reason) { stage_.notes.push_back(std::move(reason)); }
@@ -168,11 +192,12 @@ class WeightJudge {
   std::vector<float> model_;
   std::vector<float> port_;
   Stage& stage_;
+  bool is_calibrated_;
 };
 
 }  // namespace
 
-void judge_weight(const Tensor& model, const Tensor& port, Stage& stage) {
+void judge_weight(const Tensor& model, const Tensor& port, Stage& stage, bool is_calibrated) {
   const Statistics& statistics = stage.statistics.emplace(measure(model, port));
   stage.evidence.agreement = statistics.unequal == 0 ? Agreement::identical : Agreement::rounding;
   if (statistics.unequal == 0) return;
@@ -184,7 +209,7 @@ void judge_weight(const Tensor& model, const Tensor& port, Stage& stage) {
     stage.notes.push_back(fmt::format("It holds {}, and the model's {}. Codes must be dequantised first.",
                                       name_of(port.format()), name_of(model.format())));
   } else if (!(statistics.relative_rms <= policy::kRecomputedWeight)) {
-    WeightJudge(model, port, stage).judge(model.format());
+    WeightJudge(model, port, stage, is_calibrated).judge(model.format());
   }
 }
 

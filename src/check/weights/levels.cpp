@@ -102,7 +102,7 @@ LevelEvidence sum_up(std::span<const LineEvidence> lines) {
   for (const LineEvidence& line : lines) steps.push_back(line.step);
   const double usual_step = median(steps);
 
-  LevelEvidence total;
+  LevelEvidence total{.usual_step = usual_step};
   double worst_error = 0;
   for (const LineEvidence& line : lines) {
     total.close_pairs += line.close_pairs;
@@ -141,7 +141,9 @@ LevelEvidence examine_levels(std::span<const float> model, std::span<const float
       evidence[line] = examine_line(samples, slack);
     }
   });
-  return sum_up(evidence);
+  LevelEvidence total = sum_up(evidence);
+  total.lines = lines;
+  return total;
 }
 
 }  // namespace ulpscope

@@ -28,6 +28,10 @@ struct LevelEvidence {
   // The row-major index of the misplaced weight with the largest error, or -1.
   int64_t worst = -1;
 
+  // How the tensor was cut, and the step between levels in the median line.
+  Lines lines;
+  double usual_step = 0;
+
   // About half of the close pairs merge under a fine quantiser, more under a coarse one, and none under other errors.
   bool shows_levels() const { return merged_pairs >= 8 && 4 * merged_pairs >= close_pairs; }
 };

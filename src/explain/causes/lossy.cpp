@@ -167,7 +167,9 @@ std::optional<Finding> find_narrow_sample_points(const Trial& trial) {
 }
 
 std::optional<Finding> find_narrow_angles(const Trial& trial) {
-  if (!has_angles(trial)) return std::nullopt;
+  // Beside a quantiser's errors, any slight fault has the size of those of narrow angles.
+  if (!has_angles(trial) || Grid{trial.measured().spread.ensemble().lineage.quantiser_bits}.is_coarse())
+    return std::nullopt;
   for (const Format format : {Format::f16, Format::bf16}) {
     if (!covers(trial.test_by_walking(trial.region(), trial.history().precision(), format))) continue;
     return Finding{"narrow_angles", fmt::format("The error is of the size that angles in {} would give. Compute "

@@ -43,7 +43,7 @@ def _convolution(_: Any, dy: Tensor, x: Tensor, weight: Tensor, *settings: Any) 
 
 @decomposes("_scaled_dot_product_flash_attention_for_cpu_backward")
 def _attention(_: Any, dy: Tensor, q: Tensor, k: Tensor, v: Tensor, y: Tensor, *settings: Any, **options: Any) -> Any:
-    """As flash attention does it: the probabilities are computed again, and the saved result gives each row's sum."""
+    """As flash attention does it: a saved log-sum-exp gives the probabilities, and the saved result each row's sum."""
     scale = 1 / math.sqrt(q.shape[-1]) if options.get("scale") is None else options["scale"]
     shared = q.shape[1] // k.shape[1]
     keys, values = (x.repeat_interleave(shared, 1) if shared > 1 else x for x in (k, v))
@@ -52,7 +52,8 @@ def _attention(_: Any, dy: Tensor, q: Tensor, k: Tensor, v: Tensor, y: Tensor, *
         scores = scores + options["attn_mask"]
     if settings[2]:
         scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).triu(1), -math.inf)
-    p = aten._safe_softmax(scores, -1)
+    saved = scores.logsumexp(-1, keepdim=True)
+    p = torch.where(saved.isinf(), 0, (scores - saved).exp())
     ds = p * (dy @ values.mT - (dy * y).sum(-1, keepdim=True)) * scale
     dk, dv = (x.unflatten(1, (-1, shared)).sum(2) if shared > 1 else x for x in (ds.mT @ q, p.mT @ dy))
     return ds @ keys, dk, dv

@@ -1,0 +1,17 @@
+#pragma once
+
+// GPTQ and quantisers with an importance matrix do not take the nearest level, so single weights prove nothing. Their
+// errors are still even from one group of weights to the next, and damage is not.
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "check/weights/levels.h"
+
+namespace ulpscope {
+
+// The row-major index at which a line, or a run of 32 weights in one, starts that has lost its values.
+std::optional<int64_t> find_damage(std::span<const float> model, std::span<const float> port, Lines lines);
+
+}  // namespace ulpscope
