@@ -15,7 +15,7 @@ std::span<const Operator* const> all_operators() {
              ops::linear_attention_operators(), ops::loss_operators(),        ops::matrix_operators(),
              ops::normalization_operators(),    ops::pooling_operators(),     ops::recurrent_operators(),
              ops::reduction_operators(),        ops::resize_operators(),      ops::shape_operators(),
-             ops::slicing_operators(),          ops::unary_operators(),
+             ops::slicing_operators(),          ops::unary_operators(),       ops::integer_product_operators(),
          }) {
       for (const Operator& row : family) rows.push_back(&row);
     }

@@ -17,6 +17,7 @@ std::span<const Operator> fourier_operators();
 std::span<const Operator> generator_operators();
 std::span<const Operator> grid_sample_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> integer_product_operators();
 std::span<const Operator> linear_attention_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> matrix_operators();

@@ -236,10 +236,10 @@ class Importer {
 
     const auto function = functions_.find(function_key(domain, type, proto.text(NodeField::overload)));
     if (function != functions_.end()) return add_call(node, function->second, attributes, scope);
-    if (!is_default_domain(domain)) return decoder_.refuse_operator(domain, type);
+    const LoweredOperator* lowered = find_lowered_operator(is_default_domain(domain) ? "" : domain, type);
+    if (lowered == nullptr && !is_default_domain(domain)) return decoder_.refuse_operator(domain, type);
     if (scope.opset < kOldestOpset || scope.opset > kNewestOpset) decoder_.refuse_opset(scope.opset);
     if (type == "If") return add_if(std::move(node), attributes, scope);
-    const LoweredOperator* lowered = find_lowered_operator(type);
     with_context(where, [&] {
       lowered != nullptr ? add_lowered(*lowered, std::move(node), attributes, scope)
                          : add_operation(std::move(node), proto, attributes);
@@ -249,7 +249,7 @@ class Importer {
   void add_lowered(const LoweredOperator& row, Node node, std::vector<NamedAttribute> attributes, const Scope& scope) {
     using Kind = LoweredOperator::Kind;
     if (node.opset < kOldestOpset || node.outputs.empty()) return;
-    needs_run_ |= row.kind != Kind::choice;
+    needs_run_ |= row.needs_run();
     require_counts(node, row.signature);
     Body body;
     if (row.kind == Kind::loop) {
@@ -265,7 +265,7 @@ class Importer {
     }
     Lowering lowering(draft_, std::move(node), row.signature.name);
     lowering.body = &body;
-    if (row.kind == Kind::choice || draft_.reaches(scope.guard)) return row.lower(lowering);
+    if (!row.needs_run() || draft_.reaches(scope.guard)) return row.lower(lowering);
     // One turn is read all the same, to list its stages and whatever in it is not supported.
     const ValueId unknown = lowering.unavailable(kNotUnrolled);
     if (body.import) body.import(std::vector(body.input_count, unknown));

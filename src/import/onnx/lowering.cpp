@@ -31,6 +31,27 @@ Sequence Lowering::sequence(size_t index) const {
   return *found;
 }
 
+Attributes Lowering::attributes_among(std::initializer_list<std::string_view> names) const {
+  Attributes found;
+  for (const std::string_view name : names) {
+    if (const Attributes::Value* value = node.attributes.find(name)) found.set(name, *value);
+  }
+  return found;
+}
+
+void Lowering::refuse_input(size_t index, std::string_view name) const {
+  require(!has_input(index), "the input {} is not supported. Export the model without it.", name);
+}
+
+void Lowering::refuse_result(size_t result, std::string_view name) const {
+  require(!wants(result), "the output {} is not supported. Export the model without it.", name);
+}
+
+void Lowering::refuse_unless(std::string_view attribute, int64_t usual) const {
+  const int64_t value = node.attributes.integer(attribute, usual);
+  require(value == usual, "{} = {} is not supported. Export the model with {}.", attribute, value, usual);
+}
+
 int64_t Lowering::decide(ValueId value, std::string_view what) {
   const Array found = draft.probe->value(value);
   require(found && !found.is_float(), "{} must be an integer or a boolean.", what);
@@ -47,7 +68,7 @@ void Lowering::rely_on(ValueId other) {
 
 void Lowering::give(size_t result, ValueId value) {
   if (const Sequence* elements = draft.sequence(value)) return give(result, *elements);
-  if (result >= node.outputs.size() || node.outputs[result] == kNoValue) return;
+  if (!wants(result)) return;
   if (premise_ == kNoValue)
     return append({.op = find_operator("Identity"), .inputs = {value}, .outputs = {node.outputs[result]}});
   append({.op = find_operator("If"),
@@ -57,15 +78,28 @@ void Lowering::give(size_t result, ValueId value) {
 }
 
 void Lowering::give(size_t result, Sequence sequence) {
-  if (result >= node.outputs.size() || node.outputs[result] == kNoValue) return;
+  if (!wants(result)) return;
   rely_on(sequence.premise);
   sequence.premise = premise_;
   draft.sequences[node.outputs[result]] = std::move(sequence);
 }
 
-ValueId Lowering::unavailable(std::string reason) {
-  return op("If", {truth(false)}, {{std::string(kErrorIfFalse), std::move(reason)}});
+ValueId Lowering::finish(size_t result, ValueId value) {
+  if (!wants(result)) return value;
+  std::vector<Node>& nodes = draft.graph.nodes;
+  if (draft.graph.values[value].temporary && !nodes.empty() && nodes.back().outputs[0] == value) {
+    nodes.back().outputs[0] = node.outputs[result];
+  } else {
+    give(result, value);
+  }
+  return node.outputs[result];
 }
+
+ValueId Lowering::provided(ValueId condition, ValueId value, std::string otherwise) {
+  return op("If", {condition, value}, {{std::string(kErrorIfFalse), std::move(otherwise)}});
+}
+
+ValueId Lowering::unavailable(std::string reason) { return provided(truth(false), kNoValue, std::move(reason)); }
 
 ValueId Lowering::truth(bool value) { return literal(Array::scalar(Format::boolean, value ? 1 : 0).to_tensor()); }
 
@@ -107,10 +141,12 @@ void Lowering::append(Node step) {
   draft.graph.nodes.push_back(std::move(step));
 }
 
-const LoweredOperator* find_lowered_operator(std::string_view name) {
-  for (const auto family : {choice_operators(), loop_operators(), random_operators(), sequence_operators()}) {
+const LoweredOperator* find_lowered_operator(std::string_view domain, std::string_view name) {
+  for (const auto family :
+       {block_quantised_operators(), choice_operators(), fused_attention_operators(), fused_operators(),
+        loop_operators(), quantised_operators(), random_operators(), sequence_operators()}) {
     for (const LoweredOperator& row : family) {
-      if (row.signature.name == name) return &row;
+      if (row.domain == domain && row.signature.name == name) return &row;
     }
   }
   return nullptr;

@@ -22,16 +22,27 @@ struct Body {
   std::function<std::vector<ValueId>(std::span<const ValueId>)> import;
 };
 
-// Writes the nodes that stand for one of the file's. Their results are temporaries. But for CastLike, they keep to what
-// the node's opset has, so that other runtimes can load what is cut from the graph.
+// Writes the nodes that stand for one of the file's. Their results are temporaries. But for CastLike and the steps of
+// fused operators, they keep to what the node's opset has, so that other runtimes can load what is cut from the graph.
 class Lowering : public NodeBuilder {
  public:
   Lowering(Draft& owner, Node source, std::string_view operation);
 
+  std::string_view operation() const { return operation_; }
   bool has_input(size_t index) const { return index < node.inputs.size() && node.inputs[index] != kNoValue; }
   // Each throws if the operand is missing or of the other kind.
   ValueId tensor(size_t index) const;
   Sequence sequence(size_t index) const;
+  // Returns kNoValue for an operand that is left out.
+  ValueId optional(size_t index) const { return has_input(index) ? tensor(index) : kNoValue; }
+  bool wants(size_t result) const { return result < node.outputs.size() && node.outputs[result] != kNoValue; }
+  // Copies those of these attributes that the node has.
+  Attributes attributes_among(std::initializer_list<std::string_view> names) const;
+
+  // Each throws if the node uses what has this name in the operator's definition.
+  void refuse_input(size_t index, std::string_view name) const;
+  void refuse_result(size_t result, std::string_view name) const;
+  void refuse_unless(std::string_view attribute, int64_t usual) const;
 
   // Evaluates one integer or boolean for the run. What is built on the answer holds only while the value comes out
   // the same, which other rounding or a port's own values may upset. So that condition joins `premise`.
@@ -41,11 +52,22 @@ class Lowering : public NodeBuilder {
   // Defines a result of the node as a tensor or a sequence. Reading it is an error wherever the premise fails.
   void give(size_t result, ValueId value);
   void give(size_t result, Sequence sequence);
+  // Defines a result as the value of the last step, so that this step is rounded as a node of the file would be. Later
+  // steps must read the value that is returned.
+  ValueId finish(size_t result, ValueId value);
+  // Passes a value on. Reading it is an error, with this text, in a run where the condition is false.
+  ValueId provided(ValueId condition, ValueId value, std::string otherwise);
   // Returns a value that cannot be computed, and says why. It stands for a result that the run does not reach.
   ValueId unavailable(std::string reason);
 
   ValueId truth(bool value);
   ValueId extent(ValueId x, int64_t axis);
+  ValueId rank(ValueId x) { return op("Size", {op("Shape", {x})}); }
+  ValueId cast(ValueId x, Format format) { return op("Cast", {x}, {{"to", format}}); }
+  // Returns x itself if the addend is kNoValue.
+  ValueId plus(ValueId x, ValueId addend) { return addend == kNoValue ? x : op("Add", {x, addend}); }
+  // Joins integer scalars into a list, such as a shape.
+  ValueId list(std::initializer_list<ValueId> scalars) { return stack(scalars, 0); }
   // Joins tensors along a new axis.
   ValueId stack(std::span<const ValueId> parts, int64_t axis);
 
@@ -70,8 +92,11 @@ struct LoweredOperator {
   // Only its name, its counts of operands and results, and its attributes are set.
   Operator signature;
   void (*lower)(Lowering&) = nullptr;
-  // All but a choice need a run.
-  enum class Kind : uint8_t { choice, sequence, loop, random } kind;
+  enum class Kind : uint8_t { fused, choice, sequence, loop, random } kind = Kind::fused;
+  // Empty for the standard's own domain.
+  std::string_view domain;
+
+  bool needs_run() const { return kind != Kind::fused && kind != Kind::choice; }
 };
 
 constexpr Operator signature_of(std::string_view name, int min_inputs, int max_inputs, int max_outputs,
@@ -83,14 +108,23 @@ constexpr Operator signature_of(std::string_view name, int min_inputs, int max_i
           .attributes = attributes};
 }
 
+// Makes the row of an operator that onnxruntime defines.
+constexpr LoweredOperator microsoft(const Operator& signature, void (*lower)(Lowering&)) {
+  return {.signature = signature, .lower = lower, .domain = "com.microsoft"};
+}
+
 // Each file of lowerings ends with its rows.
+std::span<const LoweredOperator> block_quantised_operators();
 std::span<const LoweredOperator> choice_operators();
+std::span<const LoweredOperator> fused_attention_operators();
+std::span<const LoweredOperator> fused_operators();
 std::span<const LoweredOperator> loop_operators();
+std::span<const LoweredOperator> quantised_operators();
 std::span<const LoweredOperator> random_operators();
 std::span<const LoweredOperator> sequence_operators();
 
 // Null for any other operator.
-const LoweredOperator* find_lowered_operator(std::string_view name);
+const LoweredOperator* find_lowered_operator(std::string_view domain, std::string_view name);
 
 // Says how to supply the results of random operators that have these names.
 std::string advice_on_random_results(std::span<const std::string> names);
