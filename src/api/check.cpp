@@ -44,8 +44,8 @@ struct LoadedModel {
     return std::make_unique<ModelReference>(bound);
   }
 
-  std::unique_ptr<Port> as_port(const ModelReference& reference) const {
-    if (const auto graph = as<GraphModel>()) return reference.graph_as_port(*graph, provenance);
+  std::unique_ptr<Port> as_port(ModelReference& reference, const CheckOptions& options) const {
+    if (const auto graph = as<GraphModel>()) return reference.graph_as_port(*graph, provenance, options);
     return std::make_unique<DevicePort>(bound, provenance, [&] {
       Runner* const runner = runner_of(*bound.model);
       return runner == nullptr ? DeviceFindings() : DeviceFindings{runner->doubts(), runner->inexact_operators()};
@@ -54,14 +54,13 @@ struct LoadedModel {
 };
 
 // Reads a dump, or runs a model.
-std::unique_ptr<Port> load_port(const ModelReference& reference, const CheckRequest& request,
-                                std::optional<Trace> dump) {
+std::unique_ptr<Port> load_port(ModelReference& reference, const CheckRequest& request, std::optional<Trace> dump) {
   const ModelRequest& port = request.port;
   if (!request.port_in_memory && names_model(port.model)) {
-    if (!port.inputs.empty()) return LoadedModel(port).as_port(reference);
+    if (!port.inputs.empty()) return LoadedModel(port).as_port(reference, request.options);
     return LoadedModel({port.model, port.settings, request.reference.inputs, request.reference.named_inputs},
                        {.advice = "To give the port inputs of its own, use --port-inputs."})
-        .as_port(reference);
+        .as_port(reference, request.options);
   }
   require(port.inputs.empty() && port.settings.empty(),
           "{} is a dump. --port-inputs and --port-set are for a port that is a model.", port.model);

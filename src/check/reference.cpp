@@ -6,6 +6,7 @@
 
 #include "base/containers.h"
 #include "check/converted/graph_port.h"
+#include "check/converted/quantised_port.h"
 #include "check/exact/check_exact.h"
 #include "io/source.h"
 
@@ -68,7 +69,8 @@ Report ModelReference::compare_with_run(const Port& port, const CompareOptions& 
 
 Trace ModelReference::read_dump(const std::string& source) const { return load_source(source); }
 
-std::unique_ptr<Port> ModelReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance) const {
+std::unique_ptr<Port> ModelReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance,
+                                                    const CheckOptions& /*options*/) {
   return std::make_unique<DevicePort>(port, std::move(provenance), [] { return DeviceFindings(); });
 }
 
@@ -120,8 +122,12 @@ void GraphReference::add_findings(Report& report) const {
   if (weights_) add_weights_to(report, *weights_);
 }
 
-std::unique_ptr<Port> GraphReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance) const {
-  return std::make_unique<GraphPort>(graph_, port, std::move(provenance));
+std::unique_ptr<Port> GraphReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance,
+                                                    const CheckOptions& options) {
+  if (!adds_quantisers(graph_, port, options)) return std::make_unique<GraphPort>(graph_, port, std::move(provenance));
+  std::unique_ptr<Port> quantised = quantised_port(graph_, port, std::move(provenance), options.compare.pairing);
+  bound_ = graph_;
+  return quantised;
 }
 
 void GraphReference::take_weights(const Trace& weights, const std::string& source, PairingOptions& options) {

@@ -52,7 +52,9 @@ class ModelReference : public Reference {
   // Opens a port's dump.
   virtual Trace read_dump(const std::string& source) const;
   // The port that a graph is to this reference. `provenance` has no entries.
-  virtual std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance) const;
+  // A quantised port puts its weights into the model.
+  virtual std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance,
+                                              const CheckOptions& options);
   // Each throws, in the name of the option that needs it, unless the model is a graph.
   virtual const Bound<GraphModel>& graph(std::string_view option) const;
   // Puts the port's weights into the model, and marks the lines of the map that paired them.
@@ -88,7 +90,8 @@ class GraphReference : public ModelReference {
 
   Report measure(Port& port, const CheckOptions& options) const override;
   void add_findings(Report& report) const override;
-  std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance) const override;
+  std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance,
+                                      const CheckOptions& options) override;
   const Bound<GraphModel>& graph(std::string_view /*option*/) const override { return graph_; }
   void take_weights(const Trace& weights, const std::string& source, PairingOptions& options) override;
 

@@ -64,6 +64,8 @@ enum class Doubt : uint8_t {
   stray_operands,
   // Another device may give other values.
   device,
+  // A quantiser of activations clips them, or its steps are too coarse for them.
+  quantiser,
 };
 
 // A row or a column whose errors are too large, although the whole stage's are not.

@@ -149,6 +149,17 @@ inline constexpr double kCoarsestWeight = 0.6;
 // Derived. Eight bits leave less than this, and too few equal values in a short tensor to tell.
 inline constexpr double kFineWeight = 0.02;
 
+// A port's own quantisers.
+
+// Derived. Clipping counts if it makes the outputs' error this many times that of the quantisers' rounding. A range
+// that minimises the squared error clips less than it rounds.
+inline constexpr double kClippingFactor = 2;
+// Derived. Nor does it count below the error of one 8-bit quantiser that spans 4 sigmas each way, which is 0.9%.
+inline constexpr double kHarmlessClipping = 0.01;
+// Derived. A code that is a step off at random fits some other scale or zero point about half the time, so this many
+// in one group do so by chance less than once in 10,000 times.
+inline constexpr int64_t kFewestCodes = 16;
+
 // Masks.
 
 // Derived. Ports write a masked score as -1e4, -65504, -3.4e38 or minus infinity, and bf16 rounds -1e4 to -9984.

@@ -20,7 +20,7 @@ DEMO = REPOSITORY / "examples" / "demo"
 FILES = {}
 # Their ports or weights come from other libraries, whose last bits depend on the version and the processor.
 PRINTS_WHAT_VARIES = {"docs/naf-guide.md", "docs/weights.md", "docs/cuda.md", "docs/wgsl.md", "docs/cnn-v2.md"}
-PRINTS_WHAT_VARIES |= {"docs/coreml-port.md", "examples/decision-model/README.md"}
+PRINTS_WHAT_VARIES |= {"docs/coreml-port.md", "examples/decision-model/README.md", "docs/quantised-onnx.md"}
 
 
 def files_for(*pages):
@@ -117,6 +117,21 @@ def onnx_files(folder):
     shutil.copytree(DEMO, folder, dirs_exist_ok=True)
     nodes = [node("Det", ["x"], ["a"]), node("FusedGelu", ["a"], ["b"], domain="com.example")]
     onnx.save(model([*nodes, node("Relu", ["b"], ["y"], leak=0.1)], ["y"], {"x": normal(2, 2)}), folder / "odd.onnx")
+
+
+@files_for("docs/quantised-onnx.md")
+def quantised_files(folder):
+    quantization = optional_module("onnxruntime.quantization")
+    shutil.copytree(DEMO, folder, dirs_exist_ok=True)
+
+    class Faint(quantization.CalibrationDataReader):
+        batches = iter([{"input": np.fromfile(DEMO / "input.f32", np.float32).reshape(24, 32) / 4}])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    quantization.quantize_dynamic(folder / "model.onnx", folder / "dynamic.onnx")
+    quantization.quantize_static(folder / "model.onnx", folder / "static.onnx", Faint())
 
 
 @files_for("docs/precision.md")

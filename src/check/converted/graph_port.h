@@ -35,6 +35,13 @@ class GraphPort : public Port {
   void tighten(const Trial& trial, const Pair& pair, Stage& stage) override;
   std::string next_step(const Pair& pair, const Stage& stage) const override;
 
+ protected:
+  const Survey& reference_survey() const { return reference_; }
+  const Survey& port_survey() const { return port_; }
+  const PairedRun& paired_run() const { return run_; }
+  // There is one for each entry of the trace, once the port has been measured.
+  const std::vector<Segment>& segments() const { return segments_; }
+
  private:
   void name_formats(const Precision& declared, Report& report) const;
   // An entry of the trace as f64, from the entries before it.

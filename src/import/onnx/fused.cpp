@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "import/onnx/lowering.h"
+#include "import/onnx/quantised.h"
 
 namespace ulpscope::onnx {
 namespace {
@@ -36,13 +36,18 @@ void lower_simplified_layer_norm(Lowering& out) {
   out.finish(0, out.op("RMSNormalization", {out.tensor(0), out.tensor(1)}, out.node.attributes));
 }
 
+// The quantised form has the same first 8 operands, and then the scales and the zero points of its 5 weights.
 void lower_embed_layer_norm(Lowering& out) {
+  const bool is_quantised = out.operation().starts_with('Q');
+  const auto weight = [&](size_t index) {
+    return is_quantised ? dequantised(out, {index, index + 6, index + 11}) : out.tensor(index);
+  };
   const ValueId ids = out.tensor(0);
-  const ValueId positions = out.has_input(8) ? out.tensor(8) : out.count_to(out.extent(ids, 1));
-  ValueId sum = out.op("Add", {out.gather(out.tensor(2), 0, ids), out.gather(out.tensor(3), 0, positions)});
-  if (out.has_input(1)) sum = out.op("Add", {sum, out.gather(out.tensor(4), 0, out.tensor(1))});
+  const ValueId positions = !is_quantised && out.has_input(8) ? out.tensor(8) : out.count_to(out.extent(ids, 1));
+  ValueId sum = out.op("Add", {out.gather(weight(2), 0, ids), out.gather(weight(3), 0, positions)});
+  if (out.has_input(1)) sum = out.op("Add", {sum, out.gather(weight(4), 0, out.tensor(1))});
   sum = out.finish(2, sum);
-  out.finish(0, out.op("LayerNormalization", {sum, out.tensor(5), out.tensor(6)}, fused_norm_attributes(out)));
+  out.finish(0, out.op("LayerNormalization", {sum, weight(5), weight(6)}, fused_norm_attributes(out)));
   // The second result is each sequence's length, and zero without a mask.
   const ValueId mask = out.has_input(7) ? out.tensor(7) : out.op("Sub", {ids, ids});
   out.finish(1, out.op("ReduceSum", {mask}, {{"axes", NodeBuilder::Integers{1}}, {"keepdims", int64_t{0}}}));
@@ -113,6 +118,7 @@ constexpr LoweredOperator kFusedRows[] = {
     microsoft(signature_of("SkipLayerNormalization", 3, 5, 4, "epsilon"), lower_skip_layer_norm),
     microsoft(signature_of("SkipSimplifiedLayerNormalization", 3, 4, 4, "epsilon"), lower_skip_rms_norm),
     microsoft(signature_of("EmbedLayerNormalization", 7, 9, 3, "epsilon mask_index_type"), lower_embed_layer_norm),
+    microsoft(signature_of("QEmbedLayerNormalization", 18, 18, 2, "epsilon mask_index_type"), lower_embed_layer_norm),
     microsoft(signature_of("Gelu", 1, 1, 1, ""), lower_erf_gelu),
     microsoft(signature_of("BiasGelu", 2, 2, 1, ""), lower_erf_gelu),
     microsoft(signature_of("FastGelu", 1, 2, 1, ""), lower_tanh_gelu),

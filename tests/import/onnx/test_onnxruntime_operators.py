@@ -78,13 +78,17 @@ CASES = {
     "dynamic quantiser": case("DynamicQuantizeLinear", [X], "ysz"),
     "dynamic quantiser of zeros": case("DynamicQuantizeLinear", [0 * X], "ysz"),
     "integer product": case("MatMulInteger", [codes(0, 2, 5, 32), MATRIX[0], u8(7), codes(3, 12, dtype=i8)]),
-    "integer convolution": case("ConvInteger", [codes(0, 2, 2, 7, 7), codes(1, 6, 2, 3, 3), u8(9), u8(100)], pads=[1] * 4),
+    "integer convolution": case(
+        "ConvInteger", [codes(0, 2, 2, 7, 7), codes(1, 6, 2, 3, 3), u8(9), u8(100)], pads=[1] * 4
+    ),
     "QLinearMatMul": case("QLinearMatMul", [*coded(0, 2, 5, 32), *MATRIX, *RESULT]),
     "QLinearConv": case("QLinearConv", [*coded(0, 2, 4, 7, 7), *FILTERS, *RESULT, BIAS[:6]], group=2, pads=[1] * 4),
     "QGemm": case("QGemm", [*coded(0, 5, 32), *MATRIX, BIAS, *RESULT], alpha=0.5),
     "QGemm to floats": case("QGemm", [*coded(0, 32, 5), MATRIX[0].T, *MATRIX[1:], BIAS], transA=1, transB=1),
     "DynamicQuantizeMatMul": case("DynamicQuantizeMatMul", [X, *MATRIX, SHIFT[:12]]),
-    "MatMulIntegerToFloat": case("MatMulIntegerToFloat", [codes(0, 5, 32), MATRIX[0], f32(0.1), MATRIX[1], u8(9), None, SHIFT[:12]]),
+    "MatMulIntegerToFloat": case(
+        "MatMulIntegerToFloat", [codes(0, 5, 32), MATRIX[0], f32(0.1), MATRIX[1], u8(9), None, SHIFT[:12]]
+    ),
     "16-bit quantiser": case("QuantizeLinear", [X, f32(1e-4), np.uint16(30000)]),
     "16-bit dequantiser": case("DequantizeLinear", [codes(0, 5, 12).astype(np.int16), scales(1, 5)], axis=0),
     "QLinearAdd": case("QLinearAdd", [*coded(0, 5, 32), *coded(3, 32), f32(0.0517), u8(128)]),
@@ -93,7 +97,9 @@ CASES = {
     "QLinearLeakyRelu": case("QLinearLeakyRelu", [*coded(0, 5, 32), *RESULT], alpha=0.3),
     "QLinearSoftmax": case("QLinearSoftmax", [*coded(0, 2, 5, 3), f32(1 / 256), u8(0)], axis=1, opset=13),
     "old QLinearSoftmax": case("QLinearSoftmax", [*coded(0, 2, 5, 3), f32(1 / 256), u8(0)], axis=1, opset=11),
-    "QLinearAveragePool": case("QLinearAveragePool", [*coded(0, 2, 4, 7, 7), *RESULT], kernel_shape=[3, 3], pads=[1] * 4),
+    "QLinearAveragePool": case(
+        "QLinearAveragePool", [*coded(0, 2, 4, 7, 7), *RESULT], kernel_shape=[3, 3], pads=[1] * 4
+    ),
     "pool with channels last": case("QLinearGlobalAveragePool", [*coded(0, 2, 3, 3, 8), *RESULT], channels_last=1),
     "QLinearConcat": case("QLinearConcat", [*RESULT, *coded(0, 5, 3), *coded(1, 5, 4)], axis=1),
     "QLinearWhere": case("QLinearWhere", [X > 0, *coded(0, 2, 5, 32), *coded(1, 32), *RESULT]),
@@ -103,12 +109,28 @@ CASES = {
     "4 bits on int8 activations": nbits(accuracy_level=4),
     "2 bits": nbits(2, codes(3, 12)),
     "8 bits": nbits(8, codes(3, 36)),
-    "gather of packed bytes": case("GatherBlockQuantized", [codes(1, 9, 48), IDS, scales(2, 9, 3), codes(3, 9, 2)], given="in1", block_size=32),
-    "SkipLayerNormalization": case("SkipLayerNormalization", [X, OTHER, GAIN, SHIFT, normal(5, 32)], "y--s", epsilon=0.1),
+    "gather of packed bytes": case(
+        "GatherBlockQuantized", [codes(1, 9, 48), IDS, scales(2, 9, 3), codes(3, 9, 2)], given="in1", block_size=32
+    ),
+    "SkipLayerNormalization": case(
+        "SkipLayerNormalization", [X, OTHER, GAIN, SHIFT, normal(5, 32)], "y--s", epsilon=0.1
+    ),
     "SkipSimplifiedLayerNormalization": case("SkipSimplifiedLayerNormalization", [X, OTHER, GAIN, SHIFT], "y--s"),
     "SimplifiedLayerNormalization": case("SimplifiedLayerNormalization", [X, GAIN], epsilon=0.1),
     "EmbedLayerNormalization": case("EmbedLayerNormalization", [*EMBEDDING, PADDING], "yms"),
     "embedding at given positions": case("EmbedLayerNormalization", [*EMBEDDING, None, POSITIONS.astype(i32)], "ym"),
+    "QEmbedLayerNormalization": case(
+        "QEmbedLayerNormalization",
+        [
+            IDS,
+            IDS % 2,
+            *(codes(seed, *weight.shape) for seed, weight in enumerate(EMBEDDING[2:])),
+            PADDING,
+            *scales(1, 5),
+            *codes(9, 5),
+        ],
+        "ym",
+    ),
     "Gelu": case("Gelu", [X]),
     "BiasGelu": case("BiasGelu", [X, SHIFT]),
     "FastGelu": case("FastGelu", [X, SHIFT]),
@@ -116,25 +138,40 @@ CASES = {
     "FusedMatMul": case("FusedMatMul", [X, normal(1, 2, 7, 5)], alpha=0.3, transA=1, transB=1),
     "FusedGemm": case("FusedGemm", [X[0], OTHER[0], SHIFT[:5]], transB=1, activation="LeakyRelu", activation_alpha=0.2),
     "FusedConv": case("FusedConv", [IMAGE, KERNEL, SHIFT[:6]], activation="Clip", activation_params=[-0.5, 1.0]),
-    "FusedConv with a sum": case("FusedConv", [IMAGE, KERNEL, SHIFT[:6], normal(3, 2, 6, 5, 5)], activation="HardSigmoid", activation_params=[0.3, 0.4]),
+    "FusedConv with a sum": case(
+        "FusedConv",
+        [IMAGE, KERNEL, SHIFT[:6], normal(3, 2, 6, 5, 5)],
+        activation="HardSigmoid",
+        activation_params=[0.3, 0.4],
+    ),
     "Attention": attention(qkv_hidden_sizes=[24, 24, 48], scale=0.2, bias=normal(3, 1, 4, 5, 5)),
     "Attention with lengths": attention(np.array([3, 5], i32)),
     "Attention with ends and starts": attention(np.array([4, 5, 1, 2], i32)),
     "Attention with padding": attention(PADDING, mask_filter_value=-3.0),
     "Attention with a square mask": attention(np.tril(np.ones((2, 5, 5), i32))),
     "Attention with a past": attention(np.ones((2, 8), i32), np.stack(PAST), results="yp", unidirectional=1),
-    "QAttention": case("QAttention", [codes(0, 2, 5, 32), codes(1, 32, 96, dtype=i8), normal(2, 96), f32(0.01), scales(3, 96) / 4, PADDING, u8(128)], num_heads=4),
+    "QAttention": case(
+        "QAttention",
+        [codes(0, 2, 5, 32), codes(1, 32, 96, dtype=i8), normal(2, 96), f32(0.01), scales(3, 96) / 4, PADDING, u8(128)],
+        num_heads=4,
+    ),
     "MultiHeadAttention": case("MultiHeadAttention", [*QKV, normal(4, 96), PADDING], num_heads=4),
-    "MultiHeadAttention with a past": case("MultiHeadAttention", [*QKV, None, None, normal(6, 2, 1, 5, 8), *PAST], "ykv", num_heads=4, unidirectional=1),
+    "MultiHeadAttention with a past": case(
+        "MultiHeadAttention", [*QKV, None, None, normal(6, 2, 1, 5, 8), *PAST], "ykv", num_heads=4, unidirectional=1
+    ),
     "cross attention": case("MultiHeadAttention", [X, *PAST], num_heads=4),
     "prompt": group_query(5, [5, 5], 0, softcap=2.0),
     "packed prompt with a window": group_query(6, [6], 0, packed=True, local_window_size=3),
     "rotated prompt": group_query(5, [5, 5], 0, *tables(9, 8), do_rotary=1, rotary_interleaved=1),
     "next tokens of unequal sequences": group_query(1, [7, 4], 6, *tables(9, 8), do_rotary=1),
     "next tokens in a longer cache": group_query(3, [7], 9, *tables(9, 8), do_rotary=1, scale=0.1),
-    "next token with a position and a bias": group_query(1, [4], 3, *tables(9, 8), np.array([[7]]), normal(5, 1, 4, 1, 4), do_rotary=1),
+    "next token with a position and a bias": group_query(
+        1, [4], 3, *tables(9, 8), np.array([[7]]), normal(5, 1, 4, 1, 4), do_rotary=1
+    ),
     "RotaryEmbedding": case("RotaryEmbedding", [X, POSITIONS, *tables(9, 4)]),
-    "rotation from an offset": case("RotaryEmbedding", [normal(0, 2, 3, 5, 8), np.array([2]), *tables(9, 4)], interleaved=1),
+    "rotation from an offset": case(
+        "RotaryEmbedding", [normal(0, 2, 3, 5, 8), np.array([2]), *tables(9, 4)], interleaved=1
+    ),
     "partial rotation": case("RotaryEmbedding", [X, POSITIONS, *tables(9, 2)], num_heads=4, rotary_embedding_dim=4),
 }
 
@@ -145,7 +182,9 @@ def test_onnxruntime_passes_as_a_port_of_each(ulpscope, name):
     dump = in_onnxruntime(source, inputs)
     report = checked(ulpscope, source, inputs, dump)
     # A constant output tests nothing, so those cases are held to equality.
-    assert report.verdict in ("identical", "rounding") or all(stage["unequal"] == 0 for stage in report["stages"]), report
+    assert report.verdict in ("identical", "rounding") or all(stage["unequal"] == 0 for stage in report["stages"]), (
+        report
+    )
     assert len(report["stages"]) == len(dump)
 
 
