@@ -61,7 +61,7 @@ def optimised(source: Path, target: Path, inputs: Arrays, half: bool = False) ->
     model.save_model_to_file(str(target))
 
 
-PRODUCTS = {"op_types_to_quantize": ["MatMul"]}
+PRODUCTS: dict[str, Any] = {"op_types_to_quantize": ["MatMul"]}
 PORTS: dict[str, Callable[[Path, Path, Arrays], None]] = {
     "dynamic": dynamic,
     "dynamic, by channel": partial(dynamic, per_channel=True),
@@ -124,7 +124,7 @@ def main() -> None:
     tokenizer = Tokenizer.from_file(hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "tokenizer.json"))
     tokenizer.no_padding()
     ids = np.array([tokenizer.encode(TEXT).ids])
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    inputs: Arrays = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     weight = next(node.input[1] for node in model.graph.node if node.name == PLANTED_AT)
     print(f"MiniLM, {ids.size} tokens. Errors are the output's relative RMS, against the original in onnxruntime, and")

@@ -177,6 +177,36 @@ def test_weights_in_f16_pass_with_subnormal_scales_and_ties(ulpscope):
     assert judged(ulpscope, port_of(ulpscope, (source, DENSE[1]), write)).verdict == "rounding"
 
 
+@pytest.mark.parametrize("scheme", ["QDQ", "QOperator"])
+def test_a_bias_of_one_number_passes(ulpscope, scheme):
+    text = "g (float[1,64] x) => (float[1,1] y) { y = Gemm<transB=0>(x, u, bias) }"
+    subject = network(text, normal(0, 1, 64), u=(64, 1), bias=(1,))
+    assert judged(ulpscope, port_of(ulpscope, subject, SCHEMES[scheme])).verdict == "rounding"
+
+
+def test_a_class_that_the_quantisers_change_withholds_the_pass(ulpscope):
+    text = "g (float[512,64] x) => (int64[512,1] y) { scores = MatMul(x, u)  y = ArgMax<axis=1>(scores) }"
+    report = judged(ulpscope, port_of(ulpscope, network(text, normal(0, 512, 64), u=(64, 10)), static()))
+    assert (report.verdict, report.stage("scores")["verdict"]) == ("undecided", "rounding")
+
+
+def test_a_weight_with_no_counterpart_withholds_the_pass_and_proves_nothing(ulpscope):
+    port = port_of(ulpscope, DENSE, dynamic())
+    model = onnx.load(ulpscope.folder / "model.onnx")
+    change(model, "v", lambda v: v[:, :32], copy_as="left")
+    change(model, "v", lambda v: v[:, 32:], copy_as="right")
+    model.graph.initializer.pop(2)
+    model.graph.node.insert(0, onnx.helper.make_node("Concat", ["left", "right"], ["v"], axis=1))
+    change(model, "left", lambda v: v[::-1])
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(96)[::-1].copy(), "order"))
+    model.graph.node.insert(0, onnx.helper.make_node("Gather", ["left", "order"], ["sorted"]))
+    model.graph.node[1].input[0] = "sorted"
+    onnx.save(model, ulpscope.folder / "model.onnx")
+    report = judged(ulpscope, port)
+    assert report.verdict == "undecided"
+    assert "pairs with none of the model's" in report.stage("y")["notes"][0]
+
+
 def test_an_output_has_the_error_of_the_port_as_it_is(ulpscope):
     port = port_of(ulpscope, DENSE, static(**UNSIGNED))
     weights = {tensor.name: onnx.numpy_helper.to_array(tensor).astype(float) for tensor in port.graph.initializer}

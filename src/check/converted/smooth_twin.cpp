@@ -282,8 +282,8 @@ class TwinBuilder : public NodeBuilder {
       operands.push_back(Array::from(own.zero_point.emplace(parameter(coded.zero_point))));
     const Array real = Context().apply("DequantizeLinear", std::move(operands), own.layout).as(Element::f64);
     graph_.values[id].constant = Tensor::from_values(stored, real.shape(), real.values<double>());
-    // A single number is its own range, so it is quantised exactly.
-    if (real.size() > 1) twin_.weights.push_back(std::move(own));
+    // A single number is its own range, so it is quantised exactly, unless it is a bias with an accumulator's step.
+    if (real.size() > (info(own.codes.format()).bits < 32 ? 1 : 0)) twin_.weights.push_back(std::move(own));
   }
 
   Tensor fixed_tensor(ValueId id) const {
