@@ -44,8 +44,8 @@ struct LoadedModel {
     return std::make_unique<ModelReference>(bound);
   }
 
-  std::unique_ptr<Port> as_port(const ModelReference& reference) const {
-    if (const auto graph = as<GraphModel>()) return reference.graph_as_port(*graph, provenance);
+  std::unique_ptr<Port> as_port(ModelReference& reference, const CheckOptions& options) const {
+    if (const auto graph = as<GraphModel>()) return reference.graph_as_port(*graph, provenance, options);
     return std::make_unique<DevicePort>(bound, provenance, [&] {
       Runner* const runner = runner_of(*bound.model);
       return runner == nullptr ? DeviceFindings() : DeviceFindings{runner->doubts(), runner->inexact_operators()};
@@ -62,15 +62,15 @@ struct Loaded {
 };
 
 // Reads a dump, or runs a model.
-std::unique_ptr<Port> load_port(const ModelReference& reference, const CheckRequest& request, std::optional<Trace> dump,
+std::unique_ptr<Port> load_port(ModelReference& reference, const CheckRequest& request, std::optional<Trace> dump,
                                 Loaded& kept, bool is_same_port) {
   const ModelRequest& port = request.port;
   if (!request.port_in_memory && names_model(port.model)) {
     if (!kept.port || !is_same_port) kept.port = load_model(port);
-    if (!port.inputs.empty()) return LoadedModel(kept.port, port).as_port(reference);
+    if (!port.inputs.empty()) return LoadedModel(kept.port, port).as_port(reference, request.options);
     return LoadedModel(kept.port, {port.model, port.settings, request.reference.inputs, request.reference.named_inputs},
                        {.advice = "To give the port inputs of its own, use --port-inputs."})
-        .as_port(reference);
+        .as_port(reference, request.options);
   }
   require(port.inputs.empty() && port.settings.empty(),
           "{} is a dump. --port-inputs and --port-set are for a port that is a model.", port.model);

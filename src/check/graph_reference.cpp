@@ -6,6 +6,7 @@
 
 #include "base/containers.h"
 #include "check/converted/graph_port.h"
+#include "check/converted/quantised_port.h"
 #include "check/extra_stages.h"
 #include "check/logits.h"
 #include "check/reference.h"
@@ -144,8 +145,12 @@ void GraphReference::add_findings(Report& report) const {
   }
 }
 
-std::unique_ptr<Port> GraphReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance) const {
-  return std::make_unique<GraphPort>(graph_, port, std::move(provenance));
+std::unique_ptr<Port> GraphReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance,
+                                                    const CheckOptions& options) {
+  if (!adds_quantisers(graph_, port, options)) return std::make_unique<GraphPort>(graph_, port, std::move(provenance));
+  std::unique_ptr<Port> quantised = quantised_port(graph_, port, std::move(provenance), options.compare.pairing);
+  bound_ = graph_;
+  return quantised;
 }
 
 void GraphReference::take_weights(const Trace& weights, const std::string& source, PairingOptions& options) {

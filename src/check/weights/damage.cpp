@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "measure/sampling.h"
@@ -43,12 +44,16 @@ std::optional<int64_t> find_damage(std::span<const float> model, std::span<const
     for (int64_t first = 0; first < length; first += kLongestGroup) {
       const int64_t end = std::min(first + kLongestGroup, length);
       double largest = 0;
+      RunErrors worst;
       for (int64_t i = first; i < end; ++i) {
         const double weight = model[index_of(line, i)];
         const RunErrors one{std::pow(port[index_of(line, i)] - weight, 2), weight * weight};
         if (!std::isfinite(one.squared_errors)) continue;
         largest = std::max(largest, std::abs(weight));
-        runs[line * places + i / kRunLength].add(one);
+        // A quantiser may give up on one large weight that matters little, so the worst of each run is left out.
+        RunErrors& run = runs[line * places + i / kRunLength];
+        if (i % kRunLength == 0) worst = {};
+        run.add(one.squared_errors > worst.squared_errors ? std::exchange(worst, one) : one);
         whole.add(one);
       }
       for (int64_t i = first; i < end && largest > 0; i += kRunLength) {

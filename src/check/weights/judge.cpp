@@ -155,7 +155,8 @@ class WeightJudge {
       excess += term;
       variance += term * term;
     }
-    const double shrinkage = 3 * std::pow(stage_.statistics->relative_rms, 2) * (excess < 0 ? 1 : 0.5);
+    const double shrinkage =
+        3 * (std::pow(stage_.statistics->relative_rms, 2) - std::pow(excess / energy, 2)) * (excess < 0 ? 1 : 0.5);
     const double limit = slack + shrinkage + 6 * std::sqrt(variance) / energy;
     return std::abs(excess) / energy > limit ? std::optional(1 + excess / energy) : std::nullopt;
   }

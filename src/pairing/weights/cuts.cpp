@@ -63,6 +63,9 @@ Cut cut_to_fit(const Tensor& whole, std::vector<Tensor>& parts,
       }
     }
     if (first == 0) continue;
+    // One piece and a rest that fits nothing is only a tensor that was cut short.
+    const auto fits_rest = [&](const Tensor& part) { return part.size() == (extent - first) * unit; };
+    if (cut.lengths.size() == 1 && std::ranges::none_of(parts, fits_rest)) return {};
     if (first < extent) cut.lengths.push_back(extent - first);
     return cut;
   }
