@@ -159,6 +159,8 @@ inline constexpr double kFineWeight = 0.02;
 inline constexpr double kLostLine = 0.9;
 inline constexpr double kLostRun = 0.7;
 inline constexpr double kUnevenRun = 5;
+// Fitted likewise. Of those types IQ3_S enlarges the weights most, by 2%.
+inline constexpr double kLargestWeightGain = 0.05;
 // Chosen. A rescaling by channel has factors within this of one, whose logarithms have at least that median deviation.
 inline constexpr double kLargestChannelFactor = 1000;
 inline constexpr double kLeastChannelSpread = 0.02;

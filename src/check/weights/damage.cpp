@@ -18,14 +18,23 @@ constexpr int64_t kLongestGroup = 256;
 struct RunErrors {
   double squared_errors = 0;
   double squared_weights = 0;
+  // The sum of each error times its weight.
+  double along = 0;
   // The RMS error over the largest weight that may share its scale.
   double by_scale = 0;
 
   void add(const RunErrors& other) {
     squared_errors += other.squared_errors;
     squared_weights += other.squared_weights;
+    along += other.along;
   }
   bool loses(double share) const { return squared_errors > share * share * squared_weights && squared_weights > 0; }
+  // ggml's search for an IQ3_S block now and then ends on the right codes with twice their scale.
+  bool is_only_rescaled() const {
+    const double gain = 1 + along / squared_weights;
+    const double rest = squared_errors - along * along / squared_weights;
+    return gain > 1 && gain < 3 && rest < std::pow(gain * policy::kLostRun / 2, 2) * squared_weights;
+  }
 };
 
 }  // namespace
@@ -47,7 +56,8 @@ std::optional<int64_t> find_damage(std::span<const float> model, std::span<const
       RunErrors worst;
       for (int64_t i = first; i < end; ++i) {
         const double weight = model[index_of(line, i)];
-        const RunErrors one{std::pow(port[index_of(line, i)] - weight, 2), weight * weight};
+        const double error = port[index_of(line, i)] - weight;
+        const RunErrors one{error * error, weight * weight, error * weight};
         if (!std::isfinite(one.squared_errors)) continue;
         largest = std::max(largest, std::abs(weight));
         // A quantiser may give up on one large weight that matters little, so the worst of each run is left out.
@@ -77,7 +87,7 @@ std::optional<int64_t> find_damage(std::span<const float> model, std::span<const
     const double limit = policy::kUnevenRun * std::max(usual, median(here));
     for (int64_t line = 0; line < count; ++line) {
       const RunErrors& run = runs[line * places + place];
-      if (run.loses(policy::kLostRun) && (run.by_scale > limit || 2 * lost > count))
+      if (run.loses(policy::kLostRun) && ((run.by_scale > limit && !run.is_only_rescaled()) || 2 * lost > count))
         return index_of(line, place * kRunLength);
     }
   }

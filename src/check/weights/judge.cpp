@@ -155,8 +155,8 @@ class WeightJudge {
       excess += term;
       variance += term * term;
     }
-    const double shrinkage =
-        3 * (std::pow(stage_.statistics->relative_rms, 2) - std::pow(excess / energy, 2)) * (excess < 0 ? 1 : 0.5);
+    const double lost = std::pow(stage_.statistics->relative_rms, 2);
+    const double shrinkage = excess < 0 ? 3 * lost : std::min(1.5 * lost, policy::kLargestWeightGain);
     const double limit = slack + shrinkage + 6 * std::sqrt(variance) / energy;
     return std::abs(excess) / energy > limit ? std::optional(1 + excess / energy) : std::nullopt;
   }
