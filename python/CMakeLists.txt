@@ -14,7 +14,8 @@ target_compile_options(nanobind-static PRIVATE -O1)
 install(TARGETS _core DESTINATION ulpscope COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS ulpscope DESTINATION ulpscope/bin COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES _ulpscope_command.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
-install(FILES ../include/ulpscope/dump.h DESTINATION ulpscope/include/ulpscope COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES ../include/ulpscope/dump.h ../include/ulpscope/ggml.h DESTINATION ulpscope/include/ulpscope
+  COMPONENT python EXCLUDE_FROM_ALL)
 
 # The same package inside the build folder, made of links so that an edit needs no build.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ulpscope)

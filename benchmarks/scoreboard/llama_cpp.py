@@ -97,7 +97,7 @@ class Bench:
             model = copy.deepcopy(self.model)
             fault.change(model)
             tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-            _example("convert").write_gguf(model, tokenizer, str(path), fault.interleaves)
+            _example("write_gguf").write_gguf(model, tokenizer, str(path), fault.interleaves)
             return path
         source, matrix = self.gguf("f16", name), self.folder / "imatrix.gguf"
         if type.startswith("iq") and not matrix.exists():

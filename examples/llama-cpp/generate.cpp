@@ -1,5 +1,5 @@
-// Runs a prompt through llama.cpp, and then decodes some tokens one by one. With ULPSCOPE_DUMP set, it writes the results
-// of each layer, and all the tokens as "input_ids".
+// Runs a prompt through llama.cpp, and then decodes some tokens one by one. With ULPSCOPE_DUMP set, it writes the
+// results of each layer, and all the tokens as "input_ids".
 
 #include <llama.h>
 #include <ulpscope/ggml.h>
@@ -28,7 +28,8 @@ struct Options {
 }
 
 Options parse_options(const std::vector<std::string>& words) {
-  const std::string usage = "usage: generate MODEL.gguf PROMPT [--steps N] [--flash on|off] [--cache f16|q8_0] [--drop POSITION]";
+  const std::string usage =
+      "usage: generate MODEL.gguf PROMPT [--steps N] [--flash on|off] [--cache f16|q8_0] [--drop POSITION]";
   if (words.size() < 2 || words.size() % 2 != 0) fail(usage);
   Options options{words[0], words[1]};
   for (size_t i = 2; i < words.size(); i += 2) {
@@ -51,7 +52,8 @@ Options parse_options(const std::vector<std::string>& words) {
 std::vector<llama_token> tokenise(const llama_vocab* vocabulary, const std::string& text) {
   // No text has more tokens than bytes, but for those that start and end it.
   std::vector<llama_token> tokens(text.size() + 4);
-  const int count = llama_tokenize(vocabulary, text.data(), static_cast<int>(text.size()), tokens.data(), static_cast<int>(tokens.size()), true, true);
+  const int count = llama_tokenize(vocabulary, text.data(), static_cast<int>(text.size()), tokens.data(),
+                                   static_cast<int>(tokens.size()), true, true);
   if (count <= 0) fail("the prompt has no tokens");
   tokens.resize(count);
   return tokens;
@@ -71,7 +73,8 @@ int main(int argc, char** argv) {
   llama_model_params on_cpu = llama_model_default_params();
   ggml_backend_dev_t no_devices = nullptr;
   on_cpu.devices = &no_devices;
-  const std::unique_ptr<llama_model, void (*)(llama_model*)> model(llama_model_load_from_file(options.model.c_str(), on_cpu), llama_model_free);
+  const std::unique_ptr<llama_model, void (*)(llama_model*)> model(
+      llama_model_load_from_file(options.model.c_str(), on_cpu), llama_model_free);
   if (!model) fail("cannot load " + options.model);
   const llama_vocab* vocabulary = llama_model_get_vocab(model.get());
   std::vector<llama_token> tokens = tokenise(vocabulary, options.prompt);
@@ -79,15 +82,18 @@ int main(int argc, char** argv) {
   options.context.n_ctx = options.context.n_batch = tokens.size() + std::max(options.steps, 0);
   options.context.cb_eval = ulpscope_ggml_dump;
   options.context.cb_eval_user_data = const_cast<char*>(ULPSCOPE_LLAMA_STAGES);
-  const std::unique_ptr<llama_context, void (*)(llama_context*)> context(llama_init_from_model(model.get(), options.context), llama_free);
+  const std::unique_ptr<llama_context, void (*)(llama_context*)> context(
+      llama_init_from_model(model.get(), options.context), llama_free);
   if (!context) fail("cannot make a context");
 
   for (int step = 0, first = 0; step <= options.steps; ++step) {
     if (step > 0) {
       const float* logits = llama_get_logits_ith(context.get(), -1);
-      tokens.push_back(static_cast<llama_token>(std::max_element(logits, logits + llama_vocab_n_tokens(vocabulary)) - logits));
+      tokens.push_back(
+          static_cast<llama_token>(std::max_element(logits, logits + llama_vocab_n_tokens(vocabulary)) - logits));
     }
-    if (step == 1 && options.dropped >= 0) llama_memory_seq_rm(llama_get_memory(context.get()), 0, options.dropped, options.dropped + 1);
+    if (step == 1 && options.dropped >= 0)
+      llama_memory_seq_rm(llama_get_memory(context.get()), 0, options.dropped, options.dropped + 1);
     const int count = static_cast<int>(tokens.size()) - first;
     ULPSCOPE_DUMP("input_ids", ULPSCOPE_I32, &tokens[first], 1, count);
     if (llama_decode(context.get(), llama_batch_get_one(&tokens[first], count)) != 0) fail("cannot decode");

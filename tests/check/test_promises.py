@@ -278,3 +278,23 @@ def test_diff_holds_a_small_column_to_its_own_size():
     spoilt = table.copy()
     spoilt[:, 3] += 0.05
     assert not us.diff(table, spoilt.astype("f2")).passed
+
+
+def test_one_number_with_an_error_that_rounding_seldom_makes_is_undecided(text_model):
+    path = text_model("(float[64] x) => (float y) { y = ReduceSum<keepdims=0>(x) }")
+    x = np.float32(np.arange(64) % 7 + 0.25)
+    x[0] += 0.5
+    exact = np.float64(x.sum())
+    sigma = us.check(path, exact * 1.0001, x, precision="f16").stages[0]["noise"]["expected_error"]
+    verdicts = [us.check(path, exact * (1 + z * sigma), x, precision="f16").verdict for z in (2, 5, 9)]
+    assert verdicts == ["rounding", "undecided", "differs"]
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9])
+def test_a_row_that_a_mask_erases_in_16_bits_may_be_anything(text_model, mask):
+    path = text_model("(float[20,20] x, float[20,20] m) => (float[20,20] y) { s = Add(x, m)  y = Softmax(s) }")
+    x = np.random.default_rng(0).standard_normal((20, 20)).astype(np.float16).astype(np.float32)
+    masks = np.float32(np.arange(20)[:, None] >= 18) * np.full((20, 20), mask, np.float32)
+    kept = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+    for port in kept, kept * (masks == 0):
+        assert us.check(path, port.astype(np.float16), (x, masks), precision="f16").verdict != "differs"

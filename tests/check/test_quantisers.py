@@ -92,7 +92,22 @@ def test_a_quantised_cache(is_fused):
 
 
 def every_precision():
-    formats = "i8 i4 i2 u8 u4 e4m3 e5m2 f16 bf16 mxfp8 mxfp6_e2m3 mxfp4 nvfp4 q8_0".split()
+    formats = [
+        "i8",
+        "i4",
+        "i2",
+        "u8",
+        "u4",
+        "e4m3",
+        "e5m2",
+        "f16",
+        "bf16",
+        "mxfp8",
+        "mxfp6_e2m3",
+        "mxfp4",
+        "nvfp4",
+        "q8_0",
+    ]
     scales = ["", "scales=tensor", "scales=row", "scales=block:16,zero_point=dynamic"]
     scales += ["scales=block:32,scale_format=e8m0,scale_rounding=up"]
     others = ["", "accumulate=f16", "order=lanes:32", "operand_rounding=nearest_away", "saturate=true", "unit=hopper"]

@@ -101,6 +101,22 @@ def test_a_second_name_for_a_stage_counts_only_with_the_same_bits(exported):
     assert not us.check(exported[0], stages, exported[1], precision="f32")
 
 
+@pytest.mark.parametrize("name", ["0", "1", "output"])
+def test_each_name_of_one_value_is_judged(name):
+    model = nn.Sequential(nn.Linear(32, 32), nn.Dropout()).eval()
+    names = ["0", "1", "output"]
+    port = {each: model(X) * (1.1 if names.index(each) >= names.index(name) else 1) for each in names}
+    report = us.check(model, port, X, precision="f32", allow_missing=True)
+    # Equal tensors are one stage, under the last of their names.
+    assert [stage.verdict for stage in report.stages] == (["differs"] if name == "0" else ["rounding", "differs"])
+
+
+def test_a_cast_that_truncates_is_named():
+    cut = (X.view(torch.int32) & -65536).view(torch.float32).bfloat16()
+    report = us.check(lambda x: x.bfloat16(), cut, X, precision="f32")
+    assert [cause.kind for cause in report.stages[0].causes] == ["truncating_store"]
+
+
 def test_a_second_name_may_hold_a_cast_of_the_stage(exported):
     stages = port_stages(torch.float32)
     stages["mlp.2"] = stages["mlp.2"].bfloat16()
