@@ -11,7 +11,7 @@ namespace ulpscope {
 
 // A model whose weights are in memory, as a framework's are before it is timed.
 struct LoadedModel {
-  std::unique_ptr<Model> model;
+  std::shared_ptr<const Model> model;
   std::vector<Tensor> inputs;
 };
 
@@ -20,7 +20,7 @@ extern "C" void benchmark_load_model(const char* path, const char* inputs, Loade
   for (Value& value : graph.values) {
     if (value.constant) value.constant = Array::from(*value.constant).to_tensor();
   }
-  std::unique_ptr<Model> model = std::make_unique<GraphModel>(std::move(graph));
+  std::shared_ptr<const Model> model = std::make_shared<GraphModel>(std::move(graph));
   std::vector<Tensor> tensors = bind_inputs(model, {.model = path, .inputs = Source{inputs}}).tensors;
   *loaded = new LoadedModel{std::move(model), std::move(tensors)};
 }

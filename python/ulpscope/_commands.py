@@ -127,8 +127,8 @@ def check_cases(
     A note says what none of the cases exercised. The other arguments are those of `check`.
     """
     pairs = list(cases)
-    if not pairs:
-        raise Error("there are no cases. Give pairs of a port's results and its inputs.")
+    if not pairs or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise Error("give one case or more, each a pair of a port's results and its inputs.")
 
     def compare() -> Report:
         if not callable(model):

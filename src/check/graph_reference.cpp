@@ -43,8 +43,7 @@ Side GraphReference::side_for(const Port& port) const {
       sink(stage, value);
       for (const auto& [size, entry] : by_size) {
         const int64_t held = tokens.last_held(value.shape(), *entry);
-        // One row of features is no more likely the last token than anything else that is pooled from them all.
-        if (held == 0 || (!tokens.are_ids() && entry->joined_tokens == 0)) continue;
+        if (held == 0) continue;
         sink(stage,
              slice_of(value, tokens.axis_in(value.shape(), tokens.count()).value_or(0), tokens.count() - held, held));
       }

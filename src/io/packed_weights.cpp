@@ -86,8 +86,12 @@ class PackedLayer : public Encoding {
   }
 
   // The first GPTQ format stores each zero point less one, and the second does not. Only a separate file says which it
-  // is, but weights have a mean of about zero.
+  // is, but symmetric levels have their zero point in the middle, and weights have a mean of about zero.
   int likelier_zero_offset() const {
+    const int first = code_at(zeros_, 0, 1, 0);
+    bool is_symmetric = first == 1 << (bits_ - 1) || first + 1 == 1 << (bits_ - 1);
+    for (int64_t i = 1; i < scales_.size() && is_symmetric; ++i) is_symmetric = code_at(zeros_, 0, 1, i) == first;
+    if (is_symmetric) return (1 << (bits_ - 1)) - first;
     constexpr int64_t kSampledRows = 64;
     std::array<int64_t, 2> sums{};
     for (int64_t output = 0; output < outputs_; output += 1 + outputs_ / kSampledRows) {

@@ -207,8 +207,9 @@ class RankingAlternatives : public Alternatives {
     found.are_overwhelming = squared_loss > std::pow(policy::kWeakestPass, 2) * static_cast<double>(exact_.size()) ||
                              static_cast<double>(flat_rows) > policy::kMostOverturned * static_cast<double>(rows_);
     // Among a few choices, most may be near ties by chance.
-    found.are_overwhelming |= exact_.size() >= policy::kFewestConstant &&
-                              static_cast<double>(strangers) > policy::kMostOverturned * static_cast<double>(exact_.size());
+    found.are_overwhelming |=
+        exact_.size() >= policy::kFewestConstant &&
+        static_cast<double>(strangers) > policy::kMostOverturned * static_cast<double>(exact_.size());
     return found;
   }
 

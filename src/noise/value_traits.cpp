@@ -41,7 +41,8 @@ void mark_data(const Graph& graph, std::span<const Array> known, std::vector<Val
   for (const GraphInput& input : graph.inputs) {
     const Array& value = known[input.value];
     traits[input.value].reads_inputs = true;
-    traits[input.value].is_data = value && (value.is_float() ? !is_time_step(graph, input.value, value) : holds_samples(value));
+    traits[input.value].is_data =
+        value && (value.is_float() ? !is_time_step(graph, input.value, value) : holds_samples(value));
   }
   for (const Node& node : graph.nodes) {
     if (node.is(Family::extent)) continue;
@@ -151,7 +152,8 @@ std::vector<ValueTraits> value_traits(const Graph& graph, std::span<const Array>
       if (node.inputs[i] == kNoValue) continue;
       ValueTraits& operand = traits[node.inputs[i]];
       operand.is_position |= takes_positions && !operand.is_data;
-      operand.is_compared |= node.is(Family::comparison) || (node.op->role == Role::movement && any_result(&ValueTraits::is_compared));
+      operand.is_compared |=
+          node.is(Family::comparison) || (node.op->role == Role::movement && any_result(&ValueTraits::is_compared));
       operand.may_be_masked |= takes_masks || (node.is("Attention") && i == 3);
     }
   }

@@ -10,7 +10,8 @@ namespace ulpscope {
 
 // What a value is for, as far as that changes how a correct port treats it.
 struct ValueTraits {
-  // It depends on a floating-point input, on one of whole samples such as pixels, or on a weight matrix. Positions, masks, sizes and frequencies do not.
+  // It depends on a floating-point input, on one of whole samples such as pixels, or on a weight matrix. Positions,
+  // masks, sizes and frequencies do not.
   bool is_data = false;
   // It depends on the values of some input.
   bool reads_inputs = false;

@@ -21,44 +21,73 @@ std::string_view without_call_number(std::string_view name) {
   return mark != std::string_view::npos && mark + 1 < name.size() && name[mark] == '#' ? name.substr(0, mark) : name;
 }
 
-// The one axis on which the shapes differ, or else the last one before the features that has a single position.
-std::optional<int> joining_axis(std::span<const Tensor> parts) {
+// The one axis on which the shapes differ, or else the last one before the features that could hold the tokens.
+std::optional<int> joining_axis(std::span<const Tensor> parts, const Tokens& tokens) {
   const Shape& first = parts.front().shape();
   std::optional<int> differing;
-  std::optional<int> single;
+  std::optional<int> equal;
   for (int axis = 0; axis < std::ssize(first); ++axis) {
     if (std::ranges::any_of(parts, [&](const Tensor& part) { return part.shape()[axis] != first[axis]; })) {
       if (differing) return std::nullopt;
       differing = axis;
     }
-    if (first[axis] == 1 && axis + 1 < std::ssize(first)) single = axis;
+    const bool fits = first[axis] == 1 || first[axis] * std::ssize(parts) == tokens.count();
+    if (fits && axis + 1 < std::ssize(first)) equal = axis;
   }
-  // Chunks of equal length have the tokens just before the features.
-  return differing ? differing : single.value_or(static_cast<int>(first.size()) - 2);
+  return differing ? differing : equal;
 }
 
-std::optional<NamedTensor> joined_entry(std::span<const NamedTensor* const> entries, const Tokens& tokens) {
-  size_t rank = 2;
-  for (const NamedTensor* entry : entries) rank = std::max(rank, entry->tensor.shape().size());
-  NamedTensor whole = *entries.front();
-  std::vector<Tensor> parts;
-  for (const NamedTensor* entry : entries) {
-    if (entry->headerless || entry->tensor.format() != whole.tensor.format()) return std::nullopt;
-    // ggml leaves out leading axes of one.
-    Shape shape = entry->tensor.shape();
-    shape.insert(shape.begin(), rank - shape.size(), 1);
-    parts.push_back(entry->tensor.reshaped(shape));
-    whole.printed_digits = std::max(whole.printed_digits, entry->printed_digits);
+// What each pass gave for one name.
+struct Parts {
+  std::vector<size_t> places;
+  std::vector<Tensor> tensors;
+  int axis = 0;
+
+  int64_t length(size_t pass) const { return tensors[pass].shape()[axis]; }
+  int64_t total() const {
+    int64_t sum = 0;
+    for (size_t pass = 0; pass < tensors.size(); ++pass) sum += length(pass);
+    return sum;
   }
-  const auto axis = joining_axis(parts);
+};
+
+// Nothing unless they hold all the tokens, or at most one of each pass.
+std::optional<Parts> parts_at(std::vector<size_t> places, const Trace& port, const Tokens& tokens) {
+  const Tensor& first = port.entries[places[0]].tensor;
+  size_t rank = 2;
+  bool are_rows = tokens.batch() > 1 && is_float(first.format());
+  for (const size_t place : places) {
+    const NamedTensor& entry = port.entries[place];
+    if (entry.headerless || entry.tensor.format() != first.format()) return std::nullopt;
+    const Shape& shape = entry.tensor.shape();
+    rank = std::max(rank, shape.size());
+    are_rows = are_rows && shape.size() == 2 && shape[0] % tokens.batch() == 0 && shape[1] == first.shape()[1];
+  }
+  Parts parts{.places = std::move(places)};
+  for (const size_t place : parts.places) {
+    const Tensor& tensor = port.entries[place].tensor;
+    // ggml leaves out leading axes of one, and many runtimes have one axis for the batch and the tokens.
+    Shape shape = tensor.shape();
+    shape.insert(shape.begin(), rank - shape.size(), 1);
+    if (are_rows) shape = {tokens.batch(), shape[0] / tokens.batch(), shape[1]};
+    parts.tensors.push_back(tensor.reshaped(shape));
+  }
+  const auto axis = joining_axis(parts.tensors, tokens);
   if (!axis) return std::nullopt;
-  const bool has_single_tokens =
-      std::ranges::all_of(parts, [&](const Tensor& part) { return part.shape()[*axis] <= 1; });
-  whole.tensor = joined(std::move(parts), *axis);
-  whole.joined_tokens = whole.tensor.shape()[*axis];
-  const bool fits =
-      whole.joined_tokens == tokens.count() || (has_single_tokens && whole.joined_tokens < tokens.count());
-  return fits ? std::optional(whole) : std::nullopt;
+  parts.axis = *axis;
+  const bool are_single =
+      std::ranges::all_of(parts.tensors, [&](const Tensor& part) { return part.shape()[*axis] <= 1; });
+  const bool fits = parts.total() == tokens.count() || (are_single && parts.total() < tokens.count());
+  return fits ? std::optional(std::move(parts)) : std::nullopt;
+}
+
+// From this pass on, the last tokens of the passes follow each other. A prompt in chunks has passes before it.
+size_t last_long_pass(std::span<const Parts> all, const Tokens& tokens) {
+  const auto whole = std::ranges::find(all, tokens.count(), &Parts::total);
+  if (whole == all.end()) return 0;
+  size_t pass = whole->tensors.size() - 1;
+  while (pass > 0 && whole->length(pass) <= 1) --pass;
+  return pass;
 }
 
 }  // namespace
@@ -86,6 +115,8 @@ std::optional<int> Tokens::axis_in(const Shape& shape, int64_t length) const {
 }
 
 int64_t Tokens::last_held(const Shape& shape, const NamedTensor& entry) const {
+  // One row of features is no more likely the last token than anything else that is pooled from them all.
+  if (!are_ids_ && entry.joined_tokens == 0) return 0;
   const int64_t length = entry.joined_tokens > 0 ? entry.joined_tokens : 1;
   if (entry.is_kernel_result || entry.headerless || length >= count_ || !axis_in(shape, count_)) return 0;
   return entry.tensor.size() * count_ == element_count(shape) * length && entry.tensor.size() > 0 ? length : 0;
@@ -109,21 +140,34 @@ std::optional<std::string> join_passes(const Tokens& tokens, std::span<const Sta
   }
   if (passes < 2) return std::nullopt;
 
-  std::vector<std::optional<NamedTensor>> entries(port.entries.begin(), port.entries.end());
-  bool has_joined = false;
+  std::vector<Parts> all;
   for (const auto& [name, own] : places) {
     const size_t uses = own.size() / passes;
     for (size_t use = 0; use < uses; ++use) {
-      std::vector<const NamedTensor*> parts;
-      for (size_t i = use; i < own.size(); i += uses) parts.push_back(&port.entries[own[i]]);
-      auto whole = joined_entry(parts, tokens);
-      if (!whole) continue;
-      for (size_t i = use; i < own.size(); i += uses) entries[own[i]].reset();
-      entries[own[use]] = std::move(whole);
-      has_joined = true;
+      std::vector<size_t> one;
+      for (size_t i = use; i < own.size(); i += uses) one.push_back(own[i]);
+      if (auto parts = parts_at(std::move(one), port, tokens)) all.push_back(std::move(*parts));
     }
   }
-  if (!has_joined) return std::nullopt;
+  if (all.empty()) return std::nullopt;
+
+  std::vector<std::optional<NamedTensor>> entries(port.entries.begin(), port.entries.end());
+  const size_t last_long = last_long_pass(all, tokens);
+  for (const Parts& parts : all) {
+    NamedTensor whole = port.entries[parts.places[0]];
+    const size_t first = parts.total() == tokens.count() ? 0 : last_long;
+    for (size_t pass = 0; pass < passes; ++pass) {
+      const NamedTensor& entry = port.entries[parts.places[pass]];
+      entries[parts.places[pass]].reset();
+      whole.printed_digits = std::max(whole.printed_digits, entry.printed_digits);
+      if (pass >= first || parts.length(pass) == 0) continue;
+      port.skipped.push_back({fmt::format("{} of pass {}", whole.name, pass + 1),
+                              "it is of a token inside the prompt, and only the last tokens are compared"});
+    }
+    whole.tensor = joined({parts.tensors.begin() + static_cast<ptrdiff_t>(first), parts.tensors.end()}, parts.axis);
+    whole.joined_tokens = whole.tensor.shape()[parts.axis];
+    entries[parts.places[0]] = std::move(whole);
+  }
   port.entries.clear();
   for (auto& entry : entries) {
     if (entry) port.entries.push_back(std::move(*entry));

@@ -19,6 +19,7 @@ class Tokens {
   // [batch, tokens, features]. Nothing if there is none, or if it has one token.
   static std::optional<Tokens> among(const Model& model, std::span<const Tensor> inputs);
 
+  int64_t batch() const { return batch_; }
   int64_t count() const { return count_; }
   // Features alone need not be a sequence: they may as well be the rows of an image.
   bool are_ids() const { return are_ids_; }

@@ -59,7 +59,7 @@ void add_noise(const Stage& stage, const SizeTest& noise, std::vector<std::strin
 }
 
 std::string choices_text(const ChoiceCounts& choices) {
-  const std::string text = fmt::format("{} could go either way", counted(choices.open, "near tie"));
+  std::string text = fmt::format("{} could go either way", counted(choices.open, "near tie"));
   if (choices.flipped == 0) return text;
   return fmt::format("{}; in the port {} went the other way, by margins of up to {:.2g} times their expected error",
                      text, choices.flipped, choices.widest_margin);

@@ -159,6 +159,9 @@ inline constexpr double kFineWeight = 0.02;
 inline constexpr double kLostLine = 0.9;
 inline constexpr double kLostRun = 0.7;
 inline constexpr double kUnevenRun = 5;
+// A gain and an offset for each run of 32 account for 2/32 of squared errors that are independent, and for 12/13 of
+// those of rounding with a zero point that is one off.
+inline constexpr double kBiasedLine = 0.7;
 // Fitted likewise. Of those types IQ3_S enlarges the weights most, by 2%.
 inline constexpr double kLargestWeightGain = 0.05;
 // Chosen. A rescaling by channel has factors within this of one, whose logarithms have at least that median deviation.

@@ -46,6 +46,27 @@ def test_passes_are_joined_along_the_token_axis(ends, kept, dtype):
     assert report.stages[-1].shape == (1, 6 if kept else 17, 211)
 
 
+def test_the_last_logits_of_earlier_chunks_are_unpaired_and_not_wrong():
+    port = decoded([6, 15, 16, 17], logits_to_keep=1)
+    assert us.check(MODEL, port, INPUTS, precision="f32").verdict == "undecided"
+    report = us.check(MODEL, port, INPUTS, precision="f32", allow_missing=True)
+    assert (report.verdict, report.stages[-1].shape) == ("rounding", (1, 3, 211))
+
+
+def test_the_steps_of_a_batch_need_no_token_axis():
+    inputs = INPUTS | {"input_ids": torch.cat([IDS, IDS.flip(1)])}
+    logits = MODEL(**inputs).logits
+    for parts in logits[:, 14:].split(1, 1), logits.split([15, 1, 1], 1):
+        port = dict(zip(["logits", "logits#2", "logits#3"], [part.flatten(0, 1) for part in parts], strict=True))
+        assert us.check(MODEL, port, inputs, precision="f32").passed
+        assert us.check(MODEL, port | {"logits#2": port["logits#3"]}, inputs, precision="f32").verdict == "differs"
+
+
+def test_the_last_row_is_not_enough_where_the_input_is_no_text():
+    model, x = nn.Conv1d(8, 8, 3, padding=1), torch.randn(1, 8, 40)
+    assert us.check(model, model(x)[:, -1:], x, precision="f32").verdict == "differs"
+
+
 def test_a_fault_is_located_by_layer_and_by_token():
     def spoil(cache, end):
         if end == 14:

@@ -298,3 +298,11 @@ def test_a_row_that_a_mask_erases_in_16_bits_may_be_anything(text_model, mask):
     kept = np.exp(x) / np.exp(x).sum(1, keepdims=True)
     for port in kept, kept * (masks == 0):
         assert us.check(path, port.astype(np.float16), (x, masks), precision="f16").verdict != "differs"
+
+
+@pytest.mark.parametrize("scale", [1e3, 1e4, 1e6])
+def test_a_port_that_is_small_noise_gets_no_cause(scale):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 32))
+    report = us.check(model, torch.randn(9, 32), scale * torch.randn(9, 64), precision="f16")
+    assert (report.verdict, list(report.stages[0].causes)) == ("differs", [])

@@ -80,6 +80,7 @@ def test_a_port_may_fold_its_batch_norms():
         )
 
     assert checked(model[1]).verdict == "rounding"
+    assert us.check(model, model(x), x, precision="f32", weights=model.state_dict()).passed
     wrong = copy.deepcopy(model[1])
     wrong.eps = 0.1
     assert checked(wrong).first_difference == "0.weight"
@@ -131,6 +132,42 @@ def test_a_packed_checkpoint_passes_unless_it_is_damaged(text_model, method, bit
     assert us.diff({"w": weight}, {"w": values.T}, as_weights=True).verdict == (
         "rounding" if method == "awq" else "undecided"
     )
+
+
+@pytest.mark.parametrize("method", ["gptq", "gptq_v2"])
+def test_symmetric_levels_tell_the_format_whatever_the_mean(method):
+    for mean in -0.005, 0.005:
+        weight = trained(96, 128) + mean
+        scales = np.float16(np.abs(weight.T.reshape(4, 32, 96)).max(1) / 126)
+        codes = np.int64(np.round(weight.T / scales.repeat(32, 0))) + 128
+        assert us.diff({"fc.weight": weight}, checkpoint(codes, np.full((4, 96), 128), scales, 8, method)).passed
+
+
+def test_a_wrong_scale_zero_point_or_column_of_a_packed_checkpoint_is_no_pass():
+    weight = trained(96, 128)
+    codes, zeros, scales = gptq(weight, 4)
+    row = np.arange(96) == 5
+    for damaged in (
+        (codes, zeros, np.roll(scales, 1, 0)),
+        (codes, zeros, np.float16(scales * (1 + 0.5 * row))),
+        (codes, zeros + row, scales),
+        (codes[[1, 0, *range(2, 128)]], zeros, scales),
+        (np.concatenate([codes[:-1], zeros[-1:]]), zeros, scales),
+    ):
+        assert not us.diff({"fc.weight": weight}, checkpoint(*damaged, 4, "gptq")).passed
+
+
+def test_rows_too_short_to_show_their_levels_are_undecided():
+    weight = trained(256, 1, 4)
+    step = np.abs(weight).max(-1, keepdims=True) / 7
+    assert us.diff({"w": weight}, {"w": np.round(weight / step) * step}, as_weights=True).verdict == "undecided"
+
+
+def test_only_an_exporters_numbers_yield_to_the_content():
+    a, b = trained(64, 64), trained(64, 64)
+    for prefix, verdict in ("onnx::MatMul_", "rounding"), ("w_", "differs"):
+        own, port = {f"{prefix}1": a, f"{prefix}2": b}, {f"{prefix}2": q8_0(a), f"{prefix}3": q8_0(b)}
+        assert us.diff(own, port, as_weights=True).verdict == verdict
 
 
 def test_a_packed_layer_whose_tensors_do_not_fit_is_refused():
@@ -189,3 +226,72 @@ def test_diff_knows_what_llama_cpp_expects(ulpscope, architecture, interleaves):
         == {"weight_misnamed"}
     )
     assert causes(dict(list(right.items())[:-1]), 3) == set()
+
+
+def interleaved(weight):
+    return weight.reshape(2, 2, 16, -1).swapaxes(1, 2).reshape(weight.shape)
+
+
+A, B, C, BIAS = trained(64, 64), trained(64, 64), trained(64, 64), trained(64)
+EXPERTS = {f"mlp.experts.{i}.{name}_proj": each[i] for name, each in [("gate", GATES), ("up", UPS)] for i in range(4)}
+STACKS = {"ffn_gate_exps": GATES, "ffn_up_exps": UPS}
+QKV = {"self_attn.q_proj": A, "self_attn.k_proj": B, "self_attn.v_proj": C}
+# The model's weights of one layer, a right conversion, what a wrong one has in its place, and the cause.
+CONVERSIONS = {
+    "experts": (EXPERTS, STACKS, {"ffn_gate_exps": GATES[[0, 2, 3, 1]]}, "weight_misnamed"),
+    "stacks": (EXPERTS, STACKS, {"ffn_gate_exps": UPS, "ffn_up_exps": GATES}, "weight_misnamed"),
+    "joined": (QKV, {"attn_qkv": np.vstack([A, B, C])}, {"attn_qkv": np.vstack([B, A, C])}, "weight_misnamed"),
+    "cut": (
+        {"mlp.gate_up_proj": np.vstack([A, B])},
+        {"ffn_gate": A, "ffn_up": B},
+        {"ffn_gate": B, "ffn_up": A},
+        "weight_misnamed",
+    ),
+    "norms": (
+        {"input_layernorm": 1 + A[0], "post_attention_layernorm": 1 + B[0]},
+        {"attn_norm": 1 + A[0], "ffn_norm": 1 + B[0]},
+        {"attn_norm": 1 + B[0], "ffn_norm": 1 + A[0]},
+        "weight_misnamed",
+    ),
+    "transposed": ({"self_attn.o_proj": A}, {"attn_output": A}, {"attn_output": A.T.copy()}, "weight_transposed"),
+    "values": ({"self_attn.v_proj": A}, {"attn_v": A}, {"attn_v": interleaved(A)}, "rotary_pairing"),
+}
+
+
+@pytest.fixture
+def diff_gguf(tmp_path):
+    def run(own, port, architecture="qwen2"):
+        write_gguf(tmp_path / "port.gguf", port, architecture=architecture)
+        report = us.diff(own, tmp_path / "port.gguf")
+        return {cause.kind for stage in report.stages for cause in stage.causes} or report.passed
+
+    return run
+
+
+@pytest.mark.parametrize("name", CONVERSIONS)
+def test_each_weight_must_be_where_llama_cpp_looks_for_it(diff_gguf, name):
+    own, right, change, cause = CONVERSIONS[name]
+    own = {f"model.layers.0.{key}.weight": weight for key, weight in own.items()}
+    for layer, port, expected in (0, right, True), (0, right | change, {cause}), (1, right, {"weight_misnamed"}):
+        assert diff_gguf(own, {f"blk.{layer}.{key}.weight": weight for key, weight in port.items()}) == expected
+
+
+def test_a_bias_is_interleaved_with_its_queries(diff_gguf):
+    for bias, stored, expected in (
+        (BIAS, interleaved(BIAS), True),
+        (BIAS, BIAS, {"rotary_pairing"}),
+        (0 * BIAS,) * 2 + (True,),
+    ):
+        own = {"model.layers.0.self_attn.q_proj.weight": A, "model.layers.0.self_attn.q_proj.bias": bias}
+        assert diff_gguf(own, {"blk.0.attn_q.weight": interleaved(A), "blk.0.attn_q.bias": stored}, "llama") == expected
+
+
+def test_only_the_embedding_serves_two_places(diff_gguf):
+    ones = np.ones(64, np.float32)
+    own = {"model.embed_tokens.weight": A, "model.layers.0.input_layernorm.weight": ones}
+    port = {"token_embd.weight": q8_0(A), "blk.0.attn_norm.weight": ones}
+    assert diff_gguf(own | {"lm_head.weight": A}, port) is True
+    assert diff_gguf(own, port | {"output.weight": q8_0(A)}) is True
+    swapped = port | {"token_embd.weight": B, "output.weight": A}
+    assert diff_gguf(own | {"lm_head.weight": B}, swapped) == {"weight_misnamed"}
+    assert diff_gguf(own | {"model.layers.0.post_attention_layernorm.weight": ones}, port) is False

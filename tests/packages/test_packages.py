@@ -169,7 +169,7 @@ def test_a_cmake_project_finds_and_uses_the_installed_library(tmp_path):
     exported = call("nm", "--dynamic", "--defined-only", library, cwd=tmp_path)
     assert re.findall(r" T (\S+)", exported) == SYMBOLS
     assert library.readlink().name == "libulpscope.so.1"
-    assert sorted(path.name for path in (prefix / "include").rglob("*.h")) == ["dump.h", "ulpscope.h"]
+    assert sorted(path.name for path in (prefix / "include").rglob("*.h")) == ["dump.h", "ggml.h", "ulpscope.h"]
 
 
 def test_a_build_without_its_libraries_names_their_packages(tmp_path):

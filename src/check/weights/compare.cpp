@@ -29,11 +29,12 @@ std::string storage_text(const Tensor& stored) {
 }
 
 // The code books of the IQ types have no nearest level for a single weight, with or without an importance matrix.
-bool is_calibrated(const Trace& port, const Tensor& stored) {
+Calibration calibration_of(const Trace& port, const Tensor& stored) {
   const std::string storage = storage_text(stored);
   const auto is_of = [&](std::string_view method) { return storage.find(method) != std::string::npos; };
   const bool has_matrix = port.metadata.contains("quantize.imatrix.file") && is_of("Q");
-  return has_matrix || is_of("GPTQ") || is_of("AWQ") || is_of("IQ1") || is_of("IQ2") || is_of("IQ3");
+  if (is_of("GPTQ") || is_of("AWQ")) return Calibration::of_codes;
+  return has_matrix || is_of("IQ1") || is_of("IQ2") || is_of("IQ3") ? Calibration::of_scales : Calibration::none;
 }
 
 bool matches_a_glob(const std::vector<std::string>& globs, std::string_view name) {
@@ -56,7 +57,6 @@ class WeightJudgement {
   WeightComparison run() {
     require(!pairing_.pairs.empty(),
             "no tensor pairs with a weight of the model, by name or by content. Is it of this model, and dequantised?");
-    numbers_layers_alike_ = most_layers_agree();
     for (const WeightPair& pair : pairing_.pairs) take(pair);
     excuse_rescaled_vectors();
 
@@ -67,7 +67,10 @@ class WeightJudgement {
       if (!part.is_label() && !is_ignored(part.name)) findings.unpaired.push_back(part.name);
     }
     for (size_t i = 0; i < pairing_.port.size(); ++i) {
-      if (!port_is_used_[i] && !is_ignored(pairing_.port[i].name)) findings.unpaired.push_back(pairing_.port[i].name);
+      const std::string& name = pairing_.port[i].name;
+      // PyTorch's batch norms keep that count for training alone.
+      if (!port_is_used_[i] && !is_ignored(name) && !name.ends_with("num_batches_tracked"))
+        findings.unpaired.push_back(name);
     }
     for (const auto& [guess, names] : guesses_) {
       findings.guesses.push_back(
@@ -86,17 +89,6 @@ class WeightJudgement {
 
  private:
   bool is_ignored(const std::string& name) const { return matches_a_glob(options_.ignore, name); }
-
-  bool most_layers_agree() const {
-    int64_t lead = 0;
-    for (const WeightPair& pair : pairing_.pairs) {
-      const std::string& name = pairing_.model[pair.model].name;
-      const std::string& other = pairing_.port[pair.port].name;
-      if (!layer_in(name).empty() && !layer_in(other).empty()) lead += layers_conflict(name, other) ? -1 : 1;
-    }
-    // Indices in a container say nothing about layers, so it takes a model for llama.cpp.
-    return lead > 0 && is_llama_cpp_model(port_);
-  }
 
   void take(const WeightPair& pair) {
     const NamedTensor& own = pairing_.model[pair.model];
@@ -122,14 +114,21 @@ class WeightJudgement {
     const Tensor values = arranger_.arranged(pair.stored, pair.arrangement, own.shape());
     // The reference has room for one tensor in the place of each weight.
     if (pair.is_second && partner && measure(partner->values, values).unequal > 0) return false;
+    const std::string_view misnamed = misnaming(pair);
+    if (pair.is_second && !misnamed.empty()) return false;
     stage.notes.push_back(fmt::format("The port's weight is {}{}{}.", storage_text(pair.stored),
                                       pair.arrangement.text.empty() ? "" : ", ", pair.arrangement.text));
     with_context("tensor " + quote(stage.port_name),
-                 [&] { judge_weight(own, values, stage, is_calibrated(port_, pair.stored)); });
+                 [&] { judge_weight(own, values, stage, calibration_of(port_, pair.stored)); });
     if (pair.is_second && !passes(stage.verdict())) return false;
     if (stage.differs()) append(channel_factors_, excuse_rescaled_matrix(own, values, stage));
-    check_rotary_order(port_, pair.arrangement, stage);
-    if (pair.by == PairedBy::content && !pair.is_second) check_names(stage);
+    if (is_for_llama_cpp_) check_arrangement(port_, own, pair.arrangement, stage);
+    if (!misnamed.empty()) {
+      stage.evidence.add(Fault::weight);
+      stage.causes.push_back(
+          {"weight_misnamed", fmt::format("The port has these values as {}, which stands for another {}.",
+                                          quote(stage.port_name), misnamed)});
+    }
 
     const std::string names = fmt::format("{} -> {}", stage.port_name, stage.name);
     if (pair.by == PairedBy::content) guesses_["paired by content"].push_back(names);
@@ -142,14 +141,19 @@ class WeightJudgement {
     return true;
   }
 
-  // A runtime finds its weights by their names.
-  void check_names(Stage& stage) const {
-    const bool is_misplaced = numbers_layers_alike_ && layers_conflict(stage.name, stage.port_name);
-    if (!is_misplaced && !(is_llama_cpp_model(port_) && roles_conflict(stage.name, stage.port_name))) return;
-    stage.evidence.add(Fault::weight);
-    stage.causes.push_back(
-        {"weight_misnamed", fmt::format("The port has these values under the name {}, which is that of another {}.",
-                                        quote(stage.port_name), is_misplaced ? "layer" : "matrix")});
+  // llama.cpp finds its weights by their names, and takes the embedding where the head is missing.
+  std::string_view misnaming(const WeightPair& pair) const {
+    if (!is_for_llama_cpp_ || pair.by != PairedBy::content) return "";
+    const WeightPlace& own = model_places_[pair.model];
+    const WeightPlace& other = port_places_[pair.port];
+    if (own.role == kHeadRole && other.role == kEmbeddingRole &&
+        std::ranges::count(port_places_, kHeadRole, &WeightPlace::role) == 0) {
+      return "";
+    }
+    const auto is_rightly_named = [&](const WeightPair& second) {
+      return second.model == pair.model && conflict_between(own, port_places_[second.port]).empty();
+    };
+    return std::ranges::any_of(pairing_.pairs, is_rightly_named) ? "" : conflict_between(own, other);
   }
 
   void excuse_rescaled_vectors() {
@@ -198,10 +202,12 @@ class WeightJudgement {
   const Trace& port_;
   const PairingOptions& options_;
   WeightPairing pairing_;
+  std::vector<WeightPlace> model_places_ = places_of(pairing_.model);
+  std::vector<WeightPlace> port_places_ = places_of(pairing_.port);
+  bool is_for_llama_cpp_ = is_llama_cpp_model(port_);
   // For each of the model's weights, with pieces in place of those that were cut.
   std::vector<std::optional<PortWeight>> partners_;
   std::vector<bool> port_is_used_;
-  bool numbers_layers_alike_ = false;
   Arranger arranger_;
   std::multimap<size_t, Stage> judged_;
   std::vector<std::vector<double>> channel_factors_;

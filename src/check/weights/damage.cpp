@@ -37,7 +37,61 @@ struct RunErrors {
   }
 };
 
+struct LineErrors {
+  RunErrors all;
+  // The part of the squared errors that a gain and an offset for each run account for.
+  double systematic = 0;
+};
+
+LineErrors errors_of_line(std::span<const float> model, std::span<const float> port, int64_t first, int64_t stride,
+                          int64_t length) {
+  LineErrors line;
+  for (int64_t start = 0; start + kRunLength <= length; start += kRunLength) {
+    RunErrors run;
+    double sum = 0;
+    for (int64_t i = first + start * stride; i < first + (start + kRunLength) * stride; i += stride) {
+      const double weight = model[i];
+      const double error = port[i] - weight;
+      if (!std::isfinite(error)) continue;
+      run.add({error * error, weight * weight, error * weight});
+      sum += error;
+    }
+    line.all.add(run);
+    line.systematic += sum * sum / kRunLength + (run.along == 0 ? 0 : run.along * run.along / run.squared_weights);
+  }
+  return line;
+}
+
 }  // namespace
+
+std::optional<int64_t> find_biased_line(std::span<const float> model, std::span<const float> port, int64_t columns) {
+  const int64_t rows = std::ssize(model) / columns;
+  for (const bool run_down : {false, true}) {
+    const int64_t step = run_down ? 1 : columns;
+    std::vector<LineErrors> lines(run_down ? columns : rows);
+    std::vector<double> sizes;
+    LineErrors whole;
+    for (int64_t first = 0; LineErrors& line : lines) {
+      line = errors_of_line(model, port, first, run_down ? columns : 1, run_down ? rows : columns);
+      first += step;
+      sizes.push_back(line.all.squared_errors);
+      whole.all.add(line.all);
+      whole.systematic += line.systematic;
+    }
+    const auto is_biased = [](const LineErrors& line) {
+      return line.systematic > policy::kBiasedLine * line.all.squared_errors;
+    };
+    if (is_biased(whole)) return 0;
+    // Weights far below a step all become zero, which is a bias too, but with errors below the usual ones.
+    const double usual = median(sizes);
+    for (int64_t i = 0; i < std::ssize(lines); ++i) {
+      const RunErrors& all = lines[i].all;
+      if (is_biased(lines[i]) && all.squared_errors > 2 * usual) return i * step;
+      if (all.loses(policy::kLostLine) && all.squared_errors > std::pow(policy::kUnevenRun, 2) * usual) return i * step;
+    }
+  }
+  return std::nullopt;
+}
 
 std::optional<int64_t> find_damage(std::span<const float> model, std::span<const float> port, Lines lines) {
   const int64_t rows = std::ssize(model) / lines.columns;

@@ -38,12 +38,12 @@ bool rounds_to(std::span<const float> from, std::span<const float> to, Format fo
 
 class WeightJudge {
  public:
-  WeightJudge(const Tensor& model, const Tensor& port, Stage& stage, bool is_calibrated)
+  WeightJudge(const Tensor& model, const Tensor& port, Stage& stage, Calibration calibration)
       : shape_(model.shape()),
         model_(as_floats(model)),
         port_(as_floats(port)),
         stage_(stage),
-        is_calibrated_(is_calibrated) {}
+        calibration_(calibration) {}
 
   // `own` is the format of the model's weight.
   void judge(Format own) {
@@ -99,14 +99,21 @@ class WeightJudge {
         "the model's {}.",
         levels.misplaced, port_[levels.worst], shape_text(unravel(levels.worst, shape_)), model_[levels.worst]);
     // Under a method that takes the nearest level, a few weights far from theirs are damage.
-    const bool is_methodical = is_calibrated_ || 100 * levels.misplaced > std::ssize(model_);
+    const bool is_calibrated = calibration_ != Calibration::none;
+    const bool is_methodical = is_calibrated || 100 * levels.misplaced > std::ssize(model_);
     if (levels.broken_lines > 0 && !is_methodical) return record(Fault::weight, misplaced);
     if (const auto damaged = is_methodical ? find_damage(model_, port_, levels.lines) : std::nullopt) {
       return record(Fault::weight, fmt::format("It is quantised, but the weights from {} on have lost their values.",
                                                shape_text(unravel(*damaged, shape_))));
     }
+    if (const auto line = calibration_ == Calibration::of_codes ? find_biased_line(model_, port_, levels.lines.columns)
+                                                                : std::nullopt) {
+      return record(Doubt::weight, fmt::format("It is quantised, but the errors in the row or column from {} on are "
+                                               "those of a wrong scale, zero point or position.",
+                                               shape_text(unravel(*line, shape_))));
+    }
     const double error = stage_.statistics->rms_error;
-    if (is_calibrated_ && error <= levels.usual_step && std::abs(mean_error()) <= error / 4) {
+    if (is_calibrated && error <= levels.usual_step && std::abs(mean_error()) <= error / 4) {
       return note(fmt::format(
           "It is the model's weight, quantised by a method that weighs its errors. They are even, and {:.2g} of a "
           "step in size. A checkpoint that differs by less than that would look the same.",
@@ -137,6 +144,10 @@ class WeightJudge {
         2 * statistics.unequal > statistics.count) {
       return record(Doubt::weight,
                     "It is close to the model's, but too few of its values are equal to show quantisation.");
+    }
+    const int64_t row = shape_.size() > 1 ? statistics.count / shape_[0] : 1;
+    if (row > 1 && row < kShortestGroupedLine && 2 * statistics.unequal > statistics.count) {
+      return record(Doubt::weight, "Its rows are too short to show whether each was quantised with its own scale.");
     }
     record(Fault::weight, "It is neither a rounding nor a quantisation of the model's weight.");
   }
@@ -193,12 +204,12 @@ class WeightJudge {
   std::vector<float> model_;
   std::vector<float> port_;
   Stage& stage_;
-  bool is_calibrated_;
+  Calibration calibration_;
 };
 
 }  // namespace
 
-void judge_weight(const Tensor& model, const Tensor& port, Stage& stage, bool is_calibrated) {
+void judge_weight(const Tensor& model, const Tensor& port, Stage& stage, Calibration calibration) {
   const Statistics& statistics = stage.statistics.emplace(measure(model, port));
   stage.evidence.agreement = statistics.unequal == 0 ? Agreement::identical : Agreement::rounding;
   if (statistics.unequal == 0) return;
@@ -210,7 +221,7 @@ void judge_weight(const Tensor& model, const Tensor& port, Stage& stage, bool is
     stage.notes.push_back(fmt::format("It holds {}, and the model's {}. Codes must be dequantised first.",
                                       name_of(port.format()), name_of(model.format())));
   } else if (!(statistics.relative_rms <= policy::kRecomputedWeight)) {
-    WeightJudge(model, port, stage, is_calibrated).judge(model.format());
+    WeightJudge(model, port, stage, calibration).judge(model.format());
   }
 }
 

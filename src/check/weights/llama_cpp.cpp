@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 
 #include "base/text.h"
 
@@ -16,12 +17,40 @@ constexpr auto kInterleaving =
 constexpr auto kHalving = std::to_array<std::string_view>(
     {"gemma", "gemma2", "gemma3", "olmo2", "olmoe", "qwen2", "qwen2moe", "qwen3", "qwen3moe"});
 
+constexpr auto kProjections = std::to_array<std::string_view>({"q", "k", "v", "o", "gate", "up", "down"});
+
 std::string setting_of(const Trace& trace, const std::string& key) {
   const auto found = trace.metadata.find(key);
   return found == trace.metadata.end() ? "" : found->second;
 }
 
 std::string architecture_of(const Trace& trace) { return setting_of(trace, "general.architecture"); }
+
+// It is the same in any order.
+bool is_constant_vector(const Tensor& weight) {
+  if (weight.shape().size() == 2) return false;
+  const std::vector<double> values = weight.values();
+  return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
+}
+
+// `head_width` is that of the heads whose halves the port has interleaved, or 0.
+std::optional<Finding> wrong_rotary_order(const Trace& port, bool is_query, int64_t rows, int64_t head_width) {
+  const std::string architecture = architecture_of(port);
+  if (std::ranges::count(kHalving, architecture) > 0 && head_width > 0) {
+    return Finding{"rotary_pairing",
+                   fmt::format("For the architecture {}, llama.cpp rotates the two halves of each head as the model "
+                               "does. The converter must not interleave them.",
+                               architecture)};
+  }
+  const std::string heads =
+      setting_of(port, architecture + (is_query ? ".attention.head_count" : ".attention.head_count_kv"));
+  const bool has_right_heads = head_width > 0 && (heads.empty() || heads == std::to_string(rows / head_width));
+  if (has_right_heads || std::ranges::count(kInterleaving, architecture) == 0) return std::nullopt;
+  return Finding{"rotary_pairing",
+                 fmt::format("For the architecture {}, llama.cpp rotates neighbouring rows. The converter must "
+                             "interleave the two halves of each head of the queries and the keys, and has not.",
+                             architecture)};
+}
 
 }  // namespace
 
@@ -47,26 +76,22 @@ void undo_conversion(Trace& trace) {
   }
 }
 
-void check_rotary_order(const Trace& port, const Arrangement& arrangement, Stage& stage) {
-  const bool is_query = stage.name.ends_with("q_proj.weight");
-  if ((!is_query && !stage.name.ends_with("k_proj.weight")) || stage.shape.size() != 2 || stage.differs()) return;
-  const std::string architecture = architecture_of(port);
-  const bool interleaves = std::ranges::count(kInterleaving, architecture) > 0;
-  if (!interleaves && std::ranges::count(kHalving, architecture) == 0) return;
-  const std::string heads =
-      setting_of(port, architecture + (is_query ? ".attention.head_count" : ".attention.head_count_kv"));
-  const bool has_right_heads =
-      arrangement.head_width > 0 && (heads.empty() || heads == std::to_string(stage.shape[0] / arrangement.head_width));
-  if (interleaves ? has_right_heads : arrangement.head_width == 0) return;
+void check_arrangement(const Trace& port, const Tensor& weight, const Arrangement& arrangement, Stage& stage) {
+  const auto is_of = [&](std::string_view projection) {
+    return stage.name.ends_with(fmt::format(".{}_proj.{}", projection, weight.shape().size() == 2 ? "weight" : "bias"));
+  };
+  if (stage.differs() || std::ranges::none_of(kProjections, is_of)) return;
+  std::optional<Finding> cause;
+  if (arrangement.text.starts_with("transposed")) {
+    cause = {"weight_transposed", "llama.cpp takes this matrix as the model has it, with a row for each output."};
+  } else if (!is_of("q") && !is_of("k")) {
+    if (arrangement.head_width > 0) cause = {"rotary_pairing", "Only the queries and the keys may be interleaved."};
+  } else if (!is_constant_vector(weight)) {
+    cause = wrong_rotary_order(port, is_of("q"), weight.shape()[0], arrangement.head_width);
+  }
+  if (!cause) return;
   stage.evidence.add(Fault::weight);
-  stage.causes.push_back(
-      {"rotary_pairing",
-       interleaves ? fmt::format("For the architecture {}, llama.cpp rotates neighbouring rows. The converter must "
-                                 "interleave the two halves of each head of the queries and the keys, and has not.",
-                                 architecture)
-                   : fmt::format("For the architecture {}, llama.cpp rotates the two halves of each head as the model "
-                                 "does. The converter must not interleave them.",
-                                 architecture)});
+  stage.causes.push_back(*cause);
 }
 
 }  // namespace ulpscope

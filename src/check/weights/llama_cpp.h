@@ -17,8 +17,8 @@ bool is_llama_cpp_model(const Trace& trace);
 // Undoes what the converter does to values, and leaves out the tensors that it derives from the configuration.
 void undo_conversion(Trace& trace);
 
-// Adds a fault if the stage is a query or key matrix of `transformers`, and its rows are not in the order that the
-// architecture's rotary embedding takes.
-void check_rotary_order(const Trace& port, const Arrangement& arrangement, Stage& stage);
+// Adds a fault if `weight` is of a projection of `transformers`, and the port has it in an order that llama.cpp does
+// not take for the architecture.
+void check_arrangement(const Trace& port, const Tensor& weight, const Arrangement& arrangement, Stage& stage);
 
 }  // namespace ulpscope

@@ -65,11 +65,14 @@ std::vector<std::vector<double>> excuse_rescaled_matrix(const Tensor& model, con
   std::vector<double> values = model.values();
   const auto factors = fit_factors(values, port.values(), shape[1]);
   if (!std::ranges::all_of(factors, are_possible)) return {};
-  if (std::max(spread_of(factors[0]), spread_of(factors[1])) < policy::kLeastChannelSpread) return {};
+  const double spread = std::max(spread_of(factors[0]), spread_of(factors[1]));
+  if (spread < policy::kLeastChannelSpread) return {};
   for (int64_t i = 0; i < model.size(); ++i) values[i] *= factors[0][i / shape[1]] * factors[1][i % shape[1]];
   Stage rescaled;
   judge_weight(Tensor::from_values(Format::f32, shape, values), port, rescaled);
   if (rescaled.differs() && rescaled.statistics->relative_rms > policy::kFineWeight) return {};
+  // The errors of a coarse quantiser alone spread the fitted factors by 0.67 of that.
+  if (spread < rescaled.statistics->relative_rms / std::sqrt(std::ranges::min(shape))) return {};
   doubt_rescaled(
       stage,
       fmt::format(

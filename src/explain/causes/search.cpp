@@ -117,6 +117,21 @@ bool is_beyond_chance(const Account& account, size_t tried) {
   return static_cast<double>(tried) * std::pow(ratio, free) < kAcceptedChance;
 }
 
+// Beside a reference whose noise is larger than the port, any rewrite with small results seems to fit.
+bool only_shrinks(const Trial& trial, const Account& account) {
+  if (account.fit.after > account.fit.before / 100) return false;
+  const auto port = trial.measured().port.values<double>();
+  const auto values = account.values.values<double>();
+  double left = 0;
+  double whole = 0;
+  for (size_t i = 0; i < port.size(); ++i) {
+    if (!std::isfinite(port[i] - values[i])) continue;
+    left += (port[i] - values[i]) * (port[i] - values[i]);
+    whole += port[i] * port[i];
+  }
+  return whole > 0 && left > whole / 2;
+}
+
 bool leaves_only_rounding(const Trial& trial, const Account& account) {
   if (!exceeds_limits(trial.test_against(account.values))) return true;
   // The variant has a noise of its own, which may be well above the model's.
@@ -208,7 +223,9 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
   for (const Variant& variant : variants) searched_[variant.site->outputs[0]] = true;
 
   Round round(trial, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget);
-  const auto is_telling = [&](const Account& account) { return is_beyond_chance(account, hypotheses.size()); };
+  const auto is_telling = [&](const Account& account) {
+    return is_beyond_chance(account, hypotheses.size()) && !only_shrinks(trial, account);
+  };
   const auto first = round.best({.values = trial.exact()}, hypotheses, is_telling);
   if (first && leaves_only_rounding(trial, *first)) {
     found_.emplace(first->hypotheses[0].first().kind);

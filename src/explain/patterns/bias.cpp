@@ -207,8 +207,13 @@ Finding describe(const Fit& fit, double before) {
 std::optional<Finding> find_gain_or_offset(const ErrorSample& evidence) {
   const std::vector<Probe> probes = independent_probes(evidence);
   double squares = 0;
-  for (const Probe& probe : probes) squares += std::pow((probe.port - probe.reference) / probe.sigma, 2);
+  double port_squares = 0;
+  for (const Probe& probe : probes) {
+    squares += std::pow((probe.port - probe.reference) / probe.sigma, 2);
+    port_squares += std::pow(probe.port / probe.sigma, 2);
+  }
   if (probes.size() < 3) return std::nullopt;
+  const double port_size = std::sqrt(port_squares / probes.size());
   const double before = std::sqrt(squares / probes.size());
   const int64_t rows = evidence.reference.size() / Blocks(evidence.reference.shape()).row_length();
 
@@ -228,7 +233,9 @@ std::optional<Finding> find_gain_or_offset(const ErrorSample& evidence) {
         !fit.scope.empty() && fit.residual > policy::kRmsLimit && !is_past_coarse_weights(evidence);
     const double factor = is_common ? kLeastFactor : could_be_weights ? 8 : kUsualFactor;
     const bool could_be_chance = freedom < 8 && (fit.residual > policy::kRmsLimit || before < policy::kMaxLimit);
-    return !(factor * fit.residual <= before) || could_be_chance ||
+    // A gain near zero seems to fit any port that is far smaller than the reference.
+    const bool only_shrinks = port_size > 0 && kLeastFactor * fit.residual > port_size;
+    return !(factor * fit.residual <= before) || could_be_chance || only_shrinks ||
            before * before - fit.residual * fit.residual < kMinExplained * kMinExplained;
   });
 

@@ -67,10 +67,12 @@ class WeightMatcher {
     WeightPairing pairing{.map = map};
     match_by_map(matching_, pairing.map);
     match_equal_names(matching_);
+    matching_.remove_if([&](const Pair& pair) { return is_equal_by_chance(pair); });
     const std::vector<Likeness> likenesses = find_likenesses();
     for (const Likeness& likeness : likenesses) {
       if (free_sides(likeness.pair) == 2) matching_.add(likeness.pair);
     }
+    match_equal_names(matching_);
     match_similar_names(matching_);
     match_last_matrices();
 
@@ -131,8 +133,18 @@ class WeightMatcher {
     return best;
   }
 
+  // PyTorch's exporters number the weights that they derive, and any change to the model shifts the numbers.
+  bool is_equal_by_chance(const Pair& pair) {
+    const std::string& name = model_[pair.reference].name;
+    if (pair.by != PairedBy::name || (!name.starts_with("onnx::") && !name.starts_with("val_"))) return false;
+    const std::optional<Fit> fit = best_fit(pair.reference, pair.port);
+    return !fit || fit->distance == kUnlike;
+  }
+
   // Nearest first. A single number is as likely to be a literal as a weight.
   std::vector<Likeness> find_likenesses() {
+    const std::vector<WeightPlace> model_places = places_of(model_);
+    const std::vector<WeightPlace> port_places = places_of(port_);
     std::vector<Likeness> found;
     for (size_t port = 0; port < port_.size(); ++port) {
       for (size_t model = 0; model < model_.size(); ++model) {
@@ -141,8 +153,7 @@ class WeightMatcher {
         const auto fit = best_fit(model, port);
         if (!fit || fit->distance == kUnlike) continue;
         // Among equal tensors, such as gains of one, the names decide.
-        const bool conflicts = roles_conflict(model_[model].name, port_[port].name) ||
-                               layers_conflict(model_[model].name, port_[port].name);
+        const bool conflicts = !conflict_between(model_places[model], port_places[port]).empty();
         found.push_back({conflicts ? 1.01 * fit->distance + 1e-12 : fit->distance, pair});
       }
     }

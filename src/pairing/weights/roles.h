@@ -2,19 +2,31 @@
 
 // What a weight's name says about it, in whatever convention.
 
+#include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "tensor/trace.h"
 
 namespace ulpscope {
 
-// "query", "key", "value", "gate", "up" or "down". Empty if the name has none of these, or several.
-std::string_view role_in(std::string_view name);
+inline constexpr std::string_view kEmbeddingRole = "embedding";
+inline constexpr std::string_view kHeadRole = "head";
 
-// The first number that stands as a word of its own. Empty if there is none.
-std::string layer_in(std::string_view name);
+// Each is empty if the name does not say.
+struct WeightPlace {
+  std::string layer;
+  std::string expert;
+  // Such as "query" or "gate".
+  std::string_view role;
+};
 
-// Whether both names have a role or a layer, and not the same.
-bool roles_conflict(std::string_view a, std::string_view b);
-bool layers_conflict(std::string_view a, std::string_view b);
+// A piece, as in "qkv.weight[0:512]", has its role or its expert from its position among the pieces of its whole.
+std::vector<WeightPlace> places_of(std::span<const NamedTensor> weights);
+
+// "layer", "expert" or "role" if both have one and it is not the same. Otherwise empty.
+std::string_view conflict_between(const WeightPlace& a, const WeightPlace& b);
 
 }  // namespace ulpscope
