@@ -55,6 +55,10 @@ bool StageCheck::follow_choices() {
   return open_->have_moved;
 }
 
+bool StageCheck::give_up_steps() {
+  return stage_.differs() && has_choices() && forget_fitted_steps(history_, region());
+}
+
 void StageCheck::finish() {
   const bool is_computed = history_.writer(id_) != nullptr;
   const bool is_settled = !stage_.differs();

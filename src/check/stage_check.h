@@ -30,6 +30,8 @@ class StageCheck {
   // If the stage differs: moves the branch towards the port's values, and returns whether it moved. The stage must then
   // be walked and measured again.
   bool follow_choices();
+  // If the stage still differs: takes back the moves that are better counted as noise. The same then holds.
+  bool give_up_steps();
   // Allows for what a correct port may do beyond the noise model, and explains what is left.
   void finish();
 

@@ -100,7 +100,9 @@ class CheckWalk : public Walk {
     if (tensors.shapes_agree()) {
       const Comparison comparison = comparison_of(id, value, tensors);
       StageCheck check(state_, pair, comparison, stage);
-      if (++rounds_[id] <= kMostBranchRounds && check.follow_choices()) {
+      const bool has_moved = ++rounds_[id] <= kMostBranchRounds && check.follow_choices();
+      if (has_moved || check.give_up_steps()) {
+        if (!has_moved) rounds_[id] = kMostBranchRounds;
         must_walk_ = true;
         return stop();
       }

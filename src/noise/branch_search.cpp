@@ -200,6 +200,20 @@ OpenChoices follow_port(History& history, const Subgraph& region, std::span<cons
   return open;
 }
 
+bool forget_fitted_steps(History& history, const Subgraph& region) {
+  const Branch branch = history.branch_in(region);
+  const Node* const shown = shown_by(history, region, branch).node;
+  bool has_forgotten = false;
+  for (const auto& [node, choice] : branch) {
+    if (node == shown || !choice.taken || node->is(Family::ranking) || node->is(Family::comparison)) continue;
+    const auto moves = std::ranges::count_if(choice.taken.values<double>(), [](double x) { return !std::isnan(x); });
+    if (moves < policy::kFewestFitted) continue;
+    history.branch()[history.original(region, *node)].taken = {};
+    has_forgotten = true;
+  }
+  return has_forgotten;
+}
+
 std::vector<Array> results_on_random_branches(History& history, const Subgraph& region, Draw draw) {
   const RegionRun run(history, region);
   std::vector<Array> results;

@@ -25,6 +25,10 @@ struct OpenChoices {
 // no `port` it only counts.
 OpenChoices follow_port(History& history, const Subgraph& region, std::span<const double> port, const Array& sigma);
 
+// Takes back the moves of each hidden step function that has many, and returns whether there was one. Such moves have
+// only fitted the port's error, which would then be allowed for again as noise.
+bool forget_fitted_steps(History& history, const Subgraph& region);
+
 enum class Draw : uint8_t {
   // Thresholds are crossed as often as the expected error would make them, and rankings keep to the branch.
   typical,

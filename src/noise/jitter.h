@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <numbers>
 #include <type_traits>
 
 #include "noise/grid.h"
@@ -22,7 +21,8 @@ namespace ulpscope {
 //
 // Two close values are seldom rounded apart, so all copies could miss the full step that their difference then has. One
 // rounding in five therefore scatters: its sawtooth is far shorter than a step, which keeps only equal values together.
-// For a dump that may hide differences, every second one does, and it then goes by the element's place too.
+// For a dump that may hide differences, every second one does, and it then goes by the element's place too, at a
+// rate of its own: with one rate, some pairs of places would stay together in all copies.
 template <typename T>
 struct Jitter {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
@@ -39,7 +39,8 @@ struct Jitter {
       : amplitude(static_cast<T>(-std::ldexp(grid.width() / stretch(seed.then(0).uniform()), -grid.fraction_bits))),
         frequency((scatters(grid, seed) ? kTeethInStep : 1) / -amplitude),
         phase(static_cast<T>(seed.then(1).uniform())),
-        phase_step(scatters(grid, seed) && grid.may_hide_differences ? std::numbers::phi_v<T> - 1 : 0),
+        phase_step(
+            scatters(grid, seed) && grid.may_hide_differences ? static_cast<T>(0.2 + 0.6 * seed.then(3).uniform()) : 0),
         exact_steps(grid.is_exact_on_grid ? static_cast<T>(std::ldexp(1, grid.fraction_bits)) : 0),
         // Subnormal intermediates are slow on some CPUs.
         lowest_binade(std::max(static_cast<T>(grid.min_normal()), std::numeric_limits<T>::min() * T{0x1p40})),

@@ -79,7 +79,10 @@ std::vector<Setting> split_settings(std::string_view text) {
 
 void add_member(std::vector<Setting>& settings, const TomlValue& member) {
   const std::string& value = member.type == TomlValue::Type::boolean ? member.text : member.as_string();
-  with_context(fmt::format("line {}", member.line), [&] { add_setting(settings, {member.key, value}); });
+  with_context(fmt::format("line {}", member.line), [&] {
+    if (member.key != "precision") return add_setting(settings, {member.key, value});
+    for (Setting& setting : split_settings(value)) add_setting(settings, std::move(setting));
+  });
 }
 
 std::vector<std::string> read_globs(const TomlValue& member) {

@@ -56,6 +56,8 @@ inline constexpr double kSmallestScale = 1.0 / 8;
 inline constexpr double kMostNans = 0.9;
 // Chosen. Fewer whole numbers than this, such as the classes of a small batch, may well all be equal.
 inline constexpr int64_t kFewestConstant = 16;
+// Chosen. Fewer moves of a step function than there are copies are too rare for the copies to count them as noise.
+inline constexpr int64_t kFewestFitted = 16;
 
 // Coherent errors.
 

@@ -90,6 +90,37 @@ def test_a_quantiser_rounds_either_way_only_near_a_tie(text_model, precision):
     assert not us.check(path, r(np.floor(scaled) @ r(w)), x, precision=precision).passed
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fine_grid_does_not_absorb_a_gain_twice(text_model, seed):
+    """Moved codes and the noise of their thresholds would each excuse half of the error."""
+    path = text_model(
+        """(float[40,24] x) => (float[40,24] y) { s = Add(x, shift)  c = Sub(s, shift)  t = Div(c, step)
+            codes = Round(t)  y = Mul(codes, step) }""",
+        shift=np.float32(3),
+        step=np.float32(0.01),
+    )
+    x = normal(seed, 40, 24)
+
+    def port(gain):
+        return bf16(np.round(bf16(gain * bf16(bf16(bf16(x) + 3) - 3) / bf16(0.01))) * bf16(0.01))
+
+    assert us.check(path, port(1), x, precision="bf16").passed
+    assert not any(us.check(path, port(gain), x, precision="bf16").passed for gain in (0.9, 0.95, 0.97))
+
+
+def test_rounded_copies_may_hide_a_difference_at_any_distance(text_model):
+    path = text_model(
+        """(float[n,800] x, int64[800] order) => (float[n,800] y) {
+            s = Add(x, shift)  other = Gather<axis=1>(s, order)  y = Sub(s, other) }""",
+        shift=np.float32(24),
+    )
+    x = bf16(normal(0, 4, 800, scale=0.2))
+    for distance in 1, 2, 64, 89, 144, 233, 377:
+        order, s = np.roll(np.arange(800), distance), x + np.float32(24)
+        report = us.check(path, {"s": bf16(s), "y": bf16(s - s[:, order])}, {"x": x, "order": order}, precision="bf16")
+        assert report.verdict != "differs", distance
+
+
 @pytest.mark.parametrize("indices", [[0, 1], [1, 0], [0, 2], [2, 0], [1, 2], [2, 1]])
 def test_equal_scores_may_come_in_any_order(text_model, indices):
     path = text_model("(float[5] x) => (float[3] v, int64[3] i) <int64[1] k = {3}> { v, i = TopK(x, k) }")

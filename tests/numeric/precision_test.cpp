@@ -89,6 +89,10 @@ TEST(Precision, LaterOverridesWinAndChangeOnlyWhatTheyName) {
             "storage=bf16,operands=f32,accumulate=f32,flush_to_zero=true");
 }
 
+TEST(Precision, AFileTakesWhatTheOptionTakes) {
+  EXPECT_EQ(precision_text(parse_file("version = 1\nprecision = \"f16,unit=hopper\"\n")), canonical("f16,unit=hopper"));
+}
+
 TEST(Precision, MistakesInAFileComeWithTheirLine) {
   for (const auto& mistake : {
            std::pair{"storage = 'f16'", "has no version"},
