@@ -115,6 +115,18 @@ void allow_for_swallowed_terms(const Trial& trial, MeasuredStage& measured, Stag
   stage.notes.pop_back();
 }
 
+void allow_for_inherited_errors(MeasuredStage& measured, Stage& stage) {
+  SizeTest size = measured.size;
+  size.max_z_limit *= policy::kRmsLimit;
+  if (size.bad_line && size.bad_line->rms_z <= policy::kRmsLimit * size.bad_line->limit) size.bad_line.reset();
+  if (exceeds_limits(size) || !stage.evidence.faults.empty()) return;
+  measured.size = size;
+  stage.evidence.sizes = {size};
+  stage.doubt(Doubt::magnified,
+              "A few values err by more than expected, but they come from an earlier stage that rounding alone puts "
+              "far off. Dump the values inside that stage, or check the port in a higher precision.");
+}
+
 void allow_for_one_chain(const Trial& trial, MeasuredStage& measured, Stage& stage) {
   // One chain of a billion terms errs by less than this.
   if (measured.size.error.of_size > policy::kWeakestPass || stage.statistics->non_finite_mismatches > 0) return;

@@ -23,6 +23,9 @@ void allow_for_other_turns(History& history, const Subgraph& region, Stage& stag
 
 // For a gain or an offset that rounding to nearest has too, as when it swallows a small addend.
 void allow_for_swallowed_terms(const Trial& trial, MeasuredStage& measured, Stage& stage);
+// For a stage that is measured through an undecided one. Where rounding errs that much, as in a softmax of huge scores,
+// a single row may err by more than the copies show. A slight excess in a row or an element is then only a doubt.
+void allow_for_inherited_errors(MeasuredStage& measured, Stage& stage);
 // For a port that adds all the terms of a long sum one after another.
 void allow_for_one_chain(const Trial& trial, MeasuredStage& measured, Stage& stage);
 

@@ -104,6 +104,9 @@ void StageCheck::take_second_looks() {
   const Trial trial(history_, region(), *measured_, comparison_.grid);
   allow_for_swallowed_terms(trial, *measured_, stage_);
   if (stage_.differs()) allow_for_one_chain(trial, *measured_, stage_);
+  const auto was_passed_over = [&](ValueId id) { return walk_.passed_over.contains(id); };
+  if (stage_.differs() && std::ranges::any_of(region().sources, was_passed_over))
+    allow_for_inherited_errors(*measured_, stage_);
 }
 
 void StageCheck::audit_choices() {

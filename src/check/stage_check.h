@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_set>
 
 #include "check/measure_stage.h"
 #include "check/port.h"
@@ -19,6 +20,8 @@ struct WalkState {
   History& history;
   CauseSearch search;
   std::optional<Tokens> tokens;
+  // The stages that were undecided, and so were not built on.
+  std::unordered_set<ValueId> passed_over;
 };
 
 // Gathers the evidence on one dumped stage whose shape is right.

@@ -227,6 +227,7 @@ class CheckWalk : public Walk {
     // Values that were excused and not verified must not be carried on.
     if (verdict == Verdict::undecided) {
       if (std::ranges::count(graph().outputs, id) == 0) unanchored_[id] = report_.stages.size();
+      state_.passed_over.insert(id);
       return;
     }
     // A dump of a weight, a mask, an angle or an exact value that passes is at best as good as the model's. But the

@@ -306,3 +306,16 @@ def test_a_port_that_is_small_noise_gets_no_cause(scale):
     model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 32))
     report = us.check(model, torch.randn(9, 32), scale * torch.randn(9, 64), precision="f16")
     assert (report.verdict, list(report.stages[0].causes)) == ("differs", [])
+
+
+def test_a_row_that_strays_after_an_undecided_stage_differs_only_by_a_wide_margin(text_model):
+    path = text_model(
+        "(float[40,256] x) => (float[40,256] y) { s = Add(x, shift)  c = Sub(s, shift)  y = Neg(c) }", shift=f32(300)
+    )
+    bf16 = rounder("bf16")
+    x = bf16(normal(0, 40, 256, scale=3))
+    c = bf16(x + 300) - 300
+    stray = np.outer(np.arange(40) == 7, np.sign(normal(1, 256))).astype(f32)
+    verdicts = [us.check(path, {"c": c, "y": size * stray - c}, x, precision="bf16").verdict for size in (4, 12)]
+    assert verdicts == ["undecided", "differs"]
+    assert us.check(path, {"y": 4 * stray - c}, x, precision="bf16").verdict == "differs"

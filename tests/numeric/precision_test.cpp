@@ -52,7 +52,7 @@ TEST(Precision, MistakesAreNamed) {
            {"store=f16", "Use storage, operands"},
            {"storage=i32", "storage: i32 cannot hold"},
            {"operands=i8", "needs scales"},
-           {"scale_format=e8m0", "needs scales"},
+           {"scale_format=e8m0", "need scales. Add scales=tensor"},
            {"storage=mxfp8,operands=nvfp4", "different scales"},
            {"scales=block:0", "needs a length"},
            {"fused=maybe", "false, true"},
