@@ -19,7 +19,8 @@ Finding describe_non_finite(const Tensor& reference, const Statistics& statistic
                   statistics.worst_reference, statistics.worst_port);
   if (in_port && std::isfinite(statistics.worst_reference) &&
       std::abs(statistics.worst_reference) > max_finite(Format::f16)) {
-    detail += " That is past the largest f16, 65504.";
+    const bool fits_f32 = std::abs(statistics.worst_reference) <= max_finite(Format::f32);
+    detail += fits_f32 ? " That is past the largest f16, 65504." : " That is past the largest f32.";
   }
   if (statistics.worst_reference <= policy::kMaskLevel && statistics.worst_port <= policy::kMaskLevel) {
     detail += " Both may be masks.";
