@@ -319,3 +319,12 @@ def test_a_row_that_strays_after_an_undecided_stage_differs_only_by_a_wide_margi
     verdicts = [us.check(path, {"c": c, "y": size * stray - c}, x, precision="bf16").verdict for size in (4, 12)]
     assert verdicts == ["undecided", "differs"]
     assert us.check(path, {"y": 4 * stray - c}, x, precision="bf16").verdict == "differs"
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])
+def test_a_log_sum_exp_near_zero_has_the_error_of_its_sum(precision):
+    dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[precision]
+    x = torch.from_numpy(normal(0, 200, 8, scale=2))
+    x = (x.log_softmax(-1) + torch.from_numpy(normal(1, 200, 1, scale=0.3))).to(dtype)
+    for port, passes in (x.logsumexp(-1), True), (x[:, 1:].logsumexp(-1), False):
+        assert us.check(lambda x: x.logsumexp(-1), port, x, precision=precision).passed == passes
