@@ -78,6 +78,8 @@ enum class NoiseRule : uint8_t {
   sum,
   mean,
   running_sum,
+  // Whole operands are added one by one, and each partial sum may be stored.
+  operand_sum,
   // A sum of terms of one sign, or a product of many factors.
   relative_sum,
   running_product,

@@ -128,6 +128,22 @@ OperatorNoise relative_sum_noise(const NoiseSite& site) {
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) { return relative * std::abs(y[i]); })};
 }
 
+// In any order, the square of a partial sum is on average about half of the sum's square and the operands' together.
+OperatorNoise operand_sum_noise(const NoiseSite& site) {
+  const auto count = static_cast<double>(site.inputs.size());
+  if (count <= 2) return {};
+  std::vector<Array> squares;
+  squares.reserve(site.inputs.size());
+  for (const Array& x : site.inputs)
+    squares.push_back(Context().apply("Mul", {x.as(Element::f64), x.as(Element::f64)}));
+  const Array energy = site.evaluate_with(squares);
+  const double share = site.node.is("Mean") ? 1 / count : 1;
+  const double roundoff = kRoundingSigma * site.roundoffs.stored;
+  return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
+            return roundoff * std::sqrt((count - 2) * (share * energy.at(i) + std::pow(site.result.at(i), 2)) / 2);
+          })};
+}
+
 // Each term so far has brought one rounding. A running log-sum-exp also takes a logarithm near 1 for each.
 OperatorNoise running_noise(const NoiseSite& site) {
   const bool is_logarithm = site.node.op->noise == NoiseRule::running_log_sum;
@@ -191,6 +207,7 @@ OperatorNoise operator_noise(const NoiseSite& given) {
     case NoiseRule::sum:
     case NoiseRule::mean:
     case NoiseRule::running_sum: return sum_noise(site);
+    case NoiseRule::operand_sum: return operand_sum_noise(site);
     case NoiseRule::relative_sum: return relative_sum_noise(site);
     case NoiseRule::running_product:
     case NoiseRule::running_log_sum: return running_noise(site);

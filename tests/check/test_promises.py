@@ -328,3 +328,15 @@ def test_a_log_sum_exp_near_zero_has_the_error_of_its_sum(precision):
     x = (x.log_softmax(-1) + torch.from_numpy(normal(1, 200, 1, scale=0.3))).to(dtype)
     for port, passes in (x.logsumexp(-1), True), (x[:, 1:].logsumexp(-1), False):
         assert us.check(lambda x: x.logsumexp(-1), port, x, precision=precision).passed == passes
+
+
+@pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize(("op", "divisor"), [("Sum", 1), ("Mean", 4)])
+def test_a_sum_of_tensors_may_store_its_partial_sums(text_model, op, divisor, precision):
+    inputs = ", ".join(f"float[50,64] {name}" for name in "abcd")
+    path = text_model(f"({inputs}) => (float[50,64] y) {{ y = {op}(a, b, c, d) }}")
+    r = rounder(precision)
+    a, b, c, d = values = r(normal(0, 4, 50, 64))
+    for gain, expected in (1, "rounding"), (1.05, "differs"):
+        port = r(r(r(a + b) + c) + f32(gain) * d) / divisor
+        assert verdict(path, port, dict(zip("abcd", values, strict=True)), precision) == expected

@@ -187,8 +187,8 @@ constexpr Operator kBinaryRows[] = {
         .in(Family::scaling)
         .with(NoiseRule::correctly_rounded),
     Operator{"Div", eval_fold<Binary::divide>, arithmetic, working, 2}.in(Family::scaling),
-    {"Sum", eval_fold<Binary::add>, arithmetic, working, 1, kAnyCount},
-    {"Mean", eval_mean, arithmetic, working, 1, kAnyCount},
+    Operator{"Sum", eval_fold<Binary::add>, arithmetic, working, 1, kAnyCount}.with(NoiseRule::operand_sum),
+    Operator{"Mean", eval_mean, arithmetic, working, 1, kAnyCount}.with(NoiseRule::operand_sum),
     Operator{"Max", eval_fold<Binary::maximum>, selection, working, 1, kAnyCount}.in(Family::clamp),
     Operator{"Min", eval_fold<Binary::minimum>, selection, working, 1, kAnyCount}.in(Family::clamp),
     Operator{"Clip", eval_clip, selection, working, 1, 3}.in(Family::clamp),
