@@ -10,7 +10,6 @@
 #include "check/extra_stages.h"
 #include "check/logits.h"
 #include "check/reference.h"
-#include "io/pieces.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
@@ -35,17 +34,15 @@ void GraphReference::replace_model(std::shared_ptr<const GraphModel> model) {
 Side GraphReference::side_for(const Port& port) const {
   Side whole = side();
   const auto own = port.is_dump() ? tokens() : std::nullopt;
+  if (!own) return whole;
   std::map<int64_t, const NamedTensor*> by_size;
   for (const NamedTensor& entry : port.trace().entries) by_size.emplace(entry.tensor.size(), &entry);
-  if (!own) return whole;
   whole.produce_values = [produce = whole.produce_values, by_size, tokens = *own](ValueSink sink) {
     produce([&](size_t stage, const Tensor& value) {
       sink(stage, value);
       for (const auto& [size, entry] : by_size) {
         const int64_t held = tokens.last_held(value.shape(), *entry);
-        if (held == 0) continue;
-        sink(stage,
-             slice_of(value, tokens.axis_in(value.shape(), tokens.count()).value_or(0), tokens.count() - held, held));
+        if (held > 0) sink(stage, tokens.last_of(value, held));
       }
     });
   };

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "graph/operator.h"
-#include "io/pieces.h"
 #include "pairing/tokens.h"
 
 namespace ulpscope {
@@ -72,22 +71,17 @@ Divergence divergence_of(const Tensor& port, const Tensor& model) {
 void add_logit_figures(const Bound<GraphModel>& model, const Bound<GraphModel>& ported, const Port& port,
                        const Precision& precision, Report& report) {
   const auto tokens = Tokens::among(*model.model, model.inputs);
+  if (!tokens) return;
   for (const Pair& pair : port.pairing().pairs) {
     const StageInfo& output = ported.model->stages()[pair.reference];
     const NamedTensor& entry = port.trace().entries[pair.port];
     const auto stage = std::ranges::find(report.stages, entry.name, &Stage::port_name);
-    if (!tokens || output.kind != StageKind::output || stage == report.stages.end() || stage->size() == nullptr)
-      continue;
+    if (output.kind != StageKind::output || stage == report.stages.end() || stage->size() == nullptr) continue;
     const int64_t count = element_count(stage->shape);
     if (stage->shape.empty() || entry.tensor.size() != count || !is_vocabulary(*model.model, stage->shape.back()))
       continue;
-    const auto dumped_part = [&](const Tensor& whole) {
-      const auto axis = tokens->axis_in(whole.shape(), tokens->count());
-      if (!axis || pair.last_tokens == 0) return whole;
-      return slice_of(whole, *axis, tokens->count() - pair.last_tokens, pair.last_tokens);
-    };
-    const Tensor exact = dumped_part(stage_named(model, output.name, Precision::f64()));
-    const Tensor emulated = dumped_part(stage_named(ported, output.name, precision));
+    const Tensor exact = tokens->last_of(stage_named(model, output.name, Precision::f64()), pair.last_tokens);
+    const Tensor emulated = tokens->last_of(stage_named(ported, output.name, precision), pair.last_tokens);
     if (exact.size() != count || emulated.size() != count) continue;
     const Divergence own = divergence_of(entry.tensor, exact);
     const Divergence expected = divergence_of(emulated, exact);

@@ -134,8 +134,10 @@ OperatorNoise operand_sum_noise(const NoiseSite& site) {
   if (count <= 2) return {};
   std::vector<Array> squares;
   squares.reserve(site.inputs.size());
-  for (const Array& x : site.inputs)
-    squares.push_back(Context().apply("Mul", {x.as(Element::f64), x.as(Element::f64)}));
+  for (const Array& input : site.inputs) {
+    const Array x = input.as(Element::f64);
+    squares.push_back(Context().apply("Mul", {x, x}));
+  }
   const Array energy = site.evaluate_with(squares);
   const double share = site.node.is("Mean") ? 1 / count : 1;
   const double roundoff = kRoundingSigma * site.roundoffs.stored;

@@ -122,6 +122,11 @@ int64_t Tokens::last_held(const Shape& shape, const NamedTensor& entry) const {
   return entry.tensor.size() * count_ == element_count(shape) * length && entry.tensor.size() > 0 ? length : 0;
 }
 
+Tensor Tokens::last_of(const Tensor& value, int64_t length) const {
+  const auto axis = axis_in(value.shape(), count_);
+  return axis && length > 0 ? slice_of(value, *axis, count_ - length, length) : value;
+}
+
 bool Tokens::may_all_be_in(const Shape& shape) const { return std::ranges::count(shape, count_) > 0; }
 
 std::optional<std::string> join_passes(const Tokens& tokens, std::span<const StageInfo> stages, Trace& port) {

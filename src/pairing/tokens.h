@@ -27,6 +27,8 @@ class Tokens {
   std::optional<int> axis_in(const Shape& shape, int64_t length) const;
   // How many of the last tokens of a stage of that shape the entry holds. 0 unless that is some, and not all.
   int64_t last_held(const Shape& shape, const NamedTensor& entry) const;
+  // The last `length` tokens of a stage's value. All of it if `length` is 0, or if it has no axis for them.
+  Tensor last_of(const Tensor& value, int64_t length) const;
   // Whether a tensor of that shape could hold all the tokens.
   bool may_all_be_in(const Shape& shape) const;
 
