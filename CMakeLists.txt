@@ -10,14 +10,14 @@ include(cmake/dependencies.cmake)
 include(cmake/folders.cmake)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|library)/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|cudart|library)/[^/]*$")
 add_library(ulpscope_core STATIC ${library_sources})
 set_target_properties(ulpscope_core PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_include_directories(ulpscope_core PUBLIC src)
 target_link_libraries(ulpscope_core
   PUBLIC ulpscope_options fmt::fmt hwy::hwy
   PRIVATE TBB::tbb ZLIB::ZLIB PNG::PNG PkgConfig::minizip PkgConfig::libdeflate OpenSSL::Crypto nlohmann_json::nlohmann_json
-          PkgConfig::tomlplusplus)
+          PkgConfig::tomlplusplus PkgConfig::liblz4 PkgConfig::libzstd)
 set_source_files_properties(src/base/version.cpp PROPERTIES COMPILE_DEFINITIONS ULPSCOPE_VERSION="${PROJECT_VERSION}")
 # Nothing reads the floating-point exception flags, and minding them would keep branches in the loops over lanes.
 set_source_files_properties(src/ptx/simd/lane_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
@@ -35,6 +35,7 @@ target_compile_options(ulpscope_parser PRIVATE -O0)
 target_link_libraries(ulpscope_parser PRIVATE ulpscope_core CLI11::CLI11)
 target_link_libraries(ulpscope PRIVATE ulpscope_core ulpscope_parser)
 
+include(cmake/cuda_runtime.cmake)
 include(cmake/package.cmake)
 
 add_executable(demo_port EXCLUDE_FROM_ALL examples/demo/port.cpp)

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/parallel.h"
+#include "device/launch_runner.h"
 #include "launch/launch_file.h"
-#include "ptx/interpreter.h"
 
 namespace {
 

@@ -4,8 +4,8 @@
 option(ULPSCOPE_COMPILE_BY_FOLDER "Compile the sources of each folder as one unit" ON)
 
 # These do no arithmetic on tensors, and one level less of optimisation compiles them in two thirds of the time.
-set(ULPSCOPE_COLD_FOLDERS python/src src/api src/cli src/cuda src/import/coreml/ops src/import/onnx src/launch
-    src/ptx/link src/ptx/syntax src/report src/wgsl)
+set(ULPSCOPE_COLD_FOLDERS python/src src/api src/cli src/cuda src/cudart src/import/coreml/ops src/import/onnx
+    src/launch src/ptx/link src/ptx/syntax src/report src/wgsl)
 
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${ULPSCOPE_COMPILE_BY_FOLDER} UNITY_BUILD_MODE GROUP)

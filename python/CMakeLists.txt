@@ -13,7 +13,8 @@ target_compile_options(nanobind-static PRIVATE -O1)
 
 install(TARGETS _core DESTINATION ulpscope COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS ulpscope DESTINATION ulpscope/bin COMPONENT python EXCLUDE_FROM_ALL)
-install(FILES _ulpscope_command.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS ${runtime_targets} DESTINATION ulpscope/${runtime_folder} COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES _ulpscope_command.py _ulpscope_pytest.py DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 install(FILES ../include/ulpscope/dump.h ../include/ulpscope/ggml.h DESTINATION ulpscope/include/ulpscope
   COMPONENT python EXCLUDE_FROM_ALL)
 
@@ -21,10 +22,13 @@ install(FILES ../include/ulpscope/dump.h ../include/ulpscope/ggml.h DESTINATION 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ulpscope)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package}/bin)
-file(GLOB python_sources CONFIGURE_DEPENDS ulpscope/*.py ulpscope/*.pyi ulpscope/py.typed ulpscope/torch)
+file(GLOB python_sources CONFIGURE_DEPENDS ulpscope/*.py ulpscope/*.pyi ulpscope/py.typed ulpscope/torch
+  ulpscope/triton)
 foreach(source IN LISTS python_sources ITEMS ${PROJECT_SOURCE_DIR}/include)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
-file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/_ulpscope_command.py ${package}/../_ulpscope_command.py SYMBOLIC)
+foreach(name _ulpscope_command.py _ulpscope_pytest.py)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${package}/../${name} SYMBOLIC)
+endforeach()
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/ulpscope ${package}/bin/ulpscope SYMBOLIC)

@@ -4,9 +4,9 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ulpscope
 
-build_packages=(ccache cmake g++ libcli11-dev libdeflate-dev libfmt-dev libhwy-dev libminizip-dev libpng-dev
-  libprotozero-dev libssl-dev libtbb-dev libtomlplusplus-dev ninja-build nlohmann-json3-dev pkg-config zlib1g-dev
-  libgmock-dev libgtest-dev)
+build_packages=(ccache cmake g++ libcli11-dev libdeflate-dev libfmt-dev libhwy-dev liblz4-dev libminizip-dev libpng-dev
+  libprotozero-dev libssl-dev libtbb-dev libtomlplusplus-dev libzstd-dev ninja-build nlohmann-json3-dev pkg-config
+  zlib1g-dev libgmock-dev libgtest-dev)
 test_packages=(chromium git python3-dev python3-venv)
 cmake_options=()
 

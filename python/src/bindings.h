@@ -50,6 +50,7 @@ auto result_of_work(const Body& body) {
 void bind_tensors(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_commands(nb::module_& module);
+void bind_device(nb::module_& module);
 void bind_numerics(nb::module_& module);
 
 }  // namespace ulpscope::python

@@ -2,10 +2,10 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/kernel_fault.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "bindings.h"
-#include "launch/runner.h"
 
 namespace ulpscope::python {
 namespace {
@@ -55,5 +55,6 @@ NB_MODULE(_core, module) {
   bind_tensors(module);
   bind_graphs(module);
   bind_commands(module);
+  bind_device(module);
   bind_numerics(module);
 }

@@ -4,7 +4,8 @@
     print(report)
 
 Tensors may be NumPy arrays, PyTorch tensors, dicts of them, or paths. Long calls release the GIL, and stop on Ctrl-C.
-`ulpscope.torch` records and exports PyTorch models, and is imported when it is first used.
+`ulpscope.torch` records and exports PyTorch models, and `ulpscope.triton` runs Triton kernels on the CPU. Each is
+imported when it is first used.
 """
 
 import importlib
@@ -55,14 +56,15 @@ def get_include() -> str:
 
 if TYPE_CHECKING:
     from . import torch as torch
+    from . import triton as triton
 else:
 
     def __getattr__(name):
-        if name == "torch":
-            return importlib.import_module(".torch", __name__)
+        if name in ("torch", "triton"):
+            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    # Without "torch": tools that visit every name would import PyTorch, which need not be there.
+    # Without "torch" and "triton": tools that visit every name would import PyTorch, which need not be there.
     return [*__all__, "__version__"]

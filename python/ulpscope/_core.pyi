@@ -8,6 +8,7 @@ _Result = TypeVar("_Result")
 _Reduction: TypeAlias = tuple[str, str, bool, bool]
 
 version: str
+assumed_registers: int
 
 class Tensor:
     @property
@@ -56,6 +57,49 @@ class Report:
     def json(self) -> str: ...
     def html(self) -> str: ...
 
+class Architecture:
+    @property
+    def device_name(self) -> str: ...
+    @property
+    def capability(self) -> int: ...
+    @property
+    def block_shared_bytes(self) -> int: ...
+    @property
+    def multiprocessor_shared_bytes(self) -> int: ...
+    @property
+    def multiprocessor_threads(self) -> int: ...
+    @property
+    def multiprocessors(self) -> int: ...
+
+class Device:
+    def __init__(self, unit: str, step_limit: int | None, waivers: Sequence[str], /) -> None: ...
+    @property
+    def architecture(self) -> Architecture: ...
+    def load(self, ptx: str, entry: str, /) -> int: ...
+    def launch(
+        self,
+        kernel: int,
+        grid: Sequence[int],
+        threads: int,
+        cluster: int,
+        shared_bytes: int,
+        storages: Sequence[tuple[str, int, int, int, Sequence[int], int]],
+        arguments: Sequence[tuple[bytes, int | None]],
+        print: Callable[[str], object],
+        /,
+    ) -> None: ...
+
+def encode_tensor_map(
+    offset: int,
+    element_type: int,
+    extents: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+    fills_with_nan: bool,
+    /,
+) -> bytes: ...
+def poison(address: int, size: int, /) -> None: ...
 def bytes_of(format: str, /) -> int: ...
 def borrow(codes: NDArray[Any], format: str, /) -> Tensor: ...
 def source_named(text: str, /) -> Source: ...

@@ -12,7 +12,7 @@ class Error(ValueError):
 
 
 class KernelFault(RuntimeError):
-    """A defect that running a launch file's kernel brought to light, such as a read out of bounds.
+    """A defect that running a kernel brought to light, such as a read out of bounds.
 
     Attributes:
         kind: A stable word for scripts, such as "out_of_bounds".

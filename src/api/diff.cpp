@@ -1,11 +1,10 @@
 #include "api/diff.h"
 
-#include <openssl/sha.h>
 #include <sys/stat.h>
 
-#include <array>
 #include <unordered_set>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "check/check.h"
@@ -45,10 +44,7 @@ void add_hashes(Report& report) {
     struct stat status{};
     require(stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode),
             "{} cannot be read again for --hashes. Save it as a file first.", path);
-    const Bytes contents = map_file(path);
-    std::array<unsigned char, SHA256_DIGEST_LENGTH> digest;
-    SHA256(reinterpret_cast<const unsigned char*>(contents.data()), contents.size(), digest.data());
-    for (const unsigned char byte : digest) report.hashes[i].sha256 += fmt::format("{:02x}", byte);
+    report.hashes[i].sha256 = sha256(map_file(path).text());
   });
 }
 

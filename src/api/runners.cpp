@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cuda/device_runner.h"
-#include "ptx/interpreter.h"
+#include "device/launch_runner.h"
 #include "wgsl/runner.h"
 
 namespace ulpscope {

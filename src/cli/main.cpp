@@ -7,11 +7,11 @@
 #include "api/lifetime.h"
 #include "base/error.h"
 #include "base/json_writer.h"
+#include "base/kernel_fault.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/parser.h"
 #include "io/unfinished.h"
-#include "launch/runner.h"
 
 namespace ulpscope::cli {
 namespace {
@@ -78,7 +78,8 @@ int report_fault(const KernelFault& fault, bool json) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): reporting fails only without any memory.
   ulpscope::remove_unfinished_on_signals();
   // Looked for here as well, so that a usage error is JSON too.
-  const bool json = std::any_of(argv, argv + argc, [](std::string_view word) { return word == "--json"; });
+  const auto* const own_end = std::find(argv, argv + argc, std::string_view("--"));
+  const bool json = std::find(argv, argv + argc, std::string_view("--json")) < own_end;
   try {
     return ulpscope::cli::run(argc, argv);
   } catch (const ulpscope::KernelFault& fault) {

@@ -14,6 +14,7 @@
 #include "launch/webgpu_limits.h"
 #include "numeric/format.h"
 #include "numeric/mma/units.h"
+#include "ptx/program/waiver.h"
 #include "tensor/model.h"
 #include "tensor/shape.h"
 
@@ -127,6 +128,7 @@ struct Launch {
   const MatrixUnit* unit = nullptr;
   // How many instructions the warps of one block may execute. Unset for the interpreter's own limit.
   std::optional<int64_t> step_limit;
+  std::vector<ptx::Waiver> waivers;
   // Those of the WebGPU device that the user's host asks for.
   WebGpuLimits limits = kDefaultLimits;
   // Empty for the language's usual way to run.

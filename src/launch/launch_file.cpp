@@ -19,7 +19,8 @@ namespace ulpscope {
 namespace {
 
 constexpr int kLaunchVersion = 1;
-constexpr auto kLaunchSettings = std::to_array<std::string_view>({"unit", "step_limit", "device", "capture_mma"});
+constexpr auto kLaunchSettings =
+    std::to_array<std::string_view>({"unit", "step_limit", "device", "capture_mma", "waive"});
 
 std::span<const TomlValue> named_sizes(const TomlValue& document) {
   const TomlValue* table = document.find("sizes");
@@ -83,7 +84,7 @@ LaunchFile::LaunchFile(std::string path, std::span<const std::string> settings)
     : path_(std::move(path)), document_(read_toml(path_, kLaunchVersion)) {
   require(document_.find("buffers") != nullptr && document_.find("pass") != nullptr,
           "a launch file has [buffers] and at least one [[pass]]. Is this one?");
-  document_.allow_only({"version", "unit", "step_limit", "required_limits", "sizes", "buffers", "pass"});
+  document_.allow_only({"version", "unit", "step_limit", "waive", "required_limits", "sizes", "buffers", "pass"});
   std::vector<std::string> keys(kLaunchSettings.begin(), kLaunchSettings.end());
   for (const TomlValue& size : named_sizes(document_)) {
     require(is_size_name(size.key) && std::ranges::count(kLaunchSettings, size.key) == 0,
@@ -117,6 +118,12 @@ Launch LaunchFile::launch(const FreeExtents& extents) const {
   if (const TomlValue* limit = document_.find("step_limit")) {
     launch.step_limit = sizes.integer(*limit, 1, std::numeric_limits<int64_t>::max());
   }
+  if (const TomlValue* waivers = document_.find("waive")) {
+    for (const TomlValue& waiver : waivers->as_array()) {
+      launch.waivers.push_back(
+          with_context(fmt::format("line {}", waiver.line), [&] { return ptx::parse_waiver(waiver.as_string()); }));
+    }
+  }
   if (const TomlValue* limits = document_.find("required_limits")) {
     require(launch.language == KernelLanguage::wgsl, "line {}: required_limits is for WGSL.", limits->line);
     launch.limits = read_required_limits(*limits);
@@ -124,6 +131,10 @@ Launch LaunchFile::launch(const FreeExtents& extents) const {
   for (const auto& [key, value] : settings_) {
     if (key == "unit") launch.unit = &parse_unit(value);
     if (key == "device") launch.device = value;
+    if (key == "waive") {
+      for (const std::string_view waiver : ptx::split_at(value, ','))
+        launch.waivers.push_back(ptx::parse_waiver(waiver));
+    }
     if (key == "step_limit") {
       const double limit = set_number(key, value);
       require(limit >= 1 && limit <= 0x1p53, "--set step_limit takes a number from 1 to 2^53.");
@@ -134,6 +145,7 @@ Launch LaunchFile::launch(const FreeExtents& extents) const {
       launch.captures_mma = value == "true";
     }
   }
+  require(launch.waivers.empty() || launch.language == KernelLanguage::ptx, "waive is for CUDA kernels.");
   return launch;
 }
 

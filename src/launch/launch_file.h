@@ -17,7 +17,7 @@ using FreeExtents = std::map<std::string, int64_t>;
 // A launch file with the settings of the command line.
 class LaunchFile {
  public:
-  // Each setting is KEY=VALUE: one of the file's [sizes], or `unit`, `step_limit`, `device` or `capture_mma`.
+  // Each setting is KEY=VALUE: one of the file's [sizes], or `unit`, `step_limit`, `waive`, `device` or `capture_mma`.
   LaunchFile(std::string path, std::span<const std::string> settings);
 
   // Whatever depends on an extent that is not given is as small as it can be, so only a launch for the inputs' real

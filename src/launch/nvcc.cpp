@@ -1,20 +1,16 @@
 #include "launch/nvcc.h"
 
-#include <spawn.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cerrno>
 #include <filesystem>
 #include <vector>
 
 #include "base/error.h"
+#include "base/process.h"
 #include "base/text.h"
-#include "io/file.h"
+#include "launch/ptx_cache.h"
+#include "ptx/program/architecture.h"
 
 namespace ulpscope {
 namespace {
@@ -45,19 +41,12 @@ constexpr auto kAllowedFlags = std::to_array<std::string_view>({"-D?*",
 // nvcc hands its arguments to a shell, in double quotes.
 bool is_safe_in_a_shell(std::string_view argument) { return argument.find_first_of("$`\"\\\n") == argument.npos; }
 
-std::string_view architecture_of(const MatrixUnit* unit) {
-  const std::string_view name = unit == nullptr ? "" : unit->name;
-  if (name == "turing") return "sm_75";
-  if (name == "ampere") return "sm_80";
-  return name == "ada" ? "sm_89" : "sm_90";
-}
-
 std::vector<std::string> nvcc_command(const Launch& launch, const Pass& pass) {
   const auto has = [&](std::string_view start) {
     return std::ranges::any_of(pass.nvcc_flags, [&](const std::string& flag) { return flag.starts_with(start); });
   };
   std::vector<std::string> command = {"nvcc", "-ptx", "-o", "-"};
-  if (!has("-arch=")) command.push_back(fmt::format("-arch={}", architecture_of(launch.unit)));
+  if (!has("-arch=")) command.push_back(fmt::format("-arch={}", ptx::architecture_of(launch.unit).target));
   if (!has("-G") && !has("-lineinfo")) command.emplace_back("-lineinfo");
   const std::filesystem::path folder = std::filesystem::path(launch.path).parent_path();
   for (const std::string& flag : pass.nvcc_flags) {
@@ -78,20 +67,22 @@ std::vector<std::string> nvcc_command(const Launch& launch, const Pass& pass) {
   return command;
 }
 
-// A file in memory that a child process writes to.
-class Collector {
- public:
-  Collector() : descriptor_(memfd_create("nvcc", MFD_CLOEXEC)) { require(descriptor_ >= 0, "too many open files."); }
-  ~Collector() { close(descriptor_); }
-  Collector(const Collector&) = delete;
-  Collector& operator=(const Collector&) = delete;
-
-  int descriptor() const { return descriptor_; }
-  std::string text() const { return std::string(map_file(fmt::format("/proc/self/fd/{}", descriptor_)).text()); }
-
- private:
-  int descriptor_;
-};
+// Reads the rule that -MD writes for make, in which a backslash continues a line or escapes a space.
+std::vector<std::string> dependencies_in(std::string_view rule) {
+  std::vector<std::string> words(1);
+  for (size_t at = 0; at < rule.size(); ++at) {
+    if (rule.substr(at).starts_with("\\ ")) {
+      words.back() += rule[++at];
+    } else if (rule[at] != '\\' && std::isspace(static_cast<unsigned char>(rule[at])) == 0) {
+      words.back() += rule[at];
+    } else {
+      words.emplace_back();
+    }
+  }
+  std::erase(words, "");
+  const auto colon = std::ranges::find_if(words, [](const std::string& word) { return word.ends_with(':'); });
+  return {colon == words.end() ? colon : colon + 1, words.end()};
+}
 
 std::string first_error_in(const std::string& log) {
   const size_t found = std::min({log.find("error"), log.find("fatal")});
@@ -103,26 +94,23 @@ std::string first_error_in(const std::string& log) {
 
 std::string compile_to_ptx(const Launch& launch, const Pass& pass) {
   std::vector<std::string> command = nvcc_command(launch, pass);
-  std::vector<char*> arguments(command.size() + 1);
-  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
+  const std::optional<std::string> nvcc = find_program("nvcc");
+  require(nvcc.has_value(),
+          "{} needs nvcc, which is not on PATH. Compile it elsewhere with `nvcc -ptx`, and name the .ptx.",
+          pass.source);
+  command[0] = *nvcc;
+  const PtxCache cache(command);
+  if (std::optional<std::string> ptx = cache.find()) return std::move(*ptx);
 
   const Collector output;
   const Collector log;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, log.descriptor(), STDERR_FILENO);
-  pid_t child = 0;
-  const int failure = posix_spawnp(&child, "nvcc", &actions, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  require(failure == 0,
-          "{} needs nvcc, which is not on PATH. Compile it elsewhere with `nvcc -ptx`, and name the .ptx.",
-          pass.source);
-  int status = -1;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  if (status != 0) fail("nvcc could not compile {}: {}", pass.source, first_error_in(log.text()));
-  return output.text();
+  const Collector rule;
+  command.insert(command.end(), {"-MD", "-MF", rule.path()});
+  if (run_process(command, {output.descriptor(), log.descriptor()}) != 0)
+    fail("nvcc could not compile {}: {}", pass.source, first_error_in(log.text()));
+  std::string ptx = output.text();
+  cache.keep(ptx, dependencies_in(rule.text()));
+  return ptx;
 }
 
 }  // namespace ulpscope

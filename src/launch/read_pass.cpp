@@ -2,22 +2,16 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <limits>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "io/file.h"
 #include "launch/read_buffers.h"
 #include "launch/wgsl_keys.h"
+#include "ptx/program/architecture.h"
 
 namespace ulpscope {
 namespace {
-
-// CUDA's limits for compute capabilities 7.5 to 9.0 (CUDA C++ Programming Guide, "Technical Specifications").
-constexpr Extents3 kMaxGrid = {std::numeric_limits<int32_t>::max(), 65535, 65535};
-constexpr Extents3 kMaxBlock = {1024, 1024, 64};
-constexpr uint32_t kMaxBlockThreads = 1024;
-constexpr int64_t kMaxSharedMemory = int64_t{227} << 10;
 
 Extents3 read_extents(const TomlValue& value, const Extents3& limits, const Sizes& sizes) {
   const std::span<const TomlValue> items = value.type == TomlValue::Type::array ? value.items : std::span(&value, 1);
@@ -86,13 +80,14 @@ class ArgumentReader {
 void read_cuda_keys(const TomlValue& table, const ArgumentReader& reader, const Sizes& sizes, Pass& pass) {
   table.allow_only({"source", "entry", "name", "grid", "block", "shared_memory", "args", "stages", "default_of",
                     "nvcc_flags", "symbols"});
-  const Extents3 block = read_extents(table.at("block"), kMaxBlock, sizes);
+  const Extents3 block = read_extents(table.at("block"), ptx::kLargestBlock, sizes);
   const uint32_t threads = block[0] * block[1] * block[2];
-  require(threads <= kMaxBlockThreads, "line {}: a block has at most {} threads, not {}.", table.at("block").line,
-          kMaxBlockThreads, threads);
+  require(threads <= ptx::kMostBlockThreads, "line {}: a block has at most {} threads, not {}.", table.at("block").line,
+          ptx::kMostBlockThreads, threads);
   pass.block = block;
   if (const TomlValue* bytes = table.find("shared_memory")) {
-    pass.shared_memory = static_cast<uint32_t>(sizes.integer(*bytes, 0, kMaxSharedMemory).value_or(0));
+    pass.shared_memory =
+        static_cast<uint32_t>(sizes.integer(*bytes, 0, ptx::architecture_of(nullptr).block_shared_bytes).value_or(0));
   }
   if (const TomlValue* flags = table.find("nvcc_flags")) {
     for (const TomlValue& flag : flags->as_array()) pass.nvcc_flags.push_back(flag.as_string());
@@ -103,7 +98,7 @@ void read_cuda_keys(const TomlValue& table, const ArgumentReader& reader, const 
 void read_wgsl_keys(const TomlValue& table, const ArgumentReader& reader, const Sizes& sizes, Pass& pass) {
   table.allow_only(
       {"source", "entry", "name", "grid", "block", "args", "bindings", "overrides", "stages", "default_of"});
-  if (const TomlValue* block = table.find("block")) pass.block = read_extents(*block, kMaxGrid, sizes);
+  if (const TomlValue* block = table.find("block")) pass.block = read_extents(*block, ptx::kLargestGrid, sizes);
   if (const TomlValue* overrides = table.find("overrides")) pass.overrides = read_overrides(*overrides, sizes);
   const TomlValue* named = table.find("bindings");
   require((named == nullptr) != (table.find("args") == nullptr),
@@ -147,7 +142,7 @@ Pass read_pass(const TomlValue& table, std::span<const LaunchBuffer> buffers, co
   read_own_keys(table, ArgumentReader(buffers, sizes), sizes, pass);
   pass.entry = table.at("entry").as_string();
   pass.name = table.find("name") == nullptr ? pass.entry : table.at("name").as_string();
-  pass.grid = read_extents(table.at("grid"), kMaxGrid, sizes);
+  pass.grid = read_extents(table.at("grid"), ptx::kLargestGrid, sizes);
   if (const TomlValue* input = table.find("default_of")) pass.default_of = read_default_of(*input, buffers);
   pass.snapshots = read_named_buffers(table.find("stages"), buffers);
   pass.symbols = read_named_buffers(table.find("symbols"), buffers);

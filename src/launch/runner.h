@@ -4,29 +4,15 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/kernel_fault.h"
 #include "launch/launch.h"
 #include "tensor/tensor.h"
 
 namespace ulpscope {
-
-// A defect that running a kernel brought to light. It is a finding about the port, and so no Error.
-class KernelFault : public std::runtime_error {
- public:
-  // `kind` is a stable word for scripts, such as "out_of_bounds". The message names the pass, the thread, the buffer
-  // and the source line, as far as they are known.
-  KernelFault(std::string kind, const std::string& message) : std::runtime_error(message), kind_(std::move(kind)) {}
-
-  const std::string& kind() const { return kind_; }
-
- private:
-  std::string kind_;
-};
 
 // What executes the passes of one Launch: the PTX interpreter, a CUDA device or WebGPU. Its constructor reads the
 // sources, and refuses what it cannot run.

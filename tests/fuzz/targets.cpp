@@ -6,11 +6,11 @@
 
 #include "api/model.h"
 #include "base/error.h"
+#include "base/kernel_fault.h"
 #include "check/recorded/limits.h"
 #include "io/file.h"
 #include "io/source.h"
 #include "launch/launch_file.h"
-#include "launch/runner.h"
 #include "layout/description.h"
 #include "layout/index_map.h"
 #include "layout/packing.h"

@@ -23,7 +23,7 @@ def test_a_read_past_the_end_names_the_thread_the_buffer_and_the_line(ulpscope):
         ("", "st.global.u32 [%y_own+-4], 0;", 'at byte -4 of buffer "y"'),
         ("", "mov.u64 %d0, 0; ld.global.u32 %r0, [%d0];", "through a null pointer"),
         (TILE, "st.shared.u32 [tile+256], 0;", "at byte 256 of"),
-        (".extern .shared .align 4 .u32 sized[];", "st.shared.u32 [sized], 0;", "The pass's shared_memory"),
+        (".extern .shared .align 4 .u32 sized[];", "st.shared.u32 [sized], 0;", "The launch gives that size"),
         ("", ".local .align 4 .u32 own[2]; st.local.u32 [own+8], 0;", "at byte 8 of"),
         (".const .align 4 .u32 table[2] = {1, 2};", "ld.const.u32 %r0, [table+8];", "at byte 8 of"),
         (".const .align 4 .u32 table[2];", "cvta.const.u64 %d0, table; st.u32 [%d0], 0;", "read-only"),

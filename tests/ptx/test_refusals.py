@@ -11,10 +11,10 @@ FAULT = "ld.global.u32 %r0, [%x+999];\n"
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("wgmma.fence.sync.aligned;", "wgmma.fence.sync.aligned is not supported"),
+        ("tcgen05.fence::before_thread_sync;", "tcgen05.fence::before_thread_sync is not supported"),
         (
-            "cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes [%r0], [%d0, {%r1}], [%r2];",
-            "cp.async.bulk.tensor",
+            "cp.async.bulk.tensor.3d.global.shared::cta.im2col_no_offs.bulk_group [%d0, {%r1, %r2, %r3}], [%r0];",
+            "because of .im2col_no_offs",
         ),
         ("tex.1d.v4.f32.s32 {%f0, %f1, %f2, %f3}, [%d0, {%r0}];", "tex.1d"),
         ("add.rn.sideways.f32 %f0, %f1, %f2;", "because of .sideways"),
@@ -35,7 +35,7 @@ def test_a_line_that_cannot_run(ulpscope, line, words):
 
 
 def test_an_unsupported_instruction_in_another_kernel_of_the_file_does_no_harm(ulpscope):
-    other = ".visible .entry other() { wgmma.fence.sync.aligned; ret; }"
+    other = ".visible .entry other() { tcgen05.fence::before_thread_sync; ret; }"
     assert Kernel(ulpscope, "st.global.u32 [%y_own], 3;", outside=other).y() == [3] * 32
 
 

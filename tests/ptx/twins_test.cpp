@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "ptx/link/instruction_table.h"
 #include "ptx/machine/grid.h"
-#include "ptx/pass_setup.h"
 #include "ptx/program/addresses.h"
 #include "ptx/simd/lane_kernels.h"
 #include "ptx/syntax/parser.h"
@@ -127,15 +126,16 @@ std::vector<std::byte> run_matrix_case(const MatrixCase& one, const std::vector<
   text += "st.global.v4.b32 [at], {r0, r1, r2, r3}; }";
   const Program program = link_program(parse_module(text, "k.ptx"), "k", {.uses_simd = uses_simd});
   const auto bytes = std::as_bytes(std::span(words));
-  Allocation buffer = {.data = {bytes.begin(), bytes.end()}};
-  const auto address = std::bit_cast<std::array<std::byte, 8>>(global_address(slot_of_buffer(0)));
+  std::vector<std::byte> memory(bytes.begin(), bytes.end());
+  Allocation buffer = {.data = memory};
+  const auto address = std::bit_cast<std::array<std::byte, 8>>(global_address(0));
   KernelOutput output;
   run_grid({.program = program,
-            .global = {{slot_of_buffer(0), &buffer}},
+            .global = {&buffer},
             .parameters = {address.begin(), address.end()},
-            .block = {static_cast<uint32_t>(words.size() / 12), 1, 1}},
+            .shape = {.block = {static_cast<uint32_t>(words.size() / 12), 1, 1}}},
            output);
-  return buffer.data;
+  return memory;
 }
 
 TEST(PtxTwins, FragmentsInVectorRegistersGiveThePlainProduct) {

@@ -99,7 +99,8 @@ HWY_NOINLINE bool multiply_rows(const Datapath& path, const TileSide& a, const T
 template <bool kHalf>
 decltype(&multiply_rows<Widened<true>>) tile_rule(const Datapath& path) {
   if (path.rule == BlockRule::widened) return multiply_rows<Widened<kHalf>>;
-  if (path.rule != BlockRule::aligned || path.block > 16) return nullptr;
+  if (path.rule != BlockRule::aligned) return nullptr;
+  if (path.block > 16) return path.kept_bits < kFraction ? multiply_rows<Aligned<32, kHalf, true>> : nullptr;
   if (path.kept_bits < kFraction) return multiply_rows<Aligned<16, kHalf, true>>;
   if (path.block == 4) return multiply_rows<Aligned<4, kHalf>>;
   return path.block == 8 ? multiply_rows<Aligned<8, kHalf>> : multiply_rows<Aligned<16, kHalf>>;

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "ptx/instructions/floats.h"
 #include "ptx/instructions/integers.h"
 #include "ptx/link/instruction_table.h"
-#include "ptx/machine/block.h"
+#include "ptx/machine/cluster.h"
 
 namespace ulpscope::ptx {
 namespace {
@@ -49,9 +50,8 @@ int shuffled_lane(int lane, uint32_t b, uint32_t c) {
 
 void mark_shuffle(Warp& warp, const Instruction& in, int lane, int from, bool is_absent) {
   Mark mark = has_lane(warp.meeting().marked, from) ? warp.meeting().marks[from] : Mark();
-  if (is_absent && warp.block().launch().checks_faults) {
-    mark = {ones(32),
-            warp.block().origins().add({&in, warp.thread(lane), nullptr, from}, warp.block().program().index_of(in))};
+  if (is_absent && warp.block().launch().checks_faults && !in.waives(FaultKind::unwritten_read)) {
+    mark = {ones(32), warp.cluster().origins().add({Origin::Kind::absent_lane, &in, &warp, lane, nullptr, from})};
   }
   mark.add(warp.mark_of(in.sources[1], lane).spread());
   warp.set_mark(in.results[0], lane, mark);
@@ -119,6 +119,15 @@ void reduce_lanes(Warp& warp, const Instruction& in, LaneMask lanes) {
   });
 }
 
+void reduce_floats(Warp& warp, const Instruction& in, LaneMask lanes) {
+  for_each_group(warp, in, lanes, [&](LaneMask own, LaneMask group) {
+    const auto value = [&](int lane) { return float_source(warp.meeting().values[lane], Format::f32, false); };
+    double extreme = value(first_lane(group));
+    for (const int lane : EachLane{group}) extreme = float_extreme(in, in.choices[0] == 1, extreme, value(lane));
+    warp.set_all(in.results[0], own, float_result(extreme, Format::f32, in, false));
+  });
+}
+
 void elect_lane(Warp& warp, const Instruction& in, LaneMask lanes) {
   for_each_group(warp, in, lanes, [&](LaneMask own, LaneMask group) {
     warp.set_all(in.results[0], own, first_lane(group));
@@ -128,9 +137,7 @@ void elect_lane(Warp& warp, const Instruction& in, LaneMask lanes) {
 }
 
 void synchronise_lanes(Warp& warp, const Instruction& in, LaneMask lanes) {
-  for_each_group(warp, in, lanes, [&](LaneMask /*own*/, LaneMask group) {
-    warp.block().races().meet(warp.index(), group, group == warp.alive());
-  });
+  for_each_group(warp, in, lanes, [&](LaneMask /*own*/, LaneMask group) { warp.meet(group); });
 }
 
 constexpr Row meeting_row(std::string_view pattern, std::string_view operands, Handler execute) {
@@ -148,6 +155,7 @@ constexpr auto kWarpRows = std::to_array<Row>({
     meeting_row("match all sync b32|b64", "u|p = t u", match_all),
     meeting_row("redux sync <add|min|max> u32|s32", "t = t u", reduce_lanes),
     meeting_row("redux sync <and|or|xor> b32", "t = t u", reduce_lanes),
+    meeting_row("redux sync <min|max> abs? NaN? f32", "t = t u", reduce_floats),
     meeting_row("elect sync", "u|p = u", elect_lane),
     meeting_row("bar warp sync", "= u", synchronise_lanes),
     {"activemask b32", "t =", nullptr,

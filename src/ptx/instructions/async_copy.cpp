@@ -56,7 +56,8 @@ void begin_copy(Warp& warp, const Instruction& in, LaneMask lanes) {
     }
     access.note_write(unchanged, true);
     for (const int lane : EachLane{fetched.marked & access.lanes()}) access.write_mark(lane, fetched.marks[lane]);
-    if (!warp.block().races().is_active()) return;
+    if (!warp.cluster().races().is_active() || access.region().space != Space::shared || in.waives(FaultKind::race))
+      return;
     warp.block().note_copy();
     for (const int lane : EachLane{access.lanes()}) {
       CopyQueue& queue = warp.copies(lane);
@@ -82,6 +83,7 @@ void decode_copy(Decoder& decoder, Instruction& in) {
     length = decoder.source(terms[3], bits_type(32));
   }
   in.sources.push_back(length);
+  in.set(Flag::copies);
   in.execute = size == 16 ? begin_copy<16> : size == 8 ? begin_copy<8> : begin_copy<4>;
   decoder.emit(std::move(in));
 }
@@ -98,7 +100,7 @@ void wait_for_copies(Warp& warp, const Instruction& in, LaneMask lanes) {
     const uint64_t pending = in.sources.empty() ? 0 : warp.get(in.sources[0], lane);
     auto copy = queue.copies.begin();
     for (; copy != queue.copies.end() && queue.open_group - copy->group > pending; ++copy) {
-      warp.block().races().land(copy->offset, copy->size);
+      warp.cluster().races().land(copy->offset, copy->size);
     }
     queue.copies.erase(queue.copies.begin(), copy);
   }

@@ -1,5 +1,7 @@
 // atom and red. Lanes take their turns in order.
 
+#include "ptx/instructions/atomic.h"
+
 #include <array>
 #include <cmath>
 #include <cstring>
@@ -12,34 +14,29 @@
 namespace ulpscope::ptx {
 namespace {
 
-struct Update {
-  const Instruction& in;
-  uint64_t old;
-  uint64_t b;
-  uint64_t c;
-  bool is_global;
-};
-
-using UpdateFunction = uint64_t (*)(const Update&);
-
 uint64_t update_floats(const Update& x, double (*operation)(double, double)) {
-  const Type& type = x.in.type();
-  const bool flushes = type.format == Format::f32 && x.is_global;
+  const Type& type = x.type;
+  const bool flushes = type.format == Format::f32 && x.flushes;
   uint64_t result = 0;
   for (int shift = 0; shift < type.bits; shift += type.element_bits()) {
     const double value =
         operation(float_source(x.old >> shift, type.format, flushes), float_source(x.b >> shift, type.format, flushes));
-    result |= float_result(value, type.format, x.in, flushes) << shift;
+    result |= float_result(value, type.format, Instruction(), flushes) << shift;
   }
   return result;
 }
 
 uint64_t atomic_add(const Update& x) {
   // A sum that is rounded to f64 first rounds to the narrower formats as the exact one does.
-  return x.in.type().is_float() ? update_floats(x, [](double a, double b) { return a + b; }) : x.old + x.b;
+  return x.type.is_float() ? update_floats(x, [](double a, double b) { return a + b; }) : x.old + x.b;
 }
-uint64_t atomic_min(const Update& x) { return std::min(whole(x.old, x.in.type()), whole(x.b, x.in.type())); }
-uint64_t atomic_max(const Update& x) { return std::max(whole(x.old, x.in.type()), whole(x.b, x.in.type())); }
+
+template <bool kGreater>
+uint64_t atomic_extreme(const Update& x) {
+  if (x.type.is_float()) return update_floats(x, [](double a, double b) { return float_extreme({}, kGreater, a, b); });
+  return (whole(x.old, x.type) < whole(x.b, x.type)) == kGreater ? x.b : x.old;
+}
+
 uint64_t atomic_and(const Update& x) { return x.old & x.b; }
 uint64_t atomic_or(const Update& x) { return x.old | x.b; }
 uint64_t atomic_xor(const Update& x) { return x.old ^ x.b; }
@@ -58,7 +55,7 @@ bool update_lane(Warp& warp, const Instruction& in, const Access& access, int la
     std::byte* place = access.data(lane) + i * bytes;
     std::memcpy(&old[i], place, bytes);
     const uint64_t value =
-        function({in, old[i], warp.get(in.sources[1 + i], lane), c, access.region().space == Space::global});
+        function({in.type(), old[i], warp.get(in.sources[1 + i], lane), c, access.region().space == Space::global});
     std::memcpy(place, &value, bytes);
     has_changed = has_changed || (value & ones(8 * bytes)) != old[i];
   }
@@ -110,8 +107,8 @@ constexpr auto kAtomicRows = std::to_array<Row>({
     atomic_row<atomic_add>("atom|red ORDERING? SCOPE? SPACE? add L2::cache_hint? u32|s32|u64|f32|f64"),
     atomic_row<atomic_add>("atom|red ORDERING? SCOPE? global? add L2::cache_hint? v2|v4 f32"),
     atomic_row<atomic_add>("atom|red ORDERING? SCOPE? SPACE? add noftz L2::cache_hint? v2|v4|v8? HALF|BRAIN"),
-    atomic_row<atomic_min>("atom|red ORDERING? SCOPE? SPACE? min L2::cache_hint? WORD"),
-    atomic_row<atomic_max>("atom|red ORDERING? SCOPE? SPACE? max L2::cache_hint? WORD"),
+    atomic_row<atomic_extreme<false>>("atom|red ORDERING? SCOPE? SPACE? min L2::cache_hint? WORD"),
+    atomic_row<atomic_extreme<true>>("atom|red ORDERING? SCOPE? SPACE? max L2::cache_hint? WORD"),
     atomic_row<atomic_and>("atom|red ORDERING? SCOPE? SPACE? and L2::cache_hint? b32|b64"),
     atomic_row<atomic_or>("atom|red ORDERING? SCOPE? SPACE? or L2::cache_hint? b32|b64"),
     atomic_row<atomic_xor>("atom|red ORDERING? SCOPE? SPACE? xor L2::cache_hint? b32|b64"),
@@ -121,12 +118,24 @@ constexpr auto kAtomicRows = std::to_array<Row>({
     atomic_row<atomic_swap_if_equal>("atom ORDERING? SCOPE? SPACE? cas BITS"),
     fence_row("membar cta|gl|sys"),
     fence_row("fence sc|acq_rel|acquire|release? SCOPE"),
-    // These concern the asynchronous proxy, which nothing here uses.
-    hint("fence proxy async global|SHARED?", "="),
+    fence_row("fence acquire|release sync_restrict::* cluster"),
+    hint("fence proxy alias", "="),
+    // The barrier that follows it orders the initialisation here.
     hint("fence mbarrier_init release cluster", "="),
 });
 
 }  // namespace
+
+UpdateFunction reduction_function(int choice) {
+  return std::array<UpdateFunction, 8>{atomic_add,
+                                       atomic_extreme<false>,
+                                       atomic_extreme<true>,
+                                       atomic_increment,
+                                       atomic_decrement,
+                                       atomic_and,
+                                       atomic_or,
+                                       atomic_xor}[choice];
+}
 
 std::span<const Row> atomic_rows() { return kAtomicRows; }
 

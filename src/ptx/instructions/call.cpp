@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "ptx/instructions/system_calls.h"
 #include "ptx/link/decoder.h"
-#include "ptx/machine/block.h"
+#include "ptx/machine/cluster.h"
 #include "ptx/program/addresses.h"
 
 namespace ulpscope::ptx {
@@ -37,6 +37,7 @@ CallTerms split_call(const Decoder& decoder) {
 // Between two variables in local memory, which have one size.
 void copy_variable(Warp& warp, const Instruction& in, LaneMask lanes) {
   Block& block = warp.block();
+  Origins& origins = warp.cluster().origins();
   const Region& to = block.memory().region_at(kWindow + warp.get(in.sources[0], 0));
   const Region& from = block.memory().region_at(kWindow + warp.get(in.sources[1], 0));
   while (lanes != 0) {
@@ -47,9 +48,9 @@ void copy_variable(Warp& warp, const Instruction& in, LaneMask lanes) {
     std::copy_n(from.data + start, size, to.data + start);
     if (from.states == nullptr) continue;
     std::copy_n(from.states + start, size, to.states + start);
-    for (size_t byte = start; !block.origins().empty() && byte < start + size; ++byte) {
+    for (size_t byte = start; !origins.empty() && byte < start + size; ++byte) {
       if (!is_copy(from.states[byte])) continue;
-      block.origins().of_copy(to.states + byte) = block.origins().of_copy(from.states + byte);
+      origins.of_copy(to.states + byte) = origins.of_copy(from.states + byte);
     }
   }
 }

@@ -74,7 +74,7 @@ constexpr auto kControlRows = std::to_array<Row>({
     barrier_row("bar|barrier cta? <red> <popc> aligned? u32"),
     barrier_row("bar|barrier cta? <red> <popc|and|or> aligned? pred"),
     {"nanosleep u32", "= u", nullptr, [](Warp& warp, const Instruction&, LaneMask) { warp.poll(); }},
-    // Passes run one after another in any case.
+    // Kernels run one after another in any case.
     hint("griddepcontrol launch_dependents|wait", "="),
 });
 

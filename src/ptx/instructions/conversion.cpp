@@ -58,6 +58,21 @@ uint64_t floats_to_pair(const Instruction& in, Lane& x) {
          converted_result(in, converted_source(in, is_packed ? x.a : x.b));
 }
 
+// The sign is ignored, and whatever is below the least scale becomes that. The code 255 is NaN.
+uint64_t scale_code(const Instruction& in, uint64_t code) {
+  const double value = std::abs(converted_source(in, code));
+  if (std::isnan(value)) return 255;
+  const double finite = std::clamp(value, 0x1p-127, 0x1p128);
+  const int below = std::ilogb(finite);
+  const int exponent = below + (in.rounding == Direction::up && std::ldexp(1.0, below) < finite ? 1 : 0);
+  return std::min(exponent + 127, in.has(Flag::satfinite) ? 254 : 255);
+}
+
+uint64_t floats_to_scales(const Instruction& in, Lane& x) {
+  const bool is_packed = in.types[1]->count == 2;
+  return scale_code(in, is_packed ? x.a >> 16 : x.a) << 8 | scale_code(in, is_packed ? x.a : x.b);
+}
+
 uint64_t pack_integers(const Instruction& in, Lane& x) {
   const int bits = in.type().bits;
   const auto narrowed = [&](uint64_t code) -> uint64_t {
@@ -83,9 +98,12 @@ constexpr auto kConversionRows = std::to_array<Row>({
     {"cvt rn|rz relu? satfinite? f16|bf16|tf32 f32", "t = s", float_to_float},
     {"cvt rna satfinite? tf32 f32", "t = s", float_to_float},
     {"cvt rn|rz relu? satfinite? f16x2|bf16x2 f32", "t = s s", floats_to_pair},
-    {"cvt rn satfinite relu? e4m3x2|e5m2x2 f32", "t = s s", floats_to_pair},
-    {"cvt rn satfinite relu? e4m3x2|e5m2x2 f16x2", "t = s", floats_to_pair},
-    {"cvt rn relu? f16x2 e4m3x2|e5m2x2", "t = s", floats_to_pair},
+    {"cvt rz|rp satfinite? ue8m0x2 f32", "t = s s", floats_to_scales},
+    {"cvt rz|rp satfinite? ue8m0x2 bf16x2", "t = s", floats_to_scales},
+    {"cvt rn bf16x2 ue8m0x2", "t = s", floats_to_pair},
+    {"cvt rn satfinite relu? SMALL_PAIR f32", "t = s s", floats_to_pair},
+    {"cvt rn satfinite relu? SMALL_PAIR f16x2|bf16x2", "t = s", floats_to_pair},
+    {"cvt rn relu? f16x2 SMALL_PAIR", "t = s", floats_to_pair},
     {"cvt pack sat u16|s16 s32", "u = u u", pack_integers},
     {"cvt pack sat u8|s8|u4|s4 s32 b32", "u = u u u", pack_integers},
 });

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 
-#include "numeric/special_values.h"
 #include "ptx/instructions/floats.h"
 #include "ptx/link/instruction_table.h"
 #include "ptx/simd/binary_power.h"
@@ -62,13 +61,9 @@ double float_negate(const Instruction& /*in*/, Floats x) { return -x.a; }
 double float_magnitude(const Instruction& /*in*/, Floats x) { return std::abs(x.a); }
 
 template <bool kGreater>
-double float_extreme(const Instruction& in, Floats x) {
-  const bool is_negative = std::signbit(x.a) != std::signbit(x.b);
-  if (in.has(Flag::xorsign)) x = {std::abs(x.a), std::abs(x.b)};
-  if (in.has(Flag::nan) && std::isunordered(x.a, x.b)) return kNan;
-  const bool a_is_less = x.a < x.b || (x.a == x.b && std::signbit(x.a));
-  const double chosen = std::isnan(x.a) ? x.b : std::isnan(x.b) || a_is_less != kGreater ? x.a : x.b;
-  return in.has(Flag::xorsign) && is_negative ? -chosen : chosen;
+double extreme_source(const Instruction& in, Floats x) {
+  const double of_two = float_extreme(in, kGreater, x.a, x.b);
+  return in.sources.size() > 2 ? float_extreme(in, kGreater, of_two, x.c) : of_two;
 }
 
 // The approximate instructions give the true value here, rounded to nearest.
@@ -99,18 +94,22 @@ uint64_t copy_sign(const Instruction& in, Lane& x) {
 
 constexpr auto kFloatRows = std::to_array<Row>({
     {"add ROUND? ftz? sat? f32", "t = t t", on_floats<float_add>},
+    {"add ROUND? ftz? f32x2", "t = t t", on_floats<float_add>},
     {"add ROUND? f64", "t = t t", on_floats<float_add>},
     {"add rn? ftz? sat? HALF", "t = t t", on_floats<float_add>},
     {"add rn? BRAIN", "t = t t", on_floats<float_add>},
     {"sub ROUND? ftz? sat? f32", "t = t t", on_floats<float_subtract>},
+    {"sub ROUND? ftz? f32x2", "t = t t", on_floats<float_subtract>},
     {"sub ROUND? f64", "t = t t", on_floats<float_subtract>},
     {"sub rn? ftz? sat? HALF", "t = t t", on_floats<float_subtract>},
     {"sub rn? BRAIN", "t = t t", on_floats<float_subtract>},
     {"mul ROUND? ftz? sat? f32", "t = t t", on_floats<float_multiply>},
+    {"mul ROUND? ftz? f32x2", "t = t t", on_floats<float_multiply>},
     {"mul ROUND? f64", "t = t t", on_floats<float_multiply>},
     {"mul rn? ftz? sat? HALF", "t = t t", on_floats<float_multiply>},
     {"mul rn? BRAIN", "t = t t", on_floats<float_multiply>},
     {"fma|mad ROUND ftz? sat? f32", "t = t t t", on_floats<float_fuse>},
+    {"fma ROUND ftz? f32x2", "t = t t t", on_floats<float_fuse>},
     {"fma|mad ROUND f64", "t = t t t", on_floats<float_fuse>},
     {"fma rn ftz? sat|relu? HALF", "t = t t t", on_floats<float_fuse>},
     {"fma rn relu? BRAIN", "t = t t t", on_floats<float_fuse>},
@@ -129,16 +128,20 @@ constexpr auto kFloatRows = std::to_array<Row>({
     {"neg f64|BRAIN", "t = t", on_floats<float_negate>},
     {"abs ftz? f32|HALF", "t = t", on_floats<float_magnitude>},
     {"abs f64|BRAIN", "t = t", on_floats<float_magnitude>},
-    {"min ftz? NaN? f32|HALF", "t = t t", on_floats<float_extreme<false>>},
-    {"min ftz? NaN? xorsign abs f32|HALF", "t = t t", on_floats<float_extreme<false>>},
-    {"min NaN? BRAIN", "t = t t", on_floats<float_extreme<false>>},
-    {"min NaN? xorsign abs BRAIN", "t = t t", on_floats<float_extreme<false>>},
-    {"min f64", "t = t t", on_floats<float_extreme<false>>},
-    {"max ftz? NaN? f32|HALF", "t = t t", on_floats<float_extreme<true>>},
-    {"max ftz? NaN? xorsign abs f32|HALF", "t = t t", on_floats<float_extreme<true>>},
-    {"max NaN? BRAIN", "t = t t", on_floats<float_extreme<true>>},
-    {"max NaN? xorsign abs BRAIN", "t = t t", on_floats<float_extreme<true>>},
-    {"max f64", "t = t t", on_floats<float_extreme<true>>},
+    {"min ftz? NaN? f32", "t = t t t?", on_floats<extreme_source<false>>},
+    {"min ftz? NaN? abs f32", "t = t t t", on_floats<extreme_source<false>>},
+    {"min ftz? NaN? HALF", "t = t t", on_floats<extreme_source<false>>},
+    {"min ftz? NaN? xorsign abs f32|HALF", "t = t t", on_floats<extreme_source<false>>},
+    {"min NaN? BRAIN", "t = t t", on_floats<extreme_source<false>>},
+    {"min NaN? xorsign abs BRAIN", "t = t t", on_floats<extreme_source<false>>},
+    {"min f64", "t = t t", on_floats<extreme_source<false>>},
+    {"max ftz? NaN? f32", "t = t t t?", on_floats<extreme_source<true>>},
+    {"max ftz? NaN? abs f32", "t = t t t", on_floats<extreme_source<true>>},
+    {"max ftz? NaN? HALF", "t = t t", on_floats<extreme_source<true>>},
+    {"max ftz? NaN? xorsign abs f32|HALF", "t = t t", on_floats<extreme_source<true>>},
+    {"max NaN? BRAIN", "t = t t", on_floats<extreme_source<true>>},
+    {"max NaN? xorsign abs BRAIN", "t = t t", on_floats<extreme_source<true>>},
+    {"max f64", "t = t t", on_floats<extreme_source<true>>},
     {"copysign f32|f64", "t = t t", copy_sign},
     {"sin approx ftz? f32", "t = t", on_floats<sine>},
     {"cos approx ftz? f32", "t = t", on_floats<cosine>},

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <tuple>
 
 #include "numeric/exact_sum.h"
 #include "numeric/rounding.h"
+#include "numeric/special_values.h"
 
 namespace ulpscope::ptx {
 namespace {
@@ -43,6 +45,15 @@ uint64_t float_result(double value, Format format, const Instruction& instructio
   if (std::isnan(value)) return ones(info(format).bits - 1) << info(format).padding_bits();
   if (flushes && is_tiny(value, format, instruction.rounding)) value = std::copysign(0.0, value);
   return encode_in_direction(value, format, instruction.rounding, instruction.has(Flag::satfinite));
+}
+
+double float_extreme(const Instruction& instruction, bool takes_greater, double a, double b) {
+  const bool is_negative = instruction.has(Flag::xorsign) && std::signbit(a) != std::signbit(b);
+  if (instruction.has(Flag::abs)) std::tie(a, b) = std::pair(std::abs(a), std::abs(b));
+  if (instruction.has(Flag::nan) && std::isunordered(a, b)) return kNan;
+  const bool a_is_less = a < b || (a == b && std::signbit(a));
+  const double chosen = std::isnan(a) ? b : std::isnan(b) || a_is_less != takes_greater ? a : b;
+  return is_negative ? -chosen : chosen;
 }
 
 double float_sum(double a, double b, Format format, Direction direction) {

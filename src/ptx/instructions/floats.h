@@ -19,6 +19,9 @@ uint64_t float_result(double value, Format format, const Instruction& instructio
 // a + b for float_result: rounded in `direction` for f64, and otherwise to odd.
 double float_sum(double a, double b, Format format, Direction direction);
 
+// The greater or the lesser of two values under .abs, .NaN and .xorsign. -0 is less than +0.
+double float_extreme(const Instruction& instruction, bool takes_greater, double a, double b);
+
 // The result of f64 arithmetic in a direction.
 template <typename Operation>
 double in_direction(Direction direction, double a, double b, double c, Operation operation) {

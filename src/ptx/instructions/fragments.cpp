@@ -84,7 +84,7 @@ void load_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
     if (in.has(Flag::trans)) squares[i].transpose();
     squares[i].write(warp, in.results[i]);
   }
-  warp.block().races().meet(warp.index(), kAllLanes, true);
+  warp.meet(kAllLanes);
 }
 
 void store_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
@@ -101,7 +101,7 @@ void store_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
       if (squares[lane / 8].has_marks()) access.write_mark(lane, squares[lane / 8].row_mark(lane % 8));
     }
   });
-  warp.block().races().meet(warp.index(), kAllLanes, true);
+  warp.meet(kAllLanes);
 }
 
 void move_matrix(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {

@@ -121,9 +121,34 @@ void store(Warp& warp, const Instruction& in, LaneMask lanes) {
   });
 }
 
-int size_class(const Instruction& in) {
-  require(in.type().bytes() * in.count <= 16, "an access of more than 16 bytes is not supported.");
+// A .b128 is moved as two halves.
+int size_class(Instruction& in) {
+  if (in.type().bits == 128) {
+    require(in.count == 1, "a vector of .b128 values is not supported.");
+    in.types[0] = &bits_type(64);
+    in.count = 2;
+  }
+  require(in.type().bytes() * in.count <= 32, "an access of more than 32 bytes is not supported.");
   return std::countr_zero(static_cast<unsigned>(in.type().bytes()));
+}
+
+// An access of 32 bytes becomes two.
+void emit_access(Decoder& decoder, Instruction& in) {
+  if (in.type().bytes() * in.count <= 16) return decoder.emit(std::move(in));
+  in.count /= 2;
+  Instruction upper = in;
+  upper.displacements[0] += 16;
+  if (in.results.empty()) {
+    upper.sources.erase(upper.sources.begin() + 1, upper.sources.begin() + 1 + in.count);
+  } else {
+    upper.results.erase(upper.results.begin(), upper.results.begin() + in.count);
+    in.results.resize(in.count);
+    // The first half may overwrite the register that holds the address.
+    upper.sources[0] = decoder.linker().new_register(in.sources[0].bits);
+    decoder.emit(fmt::format("mov.b{}", in.sources[0].bits), {upper.sources[0]}, {in.sources[0]});
+  }
+  decoder.emit(std::move(in));
+  decoder.emit(std::move(upper));
 }
 
 void choose_load(Instruction& in) {
@@ -144,7 +169,7 @@ void decode_load(Decoder& decoder, Instruction& in) {
   const int64_t offset = in.displacements[0];
   const bool is_constant = variable != nullptr && decoder.is_kernel_parameter(*variable) && offset >= 0 &&
                            offset % (size * in.count) == 0 && offset <= variable->bytes() - size * in.count;
-  if (!is_constant) return decoder.emit(std::move(in));
+  if (!is_constant) return emit_access(decoder, in);
   for (int i = 0; i < in.count; ++i) {
     const Operand result = in.results[i];
     decoder.emit(fmt::format("mov.b{}", std::max<int>(result.bits, 16)), {result},
@@ -158,18 +183,23 @@ constexpr Row load_row(std::string_view pattern) {
 }
 
 constexpr Row store_row(std::string_view pattern) {
-  return {.pattern = pattern, .operands = "= @ v l?", .specialise = choose_store, .known_sources = 1};
+  return {.pattern = pattern,
+          .operands = "= @ v l?",
+          .decode = emit_access,
+          .specialise = choose_store,
+          .known_sources = 1};
 }
 
 constexpr auto kMemoryRows = std::to_array<Row>({
-    load_row("ld weak? SPACE|local|const|PARAM? ca|cg|cs|lu|cv? EVICT? L2::cache_hint? PREFETCH? v2|v4? STORED"),
-    load_row("ld global nc ca|cg|cs? EVICT? L2::cache_hint? PREFETCH? v2|v4? STORED"),
-    load_row("ld volatile SPACE|local? PREFETCH? v2|v4? STORED"),
-    load_row("ld relaxed|acquire SCOPE SPACE? EVICT? L2::cache_hint? PREFETCH? v2|v4? STORED"),
-    load_row("ldu global? v2|v4? STORED"),
-    store_row("st weak? SPACE|local|PARAM? wb|cg|cs|wt? EVICT? L2::cache_hint? v2|v4? STORED"),
-    store_row("st volatile SPACE|local? v2|v4? STORED"),
-    store_row("st relaxed|release SCOPE SPACE? EVICT? L2::cache_hint? v2|v4? STORED"),
+    load_row("ld weak? SPACE|local|const|PARAM? ca|cg|cs|lu|cv? EVICT? L2_EVICT? L2::cache_hint? PREFETCH? v2|v4|v8? "
+             "STORED"),
+    load_row("ld global nc ca|cg|cs? EVICT? L2_EVICT? L2::cache_hint? PREFETCH? v2|v4|v8? STORED"),
+    load_row("ld volatile SPACE|local? PREFETCH? v2|v4|v8? STORED"),
+    load_row("ld relaxed|acquire SCOPE SPACE? EVICT? L2_EVICT? L2::cache_hint? PREFETCH? v2|v4|v8? STORED"),
+    load_row("ldu global? v2|v4|v8? STORED"),
+    store_row("st weak? SPACE|local|PARAM? wb|cg|cs|wt? EVICT? L2_EVICT? L2::cache_hint? v2|v4|v8? STORED"),
+    store_row("st volatile SPACE|local? v2|v4|v8? STORED"),
+    store_row("st relaxed|release SCOPE SPACE? EVICT? L2_EVICT? L2::cache_hint? v2|v4|v8? STORED"),
     hint("prefetch global|local? L1|L2|L2::evict_last|L2::evict_normal", "= @"),
     hint("prefetchu L1", "= @"),
     {.pattern = "createpolicy fractional L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged "

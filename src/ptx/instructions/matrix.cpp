@@ -101,19 +101,15 @@ void multiply_plainly(Warp& warp, const Instruction& in, const MatrixForm& form)
 void multiply_quickly(Warp& warp, const Instruction& in, const MatrixForm& form) {
   alignas(64) std::array<std::array<float, kMostElements>, 3> matrices;
   const Operand* source = in.sources.data();
-  RegisterPlace place = {};
-  for (size_t i = 0; i < matrices.size(); ++i) {
-    place = {form.fragments[i].run() * form.fragments[i].rows, form.fragments[i].rows};
-    for (const int corner : form.corners[i]) form.tools[i].unpack(warp.values(*source++), &matrices[i][corner], place);
-  }
+  for (size_t i = 0; i < matrices.size(); source += form.fragments[i++].registers())
+    unpack_fragment(warp, source, form, i, matrices[i].data());
   auto& [a, b, sums] = matrices;
   if (form.mma) {
     mma_tile(*form.mma, {b.data(), a.data(), sums.data(), form.n(), form.m(), form.k()});
   } else {
     multiply_integer_tile({a.data(), b.data(), sums.data(), form.m(), form.n(), form.k(), in.has(Flag::satfinite)});
   }
-  for (size_t i = 0; i < in.results.size(); ++i)
-    form.tools[kSums].pack(&sums[form.corners[kSums][i]], warp.values(in.results[i]), place);
+  pack_results(warp, in, form, sums.data());
 }
 
 void capture_matrix(const MatrixForm& form, size_t index, const Warp& warp, const Operand* registers,
@@ -146,32 +142,54 @@ void for_each_element(const Fragment& fragment, Visit visit) {
   }
 }
 
-// An element of D is unknown if its row of A, its column of B or its own C has an unknown element.
-void mark_product(Warp& warp, const Instruction& in, const MatrixForm& form) {
-  if (std::ranges::none_of(in.sources, [&](Operand source) { return warp.marked_lanes(source) != 0; })) {
-    for (const Operand result : in.results) warp.clear_marks(result, kAllLanes);
+RegisterPlace place_in(const Fragment& fragment) { return {fragment.run() * fragment.rows, fragment.rows}; }
+
+bool has_marks(const Warp& warp, const Operand* registers, const Fragment& fragment) {
+  return warp.has_marks() && registers != nullptr &&
+         std::any_of(registers, registers + fragment.registers(),
+                     [&](Operand one) { return warp.marked_lanes(one) != 0; });
+}
+
+}  // namespace
+
+void unpack_fragment(const Warp& warp, const Operand* registers, const MatrixForm& form, size_t index, float* values) {
+  const RegisterPlace place = place_in(form.fragments[index]);
+  for (const int corner : form.corners[index])
+    form.tools[index].unpack(warp.values(*registers++), values + corner, place);
+}
+
+void pack_results(Warp& warp, const Instruction& in, const MatrixForm& form, const float* values) {
+  const RegisterPlace place = place_in(form.fragments[kSums]);
+  for (size_t i = 0; i < in.results.size(); ++i)
+    form.tools[kSums].pack(values + form.corners[kSums][i], warp.values(in.results[i]), place);
+}
+
+std::vector<Mark> line_marks(const Warp& warp, const Operand* registers, const Fragment& fragment) {
+  if (!has_marks(warp, registers, fragment)) return {};
+  std::vector<Mark> lines(fragment.rows);
+  for_each_element(fragment, [&](int index, int lane, int first, int size, Fragment::Place place) {
+    lines[place.row].add(warp.mark_of(registers[index], lane).part(first, size));
+  });
+  return lines;
+}
+
+void mark_product(Warp& warp, const Instruction& in, const Fragment& sums, std::span<const Mark> rows,
+                  std::span<const Mark> columns, const Operand* c) {
+  if (rows.empty() && columns.empty() && !has_marks(warp, c, sums)) {
+    for (size_t i = 0; warp.has_marks() && i < in.results.size(); ++i) warp.clear_marks(in.results[i], kAllLanes);
     return;
   }
-  std::array<std::array<Mark, 32>, 2> lines = {};
-  const Operand* sources = in.sources.data();
-  for (size_t side = 0; side < lines.size(); sources += form.fragments[side++].registers()) {
-    for_each_element(form.fragments[side], [&](int index, int lane, int first, int size, Fragment::Place place) {
-      lines[side][place.row].add(warp.mark_of(sources[index], lane).part(first, size));
-    });
-  }
-  std::array<LaneMarks, 8> marks = {};
-  for_each_element(form.fragments[kSums], [&](int index, int lane, int first, int size, Fragment::Place place) {
-    Mark mark = warp.mark_of(sources[index], lane).part(first, size);
-    mark.add(lines[0][place.row]);
-    mark.add(lines[1][place.column]);
+  std::vector<LaneMarks> marks(in.results.size());
+  for_each_element(sums, [&](int index, int lane, int first, int size, Fragment::Place place) {
+    Mark mark = c == nullptr ? Mark() : warp.mark_of(c[index], lane).part(first, size);
+    if (!rows.empty()) mark.add(rows[place.row]);
+    if (!columns.empty()) mark.add(columns[place.column]);
     marks[index][lane].add(mark.spread().part(0, size), first);
   });
   for (size_t i = 0; i < in.results.size(); ++i) {
     for (int lane = 0; lane < kWarpSize; ++lane) warp.set_mark(in.results[i], lane, marks[i][lane]);
   }
 }
-
-}  // namespace
 
 void multiply_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
   Block& block = warp.block();
@@ -182,7 +200,12 @@ void multiply_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
   for (size_t i = 0; captures != nullptr && i <= kSums; sources += form.fragments[i++].registers())
     capture_matrix(form, i, warp, sources, (*captures)[i]);
   form.tools[0].unpack != nullptr ? multiply_quickly(warp, in, form) : multiply_plainly(warp, in, form);
-  if (warp.has_marks()) mark_product(warp, in, form);
+  if (warp.has_marks()) {
+    const auto& [a, b, sums] = form.fragments;
+    const Operand* b_registers = in.sources.data() + a.registers();
+    mark_product(warp, in, sums, line_marks(warp, in.sources.data(), a), line_marks(warp, b_registers, b),
+                 b_registers + b.registers());
+  }
   if (captures == nullptr) return;
   capture_matrix(form, kSums, warp, in.results.data(), captures->back());
   MmaCaptureSet::check_size(block.output(warp).captures.bytes());

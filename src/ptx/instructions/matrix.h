@@ -1,11 +1,12 @@
 #pragma once
 
-// What mma and wmma share.
+// What mma, wmma and wgmma share.
 
 #include <array>
 #include <vector>
 
 #include "ptx/link/decoder.h"
+#include "ptx/machine/unwritten.h"
 
 namespace ulpscope::ptx {
 
@@ -13,6 +14,20 @@ namespace ulpscope::ptx {
 std::array<int, 3> matrix_shape(std::string_view opcode);
 
 Fragment fragment_of(MatrixRole role, Format format, const std::array<int, 3>& shape);
+
+// An index into Program::matrix_forms. The form of a wgmma is that of one of its four warps.
+uint32_t find_matrix_form(Linker& linker, const std::array<int, 3>& shape, const MmaFormats& formats,
+                          const MatrixUnit& unit);
+
+// These move one of a form's fragments between registers and a matrix that is held column by column.
+void unpack_fragment(const Warp& warp, const Operand* registers, const MatrixForm& form, size_t index, float* values);
+void pack_results(Warp& warp, const Instruction& instruction, const MatrixForm& form, const float* values);
+
+// A mark for each row of a factor's fragment, or none if all its elements are known.
+std::vector<Mark> line_marks(const Warp& warp, const Operand* registers, const Fragment& fragment);
+// An element of D is unknown if its row of A, its column of B or its own C has an unknown element. C may be null.
+void mark_product(Warp& warp, const Instruction& instruction, const Fragment& sums, std::span<const Mark> rows,
+                  std::span<const Mark> columns, const Operand* c);
 
 // The registers of an operand. wmma gives each fragment of f16 factors eight, and repeats them to fill those.
 std::vector<Operand> fragment_operands(Decoder& decoder, const Term& term, const Fragment& fragment, bool is_result);

@@ -22,35 +22,6 @@ std::vector<uint16_t> positions_in(const Fragment& fragment) {
   return positions;
 }
 
-uint32_t find_matrix_form(Linker& linker, const std::array<int, 3>& shape, const MmaFormats& formats) {
-  const std::string factors = formats.a == formats.b ? std::string(name_of(formats.a))
-                                                     : fmt::format("{}_{}", name_of(formats.a), name_of(formats.b));
-  const std::string name =
-      fmt::format("m{}n{}k{}_{}_{}", shape[0], shape[1], shape[2], factors, name_of(formats.result));
-  std::vector<MatrixForm>& forms = linker.program().matrix_forms;
-  const size_t index = std::ranges::find(forms, name, &MatrixForm::name) - forms.begin();
-  if (index < forms.size()) return index;
-  MatrixForm form = {
-      .name = name,
-      .fragments = {fragment_of(MatrixRole::a, formats.a, shape), fragment_of(MatrixRole::b, formats.b, shape),
-                    fragment_of(MatrixRole::accumulator, formats.result, shape)}};
-  std::ranges::transform(form.fragments, form.positions.begin(), positions_in);
-  for (size_t i = 0; linker.options().uses_simd && i < form.fragments.size(); ++i) {
-    const Fragment& fragment = form.fragments[i];
-    form.tools[i] = fragment_tools(fragment.format);
-    for (int part = 0; part < fragment.registers(); ++part) {
-      const auto [row, column] = fragment.place(0, part * fragment.per_register());
-      form.corners[i].push_back(column * fragment.rows + row);
-    }
-  }
-  if (is_float(formats.a)) {
-    form.mma = select_mma(*linker.options().unit, formats);
-    std::swap(form.mma->a, form.mma->b);
-  }
-  forms.push_back(std::move(form));
-  return index;
-}
-
 constexpr auto kMatrixRows = std::to_array<Row>({
     product_row("mma sync aligned m16n8k8|m16n8k16 row col f16|f32 f16 f16 f16|f32"),
     product_row("mma sync aligned m16n8k8|m16n8k16 row col f32 bf16 bf16 f32"),
@@ -63,12 +34,45 @@ constexpr auto kMatrixRows = std::to_array<Row>({
 
 }  // namespace
 
+uint32_t find_matrix_form(Linker& linker, const std::array<int, 3>& shape, const MmaFormats& formats,
+                          const MatrixUnit& unit) {
+  const bool is_for_warpgroup = shape[0] == 64;
+  const std::array<int, 3> own = {is_for_warpgroup ? 16 : shape[0], shape[1], shape[2]};
+  const std::string factors = formats.a == formats.b ? std::string(name_of(formats.a))
+                                                     : fmt::format("{}_{}", name_of(formats.a), name_of(formats.b));
+  const std::string name =
+      fmt::format("m{}n{}k{}_{}_{}", shape[0], shape[1], shape[2], factors, name_of(formats.result));
+  std::vector<MatrixForm>& forms = linker.program().matrix_forms;
+  const size_t index = std::ranges::find(forms, name, &MatrixForm::name) - forms.begin();
+  if (index < forms.size()) return index;
+  MatrixForm form = {
+      .name = name,
+      .fragments = {fragment_of(MatrixRole::a, formats.a, own), fragment_of(MatrixRole::b, formats.b, own),
+                    fragment_of(MatrixRole::accumulator, formats.result, own)}};
+  std::ranges::transform(form.fragments, form.positions.begin(), positions_in);
+  for (size_t i = 0; (linker.options().uses_simd || is_for_warpgroup) && i < form.fragments.size(); ++i) {
+    const Fragment& fragment = form.fragments[i];
+    form.tools[i] = fragment_tools(fragment.format);
+    for (int part = 0; part < fragment.registers(); ++part) {
+      const auto [row, column] = fragment.place(0, part * fragment.per_register());
+      form.corners[i].push_back(column * fragment.rows + row);
+    }
+  }
+  if (is_float(formats.a)) {
+    form.mma = select_mma(unit, formats);
+    std::swap(form.mma->a, form.mma->b);
+  }
+  forms.push_back(std::move(form));
+  return index;
+}
+
 std::array<int, 3> matrix_shape(std::string_view opcode) {
   std::array<int, 3> shape = {};
   for (const std::string_view modifier : split_at(opcode, '.')) {
-    if (modifier[0] != 'm' || modifier == "mma") continue;
+    if (modifier[0] != 'm' || modifier.starts_with("mma")) continue;
     const char* at = modifier.data();
-    for (int& extent : shape) at = std::from_chars(at + 1, modifier.data() + modifier.size(), extent).ptr;
+    const char* const end = at + modifier.size();
+    for (int& extent : shape) at = std::from_chars(std::min(at + 1, end), end, extent).ptr;
   }
   return shape;
 }
@@ -96,8 +100,9 @@ void decode_matrix_product(Decoder& decoder, Instruction& in) {
   require(decoder.opcode().find(".col.row") == std::string::npos || decoder.opcode().starts_with("wmma"),
           "mma takes only .row.col.");
   const std::vector<Term>& terms = decoder.terms(4, 4);
-  in.target = find_matrix_form(decoder.linker(), matrix_shape(decoder.opcode()),
-                               {in.types[1]->format, in.types[2]->format, in.type().format});
+  in.target =
+      find_matrix_form(decoder.linker(), matrix_shape(decoder.opcode()),
+                       {in.types[1]->format, in.types[2]->format, in.type().format}, *decoder.linker().options().unit);
   const std::array<Fragment, 3> fragments = decoder.linker().program().matrix_forms[in.target].fragments;
   in.results = fragment_operands(decoder, terms[0], fragments[2], true);
   for (size_t i = 0; i < fragments.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <bit>
 
 #include "ptx/link/decoder.h"
 #include "ptx/machine/block.h"
@@ -26,6 +27,31 @@ const Type& type_of_parts(const Term& vector, const Type& type) {
   require(type.kind == TypeKind::bits && (count == 1 || count == 2 || count == 4) && type.bits >= 8 * count,
           "a .{} cannot be made of {} parts.", type.name, count);
   return bits_type(type.bits / count);
+}
+
+// The register is held as two of 64 bits.
+void decode_wide_move(Decoder& decoder, Instruction& /*in*/) {
+  const std::vector<Term>& terms = decoder.terms(2, 2);
+  const auto halves = [&](const Term& term, bool is_result) -> std::array<Operand, 2> {
+    if (term.kind != Term::Kind::vector) return decoder.halves(term);
+    const std::span<const Term> items = Decoder::elements(term, 2);
+    const Type& half = bits_type(64);
+    if (is_result) return {decoder.result(items[0], half), decoder.result(items[1], half)};
+    return {decoder.source(items[0], half), decoder.source(items[1], half)};
+  };
+  const std::array to = halves(terms[0], true);
+  const std::array from = halves(terms[1], false);
+  for (size_t i = 0; i < to.size(); ++i) decoder.emit("mov.b64", {to[i]}, {from[i]});
+}
+
+void decode_alloca(Decoder& decoder, Instruction& /*in*/) {
+  const std::vector<Term>& terms = decoder.terms(2, 3);
+  const int64_t alignment = terms.size() > 2 ? terms[2].value : 8;
+  require(std::has_single_bit(static_cast<uint64_t>(alignment)), "the alignment must be a power of two.");
+  const Operand top = decoder.stack_pointer();
+  decoder.emit("sub.s64", {top}, {top, decoder.source(terms[1], bits_type(64))});
+  decoder.emit("and.b64", {top}, {top, decoder.linker().constant(-alignment, 64)});
+  decoder.emit("mov.b64", {decoder.result(terms[0], bits_type(64))}, {top});
 }
 
 void decode_move(Decoder& decoder, Instruction& in) {
@@ -63,8 +89,9 @@ void decode_address_conversion(Decoder& decoder, Instruction& in) {
 
 void test_space(Warp& warp, const Instruction& in, LaneMask lanes) {
   for (const int lane : EachLane{lanes}) {
-    warp.set(in.results[0], lane,
-             warp.block().memory().region_at(warp.get(in.sources[0], lane)).space == in.space ? 1 : 0);
+    const Region& region = warp.block().memory().region_at(warp.get(in.sources[0], lane));
+    const bool is_there = region.space == in.space && (region.owner == nullptr || in.has(Flag::shared_cluster));
+    warp.set(in.results[0], lane, is_there ? 1 : 0);
   }
 }
 
@@ -72,6 +99,16 @@ constexpr auto kMoveRows = std::to_array<Row>({
     moving({.pattern = "mov pred|SCALAR",
             .compute = [](const Instruction&, Lane& x) { return x.a; },
             .decode = decode_move}),
+    {.pattern = "mov b128", .decode = decode_wide_move},
+    {.pattern = "alloca u64", .decode = decode_alloca},
+    {.pattern = "stacksave u64",
+     .operands = "t =",
+     .decode = [](Decoder& decoder,
+                  Instruction& in) { decoder.emit("mov.b64", in.results, {decoder.stack_pointer()}); }},
+    {.pattern = "stackrestore u64",
+     .operands = "= t",
+     .decode = [](Decoder& decoder,
+                  Instruction& in) { decoder.emit("mov.b64", {decoder.stack_pointer()}, in.sources); }},
     moving({"#pack2|#pack4 BITS b8|b16|b32", "", pack_parts}),
     moving({"#part b8|BITS BITS", "", [](const Instruction&, Lane& x) { return x.a >> x.b; }}),
     {.pattern = "#clock", .execute = read_clock},

@@ -85,7 +85,8 @@ class Printer {
       }
     }
     const auto formatted = [&](const std::string& end, auto value) {
-      std::array<char, kLongestText + 1> buffer = {};
+      std::array<char, kLongestText + 1> buffer;
+      buffer[0] = 0;
       std::snprintf(buffer.data(), buffer.size(), (pattern + end).c_str(), value);
       return std::string(buffer.data());
     };
@@ -111,7 +112,12 @@ void print_formatted(Warp& warp, const Instruction& in, LaneMask lanes) {
   for (const int lane : EachLane{lanes}) {
     const CallerMemory memory(warp, in, lane);
     Printer printer(memory, warp.get(in.sources[1], lane));
-    warp.block().output(warp).print(printer.print(memory.text(warp.get(in.sources[0], lane))));
+    const std::string format = memory.text(warp.get(in.sources[0], lane));
+    const std::string text = printer.print(format);
+    warp.block().output(warp).print(text);
+    // This is about the time that it takes, so that an endless loop ends as soon with it as without.
+    warp.block().spend_steps(std::ssize(format) * 4 + std::ssize(text) * 2 + printer.count() * 64 + 32, in,
+                             warp.thread(lane));
     warp.set(in.results[0], lane, printer.count());
   }
 }

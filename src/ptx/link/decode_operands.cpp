@@ -53,9 +53,23 @@ std::optional<Operand> Decoder::find_register(std::string_view name) {
   if (declaration == nullptr) return std::nullopt;
   if (!declaration->unsupported.empty()) fail("{} is a {}, which is not supported.", name, declaration->unsupported);
   if (declaration->space != Space::registers) return std::nullopt;
+  require(declaration->type->bits <= 64, "{} has 128 bits, which only mov, ld and st take.", name);
   const auto [found, is_new] = registers_.try_emplace({declaration, number});
   if (is_new) found->second = linker_.new_register(declaration->type->bits);
   return found->second;
+}
+
+std::array<Operand, 2> Decoder::halves(const Term& term) {
+  const auto [declaration, number] = find(term.name);
+  require(declaration != nullptr && declaration->space == Space::registers && declaration->type->bits == 128,
+          "{} is not declared as a .b128 register.", term.name);
+  std::array<Operand, 2> both;
+  for (int half = 0; half < 2; ++half) {
+    const auto [found, is_new] = registers_.try_emplace({declaration, half == 0 ? number : ~number});
+    if (is_new) found->second = linker_.new_register(64);
+    both[half] = found->second;
+  }
+  return both;
 }
 
 const Function* Decoder::function_named(const Term& term) const {
@@ -181,6 +195,10 @@ void Decoder::read_operand(std::string_view code, const Term& term, bool is_resu
   if (code.ends_with("|p") && term.kind == Term::Kind::pair) {
     read_operand(code.substr(0, 1), term.items[0], true, instruction);
     return read_operand("p", term.items[1], true, instruction);
+  }
+  if (code[0] == 'v' && has_modifier("b128")) {
+    std::ranges::copy(halves(term), std::back_inserter(is_result ? instruction.results : instruction.sources));
+    return;
   }
   const Type& type = type_of_code(code[0], instruction);
   const bool may_be_wider = code[0] == 'T' || code[0] == 'S' || code[0] == 'v';

@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "ptx/link/block_order.h"
+#include "ptx/program/architecture.h"
 #include "ptx/simd/lane_kernels.h"
 
 namespace ulpscope::ptx {
 namespace {
+
+// Eight times what a GPU gives a thread unless the host asks for more.
+constexpr int64_t kAllocaBytes = 8192;
 
 // A lane kernel takes its operands as the opcode has them, and cvt may be given wider registers.
 bool fits_lane_kernel(std::string_view opcode, const Instruction& instruction) {
@@ -32,6 +36,7 @@ Signature Decoder::decode() {
     if (!function_.is_entry) routine().return_address = linker_.new_register(32);
     for (const std::string_view name : function_.parameters) signature.parameters.push_back(bind(name));
     for (const std::string_view name : function_.results) signature.results.push_back(bind(name));
+    open_stack();
     for (size_t i = 0; i < function_.statements.size(); ++i) {
       statement_ = &function_.statements[i];
       line = statement_->line;
@@ -47,6 +52,27 @@ Signature Decoder::decode() {
   }
   finish();
   return signature;
+}
+
+// Each function has a stack of its own, which is empty whenever the function is entered.
+void Decoder::open_stack() {
+  const auto uses_stack = [](const Statement& one) {
+    return one.opcode.starts_with("alloca") || one.opcode.starts_with("stack");
+  };
+  if (std::ranges::none_of(function_.statements, uses_stack)) return;
+  static const Declaration kStack = {"the stack of alloca", Space::local, &bits_type(8), kAllocaBytes};
+  stack_pointer_ = linker_.new_register(64);
+  emit("mov.b64", {stack_pointer_}, {linker_.constant(address_of(kStack) + kAllocaBytes, 64)});
+}
+
+bool Decoder::has_modifier(std::string_view modifier) const {
+  return std::ranges::count(split_at(opcode(), '.'), modifier) > 0;
+}
+
+void Decoder::use_async_proxy() {
+  const MatrixUnit& unit = *linker_.options().unit;
+  require(architecture_of(&unit).has_clusters(), "{} needs Hopper or later, and the unit is {}.", opcode(), unit.name);
+  linker_.program().uses_async_proxy = true;
 }
 
 void Decoder::decode_statement() {

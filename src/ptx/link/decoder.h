@@ -2,6 +2,7 @@
 
 // From the statements of one function to instructions.
 
+#include <array>
 #include <map>
 #include <optional>
 #include <span>
@@ -26,6 +27,9 @@ class Decoder {
   Routine& routine() { return linker_.program().routines[routine_]; }
   const std::string& opcode() const { return statement_->opcode; }
   const std::vector<Term>& terms() const { return statement_->operands; }
+  bool has_modifier(std::string_view modifier) const;
+  // Refuses a unit that is older than Hopper.
+  void use_async_proxy();
   // Throws unless there are that many.
   const std::vector<Term>& terms(size_t least, size_t most) const;
   // As Row::operands says.
@@ -33,6 +37,10 @@ class Decoder {
 
   Operand source(const Term& term, const Type& type, bool may_be_wider = false);
   Operand result(const Term& term, const Type& type, bool may_be_wider = false);
+  // The lower and the upper half of a .b128 register.
+  std::array<Operand, 2> halves(const Term& term);
+  // The local address below which the function's next alloca goes.
+  Operand stack_pointer() const { return stack_pointer_; }
   void add_address(const Term& term, Space space, Instruction& instruction);
   // The items of a vector, which must have that length. One alone needs no braces.
   static std::span<const Term> elements(const Term& term, size_t count);
@@ -70,6 +78,7 @@ class Decoder {
   uint64_t address_of(const Declaration& variable);
   Binding bind(std::string_view name);
   void read_operand(std::string_view code, const Term& term, bool is_result, Instruction& instruction);
+  void open_stack();
   void decode_statement();
   void append(const std::string& opcode, Instruction instruction);
   void finish();
@@ -80,6 +89,7 @@ class Decoder {
   const Statement* statement_ = nullptr;
   Operand guard_;
   Operand carry_;
+  Operand stack_pointer_;
   std::vector<Instruction> code_;
   // Of each label in code_. The first stand for the function's statements.
   std::vector<uint32_t> positions_;

@@ -25,29 +25,36 @@ constexpr auto kNamedGroups = std::to_array<NamedGroup>({
     {"HALF", "f16|f16x2"},
     {"BRAIN", "bf16|bf16x2"},
     {"SCALAR", "BITS|INTEGER|f32|f64"},
-    {"STORED", "b8|s8|u8|SCALAR"},
+    {"STORED", "b8|s8|u8|SCALAR|b128"},
     {"ANY_INTEGER", "s8|u8|INTEGER"},
     {"ANY_FLOAT", "f16|bf16|f32|f64"},
     {"FP8", "e4m3|e5m2"},
+    {"SMALL_PAIR", "e4m3x2|e5m2x2|e2m1x2|e2m3x2|e3m2x2"},
     {"ORDER", "eq|ne|lt|le|gt|ge"},
     {"FLOAT_ORDER", "ORDER|equ|neu|ltu|leu|gtu|geu|num|nan"},
     {"INTEGRAL", "rni|rzi|rmi|rpi"},
-    {"SPACE", "global|SHARED"},
+    {"SPACE", "global|ANY_SHARED"},
     {"PARAM", "param|param::entry|param::func"},
     {"ORDERING", "relaxed|acquire|release|acq_rel"},
     {"TILE", "m16n16k16|m8n32k16|m32n8k16"},
     {"ROUND", "rn|rz|rm|rp"},
     {"SHARED", "shared|shared::cta"},
+    {"ANY_SHARED", "SHARED|shared::cluster"},
+    {"RANK", "1d|2d|3d|4d|5d"},
+    {"TRANSACTION", "mbarrier::complete_tx::bytes"},
+    {"REDUCTION", "add|min|max|inc|dec|and|or|xor"},
     {"SCOPE", "cta|cluster|gpu|sys"},
     // Hints to the caches, which change no result.
     {"EVICT", "L1::evict_normal|L1::evict_unchanged|L1::evict_first|L1::evict_last|L1::no_allocate"},
+    {"L2_EVICT", "L2::evict_normal|L2::evict_first|L2::evict_last"},
     {"PREFETCH", "L2::64B|L2::128B|L2::256B"},
 });
 
 // In the order of the enumerations.
-constexpr auto kFlagNames = std::to_array<std::string_view>({"ftz", "sat", "satfinite", "relu", "NaN", "xorsign", "hi",
-                                                             "wide", "cc", "shiftamt", "clamp", "aligned", "trans",
-                                                             "volatile", "relaxed", "acquire", "release", "acq_rel"});
+constexpr auto kFlagNames = std::to_array<std::string_view>(
+    {"ftz",     "sat",      "satfinite",       "relu",    "NaN",   "xorsign",  "hi",      "wide",
+     "cc",      "shiftamt", "clamp",           "aligned", "trans", "volatile", "relaxed", "acquire",
+     "release", "acq_rel",  "shared::cluster", "abs"});
 constexpr auto kDirectionNames = std::to_array<std::string_view>({"rn", "rna", "rz", "rm", "rp"});
 constexpr auto kIntegralNames = std::to_array<std::string_view>({"rni", "", "rzi", "rmi", "rpi"});
 
@@ -66,6 +73,8 @@ std::optional<size_t> position_in(std::span<const std::string_view> words, std::
   const auto found = std::ranges::find(words, word);
   return found == words.end() ? std::nullopt : std::optional<size_t>(found - words.begin());
 }
+
+bool is_form_of(std::string_view modifier, std::string_view alternative) { return glob_matches(alternative, modifier); }
 
 void add_alternatives(std::string_view text, Group& group) {
   for (const std::string_view word : split_at(text, '|')) {
@@ -88,9 +97,10 @@ Group parse_group(std::string_view text) {
 const std::multimap<std::string_view, Pattern>& patterns_by_name() {
   static const auto patterns = [] {
     std::multimap<std::string_view, Pattern> all;
-    for (const auto rows : {integer_rows(), bit_rows(), float_rows(), comparison_rows(), conversion_rows(), move_rows(),
-                            memory_rows(), copy_rows(), atomic_rows(), memory_barrier_rows(), control_rows(),
-                            call_rows(), warp_rows(), matrix_rows(), fragment_rows(), wmma_rows()}) {
+    for (const auto rows : {integer_rows(), bit_rows(),    float_rows(),     comparison_rows(),  conversion_rows(),
+                            move_rows(),    memory_rows(), copy_rows(),      atomic_rows(),      memory_barrier_rows(),
+                            control_rows(), call_rows(),   warp_rows(),      matrix_rows(),      fragment_rows(),
+                            wmma_rows(),    wgmma_rows(),  bulk_copy_rows(), tensor_copy_rows(), cluster_rows()}) {
       for (const Row& row : rows) {
         const std::vector<std::string_view> words = split_at(row.pattern, ' ');
         Pattern pattern = {&row, {}};
@@ -104,12 +114,11 @@ const std::multimap<std::string_view, Pattern>& patterns_by_name() {
 }
 
 void read_modifier(std::string_view modifier, Instruction& instruction) {
+  if (const auto flag = position_in(kFlagNames, modifier)) instruction.set(static_cast<Flag>(*flag));
   if (const Type* type = find_type(modifier)) {
     *std::ranges::find(instruction.types, nullptr) = type;
   } else if (const auto space = find_space(modifier)) {
     instruction.space = *space;
-  } else if (const auto flag = position_in(kFlagNames, modifier)) {
-    instruction.set(static_cast<Flag>(*flag));
   } else if (const auto direction = position_in(kDirectionNames, modifier)) {
     instruction.rounding = static_cast<Direction>(*direction);
   } else if (const auto integral = position_in(kIntegralNames, modifier)) {
@@ -126,11 +135,12 @@ std::optional<Instruction> match(const Pattern& pattern, std::vector<std::string
   Instruction instruction = {.flow = row.flow,
                              .execute = row.execute,
                              .compute = row.compute,
+                             .on_warpgroup = row.on_warpgroup,
                              .moves_bits = row.moves_bits,
                              .known_sources = row.known_sources};
   size_t recorded = 0;
   for (const Group& group : pattern.groups) {
-    const auto found = std::ranges::find_first_of(modifiers, group.alternatives);
+    const auto found = std::ranges::find_first_of(modifiers, group.alternatives, is_form_of);
     const bool is_present = found != modifiers.end();
     if (!is_present && !group.is_optional) return std::nullopt;
     if (group.is_recorded) {
@@ -161,7 +171,9 @@ Form find_form(std::string_view opcode) {
     const Pattern& pattern = candidate->second;
     if (auto instruction = match(pattern, modifiers)) return {pattern.row, std::move(*instruction)};
     for (const Group& group : pattern.groups) {
-      std::erase_if(unknown, [&](std::string_view word) { return position_in(group.alternatives, word).has_value(); });
+      std::erase_if(unknown, [&](std::string_view word) {
+        return std::ranges::any_of(group.alternatives, [&](std::string_view one) { return is_form_of(word, one); });
+      });
     }
   }
   if (unknown.empty()) fail("{} is not supported: {} does not take this combination of modifiers.", opcode, name);

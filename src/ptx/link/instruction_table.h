@@ -14,13 +14,17 @@ class Decoder;
 struct Row {
   // The name, and then groups of modifiers: "cvt rn|rz ftz? f32 f64". An opcode matches if it has one modifier of each
   // group and no other. A group that ends in ? may be absent, and one in <> is recorded in Instruction::choices.
-  // Words in capitals are the groups that instruction_table.cpp defines.
+  // Words in capitals are the groups that instruction_table.cpp defines, and a * stands for any text.
   std::string_view pattern;
   // Results, an equals sign, and sources:
-  //   t s r  of the opcode's first, second and third type      T S  the same, in a register that may be wider
-  //   w      twice as wide as t                                 v x U  a vector of T, t or u, as long as the opcode
-  //   says p u l  a predicate, 32 bits, 64 bits                      @    an address c      the carry flag, which is
-  //   not written               |p   a second result that may be absent
+  // - t, s, r: a value of the opcode's first, second or third type.
+  // - T, S: the same, in a register that may be wider.
+  // - w: a value twice as wide as t.
+  // - p, u, l: a predicate, 32 bits, 64 bits.
+  // - v, x, U: a vector of T, t or u, as long as the opcode says.
+  // - @: an address.
+  // - c: the carry flag, which the text does not name.
+  // - |p: a second result, which may be absent.
   // One that ends in ? may be absent. Empty if `decode` reads them.
   std::string_view operands;
   // One of these two does the work.
@@ -33,6 +37,7 @@ struct Row {
   void (*specialise)(Instruction&) = nullptr;
   bool moves_bits = false;
   uint8_t known_sources = Instruction::kAllSources;
+  WarpgroupHandler on_warpgroup = nullptr;
 };
 
 // For an instruction that only moves bits; see Instruction::moves_bits.
@@ -62,6 +67,10 @@ std::span<const Row> warp_rows();
 std::span<const Row> matrix_rows();
 std::span<const Row> fragment_rows();
 std::span<const Row> wmma_rows();
+std::span<const Row> wgmma_rows();
+std::span<const Row> bulk_copy_rows();
+std::span<const Row> tensor_copy_rows();
+std::span<const Row> cluster_rows();
 
 // An opcode with its row, and with its modifiers read into an instruction that has no operands yet.
 struct Form {

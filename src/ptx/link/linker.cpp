@@ -11,20 +11,36 @@
 #include "ptx/link/exchange_seeds.h"
 #include "ptx/link/register_allocation.h"
 #include "ptx/link/unset_registers.h"
+#include "ptx/link/wgmma_registers.h"
 #include "ptx/machine/special_registers.h"
 #include "ptx/program/addresses.h"
+#include "ptx/program/architecture.h"
 
 namespace ulpscope::ptx {
 namespace {
 
 // The race detector keeps an instruction's index in 19 bits.
 constexpr size_t kMostInstructions = 1 << 19;
-constexpr int64_t kReservedSharedBytes = 1024;
 constexpr int kDeepestCalls = 500;
 constexpr int64_t kLargestGlobalVariable = int64_t{1} << 30;
 
 // The widest access has 16 bytes.
 int64_t reserve_bytes(int64_t& total, int64_t size) { return std::exchange(total, total + (size + 15) / 16 * 16); }
+
+const Declaration& reserved_shared_memory() {
+  static const Declaration kReserved = {"the reserved shared memory", Space::shared, &bits_type(8),
+                                        kReservedSharedBytes};
+  return kReserved;
+}
+
+void apply_waivers(Program& program, std::span<const Waiver> waivers) {
+  for (const Waiver& waiver : waivers) {
+    for (Instruction& instruction : program.code) {
+      if (waiver.covers(*program.module, *instruction.statement))
+        instruction.waived |= 1 << static_cast<int>(waiver.kind);
+    }
+  }
+}
 
 }  // namespace
 
@@ -47,7 +63,9 @@ uint64_t literal_bits(const Term& term, const Type& type) {
 Linker::Linker(Program& program, const LinkOptions& options) : program_(program), options_(options) {
   // No variable is near the null pointer.
   program_.variables.emplace_back();
-  program_.globals[0] = {.name = "the grid's workspace", .size = kGridWorkspaceBytes};
+  if (program.entry != nullptr) shared_layout_ = lay_out_shared(module(), *program.entry);
+  program_.shared_bytes = shared_layout_.static_bytes;
+  program_.dynamic_shared_offset = kReservedSharedBytes + shared_layout_.dynamic_offset;
 }
 
 const Form& Linker::form(const std::string& opcode) {
@@ -66,9 +84,7 @@ Operand Linker::constant(uint64_t value, int bits) {
 std::optional<Operand> Linker::special_register(std::string_view name) {
   if (name == "%reserved_smem_offset_1") {
     // Cooperative groups keep the state of tiles of several warps there.
-    static const Declaration kReserved = {"the reserved shared memory", Space::shared, &bits_type(8),
-                                          kReservedSharedBytes};
-    const uint64_t address = address_of(kReserved);
+    const uint64_t address = address_of(reserved_shared_memory());
     program_.variables[address >> kWindowSlotBits].starts_as_zeros = true;
     return constant(address, 32);
   }
@@ -78,12 +94,25 @@ std::optional<Operand> Linker::special_register(std::string_view name) {
   for (const auto& [operand, known] : program_.specials) {
     if (known == index) return operand;
   }
-  return program_.specials.emplace_back(new_register(32), index).first;
+  return program_.specials.emplace_back(new_register(all[index].bits), index).first;
 }
 
 Operand Linker::parameter(const Declaration& variable, int64_t offset, const Type& type, int bits) {
   offset += program_.variables[address_of(variable) >> kWindowSlotBits].offset;
   return program_.parameters.emplace_back(ParameterValue{new_register(bits), offset, &type}).operand;
+}
+
+int64_t Linker::shared_offset(const Declaration& variable) {
+  if (&variable == &reserved_shared_memory()) return 0;
+  if (variable.is_extern) return program_.dynamic_shared_offset;
+  const auto found = shared_layout_.offsets.find(&variable);
+  if (found != shared_layout_.offsets.end()) return kReservedSharedBytes + found->second;
+  // Only a call through a pointer leads here, so its place does not matter as long as it is aligned.
+  require(!dynamic_shared_, "{} is reached through a function pointer, beside dynamic shared memory.", variable.name);
+  program_.shared_bytes = (program_.shared_bytes + 127) / 128 * 128;
+  const int64_t offset = kReservedSharedBytes + reserve_bytes(program_.shared_bytes, variable.bytes());
+  program_.dynamic_shared_offset = kReservedSharedBytes + program_.shared_bytes;
+  return offset;
 }
 
 uint64_t Linker::add_windowed(const Declaration& variable) {
@@ -93,10 +122,12 @@ uint64_t Linker::add_windowed(const Declaration& variable) {
           variable.bytes(), space_name(variable.space));
   require(program_.variables.size() < kFirstLocalSlot, "the kernel uses more than {} variables.", kFirstLocalSlot - 1);
   Variable placed = {variable.name, variable.space, is_dynamic ? 0 : variable.bytes(), 0, is_dynamic};
-  if (variable.space == Space::shared) placed.offset = reserve_bytes(program_.shared_bytes, placed.size);
+  if (variable.space == Space::shared) placed.offset = shared_offset(variable);
+  require(placed.offset <= kSharedAddressBits, "the kernel has more shared memory than any GPU.");
   if (variable.space == Space::parameter) placed.offset = reserve_bytes(program_.parameter_bytes, placed.size);
   program_.variables.push_back(placed);
-  const uint64_t address = window_address(program_.variables.size() - 1);
+  const uint64_t address =
+      window_address(program_.variables.size() - 1) + (variable.space == Space::shared ? placed.offset : 0);
   if (is_dynamic) dynamic_shared_ = address;
   return address;
 }
@@ -115,10 +146,10 @@ uint64_t Linker::address_of(const Declaration& variable) {
   require(variable.bytes() <= kLargestGlobalVariable, "{} is larger than 1 GiB.", variable.name);
   const auto listed = module().variable_index.find(variable.name);
   require(listed != module().variable_index.end(), "{} must be declared outside the function.", variable.name);
-  // The slot is the same for every kernel of the module, so that pointers stay good from one pass to the next.
-  const size_t index = listed->second + 1;
-  addresses_[&variable] = global_address(kFirstVariableSlot + index);
-  program_.globals[index] = {.name = variable.name, .size = variable.bytes(), .initial = initial_bytes(variable)};
+  // The slot is the same for every kernel of the module, so that pointers stay good from one launch to the next.
+  const size_t slot = options_.first_slot + listed->second;
+  addresses_[&variable] = global_address(slot);
+  program_.globals[slot] = {.name = variable.name, .size = variable.bytes(), .initial = initial_bytes(variable)};
   return addresses_[&variable];
 }
 
@@ -194,31 +225,29 @@ const std::vector<size_t>& Linker::indirect_callees() {
   return indirect_callees_.emplace(callees.begin(), callees.end());
 }
 
-const MatrixUnit& unit_of_target(int target) {
-  if (target >= 120) return parse_unit("blackwell-rtx");
-  if (target >= 100) return parse_unit("blackwell");
-  if (target >= 90) return parse_unit("hopper");
-  if (target >= 89) return parse_unit("ada");
-  if (target >= 80) return parse_unit("ampere");
-  return parse_unit(target >= 75 ? "turing" : "volta");
-}
-
 Program link_program(std::shared_ptr<const Module> module, std::string_view entry, const LinkOptions& options) {
   const auto found = module->function_index.find(entry);
   const Function* function = found == module->function_index.end() ? nullptr : &module->functions[found->second];
   require(function != nullptr && function->is_entry && function->is_defined, "{} has no kernel {}.", module->name,
           quote(entry));
   LinkOptions chosen = options;
-  if (chosen.unit == nullptr) chosen.unit = &unit_of_target(module->target);
+  if (chosen.unit == nullptr) chosen.unit = &architecture_of_target(module->target).unit();
   Program program = {.module = std::move(module), .entry = function};
   Linker linker(program, chosen);
   linker.routine(*function);
   mark_exchange_seeds(program);
-  allocate_registers(program, linker.register_count());
+  apply_waivers(program, options.waivers);
+  allocate_registers(program, watch_wgmma_registers(program, linker.register_count()));
   find_unset_registers(program);
   program.orders_memory = std::ranges::any_of(program.code, [](const Instruction& instruction) {
     return instruction.has_any({Flag::acquire, Flag::release, Flag::acq_rel});
   });
+  return program;
+}
+
+Program link_variable(std::shared_ptr<const Module> module, const Declaration& variable, const LinkOptions& options) {
+  Program program = {.module = std::move(module)};
+  Linker(program, options).address_of(variable);
   return program;
 }
 

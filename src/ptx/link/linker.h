@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "ptx/link/instruction_table.h"
+#include "ptx/link/shared_layout.h"
 #include "ptx/program/program.h"
 
 namespace ulpscope::ptx {
@@ -64,11 +65,13 @@ class Linker {
 
  private:
   uint64_t add_windowed(const Declaration& variable);
+  int64_t shared_offset(const Declaration& variable);
   std::vector<std::byte> initial_bytes(const Declaration& variable);
   uint64_t initial_value(const Term& term, const Type& type);
 
   Program& program_;
   LinkOptions options_;
+  SharedLayout shared_layout_;
   std::map<std::string, Form> forms_;
   uint32_t registers_ = 0;
   std::map<std::pair<uint64_t, int>, Operand> constants_;

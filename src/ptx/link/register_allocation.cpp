@@ -67,8 +67,9 @@ void mark_use_of_results(Program& program, const std::vector<RegisterUse>& uses)
 
 }  // namespace
 
-void allocate_registers(Program& program, size_t count) {
-  std::vector<RegisterUse> uses = find_uses(program.code, count);
+void allocate_registers(Program& program, const std::vector<bool>& is_pinned) {
+  std::vector<RegisterUse> uses = find_uses(program.code, is_pinned.size());
+  for (size_t i = 0; i < uses.size(); ++i) uses[i].is_temporary = uses[i].is_temporary && !is_pinned[i];
   mark_use_of_results(program, uses);
   const auto new_slot = [&](bool is_wide) {
     return std::exchange(program.register_bytes, program.register_bytes + kWarpSize * (is_wide ? 8 : 4));

@@ -1,16 +1,15 @@
 #pragma once
 
-// A warp's access to memory. All fault checks on memory are made here.
+// A warp's access to memory. All fault checks on memory are made here, but for those of shared_races.h.
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
-#include "ptx/machine/block.h"
+#include "ptx/machine/cluster.h"
 
 namespace ulpscope::ptx {
-
-enum class Use : uint8_t { reads, writes, updates };
 
 struct AccessRequest {
   Use use;
@@ -20,6 +19,12 @@ struct AccessRequest {
   uint32_t alignment = size;
   // Which of the instruction's sources has the addresses.
   int source = 0;
+  // If not null, the 32 addresses are these.
+  const uint64_t* addresses = nullptr;
+  // If not negative, this one lane makes all the accesses, as in a bulk copy.
+  int issuer = -1;
+  // An mbarrier is accessed atomically, and orders memory by rules of its own.
+  bool is_mbarrier = false;
 };
 
 class Access {
@@ -39,27 +44,38 @@ class Access {
   const uint32_t* offsets() const { return offsets_.data(); }
   std::byte* data(int lane) const { return region_->data + offsets_[lane]; }
 
-  // Before the bytes are read. Returns the lanes for which some are unknown.
+  // Called before the bytes are read. Returns the lanes for which some are unknown, or in a race.
   LaneMask note_read() const;
   Mark mark(int lane) const;
-  // The same where that is a fault at once. `use` completes "The value ...".
+  // For a read where such a lane is a fault at once. `use` completes "The value ...".
   void note_read_of_known(std::string_view use) const;
 
-  // After they are written. `unchanged` are the lanes that wrote what was there.
+  // Called after they are written. `unchanged` are the lanes that wrote what was there.
   void note_write(LaneMask unchanged = 0, bool is_in_flight = false) const;
-  // After that, for a lane that wrote unknown bytes.
+  // Called after that, for a lane that wrote unknown bytes.
   void write_mark(int lane, Mark mark) const;
 
  private:
-  [[noreturn]] void report_address(int lane, uint64_t address, uint64_t base) const;
-  [[noreturn]] void report_race(const Race& race) const;
-  SharedAccess shared_access(uint32_t time) const;
-  void note_global(bool writes, LaneMask excused) const;
-  [[noreturn]] void report_global_race(Footprint::Conflict conflict, bool writes) const;
+  int issuer(int lane) const { return request_.issuer < 0 ? lane : request_.issuer; }
+  void take_stray_lane(int lane, uint64_t address, uint64_t base);
   LaneMask unknown_lanes() const;
   template <typename Visit>
   void for_each_place(Visit visit) const;
+  void note_signal(LaneMask unchanged) const;
+
+  // These are in access_races.cpp.
+  SharedAccess shared_access(uint32_t time) const;
+  void note_shared_read() const;
+  void note_shared_write(LaneMask unchanged, bool is_in_flight) const;
+  void note_global(bool writes, LaneMask excused) const;
+  void settle_conflict(const Conflict& conflict, bool writes) const;
+  void look_for_later_writes() const;
   void look_for_watched_byte(bool writes) const;
+  Sighting sighting(int lane, bool writes) const;
+  std::string race_story(int lane, uint64_t byte, const Sighting& other) const;
+  std::string watched_race_story(int lane, uint64_t byte, bool writes) const;
+  template <typename Story>
+  void contest(int lane, ByteMask bytes, Story story) const;
 
   alignas(64) std::array<uint32_t, kWarpSize> offsets_;
   Warp& warp_;
@@ -70,6 +86,9 @@ class Access {
   LaneMask lanes_;
   bool is_dense_;
   bool is_uniform_;
+  // The lanes that read bytes in a race, and a mark for each lane if there are any.
+  mutable LaneMask contested_ = 0;
+  mutable std::vector<Mark> race_marks_;
 };
 
 // Calls `visit` with as many accesses as it takes to cover the lanes.
@@ -82,5 +101,11 @@ void for_each_access(Warp& warp, const Instruction& instruction, const AccessReq
     lanes &= ~access.lanes();
   }
 }
+
+// Gives `size` bytes, which a thread has just written with unknown bits, the state of copies.
+void mark_copied_bytes(Warp& warp, const Region& region, uint32_t offset, uint32_t size, Mark mark);
+// The mark of bytes that a thread reads. It is empty if all are written.
+Mark mark_of_bytes(Warp& warp, const Instruction& instruction, int lane, const Region& region, uint32_t offset,
+                   uint32_t size);
 
 }  // namespace ulpscope::ptx

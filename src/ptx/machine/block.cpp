@@ -8,58 +8,43 @@
 
 #include "base/interrupt.h"
 #include "ptx/machine/barrier.h"
+#include "ptx/machine/cluster.h"
 
 namespace ulpscope::ptx {
 namespace {
 
-constexpr size_t kMostPrinted = 1 << 20;
-// How many rounds a block may spin before another has a turn.
-constexpr int kRoundsInTurn = 64;
 constexpr int64_t kStepsBetweenStoppingPoints = 1 << 16;
-
-std::string dim3_text(const Dim3& index) { return fmt::format("({}, {}, {})", index[0], index[1], index[2]); }
+constexpr std::string_view kMayHaveExited = "may have exited. No barrier keeps it alive until then";
 
 bool waits_for(const Warp& warp, Path::Wait wait) { return std::ranges::count(warp.paths(), wait, &Path::wait) > 0; }
 
 }  // namespace
 
-void KernelOutput::print(std::string_view text) {
-  if (printed.size() > kMostPrinted) return;
-  printed += text.substr(0, kMostPrinted - printed.size() + 1);
-  if (printed.size() > kMostPrinted) printed += "\n[the rest of what the kernel prints is left out]\n";
-}
-
-void KernelOutput::take_from(KernelOutput& later) {
-  print(later.printed);
-  captures.append(later.captures);
-  steps += later.steps;
-  later = {};
-}
-
-Block::Block(const KernelLaunch& launch, Footprints& footprints, bool is_parallel)
-    : launch_(launch),
-      is_parallel_(is_parallel),
-      threads_(static_cast<int>(volume(launch.block))),
-      memory_({launch.program, launch.global, launch.parameters, launch.constants, threads_, launch.dynamic_shared,
-               launch.checks_faults, footprints}),
-      races_(launch.checks_faults ? memory_.shared_bytes() : 0, threads_),
+Block::Block(Cluster& cluster, int rank)
+    : cluster_(cluster),
+      launch_(cluster.launch()),
+      rank_(rank),
+      threads_(static_cast<int>(volume(launch_.shape.block))),
+      memory_(launch_, cluster.global(), rank),
       outputs_((threads_ + kWarpSize - 1) / kWarpSize) {
-  warps_.reserve(outputs_.size());
-  while (warps_.size() < outputs_.size()) warps_.emplace_back(*this, static_cast<int>(warps_.size()));
+  const int count = static_cast<int>(outputs_.size());
+  warps_.reserve(count);
+  for (int index = 0; index < count; ++index) warps_.emplace_back(*this, index, rank * count + index);
+  for (int first = 0; program().uses_async_proxy && first + kWarpgroupWarps <= count; first += kWarpgroupWarps)
+    warpgroups_.emplace_back(std::span(warps_).subspan(first).first<kWarpgroupWarps>());
 }
 
 ThreadPlace Block::place_of(int thread) const {
-  return {launch_.grid,
-          launch_.block,
-          coordinates(index_, launch_.grid),
-          thread,
-          static_cast<uint32_t>(program().shared_bytes),
-          launch_.dynamic_shared};
+  const LaunchShape& shape = launch_.shape;
+  return {.grid = shape.grid,
+          .block = shape.block,
+          .cluster = shape.cluster,
+          .block_index = coordinates(index_, shape.grid),
+          .thread = thread,
+          .static_shared = static_cast<uint32_t>(program().shared_bytes),
+          .dynamic_shared = shape.dynamic_shared,
+          .grid_workspace = shape.is_cooperative ? kGridWorkspace : 0};
 }
-
-std::string Block::name() const { return "block " + dim3_text(coordinates(index_, launch_.grid)); }
-
-std::string Block::thread_name(int thread) const { return "thread " + dim3_text(coordinates(thread, launch_.block)); }
 
 void Block::start(int64_t index) {
   index_ = index;
@@ -68,10 +53,41 @@ void Block::start(int64_t index) {
   alive_ = ones(static_cast<int>(warps_.size()));
   held_ = 0;
   barriers_ = {};
+  exited_.clear();
+  visits_.clear();
+  if (program().orders_memory) (signals_ = &cluster_.global().signals()[index])->is_running = true;
   memory_.start_block();
-  races_.start_block();
-  origins_.clear();
   for (Warp& warp : warps_) warp.start();
+  for (Warpgroup& group : warpgroups_) group.start();
+}
+
+void Block::note_signal(const Warp& warp) {
+  if (signals_ != nullptr) signals_->add(phase_, warp.index());
+}
+
+void Block::note_visit(const Warp& visitor, const Instruction& instruction, int lane) {
+  if (!launch_.checks_faults || instruction.waives(FaultKind::race)) return;
+  const Visit visit = {&visitor, &instruction, lane, cluster_.order().now()};
+  if (!cluster_.has_met()) report_visit(visit, "may not have started. No barrier of the cluster comes before this");
+  if (has_finished()) report_visit(visit, kMayHaveExited);
+  visits_.insert_or_assign(visitor.id(), visit);
+}
+
+void Block::report_visit(const Visit& visit, std::string_view state) const {
+  visit.warp->fault(FaultKind::race, *visit.instruction, visit.lane,
+                    fmt::format("accesses the shared memory of {}, which {}.", name(), state));
+}
+
+void Block::retire(const Warp& warp) {
+  alive_ &= ~lane_bit(warp.index());
+  if (cluster_.size() > 1) cluster_.order().release(warp.id(), kAllLanes, exited_);
+  if (!has_finished()) return;
+  for (const auto& [id, visit] : visits_) {
+    if (visit.time >= exited_[visit.warp->thread_id(visit.lane)]) report_visit(visit, kMayHaveExited);
+  }
+  if (signals_ == nullptr) return;
+  signals_->is_running = false;
+  if (std::exchange(signals_, nullptr)->last_warps == 0) cluster_.global().signals().erase(index_);
 }
 
 // Without a barrier, an early warp reads what a later one has yet to write. That is a race, and only the later warp
@@ -92,33 +108,48 @@ void Block::run_warp(Warp& warp) {
   }
 }
 
-bool Block::run() {
-  has_signalled_ = false;
-  for (int spins = 0; spins < kRoundsInTurn;) {
-    bool has_moved = false;
-    bool is_spinning = false;
-    for (const int index : EachLane{alive_ & ~held_}) {
-      Warp& warp = warps_[index];
-      run_warp(warp);
-      if (warp.alive() == 0) alive_ &= ~lane_bit(index);
-      has_moved = warp.alive() == 0 || arrive(warp) || has_moved;
-      is_spinning = is_spinning || waits_for(warp, Path::Wait::turn);
-    }
-    if (alive_ == 0) return true;
-    // Warps that exit can complete a barrier too.
-    for (Barrier& barrier : barriers_) has_moved = try_to_complete(barrier) || has_moved;
-    if (!has_moved && !is_spinning) report_deadlock();
-    if (is_spinning) ++spins;
+bool Block::run_round() {
+  bool has_moved = false;
+  bool is_spinning = false;
+  for (const int index : EachLane{alive_ & ~held_}) {
+    Warp& warp = warps_[index];
+    run_warp(warp);
+    if (warp.alive() == 0) retire(warp);
+    has_moved = warp.alive() == 0 || arrive(warp) || has_moved;
+    is_spinning = is_spinning || waits_for(warp, Path::Wait::turn);
   }
-  return false;
+  // Warps that exit can complete a barrier too.
+  for (Barrier& barrier : barriers_) has_moved = try_to_complete(barrier) || has_moved;
+  if (!has_moved && !is_spinning) report_deadlock();
+  if (has_moved) cluster_.note_progress();
+  return is_spinning;
 }
 
-KernelOutput Block::take_output() {
-  KernelOutput all = {.steps = steps_};
+void Block::give_output(KernelOutput& all) {
+  all.steps += steps_;
   for (KernelOutput& output : outputs_) {
     if (!output.printed.empty() || !output.captures.empty()) all.take_from(output);
   }
-  return all;
+}
+
+// Meeting there orders no access to memory: see Warpgroup::Group for what does.
+bool Block::arrive_in_warpgroup(const Warp& warp, const Instruction& instruction) {
+  const size_t group = warp.index() / kWarpgroupWarps;
+  if (warp.paths()[0].lanes != kAllLanes || group >= warpgroups_.size()) {
+    warp.fault(FaultKind::barrier, instruction, first_lane(warp.paths()[0].lanes),
+               fmt::format("executes {}, which takes all 128 threads of a warpgroup.", instruction.statement->opcode));
+  }
+  held_ |= lane_bit(warp.index());
+  const auto is_here = [&](const Warp& one) {
+    return has_lane(held_, one.index()) && one.paths()[0].position == warp.paths()[0].position;
+  };
+  if (!std::ranges::all_of(warpgroups_[group].warps(), is_here)) return true;
+  instruction.on_warpgroup(warpgroups_[group], instruction);
+  for (Warp& member : warpgroups_[group].warps()) {
+    member.pass_barrier();
+    held_ &= ~lane_bit(member.index());
+  }
+  return true;
 }
 
 // A warp arrives when all its lanes that have not exited are at one barrier.
@@ -126,6 +157,9 @@ bool Block::arrive(Warp& warp) {
   if (!std::ranges::all_of(warp.paths(), [](const Path& path) { return path.wait == Path::Wait::barrier; }))
     return false;
   const Instruction& instruction = program().code[warp.paths()[0].position];
+  const auto is_in_warpgroup = [&](const Path& path) { return program().code[path.position].on_warpgroup != nullptr; };
+  if (std::ranges::any_of(warp.paths(), is_in_warpgroup))
+    return warp.paths().size() == 1 && arrive_in_warpgroup(warp, instruction);
   const int lane = first_lane(warp.paths()[0].lanes);
   const BarrierOperands operands = barrier_operands(warp, instruction, lane);
   uint32_t true_votes = 0;
@@ -154,7 +188,11 @@ bool Block::arrive(Warp& warp) {
   barrier.votes += std::popcount(warp.alive());
   barrier.true_votes += true_votes;
   ++barrier.arrivals;
-  if (operands.threads != 0) races_.release(warp.index(), warp.alive(), barrier.clock);
+  if (operands.threads != 0) {
+    cluster_.order().release(warp.id(), warp.alive(), barrier.clock);
+  } else if (cluster_.size() > 1) {
+    cluster_.order().release(warp.id(), kAllLanes, barrier.clock);
+  }
   if (operands.waits) {
     barrier.waiting |= lane_bit(warp.index());
     held_ |= lane_bit(warp.index());
@@ -169,12 +207,14 @@ bool Block::arrive(Warp& warp) {
 bool Block::try_to_complete(Barrier& barrier) {
   const uint32_t needed = barrier.expected == 0 ? std::popcount(alive_) : barrier.expected / kWarpSize;
   if (barrier.arrivals == 0 || barrier.arrivals < needed) return false;
-  const bool is_for_all = barrier.expected == 0 || std::cmp_equal(std::popcount(barrier.waiting), warps_.size());
-  if (is_for_all) races_.barrier();
+  const bool is_for_block = barrier.expected == 0 || std::cmp_equal(std::popcount(barrier.waiting), warps_.size());
+  const bool is_for_all = is_for_block && cluster_.size() == 1;
+  if (is_for_all) cluster_.races().barrier();
+  if (is_for_block) merge_into(barrier.clock, exited_);
   ++phase_;
   for (const int index : EachLane{barrier.waiting}) {
     Warp& warp = warps_[index];
-    if (!is_for_all) races_.acquire(index, warp.alive(), true, barrier.clock);
+    if (!is_for_all) cluster_.order().acquire(warp.id(), warp.alive(), true, barrier.clock);
     for (const Path& path : warp.paths()) {
       const Instruction& instruction = program().code[path.position];
       if (instruction.results.empty()) continue;
@@ -211,6 +251,7 @@ void Block::report_deadlock() const {
   if (instruction.flow == Flow::joins_warp) {
     report(fmt::format("it takes all 32 lanes, and the warp has {} left", std::popcount(stuck.alive())));
   }
+  if (instruction.on_warpgroup != nullptr) report("it takes all 128 threads of a warpgroup, and some do not come");
   if (within_warp) report("the lanes of its warp disagree on the operands");
   const BarrierOperands operands = barrier_operands(stuck, instruction, lane);
   stuck.fault(FaultKind::barrier, instruction, lane,
@@ -222,11 +263,13 @@ void Block::report_deadlock() const {
 void Block::look_at_steps(const Instruction& instruction, int thread) {
   stop_if_interrupted();
   next_look_ = std::min(steps_ + kStepsBetweenStoppingPoints, launch_.step_limit);
+  require(cluster_.order().now() < Stamp::kInFlight / 8 * 7 || !cluster_.races().is_active(),
+          "{} synchronises more than 400 million times, which is too often to check. Give it less work.", name());
   if (steps_ <= launch_.step_limit) return;
   throw fault_at(
       *this, FaultKind::step_limit, instruction, thread,
       fmt::format("is still running after the block's warps have executed {} instructions. If this loop does "
-                  "end, raise step_limit in the launch file.",
+                  "end, raise the step limit.",
                   launch_.step_limit));
 }
 

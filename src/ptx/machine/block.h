@@ -4,95 +4,62 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
-#include "ptx/machine/captures.h"
-#include "ptx/machine/memory.h"
+#include "ptx/machine/kernel_launch.h"
 #include "ptx/machine/races.h"
-#include "ptx/machine/special_registers.h"
-#include "ptx/machine/unwritten.h"
 #include "ptx/machine/warp.h"
+#include "ptx/machine/warpgroup.h"
 
 namespace ulpscope::ptx {
 
-inline constexpr int64_t kDefaultStepLimit = 100'000'000;
-
-struct KernelLaunch {
-  const Program& program;
-  GlobalMemory global;
-  // Laid out as Program::variables says.
-  std::vector<std::byte> parameters;
-  GivenConstants constants;
-  Dim3 grid = {1, 1, 1};
-  Dim3 block = {1, 1, 1};
-  uint32_t dynamic_shared = 0;
-  // Instructions of all the warps of one block.
-  int64_t step_limit = kDefaultStepLimit;
-  // If not, neither races nor reads of unwritten memory are looked for.
-  bool checks_faults = true;
-  bool captures_mma = false;
-};
-
-// What blocks leave behind outside memory.
-struct KernelOutput {
-  std::string printed;
-  MmaCaptureSet captures;
-  int64_t steps = 0;
-
-  // What is beyond the first megabyte is dropped, as from a driver's buffer.
-  void print(std::string_view text);
-  void take_from(KernelOutput& later);
-};
-
-// Thrown to have memory put back, and the grid run again with more care.
-struct Restart {
-  enum class Reason : uint8_t {
-    order_matters,     // Blocks run in parallel, and one has done something whose result depends on their order.
-    unexpected_write,  // To `allocation`, which has not changed yet.
-    race,              // At `byte` of `allocation`, which is not being watched.
-  };
-
-  Reason reason = Reason::order_matters;
-  Allocation* allocation = nullptr;
-  uint64_t byte = 0;
-};
+class Cluster;
 
 class Block {
  public:
-  Block(const KernelLaunch& launch, Footprints& footprints, bool is_parallel);
+  Block(Cluster& cluster, int rank);
 
   void start(int64_t index);
-  // Whether it has finished. If not, it has waited long for memory to change, and another block should have a turn.
-  bool run();
-  // In the order of the warps.
-  KernelOutput take_output();
+  // Gives each warp that can run a turn. Returns whether one of them is spinning.
+  bool run_round();
+  bool has_finished() const { return alive_ == 0; }
+  // Appends it in the order of the warps.
+  void give_output(KernelOutput& all);
 
+  Cluster& cluster() const { return cluster_; }
   const KernelLaunch& launch() const { return launch_; }
   const Program& program() const { return launch_.program; }
   int64_t index() const { return index_; }
-  bool is_parallel() const { return is_parallel_; }
+  int rank() const { return rank_; }
   int threads() const { return threads_; }
   ThreadPlace place_of(int thread) const;
-  std::string name() const;
-  std::string thread_name(int thread) const;
+  std::string name() const { return launch_.shape.block_name(index_); }
+  std::string thread_name(int thread) const { return launch_.shape.thread_name(thread); }
 
+  Warp& warp(int index) { return warps_[index]; }
   const Warp& warp(int index) const { return warps_[index]; }
   BlockMemory& memory() { return memory_; }
-  RaceDetector& races() { return races_; }
-  Origins& origins() { return origins_; }
   KernelOutput& output(const Warp& warp) { return outputs_[warp.index()]; }
   bool has_copied() const { return has_copied_; }
   void note_copy() { has_copied_ = true; }
-  // Whether, in its last turn, it changed memory by an atomic or volatile access.
-  bool has_signalled() const { return has_signalled_; }
-  void note_signal() { has_signalled_ = true; }
+
   Turn turn_of(const Warp& warp) const { return {index_, phase_, warp.index()}; }
+  // Some threads have been ordered after others, so accesses before and after this are not known to be concurrent.
+  void begin_phase() { ++phase_; }
   // Whether a thread has used a fence, or the value of an atomic or volatile access. From then on the block may know
-  // that another has finished with some global memory, and if the program orders memory is not suspected of races
-  // there.
+  // that another has finished with some global memory.
   bool has_synchronised() const { return has_synchronised_; }
   void note_synchronisation() { has_synchronised_ = true; }
+  // See signals.h.
+  void note_signal(const Warp& warp);
+  uint32_t signal_count(const Warp& warp) const { return signals_ == nullptr ? 0 : signals_->counts[warp.index()]; }
+
+  // A thread of another block accesses this one's shared memory, which must exist at that time on any GPU.
+  void note_visit(const Warp& visitor, const Instruction& instruction, int lane);
+  // What the warps that have exited had done and knew of. It is kept only in a cluster of several blocks.
+  const VectorClock& exited() const { return exited_; }
 
   int64_t steps() const { return steps_; }
   void spend_steps(int64_t count, const Instruction& instruction, int thread) {
@@ -112,14 +79,25 @@ class Block {
     VectorClock clock;
   };
 
+  struct Visit {
+    const Warp* warp;
+    const Instruction* instruction;
+    int lane;
+    uint32_t time;
+  };
+
   void run_warp(Warp& warp);
+  void retire(const Warp& warp);
   bool arrive(Warp& warp);
+  bool arrive_in_warpgroup(const Warp& warp, const Instruction& instruction);
   bool try_to_complete(Barrier& barrier);
   [[noreturn]] void report_deadlock() const;
+  [[noreturn]] void report_visit(const Visit& visit, std::string_view state) const;
   void look_at_steps(const Instruction& instruction, int thread);
 
+  Cluster& cluster_;
   const KernelLaunch& launch_;
-  bool is_parallel_;
+  int rank_;
   int threads_;
   int64_t index_ = 0;
   int64_t steps_ = 0;
@@ -127,16 +105,19 @@ class Block {
   uint32_t phase_ = 0;
   bool has_synchronised_ = false;
   bool has_copied_ = false;
-  bool has_signalled_ = false;
+  // Null unless the kernel orders memory.
+  BlockSignals* signals_ = nullptr;
   BlockMemory memory_;
-  RaceDetector races_;
-  Origins origins_;
   std::vector<Warp> warps_;
+  std::vector<Warpgroup> warpgroups_;
   std::vector<KernelOutput> outputs_;
   // A bit for each warp that has not finished, and for each that is held by a barrier.
   uint32_t alive_ = 0;
   uint32_t held_ = 0;
   std::array<Barrier, 16> barriers_;
+  VectorClock exited_;
+  // The last of each visiting warp.
+  std::map<int, Visit> visits_;
 };
 
 }  // namespace ulpscope::ptx

@@ -2,18 +2,12 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "ptx/machine/block.h"
 
 namespace ulpscope::ptx {
 namespace {
 
 constexpr int kMostCallers = 3;
-
-// In the order of the enumeration.
-constexpr auto kFaultWords = std::to_array<std::string_view>(
-    {"out_of_bounds", "misaligned", "unwritten_read", "unwritten_output", "race", "barrier", "step_limit", "trap"});
 
 std::string callers_text(const Block& block, const Instruction& instruction, int thread) {
   const Program& program = block.program();
@@ -29,8 +23,6 @@ std::string callers_text(const Block& block, const Instruction& instruction, int
 }
 
 }  // namespace
-
-std::string fault_word(FaultKind kind) { return std::string(kFaultWords[static_cast<size_t>(kind)]); }
 
 KernelFault fault_at(const Block& block, FaultKind kind, const Instruction& instruction, int thread,
                      std::string_view what) {

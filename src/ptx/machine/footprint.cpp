@@ -1,46 +1,68 @@
 #include "ptx/machine/footprint.h"
 
-#include <bit>
 #include <utility>
 
 #include "ptx/syntax/types.h"
 
 namespace ulpscope::ptx {
 
-// Returns those of the bytes that are in conflict.
-inline uint64_t Footprint::add_to_word(uint64_t index, uint64_t bytes, const GlobalAccess& access) {
+// Where the word does not say which warp wrote a byte, or in which phase, any signal that might follow the write
+// counts.
+uint64_t Footprint::Word::written_after(const BlockSignals& signals) const {
+  if (signals.last_warps == 0) return own.written | other_warps.written | before_barrier.written;
+  if (signals.last_phase > turn.phase) return 0;
+  const bool have_others_signalled = signals.last_phase == turn.phase && (writers & signals.last_warps) != 0;
+  return (signals.counts[turn.warp] > signal_count ? 0 : own.written) |
+         (have_others_signalled ? 0 : other_warps.written);
+}
+
+// Returns those of the bytes that are in conflict, by what the others did to them.
+inline Footprint::Touched Footprint::add_to_word(uint64_t index, uint64_t bytes, const GlobalAccess& access) {
   std::unique_ptr<Page>& page = pages_[index / kPageWords];
   if (!page) page = std::make_unique<Page>();
   Word& word = (*page)[index % kPageWords];
   const Turn& turn = access.turn;
+  uint64_t unpublished = word.unpublished;
   if (word.turn.block != turn.block) {
-    word = {.turn = turn, .other_blocks = word.all()};
+    if (access.signals != nullptr && !has_atomic_writes_ && word.all().written != 0) {
+      const auto found = access.signals->find(word.turn.block);
+      const BlockSignals signals = found == access.signals->end() ? BlockSignals() : found->second;
+      unpublished |= word.written_after(signals);
+      if (!signals.is_running) word.unpublished = unpublished;
+    }
+    word = {.turn = turn, .other_blocks = word.all(), .unpublished = word.unpublished};
   } else if (word.turn != turn) {
     word.other_warps = word.other_warps | std::exchange(word.own, {});
-    if (word.turn.phase != turn.phase) word.before_barrier = word.before_barrier | std::exchange(word.other_warps, {});
+    if (word.turn.phase != turn.phase) {
+      word.before_barrier = word.before_barrier | std::exchange(word.other_warps, {});
+      word.writers = 0;
+    }
     word.turn = turn;
   }
-  const Touched others = word.other_warps | word.other_blocks;
+  const bool is_ordered = access.may_follow_reads && access.signals != nullptr;
+  const Touched others = is_ordered ? Touched{0, unpublished} : word.other_warps | word.other_blocks;
   if (access.writes) {
+    if (word.own.written == 0) word.signal_count = access.signal_count;
     word.own.written |= bytes;
-    return bytes & ((access.may_follow_reads ? 0 : others.read) | (has_atomic_writes_ ? 0 : others.written));
+    word.writers |= lane_bit(turn.warp);
+    return {access.may_follow_reads ? 0 : bytes & others.read, has_atomic_writes_ ? 0 : bytes & others.written};
   }
   word.own.read |= bytes;
-  if (has_atomic_writes_) return bytes & others.written;
+  if (has_atomic_writes_) return {0, bytes & others.written};
   // If this block wrote them too, and that was no race, then all wrote one value.
-  return bytes & others.written & ~(word.own.written | word.before_barrier.written);
+  return {0, bytes & others.written & ~(word.own.written | word.before_barrier.written)};
 }
 
-std::optional<Footprint::Conflict> Footprint::add(const GlobalAccess& access) {
+void Footprint::add(const GlobalAccess& access, std::vector<Conflict>& conflicts) {
   const uint32_t* offsets = access.offsets;
   const uint64_t run = ones(static_cast<int>(access.size));
-  std::optional<Conflict> conflict;
   const auto add_bytes = [&](uint64_t word, uint64_t bytes) {
-    const uint64_t contested = add_to_word(word, bytes, access);
-    if (contested == 0) return;
+    const Touched contested = add_to_word(word, bytes, access);
+    if ((contested.read | contested.written) == 0) return;
     for (const int lane : EachLane{access.lanes & ~access.excused}) {
-      const uint64_t own = offsets[lane] / kWordBytes == word ? contested & run << offsets[lane] % kWordBytes : 0;
-      if (own != 0 && !conflict) conflict = {lane, word * kWordBytes + std::countr_zero(own)};
+      const auto own = [&](uint64_t all) { return static_cast<uint16_t>(all >> offsets[lane] % kWordBytes & run); };
+      if (offsets[lane] / kWordBytes != word || own(contested.read | contested.written) == 0) continue;
+      conflicts.push_back({lane, own(contested.written), own(contested.read)});
     }
   };
   if (access.is_dense) {
@@ -48,7 +70,7 @@ std::optional<Footprint::Conflict> Footprint::add(const GlobalAccess& access) {
     for (uint64_t at = offsets[0]; at < end; at = (at | (kWordBytes - 1)) + 1) {
       add_bytes(at / kWordBytes, ones(static_cast<int>(end - at)) << at % kWordBytes);
     }
-    return conflict;
+    return;
   }
   uint64_t word = offsets[first_lane(access.lanes)] / kWordBytes;
   uint64_t bytes = 0;
@@ -58,15 +80,14 @@ std::optional<Footprint::Conflict> Footprint::add(const GlobalAccess& access) {
     bytes |= run << offsets[lane] % kWordBytes;
   }
   add_bytes(word, bytes);
-  return conflict;
 }
 
-std::optional<Footprint::Conflict> Footprint::add_beside_atomics(const GlobalAccess& access) {
+void Footprint::add_beside_atomics(const GlobalAccess& access, std::vector<Conflict>& conflicts) {
   if (!beside_atomics_ && access.writes) {
     beside_atomics_ = std::make_unique<Footprint>(pages_.size() * kPageWords * kWordBytes);
     beside_atomics_->has_atomic_writes_ = true;
   }
-  return beside_atomics_ ? beside_atomics_->add(access) : std::nullopt;
+  if (beside_atomics_) beside_atomics_->add(access, conflicts);
 }
 
 bool Footprint::absorb(Footprint& other) {

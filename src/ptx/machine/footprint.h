@@ -6,10 +6,9 @@
 #include <array>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <vector>
 
-#include "ptx/program/lanes.h"
+#include "ptx/machine/signals.h"
 
 namespace ulpscope::ptx {
 
@@ -37,22 +36,28 @@ struct GlobalAccess {
   LaneMask excused = 0;
   // Whether the block has seen a flag, which may say that the others have finished reading.
   bool may_follow_reads = false;
+  // Null unless the kernel orders memory. Such a flag may then follow any access but an unpublished write.
+  const Signals* signals = nullptr;
+  // How many signals the warp has given so far.
+  uint32_t signal_count = 0;
+};
+
+// The bytes of one lane that a concurrent turn has touched too, counted from the lane's first.
+struct Conflict {
+  int lane;
+  uint16_t written;
+  uint16_t read;
 };
 
 class Footprint {
  public:
-  struct Conflict {
-    int lane;
-    uint64_t byte;
-  };
-
   explicit Footprint(uint64_t bytes) : pages_(bytes / kWordBytes / kPageWords + 1) {}
 
-  // Returns a byte that a concurrent turn has touched too, if one of the two writes it.
-  std::optional<Conflict> add(const GlobalAccess& access);
-  // The same among atomic writes and plain reads alone, where two writes are no conflict. Reads count from the first
-  // such write on, so that other kernels pay nothing.
-  std::optional<Conflict> add_beside_atomics(const GlobalAccess& access);
+  // Appends to `conflicts` where the access or a concurrent turn writes what the other touches.
+  void add(const GlobalAccess& access, std::vector<Conflict>& conflicts);
+  // This does so among atomic writes and plain reads alone, where two writes are no conflict. Reads count from the
+  // first such write on, so that other kernels pay nothing.
+  void add_beside_atomics(const GlobalAccess& access, std::vector<Conflict>& conflicts);
   // Takes in another thread's. Returns whether one of the two wrote a byte that the other touched.
   bool absorb(Footprint& other);
 
@@ -75,13 +80,19 @@ class Footprint {
     Touched other_warps;
     Touched before_barrier;
     Touched other_blocks;
+    // What finished blocks have written after their last signal.
+    uint64_t unpublished = 0;
+    // A bit for each warp that has written in this phase, and the count of signals at the turn's first write.
+    uint32_t writers = 0;
+    uint32_t signal_count = 0;
 
     Touched all() const { return own | other_warps | before_barrier | other_blocks; }
+    uint64_t written_after(const BlockSignals& signals) const;
   };
 
   using Page = std::array<Word, kPageWords>;
 
-  uint64_t add_to_word(uint64_t index, uint64_t bytes, const GlobalAccess& access);
+  Touched add_to_word(uint64_t index, uint64_t bytes, const GlobalAccess& access);
 
   std::vector<std::unique_ptr<Page>> pages_;
   bool has_atomic_writes_ = false;

@@ -8,85 +8,85 @@
 #include <optional>
 
 #include "base/parallel.h"
+#include "ptx/machine/cluster.h"
 
 namespace ulpscope::ptx {
 namespace {
 
-// A GPU holds a limited number of blocks at once too, so no kernel can count on more than these.
-constexpr int64_t kMostResidentThreads = 132 * 2048;
-constexpr int64_t kMostResidentBlocks = 132 * 8;
+// A cell of the race detector remembers two readers, so each run may bring only two more of them to light.
+constexpr int kMostRunsWithSuspects = 40;
 
-void run_in_order(const KernelLaunch& launch, KernelOutput& output) {
-  const size_t most_resident = std::min(kMostResidentBlocks, kMostResidentThreads / volume(launch.block));
-  Footprints footprints;
-  std::deque<std::unique_ptr<Block>> waiting;
-  std::unique_ptr<Block> block;
+void run_in_order(const KernelLaunch& launch, Hindsight& hindsight, KernelOutput& output) {
+  const size_t most_resident = std::max<int64_t>(launch.resident_blocks / volume(launch.shape.cluster), 1);
+  GlobalView global(launch.global);
+  std::deque<std::unique_ptr<Cluster>> waiting;
+  std::unique_ptr<Cluster> cluster;
   int64_t next = 0;
-  // Since a block last finished.
+  // Since a cluster last finished.
   int64_t steps = 0;
-  while (next < volume(launch.grid) || !waiting.empty()) {
-    // Blocks that are merely long get to finish before they have used up the limit between them.
+  while (next < launch.shape.clusters() || !waiting.empty()) {
+    // Clusters that are merely long get to finish before they have used up the limit between them.
     const bool hurries = steps > launch.step_limit / 4 && !waiting.empty();
-    if (!hurries && next < volume(launch.grid) && waiting.size() < most_resident) {
-      if (!block) block = std::make_unique<Block>(launch, footprints, false);
-      block->start(next++);
+    if (!hurries && next < launch.shape.clusters() && waiting.size() < most_resident) {
+      if (!cluster) cluster = std::make_unique<Cluster>(launch, global, &hindsight);
+      cluster->start(next++);
     } else {
-      block = std::move(waiting.front());
+      cluster = std::move(waiting.front());
       waiting.pop_front();
     }
-    const int64_t before = block->steps();
+    const int64_t before = cluster->steps();
     const auto collect = [&] {
-      KernelOutput own = block->take_output();
+      KernelOutput own = cluster->take_output();
       output.take_from(own);
     };
     bool has_finished = false;
     try {
-      has_finished = block->run();
+      has_finished = cluster->run();
     } catch (...) {
       collect();
       throw;
     }
-    // A turn in which the block told others something is likely part of an exchange that leads somewhere.
-    steps = has_finished ? 0 : steps + (block->steps() - before) / (block->has_signalled() ? 32 : 1);
+    // A turn in which the cluster told others something is likely part of an exchange that leads somewhere.
+    steps = has_finished ? 0 : steps + (cluster->steps() - before) / (cluster->has_signalled() ? 32 : 1);
     if (has_finished) {
       collect();
     } else if (hurries) {
-      waiting.push_front(std::exchange(block, nullptr));
+      waiting.push_front(std::exchange(cluster, nullptr));
     } else {
-      waiting.push_back(std::exchange(block, nullptr));
+      waiting.push_back(std::exchange(cluster, nullptr));
     }
   }
 }
 
 // One thread's share of a grid.
 struct Worker {
-  Footprints footprints;
+  std::optional<GlobalView> global;
   std::vector<std::pair<int64_t, KernelOutput>> outputs;
   int64_t steps = 0;
-  // It takes no block after one that has thrown.
+  // It takes no cluster after one that has thrown.
   std::optional<Restart> restart;
   std::exception_ptr failure;
-  int64_t failed_block = INT64_MAX;
+  int64_t failed_cluster = INT64_MAX;
 };
 
 // What the workers share.
 struct Progress {
-  // Neighbouring blocks touch neighbouring memory, so they are taken in batches.
+  // Neighbouring clusters touch neighbouring memory, so they are taken in batches.
   int64_t batch = 1;
   std::atomic<int64_t> next = 0;
-  // Blocks from here on need not run.
+  // Clusters from here on need not run.
   std::atomic<int64_t> end;
   std::atomic<size_t> captured_bytes = 0;
 };
 
 void work_on_grid(const KernelLaunch& launch, Worker& worker, Progress& progress) {
-  Block block(launch, worker.footprints, true);
+  Cluster cluster(launch, worker.global.emplace(launch.global), nullptr);
   for (int64_t index = 0;; ++index) {
     if (index % progress.batch == 0) index = progress.next.fetch_add(progress.batch);
     if (index >= progress.end) return;
     try {
-      block.start(index);
-      while (!block.run()) {
+      cluster.start(index);
+      while (!cluster.run()) {
       }
     } catch (const Restart& restart) {
       worker.restart = restart;
@@ -94,12 +94,12 @@ void work_on_grid(const KernelLaunch& launch, Worker& worker, Progress& progress
       return;
     } catch (...) {
       worker.failure = std::current_exception();
-      worker.failed_block = index;
+      worker.failed_cluster = index;
       int64_t end = progress.end;
       while (index < end && !progress.end.compare_exchange_weak(end, index)) {
       }
     }
-    KernelOutput own = block.take_output();
+    KernelOutput own = cluster.take_output();
     worker.steps += std::exchange(own.steps, 0);
     if (!own.captures.empty()) MmaCaptureSet::check_size(progress.captured_bytes += own.captures.bytes());
     if (!own.printed.empty() || !own.captures.empty()) worker.outputs.emplace_back(index, std::move(own));
@@ -108,52 +108,102 @@ void work_on_grid(const KernelLaunch& launch, Worker& worker, Progress& progress
 
 void run_in_parallel(const KernelLaunch& launch, int64_t threads, KernelOutput& output) {
   std::vector<Worker> workers(threads);
-  Progress progress = {.batch = std::clamp<int64_t>(volume(launch.grid) / threads / 32, 1, 64),
-                       .end = volume(launch.grid)};
+  Progress progress = {.batch = std::clamp<int64_t>(launch.shape.clusters() / threads / 32, 1, 64),
+                       .end = launch.shape.clusters()};
   parallel_for_each(threads, [&](int64_t index) { work_on_grid(launch, workers[index], progress); });
   for (const Worker& worker : workers) {
     if (worker.restart) throw Restart(*worker.restart);
   }
   for (Worker& worker : std::span(workers).subspan(1)) {
-    for (auto& [allocation, footprint] : worker.footprints) {
-      if (workers[0].footprints.at(allocation).absorb(footprint)) throw Restart();
-    }
+    if (workers[0].global->absorb(*worker.global)) throw Restart();
   }
 
-  const Worker& first_to_fail = *std::ranges::min_element(workers, {}, &Worker::failed_block);
+  const Worker& first_to_fail = *std::ranges::min_element(workers, {}, &Worker::failed_cluster);
   std::map<int64_t, KernelOutput*> outputs;
   for (Worker& worker : workers) {
     output.steps += worker.steps;
-    for (auto& [block, own] : worker.outputs) outputs[block] = &own;
+    for (auto& [cluster, own] : worker.outputs) outputs[cluster] = &own;
   }
-  for (const auto& [block, own] : outputs) {
-    if (block <= first_to_fail.failed_block) output.take_from(*own);
+  for (const auto& [cluster, own] : outputs) {
+    if (cluster <= first_to_fail.failed_cluster) output.take_from(*own);
   }
   if (first_to_fail.failure) std::rethrow_exception(first_to_fail.failure);
+}
+
+// What the allocations that may change held before a run.
+class Backup {
+ public:
+  explicit Backup(const GlobalMemory& memory) {
+    for (Allocation* allocation : memory) {
+      if (allocation == nullptr || !allocation->may_change) continue;
+      saved_.push_back({allocation,
+                        {allocation->data.begin(), allocation->data.end()},
+                        allocation->states,
+                        allocation->first_unknown});
+    }
+  }
+
+  void restore() {
+    for (Saved& saved : saved_) {
+      std::ranges::copy(saved.data, saved.allocation->data.begin());
+      saved.allocation->states = std::move(saved.states);
+      saved.allocation->first_unknown = std::move(saved.first_unknown);
+    }
+  }
+
+ private:
+  struct Saved {
+    Allocation* allocation;
+    std::vector<std::byte> data;
+    std::vector<ByteState> states;
+    std::string first_unknown;
+  };
+
+  std::vector<Saved> saved_;
+};
+
+// New suspects come first, since a fault that follows may be the result of their race.
+std::optional<Restart> try_grid(const KernelLaunch& launch, int64_t threads, Hindsight& hindsight,
+                                KernelOutput& output) {
+  try {
+    threads > 1 ? run_in_parallel(launch, threads, output) : run_in_order(launch, hindsight, output);
+  } catch (const Restart& restart) {
+    return restart;
+  } catch (const KernelFault&) {
+    if (hindsight.new_suspects == 0) throw;
+  }
+  if (hindsight.new_suspects == 0) return std::nullopt;
+  return Restart{Restart::Reason::suspects};
 }
 
 }  // namespace
 
 void run_grid(const KernelLaunch& launch, KernelOutput& output) {
-  int64_t threads = std::min<int64_t>(thread_count(), volume(launch.grid));
-  while (true) {
-    std::map<Allocation*, Allocation> before;
-    for (const auto& [slot, allocation] : launch.global) {
-      if (allocation->may_change) before.emplace(allocation, *allocation);
-      if (allocation->watched_byte) threads = 1;
-    }
-    try {
-      return threads > 1 ? run_in_parallel(launch, threads, output) : run_in_order(launch, output);
-    } catch (const Restart& restart) {
-      output = {};
-      for (auto& [allocation, saved] : before) *allocation = std::move(saved);
-      switch (restart.reason) {
-        case Restart::Reason::order_matters: threads = 1; break;
-        case Restart::Reason::unexpected_write: restart.allocation->may_change = true; break;
-        case Restart::Reason::race: restart.allocation->watched_byte = restart.byte; break;
-      }
+  // A waived access leaves no footprint, so nothing would show that the order of blocks matters.
+  const bool waives_races =
+      std::ranges::any_of(launch.program.code, [](const Instruction& one) { return one.waives(FaultKind::race); });
+  int64_t threads = waives_races ? 1 : std::min<int64_t>(thread_count(), launch.shape.clusters());
+  Hindsight hindsight = {.watched = launch.watched};
+  for (int runs_with_suspects = 0;;) {
+    Backup backup(launch.global);
+    const std::optional<Restart> restart = try_grid(launch, hindsight.watched ? 1 : threads, hindsight, output);
+    if (!restart) break;
+    backup.restore();
+    output = {};
+    hindsight.sightings.clear();
+    hindsight.new_suspects = 0;
+    for (auto& [chunk, write] : hindsight.later_writes) write.has_happened = false;
+    switch (restart->reason) {
+      case Restart::Reason::order_matters: threads = 1; break;
+      case Restart::Reason::unexpected_write: restart->allocation->may_change = true; break;
+      case Restart::Reason::race: hindsight.watched = {restart->allocation, restart->byte}; break;
+      case Restart::Reason::suspects:
+        hindsight.patience = std::min<int64_t>(hindsight.patience * 16, INT32_MAX);
+        hindsight.takes_suspects = ++runs_with_suspects < kMostRunsWithSuspects;
+        break;
     }
   }
+  output.sightings = std::move(hindsight.sightings);
 }
 
 }  // namespace ulpscope::ptx

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ptx/machine/block.h"
+#include "ptx/machine/kernel_launch.h"
 
 namespace ulpscope::ptx {
 

@@ -20,10 +20,12 @@ constexpr Dim3 coordinates(int64_t index, const Dim3& extents) {
 struct ThreadPlace {
   Dim3 grid;
   Dim3 block;
+  Dim3 cluster;
   Dim3 block_index;
   int thread = 0;
   uint32_t static_shared = 0;
   uint32_t dynamic_shared = 0;
+  uint64_t grid_workspace = 0;
 };
 
 struct SpecialRegister {
@@ -31,6 +33,7 @@ struct SpecialRegister {
   uint32_t (*value)(const ThreadPlace&);
   // If so, it is the same for all threads of a block. If not, it is the same in all blocks.
   bool varies_by_block = false;
+  int bits = 32;
 };
 
 std::span<const SpecialRegister> special_registers();

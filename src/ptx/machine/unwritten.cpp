@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ptx/machine/block.h"
+#include "ptx/machine/cluster.h"
 #include "ptx/machine/fault.h"
 #include "ptx/machine/warp.h"
 
@@ -72,8 +72,9 @@ void Origins::clear() {
   copies_.clear();
 }
 
-uint32_t Origins::add(const Origin& origin, uint32_t instruction) {
-  const uint64_t key = uint64_t{instruction} << 32 | origin.thread << 1 | (origin.is_register ? 1 : 0);
+uint32_t Origins::add(const Origin& origin) {
+  const uint64_t instruction = origin.warp->block().program().index_of(*origin.instruction);
+  const uint64_t key = instruction << 32 | origin.warp->thread_id(origin.lane) << 2 | static_cast<int>(origin.kind);
   const auto [found, is_new] = indices_.try_emplace(key, origins_.size());
   if (is_new) origins_.push_back(origin);
   return found->second;
@@ -90,25 +91,35 @@ void follow_marks(Warp& warp, const Instruction& instruction, LaneMask active, L
 }
 
 void require_known(Warp& warp, Operand operand, const Instruction& instruction, LaneMask lanes, std::string_view use) {
-  const LaneMask marked = warp.marked_lanes(operand) & lanes;
-  if (marked != 0)
-    throw unknown_use(warp, warp.mark_of(operand, first_lane(marked)), instruction, first_lane(marked), use);
+  for (const int lane : EachLane{warp.marked_lanes(operand) & lanes}) {
+    if (const auto fault = unknown_use(warp, warp.mark_of(operand, lane), instruction, lane, use))
+      throw KernelFault(*fault);
+  }
 }
 
-KernelFault unknown_use(Warp& warp, Mark mark, const Instruction& instruction, int lane, std::string_view use) {
-  Block& block = warp.block();
-  const Origin& origin = block.origins()[mark.origin];
+std::optional<KernelFault> unknown_use(Warp& warp, Mark mark, const Instruction& instruction, int lane,
+                                       std::string_view use) {
+  const Origin& origin = warp.cluster().origins()[mark.origin];
   const Region* region = origin.region;
+  if (origin.kind == Origin::Kind::race) {
+    if (origin.story.empty())
+      throw Restart{Restart::Reason::race, region->allocation, static_cast<uint64_t>(origin.offset)};
+    return KernelFault(fault_word(FaultKind::race), origin.story);
+  }
+  if (instruction.waives(FaultKind::unwritten_read)) return std::nullopt;
+  const Block& block = origin.warp->block();
   const bool was_stored = region != nullptr && region->allocation != nullptr && is_copy(region->states[origin.offset]);
   const std::string read =
-      origin.is_register  ? "reads a variable that was never given a value"
-      : region == nullptr ? fmt::format("shuffles from lane {}, which takes no part", origin.offset)
-                          : fmt::format("reads {}, which {}", region->place(origin.offset),
-                                        was_stored ? "holds a value from unwritten memory" : "nothing has written");
-  const std::string user = warp.thread(lane) == origin.thread ? "" : " in " + block.thread_name(warp.thread(lane));
+      origin.kind == Origin::Kind::unset_register ? "reads a variable that was never given a value"
+      : origin.kind == Origin::Kind::absent_lane
+          ? fmt::format("shuffles from lane {}, which takes no part", origin.offset)
+          : fmt::format("reads {}, which {}", region->place(origin.offset),
+                        was_stored ? "holds a value from unwritten memory" : "nothing has written");
+  const bool is_same_thread = origin.warp == &warp && origin.lane == lane;
+  const std::string user = is_same_thread ? "" : " in " + warp.cluster().thread_name(warp.thread_id(lane), block);
   const std::string story = was_stored ? " The first such value there: " + region->allocation->first_unknown : "";
   return fault_at(
-      block, FaultKind::unwritten_read, *origin.instruction, origin.thread,
+      block, FaultKind::unwritten_read, *origin.instruction, origin.warp->thread(origin.lane),
       fmt::format("{}. The value {}{} at {}.{}", read, use, user, block.program().place_of(instruction), story));
 }
 

@@ -3,10 +3,12 @@
 // Correct kernels read memory that was never written: the padding of a struct, the rest of a vector, a value that a
 // select then drops. So such a read only marks its result as unknown, and marks follow the values through registers and
 // memory. It becomes a fault when an unknown value reaches a result, an address, a branch or an atomic operation.
-// A warp that has met no mark pays nothing for this.
+// A load that is in a race marks its result in the same way. A warp that has met no mark pays nothing for this.
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -25,6 +27,7 @@ struct Mark {
   explicit operator bool() const { return bits != 0; }
   // That of up to 8 bytes, from byte `first` on.
   Mark part(int first, int size) const { return {bits >> 8 * first & ones(8 * size), origin}; }
+  Mark part_below(uint32_t size) const { return {size < 16 ? bits & ((Bits{1} << 8 * size) - 1) : bits, origin}; }
   // For a value that is computed from this one.
   Mark spread() const { return {bits != 0 ? ones(64) : 0, origin}; }
   void add(Mark other, int first = 0) {
@@ -36,23 +39,28 @@ struct Mark {
 using LaneMarks = std::array<Mark, kWarpSize>;
 
 struct Origin {
+  enum class Kind : uint8_t { unwritten_memory, unset_register, absent_lane, race };
+
+  Kind kind = Kind::unwritten_memory;
   const Instruction* instruction = nullptr;
-  int thread = 0;
-  // Null for a shuffle from a lane that takes no part. `offset` is then that lane.
+  const Warp* warp = nullptr;
+  int lane = 0;
+  // Null if it is no load.
   const Region* region = nullptr;
+  // For a shuffle, the lane that takes no part.
   int64_t offset = 0;
-  // For a register that nothing has written. There is no region then either.
-  bool is_register = false;
+  // The message for a race. In global memory it is empty until a run has watched that byte.
+  std::string story;
 };
 
-// The origins of one block's marks.
+// The origins of one cluster's marks.
 class Origins {
  public:
   void clear();
   bool empty() const { return origins_.empty(); }
   // A thread has one origin of each kind for each instruction: the first.
-  uint32_t add(const Origin& origin, uint32_t instruction);
-  const Origin& operator[](uint32_t index) const { return origins_[index]; }
+  uint32_t add(const Origin& origin);
+  Origin& operator[](uint32_t index) { return origins_[index]; }
 
   // For a byte of shared or local memory that is a copy.
   uint32_t& of_copy(const ByteState* state) { return copies_[state]; }
@@ -69,6 +77,8 @@ void follow_marks(Warp& warp, const Instruction& instruction, LaneMask active, L
 
 // `use` completes "The value ...".
 void require_known(Warp& warp, Operand operand, const Instruction& instruction, LaneMask lanes, std::string_view use);
-KernelFault unknown_use(Warp& warp, Mark mark, const Instruction& instruction, int lane, std::string_view use);
+// Unset if the fault is waived.
+std::optional<KernelFault> unknown_use(Warp& warp, Mark mark, const Instruction& instruction, int lane,
+                                       std::string_view use);
 
 }  // namespace ulpscope::ptx

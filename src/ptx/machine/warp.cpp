@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/buffer.h"
-#include "ptx/machine/block.h"
+#include "ptx/machine/cluster.h"
 
 namespace ulpscope::ptx {
 namespace {
@@ -23,11 +23,13 @@ bool can_meet(const Instruction& a, const Instruction& b) {
 
 }  // namespace
 
-Warp::Warp(Block& block, int index)
+Warp::Warp(Block& block, int index, int id)
     : block_(block),
+      cluster_(block.cluster()),
       program_(block.program()),
       tools_(lane_tools()),
       index_(index),
+      id_(id),
       registers_(allocate_buffer(std::max<size_t>(program_.register_bytes, 1))) {
   std::memset(registers_.get(), 0, program_.register_bytes);
   for (const auto& [operand, value] : program_.constants) set_all(operand, kAllLanes, value);
@@ -55,15 +57,21 @@ void Warp::start() {
   alive_ = ones(block_.threads() - thread(0));
   paths_ = {{program_.routines[0].start, alive_}};
   has_fenced_ = false;
+  fresh_fence_phase_.reset();
+  if (program_.uses_async_proxy) {
+    bulk_groups_.clear();
+    wgmma_registers_.start();
+  }
   if (std::exchange(marked_rows_, 0) != 0) std::ranges::fill(marked_, 0);
   if (block_.launch().checks_faults) mark_unset_registers();
 }
 
 void Warp::mark_unset_registers() {
   for (const auto& [operand, reader] : program_.unset_registers) {
+    if (program_.code[reader].waives(FaultKind::unwritten_read)) continue;
     for (const int lane : EachLane{alive_}) {
-      const Origin origin = {.instruction = &program_.code[reader], .thread = thread(lane), .is_register = true};
-      set_mark(operand, lane, {ones(64), block_.origins().add(origin, reader)});
+      const Origin origin = {Origin::Kind::unset_register, &program_.code[reader], this, lane};
+      set_mark(operand, lane, {ones(64), cluster_.origins().add(origin)});
     }
   }
 }
@@ -112,18 +120,26 @@ void Warp::exit(LaneMask lanes) {
 void Warp::land_copies(LaneMask lanes) {
   if (!block_.has_copied()) return;
   for (const int lane : EachLane{lanes}) {
-    for (const CopyQueue::Copy& copy : copies_[lane].copies) block_.races().land(copy.offset, copy.size);
+    for (const CopyQueue::Copy& copy : copies_[lane].copies) cluster_.races().land(copy.offset, copy.size);
     copies_[lane].copies.clear();
   }
 }
 
+void Warp::meet(LaneMask lanes) { cluster_.order().meet(id_, lanes, lanes == alive_); }
+
 void Warp::poll() {
   ++polls_;
   block_.note_synchronisation();
+  cluster_.note_poll();
 }
+
+void Warp::give_way() { polls_ = kPollsInTurn; }
+
+bool Warp::take_fresh_fence() { return std::exchange(fresh_fence_phase_, std::nullopt) == block_.turn_of(*this).phase; }
 
 void Warp::fence() {
   has_fenced_ = true;
+  fresh_fence_phase_ = block_.turn_of(*this).phase;
   block_.note_synchronisation();
 }
 
@@ -163,8 +179,9 @@ void Warp::follow(Path path, uint32_t join) {
   const Instruction* stretch = at;
   for (; at < end; ++at) {
     const LaneMask lanes = at->guard.bits == 0 ? active : active & true_lanes(at->guard);
-    if (has_marks()) [[unlikely]] {
-      follow_marks(*this, *at, active, lanes);
+    if (has_marks() || at->is_watched) [[unlikely]] {
+      if (at->is_watched) wgmma_registers_.follow(*this, *at, lanes);
+      if (has_marks()) follow_marks(*this, *at, active, lanes);
     }
     if (at->kernel != nullptr && lanes == kAllLanes) [[likely]] {
       const auto& slots = at->slots;
@@ -268,9 +285,7 @@ void Warp::meet_here(const Instruction& instruction, LaneMask lanes) {
   if (instruction.flow == Flow::joins_masked) bring(instruction, lanes);
   // Lanes that execute one instruction together are in step on a GPU. Only __syncwarp, which has no result, keeps its
   // groups apart.
-  if (!instruction.results.empty() || instruction.flow == Flow::joins_warp) {
-    block_.races().meet(index_, lanes, lanes == alive_);
-  }
+  if (!instruction.results.empty() || instruction.flow == Flow::joins_warp) meet(lanes);
   instruction.execute(*this, instruction, lanes);
 }
 
@@ -309,7 +324,7 @@ void Warp::complete_meeting(const std::vector<Path>& parts, LaneMask lanes) {
   for (const Path& part : parts) {
     if (program_.code[part.position].flow == Flow::joins_masked) bring(program_.code[part.position], part.lanes);
   }
-  block_.races().meet(index_, lanes, lanes == alive_);
+  meet(lanes);
   for (const Path& part : parts) {
     const Instruction& instruction = program_.code[part.position];
     instruction.execute(*this, instruction, part.lanes);

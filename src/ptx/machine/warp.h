@@ -9,17 +9,22 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <deque>
+#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "ptx/machine/fault.h"
 #include "ptx/machine/unwritten.h"
+#include "ptx/machine/warpgroup.h"
 #include "ptx/program/instruction.h"
 #include "ptx/simd/lane_tools.h"
 
 namespace ulpscope::ptx {
 
 class Block;
+class Cluster;
 
 struct Path {
   enum class Wait : uint8_t { none, turn, lanes, barrier };
@@ -50,17 +55,29 @@ struct CopyQueue {
   uint32_t open_group = 0;
 };
 
+// The groups of bulk copies that a thread has begun and not yet waited for.
+struct BulkGroups {
+  CompletionId open = 0;
+  std::deque<CompletionId> committed;
+};
+
 class Warp {
  public:
-  Warp(Block& block, int index);
+  Warp(Block& block, int index, int id);
+
+  static size_t row_of(Operand operand) { return operand.slot / (kWarpSize * sizeof(uint32_t)); }
 
   void start();
   // Until every lane has exited or waits: at a barrier, for lanes that do not come, or for its next turn.
   void run();
 
   Block& block() const { return block_; }
+  Cluster& cluster() const { return cluster_; }
+  // Indices count within the block, and ids within the cluster.
   int index() const { return index_; }
   int thread(int lane) const { return index_ * kWarpSize + lane; }
+  int id() const { return id_; }
+  int thread_id(int lane) const { return id_ * kWarpSize + lane; }
   LaneMask alive() const { return alive_; }
   const std::vector<Path>& paths() const { return paths_; }
   const LaneTools& tools() const { return tools_; }
@@ -110,17 +127,24 @@ class Warp {
   const Meeting& meeting() const { return meeting_; }
   // The lanes that a waiting or joining lane waits for, whether they have exited or not.
   LaneMask members(const Instruction& instruction, int lane) const;
+  // From here on, each of the lanes comes after all that any of them has done.
+  void meet(LaneMask lanes);
   // The lanes have looked at memory that others may change.
   void poll();
+  // The lanes have found a barrier incomplete, so the next loop lets other warps run.
+  void give_way();
   bool has_fenced() const { return has_fenced_; }
   void fence();
+  // Whether the warp has fenced in this phase, and not asked since.
+  bool take_fresh_fence();
+  WgmmaRegisters& wgmma_registers() { return wgmma_registers_; }
+  // By lane. Only those that have begun a bulk copy have an entry.
+  std::map<int, BulkGroups>& bulk_groups() { return bulk_groups_; }
   CopyQueue& copies(int lane) { return copies_[lane]; }
   // Completes all their copies.
   void land_copies(LaneMask lanes);
 
  private:
-  static size_t row_of(Operand operand) { return operand.slot / (kWarpSize * sizeof(uint32_t)); }
-
   void mark_unset_registers();
   void follow(Path path, uint32_t join);
   void compute(const Instruction& instruction, LaneMask lanes);
@@ -132,21 +156,26 @@ class Warp {
   void complete_meeting(const std::vector<Path>& parts, LaneMask lanes);
 
   Block& block_;
+  Cluster& cluster_;
   const Program& program_;
   const LaneTools& tools_;
   int index_;
+  int id_;
   std::shared_ptr<std::byte> registers_;
   LaneMask alive_ = 0;
   // All but the one that runs. No two have the same position and wait.
   std::vector<Path> paths_;
   int polls_ = 0;
   bool has_fenced_ = false;
+  std::optional<uint32_t> fresh_fence_phase_;
   // The entries of `marked_` that are not 0.
   int marked_rows_ = 0;
   std::vector<LaneMask> marked_;
   std::vector<std::unique_ptr<LaneMarks>> marks_;
   Meeting meeting_;
   std::array<CopyQueue, kWarpSize> copies_;
+  std::map<int, BulkGroups> bulk_groups_;
+  WgmmaRegisters wgmma_registers_;
 };
 
 }  // namespace ulpscope::ptx

@@ -8,9 +8,10 @@
 
 namespace ulpscope::ptx {
 
-// Global memory: the launch's buffers from slot 1 on, then a workspace, and the variables of the module.
+// The slots of global memory start above 2^48, where a host has no memory of its own.
 inline constexpr int kGlobalSlotBits = 40;
-inline constexpr size_t kFirstVariableSlot = 1 << 16;
+inline constexpr size_t kFirstGlobalSlot = 256;
+inline constexpr size_t kMostGlobalSlots = 1 << 20;
 // Offsets have 32 bits.
 inline constexpr uint64_t kLargestBuffer = UINT32_MAX;
 
@@ -23,12 +24,19 @@ inline constexpr size_t kWindowSlots = kWindow >> kWindowSlotBits;
 // Also the most local memory that a GPU gives to a thread.
 inline constexpr int64_t kLargestWindowed = int64_t{1} << (kWindowSlotBits - 1);
 
-constexpr uint64_t global_address(size_t slot) { return (2 * slot + 1) << (kGlobalSlotBits - 1); }
+// The low bits of a shared variable's address are those that it has on a GPU, since alignment, swizzles and matrix
+// descriptors go by them. The system keeps the first bytes for itself.
+inline constexpr int64_t kReservedSharedBytes = 1024;
+inline constexpr uint32_t kSharedAddressBits = (1 << 18) - 1;
+
+constexpr uint64_t global_address(size_t slot) { return (2 * (kFirstGlobalSlot + slot) + 1) << (kGlobalSlotBits - 1); }
+// Far beyond any slot in use for an address that is not global.
+constexpr size_t global_slot(uint64_t address) { return (address >> kGlobalSlotBits) - kFirstGlobalSlot; }
 constexpr uint64_t window_address(size_t slot) { return (2 * slot + 1) << (kWindowSlotBits - 1); }
 constexpr uint64_t function_address(size_t function) { return kWindow / 2 + 16 * function; }
 
 // A driver provides this for cooperative launches.
-inline constexpr uint64_t kGridWorkspace = global_address(kFirstVariableSlot);
+inline constexpr uint64_t kGridWorkspace = global_address(0);
 inline constexpr int64_t kGridWorkspaceBytes = 8;
 
 }  // namespace ulpscope::ptx

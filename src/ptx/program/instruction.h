@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "ptx/program/lanes.h"
+#include "ptx/program/waiver.h"
 #include "ptx/syntax/types.h"
 
 namespace ulpscope::ptx {
 
 class Warp;
+class Warpgroup;
 struct Instruction;
-struct Statement;
 
 // Constants and special registers have a place among a warp's registers too, so that all operands are read alike.
 struct Operand {
@@ -36,6 +37,7 @@ struct Lane {
 
 using LaneFunction = uint64_t (*)(const Instruction&, Lane&);
 using Handler = void (*)(Warp&, const Instruction&, LaneMask);
+using WarpgroupHandler = void (*)(Warpgroup&, const Instruction&);
 
 // What becomes of the lanes that execute an instruction.
 enum class Flow : uint8_t {
@@ -50,11 +52,11 @@ enum class Flow : uint8_t {
 enum class Direction : uint8_t { nearest_even, nearest_away, toward_zero, down, up };
 
 // Modifiers, under their names in PTX. `integral` stands for the i of rni, rzi, rmi and rpi,
-// `compares` for the cas of atom, and `calls` for a call.
+// `compares` for the cas of atom, `calls` for a call, and `copies` for cp.async.
 enum class Flag : uint8_t {
   // clang-format off
   ftz, sat, satfinite, relu, nan, xorsign, hi, wide, cc, shiftamt, clamp, aligned, trans,
-  volatile_, relaxed, acquire, release, acq_rel, integral, compares, calls,
+  volatile_, relaxed, acquire, release, acq_rel, shared_cluster, abs, integral, compares, calls, copies,
   // Found by the linker: the result is read somewhere, and it is read by comparisons alone.
   result_is_used, result_is_only_tested,
   // Also found there: if it is a load, it may give a loop of atom.cas its first guess.
@@ -71,17 +73,23 @@ struct Instruction {
   Operand guard;
   Flow flow = Flow::straight;
   bool has_wide_result = false;
+  // Whether it uses a register that may belong to a wgmma.
+  bool is_watched = false;
+  // A bit for each FaultKind that the user has waived here.
+  uint8_t waived = 0;
   // The instruction that a branch goes to. Otherwise an index that the handler understands.
   uint32_t target = 0;
   uint32_t flags = 0;
   Handler execute = nullptr;
   // For an instruction in which each thread minds only its own operands.
   LaneFunction compute = nullptr;
+  // For one that four warps execute together, once `execute` has brought them all here.
+  WarpgroupHandler on_warpgroup = nullptr;
 
   std::vector<Operand> results;
   std::vector<Operand> sources;
-  // Added to those of the first two sources that are addresses.
-  std::array<int64_t, 2> displacements = {};
+  // Added to those of the first three sources that are addresses.
+  std::array<int64_t, 3> displacements = {};
   // In the order in which the opcode names them.
   std::array<const Type*, 4> types = {};
   // For each <group> of the row's pattern, which alternative was written.
@@ -105,6 +113,7 @@ struct Instruction {
     for (const Flag flag : some) wanted |= uint32_t{1} << static_cast<int>(flag);
     return (flags & wanted) != 0;
   }
+  bool waives(FaultKind kind) const { return (waived >> static_cast<int>(kind) & 1) != 0; }
   void set(Flag flag) { flags |= uint32_t{1} << static_cast<int>(flag); }
 };
 

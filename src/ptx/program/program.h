@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -61,14 +62,18 @@ struct Program {
   std::vector<std::string> trap_messages;
   // Whether it has a fence, an acquire or a release. Without one, no block can pass plain data to another.
   bool orders_memory = false;
+  // Whether it has a wgmma or a bulk copy, which reach shared memory through the asynchronous proxy.
+  bool uses_async_proxy = false;
 
   // By their slots (addresses.h): shared, constant and the kernel's parameters from 0, locals from kFirstLocalSlot.
   std::vector<Variable> variables;
   std::vector<Variable> locals;
-  // By their slots, less kFirstVariableSlot.
+  // By their slots in global memory.
   std::map<size_t, Variable> globals;
   int64_t parameter_bytes = 0;
   int64_t shared_bytes = 0;
+  // Where the shared memory starts whose size the launch gives.
+  int64_t dynamic_shared_offset = 0;
   int64_t local_bytes = 0;
 
   uint32_t register_bytes = 0;
@@ -98,12 +103,15 @@ struct LinkOptions {
   const MatrixUnit* unit = nullptr;
   // If not, every instruction runs its plain twin.
   bool uses_simd = true;
+  // The slot in global memory of the module's first variable. The others follow it.
+  size_t first_slot = 1;
+  std::span<const Waiver> waivers;
 };
 
 // Decodes the kernel and all that it can reach. Whatever cannot be run is refused here, with its line.
 Program link_program(std::shared_ptr<const Module> module, std::string_view entry, const LinkOptions& options = {});
 
-// The unit of the cards that a module is compiled for.
-const MatrixUnit& unit_of_target(int target);
+// A program with no code, which has one of the module's variables and those that its initial value refers to.
+Program link_variable(std::shared_ptr<const Module> module, const Declaration& variable, const LinkOptions& options);
 
 }  // namespace ulpscope::ptx

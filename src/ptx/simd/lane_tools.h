@@ -14,7 +14,9 @@ struct Bounds {
   uint64_t shift;
   uint32_t last;
   uint32_t size;
+  // It is the address that must be aligned, which is the offset plus `base`.
   uint32_t alignment;
+  uint32_t base;
 };
 
 struct Located {

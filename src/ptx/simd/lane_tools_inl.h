@@ -78,7 +78,7 @@ Located locate(const void* addresses, const Bounds& bounds, u32* offsets) {
     const Words offset = hn::Add(low, words(own.shift));
     if constexpr (kIsWide)
       high = hn::Sub(hn::Add(high, words(own.shift >> 32)), hn::VecFromMask(WordTag(), hn::Lt(offset, low)));
-    const Words stray = hn::Or(high, hn::And(offset, words(own.alignment - 1)));
+    const Words stray = hn::Or(high, hn::And(hn::Add(offset, words(own.base)), words(own.alignment - 1)));
     inside |= lanes_of(hn::AndNot(hn::Gt(offset, words(own.last)), hn::Eq(stray, words(0))), i);
     const Words distance = hn::Sub(low, first);
     spread = hn::Or(spread, distance);

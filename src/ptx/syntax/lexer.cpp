@@ -220,7 +220,7 @@ Term Lexer::term(bool in_call) {
   if (accept("{")) {
     first = enclosed(Term::Kind::vector, "}");
   } else if (accept("[")) {
-    // Textures and tensor maps have several parts. They are kept for the decoder to refuse.
+    // Textures and tensor maps have several parts.
     first = enclosed(Term::Kind::address, "]");
     if (first.items.size() == 1 && first.items[0].kind <= Term::Kind::integer) {
       first = {.kind = Term::Kind::address, .name = first.items[0].name, .value = first.items[0].value};

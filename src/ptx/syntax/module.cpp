@@ -10,12 +10,13 @@
 
 namespace ulpscope::ptx {
 
+std::string_view Module::file_of(SourceLine source) const {
+  const auto found = source_files.find(source.file);
+  return found == source_files.end() ? "?" : without_folder(found->second);
+}
+
 std::string Module::place_of(const Statement& statement) const {
-  const auto text_of = [&](SourceLine source) {
-    const auto found = source_files.find(source.file);
-    const std::string_view path = found == source_files.end() ? "?" : found->second;
-    return fmt::format("{}:{}", printable(path.substr(path.find_last_of("/\\") + 1)), source.line);
-  };
+  const auto text_of = [&](SourceLine source) { return fmt::format("{}:{}", printable(file_of(source)), source.line); };
   std::string place = fmt::format("{}:{}", name, statement.line);
   std::vector<std::string> sources;
   for (const SourceLine source : {statement.source, statement.inlined_at}) {
@@ -45,6 +46,15 @@ std::string demangled(std::string_view name) {
   } while (depth > 0 && !text.empty());
   if (text.starts_with("void ")) text.remove_prefix(5);
   return std::string(text);
+}
+
+std::string short_name(std::string_view name) {
+  constexpr size_t kLongest = 80;
+  const std::string full = demangled(name);
+  const size_t arguments = full.find('<');
+  return full.size() <= kLongest ? full
+         : arguments < kLongest  ? full.substr(0, arguments) + "<...>"
+                                 : full.substr(0, kLongest) + "...";
 }
 
 }  // namespace ulpscope::ptx

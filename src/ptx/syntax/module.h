@@ -2,6 +2,7 @@
 
 // A PTX file as it is written. Names are views of the module's text.
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
@@ -45,13 +46,18 @@ struct Declaration {
   // For %r<N>, which declares the registers %r0 to %r(N-1).
   int64_t numbered = 0;
   bool is_extern = false;
-  // Such as .b128 or .texref. It is refused where it is used, so that the module's other kernels can run.
+  // Whether it is .visible or .weak.
+  bool is_exported = false;
+  // From .align, or 0.
+  int64_t stated_alignment = 0;
+  // Such as .texref. It is refused where it is used, so that the module's other kernels can run.
   std::string_view unsupported;
   // By the index of the element.
   std::vector<std::pair<int64_t, Term>> initial;
   int line = 0;
 
   int64_t bytes() const { return count * type->bytes(); }
+  int64_t alignment() const { return std::max<int64_t>({stated_alignment, type->bytes(), 1}); }
 };
 
 // A line of the program that the PTX was compiled from. Line 0 is none.
@@ -87,6 +93,7 @@ struct Function {
   std::string_view name;
   bool is_entry = false;
   bool is_defined = false;
+  bool is_exported = false;
   int line = 0;
   // Declared in the first scope.
   std::vector<std::string_view> parameters;
@@ -94,6 +101,9 @@ struct Function {
   // From .maxntid and .reqntid.
   std::optional<std::array<int64_t, 3>> largest_block;
   std::optional<std::array<int64_t, 3>> required_block;
+  // From .reqnctapercluster, and whether a launch counts its grid in clusters.
+  std::optional<std::array<int64_t, 3>> required_cluster;
+  bool counts_clusters = false;
   // A directive that this function cannot be run with.
   std::string_view unsupported;
   std::vector<Scope> scopes;
@@ -112,17 +122,25 @@ struct Module {
   std::string text;
   // 80 for sm_80.
   int target = 0;
+  // Whether it is compiled with -G.
+  bool is_debug = false;
   std::vector<Declaration> variables;
   std::vector<Function> functions;
   std::map<std::string_view, size_t> variable_index;
   std::map<std::string_view, size_t> function_index;
   std::map<int, std::string_view> source_files;
 
+  // Without its folder.
+  std::string_view file_of(SourceLine source) const;
   // Such as "softmax.ptx:41 (softmax.cu:12)".
   std::string place_of(const Statement& statement) const;
 };
 
+inline std::string_view without_folder(std::string_view path) { return path.substr(path.find_last_of("/\\") + 1); }
+
 // A C++ name without its parameter list, or `name` itself if it is not mangled.
 std::string demangled(std::string_view name);
+// A demangled name, without its template arguments if those would fill a line.
+std::string short_name(std::string_view name);
 
 }  // namespace ulpscope::ptx

@@ -17,7 +17,7 @@ constexpr int64_t kMostElements = int64_t{1} << 31;
 // They change no result.
 constexpr auto kTuningDirectives =
     std::to_array<std::string_view>({".minnctapersm", ".maxnctapersm", ".maxnreg", ".noreturn", ".maxclusterrank",
-                                     ".abi_preserve", ".abi_preserve_control"});
+                                     ".explicitcluster", ".abi_preserve", ".abi_preserve_control"});
 
 class Parser {
  public:
@@ -56,12 +56,14 @@ class Parser {
     if (lexer_.accept(".section")) return skip_past("}");
     if (lexer_.accept(".pragma")) return skip_past(";");
     const bool is_extern = lexer_.accept(".extern");
-    if (!is_extern && !lexer_.accept(".visible") && !lexer_.accept(".weak")) lexer_.accept(".common");
-    if (lexer_.accept(".entry")) return function(true);
-    if (lexer_.accept(".func")) return function(false);
+    const bool is_exported =
+        !is_extern && (lexer_.accept(".visible") || lexer_.accept(".weak") || lexer_.accept(".common"));
+    if (lexer_.accept(".entry")) return function(true, is_exported);
+    if (lexer_.accept(".func")) return function(false, is_exported);
     if (!next_space()) lexer_.unexpected("a kernel, a function or a variable");
     for (Declaration& variable : declarations()) {
       variable.is_extern = is_extern;
+      variable.is_exported = is_exported;
       const auto [found, is_new] = module_.variable_index.emplace(variable.name, module_.variables.size());
       if (is_new) module_.variables.emplace_back();
       if (is_new || !is_extern) module_.variables[found->second] = std::move(variable);
@@ -74,6 +76,7 @@ class Parser {
       if (name.starts_with("sm_")) std::from_chars(name.data() + 3, name.data() + name.size(), module_.target);
       require(name.starts_with("sm_") || name.starts_with("texmode_") || name == "debug",
               "the target {} is not supported.", quote(name));
+      module_.is_debug = module_.is_debug || name == "debug";
     } while (lexer_.accept(","));
   }
 
@@ -100,7 +103,7 @@ class Parser {
     lexer_.take();
     while (lexer_.peek().kind == Token::Kind::directive) {
       if (lexer_.accept(".align")) {
-        lexer_.integer();
+        head.stated_alignment = std::clamp<int64_t>(lexer_.integer(), 0, 1 << 20);
       } else if (lexer_.accept(".attribute")) {
         skip_past(")");
       } else if (lexer_.accept(".ptr")) {
@@ -110,7 +113,8 @@ class Parser {
       } else {
         const std::string_view name = lexer_.take().text;
         head.type = find_type(name.substr(1));
-        if (head.type == nullptr || head.type->bits == 4) head.unsupported = name;
+        if (head.type == nullptr || head.type->bits == 4 || (head.type->bits == 128 && head.space != Space::registers))
+          head.unsupported = name;
       }
     }
     if (!head.unsupported.empty()) head.type = &bits_type(8);
@@ -204,14 +208,18 @@ class Parser {
         function.largest_block = values;
       } else if (name == ".reqntid") {
         function.required_block = values;
+      } else if (name == ".reqnctapercluster") {
+        function.required_cluster = values;
+      } else if (name == ".blocksareclusters") {
+        function.counts_clusters = true;
       } else if (std::ranges::count(kTuningDirectives, name) == 0) {
         function.unsupported = name;
       }
     }
   }
 
-  void function(bool is_entry) {
-    Function function = {.is_entry = is_entry, .line = line(), .scopes = {Scope()}};
+  void function(bool is_entry, bool is_exported) {
+    Function function = {.is_entry = is_entry, .is_exported = is_exported, .line = line(), .scopes = {Scope()}};
     if (!is_entry) function.results = parameters(function.scopes[0]);
     function.name = word("a name");
     function.parameters = parameters(function.scopes[0]);

@@ -15,6 +15,7 @@ constexpr auto kTypes = [] {
       {"b16", bits, 16, u16},
       {"b32", bits, 32, u32},
       {"b64", bits, 64, u64},
+      {"b128", bits, 128, u64},
       {"u4", unsigned_integer, 4, u4},
       {"u8", unsigned_integer, 8, u8},
       {"u16", unsigned_integer, 16, u16},
@@ -33,11 +34,16 @@ constexpr auto kTypes = [] {
       {"bf16x2", floating, 32, bf16, 2},
       {"tf32", floating, 32, tf32},
       {"f32", floating, 32, f32},
+      {"f32x2", floating, 64, f32, 2},
       {"f64", floating, 64, f64},
       {"e4m3", floating, 8, e4m3},
       {"e5m2", floating, 8, e5m2},
       {"e4m3x2", floating, 16, e4m3, 2},
       {"e5m2x2", floating, 16, e5m2, 2},
+      {"e2m1x2", floating, 8, e2m1, 2},
+      {"e2m3x2", floating, 16, e2m3, 2},
+      {"e3m2x2", floating, 16, e3m2, 2},
+      {"ue8m0x2", floating, 16, e8m0, 2},
   });
 }();
 
@@ -55,7 +61,7 @@ const Type* find_type(std::string_view name) {
 const Type& bits_type(int bits) { return *std::ranges::find(kTypes, bits, &Type::bits); }
 
 std::optional<Space> find_space(std::string_view name) {
-  if (name == "shared::cta") return Space::shared;
+  if (name == "shared::cta" || name == "shared::cluster") return Space::shared;
   if (name == "param::entry" || name == "param::func") return Space::parameter;
   const auto* found = std::find(kSpaceNames.begin() + 1, kSpaceNames.end(), name);
   if (found == kSpaceNames.end()) return std::nullopt;

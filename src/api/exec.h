@@ -1,0 +1,26 @@
+#pragma once
+
+// `ulpscope exec`: a CUDA program on the interpreter.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "api/arguments.h"
+
+namespace ulpscope {
+
+struct ExecResult {
+  int status = 0;
+  // Those of all its processes.
+  int64_t launches = 0;
+  // That of the last launch.
+  std::string unit;
+};
+
+std::vector<Option> exec_options();
+
+// Throws a KernelFault for a fault in any of the program's processes, and an Error if one could not be run.
+ExecResult exec_program(const Arguments& arguments);
+
+}  // namespace ulpscope

@@ -1,0 +1,75 @@
+#pragma once
+
+// The accesses of wgmma and bulk copies to a cluster's shared memory. Their bytes move at once, but they count as in
+// flight for each thread until a wait for them comes before what that thread does. No barrier ends one.
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ptx/machine/races.h"
+#include "ptx/program/instruction.h"
+
+namespace ulpscope::ptx {
+
+// What threads wait for: a group of operations, or a phase of an mbarrier. 0 is none.
+using CompletionId = uint32_t;
+
+struct AsyncOperation {
+  const Instruction* instruction = nullptr;
+  // The one that began it.
+  int thread = 0;
+  CompletionId completion = 0;
+  Use use = Use::reads;
+  // Those that it accesses of each chunk.
+  ByteMask bytes = UINT16_MAX;
+};
+
+class AsyncAccesses {
+ public:
+  // With no bytes it does nothing.
+  AsyncAccesses(size_t bytes, const Ordering& order);
+
+  bool is_active() const { return !writers_.empty(); }
+  // Whether there has been any operation, which an access might be in a race with.
+  bool has_operations() const { return operations_.size() > 1; }
+  void start();
+
+  // Gives `completion` a value if it has none.
+  void open(CompletionId& completion);
+  // A wait for `later` is from now on one for `earlier` too.
+  void chain(CompletionId earlier, CompletionId later);
+  // The thread has waited for it.
+  void complete(CompletionId completion, int thread);
+
+  // Enters an operation on the chunks at these offsets from `start`.
+  void add(const AsyncOperation& operation, uint32_t start, std::span<const uint32_t> offsets);
+  // Reads of two chunks that have the same number here are in conflict with the same operations.
+  uint32_t read_key(uint32_t offset) const { return has_small_writes_ ? offset + 1 : writers_[offset / kChunk]; }
+  // An operation on those bytes that is in flight for `thread`, unless both read or both update.
+  const AsyncOperation* conflict(uint32_t offset, uint32_t size, Use use, int thread);
+  // A bulk copy that no thread has waited for.
+  const AsyncOperation* forgotten_copy() const;
+
+ private:
+  struct Completion {
+    std::vector<Event> waits;
+    CompletionId later = 0;
+    // For each warp, the lanes for which it has been found complete.
+    std::vector<LaneMask> known;
+  };
+
+  bool is_complete(CompletionId completion, int thread);
+
+  const Ordering& order_;
+  // The first of each stands for none.
+  std::vector<AsyncOperation> operations_;
+  std::vector<Completion> completions_;
+  // For each chunk, the index of the last operation that replaced all of it, and those of the others since then.
+  std::vector<uint32_t> writers_;
+  std::vector<std::vector<uint32_t>> others_;
+  // Whether any of those others writes.
+  bool has_small_writes_ = false;
+};
+
+}  // namespace ulpscope::ptx

@@ -1,0 +1,63 @@
+#pragma once
+
+// What one launch of a kernel is given, and what it leaves behind outside memory.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ptx/machine/captures.h"
+#include "ptx/machine/hindsight.h"
+#include "ptx/machine/memory.h"
+#include "ptx/machine/special_registers.h"
+
+namespace ulpscope::ptx {
+
+inline constexpr int64_t kDefaultStepLimit = 100'000'000;
+
+struct LaunchShape {
+  Dim3 grid = {1, 1, 1};
+  Dim3 block = {1, 1, 1};
+  // In blocks. It divides the grid.
+  Dim3 cluster = {1, 1, 1};
+  uint32_t dynamic_shared = 0;
+  // If not, the blocks have no workspace for a barrier across the grid.
+  bool is_cooperative = true;
+
+  int64_t clusters() const { return volume(grid) / volume(cluster); }
+  // Such as "block (0, 0, 0)" and "thread (1, 0, 0)".
+  std::string block_name(int64_t index) const;
+  std::string thread_name(int thread) const;
+};
+
+struct KernelLaunch {
+  const Program& program;
+  const GlobalMemory& global;
+  // Laid out as Program::variables says.
+  std::vector<std::byte> parameters;
+  GivenConstants constants;
+  LaunchShape shape;
+  // How many blocks the GPU holds at once. No kernel can count on more.
+  int64_t resident_blocks = 1;
+  // Instructions of all the warps of one block.
+  int64_t step_limit = kDefaultStepLimit;
+  // If not, neither races nor reads of unwritten memory are looked for.
+  bool checks_faults = true;
+  bool captures_mma = false;
+  std::optional<GlobalByte> watched;
+};
+
+struct KernelOutput {
+  std::string printed;
+  MmaCaptureSet captures;
+  int64_t steps = 0;
+  // The accesses to KernelLaunch::watched.
+  std::vector<Sighting> sightings;
+
+  // What is beyond the first megabyte is dropped, as from a driver's buffer.
+  void print(std::string_view text);
+  void take_from(KernelOutput& later);
+};
+
+}  // namespace ulpscope::ptx
