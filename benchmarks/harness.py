@@ -13,6 +13,11 @@ BUILD = Path(__file__).resolve().parents[1] / "build"
 COMMAND = BUILD / "ulpscope"
 
 
+def kernel_libraries() -> Path:
+    """The folder with Liger, flash-linear-attention and CUTLASS, which are installed on first use."""
+    return Path(subprocess.check_output([BUILD.parent / "scripts" / "kernel-libraries"], text=True).strip())
+
+
 def entry_point(name: str, *argument_types: Any) -> Any:
     """A C function of benchmarks/*.cpp."""
     function = ctypes.CDLL(str(BUILD / "libulpscope_benchmarks.so"))[name]

@@ -1,6 +1,6 @@
 """The PTX interpreter beside the same work done natively, and what its fault checks cost. It needs nvcc.
 
-Arguments pick the kernels of ptx_kernels.cu to run.
+Arguments pick the kernels of ptx_kernels.cu to run, or "triton".
 """
 
 import ctypes
@@ -19,6 +19,10 @@ from typing import Any
 os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
+import torch
+import triton
+import triton.language as tl
+import ulpscope
 from harness import best_seconds, entry_point
 
 Array = np.ndarray[Any, Any]
@@ -68,6 +72,7 @@ def cases() -> Iterator[Case]:
     a, b = normal(2, 512, 512).astype(np.float16)
     peer = partial(emulated_gemm, a.astype(np.float32), b.astype(np.float32))
     yield Case("mma_gemm", [8, 8], [128], [a, b.T.copy()], "{ i32 = 512 }", "the emulated GEMM", peer, 10)
+    yield Case("wgmma_gemm", [4, 4], [256], [a, b.T.copy()], "{ i32 = 512 }", "the emulated GEMM", peer, 5)
     x, numbers = normal(CHAIN_THREADS), f"{{ i32 = {CHAIN_STEPS} }}, {{ f32 = 0.999 }}"
     yield Case("chains", [len(x) // 256], [256], [x], numbers, "unvectorised C++", partial(scalar_chains, x), 4)
     a, b = normal(2, 256, 256)
@@ -111,16 +116,30 @@ def measure(case: Case, source: Path) -> None:
         print(f"{'':<12} {rate / 1e6:.0f} million fused multiply-add instructions of a warp in a second")
 
 
+def row_softmax(x: tl.tensor, y: tl.tensor) -> None:
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.store(y + i, tl.softmax(tl.load(x + i)))
+
+
+def measure_triton_launch() -> None:
+    kernel, x = triton.jit(row_softmax), torch.randn(8, 256)
+    with ulpscope.triton.on_cpu():
+        (seconds,) = best_seconds(lambda: kernel[(8,)](x, torch.empty_like(x)), rounds=200)
+    print(f"a warm launch of a Triton softmax of 8 rows of 256 takes {seconds * 1e3:.2f} ms; the target is 2 ms")
+
+
 def main() -> None:
     print("Milliseconds of CPU time on one thread. `checks` is what looking for races and unwritten memory adds.")
     print("kernel       ulpscope    peer   ratio  target  checks  two threads  the peer is")
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder) / "kernels.ptx"
-        command: list[str | Path] = ["nvcc", "-ptx", "-arch=sm_90", "-o", source]
+        command: list[str | Path] = ["nvcc", "-ptx", "-arch=sm_90a", "-o", source]
         subprocess.run([*command, Path(__file__).with_name("ptx_kernels.cu")], check=True)
         for case in cases():
             if case.entry in (sys.argv[1:] or [case.entry]):
                 measure(case, source)
+    if "triton" in (sys.argv[1:] or ["triton"]):
+        measure_triton_launch()
 
 
 if __name__ == "__main__":

@@ -23,6 +23,44 @@ __device__ void load_matrices(uint32_t (&r)[4], const half* row) {
                : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(row))));
 }
 
+#define EIGHT(i)                                                                                                \
+  "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3]), "+f"(sums[i + 4]), "+f"(sums[i + 5]), \
+      "+f"(sums[i + 6]), "+f"(sums[i + 7])
+
+// D = A B, given the transpose of B. Two warpgroups take 128 x 128 results, from swizzled tiles in shared memory.
+extern "C" __global__ void wgmma_gemm(const half* a, const half* b_transposed, int size, float* d) {
+  constexpr int kSide = 128;
+  constexpr int kDepth = 64;
+  __shared__ alignas(1024) uint4 tiles[2][kSide][8];
+  const half* const sources[] = {a + blockIdx.y * kSide * size, b_transposed + blockIdx.x * kSide * size};
+  const auto descriptor = [](const uint4* start) {
+    return (__cvta_generic_to_shared(start) & 0x3FFFF) >> 4 | uint64_t{64} << 32 | uint64_t{1} << 62;
+  };
+  float sums[64] = {};
+  for (int start = 0; start < size; start += kDepth) {
+    for (int side = 0; side < 2; ++side) {
+      for (int row = threadIdx.x / 8; row < kSide; row += 32) {
+        tiles[side][row][(threadIdx.x ^ row) % 8] =
+            reinterpret_cast<const uint4*>(sources[side] + row * size + start)[threadIdx.x % 8];
+      }
+    }
+    asm volatile("fence.proxy.async; bar.sync 0; wgmma.fence.sync.aligned;" ::: "memory");
+    for (int k = 0; k < 8; k += 2) {
+      asm volatile(
+          "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, "
+          "%13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, "
+          "%34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, %53, %54, "
+          "%55, %56, %57, %58, %59, %60, %61, %62, %63}, %64, %65, 1, 1, 1, 0, 0;"
+          : EIGHT(0), EIGHT(8), EIGHT(16), EIGHT(24), EIGHT(32), EIGHT(40), EIGHT(48), EIGHT(56)
+          : "l"(descriptor(&tiles[0][threadIdx.x / 128 * 64][k])), "l"(descriptor(&tiles[1][0][k])));
+    }
+    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; bar.sync 0;" ::: "memory");
+  }
+  const int row = blockIdx.y * kSide + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
+  float* const corner = d + row * size + blockIdx.x * kSide + threadIdx.x % 4 * 2;
+  for (int i = 0; i < 64; ++i) corner[i / 2 % 2 * 8 * size + i / 4 * 8 + i % 2] = sums[i];
+}
+
 // D = A B, given the transpose of B. Four warps take 64 x 64 results, from tiles in shared memory.
 extern "C" __global__ void mma_gemm(const half* a, const half* b_transposed, int size, float* d) {
   constexpr int kSide = 64;

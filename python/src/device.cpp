@@ -103,7 +103,9 @@ class BoundDevice {
   static ptx::DeviceOptions options(const std::string& unit, std::optional<int64_t> step_limit,
                                     const std::vector<std::string>& waivers) {
     require(step_limit.value_or(1) >= 1, "step_limit must be at least 1.");
-    ptx::DeviceOptions options = {&ptx::parse_nvidia_unit(unit), step_limit.value_or(ptx::kDefaultStepLimit)};
+    ptx::DeviceOptions options = {.unit = &ptx::parse_nvidia_unit(unit),
+                                  .step_limit = step_limit.value_or(ptx::kDefaultStepLimit),
+                                  .stores_replicas = true};
     for (const std::string& waiver : waivers) options.waivers.push_back(ptx::parse_waiver(waiver));
     return options;
   }

@@ -190,6 +190,7 @@ void Device::launch(Kernel& kernel, const LaunchShape& shape, KernelArguments ar
                                .step_limit = options_.step_limit,
                                .checks_faults = options_.checks_faults,
                                .captures_mma = options_.captures_mma,
+                               .stores_replicas = options_.stores_replicas,
                                .watched = watched};
   WriteGuess guess(kernel, memory_, launch.parameters);
   run_grid(launch, output);

@@ -28,6 +28,8 @@ struct DeviceOptions {
   // If not, neither races nor reads of unwritten memory are looked for.
   bool checks_faults = true;
   bool captures_mma = false;
+  // See KernelLaunch.
+  bool stores_replicas = false;
 };
 
 struct LoadedModule;

@@ -12,7 +12,7 @@ from support.manual_files import FILES, PRINTS_WHAT_VARIES
 
 PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md"), *REPOSITORY.glob("[be]*/*/README.md")])
 NAMES = {page: str(page.relative_to(REPOSITORY)) for page in PAGES}
-NEEDS = {"cuda": "nvcc", "wgsl": "webgpu", "cnn-v2": "webgpu"}
+NEEDS = {"cuda": "nvcc", "exec": "nvcc", "wgsl": "webgpu", "cnn-v2": "webgpu"}
 
 
 def transcripts(page):

@@ -1,6 +1,7 @@
 """Writes small valid inputs for each fuzz target: seeds.py FOLDER [TARGET...] fills FOLDER/TARGET/seeds."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -22,12 +23,12 @@ PTX_LAUNCH = """version = 1
 step_limit = 2000
 [buffers]
 a = { format = "u32", shape = [256], role = "input" }
-b = { format = "u32", shape = [128], role = "output" }
+b = { format = "u32", shape = [256], role = "output" }
 [[pass]]
 source = "input.ptx"
 entry = "kernel"
 grid = [2]
-block = [64]
+block = [128]
 shared_memory = 64
 args = ["a", "b"]
 """
@@ -42,16 +43,32 @@ PTX_BODIES = [
     ".loc 1 3 1\nld.global.v2.u32 {%r0, %r1}, [%a+8]; ld.const.f32 %f0, [table+4]; mov.b64 %d0, {%r0, %r1};",
     "mov.u32 %r0, 0; loop: add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, %lane; @%p0 bra loop; bar.sync 0;",
     "{ .param .b32 in; .param .b32 out; st.param.b32 [in], 3; call (out), down, (in); ld.param.b32 %r0, [out]; }",
-    "list: .branchtargets one, two; brx.idx %warp, list; one: mov.u32 %r0, 1; two: vote.sync.ballot.b32 %r0, 1, -1;",
+    "list: .branchtargets one, two, two, one; brx.idx %warp, list; one: mov.u32 %r0, 1; "
+    "two: vote.sync.ballot.b32 %r0, 1, -1;",
     "mov.u32 %r1, tile; mad.lo.u32 %r1, %t, 4, %r1; cp.async.ca.shared.global [%r1], [%a_own], 4, 2;"
-    "cp.async.commit_group; cp.async.wait_group 0; barrier.sync 1, 64; ld.shared.u32 %r0, [tile];",
-    "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [sized], 64; bar.sync 0;"
+    "cp.async.commit_group; cp.async.wait_group 0; barrier.sync 1, 128; ld.shared.u32 %r0, [tile];",
+    "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [sized], 128; bar.sync 0;"
     "mbarrier.arrive.shared.b64 %d0, [sized]; wait: mbarrier.test_wait.shared.b64 %p1, [sized], %d0; @!%p1 bra wait;",
     ".local .align 8 .b8 own[16]; cvta.global.u64 %d0, words; st.local.u64 [own], 7; st.local.u64 [own+8], %d0;"
     "cvta.local.u64 %d1, own; { .param .b64 f; .param .b64 v; .param .b32 n; st.param.b64 [f], %d0;"
     "st.param.b64 [v], %d1; call (n), vprintf, (f, v); }",
     "wmma.load.c.sync.aligned.row.m16n16k16.global.f16 {%r0, %r1, %r2, %r3}, [%a], 16;"
     "wmma.store.d.sync.aligned.col.m16n16k16.shared.f16 [tile], {%r0, %r1, %r2, %r3}, 16;",
+    "setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [sized], 1; barrier.cluster.arrive; barrier.cluster.wait;"
+    "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [sized], 1024; mov.u32 %r1, tile; "
+    "mapa.shared::cluster.u32 %r1, %r1, 0;"
+    "@%p0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%r1], [%a], 1024, [sized];"
+    "wait: mbarrier.try_wait.parity.shared.b64 %p1, [sized], 0; @!%p1 bra wait; bfe.u32 %r1, %r1, 4, 14;"
+    "cvt.u64.u32 %d0, %r1; wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16"
+    "{%r0, %r1, %r2, %r3}, %d0, %d0, 0, 1, -1, 0, 1; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;",
+    ".shared .align 128 .b8 map[128]; mov.u32 %r0, map; mad.lo.u32 %r1, %lane, 4, %r0; "
+    "st.shared.u32 [%r1], 0; bar.sync 0;"
+    "setp.ne.u32 %p0, %warp, 0; @%p0 bra end; tensormap.replace.tile.global_address.shared::cta.b1024.b64 [map], %a;"
+    "tensormap.replace.tile.box_dim.shared::cta.b1024.b32 [map], 0, 16;"
+    "tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [map], 0, 9; fence.proxy.async;"
+    "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%a+512], [map], 128;"
+    "cp.reduce.async.bulk.tensor.1d.global.shared::cta.add.bulk_group [%a+512, {0}], [map];"
+    "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; end:",
     "match.any.sync.b32 %r0, %warp, -1; redux.sync.add.u32 %r0, %r0, -1; membar.gl; red.global.add.u32 [%a], 1;",
 ]
 
@@ -216,7 +233,18 @@ def layout(folder):
     write_texts(folder, [command("show", name)["description"] for name in names])
 
 
-WRITERS = {function.__name__: function for function in (npy, npz, safetensors, pickle, gguf, png, text, dump)}
+def fatbin(folder):
+    import subprocess
+
+    source = folder.parent / "k.cu"
+    source.write_text("__global__ void k(int* x) { *x = 1; }")
+    for mode, target in (("none", "sm_75"), ("speed", "sm_90a"), ("size", "sm_100f")):
+        flags = ["-fatbin", f"--compress-mode={mode}", f"-arch={target}"]
+        if shutil.which("nvcc") or os.environ.get("CI"):
+            subprocess.run(["nvcc", *flags, source, "-o", folder / mode], check=True)
+
+
+WRITERS = {function.__name__: function for function in (npy, npz, safetensors, pickle, gguf, png, text, dump, fatbin)}
 WRITERS |= {"onnx": onnx, "coreml": coreml, "ptx": ptx, "json": json_numbers, "launch": launch, "layout": layout}
 WRITERS["precision"] = lambda folder: write_texts(folder, examples_in("precision.md", "toml"))
 WRITERS["limits"] = lambda folder: write_texts(folder, examples_in("diff.md", "toml"))

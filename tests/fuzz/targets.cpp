@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/kernel_fault.h"
 #include "check/recorded/limits.h"
+#include "device/fat_binary.h"
 #include "io/file.h"
 #include "io/source.h"
 #include "launch/launch_file.h"
@@ -62,6 +63,14 @@ void use_ptx(const std::string& /*path*/) {
   }
 }
 
+void use_fat_binary(const std::string& path) {
+  const Bytes contents = map_file(path);
+  const std::vector<ptx::EmbeddedPtx> all = ptx::read_fat_binary(contents.span());
+  for (const int capability : {75, 90, 100}) {
+    if (const ptx::EmbeddedPtx* chosen = ptx::choose_ptx(all, capability)) chosen->text();
+  }
+}
+
 void use_package(const std::string& /*path*/) { run_on_ones("model.mlpackage"); }
 
 // It stops before the files that the launch names, which could be any.
@@ -99,6 +108,7 @@ constexpr auto kTargets = std::to_array<Target>({
     {"onnx", "input.onnx", run_on_ones},
     {"coreml", "model.mlpackage/Data/com.apple.CoreML/model.mlmodel", use_package},
     {"ptx", "input.ptx", use_ptx},
+    {"fatbin", "input.fatbin", use_fat_binary},
     {"launch", "input.toml", use_launch},
     {"layout", "input.toml", use_layout},
     {"precision", "input.toml", [](const std::string& path) { parse_precision(path); }},

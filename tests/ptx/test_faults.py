@@ -320,3 +320,79 @@ def test_a_fault_in_a_function_names_its_caller(ulpscope):
 def test_line_information_names_the_line_of_the_cu_file(ulpscope):
     kernel = Kernel(ulpscope, ".loc 1 42 7\nld.global.u32 %r0, [%x+999];", outside='.file 1 "/home/a/softmax.cu"')
     assert "softmax.cu:42" in kernel.fault("out_of_bounds")
+
+
+@pytest.mark.parametrize("writer", [0, 1])
+@pytest.mark.parametrize("place", ["global.u32 {}[%y]", "shared.u32 {}[tile]"])
+def test_a_load_is_in_a_race_only_if_its_value_is_used(ulpscope, place, writer):
+    """The writing warp runs before the other or after it, whose lanes all load. One or none keeps the value."""
+
+    def race(keeper):
+        start = f"st.{place.format('')}, 1; bar.sync 0; setp.eq.u32 %p0, %warp, {writer};"
+        load = f"@!%p0 ld.{place.format('%r1, ')}; setp.eq.u32 %p1, %t, {keeper}; selp.b32 %r0, %r1, 0, %p1;"
+        body = f"{start}\n@%p0 st.{place.format('')}, 2;\n{load}\nst.global.u32 [%z_own], %r0;"
+        return Kernel(
+            ulpscope,
+            body,
+            outputs={"y": np.empty(1, np.uint32), "z": np.empty(64, np.uint32)},
+            block=64,
+            outside=TILE,
+            zeroed="y",
+        )
+
+    assert not race(99).run()["z"].any()
+    kernel = race(32 * (1 - writer) + 3)
+    assert set(places_in(kernel.fault("race"))) == {kernel.place(", 2;"), kernel.place("@!%p0 ld")}
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_safe"),
+    [
+        ("ADD membar.gl; bar.sync 0; UNLOCK", True),
+        ("ADD membar.gl; UNLOCK", False),
+        ("membar.gl; bar.sync 0; UNLOCK ADD", False),
+    ],
+)
+@pytest.mark.parametrize("block", [32, 128])
+def test_a_lock_is_released_only_after_all_its_stores(ulpscope, ending, is_safe, block):
+    lock = "setp.ne.u32 %p0, %t, 0; @%p0 bra held; spin: atom.global.cas.b32 %r1, [%lock], 0, 1;"
+    lock += "setp.ne.u32 %p1, %r1, 0; @%p1 bra spin; held: membar.gl; bar.sync 0;"
+    add = "mad.wide.u32 %d0, %t, 4, %y; ld.global.u32 %r0, [%d0]; add.u32 %r0, %r0, 1; st.global.u32 [%d0], %r0;"
+    body = lock + ending.replace("ADD", add).replace(
+        "UNLOCK", "bar.warp.sync -1; @!%p0 atom.global.exch.b32 %r1, [%lock], 0;"
+    )
+    outputs = {"y": np.empty(block, np.uint32), "lock": np.empty(1, np.uint32)}
+    kernel = Kernel(ulpscope, body, outputs=outputs, block=block, grid=3, zeroed=outputs)
+    if is_safe or (block == 32 and ending.startswith("ADD")):
+        assert kernel.y() == [3] * block
+    else:
+        assert "may release its lock" in kernel.fault("race")
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "line", "expected"),
+    [
+        ("race", exchange("").replace("%t, 32;", "%t, 1;"), "ld.shared", [t ^ 1 for t in range(32)]),
+        ("race", exchange("").replace("%t, 32;", "%t, 1;"), "st.shared", [t ^ 1 for t in range(32)]),
+        ("out_of_bounds", f"ld.global.u32 %r0, [%x_own+4];\n{STORE}", "%x_own+4", [*range(1, 32), 0]),
+        ("unwritten_read", f"ld.shared.u32 %r1, [tile];\nmul.lo.u32 %r0, %r1, 0; {STORE}", "ld.shared", [0] * 32),
+    ],
+)
+def test_a_known_fault_can_be_waived_by_its_kind_and_line(ulpscope, kind, body, line, expected):
+    kernel = Kernel(ulpscope, body, outside=TILE)
+    other_kind = "race" if kind != "race" else "out_of_bounds"
+    kernel.fault(kind, "--set", f"waive={other_kind}@{kernel.place(line)},{kind}@{kernel.place('mad.lo.u32 %i')}")
+    assert "names no line" in kernel.refusal("--set", f"waive={kind}@k.ptx:999")
+    kernel.case.launch.write_text(f"waive = ['{kind}@{kernel.place(line)}']\n{kernel.case.launch.read_text()}")
+    assert kernel.y() == expected
+    assert f"waiving {kind}@{kernel.place(line)}" in ulpscope(*kernel.command).stdout
+
+
+def test_printing_uses_up_steps(ulpscope):
+    outside = ".extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 a); .global .b8 text[3] = {97, 10, 0};"
+    call = (
+        "{ .param .b64 f; .param .b64 a; .param .b32 r; st.param.b64 [f], %d0; st.param.b64 [a], 0; "
+        "call (r), vprintf, (f, a); }"
+    )
+    kernel = Kernel(ulpscope, f"mov.u64 %d0, text; again: {call} bra again;", outside=outside)
+    assert ulpscope(*kernel.command, "--set", "step_limit=1e5", status=1).stderr.count("a\n") < 1e5 / 32

@@ -64,3 +64,12 @@ def test_a_file_that_is_cut_short(ulpscope):
     kernel = Kernel(ulpscope, "st.global.u32 [%y_own], 3;")
     (ulpscope.folder / "k.ptx").write_text(kernel.text[:-4])
     assert "k.ptx" in kernel.refusal()
+
+
+@pytest.mark.parametrize(("unit", "most"), [("turing", 64), ("ampere", 163), ("ada", 99), ("blackwell-rtx", 99)])
+def test_the_unit_sets_the_limit_of_shared_memory(ulpscope, unit, most):
+    store = "st.global.u32 [%y_own], 3;"
+    assert Kernel(ulpscope, store, unit=unit, shared_memory=most * 1024).y() == [3] * 32
+    assert (
+        f"{unit} gives a block at most" in Kernel(ulpscope, store, unit=unit, shared_memory=most * 1024 + 1).refusal()
+    )

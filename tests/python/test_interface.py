@@ -10,6 +10,7 @@ from support.harness import optional_module
 
 us = optional_module("ulpscope")
 optional_module("ulpscope.torch")
+optional_module("ulpscope.triton")
 
 FUNCTIONS = {
     "assert_close": "actual, expected, *, allow_subclasses=True, rtol=None, atol=None, equal_nan=False, "
@@ -32,6 +33,7 @@ FUNCTIONS = {
     "save": "path, tensors, *, dtype=None, compress=False",
     "torch.export": "model, inputs, path",
     "torch.record": "model, path=None, *, baseline=None, gradients=False",
+    "triton.on_cpu": "unit='hopper', *, config=0, waive=(), step_limit=None",
     "unpack": "packed, layout, shape=None",
 }
 CLASSES = {"Cause", "Error", "KernelFault", "Note", "Report", "Stage", "torch.Recording"}
@@ -53,10 +55,10 @@ def public(names):
 
 
 def test_nothing_else_is_exported():
-    names = {*us.__all__, *(f"torch.{name}" for name in us.torch.__all__)}
+    names = {*us.__all__, *(f"{part}.{name}" for part in ("torch", "triton") for name in getattr(us, part).__all__)}
     assert names == FUNCTIONS.keys() | CLASSES
     assert public(dir(us)) == set(us.__all__)
-    assert public(module.name for module in pkgutil.iter_modules(us.__path__)) == {"torch"}
+    assert public(module.name for module in pkgutil.iter_modules(us.__path__)) == {"torch", "triton"}
     assert all(exported(name).__doc__ for name in names)
 
 

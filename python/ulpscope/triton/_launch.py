@@ -64,7 +64,9 @@ class _Arguments:
         index = self._indices.setdefault(start, len(self.storages))
         # Storages that were made from one NumPy array may start together.
         if index == len(self.storages) or self.storages[index][2] < size:
-            self.storages[index : index + 1] = [(name, start, size, element_bytes, shape, _storages.poison_run(storage))]
+            self.storages[index : index + 1] = [
+                (name, start, size, element_bytes, shape, _storages.poison_run(storage))
+            ]
         return index
 
     def _locate(self, name: str, value: Any) -> tuple[int, int]:
@@ -121,7 +123,10 @@ class Interpreter:
         arguments = _Arguments(getattr(metadata, "tensordesc_meta", None) or ())
         for (name, kind), value in zip(kernel.src.signature.items(), values, strict=True):
             arguments.add(name, kind, value)
-        sizes = [math.prod(grid) * metadata.num_ctas * size for size in (metadata.global_scratch_size, metadata.profile_scratch_size)]
+        sizes = [
+            math.prod(grid) * metadata.num_ctas * size
+            for size in (metadata.global_scratch_size, metadata.profile_scratch_size)
+        ]
         scratches = [torch.empty(size, dtype=torch.uint8) if size > 0 else None for size in sizes]
         for scratch in scratches:
             arguments.add("scratch", "*", scratch)

@@ -30,7 +30,9 @@ def pointed_to(numbers: Iterable[Any]) -> list[Any]:
     return [
         storage
         for storage in (list(_exposed) if tables else ())
-        if any(((table >= storage.data_ptr()) & (table < storage.data_ptr() + storage.nbytes())).any() for table in tables)
+        if any(
+            ((table >= storage.data_ptr()) & (table < storage.data_ptr() + storage.nbytes())).any() for table in tables
+        )
     ]
 
 

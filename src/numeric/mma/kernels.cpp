@@ -19,7 +19,7 @@
 
 namespace ulpscope::HWY_NAMESPACE {
 PatchKernel kernel_of_target() { return nullptr; }
-bool try_tile_on_target(const Mma& /*mma*/, const MmaTile& /*tile*/) { return false; }
+uint64_t try_tile_on_target(const Mma& /*mma*/, const MmaTile& /*tile*/) { return 0; }
 }  // namespace ulpscope::HWY_NAMESPACE
 
 #else
@@ -108,7 +108,7 @@ void multiply_patch(const Mma& mma, const Patch& patch) {
 }
 
 PatchKernel kernel_of_target() { return multiply_patch; }
-bool try_tile_on_target(const Mma& mma, const MmaTile& tile) { return narrow::try_small_tile(mma, tile); }
+uint64_t try_tile_on_target(const Mma& mma, const MmaTile& tile) { return narrow::try_small_tile(mma, tile); }
 
 }  // namespace ulpscope::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -123,7 +123,9 @@ HWY_EXPORT(try_tile_on_target);
 
 PatchKernel patch_kernel() { return HWY_DYNAMIC_DISPATCH(kernel_of_target)(); }
 
-bool try_mma_tile(const Mma& mma, const MmaTile& tile) { return HWY_DYNAMIC_DISPATCH(try_tile_on_target)(mma, tile); }
+uint64_t try_mma_tile(const Mma& mma, const MmaTile& tile) {
+  return HWY_DYNAMIC_DISPATCH(try_tile_on_target)(mma, tile);
+}
 
 }  // namespace ulpscope
 #endif

@@ -36,7 +36,8 @@ using PatchKernel = void (*)(const Mma&, const Patch&);
 // For every rule but fma; RDNA3 needs an even K. Null on a CPU without SIMD instructions of a fixed length.
 PatchKernel patch_kernel();
 
-// False, with nothing changed, for a rule, a shape or values that it has no loop for.
-bool try_mma_tile(const Mma& mma, const MmaTile& tile);
+// Returns a bit for each product that it has done. It leaves those with a rule, a shape or values that it has no loop
+// for.
+uint64_t try_mma_tile(const Mma& mma, const MmaTile& tile);
 
 }  // namespace ulpscope

@@ -6,9 +6,13 @@
 namespace ulpscope {
 
 void mma_tile(const Mma& mma, const MmaTile& tile) {
-  if (try_mma_tile(mma, tile)) return;
-  mma_gemm(mma, Matrix{tile.a, tile.depth, tile.rows}.transposed(), {tile.b, tile.depth, tile.columns},
-           {tile.sums, tile.columns, true});
+  const uint64_t done = try_mma_tile(mma, tile);
+  for (int index = 0; index < tile.a_count * tile.b_count; ++index) {
+    if ((done >> index & 1) != 0) continue;
+    const MmaTile part = tile.part(index % tile.a_count, index / tile.a_count);
+    mma_gemm(mma, Matrix{part.a, part.depth, part.rows}.transposed(), {part.b, part.depth, part.columns},
+             {part.sums, part.columns, true});
+  }
 }
 
 }  // namespace ulpscope

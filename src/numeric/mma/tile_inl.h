@@ -106,20 +106,8 @@ decltype(&multiply_rows<Widened<true>>) tile_rule(const Datapath& path) {
   return path.block == 8 ? multiply_rows<Aligned<8, kHalf>> : multiply_rows<Aligned<16, kHalf>>;
 }
 
-bool try_small_tile(const Mma& mma, const MmaTile& tile) {
-  const Datapath& path = *mma.path;
-  const auto multiply = mma.result == Format::f16 ? tile_rule<true>(path) : tile_rule<false>(path);
-  const bool fits = tile.columns == kTileSide && (tile.rows == 8 || tile.rows == kTileSide) && tile.depth <= kTileDepth;
-  if (multiply == nullptr || !fits) return false;
-
-  const auto depth = static_cast<int>(padded_length(path, tile.depth));
-  const bool is_widened = path.rule == BlockRule::widened;
-  TileSide a;
-  TileSide b;
-  const bool a_fits = tile.rows == 8 ? a.fill<8>(tile.a, tile.depth, depth, is_widened, mma.a)
-                                     : a.fill<kTileSide>(tile.a, tile.depth, depth, is_widened, mma.a);
-  if (!a_fits || !b.fill<kTileSide>(tile.b, tile.depth, depth, is_widened, mma.b)) return false;
-
+HWY_INLINE bool try_product(decltype(&multiply_rows<Widened<true>>) multiply, const Datapath& path, const TileSide& a,
+                            const TileSide& b, int depth, const MmaTile& tile) {
   const FloatTag d;
   const int count = tile.rows * kTileSide;
   HWY_ALIGN float results[kTileSide * kTileSide];
@@ -132,6 +120,31 @@ bool try_small_tile(const Mma& mma, const MmaTile& tile) {
   if (!hn::AllFalse(WordTag(), outside) || !multiply(path, a, b, depth, tile.rows, results)) return false;
   for (int i = 0; i < count; i += kLanes) hn::StoreU(hn::Load(d, results + i), d, tile.sums + i);
   return true;
+}
+
+uint64_t try_small_tile(const Mma& mma, const MmaTile& tile) {
+  const Datapath& path = *mma.path;
+  const auto multiply = mma.result == Format::f16 ? tile_rule<true>(path) : tile_rule<false>(path);
+  const bool fits = tile.columns == kTileSide && (tile.rows == 8 || tile.rows == kTileSide) && tile.depth <= kTileDepth;
+  if (multiply == nullptr || !fits) return 0;
+
+  const auto depth = static_cast<int>(padded_length(path, tile.depth));
+  const bool is_widened = path.rule == BlockRule::widened;
+  TileSide b[4];
+  bool b_fits[4];
+  for (int j = 0; j < tile.b_count; ++j)
+    b_fits[j] = b[j].fill<kTileSide>(tile.part(0, j).b, tile.depth, depth, is_widened, mma.b);
+  uint64_t done = 0;
+  for (int i = 0; i < tile.a_count; ++i) {
+    TileSide a;
+    const bool a_fits = tile.rows == 8 ? a.fill<8>(tile.part(i, 0).a, tile.depth, depth, is_widened, mma.a)
+                                       : a.fill<kTileSide>(tile.part(i, 0).a, tile.depth, depth, is_widened, mma.a);
+    for (int j = 0; a_fits && j < tile.b_count; ++j) {
+      if (b_fits[j] && try_product(multiply, path, a, b[j], depth, tile.part(i, j)))
+        done |= uint64_t{1} << (j * tile.a_count + i);
+    }
+  }
+  return done;
 }
 
 }  // namespace ulpscope::HWY_NAMESPACE::narrow

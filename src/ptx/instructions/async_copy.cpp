@@ -61,7 +61,7 @@ void begin_copy(Warp& warp, const Instruction& in, LaneMask lanes) {
     warp.block().note_copy();
     for (const int lane : EachLane{access.lanes()}) {
       CopyQueue& queue = warp.copies(lane);
-      queue.copies.push_back({access.region().shared_offset + access.offsets()[lane], kSize, queue.open_group});
+      queue.copies.emplace_back(access.region().shared_offset + access.offsets()[lane], kSize, queue.open_group);
     }
   });
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/bytes.h"
 #include "ptx/machine/shared_races.h"
 #include "ptx/program/tensor_map.h"
 
@@ -57,13 +58,21 @@ void BulkTransfer::for_each_piece(std::span<const Piece> pieces, Use use, Visit 
 void BulkTransfer::read_global(std::span<const Piece> pieces) {
   for_each_piece(pieces, Use::reads, [&](const Access& access, size_t first, uint32_t size) {
     for (const int lane : EachLane{access.note_read()}) set_mark(first + lane, access.mark(lane));
-    for (const int lane : EachLane{access.lanes()})
-      std::memcpy(&bytes_[(first + lane) * kChunk], access.data(lane), size);
+    for (const int lane : EachLane{access.lanes()}) {
+      std::byte* const to = &bytes_[(first + lane) * kChunk];
+      size == kChunk ? std::memcpy(to, access.data(lane), kChunk) : std::memcpy(to, access.data(lane), size);
+    }
   });
 }
 
 // Returns whether the bytes at `place` stay as they are.
 bool BulkTransfer::put(std::byte* place, size_t chunk, uint32_t size, const Reduction& reduction) const {
+  if (size == kChunk && reduction.function == nullptr) {
+    const auto value = load_unaligned<Mark::Bits>(&bytes_[chunk * kChunk]);
+    const bool is_unchanged = load_unaligned<Mark::Bits>(place) == value;
+    std::memcpy(place, &value, kChunk);
+    return is_unchanged;
+  }
   std::array<std::byte, kChunk> values = {};
   std::memcpy(values.data(), &bytes_[chunk * kChunk], size);
   if (reduction.function != nullptr) {
@@ -126,6 +135,7 @@ void BulkTransfer::read_shared(const SharedTile& tile, CompletionId completion) 
   const auto [region, offsets] = locate(tile, Use::reads, completion);
   for (size_t chunk = 0; chunk < offsets.size(); ++chunk) {
     std::memcpy(&bytes_[chunk * kChunk], region.data + offsets[chunk], kChunk);
+    if (region.states == nullptr || load_unaligned<Mark::Bits>(region.states + offsets[chunk]) == 0) continue;
     set_mark(chunk, mark_of_bytes(warp_, in_, lane_, region, offsets[chunk], kChunk));
   }
 }
@@ -136,7 +146,9 @@ void BulkTransfer::write_shared(const SharedTile& tile, CompletionId completion,
   for (size_t chunk = 0; chunk < offsets.size(); ++chunk) {
     if (reduction.function != nullptr) require_known(mark_of_bytes(warp_, in_, lane_, region, offsets[chunk], size));
     put(region.data + offsets[chunk], chunk, size, reduction);
-    if (region.states != nullptr) std::fill_n(region.states + offsets[chunk], size, ByteState::written);
+    if (region.states == nullptr) continue;
+    ByteState* const states = region.states + offsets[chunk];
+    size == kChunk ? std::fill_n(states, kChunk, ByteState::written) : std::fill_n(states, size, ByteState::written);
     if (mark(chunk)) mark_copied_bytes(warp_, region, offsets[chunk], size, mark(chunk));
   }
 }

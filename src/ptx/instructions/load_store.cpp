@@ -27,8 +27,23 @@ void load_element(const Access& access, size_t skip, Register* __restrict values
   }
 }
 
+using Quads = std::array<uint32_t, size_t{4} * kWarpSize>;
+
+bool are_four_words(std::span<const Operand> operands) {
+  return operands.size() == 4 && std::ranges::none_of(operands, &Operand::is_wide);
+}
+
+std::array<uint32_t*, 4> four_registers(const Warp& warp, std::span<const Operand> operands) {
+  return {warp.values(operands[0]), warp.values(operands[1]), warp.values(operands[2]), warp.values(operands[3])};
+}
+
 template <typename Element>
 void load_elements(Warp& warp, const Instruction& in, const Access& access) {
+  if (sizeof(Element) == 4 && access.lanes() == kAllLanes && are_four_words(in.results)) {
+    alignas(64) Quads quads;
+    for_lanes(kAllLanes, [&](int lane) { std::memcpy(&quads[size_t{4} * lane], access.data(lane), 16); });
+    return warp.tools().split_quads(quads.data(), four_registers(warp, in.results).data());
+  }
   for (size_t i = 0; i < in.results.size(); ++i) {
     const Operand result = in.results[i];
     if (access.is_dense() && in.count == 1 && sizeof(Element) >= 4 && result.bits == 8 * sizeof(Element)) {
@@ -75,17 +90,16 @@ LaneMask store_element(const Access& access, size_t skip, const Register* values
 }
 
 LaneMask store_quads(const Warp& warp, const Access& access, std::span<const Operand> values) {
-  const std::array registers = {warp.values(values[0]), warp.values(values[1]), warp.values(values[2]),
-                                warp.values(values[3])};
+  alignas(64) Quads quads;
+  warp.tools().join_quads(four_registers(warp, values).data(), quads.data());
+  std::byte* const data = access.region().data;
+  const uint32_t* const offsets = access.offsets();
   LaneMask changed = 0;
-  for (const int lane : EachLane{access.lanes()}) {
-    const std::array pairs = {uint64_t{registers[1][lane]} << 32 | registers[0][lane],
-                              uint64_t{registers[3][lane]} << 32 | registers[2][lane]};
-    const auto old = load_unaligned<std::array<uint64_t, 2>>(access.data(lane));
-    changed |= static_cast<LaneMask>(((old[0] ^ pairs[0]) | (old[1] ^ pairs[1])) != 0) << lane;
-    std::memcpy(access.data(lane), &pairs[0], 8);
-    std::memcpy(access.data(lane) + 8, &pairs[1], 8);
-  }
+  for_lanes(access.lanes(), [&](int lane) {
+    const auto quad = load_unaligned<unsigned __int128>(&quads[size_t{4} * lane]);
+    changed |= static_cast<LaneMask>(load_unaligned<unsigned __int128>(data + offsets[lane]) != quad) << lane;
+    std::memcpy(data + offsets[lane], &quad, sizeof(quad));
+  });
   return changed;
 }
 

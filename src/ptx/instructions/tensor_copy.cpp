@@ -66,8 +66,10 @@ std::vector<Piece> pieces_of_box(const Warp& warp, const Instruction& in, int la
     rows *= counts[axis] = (map.box[axis] + map.steps[axis] - 1) / map.steps[axis];
   if (rows * map.row_bytes() > kSharedAddressBits)
     warp.fault(FaultKind::out_of_bounds, in, lane, "copies a box that is larger than shared memory.");
-  std::vector<Piece> pieces;
-  pieces.reserve(rows * map.row_bytes() / kChunk);
+  const int64_t first = corner(0) * width;
+  const int64_t end = first + map.row_bytes();
+  std::vector<Piece> pieces(rows * map.row_bytes() / kChunk);
+  auto piece = pieces.begin();
   for (int64_t row = 0; row < rows; ++row) {
     uint64_t start = map.address;
     int64_t length = map.extents[0] * width;
@@ -76,8 +78,10 @@ std::vector<Piece> pieces_of_box(const Warp& warp, const Instruction& in, int la
       start += index * map.strides[axis - 1];
       if (index < 0 || index >= map.extents[axis]) length = 0;
     }
-    for (int64_t at = corner(0) * width; at < corner(0) * width + map.row_bytes(); at += kChunk)
-      pieces.push_back({start + at, static_cast<uint32_t>(at < 0 ? 0 : std::clamp<int64_t>(length - at, 0, kChunk))});
+    for (int64_t at = first; at < end; at += kChunk, ++piece) {
+      piece->address = start + at;
+      piece->size = at < 0 ? 0 : std::clamp<int64_t>(length - at, 0, kChunk);
+    }
   }
   return pieces;
 }
@@ -109,8 +113,19 @@ Reduction tensor_reduction(const Warp& warp, const Instruction& in, int lane, co
   return {reduction_function(in.choices[1]), find_type(name), map.flushes()};
 }
 
+// CUTLASS has all lanes of a warp store the same box, and once is enough for that.
+LaneMask distinct_lanes(const Warp& warp, const Instruction& in, LaneMask lanes) {
+  const auto is_uniform = [&](Operand source) {
+    LaneMask others = 0;
+    for (const int lane : EachLane{lanes})
+      others |= warp.get(source, lane) != warp.get(source, first_lane(lanes)) ? 1 : 0;
+    return others == 0;
+  };
+  return !in.has(Flag::relaxed) && std::ranges::all_of(in.sources, is_uniform) ? lane_bit(first_lane(lanes)) : lanes;
+}
+
 void store_tensor(Warp& warp, const Instruction& in, LaneMask lanes) {
-  for (const int lane : EachLane{lanes}) {
+  for (const int lane : EachLane{distinct_lanes(warp, in, lanes)}) {
     const TensorMap map = read_tensor_map(warp, in, lane);
     const auto is_negative = [&](Operand coordinate) { return sign_extended(warp.get(coordinate, lane), 32) < 0; };
     if (std::ranges::any_of(std::span(in.sources).subspan(kBulkSize), is_negative))

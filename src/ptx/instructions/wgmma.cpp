@@ -22,11 +22,17 @@ enum WgmmaOption : uint8_t { kNegatesA = 1, kNegatesB = 2, kTransposesA = 4, kTr
 
 constexpr size_t kWidestProduct = 256;
 
-// One warp's part, with each matrix column by column but for B, which is in tiles.
-struct WarpProduct {
-  alignas(64) std::array<float, size_t{kTileLines} * kLineBytes> a;
+// A and D have the part of one warp after another, each column by column. B is in tiles.
+struct GroupProduct {
+  explicit GroupProduct(const MatrixForm& own) : form(own) {}
+
+  float* a_of(int warp) { return &a[static_cast<size_t>(warp) * kTileLines * form.k()]; }
+  float* sums_of(int warp) { return &sums[static_cast<size_t>(warp) * kTileLines * form.n()]; }
+
+  const MatrixForm& form;
+  alignas(64) std::array<float, size_t{kWarpgroupWarps} * kTileLines * kLineBytes> a;
   alignas(64) std::array<float, kWidestProduct * kLineBytes> b;
-  alignas(64) std::array<float, kTileLines * kWidestProduct> sums;
+  alignas(64) std::array<float, kWidestProduct * kWarpgroupWarps * kTileLines> sums;
 };
 
 uint64_t common_source(std::span<Warp> warps, const Instruction& in, WgmmaSource source) {
@@ -45,15 +51,22 @@ void negate(std::span<float> values) {
   for (float& value : values) value = -value;
 }
 
-void multiply_tiles(const MatrixForm& form, bool saturates, WarpProduct& product) {
-  for (int first = 0; first < form.n(); first += kTileLines) {
-    const int lines = std::min(kTileLines, form.n() - first);
-    const float* b = &product.b[static_cast<size_t>(first) * form.k()];
-    float* sums = &product.sums[static_cast<size_t>(first) * kTileLines];
-    if (form.mma) {
-      mma_tile(*form.mma, {b, product.a.data(), sums, lines, kTileLines, form.k()});
-    } else {
-      multiply_integer_tile({product.a.data(), b, sums, kTileLines, lines, form.k(), saturates});
+void multiply_tiles(GroupProduct& product, bool saturates) {
+  const MatrixForm& form = product.form;
+  if (form.mma && form.n() % kTileLines == 0) {
+    return mma_tile(*form.mma, {product.b.data(), product.a.data(), product.sums.data(), kTileLines, kTileLines,
+                                form.k(), form.n() / kTileLines, kWarpgroupWarps});
+  }
+  for (int warp = 0; warp < kWarpgroupWarps; ++warp) {
+    for (ptrdiff_t first = 0; first < form.n(); first += kTileLines) {
+      const int lines = std::min<int>(kTileLines, form.n() - first);
+      const float* b = &product.b[first * form.k()];
+      float* sums = product.sums_of(warp) + first * kTileLines;
+      if (form.mma) {
+        mma_tile(*form.mma, {b, product.a_of(warp), sums, lines, kTileLines, form.k()});
+      } else {
+        multiply_integer_tile({product.a_of(warp), b, sums, kTileLines, lines, form.k(), saturates});
+      }
     }
   }
 }
@@ -73,17 +86,21 @@ void capture_values(const float* values, int rows, int columns, Format format, A
   }
 }
 
-void multiply_and_capture(Warp& warp, const Instruction& in, const MatrixForm& form, WarpProduct& product) {
-  MmaCaptureSet::Matrices& captures = warp.block().output(warp).captures.of(in.target);
+// It is called before the product for A, B and C, and after it for D.
+void capture_product(std::span<Warp> warps, const Instruction& in, GroupProduct& product, bool is_done) {
+  const MatrixForm& form = product.form;
   const auto by_columns = [](int row, int column) { return column * kTileLines + row; };
   const auto in_tiles = [&](int k, int line) { return tile_position(form.n(), form.k(), line, k); };
-  const Format result = form.fragments[2].format;
-  capture_values(product.a.data(), kTileLines, form.k(), form.fragments[0].format, by_columns, captures[0]);
-  capture_values(product.b.data(), form.k(), form.n(), form.fragments[1].format, in_tiles, captures[1]);
-  capture_values(product.sums.data(), kTileLines, form.n(), result, by_columns, captures[2]);
-  multiply_tiles(form, in.has(Flag::satfinite), product);
-  capture_values(product.sums.data(), kTileLines, form.n(), result, by_columns, captures[3]);
-  MmaCaptureSet::check_size(warp.block().output(warp).captures.bytes());
+  for (int index = 0; index < kWarpgroupWarps; ++index) {
+    MmaCaptureSet& all = warps[index].block().output(warps[index]).captures;
+    MmaCaptureSet::Matrices& captures = all.of(in.target);
+    capture_values(product.sums_of(index), kTileLines, form.n(), form.fragments[2].format, by_columns,
+                   captures[is_done ? 3 : 2]);
+    MmaCaptureSet::check_size(all.bytes());
+    if (is_done) continue;
+    capture_values(product.a_of(index), kTileLines, form.k(), form.fragments[0].format, by_columns, captures[0]);
+    capture_values(product.b.data(), form.k(), form.n(), form.fragments[1].format, in_tiles, captures[1]);
+  }
 }
 
 void multiply_in_warpgroup(Warpgroup& group, const Instruction& in) {
@@ -97,8 +114,8 @@ void multiply_in_warpgroup(Warpgroup& group, const Instruction& in) {
   const CompletionId completion = group.begin(in, accumulates);
   block.spend_steps(form.n(), in, warps[0].thread(0));
 
-  WarpProduct product;
-  std::vector<Mark> row_marks;
+  GroupProduct product(form);
+  std::array<std::vector<Mark>, kWarpgroupWarps> row_marks;
   std::vector<Mark> column_marks;
   const SharedFactor b = {common_source(warps, in, kDescriptorB), form.fragments[1].format, 0, form.n(),
                           (options & kTransposesB) != 0};
@@ -110,21 +127,25 @@ void multiply_in_warpgroup(Warpgroup& group, const Instruction& in) {
     if (a_registers == c_registers) {
       const SharedFactor a = {descriptor_a, form.fragments[0].format, index * kTileLines, kTileLines,
                               (options & kTransposesA) != 0};
-      read_shared_factor({&warp, 1}, in, a, completion, product.a.data(), row_marks);
+      read_shared_factor({&warp, 1}, in, a, completion, product.a_of(index), row_marks[index]);
     } else {
-      unpack_fragment(warp, a_registers, form, 0, product.a.data());
-      row_marks = line_marks(warp, a_registers, form.fragments[0]);
+      unpack_fragment(warp, a_registers, form, 0, product.a_of(index));
+      row_marks[index] = line_marks(warp, a_registers, form.fragments[0]);
     }
-    if ((options & kNegatesA) != 0) negate(std::span(product.a).first(static_cast<size_t>(kTileLines) * form.k()));
+    if ((options & kNegatesA) != 0) negate({product.a_of(index), static_cast<size_t>(kTileLines) * form.k()});
     if (accumulates) {
-      unpack_fragment(warp, c_registers, form, 2, product.sums.data());
+      unpack_fragment(warp, c_registers, form, 2, product.sums_of(index));
     } else {
-      std::fill_n(product.sums.begin(), kTileLines * form.n(), 0.0F);
+      std::fill_n(product.sums_of(index), kTileLines * form.n(), 0.0F);
     }
-    block.launch().captures_mma ? multiply_and_capture(warp, in, form, product)
-                                : multiply_tiles(form, in.has(Flag::satfinite), product);
-    pack_results(warp, in, form, product.sums.data());
-    mark_product(warp, in, form.fragments[2], row_marks, column_marks, accumulates ? c_registers : nullptr);
+  }
+  if (block.launch().captures_mma) capture_product(warps, in, product, false);
+  multiply_tiles(product, in.has(Flag::satfinite));
+  if (block.launch().captures_mma) capture_product(warps, in, product, true);
+  for (int index = 0; index < kWarpgroupWarps; ++index) {
+    pack_results(warps[index], in, form, product.sums_of(index));
+    mark_product(warps[index], in, form.fragments[2], row_marks[index], column_marks,
+                 accumulates ? c_registers : nullptr);
   }
 }
 

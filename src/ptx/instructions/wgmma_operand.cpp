@@ -50,20 +50,30 @@ struct Descriptor {
   uint32_t swizzle;
 };
 
-template <typename Code>
-void gather_along_k(const Region& region, std::span<const uint32_t> offsets, int lines, std::byte* codes) {
-  constexpr int kPerChunk = kChunk / sizeof(Code);
-  // A tf32 operand is an f32 whose low bits are ignored.
-  constexpr auto kKept = static_cast<Code>(sizeof(Code) == 4 ? ~ones(info(Format::tf32).padding_bits()) : ones(16));
-  for (int chunk = 0; chunk < 2 * lines; ++chunk) {
-    const auto elements = load_unaligned<std::array<Code, kPerChunk>>(region.data + offsets[chunk]);
-    const int first = tile_position(lines, 2 * kPerChunk, chunk / 2, chunk % 2 * kPerChunk);
-    const int step = tile_position(lines, 2 * kPerChunk, chunk / 2, chunk % 2 * kPerChunk + 1) - first;
-    for (int i = 0; i < kPerChunk; ++i) {
-      const Code code = elements[i] & kKept;
-      std::memcpy(codes + (first + i * step) * sizeof(Code), &code, sizeof(Code));
+// A core matrix is laid out as a register of a fragment is.
+void unpack_along_k(const Region& region, std::span<const uint32_t> offsets, const SharedFactor& factor,
+                    float* values) {
+  const int depth = kLineBytes / bytes_of(factor.format);
+  const FragmentTools tools = fragment_tools(factor.format);
+  for (int line = 0; line < factor.lines; line += kCoreRows) {
+    const int width = std::min(kTileLines, factor.lines - line / kTileLines * kTileLines);
+    for (int half = 0; half < 2; ++half) {
+      alignas(64) std::array<uint32_t, kWarpSize> core;
+      for (size_t row = 0; row < kCoreRows; ++row)
+        std::memcpy(&core[4 * row], region.data + offsets[2 * (line + row) + half], kChunk);
+      tools.unpack(core.data(), values + tile_position(factor.lines, depth, line, half * depth / 2),
+                   {depth / 8 * width, width});
     }
   }
+}
+
+void unpack_across_lines(const Region& region, std::span<const uint32_t> offsets, const SharedFactor& factor,
+                         float* values) {
+  alignas(64) std::array<uint16_t, size_t{kMostLines} * 16> codes;
+  for (int chunk = 0; chunk < 2 * factor.lines; ++chunk)
+    std::memcpy(&codes[tile_position(factor.lines, 16, chunk / 16 * 8, chunk % 16)], region.data + offsets[chunk],
+                kChunk);
+  decode_array(std::as_bytes(std::span(codes)).data(), factor.format, std::span(values, size_t{16} * factor.lines));
 }
 
 void mark_lines(Warp& warp, const Instruction& in, const SharedFactor& factor, const Region& region,
@@ -104,21 +114,7 @@ void read_shared_factor(std::span<Warp> warps, const Instruction& in, const Shar
   }
   note_async_access({in, warps, 0, region, offsets, Use::reads, completion});
   mark_lines(warp, in, factor, region, offsets, marks);
-
-  alignas(64) std::array<std::byte, size_t{kMostLines} * kLineBytes> codes;
-  const int width = bytes_of(factor.format);
-  if (factor.is_transposed) {
-    for (int chunk = 0; chunk < 2 * factor.lines; ++chunk) {
-      const size_t position = tile_position(factor.lines, 16, chunk / 16 * 8, chunk % 16);
-      std::memcpy(&codes[2 * position], region.data + offsets[chunk], kChunk);
-    }
-  } else {
-    const auto gather = width == 1   ? gather_along_k<uint8_t>
-                        : width == 2 ? gather_along_k<uint16_t>
-                                     : gather_along_k<uint32_t>;
-    gather(region, offsets, factor.lines, codes.data());
-  }
-  decode_array(codes.data(), factor.format, std::span(values, factor.lines * kLineBytes / width));
+  (factor.is_transposed ? unpack_across_lines : unpack_along_k)(region, offsets, factor, values);
 }
 
 }  // namespace ulpscope::ptx

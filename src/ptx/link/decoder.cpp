@@ -12,9 +12,11 @@ namespace {
 // Eight times what a GPU gives a thread unless the host asks for more.
 constexpr int64_t kAllocaBytes = 8192;
 
-// A lane kernel takes its operands as the opcode has them, and cvt may be given wider registers.
+// A lane kernel takes its operands as the opcode has them, but min and max may be given a third, and cvt wider
+// registers.
 bool fits_lane_kernel(std::string_view opcode, const Instruction& instruction) {
   if (instruction.results.size() != 1 || std::ranges::any_of(instruction.sources, &Operand::negated)) return false;
+  if (instruction.sources.size() == 3 && (opcode.starts_with("min.") || opcode.starts_with("max."))) return false;
   return !opcode.starts_with("cvt.") || (instruction.results[0].bits == instruction.type().bits &&
                                          instruction.sources[0].is_wide() == (instruction.types[1]->bits == 64));
 }

@@ -1,6 +1,8 @@
 #include "ptx/link/shared_layout.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -56,6 +58,19 @@ struct Placed {
   auto rank() const { return std::tuple(is_internal, symbol, variable->name.data()); }
 };
 
+// With -G, the most aligned come first, and of those the smallest. Ties fall as in a merge sort that deals onto two
+// piles.
+std::vector<Placed> sorted_for_debugging(const std::vector<Placed>& all) {
+  if (all.size() < 2) return all;
+  std::array<std::vector<Placed>, 2> piles;
+  for (size_t i = all.size(); i-- > 0;) piles[i % 2].push_back(all[i]);
+  const auto key = [](const Placed& one) { return std::pair(-one.variable->alignment(), one.variable->bytes()); };
+  std::vector<Placed> merged;
+  std::ranges::merge(sorted_for_debugging(piles[0]), sorted_for_debugging(piles[1]), std::back_inserter(merged), {},
+                     key, key);
+  return merged;
+}
+
 int64_t rounded_up(int64_t offset, int64_t alignment) { return (offset + alignment - 1) / alignment * alignment; }
 
 }  // namespace
@@ -75,19 +90,16 @@ SharedLayout lay_out_shared(const Module& module, const Function& entry) {
     }
   }
   std::ranges::sort(order, {}, &Placed::rank);
-  if (module.is_debug) {
-    std::ranges::stable_sort(
-        order, {}, [](const Placed& one) { return std::pair(-one.variable->alignment(), one.variable->bytes()); });
-  }
-
-  SharedLayout layout;
   int64_t dynamic_alignment = 16;
   for (const Placed& placed : order) {
+    if (placed.variable->is_extern) dynamic_alignment = std::max(dynamic_alignment, placed.variable->alignment());
+  }
+  std::erase_if(order, [](const Placed& placed) { return placed.variable->is_extern; });
+  if (module.is_debug) order = sorted_for_debugging(order);
+
+  SharedLayout layout;
+  for (const Placed& placed : order) {
     const Declaration& variable = *placed.variable;
-    if (variable.is_extern) {
-      dynamic_alignment = std::max(dynamic_alignment, variable.alignment());
-      continue;
-    }
     layout.offsets[&variable] = rounded_up(layout.static_bytes, variable.alignment());
     layout.static_bytes = layout.offsets[&variable] + variable.bytes();
   }

@@ -64,7 +64,7 @@ void Access::note_shared_read() const {
   }
   for (const Race& race : cluster.races().read(access))
     contest(race.lane, race.bytes, [&](uint64_t) -> std::string { return site(race.lane).race_with(race).what(); });
-  for (const int lane : EachLane{cluster.async().has_operations() ? lanes_ : 0}) {
+  for (const int lane : EachLane{cluster.async().doubtful_lanes(access)}) {
     const AsyncOperation* other =
         cluster.async().conflict(access.offsets[lane], access.size, request_.use, warp_.thread_id(lane));
     if (other != nullptr)
@@ -78,8 +78,11 @@ void Access::note_shared_write(LaneMask unchanged, bool is_in_flight) const {
   const auto site = [&](int lane) {
     return SharedSite{warp_, instruction_, lane, request_.use, *region_, offsets_[lane]};
   };
-  for (const Race& race : cluster.races().write(access, unchanged)) site(race.lane).overtake(race);
-  for (const int lane : EachLane{cluster.async().has_operations() ? lanes_ : 0}) {
+  for (const Race& race : cluster.races().write(access, unchanged)) {
+    const bool is_replica = race.earlier_wrote && race.earlier.instruction() == access.stamp.instruction();
+    if (!is_replica || is_in_flight || !cluster.launch().stores_replicas) site(race.lane).overtake(race);
+  }
+  for (const int lane : EachLane{cluster.async().doubtful_lanes(access)}) {
     const AsyncOperation* other =
         cluster.async().conflict(access.offsets[lane], access.size, request_.use, warp_.thread_id(lane));
     if (other != nullptr) throw site(lane).race_with(*other);

@@ -1,17 +1,17 @@
 #include "ptx/machine/async_accesses.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 namespace ulpscope::ptx {
 
 AsyncAccesses::AsyncAccesses(size_t bytes, const Ordering& order)
-    : order_(order), writers_((bytes + kChunk - 1) / kChunk), others_(writers_.size()) {}
+    : order_(order), chunks_((bytes + kChunk - 1) / kChunk) {}
 
 void AsyncAccesses::start() {
-  if (has_operations()) {
-    std::ranges::fill(writers_, 0);
-    for (std::vector<uint32_t>& others : others_) others.clear();
-  }
+  if (operations_.size() > 1) std::ranges::fill(chunks_, 0);
+  histories_.resize(1);
   operations_.resize(1);
   completions_.resize(1);
 }
@@ -36,50 +36,72 @@ bool AsyncAccesses::is_complete(CompletionId completion, int thread) {
   const size_t warp = thread / kWarpSize;
   if (warp < known.size() && has_lane(known[warp], thread % kWarpSize)) return true;
   for (CompletionId id = completion; id != 0; id = completions_[id].later) {
-    if (std::ranges::none_of(completions_[id].waits, [&](Event wait) { return order_.is_before(wait, thread); }))
-      continue;
+    const std::vector<Event>& waits = completions_[id].waits;
+    const auto wait = std::ranges::find_if(waits, [&](Event one) { return order_.is_before(one, thread); });
+    if (wait == waits.end()) continue;
     known.resize(std::max(known.size(), warp + 1));
-    known[warp] |= lane_bit(thread % kWarpSize);
+    known[warp] |= order_.lanes_in_step(*wait, thread);
     return true;
   }
   return false;
+}
+
+LaneMask AsyncAccesses::find_doubtful_lanes(const SharedAccess& access) const {
+  const size_t warp = access.stamp.warp();
+  const auto is_known = [&](uint32_t index) {
+    const std::vector<LaneMask>& known = completions_[operations_[index].completion].known;
+    return warp < known.size() && known[warp] == kAllLanes;
+  };
+  LaneMask doubtful = 0;
+  uint32_t safe = 0;
+  for (const int lane : EachLane{access.lanes}) {
+    const uint32_t history = history_of(access.offsets[lane]);
+    if (history == safe) continue;
+    if (std::ranges::all_of(histories_[history], is_known)) {
+      safe = history;
+    } else {
+      doubtful |= lane_bit(lane);
+    }
+  }
+  return doubtful;
 }
 
 void AsyncAccesses::add(const AsyncOperation& operation, uint32_t start, std::span<const uint32_t> offsets) {
   const uint32_t index = operations_.size();
   operations_.push_back(operation);
   const bool replaces = operation.use == Use::writes && operation.bytes == UINT16_MAX;
-  has_small_writes_ = has_small_writes_ || (operation.use != Use::reads && !replaces);
   // One thread's operations of one kind complete in order.
   const auto is_superseded = [&](uint32_t other) {
     const AsyncOperation& earlier = operations_[other];
     return earlier.thread == operation.thread && earlier.bytes == operation.bytes && earlier.use == operation.use &&
            earlier.instruction->execute == operation.instruction->execute;
   };
+  // The histories that this operation has extended, each with what became of it.
+  std::vector<std::pair<uint32_t, uint32_t>> extended;
+  const auto extend = [&](uint32_t history) {
+    const auto found = std::ranges::find(extended, history, &std::pair<uint32_t, uint32_t>::first);
+    if (found != extended.end()) return *found;
+    std::vector<uint32_t> longer = {index};
+    std::ranges::remove_copy_if(histories_[history], std::back_inserter(longer), is_superseded);
+    histories_.push_back(std::move(longer));
+    return extended.emplace_back(history, histories_.size() - 1);
+  };
+  std::pair<uint32_t, uint32_t> last = {UINT32_MAX, 0};
   for (const uint32_t offset : offsets) {
-    std::vector<uint32_t>& others = others_[(start + offset) / kChunk];
-    if (replaces) {
-      writers_[(start + offset) / kChunk] = index;
-      others.clear();
-    } else {
-      const auto own = std::ranges::find_if(others, is_superseded);
-      (own == others.end() ? others.emplace_back() : *own) = index;
-    }
+    uint32_t& history = chunks_[(start + offset) / kChunk];
+    if (const uint32_t kept = replaces ? 0 : history; kept != last.first) last = extend(kept);
+    history = last.second;
   }
 }
 
 const AsyncOperation* AsyncAccesses::conflict(uint32_t offset, uint32_t size, Use use, int thread) {
-  const auto is_in_the_way = [&](uint32_t index) {
+  for (const uint32_t index : histories_[history_of(offset)]) {
     const AsyncOperation& other = operations_[index];
-    return (use == Use::writes || other.use != use) && (other.bytes & bytes_in_chunk(offset, size)) != 0 &&
-           !is_complete(other.completion, thread);
-  };
-  if (const uint32_t writer = writers_[offset / kChunk]; writer != 0 && is_in_the_way(writer))
-    return &operations_[writer];
-  if (use == Use::reads && !has_small_writes_) return nullptr;
-  const std::vector<uint32_t>& others = others_[offset / kChunk];
-  const auto found = std::ranges::find_if(others, is_in_the_way);
-  return found == others.end() ? nullptr : &operations_[*found];
+    const bool is_at_odds =
+        (use == Use::writes || other.use != use) && (other.bytes & bytes_in_chunk(offset, size)) != 0;
+    if (is_at_odds && !is_complete(other.completion, thread)) return &other;
+  }
+  return nullptr;
 }
 
 const AsyncOperation* AsyncAccesses::forgotten_copy() const {

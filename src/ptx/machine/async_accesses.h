@@ -30,9 +30,7 @@ class AsyncAccesses {
   // With no bytes it does nothing.
   AsyncAccesses(size_t bytes, const Ordering& order);
 
-  bool is_active() const { return !writers_.empty(); }
-  // Whether there has been any operation, which an access might be in a race with.
-  bool has_operations() const { return operations_.size() > 1; }
+  bool is_active() const { return !chunks_.empty(); }
   void start();
 
   // Gives `completion` a value if it has none.
@@ -44,10 +42,14 @@ class AsyncAccesses {
 
   // Enters an operation on the chunks at these offsets from `start`.
   void add(const AsyncOperation& operation, uint32_t start, std::span<const uint32_t> offsets);
-  // Reads of two chunks that have the same number here are in conflict with the same operations.
-  uint32_t read_key(uint32_t offset) const { return has_small_writes_ ? offset + 1 : writers_[offset / kChunk]; }
+  // Chunks that have the same number here have met the same operations. It is 0 for none.
+  uint32_t history_of(uint32_t offset) const { return chunks_[offset / kChunk]; }
   // An operation on those bytes that is in flight for `thread`, unless both read or both update.
   const AsyncOperation* conflict(uint32_t offset, uint32_t size, Use use, int thread);
+  // Those of an access's lanes that touch a chunk with an operation not yet found complete for their whole warp.
+  LaneMask doubtful_lanes(const SharedAccess& access) const {
+    return operations_.size() > 1 ? find_doubtful_lanes(access) : 0;
+  }
   // A bulk copy that no thread has waited for.
   const AsyncOperation* forgotten_copy() const;
 
@@ -59,17 +61,17 @@ class AsyncAccesses {
     std::vector<LaneMask> known;
   };
 
+  LaneMask find_doubtful_lanes(const SharedAccess& access) const;
   bool is_complete(CompletionId completion, int thread);
 
   const Ordering& order_;
   // The first of each stands for none.
   std::vector<AsyncOperation> operations_;
   std::vector<Completion> completions_;
-  // For each chunk, the index of the last operation that replaced all of it, and those of the others since then.
-  std::vector<uint32_t> writers_;
-  std::vector<std::vector<uint32_t>> others_;
-  // Whether any of those others writes.
-  bool has_small_writes_ = false;
+  // Each lists the indices of the last operation that replaced all of a chunk, and of the others since then.
+  // Neighbouring chunks share one.
+  std::vector<std::vector<uint32_t>> histories_;
+  std::vector<uint32_t> chunks_;
 };
 
 }  // namespace ulpscope::ptx

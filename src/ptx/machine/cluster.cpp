@@ -26,7 +26,7 @@ Cluster::Cluster(const KernelLaunch& launch, GlobalView& global, Hindsight* hind
       size_(static_cast<int>(volume(launch.shape.cluster))),
       block_warps_(static_cast<int>(volume(launch.shape.block) + kWarpSize - 1) / kWarpSize),
       order_(checked_bytes(launch) > 0 ? size_ * block_warps_ : 0, launch.program.uses_async_proxy),
-      races_(checked_bytes(launch), order_),
+      races_(checked_bytes(launch), order_, launch.program),
       async_(launch.program.uses_async_proxy ? checked_bytes(launch) : 0, order_) {
   for (int rank = 0; rank < size_; ++rank) blocks_.emplace_back(*this, rank);
   if (size_ == 1) return;

@@ -49,8 +49,11 @@ inline Footprint::Touched Footprint::add_to_word(uint64_t index, uint64_t bytes,
   }
   word.own.read |= bytes;
   if (has_atomic_writes_) return {0, bytes & others.written};
-  // If this block wrote them too, and that was no race, then all wrote one value.
-  return {0, bytes & others.written & ~(word.own.written | word.before_barrier.written)};
+  // If this warp wrote them too, or this block before a barrier as other blocks did, and that was no race, then all
+  // wrote one value.
+  const uint64_t agreed =
+      word.own.written | (word.before_barrier.written & (is_ordered ? ~uint64_t{0} : ~word.other_warps.written));
+  return {0, bytes & others.written & ~agreed};
 }
 
 void Footprint::add(const GlobalAccess& access, std::vector<Conflict>& conflicts) {

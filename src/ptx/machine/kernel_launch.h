@@ -45,6 +45,9 @@ struct KernelLaunch {
   // If not, neither races nor reads of unwritten memory are looked for.
   bool checks_faults = true;
   bool captures_mma = false;
+  // Triton lets all threads that hold one element of a tensor store it to shared memory with one instruction. Fused
+  // multiply-adds can make their copies of a sum differ in the last place, and any of them will do.
+  bool stores_replicas = false;
   std::optional<GlobalByte> watched;
 };
 

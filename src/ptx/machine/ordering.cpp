@@ -3,21 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "ptx/simd/lane_tools.h"
+
 namespace ulpscope::ptx {
-namespace {
-
-// A fixed count lets the compiler use vectors.
-void raise_times(uint32_t* __restrict times, const uint32_t* __restrict others, size_t count) {
-  for (size_t first = 0; first < count; first += kWarpSize) {
-    for (size_t i = 0; i < kWarpSize; ++i) times[first + i] = std::max(times[first + i], others[first + i]);
-  }
-}
-
-}  // namespace
 
 void merge_into(VectorClock& clock, const VectorClock& other) {
   clock.resize(std::max(clock.size(), other.size()));
-  raise_times(clock.data(), other.data(), other.size());
+  lane_tools().raise(clock.data(), other.data(), other.size());
 }
 
 Ordering::Ordering(int warps, bool follows_proxy_fences)
@@ -40,7 +32,7 @@ void Ordering::barrier() {
   for (size_t thread = 0; thread < fenced_.size(); ++thread) {
     const VectorClock* clock = clocks_[thread].get();
     if (clock == nullptr || std::exchange(merged, clock) == clock) continue;
-    raise_times(fenced_.data(), clock->data() + threads_, threads_);
+    lane_tools().raise(fenced_.data(), clock->data() + threads_, threads_);
   }
   clocks_.clear();
   for (WarpState& warp : warps_) warp.has_one_clock = true;

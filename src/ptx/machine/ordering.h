@@ -65,6 +65,14 @@ class Ordering {
     return clock != nullptr && event.time < (*clock)[event.thread];
   }
 
+  // For an event that does: some lanes of the thread's warp for which it does too, the thread's own among them.
+  LaneMask lanes_in_step(Event event, int thread) const {
+    const WarpState& warp = warps_[thread / kWarpSize];
+    const bool is_own = event.thread / kWarpSize == thread / kWarpSize;
+    const bool is_for_all = event.time < all_met_ || (is_own ? event.time < warp.met : warp.has_one_clock);
+    return is_for_all ? kAllLanes : lane_bit(thread % kWarpSize);
+  }
+
   // fence.proxy.async. It covers every write that comes before it, whichever thread made that.
   void fence_proxy(int warp, LaneMask lanes, bool is_whole);
   bool is_fenced_for_all(Event write) const { return write.time < fenced_[write.thread]; }

@@ -41,8 +41,9 @@ bool ChunkSet::meets(Reach reach) const {
   return common != 0;
 }
 
-RaceDetector::RaceDetector(size_t bytes, Ordering& order)
+RaceDetector::RaceDetector(size_t bytes, Ordering& order, const Program& program)
     : order_(order),
+      program_(program),
       granules_((bytes + kChunk - 1) / kChunk, kChunk),
       // The system clears its pages when they are first touched, and most planes never are.
       cells_(static_cast<Cell*>(std::calloc(kChunk * (granules_.size() | 1), sizeof(Cell))), std::free),
@@ -190,7 +191,7 @@ void RaceDetector::land(uint32_t offset, uint32_t size) {
 
 std::span<const Race> RaceDetector::overwrite(uint32_t offset, uint32_t size, int thread) {
   if (logged_.contains(offset)) enter_log();
-  if (size == kChunk) settle(offset);
+  if (size == kChunk) unsettled_.put(offset, false);
   found_.clear();
   for_each_cell(offset, size, [&](const Cell& cell) {
     const auto check = [&](Stamp earlier, bool wrote) {
@@ -203,11 +204,20 @@ std::span<const Race> RaceDetector::overwrite(uint32_t offset, uint32_t size, in
   return found_;
 }
 
-std::span<const Race> RaceDetector::unsettled_writes(uint32_t offset) {
-  found_.clear();
+bool RaceDetector::try_to_settle(uint32_t offset) {
+  bool is_safe = true;
   for_each_cell(offset, kChunk,
-                [&](const Cell& cell) { found_.push_back({.earlier = cell.write, .earlier_wrote = true}); });
-  return found_;
+                [&](const Cell& cell) { is_safe = is_safe && is_old(cell.write) && !needs_fence(cell.write); });
+  if (is_safe) unsettled_.put(offset, false);
+  return is_safe;
+}
+
+std::span<const Stamp> RaceDetector::last_writes(uint32_t offset, ChunkWrites& stamps) {
+  size_t count = 0;
+  for_each_cell(offset, kChunk, [&](const Cell& cell) {
+    if (count == 0 || stamps[count - 1].bits != cell.write.bits) stamps[count++] = cell.write;
+  });
+  return std::span(stamps).first(count);
 }
 
 }  // namespace ulpscope::ptx

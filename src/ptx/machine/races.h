@@ -15,6 +15,7 @@
 
 #include "ptx/machine/hindsight.h"
 #include "ptx/machine/ordering.h"
+#include "ptx/program/program.h"
 #include "ptx/simd/lane_tools.h"
 
 namespace ulpscope::ptx {
@@ -94,7 +95,7 @@ class ChunkSet {
 class RaceDetector {
  public:
   // With no bytes it does nothing.
-  RaceDetector(size_t bytes, Ordering& order);
+  RaceDetector(size_t bytes, Ordering& order, const Program& program);
 
   bool is_active() const { return !granules_.empty(); }
 
@@ -111,10 +112,15 @@ class RaceDetector {
 
   // The accesses to some bytes that do not come before a write that `thread` begins now through the asynchronous proxy.
   std::span<const Race> overwrite(uint32_t offset, uint32_t size, int thread);
-  // The last writes of threads to a chunk, unless the chunk is settled: safe for any asynchronous read.
-  std::span<const Race> unsettled_writes(uint32_t offset);
-  bool is_settled(uint32_t offset) const { return !unsettled_.contains(offset); }
-  void settle(uint32_t offset) { unsettled_.put(offset, false); }
+  // Whether the threads' last writes to a chunk are safe for any asynchronous read: a proxy fence and a barrier follow
+  // them.
+  bool is_settled(uint32_t offset) { return !unsettled_.contains(offset) || try_to_settle(offset); }
+  // Neither CUTLASS nor Triton puts a proxy fence after cp.async.
+  bool needs_fence(Stamp write) const {
+    return !order_.is_fenced_for_all(write.event()) && !program_.code[write.instruction()].has(Flag::copies);
+  }
+  using ChunkWrites = std::array<Stamp, kChunk>;
+  std::span<const Stamp> last_writes(uint32_t offset, ChunkWrites& stamps);
 
  private:
   // The last write and the last read, each with one by another thread: of another warp if there is any. Only an atomic
@@ -130,6 +136,7 @@ class RaceDetector {
   void for_each_cell(uint32_t offset, uint32_t size, Visit visit);
   void add_race(int lane, const Cell& cell, Stamp earlier, bool earlier_wrote);
   void enter_read(const SharedAccess& access, bool may_race);
+  bool try_to_settle(uint32_t offset);
   void enter_log();
   void forget_recent();
   void split(uint32_t chunk, uint32_t granule);
@@ -138,6 +145,7 @@ class RaceDetector {
   bool conflicts(Stamp earlier, Stamp access) const;
 
   Ordering& order_;
+  const Program& program_;
   // For each chunk, how many bytes share a cell: the size of the smallest access there so far.
   std::vector<uint8_t> granules_;
   // A plane for each of the 16 bytes, so that the cells in use lie close together.

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <utility>
+
 namespace ulpscope::ptx {
 namespace {
 
@@ -19,25 +22,22 @@ void check_writes_of_threads(const AsyncRequest& request, uint32_t offset) {
   Cluster& cluster = request.warps[0].cluster();
   const Ordering& order = cluster.order();
   const Program& program = cluster.launch().program;
-  bool is_settled = true;
-  for (const Race& race : cluster.races().unsettled_writes(request.region.shared_offset + offset)) {
-    const Event write = race.earlier.event();
-    const Instruction& writer = program.code[race.earlier.instruction()];
-    // Neither CUTLASS nor Triton puts a proxy fence after cp.async.
-    const bool needs_fence = !writer.has(Flag::copies) && !order.is_fenced_for_all(write);
-    if (!needs_fence && write.time < order.last_barrier()) continue;
-    is_settled = false;
+  RaceDetector::ChunkWrites stamps;
+  for (const Stamp stamp : cluster.races().last_writes(request.region.shared_offset + offset, stamps)) {
+    const Event write = stamp.event();
+    const Instruction& writer = program.code[stamp.instruction()];
+    const bool needs_fence = cluster.races().needs_fence(stamp);
     for (Warp& warp : request.warps) {
       const SharedSite site = {warp, request.instruction, request.lane, Use::reads, request.region, offset};
       const int thread = warp.thread_id(request.lane);
-      if (write.time == Stamp::kInFlight || !order.is_before(write, thread)) throw site.race_with(race);
+      if (write.time == Stamp::kInFlight || !order.is_before(write, thread))
+        throw site.race_with(Race{.earlier = stamp, .earlier_wrote = true});
       if (!needs_fence || order.is_fenced(write, thread)) continue;
       throw race_at(site, fmt::format(" through the asynchronous proxy, after {} wrote it at {}. No fence.proxy.async "
                                       "lies between them",
                                       other_thread(site, write.thread), program.place_of(writer)));
     }
   }
-  if (is_settled) cluster.races().settle(request.region.shared_offset + offset);
 }
 
 }  // namespace
@@ -86,11 +86,11 @@ void note_async_access(const AsyncRequest& request) {
     return SharedSite{warp, request.instruction, request.lane, request.use, request.region, offset};
   };
   const bool writes = request.use != Use::reads;
-  uint32_t checked_key = 0;
+  // Swizzles make a few histories take turns.
+  std::array<uint32_t, 64> checked = {};
   for (const uint32_t offset : request.offsets) {
-    // Most chunks of a read have the writer of the one before.
-    if (writes || async.read_key(start + offset) != checked_key) {
-      checked_key = async.read_key(start + offset);
+    const uint32_t history = async.history_of(start + offset);
+    if (std::exchange(checked[history % checked.size()], history) != history) {
       for (Warp& warp : request.warps) {
         const AsyncOperation* other =
             async.conflict(start + offset, request.size, request.use, warp.thread_id(request.lane));

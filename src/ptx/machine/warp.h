@@ -45,6 +45,8 @@ struct Meeting {
 // The copies that a thread has begun with cp.async and not yet waited for.
 struct CopyQueue {
   struct Copy {
+    Copy(uint32_t at, uint32_t bytes, uint32_t of) : offset(at), size(bytes), group(of) {}
+
     uint32_t offset;
     uint32_t size;
     uint32_t group;

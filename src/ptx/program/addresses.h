@@ -16,9 +16,9 @@ inline constexpr size_t kMostGlobalSlots = 1 << 20;
 inline constexpr uint64_t kLargestBuffer = UINT32_MAX;
 
 // The other spaces have slots in one window of the generic space. Addresses of shared and constant memory must fit 32
-// bits, so those come first.
+// bits, so those come first. Triton gives local memory such addresses too, so half of those slots are left for it.
 inline constexpr int kWindowSlotBits = 20;
-inline constexpr size_t kFirstLocalSlot = size_t{1} << (32 - kWindowSlotBits);
+inline constexpr size_t kFirstLocalSlot = size_t{1} << (31 - kWindowSlotBits);
 inline constexpr uint64_t kWindow = uint64_t{1} << (kGlobalSlotBits - 1);
 inline constexpr size_t kWindowSlots = kWindow >> kWindowSlotBits;
 // Also the most local memory that a GPU gives to a thread.

@@ -3,6 +3,7 @@
 // The loops over lanes that the interpreter itself needs. They are compiled for each SIMD target, and chosen at run
 // time.
 
+#include <cstddef>
 #include <cstdint>
 
 #include "ptx/program/lanes.h"
@@ -44,6 +45,11 @@ struct LaneTools {
   // A word for each of the 32 lanes, at offsets below 2^31; and whether all such words are zero.
   void (*gather)(const void* memory, const uint32_t* offsets, uint32_t* values);
   bool (*are_zeros)(const void* memory, const uint32_t* offsets);
+  // These move between four registers and a vector of four words for each lane, one vector after another.
+  void (*split_quads)(const uint32_t* vectors, uint32_t* const* registers);
+  void (*join_quads)(const uint32_t* const* registers, uint32_t* vectors);
+  // Raises each of `count` values, a multiple of 32, to the other array's if that is greater.
+  void (*raise)(uint32_t* values, const uint32_t* others, size_t count);
   // Copies a register to memory. Returns the lanes that changed what was there.
   LaneMask (*replace)(void* memory, const uint32_t* values);
 };

@@ -116,6 +116,29 @@ inline bool are_zeros(const void* memory, const u32* offsets) {
   return is_zero(any);
 }
 
+inline void split_quads(const u32* vectors, u32* const* registers) {
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
+    Words x, y, z, w;
+    hn::LoadInterleaved4(WordTag(), vectors + 4 * i, x, y, z, w);
+    hn::StoreU(x, WordTag(), registers[0] + i);
+    hn::StoreU(y, WordTag(), registers[1] + i);
+    hn::StoreU(z, WordTag(), registers[2] + i);
+    hn::StoreU(w, WordTag(), registers[3] + i);
+  }
+}
+
+inline void join_quads(const u32* const* registers, u32* vectors) {
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
+    hn::StoreInterleaved4(words_at(registers[0], i), words_at(registers[1], i), words_at(registers[2], i),
+                          words_at(registers[3], i), WordTag(), vectors + 4 * i);
+  }
+}
+
+inline void raise_words(u32* values, const u32* others, size_t count) {
+  for (size_t i = 0; i < count; i += hn::Lanes(WordTag()))
+    hn::StoreU(hn::Max(words_at(values, i), words_at(others, i)), WordTag(), values + i);
+}
+
 inline LaneMask replace(void* memory, const u32* values) {
   LaneMask kept = 0;
   ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
@@ -126,8 +149,8 @@ inline LaneMask replace(void* memory, const u32* values) {
 }
 
 inline const LaneTools* tools_of_target() {
-  static constexpr LaneTools kTools = {equal_lanes, blend<u32>, blend<u64>, locate<false>, locate<true>,
-                                       reach,       gather,     are_zeros,  replace};
+  static constexpr LaneTools kTools = {equal_lanes, blend<u32>, blend<u64>,  locate<false>, locate<true>, reach,
+                                       gather,      are_zeros,  split_quads, join_quads,    raise_words,  replace};
   return &kTools;
 }
 
