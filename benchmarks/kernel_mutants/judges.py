@@ -74,7 +74,8 @@ def judge_mutant(case: tuple[Mutant, int]) -> Outcome:
         try:
             peers = peers_fail(kernel, seed)
         except (CompilationError, ulpscope.Error) as error:
-            if isinstance(error, ulpscope.Error) and "nvcc" not in str(error):
+            # Any error that is not a diagnostic of nvcc is a defect of the benchmark.
+            if isinstance(error, ulpscope.Error) and "): error" not in str(error):
                 raise
             return Outcome(verdict="did not compile")
         report = _check(kernel, seed)

@@ -61,7 +61,7 @@ def _trial(kernel: Kernel, seed: int) -> tuple[list[Any], Any]:
 
 
 def largest_difference(correct: Kernel, mutant: Kernel) -> float:
-    """Returns the largest difference over all trials, relative to the largest magnitude in the correct tensor.
+    """Returns the largest difference over all trials, relative to the largest magnitude in either tensor.
 
     It is 0 for an equivalent mutant, since only the sign of a zero is overlooked. A fault or a NaN makes it infinite.
     """
@@ -82,6 +82,6 @@ def largest_difference(correct: Kernel, mutant: Kernel) -> float:
         for got, wanted in zip(actual, expected, strict=True):
             if not got.isfinite().all():
                 return math.inf
-            difference = (got.double() - wanted.double()).abs().max().item()
-            largest = max(largest, difference / max(wanted.abs().max().item(), torch.finfo(wanted.dtype).tiny))
+            if difference := (got.double() - wanted.double()).abs().max().item():
+                largest = max(largest, difference / max(got.abs().max().item(), wanted.abs().max().item()))
     return largest

@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from .edit import Edit
 Changes = Iterator[tuple[str, str]]
 _OFF_BY_ONE = {ast.Lt: "<=", ast.LtE: "<", ast.Gt: ">=", ast.GtE: ">"}
 _MINUS_INFINITY = "-float('inf')"
+# An integer count, which is always named n, must be converted in any case.
+_UPCAST = re.compile(r"(?<!\bn)\.to\(tl\.float32\)")
 text = ast.unparse
 
 
@@ -96,7 +99,9 @@ def _constants(site: _Site) -> Changes:
             yield "constants: maximum not subtracted", f"({text(left)})"
         case ast.BinOp(left, ast.Sub(), right):
             yield "constants: sign flipped", f"({text(left)}) + ({text(right)})"
-        case ast.UnaryOp(ast.USub(), operand) if text(site.node) != _MINUS_INFINITY:
+        case ast.UnaryOp(ast.USub(), operand) if (
+            text(site.node) != _MINUS_INFINITY and type(site.parent) is not ast.Slice
+        ):
             yield "constants: sign flipped", text(operand)
         case ast.BinOp(left, ast.Div(), ast.Name("m" | "n" as count)):
             yield "constants: count off by one", f"({text(left)}) / ({count} + 1)"
@@ -125,8 +130,6 @@ def _precision(site: _Site) -> Changes:
                 yield f"precision: reduction in {dtype}", f"{reduction}.to(tl.float32)"
         case ast.Constant("ieee"):
             yield "precision: tf32 operands", '"tf32"'
-        case ast.Call(ast.Attribute(value, "to"), [dtype]) if text(dtype) == "tl.float32" and text(value) != "n":
-            yield "precision: upcast dropped", text(value)
 
 
 _RULES = (_bounds, _masks, _strides, _initial_values, _constants, _precision)
@@ -147,6 +150,12 @@ def edits(source: str, roots: Sequence[str], narrow_types: Sequence[str]) -> Ite
     """Yields every edit of the functions named by `roots`, and of the functions that they use."""
     line_starts = [0, *itertools.accumulate(map(len, source.splitlines(keepends=True)))]
     for function in _reachable(ast.parse(source), roots):
+        # Triton promotes the other operand of an f32, so dropping one upcast alone seldom changes anything.
+        if upcasts := list(
+            _UPCAST.finditer(source, line_starts[function.lineno], line_starts[function.end_lineno or 0])
+        ):
+            start, end = upcasts[0].start(), upcasts[-1].end()
+            yield Edit("precision: upcasts dropped", start, end, _UPCAST.sub("", source[start:end]))
         for parent in ast.walk(function):
             for node in ast.iter_child_nodes(parent):
                 if not isinstance(node, ast.expr | ast.stmt):
