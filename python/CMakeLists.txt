@@ -23,7 +23,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/ulpscope)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package}/bin)
 file(GLOB python_sources CONFIGURE_DEPENDS ulpscope/*.py ulpscope/*.pyi ulpscope/py.typed ulpscope/torch
-  ulpscope/triton)
+  ulpscope/triton ulpscope/_kernel)
 foreach(source IN LISTS python_sources ITEMS ${PROJECT_SOURCE_DIR}/include)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

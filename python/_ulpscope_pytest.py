@@ -1,11 +1,17 @@
-"""ulpscope's options for pytest.
+"""ulpscope's options for pytest, and its summary of the kernels that passed.
 
 This stands outside the package, since every run of pytest loads it, and most have no use for the package.
 """
 
+import sys
+from collections.abc import Generator
 from contextlib import ExitStack
+from typing import Any
 
 import pytest
+
+_PROPERTY = "ulpscope_kernel"
+_WEAKEST_SHOWN = 5
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,3 +38,29 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     except ulpscope.Error as error:
         raise pytest.UsageError(str(error)) from None
     early_config.add_cleanup(stack.close)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """xdist carries a test's properties from its workers."""
+    try:
+        return (yield)
+    finally:
+        passes = getattr(sys.modules.get("ulpscope._kernel"), "recent_passes", [])
+        item.user_properties += [(_PROPERTY, list(one)) for one in passes]
+        passes.clear()
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    passes = [
+        (value[2], value[1], f"{report.nodeid} ({value[0]})")
+        for report in terminalreporter.stats.get("passed", [])
+        for name, value in report.user_properties
+        if name == _PROPERTY
+    ]
+    if not passes:
+        return
+    terminalreporter.section("ulpscope: the largest errors that could have passed")
+    for bound, cases, name in sorted(passes, reverse=True)[:_WEAKEST_SHOWN]:
+        terminalreporter.line(f"{100 * bound:8.2g}% of the signal in {cases} cases  {name}")
+    terminalreporter.line(f"{len(passes)} kernel checks passed, with {sum(one[1] for one in passes)} cases in all")

@@ -86,6 +86,18 @@ void bind_commands(nb::module_& module) {
                   [&](const Arguments& arguments) { report = pool_as_asked(std::move(cases), arguments); });
     return report;
   });
+  using Lines = std::vector<std::string>;
+  nb::class_<KernelCases>(module, "KernelCases")
+      .def(nb::init<int64_t, double, Lines, Lines, std::string, std::string, std::string, std::string>());
+  nb::class_<Finding>(module, "Finding").def(nb::init<std::string, std::string>());
+  module.def("pool_for_kernel", [](std::vector<Report> cases, KernelCases kernel, std::optional<Finding> fault,
+                                   const GivenOptions& given) {
+    Report report;
+    work_as_asked(given, check_options(), [&](const Arguments& arguments) {
+      report = pool_for_kernel_as_asked(std::move(cases), std::move(kernel), std::move(fault), arguments);
+    });
+    return report;
+  });
   module.def("diff", report_of<diff_as_asked, diff_options>);
   module.def("run", run_as_asked);
 }

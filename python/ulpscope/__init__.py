@@ -16,6 +16,7 @@ from . import _core
 from ._close import assert_close
 from ._commands import assert_matches, check, check_cases, diff, load, run, save
 from ._errors import Error, KernelFault, Note
+from ._kernel import assert_kernel, check_kernel
 from ._numerics import decode, encode, fma, mma, ordered_matmul, ordered_sum, pack, round_to, unpack
 from ._report import Cause, Report, Stage
 
@@ -29,9 +30,11 @@ __all__ = [
     "Report",
     "Stage",
     "assert_close",
+    "assert_kernel",
     "assert_matches",
     "check",
     "check_cases",
+    "check_kernel",
     "decode",
     "diff",
     "encode",

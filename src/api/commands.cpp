@@ -133,6 +133,13 @@ Report pool_as_asked(std::vector<Report> cases, const Arguments& arguments) {
   return report;
 }
 
+Report pool_for_kernel_as_asked(std::vector<Report> cases, KernelCases kernel, std::optional<Finding> fault,
+                                const Arguments& arguments) {
+  Report report = pooled_for_kernel(std::move(cases), std::move(kernel), std::move(fault));
+  write_reports(report, arguments);
+  return report;
+}
+
 Report diff_as_asked(const Arguments& arguments, const ReportOptions& options) {
   CompareOptions compare = read_comparison_options(arguments);
   compare.pictures |= options.pictures;

@@ -32,6 +32,8 @@ struct ReportOptions {
 Report check_as_asked(const Arguments& arguments, const ReportOptions& options = {});
 // One report on cases that were checked one by one. It is written as the arguments ask.
 Report pool_as_asked(std::vector<Report> cases, const Arguments& arguments);
+Report pool_for_kernel_as_asked(std::vector<Report> cases, KernelCases kernel, std::optional<Finding> fault,
+                                const Arguments& arguments);
 Report diff_as_asked(const Arguments& arguments, const ReportOptions& options = {});
 
 RunRequest run_request(const Arguments& arguments);

@@ -78,6 +78,8 @@ ExecResult exec_program(const Arguments& arguments) {
     if (word == exec_protocol::kLaunched) {
       ++result.launches;
       result.unit = rest;
+    } else if (word == exec_protocol::kRefused) {
+      ++result.refusals;
     } else if (!has_ended) {
       throw KernelFault(std::string(word), rest);
     }

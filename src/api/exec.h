@@ -14,6 +14,8 @@ struct ExecResult {
   int status = 0;
   // Those of all its processes.
   int64_t launches = 0;
+  // Of calls that returned an error.
+  int64_t refusals = 0;
   // That of the last launch.
   std::string unit;
 };

@@ -2,12 +2,30 @@
 
 #include <fmt/core.h>
 
+#include <csignal>
+#include <cstring>
+
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
 namespace ulpscope::cli {
 namespace {
+
+// A shell gives 128 plus its number for a signal.
+constexpr int kSignalStatus = 128;
+
+// What keeps "no fault" from meaning that all went well.
+std::string reservations(const ExecResult& result) {
+  std::string text;
+  if (result.refusals > 0) text += fmt::format("; {} of its calls returned an error", result.refusals);
+  if (result.status > kSignalStatus && result.status < kSignalStatus + NSIG) {
+    text += fmt::format("; the program was ended by a signal ({})", strsignal(result.status - kSignalStatus));
+  } else if (result.status != 0) {
+    text += fmt::format("; the program failed with status {}", result.status);
+  }
+  return text;
+}
 
 int exec_and_report(const Arguments& arguments) {
   const ExecResult result = exec_program(arguments);
@@ -17,14 +35,15 @@ int exec_and_report(const Arguments& arguments) {
     json.begin_object()
         .member("schema", kJsonSchema)
         .member("status", result.status)
-        .member("launches", result.launches);
+        .member("launches", result.launches)
+        .member("refused_calls", result.refusals);
     fmt::print("{}\n", json.end_object().text());
   } else if (result.launches == 0) {
-    fmt::print(stderr, "ulpscope: the program launched no kernel\n");
+    fmt::print(stderr, "ulpscope: the program launched no kernel{}\n", reservations(result));
   } else {
-    fmt::print(stderr, "ulpscope: no fault in {} launch{} on the PTX interpreter with the {} unit{}\n", result.launches,
-               result.launches == 1 ? "" : "es", printable(result.unit),
-               waivers.empty() ? "" : ", waiving " + printable(join(waivers, " and ")));
+    fmt::print(stderr, "ulpscope: no fault in {} launch{} on the PTX interpreter with the {} unit{}{}\n",
+               result.launches, result.launches == 1 ? "" : "es", printable(result.unit),
+               waivers.empty() ? "" : ", waiving " + printable(join(waivers, " and ")), reservations(result));
   }
   return result.status;
 }

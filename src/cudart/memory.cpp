@@ -66,6 +66,15 @@ void copy_bytes(Runtime& runtime, Address to, Address from, size_t size, int kin
   if (kind == kHostToDevice || kind == kDeviceToDevice) require_on_device(runtime, to, "destination");
   if (kind == kDeviceToHost || kind == kDeviceToDevice) require_on_device(runtime, from, "source");
   refusing(kInvalidValue, [&] { runtime.memory().copy(to, from, size); });
+  // Correct programs copy padding and buffers that are partly used, so this is no fault.
+  const int64_t unwritten =
+      runtime.memory().find(to).allocation == nullptr ? runtime.memory().count_unwritten(from, size) : 0;
+  if (unwritten == 0) return;
+  std::fflush(stdout);
+  std::fputs(
+      fmt::format("ulpscope: nothing has written {} of the {} bytes that are copied to the host\n", unwritten, size)
+          .c_str(),
+      stderr);
 }
 
 }  // namespace

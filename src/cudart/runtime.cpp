@@ -45,8 +45,7 @@ void add_record(std::string_view word, std::string_view text) {
   const bool is_recorded = file >= 0 && write(file, line.data(), line.size()) == std::ssize(line);
   if (file >= 0) close(file);
   // A process may outlive the command.
-  if (!is_recorded && word != exec_protocol::kEnded && word != exec_protocol::kLaunched)
-    std::fputs(line.c_str(), stderr);
+  if (!is_recorded && !text.empty() && word != exec_protocol::kLaunched) std::fputs(line.c_str(), stderr);
 }
 
 Binary& Runtime::add_binary(std::vector<const void*> fat_binaries) {
@@ -150,6 +149,7 @@ Status call(std::string_view name, FunctionRef<void(Runtime&)> body) noexcept {
     // Many programs never ask for the error of a launch.
     std::fflush(stdout);
     std::fputs(fmt::format("ulpscope: {} returns an error: {}\n", name, printable(refusal.reason)).c_str(), stderr);
+    add_record(exec_protocol::kRefused, "");
     return last_error() = refusal.status;
   } catch (const KernelFault& fault) {
     end_process(fault.kind(), fault.what(), 1);

@@ -132,6 +132,10 @@ DeviceMemory::Range DeviceMemory::range(Address address, size_t size) const {
   return {allocation->data.data() + offset, allocation, states.empty() ? states : states.subspan(offset, size)};
 }
 
+int64_t DeviceMemory::count_unwritten(Address address, size_t size) const {
+  return std::ranges::count(range(address, size).states, ByteState::unwritten);
+}
+
 void DeviceMemory::copy(Address to, Address from, size_t size) {
   if (size == 0) return;
   const Range source = range(from, size);

@@ -43,6 +43,8 @@ class DeviceMemory {
   // These take the host's own addresses too. They throw an Error for a range that leaves its allocation, and a
   // KernelFault if an unknown value would reach the host.
   void copy(Address to, Address from, size_t size);
+  // How many bytes of the range nothing has written to. Those of the host all count as written.
+  int64_t count_unwritten(Address address, size_t size) const;
   void fill(Address to, std::byte value, size_t size);
   // Throws a KernelFault unless all of the range is written. `user` is the subject of the message.
   void require_written(Address address, size_t size, std::string_view user) const;

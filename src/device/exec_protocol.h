@@ -17,6 +17,7 @@ inline constexpr const char* kRecords = "ULPSCOPE_EXEC_RECORDS";
 
 // A record is a line with one of these words, or the kind of a fault, and then a space and its text.
 inline constexpr std::string_view kLaunched = "launched";
+inline constexpr std::string_view kRefused = "refused";
 inline constexpr std::string_view kError = "error";
 // The process has ended through exit(), and so with a status of its own.
 inline constexpr std::string_view kEnded = "ended";

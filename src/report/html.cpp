@@ -137,6 +137,12 @@ std::string render_html(const Report& report) {
     html += fmt::format("<p>{}</p>\n", markup(growth));
   }
   html += next_step(report.next_step());
+  if (const std::optional<KernelCases>& kernel = report.kernel) {
+    std::vector<std::string> failure = wording::failing_case(*kernel);
+    if (!kernel->replay.empty()) failure.push_back("Replay: " + kernel->replay);
+    html += titled_list("Failing case", failure) + titled_list("Covered", kernel->covered) +
+            titled_list("Left out", kernel->left_out);
+  }
   html += titled_list("Unpaired", wording::unpaired(report.unpaired, SIZE_MAX));
   if (!report.fault) {
     html += fmt::format(

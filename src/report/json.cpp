@@ -92,6 +92,16 @@ void write_stage(const Stage& stage, JsonWriter& json) {
   json.end_object();
 }
 
+void write_kernel(const KernelCases& kernel, JsonWriter& json) {
+  json.key("kernel").begin_object();
+  json.member("cases", kernel.judged).member("typical_bound", kernel.typical_bound);
+  json.member("covered", kernel.covered).member("left_out", kernel.left_out);
+  write_text_or_null("smallest_failure", kernel.smallest, json);
+  write_text_or_null("condition", kernel.condition, json);
+  write_text_or_null("replay", kernel.replay, json);
+  json.end_object();
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
@@ -117,6 +127,7 @@ std::string render_json(const Report& report) {
     json.key("fault").begin_object().member("kind", report.fault->kind).member("detail", report.fault->detail);
     json.end_object();
   }
+  if (report.kernel) write_kernel(*report.kernel, json);
   json.member("guesses", report.guesses).member("notes", all_notes(report));
   if (!report.hashes.empty()) {
     json.key("hashes").begin_array();

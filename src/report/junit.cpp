@@ -86,6 +86,7 @@ std::string render_junit(const Report& report) {
   std::string properties = property("verdict", name_of(report.verdict())) + property("rule", report.rule);
   for (const std::string& guess : report.guesses) properties += property("guess", guess);
   for (const std::string& note : all_notes(report)) properties += property("note", note);
+  if (report.kernel && !report.kernel->replay.empty()) properties += property("replay", report.kernel->replay);
   for (const FileHash& hash : report.hashes) properties += property("sha256 " + hash.path, hash.sha256);
   return suite.document(report.port + " against " + report.reference, properties);
 }

@@ -50,11 +50,13 @@ class Screen {
     for (const std::string& line : wording::unpaired(report_.unpaired, 5)) add_line("", line);
     for (const FileHash& hash : report_.hashes)
       text_ += fmt::format("sha256 {}  {}\n", hash.sha256, printable(hash.path));
-    if (!report_.stages.empty()) {
+    // The table of a kernel would list its cases, which the coverage sums up.
+    if (!report_.stages.empty() && !(report_.kernel && passes(report_.verdict()))) {
       const size_t focus = focus_of(report_);
-      add_table(rows_to_show(report_, focus));
+      if (!report_.kernel) add_table(rows_to_show(report_, focus));
       add_details(report_.stages[focus]);
     }
+    if (report_.kernel) add_kernel(*report_.kernel);
     text_ += '\n' + painted(printable(wording::conclusion(report_)), report_.verdict()) + '\n';
     if (const std::string growth = wording::growth(report_); !growth.empty()) add_line("", growth);
     if (!report_.next_step().empty()) add_line("Next: ", report_.next_step());
@@ -147,6 +149,17 @@ class Screen {
     text_ += '\n';
     add_line("", wording::heading(stage));
     for (const std::string& line : lines) add_line("  ", line);
+  }
+
+  void add_kernel(const KernelCases& kernel) {
+    text_ += '\n';
+    if (report_.verdict() != Verdict::differs) {
+      for (const std::string& line : kernel.covered) add_line("covered: ", line);
+      for (const std::string& line : kernel.left_out) add_line("left out: ", line);
+    }
+    for (const std::string& line : wording::failing_case(kernel)) add_line("", line);
+    // It is for pasting, so it stays on one line.
+    if (!kernel.replay.empty()) text_ += fmt::format("Replay: {}\n", printable(kernel.replay));
   }
 
   const Report& report_;

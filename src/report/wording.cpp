@@ -23,6 +23,10 @@ std::string passing_conclusion(const Report& report) {
   const std::string all = count == 1 ? "the stage is" : fmt::format("all {} stages are", count);
   if (report.verdict() == Verdict::identical) return fmt::format("identical: {} equal in every element", all);
   if (report.verdict() == Verdict::within_tolerance) return fmt::format("within_tolerance: {} within the rule", all);
+  if (report.kernel) {
+    return fmt::format("rounding: no case differs; half of them rule out errors above {} of the signal",
+                       share_text(report.kernel->typical_bound));
+  }
   double bound = 0;
   int64_t bypassed = 0;
   for (const Stage& stage : report.stages) {
@@ -113,10 +117,18 @@ std::string growth(const Report& report) {
 
 std::string overview(const Report& report) {
   if (report.fault) return report.fault->detail;
+  if (report.kernel) return fmt::format("judged {}; rule: {}", counted(report.kernel->judged, "case"), report.rule);
   const int64_t paired = std::ssize(report.stages);
   return fmt::format("paired {} of {}{}; rule: {}", paired,
                      counted(paired + std::ssize(report.unpaired.reference), "stage"),
                      report.case_count > 1 ? " in " + counted(report.case_count, "case") : "", report.rule);
+}
+
+std::vector<std::string> failing_case(const KernelCases& kernel) {
+  std::vector<std::string> lines;
+  if (!kernel.condition.empty()) lines.push_back(fmt::format("It fails {}.", kernel.condition));
+  if (!kernel.smallest.empty()) lines.push_back(fmt::format("Smallest case: {}.", kernel.smallest));
+  return lines;
 }
 
 std::string heading(const Stage& stage) {

@@ -21,6 +21,8 @@ std::string growth(const Report& report);
 
 // "paired 96 of 97 tensors; rule: exact"
 std::string overview(const Report& report);
+// When a kernel fails, and its smallest case.
+std::vector<std::string> failing_case(const KernelCases& kernel);
 
 // "layers.0.attn (port: blk.0.attn, [2, 512, 64], model.py:88)"
 std::string heading(const Stage& stage);

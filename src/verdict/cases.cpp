@@ -24,12 +24,17 @@ void keep_unreached_in_both(Coverage& all, const Coverage& more) {
   all.longest_sequence = std::max(all.longest_sequence, more.longest_sequence);
 }
 
+std::set<std::string> names_that_pass(const std::vector<Stage>& stages) {
+  std::set<std::string> names;
+  for (const Stage& stage : stages) {
+    if (passes(stage.verdict())) names.insert(stage.name);
+  }
+  return names;
+}
+
 // A stage that one case could not test is no doubt if another has.
 void drop_doubts_of_tested_stages(std::vector<Stage>& stages) {
-  std::set<std::string> tested;
-  for (const Stage& stage : stages) {
-    if (passes(stage.verdict())) tested.insert(stage.name);
-  }
+  const std::set<std::string> tested = names_that_pass(stages);
   for (Stage& stage : stages) {
     if (tested.contains(stage.name) && stage.evidence.doubts.erase(Doubt::untestable) > 0 && passes(stage.verdict()))
       stage.next_step.clear();
@@ -63,6 +68,20 @@ Report pooled(std::vector<Report> cases) {
     ++number;
   }
   drop_doubts_of_tested_stages(all.stages);
+  return all;
+}
+
+Report pooled_for_kernel(std::vector<Report> cases, KernelCases kernel, std::optional<Finding> fault) {
+  Report all = cases.empty() ? Report{.reference = "reference"} : pooled(std::move(cases));
+  const std::set<std::string> tested = names_that_pass(all.stages);
+  std::erase_if(all.stages, [&](const Stage& stage) {
+    return stage.verdict() == Verdict::undecided && tested.contains(stage.name);
+  });
+  // Their advice is for a port that can dump more.
+  for (Stage& stage : all.stages) stage.next_step.clear();
+  all.port = "kernel";
+  all.kernel = std::move(kernel);
+  all.fault = std::move(fault);
   return all;
 }
 

@@ -9,6 +9,10 @@ namespace ulpscope {
 // One report on several cases of one model, in their order. The weights are those of the first.
 Report pooled(std::vector<Report> cases);
 
+// The same for cases that the user did not choose. Some are too ill-conditioned to judge, so a stage that is undecided
+// in one is left out if it passes in another.
+Report pooled_for_kernel(std::vector<Report> cases, KernelCases kernel, std::optional<Finding> fault);
+
 // The notes of a report, and then those on what its inputs never exercised.
 std::vector<std::string> all_notes(const Report& report);
 

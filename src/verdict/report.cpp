@@ -57,6 +57,7 @@ std::optional<std::string> Report::first_difference() const {
 }
 
 std::string Report::next_step() const {
+  if (kernel) return kernel->next_step;
   const Stage* const failure = prime_suspect(*this);
   std::string text = failure != nullptr ? failure->next_step : "";
   if (verdict() != Verdict::undecided) return text;

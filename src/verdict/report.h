@@ -146,6 +146,21 @@ struct Coverage {
   int64_t longest_sequence = 0;
 };
 
+// What became of the cases that were chosen for a kernel.
+struct KernelCases {
+  int64_t judged = 0;
+  // The median over the cases of the error that they rule out, for the result where that is largest.
+  double typical_bound = 0;
+  std::vector<std::string> covered;
+  // Each is a kind of case, and why it was not judged.
+  std::vector<std::string> left_out;
+  // Of a failure, or else empty: its smallest case, what continues "it fails", and a call that repeats it.
+  std::string smallest;
+  std::string condition;
+  std::string replay;
+  std::string next_step;
+};
+
 struct Report {
   // As the user named them.
   std::string reference;
@@ -159,12 +174,13 @@ struct Report {
   size_t weight_count = 0;
   std::vector<Jump> jumps;  // In order. None if the stages are reanchored.
   Unpaired unpaired;
-  // What stopped a kernel, so that there are no stages.
+  // What stopped a kernel or broke its contract, so that there are no stages.
   std::optional<Finding> fault;
   std::vector<std::string> guesses;
   std::vector<std::string> notes;
   int case_count = 1;
   Coverage coverage;
+  std::optional<KernelCases> kernel;
   std::vector<std::string> files;  // Every file that was read.
   std::vector<FileHash> hashes;    // Of those files, on request.
 

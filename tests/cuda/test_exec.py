@@ -57,6 +57,7 @@ def test_errors_are_the_programs_to_handle_and_its_status_is_its_own(scene):
     assert result.stdout == "cudaErrorInvalidConfiguration\n"
     for words in ("at most 1024 threads", "cudaFuncSetAttribute", "do not fit", "freed twice", "launched no kernel"):
         assert words in result.stderr
+    assert "of its calls returned an error; the program failed with status 42" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -142,8 +143,18 @@ def test_programs_that_are_not_cuda(ulpscope):
         "schema": 1,
         "status": 5,
         "launches": 0,
+        "refused_calls": 0,
     }
-    ulpscope("exec", "--", "sh", "-c", "kill -SEGV $$", status=139)
+    assert "(Segmentation fault)" in ulpscope("exec", "--", "sh", "-c", "kill -SEGV $$", status=139).stderr
+
+
+def test_a_copy_of_unwritten_bytes_to_the_host_is_mentioned(ulpscope, nvcc, tmp_path):
+    (tmp_path / "short.cu").write_text(
+        "__global__ void set(int* x) { *x = 3; }\n"
+        "int main() { int *x, y[4]; cudaMalloc(&x, 16); set<<<1, 1>>>(x); cudaMemcpy(y, x, 16, cudaMemcpyDefault); }"
+    )
+    subprocess.run(["nvcc", "-arch=sm_90", "-cudart", "shared", "short.cu", "-o", "short"], cwd=tmp_path, check=True)
+    assert "nothing has written 12 of the 16 bytes" in ulpscope("exec", "--", tmp_path / "short").stderr
 
 
 def test_small_formats_have_the_bits_of_nvidias_host_code(ulpscope, program):

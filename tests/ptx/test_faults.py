@@ -241,6 +241,31 @@ def test_the_last_block_is_the_one_that_a_fenced_counter_names(ulpscope):
     assert total(f"membar.gl; {count}").y() == [20]
 
 
+@pytest.mark.parametrize(
+    ("steps", "is_race"),
+    [
+        ("WRITE membar.gl; TICKET", False),
+        ("WRITE membar.gl; OTHER TICKET", False),
+        ("WRITE RELEASING", False),
+        ("WRITE TICKET membar.gl;", True),
+        ("membar.gl; bar.sync 0; WRITE TICKET", True),
+        ("membar.gl; bar.sync 0; WRITE bar.sync 0; TICKET", True),
+    ],
+)
+def test_a_write_is_published_only_by_a_fence_between_it_and_the_ticket(ulpscope, steps, is_race):
+    for word, code in {
+        "WRITE": "st.global.u32 [%y_own], 5;",
+        "OTHER": "setp.eq.u32 %p0, %block, 0; @%p0 st.global.u32 [%y+16], 1;",
+        "TICKET": "atom.global.add.u32 %r1, [%count], 1;",
+        "RELEASING": "atom.acq_rel.gpu.global.add.u32 %r1, [%count], 1;",
+    }.items():
+        steps = steps.replace(word, code)
+    read = "setp.ne.u32 %p0, %r1, 3; @%p0 ret; membar.gl; ld.global.u32 %r0, [%y+4]; st.global.u32 [%y+20], %r0;"
+    outputs = {"y": np.empty(6, np.uint32), "count": np.empty(1, np.uint32)}
+    kernel = Kernel(ulpscope, steps + read, outputs=outputs, block=1, grid=4, zeroed=list(outputs))
+    assert kernel.fault("race") if is_race else kernel.y()[5] == 5
+
+
 def test_a_plain_read_may_decide_whether_an_atomic_is_needed(ulpscope):
     body = "ld.global.u32 %r0, [%y]; setp.gt.u32 %p0, %block, %r0; @%p0 red.global.max.u32 [%y], %block;"
     assert across_blocks(ulpscope, body).y() == [3]

@@ -15,9 +15,11 @@ optional_module("ulpscope.triton")
 FUNCTIONS = {
     "assert_close": "actual, expected, *, allow_subclasses=True, rtol=None, atol=None, equal_nan=False, "
     "check_device=True, check_dtype=True, check_layout=True, check_stride=False, msg=None",
+    "assert_kernel": "kernel, reference, inputs, *, precision=None, backward=False, **options",
     "assert_matches": "port_output, reference_fn, inputs, precision=None, **options",
     "check": "model, port, inputs=None, *, precision=None, **options",
     "check_cases": "model, cases, *, precision=None, **options",
+    "check_kernel": "kernel, reference, inputs, *, precision=None, backward=False, **options",
     "decode": "codes, format",
     "diff": "reference, port, **options",
     "encode": "values, format, *, rounding='nearest_even', saturate=False",
@@ -43,6 +45,7 @@ DIFF_OPTIONS = (
     "threads exact rtol atol ulp probabilities logits max_probability_error baseline limits only ignore allow_missing "
     "map save_map save_limits html junit hashes"
 )
+KERNEL_OPTIONS = "supports keep overwrites non_finite budget seed case shrink no_causes threads html junit"
 CHECK_OPTIONS = f"{MODEL_OPTIONS} {DIFF_OPTIONS} weights reproducer no_causes port_inputs port_set"
 
 
@@ -71,7 +74,14 @@ def test_a_signature_is_kept(name):
 
 @pytest.mark.parametrize(
     ("name", "keywords"),
-    [("run", MODEL_OPTIONS), ("diff", DIFF_OPTIONS), ("check", CHECK_OPTIONS), ("assert_matches", CHECK_OPTIONS)],
+    [
+        ("check_kernel", KERNEL_OPTIONS),
+        ("assert_kernel", KERNEL_OPTIONS),
+        ("run", MODEL_OPTIONS),
+        ("diff", DIFF_OPTIONS),
+        ("check", CHECK_OPTIONS),
+        ("assert_matches", CHECK_OPTIONS),
+    ],
 )
 def test_the_keywords_are_kept(name, keywords):
     (options,) = typing.get_args(exported(name).__annotations__["options"])

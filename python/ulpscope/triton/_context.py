@@ -16,6 +16,7 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources, PTXASError
 
 from .. import _core
+from .._empty import filled_constructors
 from .._errors import Error
 from . import _storages
 from ._launch import Interpreter
@@ -144,9 +145,9 @@ def on_cpu(
         (torch.cuda, "get_device_capability", driver.get_device_capability),
         (torch.cuda, "get_device_name", lambda device=None: driver.interpreter.gpu.device_name),
         (torch.cuda, "get_device_properties", driver.describe_to_torch),
-        *_storages.stand_ins(),
+        (torch.Tensor, "data_ptr", _storages.exposing_data_ptr),
     ]
-    with ExitStack() as stack:
+    with filled_constructors(_storages.poison), ExitStack() as stack:
         for owner, name, value in stand_ins:
             stack.enter_context(patch.object(owner, name, value))
         yield

@@ -1,8 +1,7 @@
 """What is known of the storages of PyTorch's tensors: which started unwritten, and whose addresses were asked for."""
 
-import functools
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -18,10 +17,6 @@ _data_ptr = torch.Tensor.data_ptr
 
 def poison_run(storage: Any) -> int:
     return _poison_runs.get(storage, 0)
-
-
-def address_of(tensor: Any) -> int:
-    return int(_data_ptr(tensor))
 
 
 def pointed_to(numbers: Iterable[Any]) -> list[Any]:
@@ -40,33 +35,14 @@ def _has_memory(tensor: Any) -> bool:
     return type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu and tensor.layout == torch.strided
 
 
-def _poisoning(make_empty: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(make_empty)
-    def make_poisoned(*args: Any, **kwargs: Any) -> Any:
-        tensor = make_empty(*args, **kwargs)
-        if _has_memory(tensor) and kwargs.get("out") is None:
-            storage, size = tensor.untyped_storage(), tensor.element_size()
-            _core.poison(storage.data_ptr(), storage.nbytes())
-            _poison_runs[storage] = size if size == 4 or (size == 2 and tensor.is_floating_point()) else 8
-        return tensor
-
-    return make_poisoned
+def poison(tensor: Any) -> None:
+    if _has_memory(tensor):
+        storage, size = tensor.untyped_storage(), tensor.element_size()
+        _core.poison(storage.data_ptr(), storage.nbytes())
+        _poison_runs[storage] = size if size == 4 or (size == 2 and tensor.is_floating_point()) else 8
 
 
-def _exposing_data_ptr(tensor: Any) -> int:
+def exposing_data_ptr(tensor: Any) -> int:
     if _has_memory(tensor):
         _exposed.add(tensor.untyped_storage())
-    return address_of(tensor)
-
-
-def stand_ins() -> list[tuple[Any, str, Any]]:
-    """Each is an object, the name of one of its attributes, and what to put there."""
-    # PyTorch lists its own constructors when this is first used, and must not find the stand-ins then.
-    with torch.device("cpu"):
-        torch.empty(0)
-    constructors = [(torch, name) for name in ("empty", "empty_like", "empty_strided")]
-    constructors += [(torch.Tensor, name) for name in ("new_empty", "new_empty_strided")]
-    return [
-        *((owner, name, _poisoning(getattr(owner, name))) for owner, name in constructors),
-        (torch.Tensor, "data_ptr", _exposing_data_ptr),
-    ]
+    return int(_data_ptr(tensor))

@@ -216,14 +216,15 @@ Mark Access::mark(int lane) const {
 
 void Access::note_signal(LaneMask unchanged) const {
   Block& block = warp_.block();
+  const bool releases = instruction_.has_any({Flag::release, Flag::acq_rel});
   if (region_->space == Space::global || region_->owner != nullptr) {
-    block.note_signal(warp_);
+    block.note_signal(warp_, releases || request_.is_mbarrier);
   } else if (block.program().orders_memory) {
     block.begin_phase();
   }
   if (request_.is_mbarrier) return;
   if (unchanged != lanes_) warp_.cluster().note_signal();
-  if (!warp_.has_fenced() && !instruction_.has_any({Flag::release, Flag::acq_rel})) return;
+  if (!warp_.has_fenced() && !releases) return;
   Ordering& order = warp_.cluster().order();
   for_each_place([&](const std::byte* place, LaneMask lanes) { order.release_at(place, warp_.id(), lanes); });
 }
@@ -239,8 +240,9 @@ void Access::note_write(LaneMask unchanged, bool is_in_flight) const {
   } else if (region_->space == Space::global && warp_.has_fenced() && warp_.take_fresh_fence() &&
              std::has_single_bit(lanes_)) {
     // Older kernels raise a flag with a plain store of one thread, right after a fence.
-    warp_.block().note_signal(warp_);
+    warp_.block().note_signal(warp_, /*releases=*/false);
   }
+  if (strength_ == Strength::plain && region_->space == Space::global) warp_.block().note_plain_write(warp_);
   ByteState* states = region_->states;
   if (states == nullptr) return;
   if (is_dense_) {

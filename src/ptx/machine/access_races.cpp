@@ -198,7 +198,7 @@ std::string Access::race_story(int lane, uint64_t byte, const Sighting& other) c
   const std::string_view cause =
       other.turn.block == block.index() ? "No barrier lies between them"
       : has_signalled && block.has_synchronised()
-          ? "That block may release its lock, or raise its flag, before that write: no barrier puts the write first"
+          ? "That block may release its lock, or raise its flag, before that write: a barrier or a fence is missing"
           : "A GPU runs blocks in any order, or at once";
   return fault_at(block, FaultKind::race, instruction_, warp_.thread(issuer(lane)),
                   fmt::format("{} {} in a race with {} of {}, which {} it at {}. {}.", verb_of(request_.use),

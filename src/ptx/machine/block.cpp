@@ -50,6 +50,7 @@ void Block::start(int64_t index) {
   index_ = index;
   steps_ = next_look_ = phase_ = 0;
   has_synchronised_ = false;
+  publisher_ = {};
   alive_ = ones(static_cast<int>(warps_.size()));
   held_ = 0;
   barriers_ = {};
@@ -61,8 +62,10 @@ void Block::start(int64_t index) {
   for (Warpgroup& group : warpgroups_) group.start();
 }
 
-void Block::note_signal(const Warp& warp) {
-  if (signals_ != nullptr) signals_->add(phase_, warp.index());
+void Block::note_signal(const Warp& warp, bool releases) {
+  if (signals_ == nullptr) return;
+  if (releases) note_fence(warp);
+  publisher_.signal(phase_, warp.index(), *signals_);
 }
 
 void Block::note_visit(const Warp& visitor, const Instruction& instruction, int lane) {

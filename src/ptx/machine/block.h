@@ -53,8 +53,10 @@ class Block {
   bool has_synchronised() const { return has_synchronised_; }
   void note_synchronisation() { has_synchronised_ = true; }
   // See signals.h.
-  void note_signal(const Warp& warp);
-  uint32_t signal_count(const Warp& warp) const { return signals_ == nullptr ? 0 : signals_->counts[warp.index()]; }
+  void note_plain_write(const Warp& warp) { publisher_.note_write(phase_, warp.index()); }
+  void note_fence(const Warp& warp) { publisher_.note_fence(phase_, warp.index()); }
+  void note_signal(const Warp& warp, bool releases);
+  uint32_t signal_count(const Warp& warp) const { return publisher_.count(warp.index()); }
 
   // A thread of another block accesses this one's shared memory, which must exist at that time on any GPU.
   void note_visit(const Warp& visitor, const Instruction& instruction, int lane);
@@ -107,6 +109,7 @@ class Block {
   bool has_copied_ = false;
   // Null unless the kernel orders memory.
   BlockSignals* signals_ = nullptr;
+  Publisher publisher_;
   BlockMemory memory_;
   std::vector<Warp> warps_;
   std::vector<Warpgroup> warpgroups_;

@@ -119,7 +119,7 @@ void Cluster::arrive(Warp& warp, const Instruction& instruction, LaneMask lanes)
   }
   own = {own.arrived | lanes, own.owing | lanes};
   order_.release(warp.id(), lanes, barrier_arrived_);
-  warp.block().note_signal(warp);
+  warp.block().note_signal(warp, /*releases=*/true);
   note_progress();
 }
 

@@ -139,6 +139,7 @@ bool Warp::take_fresh_fence() { return std::exchange(fresh_fence_phase_, std::nu
 
 void Warp::fence() {
   has_fenced_ = true;
+  block_.note_fence(*this);
   fresh_fence_phase_ = block_.turn_of(*this).phase;
   block_.note_synchronisation();
 }

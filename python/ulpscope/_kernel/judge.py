@@ -1,0 +1,229 @@
+"""The outcome of one case."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._arrays import array_of
+from .._empty import filled_constructors
+from .._errors import Error, KernelFault, reason_of
+from ..torch import _reference
+from . import values
+from .case import Case
+from .contract import Caller, new_memory_poisoned
+from .layouts import have_same_bits, storage_of
+from .sample import Sample, Subject, Tensors, drawn
+
+_PRECISIONS = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32", torch.float64: "f64"}
+# Where PyTorch's own run is not right either, a kernel may err so many times as much.
+_PEER_MARGIN = 4
+# An error of so many times its limit is no chance of rounding.
+_PLAIN_EXCESS = 4
+
+State = Literal["passes", "undecided", "fails", "refused", "unfit"]
+
+
+@dataclass
+class Outcome:
+    case: Case
+    state: State
+    # Why it was refused.
+    reason: str = ""
+    fault: KernelFault | None = None
+    report: _core.Report | None = None
+    sample: Sample | None = None
+    results: Tensors = field(default_factory=dict)
+
+    @cached_property
+    def stages(self) -> list[dict[str, Any]]:
+        return _stages(self.report) if self.report else []
+
+    @property
+    def failing_stages(self) -> list[dict[str, Any]]:
+        return [stage for stage in self.stages if stage["verdict"] == "differs"]
+
+    @property
+    def fails_plainly(self) -> bool:
+        return self.fault is not None or any(map(_is_far_over_limit, self.failing_stages))
+
+
+def _stages(report: _core.Report) -> list[dict[str, Any]]:
+    return list(json.loads(report.json())["stages"])
+
+
+def _is_far_over_limit(stage: dict[str, Any]) -> bool:
+    noise = stage["noise"]
+    if noise is None or stage["non_finite_mismatches"]:
+        return True
+    return any(not float(noise[z]) <= _PLAIN_EXCESS * float(noise[f"{z}_limit"]) for z in ("rms_z", "max_z"))
+
+
+def _are_equal(a: Tensors, b: Tensors) -> bool:
+    return all(have_same_bits(a[name], b[name]) for name in a)
+
+
+def _is_worse(stage: dict[str, Any], peer: dict[str, Any]) -> bool:
+    """Whether a result that differs is the kernel's fault, and not that of inputs which the precision cannot take."""
+    if peer["verdict"] not in ("undecided", "differs"):
+        return True
+    if stage["non_finite_mismatches"] and peer["verdict"] == "undecided":
+        return True
+    return float(stage["rms_error"]) > _PEER_MARGIN * float(peer["rms_error"]) and not peer["non_finite_mismatches"]
+
+
+def _is_in_range(result: Tensor, example: Tensor | None) -> bool:
+    """Near either end of a format's range, a correct kernel may overflow or flush where PyTorch does not."""
+    if not values.is_float(result) or result.numel() == 0:
+        return True
+    if example is not None and not example.isfinite().all():
+        result = result.nan_to_num(torch.nan, 0, 0)
+    limits, largest = torch.finfo(result.dtype), float(result.abs().max())
+    return largest == 0 or limits.tiny <= largest <= limits.max / 2
+
+
+class Judge:
+    def __init__(
+        self,
+        subject: Subject,
+        example: Case,
+        precision: object,
+        supports: Callable[..., object] | None,
+        overwrites: bool,
+        threads: int | None,
+    ) -> None:
+        self._subject, self._supports, self._overwrites, self._threads = subject, supports, overwrites, threads
+        self._example = example
+        with new_memory_poisoned():
+            sample = drawn(subject, example)
+        self._example_results = sample.expected
+        if not sample.expected:
+            raise Error("the reference returns no tensor, and changes none.")
+        types = {tensor.dtype for tensor in (*sample.tensors.values(), *sample.expected.values())}
+        self._own_precision = next((name for dtype, name in _PRECISIONS.items() if dtype in types), "f32")
+        self.precision = precision or self._own_precision
+
+    def __call__(self, case: Case, causes: bool = False) -> Outcome:
+        """What goes wrong on the user's own example is raised."""
+        try:
+            with new_memory_poisoned():
+                outcome = self._run(case)
+            return outcome if outcome.state in ("fails", "refused", "unfit") else self._judged(outcome, causes)
+        except Exception as error:
+            if case == self._example:
+                raise
+            return Outcome(case, "refused", f"not judged ({reason_of(error)})")
+
+    def _run(self, case: Case) -> Outcome:
+        is_example = case == self._example
+        try:
+            sample = drawn(self._subject, case)
+        except Exception as error:
+            return Outcome(case, "refused", f"refused by `inputs` or the reference ({reason_of(error)})")
+        arguments, keywords = sample.arguments(sample.tensors)
+        if self._supports and not self._supports(*arguments, **keywords):
+            if is_example:
+                raise Error("`supports` is false for the default inputs.")
+            return Outcome(case, "refused", "not supported")
+        is_exempt = is_example or case.values in values.NON_FINITE
+        if not is_exempt and not all(_is_in_range(y, self._example_results.get(n)) for n, y in sample.expected.items()):
+            return Outcome(case, "unfit")
+        try:
+            return Outcome(case, "undecided", sample=sample, results=self._results(case, sample))
+        except KernelFault as fault:
+            return Outcome(case, "fails", fault=fault)
+        except Exception as error:
+            if is_example:
+                raise
+            return Outcome(case, "refused", f"refused by the kernel ({reason_of(error)})")
+
+    def _results(self, case: Case, sample: Sample) -> Tensors:
+        call = Caller(sample, self._overwrites)
+        earlier = self._another(sample) if case.after == "another" else sample
+        if not case.after:
+            return call(sample)
+        first, second = call(earlier), call(sample)
+        for name, result in second.items():
+            is_stale = have_same_bits(first[name], result) and not have_same_bits(
+                earlier.expected[name], sample.expected[name]
+            )
+            if is_stale and not self._is_right(sample, second, name):
+                raise KernelFault(f'"{name}" is that of the call before, on other values.', "result_remembered")
+        return second
+
+    def _another(self, sample: Sample) -> Sample:
+        """The same call with smaller values, which stay in any usual domain."""
+        free = self._subject.inputs.free
+        other = replace(sample, tensors=sample.copies())
+        for name in free:
+            storage_of(other.tensors[name]).mul_(0.75)
+        other.expected = other.results(other.call_reference, other.copies(), [])
+        return other
+
+    def check(self, function: Callable[..., Any], results: Tensors, tensors: Tensors, causes: bool) -> _core.Report:
+        options = {"precision": self.precision, "no_causes": not causes, "threads": self._threads}
+        return _reference.check(function, results, tensors, False, **options)
+
+    def _stages_of(self, sample: Sample, results: Tensors) -> dict[str, dict[str, Any]]:
+        report = self.check(sample.definition(), results, sample.tensors, causes=False)
+        return {stage["name"]: stage for stage in _stages(report)}
+
+    def _is_right(self, sample: Sample, results: Tensors, name: str) -> bool:
+        return bool(self._stages_of(sample, results)[name]["verdict"] != "differs")
+
+    def _judged(self, outcome: Outcome, causes: bool) -> Outcome:
+        sample = outcome.sample
+        assert sample is not None
+        report = self.check(sample.definition(), outcome.results, sample.tensors, causes)
+        if report.verdict != "differs":
+            return replace(outcome, report=report, state="undecided" if report.verdict == "undecided" else "passes")
+        outcome = replace(outcome, report=report, state="fails")
+        if outcome.case == self._example:
+            return outcome
+        peers = self._stages_of(sample, self._peer_results(sample, outcome.case))
+        is_worse = any(_is_worse(stage, peers[stage["name"]]) for stage in outcome.failing_stages)
+        return outcome if is_worse else Outcome(outcome.case, "unfit")
+
+    def _peer_results(self, sample: Sample, case: Case) -> Tensors:
+        """Those of PyTorch's own run, or of an emulation if another precision was stated.
+
+        Unusual values may magnify a rounding that any kernel is free to add, as in exp(x - logsumexp(x)) for large x.
+        So there the peer's inputs are off by one step of f32.
+        """
+        tensors = sample.copies()
+        for name in () if values.KINDS[case.values].is_plain else self._subject.inputs.free:
+            values.nudge(tensors[name])
+        if self.precision == self._own_precision:
+            return sample.results(sample.call_reference, tensors, [])
+        trace = _reference.run(sample.definition(), tensors, precision=self.precision, threads=self._threads)
+        results = {name: torch.from_numpy(array_of(tensor)) for name, tensor in trace.items()}
+        return {name: results[name].to(y.dtype) for name, y in sample.expected.items()}
+
+    def explained(self, outcome: Outcome) -> Outcome:
+        """Wrong values become a fault of the contract, if a change that should not matter changes them."""
+        if (sample := outcome.sample) is None:
+            return outcome
+        names = [stage["name"] for stage in outcome.failing_stages]
+
+        def failing_results() -> Tensors:
+            results = Caller(sample, overwrites=True)(sample)
+            return {name: results[name] for name in names}
+
+        with new_memory_poisoned():
+            again = failing_results()
+            if not _are_equal(again, outcome.results):
+                results = {**outcome.results, **again}
+                if not all(self._is_right(sample, results, name) for name in names):
+                    return outcome
+                fault = KernelFault(f'"{names[0]}" is wrong in one call and right in the next.', "not_repeatable")
+                return Outcome(outcome.case, "fails", fault=fault)
+            with filled_constructors(lambda tensor: tensor.untyped_storage().fill_(0)):
+                if _are_equal(failing_results(), again):
+                    return outcome
+        detail = f'"{names[0]}" changes with what a new tensor holds before anything writes to it.'
+        return Outcome(outcome.case, "fails", fault=KernelFault(detail, "unwritten_memory"))

@@ -1,0 +1,97 @@
+"""Which cases to try, the most revealing first."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+from . import layouts, values
+from .case import GIVEN, Case
+
+_TILES = [2**power for power in range(2, 17)]
+_PRIMES = [3, 7, 13, 37, 101, 211, 401, 769, 1543, 3079, 6151]
+# One size may grow so many times, and in any case to just past the largest usual tile.
+_MOST_GROWTH = 8
+_LARGEST_TILE = 256
+# The product of the sizes stays below twice that of the defaults, and between these two.
+_WORK = (2**14, 2**20)
+
+
+def largest_size(default: int) -> int:
+    return max(_MOST_GROWTH * default, _LARGEST_TILE) + 1
+
+
+def _sizes(default: int, draw: random.Random) -> Iterator[int]:
+    first = [default + 1, 1, default - 1, 2 * default + 1, largest_size(default), 2, 2 * default, default // 2]
+    rest = [*_PRIMES, *(tile + step for tile in _TILES for step in (-1, 0, 1)), *(3 * tile for tile in _TILES)]
+    rest = [size for size in rest if size <= max(2 * default, _LARGEST_TILE) + 1 and size not in first]
+    draw.shuffle(rest)
+    # A size that is 1 leaves the others little to test, so no two sizes take their first values in the same order.
+    first[1:] = draw.sample(first[1:], len(first) - 1)
+    while True:
+        yield from (size for size in dict.fromkeys(first + rest) if size > 0)
+        draw.shuffle(first)
+
+
+def _roomy_size(default: int, draw: random.Random) -> int:
+    """One that leaves room for an unusual value or stride to matter."""
+    return draw.choice([default, default + 1, default // 2 + 3, default + default // 2 + 1])
+
+
+def _within_work(sizes: dict[str, int], defaults: Mapping[str, int], leader: str) -> dict[str, int]:
+    """Halves the largest of the other sizes, which stay odd or even as they are."""
+    limit = min(max(2 * math.prod(defaults.values()), _WORK[0]), _WORK[1])
+    while math.prod(sizes.values()) > limit:
+        others = [name for name in sizes if name != leader and sizes[name] > 3]
+        if not others:
+            break
+        name = max(others, key=lambda other: sizes[other] / defaults[other])
+        sizes[name] = sizes[name] // 2 | sizes[name] % 2
+    return sizes
+
+
+def schedule(example: Case, free: Sequence[str], ranks: Mapping[str, int], non_finite: bool) -> Iterator[Case]:
+    """It has no end. Cases of unusual sizes, of unusual values and of other layouts take turns.
+
+    Args:
+        free: The tensors that may take other values.
+        ranks: Those of all the tensors that may take other layouts.
+    """
+    draw, defaults = random.Random(example.seed), example.sizes
+    streams = {name: _sizes(default, draw) for name, default in defaults.items()}
+    leaders = itertools.cycle(defaults or [""])
+    plain = itertools.cycle([name for name, kind in values.FINITE.items() if kind.is_plain][::-1])
+    unusual = [*(values.NON_FINITE if non_finite else ()), *(n for n, k in values.FINITE.items() if not k.is_plain)]
+    views = [
+        name for name, kind in layouts.KINDS.items() if name != GIVEN and kind.least_rank <= max(ranks.values() or [0])
+    ]
+
+    def seed() -> int:
+        return draw.randrange(10**6)
+
+    def roomy() -> dict[str, int]:
+        return _within_work({name: _roomy_size(default, draw) for name, default in defaults.items()}, defaults, "")
+
+    def of_sizes() -> Iterator[Case]:
+        for kind in plain:
+            sizes = {name: next(stream) for name, stream in streams.items()}
+            yield Case(_within_work(sizes, defaults, next(leaders)), kind, seed=seed())
+
+    def of_values() -> Iterator[Case]:
+        while free:
+            for only, kind in itertools.product(["", *free[: len(free) * (len(free) > 1)]], unusual):
+                yield Case(roomy(), kind, only=only and draw.choice(free), seed=seed())
+
+    def of_layouts() -> Iterator[Case]:
+        while views:
+            for is_single, kind in itertools.product((False, True), views):
+                names = [name for name, rank in ranks.items() if rank >= layouts.KINDS[kind].least_rank]
+                only = draw.choice(names) if is_single and len(ranks) > 1 else ""
+                yield Case(roomy(), layout=kind, only=only, seed=seed())
+
+    yield example
+    yield Case(defaults, after="another", seed=seed())
+    yield Case(_within_work(dict(defaults), defaults, ""), "signed", after="itself", seed=seed())
+    sized, valued, viewed = of_sizes(), of_values(), of_layouts()
+    for source in itertools.cycle([sized, valued, viewed, sized, valued, sized, valued]):
+        yield from itertools.islice(source, 1)

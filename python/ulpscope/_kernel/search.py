@@ -1,0 +1,144 @@
+"""Tries cases until one fails or the budget is spent, and reports."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from .. import _core
+from . import coverage, pool, values
+from .case import GIVEN, Case
+from .contract import DEVICE_FAULT
+from .judge import Judge, Outcome
+from .sample import Subject
+from .shrink import shrunk, traits
+
+# Each check has a small chance of a false alarm, and there are many. So an error that is not far over its limit counts
+# only if the same case fails again in one of so many other draws.
+_REDRAWS = 4
+# So many of the first cases are searched for faults below the noise, which are not particular to a size or a layout.
+_CASES_WITH_CAUSES = 8
+# So many cases may be drawn for each of the budget.
+_MOST_DRAWS = 4
+
+
+@dataclass
+class Failure:
+    outcome: Outcome
+    smallest: Case | None = None
+    condition: str = ""
+
+
+@dataclass
+class Search:
+    subject: Subject
+    judge: Judge
+    example: Case
+    names_causes: bool
+    outcomes: list[Outcome] = field(default_factory=list)
+    refusals: list[tuple[str, object, str]] = field(default_factory=list)
+
+    @property
+    def judged(self) -> int:
+        return sum(outcome.report is not None or outcome.fault is not None for outcome in self.outcomes)
+
+    def _plainer(self, case: Case) -> Iterator[tuple[str, object, Case]]:
+        """Puts one thing after another back as it is in the example, starting with what was refused most often."""
+        blame = Counter(name for name, _, _ in self.refusals)
+        for name in sorted(["layout", *case.sizes, "values"], key=lambda name: -blame[name]):
+            if name in case.sizes:
+                value, plainer = case.sizes[name], case.with_size(name, self.example.sizes[name])
+            else:
+                value, plainer = getattr(case, name), replace(case, **{name: GIVEN})  # type: ignore[arg-type]
+            if plainer != case:
+                case = plainer
+                yield name, value, case
+
+    def _accepted(self, case: Case, causes: bool) -> Outcome:
+        """That of the case, or of as much of it as the kernel and the reference take."""
+        outcome = self.judge(case, causes)
+        for name, value, plainer in self._plainer(case) if outcome.state == "refused" else ():
+            reason, outcome = outcome.reason, self.judge(plainer, causes)
+            if outcome.state != "refused":
+                self.refusals.append((name, value, reason))
+                break
+        if outcome.state == "refused":
+            self.refusals.append(("seed", case.seed, outcome.reason))
+        if outcome.state == "unfit" and outcome.case.values != GIVEN and values.KINDS[outcome.case.values].is_plain:
+            self.outcomes.append(outcome)
+            return self._accepted(replace(outcome.case, values=GIVEN), causes)
+        return outcome
+
+    def _confirmed(self, outcome: Outcome, causes: bool) -> Outcome:
+        case = outcome.case
+        if outcome.state != "fails" or case == self.example or outcome.fails_plainly:
+            return outcome
+        for step in range(1, _REDRAWS + 1):
+            if (other := self.judge(replace(case, seed=case.seed + step), causes)).state == "fails":
+                return outcome
+        self.refusals.append(("seed", case.seed, f"just over the limit, and within it in {_REDRAWS} other draws"))
+        return other
+
+    def run(self, cases: Iterator[Case], budget: int) -> Outcome | None:
+        """The first failure."""
+        for case in itertools.islice(cases, _MOST_DRAWS * budget):
+            causes = self.names_causes and self.judged < _CASES_WITH_CAUSES and values.KINDS[case.values].is_plain
+            outcome = self._confirmed(self._accepted(case, causes), causes)
+            self.outcomes.append(outcome)
+            if outcome.state == "fails":
+                return outcome
+            if not pool.has_part_in_pool(outcome):
+                outcome.sample, outcome.results = None, {}
+            if self.judged == budget:
+                break
+        report = pool.pooled(self.judge, self.outcomes, self.names_causes)
+        return Outcome(self.example, "fails", report=report) if report and report.verdict == "differs" else None
+
+    def diagnosis(self, first: Outcome, shrink: bool) -> Failure:
+        if first.sample is None and first.fault is None:
+            return Failure(first, condition="in no single case, but in their small results taken together")
+        if self.names_causes:
+            first = self._with_causes(first) if (explained := self.judge.explained(first)) is first else explained
+        # A device is of no use after a fault, and a kernel with a memory would not fail alike twice.
+        if not shrink or (first.fault and first.fault.kind in (DEVICE_FAULT, "result_remembered", "not_repeatable")):
+            return Failure(first, first.case)
+        is_below_noise = first.fault is None and self.judge(first.case).state != "fails"
+
+        def judge(case: Case) -> Outcome:
+            outcome = self.judge(case, is_below_noise)
+            return self.judge.explained(outcome) if first.fault and outcome.state == "fails" else outcome
+
+        smallest, conditions = shrunk(first, judge, self.example.sizes, list(self.subject.inputs.example.tensors))
+        # More values tell a cause more surely.
+        has_cause = any(cause["evidence"] == "model" for stage in first.failing_stages for cause in stage["causes"])
+        shown = first if has_cause else self._with_causes(smallest) if self.names_causes else smallest
+        return Failure(shown, smallest.case, " and ".join(conditions) and "when " + " and ".join(conditions))
+
+    def _with_causes(self, outcome: Outcome) -> Outcome:
+        if (sample := outcome.sample) is None:
+            return outcome
+        return replace(outcome, report=self.judge.check(sample.definition(), outcome.results, sample.tensors, True))
+
+    def _next_step(self, failure: Failure | None) -> str:
+        if failure is None:
+            is_tested = any(outcome.state == "passes" for outcome in self.outcomes)
+            return "" if is_tested else "Give inputs on which each result varies, and is well conditioned."
+        if failure.smallest and failure.smallest.layout != GIVEN:
+            return "Follow the strides, copy the tensor, or raise an exception for it. Or rule it out with `supports`."
+        return ""
+
+    def summary(self, failure: Failure | None, replay: str) -> _core.KernelCases:
+        smallest = ""
+        if failure and (case := failure.smallest):
+            sizes = ", ".join(f"{name}={size}" for name, size in case.sizes.items())
+            smallest = "; ".join(filter(None, [sizes, *traits(case)])) or "the inputs as given"
+        return _core.KernelCases(
+            self.judged,
+            coverage.typical_bound(self.outcomes),
+            coverage.covered(self.subject, self.outcomes),
+            coverage.left_out(self.subject, self.outcomes, self.refusals),
+            smallest,
+            failure.condition if failure else "",
+            replay,
+            self._next_step(failure),
+        )
