@@ -1,6 +1,7 @@
 """From the arguments of `check_kernel` to its report."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from .. import _core
@@ -15,6 +16,7 @@ from .judge import Judge
 from .sample import Subject
 from .schedule import schedule
 from .search import Failure, Search
+from .work import elements_computed
 
 _BUDGET = 64
 
@@ -67,7 +69,9 @@ def run(
     judge = Judge(subject, example, precision, options.get("supports"), overwrites, options.get("threads"))
     search = Search(subject, judge, example, names_causes=not options.get("no_causes"))
     ranks = {name: tensor.ndim for name, tensor in subject.inputs.example.tensors.items()}
-    cases = schedule(example, subject.inputs.free, ranks, options.get("non_finite", False))
+    cases = schedule(
+        example, subject.inputs.free, ranks, options.get("non_finite", False), partial(elements_computed, subject)
+    )
     if first := search.run(cases, 1 if is_replay else budget):
         failure = search.diagnosis(first, options.get("shrink", True) and not is_replay)
         shown, summary = failure.outcome, search.summary(failure, _replay(failure, precision, backward, options))

@@ -64,7 +64,10 @@ def left_out(subject: Subject, outcomes: Sequence[Outcome], refusals: Sequence[t
             "the reference is not finite, or leaves the precision's range",
             [x.case for x in outcomes if x.state == "unfit"],
         ),
-        ("too ill-conditioned or too constant to judge", [x.case for x in outcomes if x.state == "undecided" and not _is_tested(x)]),
+        (
+            "too ill-conditioned or too constant to judge",
+            [x.case for x in outcomes if x.state == "undecided" and not _is_tested(x)],
+        ),
     ):
         kinds = Counter(case.values for case in cases if case.values != GIVEN)
         if cases:

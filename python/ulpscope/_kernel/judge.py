@@ -190,15 +190,15 @@ class Judge:
         return outcome if is_worse else Outcome(outcome.case, "unfit")
 
     def _peer_results(self, sample: Sample, case: Case) -> Tensors:
-        """Those of PyTorch's own run, or of an emulation if another precision was stated.
+        """Those of an emulation of the precision, or for unusual values in the inputs' own precision, of PyTorch.
 
-        Unusual values may magnify a rounding that any kernel is free to add, as in exp(x - logsumexp(x)) for large x.
-        So there the peer's inputs are off by one step of f32.
+        Such values may magnify a rounding that any kernel is free to add, as in exp(x - logsumexp(x)) for large x. So
+        there the peer's inputs are off by one step of f32.
         """
-        tensors = sample.copies()
-        for name in () if values.KINDS[case.values].is_plain else self._subject.inputs.free:
+        tensors, is_plain = sample.copies(), values.KINDS[case.values].is_plain
+        for name in () if is_plain else self._subject.inputs.free:
             values.nudge(tensors[name])
-        if self.precision == self._own_precision:
+        if not is_plain and self.precision == self._own_precision:
             return sample.results(sample.call_reference, tensors, [])
         trace = _reference.run(sample.definition(), tensors, precision=self.precision, threads=self._threads)
         results = {name: torch.from_numpy(array_of(tensor)) for name, tensor in trace.items()}

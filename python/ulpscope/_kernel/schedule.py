@@ -3,7 +3,7 @@
 import itertools
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from . import layouts, values
 from .case import GIVEN, Case
@@ -15,6 +15,11 @@ _MOST_GROWTH = 8
 _LARGEST_TILE = 256
 # The product of the sizes stays below twice that of the defaults, and between these two.
 _WORK = (2**14, 2**20)
+# A narrow accumulator shows only in a sum of hundreds of tiles. So each size also takes the longest of these that is
+# within so many times its default, and at which the reference computes no more than so many elements.
+_LENGTHS = [509, 2039, 8191, 32749]
+_MOST_LENGTHENING = 256
+_MOST_ELEMENTS = 2**23
 
 
 def largest_size(default: int) -> int:
@@ -50,12 +55,31 @@ def _within_work(sizes: dict[str, int], defaults: Mapping[str, int], leader: str
     return sizes
 
 
-def schedule(example: Case, free: Sequence[str], ranks: Mapping[str, int], non_finite: bool) -> Iterator[Case]:
+def _long_sizes(
+    defaults: Mapping[str, int], name: str, elements: Callable[[Mapping[str, int]], float]
+) -> dict[str, int]:
+    sizes = {other: min(default, 5) for other, default in defaults.items()} | {name: largest_size(defaults[name])}
+    for length in _LENGTHS:
+        if sizes[name] < length <= _MOST_LENGTHENING * defaults[name]:
+            if elements(sizes | {name: length}) > _MOST_ELEMENTS:
+                break
+            sizes[name] = length
+    return sizes
+
+
+def schedule(
+    example: Case,
+    free: Sequence[str],
+    ranks: Mapping[str, int],
+    non_finite: bool,
+    elements: Callable[[Mapping[str, int]], float],
+) -> Iterator[Case]:
     """It has no end. Cases of unusual sizes, of unusual values and of other layouts take turns.
 
     Args:
         free: The tensors that may take other values.
         ranks: Those of all the tensors that may take other layouts.
+        elements: How many the reference computes at some sizes.
     """
     draw, defaults = random.Random(example.seed), example.sizes
     streams = {name: _sizes(default, draw) for name, default in defaults.items()}
@@ -77,6 +101,10 @@ def schedule(example: Case, free: Sequence[str], ranks: Mapping[str, int], non_f
             sizes = {name: next(stream) for name, stream in streams.items()}
             yield Case(_within_work(sizes, defaults, next(leaders)), kind, seed=seed())
 
+    def of_lengths() -> Iterator[Case]:
+        for kind, name in itertools.product(["positive", "signed"], defaults):
+            yield Case(_long_sizes(defaults, name, elements), kind, seed=seed())
+
     def of_values() -> Iterator[Case]:
         while free:
             for only, kind in itertools.product(["", *free[: len(free) * (len(free) > 1)]], unusual):
@@ -92,6 +120,6 @@ def schedule(example: Case, free: Sequence[str], ranks: Mapping[str, int], non_f
     yield example
     yield Case(defaults, after="another", seed=seed())
     yield Case(_within_work(dict(defaults), defaults, ""), "signed", after="itself", seed=seed())
-    sized, valued, viewed = of_sizes(), of_values(), of_layouts()
-    for source in itertools.cycle([sized, valued, viewed, sized, valued, sized, valued]):
+    sized, valued, viewed, long = of_sizes(), of_values(), of_layouts(), of_lengths()
+    for source in itertools.cycle([sized, valued, viewed, sized, valued, long, sized, valued]):
         yield from itertools.islice(source, 1)
