@@ -136,20 +136,20 @@ def liger() -> list[Operator]:
         Operator(
             "fused_linear_cross_entropy",
             ops.liger_fused_linear_cross_entropy,
-            lambda x, w, labels: functional.cross_entropy(x @ w.T, labels),
+            lambda x, w, labels: functional.cross_entropy(x @ w.T, labels).float(),
             projected,
         ),
         Operator(
             "kl_div",
             lambda p, q: ops.liger_kl_div(p, q, reduction="batchmean"),
-            lambda p, q: functional.kl_div(p, q, reduction="batchmean"),
+            lambda p, q: functional.kl_div(p, q, reduction="batchmean").float(),
             _distributions("log_softmax", "softmax"),
         ),
         Operator("jsd", ops.liger_jsd, _jensen_shannon, _distributions("log_softmax", "log_softmax")),
         Operator(
             "tvd",
             lambda p, q: ops.liger_tvd(p, q, reduction="batchmean"),
-            lambda p, q: (p - q).abs().sum() / (2 * len(p)),
+            lambda p, q: (p - q).abs().sum().float() / (2 * len(p)),
             _distributions("softmax", "softmax"),
         ),
     ]

@@ -1,6 +1,7 @@
 """Scores `ulpscope.check_kernel` on mutants of Triton and CUDA kernels, beside allclose and assert_close."""
 
 import argparse
+import functools
 import multiprocessing
 import sys
 from collections import Counter
@@ -45,23 +46,26 @@ def _print_table(results: Sequence[tuple[Mutant, Outcome]]) -> None:
     print("A fault on the example input counts as found by the peers too, though a GPU would hide most faults.")
 
 
-def score_mutants(mutants: Sequence[Mutant], seed: int, jobs: int) -> None:
+def score_mutants(mutants: Sequence[Mutant], seed: int, jobs: int, states_f32: bool) -> None:
+    judge = functools.partial(judge_mutant, states_f32=states_f32)
     results, totals = [], Counter(mutant.kernel for mutant in mutants)
-    for mutant, outcome in zip(mutants, _outcomes(judge_mutant, [(m, seed) for m in mutants], jobs), strict=True):
+    for mutant, outcome in zip(mutants, _outcomes(judge, [(m, seed) for m in mutants], jobs), strict=True):
         results.append((mutant, outcome))
         if outcome.difference is not None:
             print(f"missed: {mutant} | {outcome.verdict} | differs by {outcome.difference:.1e}", flush=True)
         done = [o for m, o in results if m.kernel == mutant.kernel]
         if len(done) == totals[mutant.kernel]:
             counted = [o.failed for o in done if o.failed]
-            found = ", ".join(f"{judge} {sum(row[index] for row in counted)}" for index, judge in enumerate(JUDGES))
+            found = ", ".join(f"{name} {sum(row[index] for row in counted)}" for index, name in enumerate(JUDGES))
             print(f"{mutant.kernel} ({HALF_OF[mutant.kernel]}): of {len(counted)} mutants, {found}", flush=True)
     _print_table(results)
 
 
-def count_false_alarms(names: Sequence[str], seeds: range, jobs: int) -> int:
+def count_false_alarms(names: Sequence[str], seeds: range, jobs: int, states_f32: bool) -> int:
     cases, outcomes = [(name, seed) for name in names for seed in seeds], []
-    for (name, seed), outcome in zip(cases, _outcomes(judge_correct, cases, jobs), strict=True):
+    for (name, seed), outcome in zip(
+        cases, _outcomes(functools.partial(judge_correct, states_f32=states_f32), cases, jobs), strict=True
+    ):
         outcomes.append(outcome)
         if outcome.failed[0]:
             print(f"false alarm: {name} with seed {seed}: {outcome.verdict}", flush=True)
@@ -79,6 +83,8 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=1, metavar="N", help="how many processes (default: 1)")
     parser.add_argument("--seeds", type=int, metavar="N", help="check the correct kernels instead, on N seeds each")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="picks the inputs, but not the mutants")
+    parser.add_argument("--f32", action="store_true", help='state precision="f32" where the correct kernel passes that')
+    parser.add_argument("--precision-only", action="store_true", help="only the mutants that lower the precision")
     parser.add_argument("--list", action="store_true", help="print the mutants, and stop")
     options = parser.parse_args()
 
@@ -88,12 +94,17 @@ def main() -> int:
     if not names:
         parser.error("none of those kernels is in that half")
     if options.seeds:
-        return 1 if count_false_alarms(names, range(options.seed, options.seed + options.seeds), options.jobs) else 0
+        return (
+            1
+            if count_false_alarms(names, range(options.seed, options.seed + options.seeds), options.jobs, options.f32)
+            else 0
+        )
     mutants = [mutant for mutant in sample() if mutant.kernel in names]
+    mutants = [mutant for mutant in mutants if mutant.edit.rule_class == CLASSES[-1] or not options.precision_only]
     if options.list:
         print(*mutants, sep="\n")
     else:
-        score_mutants(mutants, options.seed, options.jobs)
+        score_mutants(mutants, options.seed, options.jobs, options.f32)
     return 0
 
 

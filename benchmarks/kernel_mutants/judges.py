@@ -1,5 +1,6 @@
 """Puts one kernel, correct or mutated, before `check_kernel` and its two peers."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,12 +48,12 @@ def peers_fail(kernel: Kernel, seed: int) -> tuple[bool, bool]:
     return not are_close, _fails_assert_close(actual, expected)
 
 
-def _check(kernel: Kernel, seed: int) -> ulpscope.Report:
+def _check(kernel: Kernel, seed: int, precision: str | None) -> ulpscope.Report:
     return ulpscope.check_kernel(
         kernel.run,
         kernel.reference,
         kernel.inputs,
-        precision=kernel.precision,
+        precision=precision,
         backward=kernel.backward is not None,
         seed=seed,
         shrink=False,
@@ -60,14 +61,20 @@ def _check(kernel: Kernel, seed: int) -> ulpscope.Report:
     )
 
 
-def judge_correct(case: tuple[str, int]) -> Outcome:
+@functools.cache
+def _precision(name: str, states_f32: bool) -> str | None:
+    """The author of a kernel that rounds nothing but its results may say so."""
+    return "f32" if states_f32 and _check(BY_NAME[name], 0, "f32").passed else None
+
+
+def judge_correct(case: tuple[str, int], states_f32: bool) -> Outcome:
     name, seed = case
     with ulpscope.triton.on_cpu(step_limit=STEP_LIMIT):
-        report = _check(BY_NAME[name], seed)
+        report = _check(BY_NAME[name], seed, _precision(name, states_f32))
         return Outcome((not report.passed, *peers_fail(BY_NAME[name], seed)), report.verdict)
 
 
-def judge_mutant(case: tuple[Mutant, int]) -> Outcome:
+def judge_mutant(case: tuple[Mutant, int], states_f32: bool) -> Outcome:
     mutant, seed = case
     kernel = mutant.load()
     with ulpscope.triton.on_cpu(step_limit=STEP_LIMIT):
@@ -78,7 +85,7 @@ def judge_mutant(case: tuple[Mutant, int]) -> Outcome:
             if isinstance(error, ulpscope.Error) and "): error" not in str(error):
                 raise
             return Outcome(verdict="did not compile")
-        report = _check(kernel, seed)
+        report = _check(kernel, seed, _precision(mutant.kernel, states_f32))
         # A verdict of "undecided" is not a pass, but it has not found the mutant either.
         if report.verdict == "differs":
             return Outcome((True, *peers), report.verdict)

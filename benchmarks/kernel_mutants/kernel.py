@@ -44,7 +44,6 @@ class Kernel:
     inputs: Callable[..., tuple[Any, ...]]
     # It takes the output's gradient, the inputs and what `forward` returned, and returns a gradient for each input.
     backward: Function | None = None
-    precision: str | None = None
 
     @property
     def name(self) -> str:

@@ -117,6 +117,24 @@ def test_a_fault_that_the_example_hides_is_found_shrunk_and_replayed(kernel, ref
     assert (again.verdict, summary(again)["cases"]) == ("differs", 1)
 
 
+def test_a_nan_is_not_excused_by_the_error_that_large_values_cause():
+    def kernel(x):
+        powers = (x - x.amax(-1, keepdim=True).clamp(min=0)).exp()
+        return powers / powers.sum(-1, keepdim=True)
+
+    assert us.check_kernel(kernel, softmax, (torch.randn(8, 200),), budget=16).verdict == "differs"
+
+
+def test_a_narrow_accumulator_is_found_at_a_length_far_beyond_the_example():
+    def kernel(x):
+        total = x.new_zeros(len(x))
+        for tile in x.split(128, -1):
+            total += tile.sum(-1)
+        return total
+
+    assert us.check_kernel(kernel, lambda x: x.sum(-1), matrix, shrink=False).verdict == "differs"
+
+
 def test_the_smallest_case_and_the_cause_are_given():
     report = us.check_kernel(lambda x: x[:, :256].sum(-1), lambda x: x.sum(-1), matrix)
     assert summary(report)["smallest_failure"] == "rows=1, columns=257"
@@ -226,6 +244,8 @@ def test_f32_with_16_bit_tensors_means_that_only_results_are_rounded():
     def reference(x):
         return (x + 1).square() - 1
 
+    assert us.check_kernel(reference, reference, matrix, budget=12).to_dict()["next_step"] is None
+    assert 'precision="f32"' in us.check_kernel(in_f32(reference), reference, matrix, budget=12).to_dict()["next_step"]
     assert us.check_kernel(reference, reference, matrix, budget=12)
     assert us.check_kernel(in_f32(reference), reference, matrix, precision="f32", budget=12)
     assert not us.check_kernel(reference, reference, matrix, precision="f32", budget=12)

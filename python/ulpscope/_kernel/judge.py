@@ -1,5 +1,6 @@
 """The outcome of one case."""
 
+import copy
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -72,9 +73,12 @@ def _is_worse(stage: dict[str, Any], peer: dict[str, Any]) -> bool:
     """Whether a result that differs is the kernel's fault, and not that of inputs which the precision cannot take."""
     if peer["verdict"] not in ("undecided", "differs"):
         return True
-    if stage["non_finite_mismatches"] and peer["verdict"] == "undecided":
-        return True
-    return float(stage["rms_error"]) > _PEER_MARGIN * float(peer["rms_error"]) and not peer["non_finite_mismatches"]
+    if peer["non_finite_mismatches"]:
+        return False
+    if stage["non_finite_mismatches"]:
+        # A value that is lost is off by all of its size.
+        return bool(peer["verdict"] == "undecided" or _PEER_MARGIN * float(peer["relative_rms"]) < 1)
+    return float(stage["rms_error"]) > _PEER_MARGIN * float(peer["rms_error"])
 
 
 def _is_in_range(result: Tensor, example: Tensor | None) -> bool:
@@ -203,6 +207,14 @@ class Judge:
         trace = _reference.run(sample.definition(), tensors, precision=self.precision, threads=self._threads)
         results = {name: torch.from_numpy(array_of(tensor)) for name, tensor in trace.items()}
         return {name: results[name].to(y.dtype) for name, y in sample.expected.items()}
+
+    def passes_in_f32(self) -> bool:
+        """Whether a kernel with 16-bit tensors rounds only its results, on the example."""
+        if self.precision not in ("f16", "bf16"):
+            return False
+        finer = copy.copy(self)
+        finer.precision = "f32"
+        return finer(self._example).state == "passes"
 
     def explained(self, outcome: Outcome) -> Outcome:
         """Wrong values become a fault of the contract, if a change that should not matter changes them."""

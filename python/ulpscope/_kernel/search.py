@@ -121,8 +121,11 @@ class Search:
 
     def _next_step(self, failure: Failure | None) -> str:
         if failure is None:
-            is_tested = any(outcome.state == "passes" for outcome in self.outcomes)
-            return "" if is_tested else "Give inputs on which each result varies, and is well conditioned."
+            if not any(outcome.state == "passes" for outcome in self.outcomes):
+                return "Give inputs on which each result varies, and is well conditioned."
+            if self.judge.passes_in_f32():
+                return 'The kernel seems to round nothing but its results. State precision="f32" to hold it to that.'
+            return ""
         if failure.smallest and failure.smallest.layout != GIVEN:
             return "Follow the strides, copy the tensor, or raise an exception for it. Or rule it out with `supports`."
         return ""

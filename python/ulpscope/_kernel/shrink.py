@@ -61,6 +61,10 @@ def traits(case: Case) -> list[str]:
     return texts
 
 
+def _kind(outcome: Outcome) -> str:
+    return outcome.fault.kind if outcome.fault else ""
+
+
 def shrunk(
     first: Outcome, judge: Callable[[Case], Outcome], defaults: Mapping[str, int], tensors: Sequence[str]
 ) -> tuple[Outcome, list[str]]:
@@ -70,7 +74,7 @@ def shrunk(
     def attempt(case: Case) -> Outcome:
         outcome = best if case == best.case else judge(case)
         # A fault of another kind is another story.
-        is_other = outcome.state == "fails" and (outcome.fault is None) != (first.fault is None)
+        is_other = outcome.state == "fails" and _kind(outcome) != _kind(first)
         return replace(outcome, state="undecided") if is_other else outcome
 
     def take(case: Case) -> None:
