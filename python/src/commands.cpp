@@ -6,6 +6,7 @@
 #include <exception>
 
 #include "api/lifetime.h"
+#include "api/plan.h"
 #include "base/error.h"
 #include "bindings.h"
 #include "report/render.h"
@@ -99,6 +100,12 @@ void bind_commands(nb::module_& module) {
     return report;
   });
   module.def("diff", report_of<diff_as_asked, diff_options>);
+  module.def("plan", [](const GivenOptions& given) {
+    std::string json;
+    work_as_asked(given, plan_options(),
+                  [&](const Arguments& arguments) { json = plan_json(plan_as_asked(arguments)); });
+    return json;
+  });
   module.def("run", run_as_asked);
 }
 

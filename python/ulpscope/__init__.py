@@ -18,6 +18,7 @@ from ._commands import assert_matches, check, check_cases, diff, load, run, save
 from ._errors import Error, KernelFault, Note
 from ._kernel import assert_kernel, check_kernel
 from ._numerics import decode, encode, fma, mma, ordered_matmul, ordered_sum, pack, round_to, unpack
+from ._plan import Plan, plan
 from ._report import Cause, Report, Stage
 
 __version__: str = _core.version
@@ -27,6 +28,7 @@ __all__ = [
     "Error",
     "KernelFault",
     "Note",
+    "Plan",
     "Report",
     "Stage",
     "assert_close",
@@ -45,6 +47,7 @@ __all__ = [
     "ordered_matmul",
     "ordered_sum",
     "pack",
+    "plan",
     "round_to",
     "run",
     "save",

@@ -14,7 +14,7 @@ from ._sources import Path, Tensors, arrays_of, is_path, options_of, path_text, 
 Model: TypeAlias = Path | Callable[..., Any]
 
 
-def _model_file(model: Model, inputs: Tensors, **options: Any) -> list[tuple[str, _core.Source]]:
+def model_file(model: Model, inputs: Tensors, **options: Any) -> list[tuple[str, _core.Source]]:
     if not is_path(model):
         raise TypeError(f"a model is a path, or a PyTorch module or function, not {type(model).__name__}.")
     return [("MODEL", _core.source_named(path_text(model))), *options_of({"inputs": inputs, **options})]
@@ -73,7 +73,7 @@ def run(
         KernelFault: If a kernel of a launch file goes wrong.
     """
     if not callable(model):
-        return arrays_of(_core.run(_model_file(model, inputs, precision=precision, stages=stages, **options)))
+        return arrays_of(_core.run(model_file(model, inputs, precision=precision, stages=stages, **options)))
     from .torch import _reference
 
     return arrays_of(_reference.run(model, inputs, precision=precision, stages=stages, **options))
@@ -132,7 +132,7 @@ def check_cases(
 
     def compare() -> Report:
         if not callable(model):
-            arguments = _model_file(model, None, precision=precision, **options)
+            arguments = model_file(model, None, precision=precision, **options)
             for port, inputs in pairs:
                 arguments += [("PORT", source_of(port, "port")), *options_of({"inputs": inputs})]
             return Report(_core.check(arguments))
@@ -153,7 +153,7 @@ def _check(
             from .torch import _reference
 
             return Report(_reference.check(model, port, inputs, from_kernel, precision=precision, **options))
-        arguments = _model_file(model, inputs, precision=precision, **options)
+        arguments = model_file(model, inputs, precision=precision, **options)
         return Report(_core.check([*arguments, ("PORT", source_of(port, "port", from_kernel=from_kernel))]))
 
     return _as_command(options, compare)

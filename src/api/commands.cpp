@@ -117,8 +117,8 @@ Report check_as_asked(const Arguments& arguments, const ReportOptions& options) 
         cases.emplace_back(case_request(arguments, ports[runs_port ? 0 : i], inputs.empty() ? Source() : inputs[i]));
     request.options = how;
     if (!options.progress) continue;
-    request.options.progress = [&options, i, count](double share) {
-      options.progress((static_cast<double>(i) + share) / static_cast<double>(count));
+    request.options.progress = [&options, i, count](double share, std::string_view task) {
+      options.progress((static_cast<double>(i) + share) / static_cast<double>(count), task);
     };
   }
   Report report = pooled(check_cases(cases));

@@ -2,11 +2,11 @@
 
 // `check`, `diff` and `run` from their arguments. An option that is added here reaches every front end.
 
-#include <functional>
 #include <vector>
 
 #include "api/arguments.h"
 #include "api/run.h"
+#include "base/progress.h"
 #include "verdict/report.h"
 
 namespace ulpscope {
@@ -25,7 +25,7 @@ struct ReportOptions {
   // Whether the report may be rendered as HTML later, even without --html.
   bool pictures = false;
   // As in CheckRequest.
-  std::function<void(double)> progress;
+  Progress progress;
 };
 
 // Each also writes the files that its arguments ask for.

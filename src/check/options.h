@@ -1,8 +1,8 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 
+#include "base/progress.h"
 #include "check/recorded/diff.h"
 #include "numeric/precision.h"
 
@@ -16,7 +16,7 @@ struct CheckOptions {
   // Whether re-anchored stages are also measured against the model's own run, which saved limits are applied to.
   bool measures_inherited_errors = false;
   // Told the share of each pass over the model that is done. May be empty.
-  std::function<void(double)> progress;
+  Progress progress;
 };
 
 }  // namespace ulpscope

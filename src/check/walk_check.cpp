@@ -38,7 +38,7 @@ class CheckWalk : public Walk {
                port,
                options,
                history,
-               CauseSearch(graph(), !port.has_known_arithmetic()),
+               CauseSearch(graph(), !port.has_known_arithmetic(), options.progress),
                Tokens::among(*reference.model, reference.inputs)},
         history_(history),
         unreached_(history) {}
@@ -87,7 +87,7 @@ class CheckWalk : public Walk {
   }
 
   void advanced(double share_done) override {
-    if (state_.options.progress) state_.options.progress(share_done);
+    if (state_.options.progress) state_.options.progress(share_done, "checking");
   }
 
   void observe(ValueId id, Ensemble& value) override {

@@ -8,7 +8,8 @@ namespace {
 
 Report check_with_progress(const Arguments& arguments) {
   ProgressBar bar;
-  return check_as_asked(arguments, {.progress = [&bar](double share_done) { bar.show(share_done); }});
+  return check_as_asked(arguments,
+                        {.progress = [&bar](double share_done, std::string_view task) { bar.show(share_done, task); }});
 }
 
 int check(const Arguments& arguments) { return present(check_with_progress(arguments), arguments.json()); }

@@ -9,6 +9,7 @@ namespace ulpscope::cli {
 Command check_command();
 Command diff_command();
 Command run_command();
+Command plan_command();
 Command exec_command();
 Command inspect_command();
 Command convert_command();
@@ -19,7 +20,7 @@ Command export_command();
 
 // In the order of the help. Each is defined in the file of its name.
 inline std::vector<Command> all_commands() {
-  return {check_command(),   diff_command(), run_command(),    exec_command(),   inspect_command(),
+  return {check_command(),   diff_command(), run_command(),    plan_command(),   exec_command(),  inspect_command(),
           convert_command(), mma_command(),  layout_command(), bitnet_command(), export_command()};
 }
 

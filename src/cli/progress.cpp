@@ -9,8 +9,9 @@ namespace ulpscope::cli {
 namespace {
 
 constexpr int kBarWidth = 40;
-// With "checking [", "] " and "100%".
-constexpr int kLineWidth = kBarWidth + 16;
+constexpr int kTaskWidth = 24;
+// With "[", "] " and "100% ".
+constexpr int kLineWidth = kBarWidth + kTaskWidth + 8;
 
 }  // namespace
 
@@ -20,12 +21,12 @@ ProgressBar::~ProgressBar() {
   if (shown_percent_ >= 0) std::fprintf(stderr, "\r%*s\r", kLineWidth, "");
 }
 
-void ProgressBar::show(double share_done) {
+void ProgressBar::show(double share_done, std::string_view task) {
   const auto percent = static_cast<int>(100 * share_done);
   if (!is_terminal_ || percent == shown_percent_) return;
   shown_percent_ = percent;
-  std::fprintf(stderr, "\rchecking [%-*s] %3d%%", kBarWidth, std::string(percent * kBarWidth / 100, '#').c_str(),
-               percent);
+  std::fprintf(stderr, "\r[%-*s] %3d%% %-*s", kBarWidth, std::string(percent * kBarWidth / 100, '#').c_str(), percent,
+               kTaskWidth, std::string(task).c_str());
 }
 
 }  // namespace ulpscope::cli

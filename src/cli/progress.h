@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 namespace ulpscope::cli {
 
 // A bar on standard error, if that is a terminal. It is wiped when the work ends, however it ends.
@@ -10,7 +12,7 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  void show(double share_done);
+  void show(double share_done, std::string_view task);
 
  private:
   bool is_terminal_;

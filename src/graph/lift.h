@@ -92,6 +92,8 @@ struct NormParameters {
   std::optional<bool> centred;
   // Whether the variance divides by n - 1.
   std::optional<bool> unbiased;
+  // What a fused norm divides its sums by, if that is not the number of their terms.
+  std::optional<double> divisor;
   // This is added to the weight to give the gain.
   std::optional<double> gain_offset;
   // A group or instance norm splits the `channels` of a sample, which has `sample_size` elements, into so many groups.

@@ -16,11 +16,13 @@ struct FusedNormLayout {
 
 ValueId spell_out_norm(Rewrite& r, const Node& node, const FusedNormLayout& layout, const NormParameters& norm) {
   const int64_t length = norm.groups ? norm.sample_size / *norm.groups : layout.length;
-  const auto mean = [&](ValueId x) { return r.op("ReduceMean", {x, r.integers({1})}); };
+  const auto n = static_cast<double>(length);
+  const auto mean = [&](ValueId x) {
+    return r.op("Div", {r.op("ReduceSum", {x, r.integers({1})}), r.number(norm.divisor.value_or(n))});
+  };
   ValueId x = r.reshape(node.inputs[0], {-1, length});
   if (*norm.centred) x = r.op("Sub", {x, mean(x)});
   ValueId variance = mean(r.op("Mul", {x, x}));
-  const auto n = static_cast<double>(length);
   if (*norm.unbiased) variance = r.op("Mul", {variance, r.number(n / (n - 1))});
   const ValueId epsilon = r.number(*norm.epsilon);
   const ValueId root = *norm.epsilon_outside_root ? r.op("Add", {r.op("Sqrt", {variance}), epsilon})
@@ -55,7 +57,7 @@ LiftedNorm lift_fused_norm(const GraphFacts& facts, const Node& node, ShapeOf sh
             if (*norm.gain_offset != 0)
               changed.inputs[1] = rewrite.op("Add", {node.inputs[1], rewrite.number(*norm.gain_offset)});
             const bool operator_suffices = norm.centred == own.centred && norm.groups == own.groups &&
-                                           !*norm.unbiased && !*norm.epsilon_outside_root;
+                                           !*norm.unbiased && !*norm.epsilon_outside_root && !norm.divisor;
             return operator_suffices ? rewrite.with_attribute(changed, "epsilon", *norm.epsilon)
                                      : spell_out_norm(rewrite, changed, layout, norm);
           }};

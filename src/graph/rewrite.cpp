@@ -19,6 +19,10 @@ ValueId Rewrite::constant(const Array& value) {
   return literal((value.is_float() ? value.as(Element::f32) : value).to_tensor());
 }
 
+ValueId Rewrite::rounded(ValueId x, Format format) {
+  return op("Cast", {x}, {{"to", Format::f32}, {"through", format}});
+}
+
 NodeBuilder::Values Rewrite::add_node(Node node) {
   for (ValueId& id : node.outputs) id = add_value({});
   for (const ValueId id : node.outputs) writers_[id] = node;

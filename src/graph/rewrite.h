@@ -37,6 +37,8 @@ class Rewrite : public NodeBuilder {
 
   // Floating-point values become an f32 literal, as a number does.
   ValueId constant(const Array& value);
+  // Unlike a cast to 16 bits, which is left to the precision, it really rounds.
+  ValueId rounded(ValueId x, Format format);
   // Each returns the first result of a copy of `node`, as it is or with one change.
   ValueId add(Node node);
   ValueId with_operand(Node node, size_t index, ValueId operand);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "base/text.h"
 #include "base/toml.h"
 
@@ -165,6 +166,30 @@ std::string precision_text(const Precision& precision) {
   for (const Precision::Override& exception : precision.overrides) {
     text += fmt::format("; {}:", exception.target_text());
     for (const Setting& setting : exception.settings) text += fmt::format(" {}={}", setting.key, setting.value);
+  }
+  return text;
+}
+
+std::string precision_file_text(const Precision& precision) {
+  // A JSON string is a TOML one too.
+  const auto quoted = [](std::string_view text) { return JsonWriter().value(text).text(); };
+  std::string text = fmt::format("version = {}\n", kFileVersion);
+  const auto add_settings = [&](const std::vector<Setting>& settings) {
+    for (const Setting& setting : settings) text += fmt::format("{} = {}\n", setting.key, quoted(setting.value));
+  };
+  const auto add_globs = [&](std::string_view key, const std::vector<std::string>& globs) {
+    if (globs.size() == 1) text += fmt::format("{} = {}\n", key, quoted(globs[0]));
+    if (globs.size() <= 1) return;
+    text += fmt::format("{} = [\n", key);
+    for (const std::string& glob : globs) text += fmt::format("  {},\n", quoted(glob));
+    text += "]\n";
+  };
+  add_settings(split_settings(arithmetic_text(precision.base)));
+  for (const Precision::Override& exception : precision.overrides) {
+    text += "\n[[override]]\n";
+    add_globs("operator", exception.operators);
+    add_globs("stage", exception.stages);
+    add_settings(exception.settings);
   }
   return text;
 }

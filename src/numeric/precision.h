@@ -52,4 +52,7 @@ Precision parse_precision(std::string_view text);
 // One line for reports, the same for every spelling of a precision.
 std::string precision_text(const Precision& precision);
 
+// A .toml file that parse_precision reads as this precision.
+std::string precision_file_text(const Precision& precision);
+
 }  // namespace ulpscope

@@ -21,12 +21,14 @@ std::string share_text(double share) {
 std::string passing_conclusion(const Report& report) {
   const int64_t count = std::ssize(report.stages);
   const std::string all = count == 1 ? "the stage is" : fmt::format("all {} stages are", count);
+  if (report.kernel) {
+    const double bound = report.kernel->typical_bound;
+    return fmt::format(
+        "{}: no case differs{}", name_of(report.verdict()),
+        bound > 0 ? fmt::format("; half of them rule out errors above {} of the signal", share_text(bound)) : "");
+  }
   if (report.verdict() == Verdict::identical) return fmt::format("identical: {} equal in every element", all);
   if (report.verdict() == Verdict::within_tolerance) return fmt::format("within_tolerance: {} within the rule", all);
-  if (report.kernel) {
-    return fmt::format("rounding: no case differs; half of them rule out errors above {} of the signal",
-                       share_text(report.kernel->typical_bound));
-  }
   double bound = 0;
   int64_t bypassed = 0;
   for (const Stage& stage : report.stages) {

@@ -75,7 +75,8 @@ Report pooled_for_kernel(std::vector<Report> cases, KernelCases kernel, std::opt
   Report all = cases.empty() ? Report{.reference = "reference"} : pooled(std::move(cases));
   const std::set<std::string> tested = names_that_pass(all.stages);
   std::erase_if(all.stages, [&](const Stage& stage) {
-    return stage.verdict() == Verdict::undecided && tested.contains(stage.name);
+    return stage.verdict() == Verdict::undecided &&
+           (tested.contains(stage.name) || (stage.name.ends_with(".grad") && !tested.empty()));
   });
   // Their advice is for a port that can dump more.
   for (Stage& stage : all.stages) stage.next_step.clear();

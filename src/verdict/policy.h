@@ -118,6 +118,9 @@ inline constexpr double kFaintestVariant = 0.02;
 inline constexpr double kMostLeftByEmulation = 0.25;
 // Derived. The same for a port that was run with no rounding, which no rounding of a constant comes so near to.
 inline constexpr double kMostLeftUnrounded = 1e-6;
+// Chosen. A change that does not reproduce the port is named only if it leaves less than this share of the squared
+// error.
+inline constexpr double kMostLeftByPartialCause = 0.1;
 // Derived from rounding to f16. A changed constant matters if it moves an output by more than this many roundoffs.
 inline constexpr double kHarmlessRoundoffs = 8;
 

@@ -135,6 +135,42 @@ def test_a_narrow_accumulator_is_found_at_a_length_far_beyond_the_example():
     assert us.check_kernel(kernel, lambda x: x.sum(-1), matrix, shrink=False).verdict == "differs"
 
 
+@pytest.mark.parametrize("seed", [0, 7])
+def test_a_rounding_that_large_values_magnify_is_no_fault(seed):
+    def kernel(x):
+        scaled = x * 1.4426950408889634
+        powers = (scaled - scaled.amax(-1, keepdim=True)).exp2()
+        return powers / powers.sum(-1, keepdim=True)
+
+    report = us.check_kernel(kernel, softmax, lambda m=8, n=64: torch.randn(m, n), seed=seed)
+    assert report.passed, report
+
+
+def test_a_size_that_is_cubed_stays_small():
+    sizes = []
+
+    def inputs(side=8):
+        sizes.append(side)
+        return torch.randn(1, 2, side, side, side)
+
+    us.assert_kernel(torch.exp, torch.exp, inputs, budget=12)
+    assert max(sizes) < 128
+
+
+def test_a_gradient_that_is_zero_but_for_rounding_withholds_no_pass():
+    def reference(x, bias):
+        return (x + bias) - (x + bias).mean(0)
+
+    report = us.check_kernel(reference, reference, (torch.randn(9, 20), torch.randn(20)), backward=True, budget=8)
+    assert report.passed, report
+    assert any(line.startswith("bias.grad") for line in summary(report)["left_out"])
+
+
+def test_a_parameter_without_a_partner_cannot_have_its_gradient_passed():
+    with pytest.raises(us.Error, match=r"self\.weight"):
+        us.check_kernel(lambda x: functional.layer_norm(x, (8,)), nn.LayerNorm(8), (torch.randn(4, 8),), backward=True)
+
+
 def test_the_smallest_case_and_the_cause_are_given():
     report = us.check_kernel(lambda x: x[:, :256].sum(-1), lambda x: x.sum(-1), matrix)
     assert summary(report)["smallest_failure"] == "rows=1, columns=257"

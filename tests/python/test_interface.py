@@ -30,6 +30,7 @@ FUNCTIONS = {
     "ordered_matmul": "a, b, c=None, *, format='f32', order='sequential', fused=True, flush_to_zero=False",
     "ordered_sum": "terms, format='f32', order='sequential', *, axis=-1, flush_to_zero=False",
     "pack": "values, layout, *, pad=False, scale=None, dtype=None",
+    "plan": "model, inputs=None, *, precision, max_error=None, output=None, **options",
     "round_to": "values, format, *, rounding='nearest_even', saturate=False",
     "run": "model, inputs=None, *, precision=None, stages=None, **options",
     "save": "path, tensors, *, dtype=None, compress=False",
@@ -38,7 +39,7 @@ FUNCTIONS = {
     "triton.on_cpu": "unit='hopper', *, config=0, waive=(), step_limit=None",
     "unpack": "packed, layout, shape=None",
 }
-CLASSES = {"Cause", "Error", "KernelFault", "Note", "Report", "Stage", "torch.Recording"}
+CLASSES = {"Cause", "Error", "KernelFault", "Note", "Plan", "Report", "Stage", "torch.Recording"}
 
 MODEL_OPTIONS = "threads set device capture_mma"
 DIFF_OPTIONS = (

@@ -1,7 +1,6 @@
 """From the arguments of `check_kernel` to its report."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from .. import _core
@@ -16,7 +15,7 @@ from .judge import Judge
 from .sample import Subject
 from .schedule import schedule
 from .search import Failure, Search
-from .work import elements_computed
+from .work import estimator
 
 _BUDGET = 64
 
@@ -69,9 +68,7 @@ def run(
     judge = Judge(subject, example, precision, options.get("supports"), overwrites, options.get("threads"))
     search = Search(subject, judge, example, names_causes=not options.get("no_causes"))
     ranks = {name: tensor.ndim for name, tensor in subject.inputs.example.tensors.items()}
-    cases = schedule(
-        example, subject.inputs.free, ranks, options.get("non_finite", False), partial(elements_computed, subject)
-    )
+    cases = schedule(example, subject.inputs.free, ranks, options.get("non_finite", False), estimator(subject))
     if first := search.run(cases, 1 if is_replay else budget):
         failure = search.diagnosis(first, options.get("shrink", True) and not is_replay)
         shown, summary = failure.outcome, search.summary(failure, _replay(failure, precision, backward, options))

@@ -36,11 +36,14 @@ def covered(subject: Subject, outcomes: Sequence[Outcome]) -> list[str]:
         return []
     lines = [f"{name} = {_listed(sorted(case.sizes[name] for case in cases))}" for name in subject.inputs.sizes]
     for title, kinds, seen in (
-        ("values", values.KINDS, {case.values for case in cases}),
+        ("values", values.KINDS, {case.values if subject.inputs.free else GIVEN for case in cases}),
         ("tensors", layouts.KINDS, {case.layout for case in cases}),
     ):
         lines.append(f"{title} {'; '.join(kind.text for name, kind in kinds.items() if name in seen)}")
-    lines.append("results " + _listed(stage["name"] for outcome in outcomes for stage in outcome.stages))
+    lines.append(
+        "results "
+        + _listed(stage["name"] for outcome in outcomes for stage in outcome.stages if stage["verdict"] != "undecided")
+    )
     return lines
 
 
@@ -53,6 +56,12 @@ def left_out(subject: Subject, outcomes: Sequence[Outcome], refusals: Sequence[t
         lines.append(f"other values of {_listed(kept)} than `inputs` gives")
     if alone := [name for name in parameters.state_of(subject.reference) if name not in subject.partners]:
         lines.append(f"other values of {_listed(alone)}, for which the kernel has no parameter")
+    if not subject.backward and any(tensor.requires_grad for tensor in subject.inputs.example.tensors.values()):
+        lines.append("gradients, which need backward=True")
+    stages = [stage for outcome in outcomes for stage in outcome.stages]
+    decided = {stage["name"] for stage in stages if stage["verdict"] != "undecided"}
+    if doubtful := [stage["name"] for stage in stages if stage["name"] not in decided]:
+        lines.append(f"{_listed(doubtful)}: within rounding, but constant or no larger than that in every case")
     groups: dict[tuple[str, str], tuple[str, list[object]]] = {}
     for name, value, reason in refusals:
         # The messages of one check differ in the numbers that they quote.

@@ -24,6 +24,9 @@ from .sample import Sample, Subject, Tensors, drawn
 _PRECISIONS = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32", torch.float64: "f64"}
 # Where PyTorch's own run is not right either, a kernel may err so many times as much.
 _PEER_MARGIN = 4
+# Unusual values may magnify a rounding that any kernel is free to add, as in exp(x - logsumexp(x)) for large x. So
+# there the peer's inputs have these bits turned, one choice after another.
+_NUDGES = (1, 2, 3)
 # An error of so many times its limit is no chance of rounding.
 _PLAIN_EXCESS = 4
 
@@ -189,20 +192,20 @@ class Judge:
         outcome = replace(outcome, report=report, state="fails")
         if outcome.case == self._example:
             return outcome
-        peers = self._stages_of(sample, self._peer_results(sample, outcome.case))
-        is_worse = any(_is_worse(stage, peers[stage["name"]]) for stage in outcome.failing_stages)
-        return outcome if is_worse else Outcome(outcome.case, "unfit")
+        # Unusual values are there to show gross faults, and strain the noise model as much as the kernel.
+        is_plain = values.KINDS[outcome.case.values].is_plain
+        suspects = [stage for stage in outcome.failing_stages if is_plain or _is_far_over_limit(stage)]
+        for nudge in [0] if is_plain else _NUDGES:
+            peers = self._stages_of(sample, self._peer_results(sample, nudge)) if suspects else {}
+            suspects = [stage for stage in suspects if _is_worse(stage, peers[stage["name"]])]
+        return outcome if suspects else Outcome(outcome.case, "unfit")
 
-    def _peer_results(self, sample: Sample, case: Case) -> Tensors:
-        """Those of an emulation of the precision, or for unusual values in the inputs' own precision, of PyTorch.
-
-        Such values may magnify a rounding that any kernel is free to add, as in exp(x - logsumexp(x)) for large x. So
-        there the peer's inputs are off by one step of f32.
-        """
-        tensors, is_plain = sample.copies(), values.KINDS[case.values].is_plain
-        for name in () if is_plain else self._subject.inputs.free:
-            values.nudge(tensors[name])
-        if not is_plain and self.precision == self._own_precision:
+    def _peer_results(self, sample: Sample, nudge: int) -> Tensors:
+        """Those of an emulation of the precision, or for unusual values in the inputs' own precision, of PyTorch."""
+        tensors = sample.copies()
+        for name in self._subject.inputs.free:
+            values.nudge(tensors[name], nudge)
+        if nudge and self.precision == self._own_precision:
             return sample.results(sample.call_reference, tensors, [])
         trace = _reference.run(sample.definition(), tensors, precision=self.precision, threads=self._threads)
         results = {name: torch.from_numpy(array_of(tensor)) for name, tensor in trace.items()}

@@ -111,7 +111,12 @@ def _varied(subject: Subject, case: Case, given: Tensors) -> dict[str, Tensor]:
 def _wanted(subject: Subject, given: Tensors) -> list[str]:
     asked = [name for name, tensor in given.items() if tensor.requires_grad]
     state = parameters.state_of(subject.reference)
-    trained = [name for name in subject.partners if state[name].requires_grad]
+    trained = [name for name, tensor in state.items() if tensor.requires_grad]
+    if alone := [name for name in trained if name not in subject.partners]:
+        raise Error(
+            f'the kernel has no parameter with the name or the values of "{alone[0]}", so that gradient cannot be '
+            "checked. Pass it to both as an argument, or set its requires_grad to False in the reference."
+        )
     wanted = (asked or subject.inputs.free) + trained
     if not wanted:
         raise Error("backward=True needs a floating-point input. Mark those that get a gradient with requires_grad_().")

@@ -1,7 +1,6 @@
 """Which cases to try, the most revealing first."""
 
 import itertools
-import math
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -13,13 +12,14 @@ _PRIMES = [3, 7, 13, 37, 101, 211, 401, 769, 1543, 3079, 6151]
 # One size may grow so many times, and in any case to just past the largest usual tile.
 _MOST_GROWTH = 8
 _LARGEST_TILE = 256
-# The product of the sizes stays below twice that of the defaults, and between these two.
-_WORK = (2**14, 2**20)
+# The elements that a case computes stay below twice those of the example, and between these two.
+_ELEMENTS = (2**16, 2**22)
 # A narrow accumulator shows only in a sum of hundreds of tiles. So each size also takes the longest of these that is
-# within so many times its default, and at which the reference computes no more than so many elements.
+# within so many times its default, and within twice the most elements.
 _LENGTHS = [509, 2039, 8191, 32749]
 _MOST_LENGTHENING = 256
-_MOST_ELEMENTS = 2**23
+
+Elements = Callable[[Mapping[str, int]], float]
 
 
 def largest_size(default: int) -> int:
@@ -43,27 +43,30 @@ def _roomy_size(default: int, draw: random.Random) -> int:
     return draw.choice([default, default + 1, default // 2 + 3, default + default // 2 + 1])
 
 
-def _within_work(sizes: dict[str, int], defaults: Mapping[str, int], leader: str) -> dict[str, int]:
-    """Halves the largest of the other sizes, which stay odd or even as they are."""
-    limit = min(max(2 * math.prod(defaults.values()), _WORK[0]), _WORK[1])
-    while math.prod(sizes.values()) > limit:
-        others = [name for name in sizes if name != leader and sizes[name] > 3]
-        if not others:
-            break
+def _halved(size: int) -> int:
+    """An odd size stays odd."""
+    return size // 2 | size % 2
+
+
+def _within_work(sizes: dict[str, int], defaults: Mapping[str, int], leader: str, elements: Elements) -> dict[str, int]:
+    """Halves the largest of the other sizes, and the leader only if it is too large by itself."""
+    limit = min(max(2 * elements(defaults), _ELEMENTS[0]), _ELEMENTS[1])
+    while elements(sizes) > limit and (others := [name for name in sizes if name != leader and sizes[name] > 3]):
         name = max(others, key=lambda other: sizes[other] / defaults[other])
-        sizes[name] = sizes[name] // 2 | sizes[name] % 2
+        sizes[name] = _halved(sizes[name])
+    while leader and elements(sizes) > 2 * _ELEMENTS[1] and sizes[leader] > 3:
+        sizes[leader] = _halved(sizes[leader])
     return sizes
 
 
-def _long_sizes(
-    defaults: Mapping[str, int], name: str, elements: Callable[[Mapping[str, int]], float]
-) -> dict[str, int]:
+def _long_sizes(defaults: Mapping[str, int], name: str, elements: Elements) -> dict[str, int]:
     sizes = {other: min(default, 5) for other, default in defaults.items()} | {name: largest_size(defaults[name])}
     for length in _LENGTHS:
-        if sizes[name] < length <= _MOST_LENGTHENING * defaults[name]:
-            if elements(sizes | {name: length}) > _MOST_ELEMENTS:
-                break
+        fits = elements(sizes | {name: length}) <= 2 * _ELEMENTS[1]
+        if fits and sizes[name] < length <= _MOST_LENGTHENING * defaults[name]:
             sizes[name] = length
+    while elements(sizes) > 2 * _ELEMENTS[1] and sizes[name] > 3:
+        sizes[name] = _halved(sizes[name])
     return sizes
 
 
@@ -72,7 +75,7 @@ def schedule(
     free: Sequence[str],
     ranks: Mapping[str, int],
     non_finite: bool,
-    elements: Callable[[Mapping[str, int]], float],
+    elements: Elements,
 ) -> Iterator[Case]:
     """It has no end. Cases of unusual sizes, of unusual values and of other layouts take turns.
 
@@ -94,12 +97,14 @@ def schedule(
         return draw.randrange(10**6)
 
     def roomy() -> dict[str, int]:
-        return _within_work({name: _roomy_size(default, draw) for name, default in defaults.items()}, defaults, "")
+        return _within_work(
+            {name: _roomy_size(default, draw) for name, default in defaults.items()}, defaults, "", elements
+        )
 
     def of_sizes() -> Iterator[Case]:
         for kind in plain:
             sizes = {name: next(stream) for name, stream in streams.items()}
-            yield Case(_within_work(sizes, defaults, next(leaders)), kind, seed=seed())
+            yield Case(_within_work(sizes, defaults, next(leaders), elements), kind, seed=seed())
 
     def of_lengths() -> Iterator[Case]:
         for kind, name in itertools.product(["positive", "signed"], defaults):
@@ -119,7 +124,7 @@ def schedule(
 
     yield example
     yield Case(defaults, after="another", seed=seed())
-    yield Case(_within_work(dict(defaults), defaults, ""), "signed", after="itself", seed=seed())
+    yield Case(_within_work(dict(defaults), defaults, "", elements), "signed", after="itself", seed=seed())
     sized, valued, viewed, long = of_sizes(), of_values(), of_layouts(), of_lengths()
     for source in itertools.cycle([sized, valued, viewed, sized, valued, long, sized, valued]):
         yield from itertools.islice(source, 1)

@@ -52,7 +52,7 @@ def _special(text: str, value: float) -> Kind:
 
 
 # The most revealing come first. Times 100, an exponential overflows f32, and times 3,000 a square overflows f16. The
-# small scales bring a variance near the usual epsilons.
+# small scales bring a variance near the usual epsilons. The lowest values lie below a mask of -1e4.
 FINITE = {
     GIVEN: Kind("as given", lambda x, *_: x, is_plain=True),
     "signed": Kind("of both signs", lambda x, _, chance: _signed(x, chance), is_plain=True),
@@ -71,6 +71,7 @@ FINITE = {
     "times 0.0003": _scaled(0.0003),
     "plus 200": _shifted(200),
     "minus 10": _shifted(-10),
+    "minus 20000": _shifted(-20000),
     "times 20": _scaled(20),
     "zeros": Kind("all zero", lambda x, *_: torch.zeros_like(x), has_gradient=False),
 }
@@ -123,9 +124,9 @@ def changed(tensor: Tensor, kind: str) -> Tensor:
     return like(tensor, new.to(tensor.device, tensor.dtype))
 
 
-def nudge(tensor: Tensor) -> None:
-    """Turns the last bit of each f32 or f64 number, in place. Narrower ones are exact in a kernel's arithmetic."""
+def nudge(tensor: Tensor, last_bits: int) -> None:
+    """Turns these bits of each f32 or f64 number, in place. Narrower ones are exact in a kernel's arithmetic."""
     if tensor.element_size() >= 4:
         storage = storage_of(tensor)
         bits = storage.view(torch.int32 if tensor.element_size() == 4 else torch.int64)
-        bits ^= storage.isfinite() & (storage != 0)
+        bits ^= last_bits * (storage.isfinite() & (storage != 0)).to(bits.dtype)

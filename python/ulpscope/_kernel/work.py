@@ -1,7 +1,8 @@
-"""How much the reference computes at some sizes, which may grow with their square."""
+"""How many elements the reference computes at some sizes, which may grow with their square or their cube."""
 
+import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from torch import Tensor
@@ -25,15 +26,22 @@ class _Counting(TorchDispatchMode):
         return result
 
 
-def elements_computed(subject: Subject, sizes: Mapping[str, int]) -> float:
-    """Infinite if those sizes are refused."""
+def _elements_computed(subject: Subject, sizes: Mapping[str, int]) -> int:
     state = {name: tensor.detach().clone() for name, tensor in parameters.state_of(subject.reference).items()}
-    try:
-        with seeded(0), sdpa_kernel(SDPBackend.MATH):
-            call, tensors = subject.inputs.call(Case(sizes))
-            arguments = call.with_tensors({name: tensor.detach().clone() for name, tensor in tensors.items()}, own_copy)
-            with _Counting() as counting:
-                parameters.call_with_state(subject.reference, state, *arguments)
-    except Exception:
-        return math.inf
-    return float(counting.elements)
+    with seeded(0), sdpa_kernel(SDPBackend.MATH), _Counting() as counting:
+        call, tensors = subject.inputs.call(Case(sizes))
+        arguments = call.with_tensors({name: tensor.detach().clone() for name, tensor in tensors.items()}, own_copy)
+        parameters.call_with_state(subject.reference, state, *arguments)
+    return max(int(counting.elements), 1)
+
+
+def estimator(subject: Subject) -> Callable[[Mapping[str, int]], float]:
+    """It takes the elements to grow with a whole power of each size, which a run at twice that size shows."""
+    defaults = subject.inputs.sizes
+    elements, powers = _elements_computed(subject, defaults), dict.fromkeys(defaults, 1)
+    for name, default in defaults.items():
+        # A size that the reference refuses is never tried.
+        with contextlib.suppress(Exception):
+            growth = _elements_computed(subject, {**defaults, name: 2 * default}) / elements
+            powers[name] = max(1, math.ceil(math.log2(growth) - 0.1))
+    return lambda sizes: float(elements * math.prod((sizes[name] / defaults[name]) ** powers[name] for name in sizes))

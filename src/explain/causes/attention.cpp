@@ -15,7 +15,7 @@ void add_scale_variant(const Site& site, const Lifted<AttentionParameters>& lift
   for (const double width : {d, d * static_cast<double>(lifted.parameters.heads), 2 * d, d / 2, d - 1, d + 1})
     usual.push_back(1 / std::sqrt(width));
   site.add({"attention_scale", fmt::format("an attention scale of {{}} in place of {:.6g}", scale),
-            fitting(lifted, &AttentionParameters::scale), kMayBeSmall, Scalar{scale, usual}});
+            fitting(lifted, &AttentionParameters::scale), kMayBeSmall, Scalar{scale, usual, 0}});
 }
 
 // A softmax operator may be given any other axis, whether or not it belongs to an attention.

@@ -21,16 +21,18 @@ double to_digits(double value, int digits) { return std::stod(fmt::format("{:.{}
 // Tries values of one hypothesis's scalar.
 class ScalarFit {
  public:
-  ScalarFit(const Trial& trial, const Account& base, Hypothesis hypothesis, int& evaluations)
-      : trial_(trial), base_(base), hypothesis_(std::move(hypothesis)), evaluations_(evaluations) {}
+  ScalarFit(const Trial& trial, const Account& base, Hypothesis hypothesis, Effort& effort)
+      : trial_(trial), base_(base), hypothesis_(std::move(hypothesis)), effort_(effort) {}
 
   std::optional<Account> at(double value) const {
+    if (const auto& scalar = hypothesis_.first().scalar; scalar && value < scalar->least) return std::nullopt;
     Account account{.hypotheses = base_.hypotheses};
     account.hypotheses.push_back({hypothesis_.variants, value});
     account.values = trial_.evaluate(trial_.region(account.rewrite(trial_.history().graph())));
-    ++evaluations_;
+    ++effort_.evaluations;
     if (!account.values) return std::nullopt;
     account.fit = trial_.fit(base_.values, account.values);
+    if (!std::exchange(effort_.has_values, true)) effort_.probe = account.fit;
     return std::isfinite(account.fit.after) ? std::optional(account) : std::nullopt;
   }
 
@@ -42,7 +44,9 @@ class ScalarFit {
     start.fit = {.before = probe->fit.before, .after = probe->fit.before};
     std::vector<Account> points = {start, *probe};
     // A large error need not lie along the probe's line, so the usual values are tried as other places to start from.
-    const bool is_bent = probe->fit.least() > 4 * static_cast<double>(probe->fit.count);
+    constexpr double kFarShare = 10;
+    const bool is_bent =
+        probe->fit.least() > 4 * static_cast<double>(probe->fit.count) || std::abs(probe->fit.share) > kFarShare;
     for (size_t i = 1; is_bent && i < scalar.usual.size(); ++i) {
       if (auto point = scalar.usual[i] == scalar.original ? std::nullopt : at(scalar.usual[i]))
         points.push_back(*point);
@@ -111,7 +115,7 @@ class ScalarFit {
   const Trial& trial_;
   const Account& base_;
   Hypothesis hypothesis_;
-  int& evaluations_;
+  Effort& effort_;
 };
 
 }  // namespace
@@ -136,7 +140,7 @@ std::vector<Hypothesis> hypotheses_from(std::span<const Variant> variants) {
   std::map<std::string_view, size_t> places;
   for (const Variant& variant : variants) {
     const auto [place, is_new] = places.emplace(variant.change, everywhere.size());
-    if (is_new) everywhere.emplace_back();
+    if (is_new) everywhere.push_back({.is_everywhere = true});
     everywhere[place->second].variants.push_back(&variant);
   }
   std::vector<Hypothesis> hypotheses;
@@ -148,7 +152,10 @@ std::vector<Hypothesis> hypotheses_from(std::span<const Variant> variants) {
       hypotheses.push_back({{all.variants[i], all.variants[i + 1]}});
     }
   }
-  for (const Variant& variant : variants) hypotheses.push_back({{&variant}});
+  for (const Variant& variant : variants) {
+    hypotheses.push_back(
+        {.variants = {&variant}, .is_everywhere = everywhere[places[variant.change]].variants.size() == 1});
+  }
   return hypotheses;
 }
 
@@ -158,9 +165,9 @@ Rewrite Account::rewrite(const Graph& graph) const {
   return changes;
 }
 
-std::optional<Account> extend(const Trial& trial, const Account& base, Hypothesis hypothesis, int& evaluations) {
+std::optional<Account> extend(const Trial& trial, const Account& base, Hypothesis hypothesis, Effort& effort) {
   const std::optional<Scalar>& scalar = hypothesis.first().scalar;
-  const ScalarFit search(trial, base, std::move(hypothesis), evaluations);
+  const ScalarFit search(trial, base, std::move(hypothesis), effort);
   auto account = scalar ? search.best(*scalar) : search.at(0);
   if (!account || (account->is_unusual && account->fit.count < kFewestFitted)) return std::nullopt;
   return trial.supports(account->fit, base.values, account->values) ? account : std::nullopt;

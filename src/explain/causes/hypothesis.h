@@ -15,6 +15,10 @@ struct Hypothesis {
   std::vector<const Variant*> variants;
   // Of their scalar, once it is fitted.
   double value = 0;
+  // Whether it has all the variants of its change.
+  bool is_everywhere = false;
+  // Whether its nodes lie on the way to an earlier stage too.
+  bool is_vouched_for = false;
 
   const Variant& first() const { return *variants.front(); }
   void apply(Rewrite& rewrite) const;
@@ -37,8 +41,17 @@ struct Account {
   Rewrite rewrite(const Graph& graph) const;
 };
 
+// What trying a hypothesis took and showed, whatever became of it.
+struct Effort {
+  // The runs of the region.
+  int evaluations = 0;
+  bool has_values = false;
+  // That of the first run.
+  Fit probe;
+};
+
 // Adds a hypothesis to an account, if the port supports that. Its scalar is fitted, and then taken to be the most
-// ordinary number that fits as well. `evaluations` counts the runs of the region.
-std::optional<Account> extend(const Trial& trial, const Account& base, Hypothesis hypothesis, int& evaluations);
+// ordinary number that fits as well.
+std::optional<Account> extend(const Trial& trial, const Account& base, Hypothesis hypothesis, Effort& effort);
 
 }  // namespace ulpscope

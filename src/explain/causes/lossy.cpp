@@ -20,8 +20,6 @@ struct LossyMode {
   std::string_view change;
   // Applied to the declared precision, in the words of docs/precision.md.
   std::array<std::pair<std::string_view, std::string_view>, 2> settings;
-  // Whether an emulation can be expected to give the port's very errors. The order of a sum, for one, is not known.
-  bool is_reproducible = true;
 };
 
 constexpr auto kLossyModes = std::to_array<LossyMode>({
@@ -30,9 +28,16 @@ constexpr auto kLossyModes = std::to_array<LossyMode>({
      "products of operands that are cut to tf32",
      {{{"operands", "tf32"}, {"operand_rounding", "toward_zero"}}}},
     {"lower_precision", "products of operands that are rounded to bf16", {{{"operands", "bf16"}}}},
+    {"overflow", "values that stop at the largest one of their format", {{{"saturate", "true"}}}},
     {"flush_to_zero", "flushing subnormal numbers to zero", {{{"flush_to_zero", "true"}}}},
-    {"f16_accumulation", "sums that accumulate in f16", {{{"accumulate", "f16"}}}, false},
-    {"f16_accumulation", "sums that accumulate in bf16", {{{"accumulate", "bf16"}}}, false},
+    {"f16_accumulation", "sums that accumulate in f16", {{{"accumulate", "f16"}}}},
+    {"f16_accumulation", "sums that accumulate in f16, in 32 lanes", {{{"accumulate", "f16"}, {"order", "lanes:32"}}}},
+    {"f16_accumulation", "sums that accumulate in f16, in pairs", {{{"accumulate", "f16"}, {"order", "pairwise"}}}},
+    {"f16_accumulation", "sums that accumulate in bf16", {{{"accumulate", "bf16"}}}},
+    {"f16_accumulation",
+     "sums that accumulate in bf16, in 32 lanes",
+     {{{"accumulate", "bf16"}, {"order", "lanes:32"}}}},
+    {"f16_accumulation", "sums that accumulate in bf16, in pairs", {{{"accumulate", "bf16"}, {"order", "pairwise"}}}},
 });
 
 // A mode whose expected error is this many times the port's says nothing about the port.
@@ -45,15 +50,13 @@ Precision with_mode(Precision precision, const LossyMode& mode) {
   return precision;
 }
 
-// Rounding errors are a fingerprint. A port that rounds at only some of the places still correlates with an emulation
-// that rounds at all of them. Deep in a model any two errors correlate somewhat, and the copies show by how much.
-bool bears_marks_of(const Trial& trial, const Array& emulated) {
+// Rounding errors are a fingerprint. A port that rounds at only some of the places still correlates with what a mode
+// adds to the plain emulation. Deep in a model any two errors correlate somewhat, and the copies show by how much.
+bool bears_marks_of(const Trial& trial, const Array& plain, const Array& emulated) {
   constexpr double kLeastShare = 0.02;
-  if (!emulated) return false;
-  const Fit fit = trial.fit(trial.exact(), emulated);
+  const Fit fit = trial.fit(plain, emulated);
   const double explained = 1 - fit.least() / fit.before;
-  const double chance =
-      policy::kSignificance * share_error(trial.measured().spread, trial.exact(), emulated) * fit.distance;
+  const double chance = policy::kSignificance * share_error(trial.measured().spread, plain, emulated) * fit.distance;
   return fit.share > 0 && explained > std::max(kLeastShare, chance * chance / static_cast<double>(fit.count));
 }
 
@@ -73,7 +76,21 @@ bool is_affected(const Trial& trial, std::string_view key) {
            rule == NoiseRule::pool;
   };
   if (key == "accumulate" && std::ranges::any_of(trial.region().graph.nodes, is_sum)) return true;
-  return key == "flush_to_zero" || has_node(trial, Family::product);
+  return key == "flush_to_zero" || key == "saturate" || has_node(trial, Family::product);
+}
+
+bool is_possible(const Trial& trial, const LossyMode& mode) {
+  const Arithmetic& declared = trial.history().precision().base;
+  const Arithmetic other = with_mode(trial.history().precision(), mode).base;
+  const Format stored = declared.stored_format(Format::f32);
+  // No kernel for one 16-bit format sums in the other.
+  const bool mixes = other.accumulate != declared.accumulate && info(stored).bits == 16 && other.accumulate != stored;
+  const bool is_new = mode.settings[0].first != "accumulate" || other.accumulate != declared.accumulate;
+  return other != declared && is_new && !mixes && is_affected(trial, mode.settings[0].first);
+}
+
+std::string advice_for(const LossyMode& mode) {
+  return fmt::format("If that is meant, add {}={} to --precision.", mode.settings[0].first, mode.settings[0].second);
 }
 
 bool has_angles(const Trial& trial) {
@@ -95,8 +112,12 @@ std::optional<Finding> find_truncating_store(const Trial& trial) {
   for (double& x : cut.writable<double>()) x -= std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x);
   const Fit fit = trial.fit(trial.exact(), cut);
   // Each store on the way adds its own half step. Many more than there are stores is a gain.
-  const auto stores = static_cast<double>(std::min<size_t>(trial.region().graph.nodes.size(), 8));
-  const bool explains = fit.share < 1 + stores && fit.least() < 9 * static_cast<double>(fit.count);
+  const auto computes = [](const Node& node) {
+    return !node.is(Family::rearrangement) && !node.is(Family::extent) && !node.is(Family::cast);
+  };
+  const auto stores =
+      static_cast<double>(std::min<int64_t>(std::ranges::count_if(trial.region().graph.nodes, computes), 8));
+  const bool explains = fit.share < 0.5 + std::max(stores, 1.0) && fit.least() < 9 * static_cast<double>(fit.count);
   if (!explains || !trial.supports(fit, trial.exact(), cut) || trial.is_vetoed(fit, cut)) return std::nullopt;
   return Finding{"truncating_store",
                  fmt::format("The port falls short by {:.2f} of a step on average, as when results are cut toward zero "
@@ -118,65 +139,60 @@ std::optional<Finding> find_narrow_storage(const Trial& trial) {
   return std::nullopt;
 }
 
-std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size) {
+std::optional<Finding> find_lossy_mode(const Trial& trial, double rival) {
   const Precision& declared = trial.history().precision();
-  // Of the modes that could make an error of this size, the one that needs the least is named.
-  std::optional<Finding> tightest;
-  double tightest_z = 0;
-  Array plain;
+  const Array plain = trial.emulate(declared);
+  if (!plain) return std::nullopt;
+  // A rival that is one rounding leaves as much by chance, give or take a tenth.
+  double least_left = 1.1 * rival + policy::kSignificance * policy::kSignificance;
+  std::optional<Finding> best;
+  for (const LossyMode& mode : kLossyModes) {
+    if (!is_possible(trial, mode)) continue;
+    const Precision precision = with_mode(declared, mode);
+    const Array emulated = trial.emulate(precision);
+    if (!emulated || !bears_marks_of(trial, plain, emulated)) continue;
+    const Fit gain = trial.fit(plain, emulated);
+    const bool reproduces = trial.is_reproduced_by(emulated) && gain.after < policy::kMostLeftByEmulation * gain.before;
+    const double left = reproduces ? gain.after : gain.least();
+    if (left >= least_left || !(reproduces || covers(trial.test_by_walking(trial.region(), precision)))) continue;
+    least_left = left;
+    const std::string claim =
+        reproduces
+            ? fmt::format("The port is reproduced by {}", mode.change)
+            : fmt::format("The error is no larger than that of {}, and follows it in part, as if some of them were so",
+                          mode.change);
+    best = Finding{std::string(mode.kind), fmt::format("{}. {}", claim, advice_for(mode))};
+  }
+  return best;
+}
+
+std::vector<std::string> likenesses_of_size(const Trial& trial, bool doubts_arithmetic) {
+  const Precision& declared = trial.history().precision();
+  std::vector<std::string> notes;
+  const auto note = [&](std::string_view subject, std::string_view advice) {
+    notes.push_back(
+        fmt::format("The error is of the size that {} would give, but no emulation of those has the same errors. {}",
+                    subject, advice));
+  };
   for (const LossyMode& mode : kLossyModes) {
     const Precision precision = with_mode(declared, mode);
-    const auto& [key, value] = mode.settings[0];
-    if (precision.base == declared.base || !is_affected(trial, key)) continue;
-    const auto finding = [&](const std::string& claim) {
-      return Finding{std::string(mode.kind),
-                     fmt::format("{}. If that is meant, add {}={} to --precision.", claim, key, value)};
-    };
-    const Array emulated = mode.is_reproducible ? trial.emulate(precision) : Array();
-    // A mode that changes nothing here gets no credit for the rounding that the port shares with any emulation.
-    if (emulated && !plain) plain = trial.emulate(declared);
-    if (emulated && plain && std::ranges::equal(emulated.values<double>(), plain.values<double>())) continue;
-    if (trial.is_reproduced_by(emulated)) return finding(fmt::format("The port is reproduced by {}", mode.change));
     // A narrow accumulator leaves values of its own format.
-    const bool has_signs = mode.is_reproducible
-                               ? bears_marks_of(trial, emulated)
-                               : may_judge_by_size && holds_exactly(precision.base.accumulate, trial.measured().port);
-    const auto test = has_signs ? trial.test_by_walking(trial.region(), precision) : std::nullopt;
-    if (!test || !covers(test) || test->rms_z <= tightest_z) continue;
-    tightest_z = test->rms_z;
-    tightest = finding(
-        mode.is_reproducible
-            ? fmt::format("The error is no larger than that of {}, and follows it in part, as if some of them were so",
-                          mode.change)
-            : fmt::format("The error is of the size that {} would give", mode.change));
+    if (doubts_arithmetic && notes.empty() && mode.settings[0].first == "accumulate" &&
+        mode.settings[1].first.empty() && is_possible(trial, mode) &&
+        holds_exactly(precision.base.accumulate, trial.measured().port) &&
+        covers(trial.test_by_walking(trial.region(), precision)))
+      note(mode.change, advice_for(mode));
   }
-  return tightest;
-}
-
-std::optional<Finding> find_narrow_sample_points(const Trial& trial) {
-  const Precision& precision = trial.history().precision();
-  const Format format = precision.base.stored_format(Format::f32);
-  const auto resamples = [](const Node& node) { return node.op->noise == NoiseRule::resampling; };
-  if (info(format).bits != 16 || std::ranges::none_of(trial.region().graph.nodes, resamples) ||
-      !covers(trial.test_by_walking(trial.region(), precision, format)))
-    return std::nullopt;
-  return Finding{
-      "narrow_sample_points",
-      fmt::format("The error is of the size that sample points in {} would give. Compute their coordinates in f32.",
-                  name_of(format))};
-}
-
-std::optional<Finding> find_narrow_angles(const Trial& trial) {
+  const Format stored = declared.base.stored_format(Format::f32);
   // Beside a quantiser's errors, any slight fault has the size of those of narrow angles.
-  if (!has_angles(trial) || Grid{trial.measured().spread.ensemble().lineage.quantiser_bits}.is_coarse())
-    return std::nullopt;
-  for (const Format format : {Format::f16, Format::bf16}) {
-    if (!covers(trial.test_by_walking(trial.region(), trial.history().precision(), format))) continue;
-    return Finding{"narrow_angles", fmt::format("The error is of the size that angles in {} would give. Compute "
-                                                "positions times frequencies in f32.",
-                                                name_of(format))};
-  }
-  return std::nullopt;
+  if (info(stored).bits != 16 || Grid{trial.measured().spread.ensemble().lineage.quantiser_bits}.is_coarse())
+    return notes;
+  const bool resamples = std::ranges::any_of(trial.region().graph.nodes,
+                                             [](const Node& node) { return node.op->noise == NoiseRule::resampling; });
+  if ((resamples || has_angles(trial)) && covers(trial.test_by_walking(trial.region(), declared, stored)))
+    note(fmt::format("{} in {}", resamples ? "sample points" : "angles", name_of(stored)),
+         "They should be computed in f32.");
+  return notes;
 }
 
 }  // namespace ulpscope

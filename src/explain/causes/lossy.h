@@ -3,6 +3,8 @@
 // Causes that lie in the port's arithmetic, and not in what it computes.
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "explain/causes/trial.h"
 #include "verdict/report.h"
@@ -15,13 +17,11 @@ std::optional<Finding> find_truncating_store(const Trial& trial);
 // Whether the port's values lie on a narrower grid than was declared, and that grid explains their error.
 std::optional<Finding> find_narrow_storage(const Trial& trial);
 
-// Whether cheaper arithmetic than the declared explains a stage that differs. Modes that are tested by the size of the
-// error alone are tried only if `may_judge_by_size`, since they would cover any other fault of that size.
-std::optional<Finding> find_lossy_mode(const Trial& trial, bool may_judge_by_size);
+// Whether an emulation of cheaper arithmetic than the declared has the port's errors, as one of the declared has not.
+// It must leave about as little as `rival`, a sum of squared scores, or less.
+std::optional<Finding> find_lossy_mode(const Trial& trial, double rival);
 
-// Whether positions or angles in 16 bits would give an error of this size and in these places.
-std::optional<Finding> find_narrow_angles(const Trial& trial);
-// A resampling that computes its sample points in its 16-bit storage format, as PyTorch's grid_sample does on a CPU.
-std::optional<Finding> find_narrow_sample_points(const Trial& trial);
+// Sentences on narrow sums, angles and sample points that would give errors of the port's size. They are no causes.
+std::vector<std::string> likenesses_of_size(const Trial& trial, bool doubts_arithmetic);
 
 }  // namespace ulpscope

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <set>
 
 #include "explain/causes/variant.h"
 #include "verdict/policy.h"
@@ -19,6 +20,7 @@ struct Mask {
   bool is_open(int64_t index) const {
     return values.is_float() ? values.at(index) >= policy::kMaskLevel : (values.at(index) != 0) != true_hides;
   }
+  double hidden() const { return values.is_float() ? -std::numeric_limits<double>::infinity() : true_hides ? 1 : 0; }
   int64_t keys() const { return values.shape().back(); }
 
   // The most keys that any query sees.
@@ -52,7 +54,6 @@ constexpr auto kShifts = std::to_array<Shift>({
 // A run that starts at the first key has an edge there only if it is as wide as the window gets.
 Mask shifted(const Mask& mask, const Shift& shift, int64_t widest) {
   std::vector<double> values(mask.values.size());
-  const double hidden = mask.values.is_float() ? -std::numeric_limits<double>::infinity() : mask.true_hides ? 1 : 0;
   for (int64_t first = 0; first < std::ssize(values); first += mask.keys()) {
     const int64_t end = first + mask.keys();
     int64_t open = 0;
@@ -65,7 +66,7 @@ Mask shifted(const Mask& mask, const Shift& shift, int64_t widest) {
       if (mask.is_open(i)) {
         const bool is_first = !left_open && (i > first || slides);
         const bool is_last = !right_open && (i + 1 < end || open < mask.keys());
-        if ((shift.before < 0 && is_first) || (shift.after < 0 && is_last)) values[i] = hidden;
+        if ((shift.before < 0 && is_first) || (shift.after < 0 && is_last)) values[i] = mask.hidden();
       } else if (shift.before > 0 && right_open) {
         values[i] = mask.values.at(i + 1);
       } else if (shift.after > 0 && left_open) {
@@ -83,34 +84,83 @@ Array causal_mask(const Shape& shape) {
   return causal;
 }
 
-}  // namespace
+struct MaskedAttention {
+  Mask mask;
+  Lifted<AttentionParameters> unmasked;
 
-void add_mask_variants(const Site& site) {
+  // The other mask is made when it is needed, since it may be large.
+  BuildVariant with(std::function<Mask(const Mask&)> change) const {
+    return [own = *this, change = std::move(change)](Rewrite& rewrite, double) {
+      return own.unmasked.with(&AttentionParameters::mask, rewrite.constant(change(own.mask).values)).build(rewrite);
+    };
+  }
+};
+
+std::optional<MaskedAttention> masked_attention(const Site& site) {
   const auto lifted = lift_attention(site.history, site.node, site.shape_of());
-  if (!lifted) return;
+  if (!lifted) return std::nullopt;
   const AttentionParameters& attention = lifted->parameters;
-  if (attention.mask == kNoValue && !attention.causal_mask) return;
+  if (attention.mask == kNoValue && !attention.causal_mask) return std::nullopt;
   const Mask mask{attention.causal_mask ? causal_mask(*attention.causal_mask) : site.history.value(attention.mask),
                   attention.true_hides};
-  if (mask.values.rank() == 0) return;
   int64_t first_hidden = 0;
   while (first_hidden < mask.values.size() && mask.is_open(first_hidden)) ++first_hidden;
-  if (first_hidden == mask.values.size()) return;
-  const auto unmasked =
-      lifted->with(&AttentionParameters::mask, kNoValue).with(&AttentionParameters::causal_mask, std::nullopt);
+  if (mask.values.rank() == 0 || first_hidden == mask.values.size()) return std::nullopt;
+  return MaskedAttention{
+      mask, lifted->with(&AttentionParameters::mask, kNoValue).with(&AttentionParameters::causal_mask, std::nullopt)};
+}
+
+// Each query sees so many keys, up to the latest that it sees now, or else up to its own row's number.
+Mask windowed(const Mask& mask, int64_t window, bool starts_at_first_key) {
+  std::vector<double> values(mask.values.size());
+  const int64_t queries = mask.values.rank() > 1 ? mask.values.shape().end()[-2] : 1;
+  for (int64_t row = 0; row * mask.keys() < std::ssize(values); ++row) {
+    const int64_t first = row * mask.keys();
+    int64_t latest = mask.keys() - 1;
+    while (latest > 0 && !mask.is_open(first + latest)) --latest;
+    const double open = mask.values.at(first + latest);
+    if (starts_at_first_key) latest = row % queries;
+    for (int64_t key = 0; key < mask.keys(); ++key)
+      values[first + key] = key <= latest && latest - key < window ? open : mask.hidden();
+  }
+  return {Array::of(mask.values.declared(), mask.values.shape(), values), mask.true_hides};
+}
+
+}  // namespace
+
+void add_mask_mutations(const Site& site) {
+  const auto attention = masked_attention(site);
+  if (!attention) return;
+  const int64_t keys = attention->mask.keys();
+  const int64_t widest = attention->mask.widest();
+  const auto add = [&](std::string change, int64_t window, bool starts_at_first_key = false) {
+    site.add({"mask_window", std::move(change),
+              attention->with([=](const Mask& mask) { return windowed(mask, window, starts_at_first_key); })});
+  };
+  if (widest < keys) add(fmt::format("a mask that shows all earlier keys in place of {}", widest), keys);
+  // The first query that a narrower window affects is the one whose number is the window's width.
+  const std::set<int64_t> windows = {site.first_token.value_or(widest), widest / 2, 2 * widest};
+  for (const int64_t window : windows) {
+    if (window > 0 && window < keys && std::abs(window - widest) > 1)
+      add(fmt::format("a sliding window of {} keys in place of {}", window, widest), window);
+  }
+  if (keys > 1 && attention->mask.is_open(1))
+    add("a causal mask that starts at the first key, in place of ending at the last", keys, true);
+}
+
+void add_mask_variants(const Site& site) {
+  const auto attention = masked_attention(site);
+  if (!attention) return;
+  const Mask& mask = attention->mask;
   const int64_t widest = mask.widest();
   for (const Shift& shift : kShifts) {
     const std::string window = widest < mask.keys() ? fmt::format(" (at most {} keys in place of {})",
                                                                   widest + shift.before + shift.after, widest)
                                                     : "";
     site.add({"mask_off_by_one", std::string(shift.change) + window,
-              [mask, &shift, widest, unmasked](Rewrite& rewrite, double) {
-                const ValueId other = rewrite.constant(shifted(mask, shift, widest).values);
-                return unmasked.with(&AttentionParameters::mask, other).build(rewrite);
-              },
-              kMayBeSmall});
+              attention->with([&shift, widest](const Mask& own) { return shifted(own, shift, widest); }), kMayBeSmall});
   }
-  site.add({"mask_missing", "leaving out the mask", building(unmasked)});
+  site.add({"mask_missing", "leaving out the mask", building(attention->unmasked)});
 }
 
 }  // namespace ulpscope

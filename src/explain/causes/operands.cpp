@@ -6,12 +6,6 @@
 namespace ulpscope {
 namespace {
 
-// A weight, perhaps cast or reshaped on its way.
-bool is_weight(const History& history, ValueId id) {
-  while (const Node* move = history.made_by(id, {"Reshape", "Unsqueeze", "Transpose", "Expand"})) id = move->inputs[0];
-  return history.graph().values[history.source(id)].constant.has_value();
-}
-
 // The site with one operand multiplied by a factor.
 void add_scaled(const Site& site, size_t operand, double factor, std::string_view kind, std::string change,
                 double least_effect) {

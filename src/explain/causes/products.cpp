@@ -1,10 +1,7 @@
-#include <fmt/core.h>
-
 #include <numeric>
 #include <set>
 
 #include "explain/causes/variant.h"
-#include "graph/ops/matrix.h"
 
 namespace ulpscope {
 namespace {
@@ -39,46 +36,13 @@ void add_kernel_variants(const Site& site) {
             }});
 }
 
-// A loop over whole tiles with no remainder, or one that stops a step early. `axis` is the summed axis of operand 0.
-void add_dropped_tails(const Site& site, size_t axis) {
-  const Shape& shape = site.input_shape(0);
-  const int64_t count = shape[axis];
-  std::set<int64_t> tails = {1};
-  for (int64_t tile = 2; tile <= 1024; tile *= 2) {
-    if (tile < count && (count % tile != 0 || tile <= 64)) tails.insert((count - 1) % tile + 1);
-  }
-  for (const int64_t tail : tails) {
-    if (tail >= count) continue;
-    Shape extents(shape.size() - axis, 1);
-    extents.front() = count;
-    site.add({"sum_tail_dropped", fmt::format("a sum that leaves out the last {} of its {} terms", tail, count),
-              [&node = site.node, extents, count, tail](Rewrite& rewrite, double) {
-                std::vector<double> kept(count - tail, 1);
-                kept.resize(count);
-                const ValueId mask = rewrite.constant(Array::of(Format::f32, extents, kept));
-                return rewrite.with_operand(node, 0, rewrite.op("Mul", {node.inputs[0], mask}));
-              },
-              tail == 1 ? 10 * kMayBeSmall : kAlwaysGross});
-  }
-}
-
 }  // namespace
 
 void add_product_variants(const Site& site) {
-  const Node& node = site.node;
-  if (node.is_any_of({"Conv", "ConvTranspose"})) {
-    add_kernel_variants(site);
-    add_dropped_tails(site, 1);
-  } else if (node.is_any_of({"MatMul", "Gemm"})) {
-    const size_t rank = site.input_shape(1).size();
-    if (rank >= 2)
-      add_transposition(site, rank - 2, rank - 1, rank == 2 ? "a transposed weight" : "a transposed second factor");
-    add_dropped_tails(site, ops::summed_axis(node, static_cast<int>(site.input_shape(0).size())));
-  } else if (node.is_any_of({"ReduceSum", "ReduceMean"}) && !site.input_shape(0).empty()) {
-    // Only sums along rows, the ones that kernels split into lanes.
-    const Shape& shape = site.input_shape(0);
-    if (element_count(site.shape()) * shape.back() == element_count(shape)) add_dropped_tails(site, shape.size() - 1);
-  }
+  if (site.node.is_any_of({"Conv", "ConvTranspose"})) add_kernel_variants(site);
+  const size_t rank = site.node.is_any_of({"MatMul", "Gemm"}) ? site.input_shape(1).size() : 0;
+  if (rank >= 2)
+    add_transposition(site, rank - 2, rank - 1, rank == 2 ? "a transposed weight" : "a transposed second factor");
 }
 
 }  // namespace ulpscope

@@ -1,79 +1,121 @@
 #include <fmt/core.h>
 
 #include <cmath>
-#include <complex>
+#include <memory>
 
+#include "explain/causes/rotary_angles.h"
 #include "explain/causes/variant.h"
+#include "numeric/rounding.h"
 
 namespace ulpscope {
 namespace {
 
-using Turn = std::complex<double>;
-
-// cos + i sin, as a matrix with a row for each position and the last axis as its columns.
-class Tables {
+// Proposes other angles for one embedding.
+class AngleSite {
  public:
-  Tables(Array cos, Array sin) : cos_(std::move(cos)), sin_(std::move(sin)) {}
+  // It takes the position, the pair's own frequency, its number, and the fitted scalar.
+  using Angle = std::function<double(double position, double frequency, double pair, double scalar)>;
 
-  // Whether rows 0 and 1 are neighbouring positions, which every variant of the angles assumes.
-  bool has_positions() const {
-    return cos_.rank() > 1 && cos_.shape() == sin_.shape() && cos_.size() > columns() && columns() > 2;
-  }
-  int64_t columns() const { return cos_.shape().back(); }
-  Turn at(int64_t index) const { return {cos_.at(index), sin_.at(index)}; }
-  // In radians for each position.
-  double frequency(int64_t column) const { return std::arg(at(columns() + column) * std::conj(at(column))); }
-  // From the last column, which turns too slowly to have come round.
-  double position(int64_t index) const {
-    return std::round(std::arg(at(index - index % columns() + columns() - 1)) / frequency(columns() - 1));
+  AngleSite(const Site& site, RotaryAngles angles)
+      : site_(site), angles_(std::make_shared<const RotaryAngles>(std::move(angles))) {}
+
+  const RotaryAngles& angles() const { return *angles_; }
+
+  void add(std::string_view kind, std::string change, Angle angle, std::optional<Scalar> scalar = std::nullopt,
+           double least_effect = kAlwaysGross) const {
+    const auto build = [angles = angles_, angle = std::move(angle)](Rewrite& rewrite, double value) {
+      return angles->build(rewrite, [&](double position, size_t pair) {
+        return angle(position, angles->frequencies()[pair], static_cast<double>(pair), value);
+      });
+    };
+    site_.add({kind, std::move(change), build, least_effect, std::move(scalar), true});
   }
 
-  // Builds the embedding from tables in which each entry is turned further by angle(index).
-  ValueId turned(Rewrite& rewrite, Lifted<RotaryParameters> lifted, FunctionRef<double(int64_t)> angle) const {
-    Array cos(Element::f64, Format::f32, cos_.shape());
-    Array sin(Element::f64, Format::f32, cos_.shape());
-    for (int64_t i = 0; i < cos.size(); ++i) {
-      const Turn turn = at(i) * std::polar(1.0, angle(i));
-      cos.set(i, turn.real());
-      sin.set(i, turn.imag());
-    }
-    lifted.parameters.cos = rewrite.constant(cos);
-    lifted.parameters.sin = rewrite.constant(sin);
-    return lifted.build(rewrite);
+  void add_positions(std::string change, std::function<double(double)> moved) const {
+    add("rotary_offset", std::move(change),
+        [moved = std::move(moved)](double position, double frequency, double, double) {
+          return moved(position) * frequency;
+        });
   }
 
  private:
-  Array cos_;
-  Array sin_;
+  const Site& site_;
+  std::shared_ptr<const RotaryAngles> angles_;
 };
 
-void add_angle_variants(const Site& site, const Lifted<RotaryParameters>& lifted) {
-  const Tables tables(site.history.value(lifted.parameters.cos), site.history.value(lifted.parameters.sin));
-  const int64_t pairs = lifted.parameters.pairs;
-  if (!tables.has_positions() || pairs < 2) return;
-  for (const int offset : {1, -1}) {
-    const auto build = [tables, lifted, offset](Rewrite& rewrite, double) {
-      return tables.turned(rewrite, lifted, [&](int64_t i) { return offset * tables.frequency(i % tables.columns()); });
-    };
-    site.add({.kind = "rotary_offset",
-              .change = fmt::format("rotary positions that are off by {:+}", offset),
-              .build = build,
-              .comes_in_pairs = true});
-  }
-  // Pair j of n turns at base^(-j / n), so another base raises every frequency to one power.
-  const double slowest = tables.frequency(tables.columns() - 1);
-  if (slowest <= 0 || slowest >= 1) return;
-  const double base = std::pow(slowest, -static_cast<double>(pairs) / static_cast<double>(pairs - 1));
-  const auto build = [tables, lifted, base](Rewrite& rewrite, double other) {
-    std::vector<double> gains(tables.columns());
-    for (int64_t column = 0; column < tables.columns(); ++column) {
-      const double frequency = std::abs(tables.frequency(column));
-      gains[column] = std::pow(frequency, std::log(other) / std::log(base)) - frequency;
-    }
-    return tables.turned(rewrite, lifted, [&](int64_t i) { return tables.position(i) * gains[i % tables.columns()]; });
+// Pair j of n turns at base^(-j / n). The first two have that speed even where the slow ones are scaled.
+double ratio_of(const RotaryAngles& angles) { return angles.frequencies()[1] / angles.frequencies()[0]; }
+
+void add_base(const AngleSite& site) {
+  const auto pairs = static_cast<double>(site.angles().frequencies().size());
+  const double base = std::pow(ratio_of(site.angles()), -pairs);
+  site.add(
+      "rotary_base", fmt::format("a rotary base of {{}} in place of {:.3g}", base),
+      [base, pairs](double position, double frequency, double pair, double other) {
+        return position * frequency * std::pow(base / other, pair / pairs);
+      },
+      Scalar{base, {base * 1.1, 1e2, 1e3, 1e4, 5e4, 1e5, 5e5, 1e6, 1e7}, 1}, kMayBeSmall);
+}
+
+void add_scalings(const AngleSite& site) {
+  const std::vector<double> factors = {2, 4, 8, 16, 32, 40, 0.5, 0.25, 0.125};
+  Scalar all{1, {1.001}, 0};
+  all.usual.insert(all.usual.end(), factors.begin(), factors.end());
+  site.add(
+      "rotary_scale", "rotary frequencies that are all divided by {}",
+      [](double position, double frequency, double, double factor) { return position * frequency / factor; }, all);
+
+  // Llama 3 and YaRN slow the lowest frequencies by a factor, and blend that in over the middle ones.
+  const std::vector<double>& frequencies = site.angles().frequencies();
+  const auto plain = [first = frequencies[0], ratio = ratio_of(site.angles())](double pair) {
+    return first * std::pow(ratio, pair);
   };
-  site.add({"rotary_base", fmt::format("a rotary base of {{}} in place of {:.3g}", base), build, kMayBeSmall,
-            Scalar{base, {base * 1.1, 1e2, 1e3, 1e4, 5e4, 1e5, 5e5, 1e6, 1e7}}, true});
+  const double own = plain(static_cast<double>(frequencies.size() - 1)) / frequencies.back();
+  if (own < 1.2) return;
+  Scalar lowest{own, {0.9 * own, 1}, 0};
+  lowest.usual.insert(lowest.usual.end(), factors.begin(), factors.end());
+  site.add(
+      "rotary_scale", fmt::format("a scaling factor of {{}} in place of {:.3g} for the low rotary frequencies", own),
+      [plain, own](double position, double frequency, double pair, double other) {
+        return position * (frequency + (plain(pair) - frequency) * (1 / other - 1 / own) / (1 - 1 / own));
+      },
+      lowest);
+}
+
+void add_roundings(const AngleSite& site, Format format) {
+  const auto add = [&](std::string_view what, bool positions, bool frequencies, bool products) {
+    site.add("narrow_angles", fmt::format("rounding the rotary {} to {}", what, name_of(format)),
+             [=](double position, double frequency, double, double) {
+               const auto held = [&](double x, bool is_narrow) { return is_narrow ? round_to(x, format) : x; };
+               return held(held(position, positions) * held(frequency, frequencies), products);
+             });
+  };
+  add("angles", false, false, true);
+  add("frequencies", false, true, false);
+  add("positions", true, false, false);
+  add("positions, frequencies and angles", true, true, true);
+}
+
+// A port that decodes gets the positions of the prompt right, and may lose count after it.
+void add_lost_counts(const AngleSite& site, std::optional<int64_t> first_token) {
+  const std::vector<double>& positions = site.angles().positions();
+  if (const double start = positions.front(); start != 0)
+    site.add_positions(fmt::format("rotary positions that start at 0 in place of {}", start),
+                       [=](double p) { return p - start; });
+  if (!first_token || *first_token == 0 || *first_token >= std::ssize(positions)) return;
+  const double from = positions[*first_token];
+  for (const int offset : {1, -1}) {
+    site.add_positions(fmt::format("rotary positions that are off by {:+} from position {} on", offset, from),
+                       [=](double p) { return p < from ? p : p + offset; });
+    site.add_positions(fmt::format("a rotary position that is off by {:+} at position {} alone", offset, from),
+                       [=](double p) { return p == from ? p + offset : p; });
+  }
+  site.add_positions(fmt::format("rotary positions that start again at position {}", from),
+                     [=](double p) { return p < from ? p : p - from; });
+  site.add_positions(fmt::format("rotary positions that are 0 from position {} on", from),
+                     [=](double p) { return p < from ? p : 0; });
+  site.add_positions(fmt::format("rotary positions that stop at {}", from - 1),
+                     [=](double p) { return std::min(p, from - 1); });
 }
 
 // A port may change the layout of the tables along with the pairs, or only the pairs.
@@ -96,7 +138,33 @@ void add_rotary_variants(const Site& site) {
   const auto lifted = lift_rotary(site.history, site.node, site.shape_of());
   if (!lifted) return;
   add_pairing_variants(site, *lifted);
-  add_angle_variants(site, *lifted);
+  auto angles = RotaryAngles::of(site.history, *lifted);
+  if (!angles) return;
+  const AngleSite own(site, *std::move(angles));
+  for (const int offset : {1, -1})
+    own.add_positions(fmt::format("rotary positions that are off by {:+}", offset),
+                      [=](double p) { return p + offset; });
+  add_base(own);
+}
+
+void add_rotary_mutations(const Site& site) {
+  const auto lifted = lift_rotary(site.history, site.node, site.shape_of());
+  if (!lifted) return;
+  if (const std::optional<bool> layout = lifted->parameters.tables_interleaved) {
+    site.add({.kind = "rotary_pairing",
+              .change = "rotary frequencies that are laid out for the other pairing",
+              .build = building(lifted->with(&RotaryParameters::tables_interleaved, !*layout)),
+              .comes_in_pairs = true});
+  }
+  auto angles = RotaryAngles::of(site.history, *lifted);
+  if (!angles) return;
+  const AngleSite own(site, *std::move(angles));
+  own.add("rotary_missing", "leaving out the rotary embedding", [](double, double, double, double) { return 0.0; });
+  own.add("rotary_direction", "rotating the other way",
+          [](double position, double frequency, double, double) { return -position * frequency; });
+  add_scalings(own);
+  for (const Format format : {Format::f16, Format::bf16}) add_roundings(own, format);
+  add_lost_counts(own, site.first_token);
 }
 
 }  // namespace ulpscope

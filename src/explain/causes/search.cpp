@@ -6,91 +6,27 @@
 #include <cctype>
 #include <cmath>
 
+#include "base/containers.h"
 #include "explain/causes/hypothesis.h"
 #include "explain/causes/lossy.h"
 #include "explain/causes/range.h"
-#include "graph/operator.h"
-#include "noise/operator_noise.h"
+#include "explain/causes/round.h"
+#include "numeric/special_values.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
 
-// In the units of History::work_of.
-struct Budget {
-  double runs;  // Of the region.
-  double least;
-
-  double of(double region_work) const { return std::max(runs * region_work, least); }
-};
 constexpr Budget kPassingBudget{.runs = 8, .least = 5e7};
 constexpr Budget kFirstFailureBudget{.runs = 40, .least = 1e10};
 constexpr Budget kLaterFailureBudget{.runs = 12, .least = 1e9};
 // After so many stages that differ, only the kinds that were found are tried.
 constexpr int kMostFullSearches = 12;
 
-// Tries hypotheses on top of an account, while the budget lasts.
-class Round {
- public:
-  Round(const Trial& trial, const Budget& budget)
-      : trial_(trial), work_left_(budget.of(trial.history().work_of(trial.region(), false))) {}
-
-  bool ran_out() const { return work_left_ <= 0; }
-
-  // The extension that leaves the least error, among those that `is_admissible`.
-  std::optional<Account> best(const Account& base, std::span<const Hypothesis> hypotheses,
-                              FunctionRef<bool(const Account&)> is_admissible) {
-    std::optional<Account> best;
-    bool is_settled = false;
-    for (const Hypothesis& hypothesis : hypotheses) {
-      if (ran_out() || overlaps(base, hypothesis) || (is_settled && !may_beat(hypothesis, *best))) continue;
-      auto account = attempt(base, hypothesis);
-      if (!account || !is_admissible(*account) || (best && !is_better(*account, *best))) continue;
-      best = std::move(account);
-      is_settled =
-          best->fit.after < 4 * static_cast<double>(best->fit.count) && best->fit.before > 25 * best->fit.after;
-    }
-    return best;
-  }
-
- private:
-  static bool overlaps(const Account& account, const Hypothesis& other) {
-    return std::ranges::any_of(account.hypotheses, [&](const Hypothesis& own) {
-      return std::ranges::find_first_of(own.variants, other.variants, {}, &Variant::site, &Variant::site) !=
-             own.variants.end();
-    });
-  }
-
-  // Once a gross error is gone, only a rival at the same node or the same change at fewer nodes can do better. And a
-  // number that no port is known to use may only imitate a plain variant, as a huge cap does a missing one.
-  static bool may_beat(const Hypothesis& hypothesis, const Account& settled) {
-    return overlaps(settled, hypothesis) || (settled.is_unusual && !hypothesis.first().scalar);
-  }
-
-  // A fitted number always gains a little, so it must gain clearly to beat a plain variant or a usual value.
-  static bool is_better(const Account& account, const Account& rival) {
-    const double share = account.is_unusual == rival.is_unusual ? 1e-4 : 0.1;
-    const double margin = share * rival.fit.after + policy::kSignificance * policy::kSignificance;
-    const bool is_simpler = rival.is_unusual && !account.is_unusual;
-    return account.fit.after < rival.fit.after + (is_simpler ? margin : -margin);
-  }
-
-  std::optional<Account> attempt(const Account& base, const Hypothesis& hypothesis) {
-    int evaluations = 0;
-    auto account = extend(trial_, base, hypothesis, evaluations);
-    Rewrite marks(trial_.history().graph());
-    for (const Variant* variant : hypothesis.variants)
-      marks.replace(variant->site->outputs[0], marks.add(*variant->site));
-    work_left_ -= evaluations * trial_.history().work_of(trial_.region(marks), true);
-    return account;
-  }
-
-  const Trial& trial_;
-  double work_left_;
-};
-
 // Of the nodes on the way to the stage, in their order.
-std::vector<Variant> variants_on_the_way(const Trial& trial, FunctionRef<bool(ValueId)> takes_node) {
+std::vector<Variant> variants_on_the_way(
+    const Trial& trial, FunctionRef<bool(ValueId)> takes_node,
+    const std::function<std::vector<Variant>(History&, const Node&)>& propose = variants_of) {
   std::vector<const Node*> nodes;
   for (const Node& node : trial.region().graph.nodes) {
     const ValueId result = node.outputs[0] == kNoValue ? kNoValue : trial.region().sources[node.outputs[0]];
@@ -98,7 +34,7 @@ std::vector<Variant> variants_on_the_way(const Trial& trial, FunctionRef<bool(Va
   }
   std::ranges::sort(nodes);
   std::vector<Variant> variants;
-  for (const Node* node : nodes) std::ranges::move(variants_of(trial.history(), *node), std::back_inserter(variants));
+  for (const Node* node : nodes) std::ranges::move(propose(trial.history(), *node), std::back_inserter(variants));
   return variants;
 }
 
@@ -135,10 +71,68 @@ bool only_shrinks(const Trial& trial, const Account& account) {
 bool leaves_only_rounding(const Trial& trial, const Account& account) {
   if (!exceeds_limits(trial.test_against(account.values))) return true;
   // The variant has a noise of its own, which may be well above the model's.
-  if (account.fit.after > account.fit.before / 4) return false;
+  if (trial.scope() != nullptr || account.fit.after > account.fit.before / 4) return false;
   const auto test =
       trial.test_by_walking(trial.region(account.rewrite(trial.history().graph())), trial.history().precision());
   return test && !exceeds_limits(*test);
+}
+
+// The search for what explains one stage that differs.
+class Inquiry {
+ public:
+  Inquiry(const Trial& trial, const Budget& budget, Progress progress)
+      : trial_(trial), budget_(budget), progress_(std::move(progress)) {}
+
+  // The mutations are tried unless a common mistake, with a usual number, reproduces the port.
+  std::optional<Account> best(const Trial& trial, std::span<const Hypothesis> common,
+                              std::span<const Hypothesis> mutations) {
+    auto account = run(trial, {.values = trial.exact()}, common, std::nullopt, "common mistakes");
+    if (account && !account->is_unusual && leaves_only_rounding(trial, *account)) return account;
+    return run(trial, {.values = trial.exact()}, mutations, std::move(account), "other mistakes");
+  }
+
+  std::optional<Account> second(const Account& first, std::span<const Hypothesis> common) {
+    return first.fit.after < 0.9 * first.fit.before ? run(trial_, first, common, std::nullopt, "a second mistake")
+                                                    : std::nullopt;
+  }
+
+  // On a search that found nothing.
+  void add_notes(Stage& stage) const {
+    if (ran_out_) stage.notes.emplace_back("The way to this stage is too long to try every known cause on it.");
+    if (failed_ > 0)
+      stage.notes.push_back(
+          fmt::format("Of the {} changes to the model that were tried, {} could not be computed.", tried_, failed_));
+  }
+
+ private:
+  std::optional<Account> run(const Trial& trial, const Account& base, std::span<const Hypothesis> hypotheses,
+                             std::optional<Account> rival, std::string_view subject) {
+    // Each round has half the budget of the one before.
+    Round round(trial, std::exchange(budget_, {budget_.runs / 2, budget_.least / 2}), [&](double share) {
+      if (progress_) progress_(share, fmt::format("trying {}", subject));
+    });
+    const auto is_telling = [&](const Account& account) {
+      return is_beyond_chance(account, tried_ + hypotheses.size()) && !only_shrinks(trial, account);
+    };
+    auto account = round.best(base, hypotheses, is_telling, std::move(rival));
+    ran_out_ = ran_out_ || round.ran_out();
+    tried_ += round.tried();
+    failed_ += round.failed();
+    return account;
+  }
+
+  const Trial& trial_;
+  Budget budget_;
+  Progress progress_;
+  bool ran_out_ = false;
+  int64_t tried_ = 0;
+  int64_t failed_ = 0;
+};
+
+// A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.
+bool is_partial_cause(const Account& account) {
+  return account.fit.after < policy::kMostLeftByPartialCause * account.fit.before && !account.is_unusual &&
+         std::abs(account.fit.share - 1) < 0.05;
 }
 
 }  // namespace
@@ -213,49 +207,65 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
     return false;
 
   const auto was_found = [&](const Variant& variant) { return found_.contains(variant.kind); };
-  std::vector<Variant> variants = variants_on_the_way(trial, [](ValueId) { return true; });
-  std::erase_if(variants, [&](const Variant& variant) { return !is_full_search && !was_found(variant); });
-  std::vector<Hypothesis> hypotheses = hypotheses_from(variants);
-  // The likeliest first: what was found before, and then what no earlier stage has vouched for.
-  std::ranges::stable_sort(hypotheses, {}, [&](const Hypothesis& hypothesis) {
-    return std::pair(!was_found(hypothesis.first()), bool{searched_[hypothesis.variants.back()->site->outputs[0]]});
-  });
-  for (const Variant& variant : variants) searched_[variant.site->outputs[0]] = true;
-
-  Round round(trial, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget);
-  const auto is_telling = [&](const Account& account) {
-    return is_beyond_chance(account, hypotheses.size()) && !only_shrinks(trial, account);
+  const auto hypotheses_of = [&](std::vector<Variant>& variants) {
+    std::erase_if(variants, [&](const Variant& variant) { return !is_full_search && !was_found(variant); });
+    std::vector<Hypothesis> hypotheses = hypotheses_from(variants);
+    for (Hypothesis& one : hypotheses) one.is_vouched_for = searched_[one.variants.back()->site->outputs[0]];
+    // The likeliest first: what was found before, and then what no earlier stage has vouched for.
+    std::ranges::stable_sort(
+        hypotheses, {}, [&](const Hypothesis& one) { return std::pair(!was_found(one.first()), one.is_vouched_for); });
+    return hypotheses;
   };
-  const auto first = round.best({.values = trial.exact()}, hypotheses, is_telling);
-  if (first && leaves_only_rounding(trial, *first)) {
-    found_.emplace(first->hypotheses[0].first().kind);
-    return name(finding_of(first->hypotheses[0], graph, "reproduces the port to within rounding"));
+  const std::optional<Scope> scope = Scope::of(trial.measured());
+  const auto first_token = scope ? scope->first_row(trial.exact().shape()) : std::nullopt;
+  const auto all = [](ValueId) { return true; };
+  std::vector<Variant> variants = variants_on_the_way(trial, all);
+  std::vector<Variant> mutants = variants_on_the_way(
+      trial, all, [&](History& history, const Node& node) { return mutations_of(history, node, first_token); });
+  const std::vector<Hypothesis> common = hypotheses_of(variants);
+  const std::vector<Hypothesis> mutations = hypotheses_of(mutants);
+  for (const Variant& variant : variants) searched_[variant.site->outputs[0]] = true;
+  const auto accept = [&](const Hypothesis& hypothesis, std::string_view effect) {
+    found_.emplace(hypothesis.first().kind);
+    return name(finding_of(hypothesis, graph, effect));
+  };
+
+  Inquiry inquiry(trial, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget, progress_);
+  const auto first = inquiry.best(trial, common, mutations);
+  const bool is_complete = first && leaves_only_rounding(trial, *first);
+  // One value in a narrow format can be just what a mode of all the arithmetic comes to, as f16 has the digits of tf32.
+  if (is_full_search && (!is_complete || first->hypotheses[0].first().kind == "lower_precision")) {
+    const double left = is_complete ? first->fit.after : kInfinity;
+    if (name(find_narrow_storage(trial)) || (doubts_arithmetic_ && name(find_lossy_mode(trial, left)))) return true;
   }
+  if (is_complete) return accept(first->hypotheses[0], "reproduces the port to within rounding");
+
   // Faults come in pairs.
-  const auto second =
-      first && first->fit.after < 0.9 * first->fit.before ? round.best(*first, hypotheses, is_telling) : std::nullopt;
-  if (second && leaves_only_rounding(trial, *second)) {
-    name(finding_of(second->hypotheses[0], graph, "explains part of the error"));
-    return name(finding_of(second->hypotheses[1], graph, "then reproduces the port to within rounding"));
+  if (const auto second = first ? inquiry.second(*first, common) : std::nullopt;
+      second && leaves_only_rounding(trial, *second)) {
+    accept(second->hypotheses[0], "explains part of the error");
+    return accept(second->hypotheses[1], "then reproduces the port to within rounding");
   }
   if (doubts_arithmetic_ && name(find_truncating_store(trial))) return true;
-  const bool explains_most = first && first->fit.after < first->fit.before / 4;
-  const bool is_all_else_excluded = !first && stage.patterns.empty() && !round.ran_out();
-  if (is_full_search && name(find_narrow_storage(trial))) return true;
-  if (is_full_search && doubts_arithmetic_ && name(find_lossy_mode(trial, is_all_else_excluded))) return true;
-  if (is_full_search && !explains_most && name(find_narrow_angles(trial))) return true;
-  if (is_full_search && !explains_most && name(find_narrow_sample_points(trial))) return true;
-
-  // A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.
-  if (explains_most && !first->is_unusual && std::abs(first->fit.share - 1) < 0.05) {
-    const double left = std::sqrt(first->fit.after / static_cast<double>(first->fit.count));
-    name(finding_of(
-        first->hypotheses[0], graph,
-        fmt::format("explains {:.0f}% of the squared error. What is left is still {:.3g} times the expected error, so "
-                    "there is a second fault",
-                    std::floor(100 * (1 - first->fit.after / first->fit.before)), left)));
+  if (scope) {
+    const Trial confined = trial.within(*scope);
+    if (const auto local = inquiry.best(confined, common, mutations); local && leaves_only_rounding(confined, *local)) {
+      return accept(local->hypotheses[0],
+                    fmt::format("reproduces the port to within rounding, if it is done in just the {} that differ",
+                                scope->text()));
+    }
   }
-  if (round.ran_out()) stage.notes.emplace_back("The way to this stage is too long to try every known cause on it.");
+  if (first && is_partial_cause(*first)) {
+    const double left = std::sqrt(first->fit.after / static_cast<double>(first->fit.count));
+    accept(
+        first->hypotheses[0],
+        fmt::format(
+            "explains {:.0f}% of the squared error. What is left is {:.3g} times the expected error, and has no cause",
+            std::floor(100 * (1 - first->fit.after / first->fit.before)), left));
+    return false;
+  }
+  inquiry.add_notes(stage);
+  if (is_full_search && stage.patterns.empty()) append(stage.notes, likenesses_of_size(trial, doubts_arithmetic_));
   return false;
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/progress.h"
 #include "explain/causes/trial.h"
 #include "verdict/report.h"
 
@@ -13,8 +14,8 @@ namespace ulpscope {
 class CauseSearch {
  public:
   // A port that we run ourselves leaves no doubt about how it rounds and sums.
-  CauseSearch(const Graph& graph, bool doubts_arithmetic)
-      : doubts_arithmetic_(doubts_arithmetic), searched_(graph.values.size()) {}
+  CauseSearch(const Graph& graph, bool doubts_arithmetic, Progress progress)
+      : doubts_arithmetic_(doubts_arithmetic), progress_(std::move(progress)), searched_(graph.values.size()) {}
 
   // For a stage that passed the size test: looks for a mistake that is smaller than the noise.
   void examine_passing(const Trial& trial, Stage& stage);
@@ -23,6 +24,7 @@ class CauseSearch {
 
  private:
   bool doubts_arithmetic_;
+  Progress progress_;
   // By a node's result: whether it lay on the way to an earlier stage.
   std::vector<bool> searched_;
   // The kinds that have been found. A mistake is apt to be repeated in each layer.

@@ -36,7 +36,8 @@ Array unshifted_softmax(const Node& node, std::span<const Array> inputs, Format 
   return node.is("LogSoftmax") ? exact.apply("Log", {result}) : result;
 }
 
-// tanh x = (e^2x - 1) / (e^2x + 1) and softplus x = log(1 + e^x).
+// tanh x = (e^2x - 1) / (e^2x + 1) and softplus x = log(1 + e^x). Some accelerators give zero for a value that is lost.
+template <bool kGivesZero>
 Array activation_by_powers(const Node& node, std::span<const Array> inputs, Format format) {
   const bool is_gelu = node.is("Gelu") && node.attributes.text("approximate", "none") == "tanh";
   if (!is_gelu && !node.is_any_of({"Tanh", "Softplus"})) return {};
@@ -45,8 +46,8 @@ Array activation_by_powers(const Node& node, std::span<const Array> inputs, Form
   for (int64_t i = 0; i < result.size(); ++i) {
     const double x = inputs[0].at(i);
     const double argument = is_gelu ? std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x) : x;
-    if (node.is("Softplus") && x > largest_exponent) result.set(i, kInfinity);
-    if (!node.is("Softplus") && 2 * argument > largest_exponent) result.set(i, kNan);
+    if (node.is("Softplus") && x > largest_exponent) result.set(i, kGivesZero ? 0 : kInfinity);
+    if (!node.is("Softplus") && 2 * argument > largest_exponent) result.set(i, kGivesZero ? 0 : kNan);
   }
   return result;
 }
@@ -77,7 +78,10 @@ constexpr auto kTextbookFormulas = std::to_array<TextbookFormula>({
      log_of_stored_softmax},
     {"overflow", "A softmax whose powers leave the range of {}", "Subtract each row's maximum first.",
      unshifted_softmax},
-    {"overflow", "A tanh or softplus whose exponential overflows {}", "Clamp its argument.", activation_by_powers},
+    {"overflow", "A tanh or softplus whose exponential overflows {}", "Clamp its argument.",
+     activation_by_powers<false>},
+    {"overflow", "A tanh or softplus that gives zero where its exponential overflows {}", "Clamp its argument.",
+     activation_by_powers<true>},
     {"overflow", "A norm whose squares overflow {}", "Square in f32.", norm_with_stored_squares<false>},
     {"overflow", "A norm whose sum of squares overflows {}", "Sum in f32.", norm_with_stored_squares<true>},
 });

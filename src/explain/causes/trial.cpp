@@ -37,10 +37,22 @@ Trial::Trial(History& history, const Subgraph& region, const MeasuredStage& meas
       exact_(measured.spread.exact_array()),
       region_(region) {}
 
+Trial Trial::within(const Scope& scope) const {
+  Trial confined = *this;
+  confined.scope_ = &scope;
+  return confined;
+}
+
 // Variants are proposed by the look of a node, so some do not fit its shapes. Those are no error.
 Array Trial::evaluate(const Subgraph& region) const try {
   const Array values = history_.evaluate(region, grid_.element());
-  return values.shape() == exact_.shape() ? values.as(Element::f64) : Array();
+  if (values.shape() != exact_.shape()) return {};
+  if (scope_ == nullptr) return values.as(Element::f64);
+  Array confined = unshared(exact_, Element::f64);
+  for (int64_t i = 0; i < confined.size(); ++i) {
+    if (scope_->contains(i)) confined.set(i, values.at(i));
+  }
+  return confined;
 } catch (const Error&) {
   return {};
 }

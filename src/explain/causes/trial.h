@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "explain/causes/fit.h"
+#include "explain/causes/scope.h"
 #include "graph/context.h"
 #include "noise/history.h"
 #include "noise/measured_stage.h"
@@ -16,6 +17,10 @@ class Trial {
  public:
   // `region` is the way from the anchors to the stage. Like `measured`, it must outlive the trial.
   Trial(History& history, const Subgraph& region, const MeasuredStage& measured, const Grid& grid);
+
+  // The same trial, in which a rewrite changes only this part of the stage. The scope must outlive it.
+  Trial within(const Scope& scope) const;
+  const Scope* scope() const { return scope_; }
 
   History& history() const { return history_; }
   ValueId stage() const { return stage_; }
@@ -59,6 +64,7 @@ class Trial {
   Grid grid_;
   Array exact_;
   const Subgraph& region_;
+  const Scope* scope_ = nullptr;
 };
 
 }  // namespace ulpscope

@@ -1,9 +1,10 @@
 #pragma once
 
 // A variant is a small rewrite of the graph: something that a port might compute by mistake. Each file of this folder
-// with an add_..._variants function proposes those of one family for one node.
+// with an add_..._variants or add_..._mutations function proposes those of one family for one node.
 
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,8 @@ struct Scalar {
   double original = 0;
   // Values that ports are known to use. The first must have a measurable effect.
   std::vector<double> usual;
+  // No port can have a smaller one.
+  double least = -std::numeric_limits<double>::infinity();
 };
 
 // How small a mistake's effect can be, as a share of the signal. A stage that passes is searched only for the mistakes
@@ -63,6 +66,8 @@ struct Site {
   History& history;
   const Node& node;
   std::vector<Variant>& variants;
+  // The first row of the stage's matrices whose errors stand out, if not all do.
+  std::optional<int64_t> first_token;
 
   ValueId input(size_t index) const { return operand_of(node, index); }
   const Shape& input_shape(size_t index) const { return history.shape(node.inputs[index]); }
@@ -86,8 +91,22 @@ void add_operand_variants(const Site& site);
 void add_product_variants(const Site& site);
 void add_rotary_variants(const Site& site);
 void add_spatial_variants(const Site& site);
+void add_sum_variants(const Site& site);
 
-// Those of every family.
+void add_mask_mutations(const Site& site);
+void add_narrowing_mutations(const Site& site);
+void add_order_mutations(const Site& site);
+void add_rotary_mutations(const Site& site);
+void add_sum_mutations(const Site& site);
+void add_term_mutations(const Site& site);
+void add_window_mutations(const Site& site);
+
+// The mistakes that ports often make, which are few enough to try on stages that pass too.
 std::vector<Variant> variants_of(History& history, const Node& node);
+// Those that are made by rule, of which there are several times as many.
+std::vector<Variant> mutations_of(History& history, const Node& node, std::optional<int64_t> first_token);
+
+// Whether it is a weight, perhaps cast or reshaped on its way.
+bool is_weight(const History& history, ValueId id);
 
 }  // namespace ulpscope

@@ -51,6 +51,8 @@ Array cast(const Call& call, Format to) {
   if (to == Format::boolean) return to_boolean(source);
   if (!is_float(to)) return source.as(Element::i64).redeclared(to);
   const Array x = source.is_float() ? source : source.as(Element::f64);
+  // Only a rewrite has this attribute.
+  if (call.attributes().has("through")) return on_grid(x, call.attributes().format("through"), false).redeclared(to);
   if (to == Format::e8m0) return to_power_of_two(call, x);
   return is_coarse(to) ? on_grid(x, to, flag_of(call, "saturate", true)) : x.redeclared(to);
 }

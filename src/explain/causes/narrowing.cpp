@@ -1,0 +1,80 @@
+// One value that is rounded to a narrower format than the precision says.
+
+#include <fmt/core.h>
+
+#include "explain/causes/variant.h"
+#include "graph/operator.h"
+#include "noise/node_rounding.h"
+
+namespace ulpscope {
+namespace {
+
+void add_narrow_angles(const Site& site, Format format) {
+  const auto text = [&](std::string_view what) { return fmt::format("rounding {} to {}", what, name_of(format)); };
+  site.add({"narrow_angles", text("the angles"), [&node = site.node, format](Rewrite& rewrite, double) {
+              return rewrite.with_operand(node, 0, rewrite.rounded(node.inputs[0], format));
+            }});
+  const Node* product = site.history.made_by(site.input(0), {"Mul", "MatMul"});
+  if (product == nullptr) return;
+  site.add({"narrow_angles", text("the angles and their factors"),
+            [&node = site.node, product, format](Rewrite& rewrite, double) {
+              Node narrow = *product;
+              for (ValueId& factor : narrow.inputs) factor = rewrite.rounded(factor, format);
+              return rewrite.with_operand(node, 0, rewrite.rounded(rewrite.add(narrow), format));
+            }});
+}
+
+// As PyTorch's grid_sample does on a CPU: each step from the grid's range, -1 to 1, to a pixel is rounded.
+void add_narrow_sample_points(const Site& site, Format format) {
+  const Shape& image = site.input_shape(0);
+  const bool is_aligned = site.node.attributes.integer("align_corners", 0) != 0;
+  std::vector<double> halves;
+  for (size_t axis = image.size() - 1; axis >= 2; --axis)
+    halves.push_back(static_cast<double>(image[axis] - (is_aligned ? 1 : 0)) / 2);
+  site.add({"narrow_sample_points", fmt::format("computing the sample points in {}", name_of(format)),
+            [&node = site.node, halves, is_aligned, format](Rewrite& rewrite, double) {
+              const auto step = [&](std::string_view name, ValueId a, ValueId b) {
+                return rewrite.rounded(rewrite.op(name, {a, b}), format);
+              };
+              const ValueId scale = rewrite.literal(Format::f32, {std::ssize(halves)}, halves);
+              const ValueId one = rewrite.number(1);
+              const ValueId shift = rewrite.number(is_aligned ? 0 : 0.5);
+              const ValueId pixel = step("Sub", step("Mul", step("Add", node.inputs[1], one), scale), shift);
+              const ValueId share = rewrite.op("Div", {rewrite.op("Add", {pixel, shift}), scale});
+              return rewrite.with_operand(node, 1, rewrite.op("Sub", {share, one}));
+            }});
+}
+
+}  // namespace
+
+void add_narrowing_mutations(const Site& site) {
+  const Node& node = site.node;
+  History& history = site.history;
+  if (node.is(Family::rearrangement) || is_transparent(node)) return;
+  const bool is_data = history.is_data(node.outputs[0]);
+  // What only ranks scores is held in f32 in any precision.
+  const Format stored = history.traits()[node.outputs[0]].is_biased_ranking
+                            ? Format::f32
+                            : history.precision().base.stored_format(Format::f32);
+  for (const Format format : {Format::f16, Format::bf16}) {
+    if (node.is(Family::periodic)) add_narrow_angles(site, format);
+    if (node.is("GridSample")) add_narrow_sample_points(site, format);
+    if (!is_data || Grid::of(format).fraction_bits >= Grid::of(stored).fraction_bits) continue;
+    site.add({"lower_precision", fmt::format("rounding the result of the {} to {}", node.operation(), name_of(format)),
+              [&node, format](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), format); }});
+    for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
+      // A value that has no other reader is rounded as the result of its own node.
+      const ValueId id = node.inputs[operand];
+      if (!history.is_float(id) || (history.is_data(id) && !is_weight(history, id) && history.writer(id) != nullptr &&
+                                    !history.is_anchor(id) && history.readers(id).size() == 1))
+        continue;
+      site.add({"lower_precision",
+                fmt::format("rounding operand {} of the {} to {}", operand, node.operation(), name_of(format)),
+                [&node, operand, format](Rewrite& rewrite, double) {
+                  return rewrite.with_operand(node, operand, rewrite.rounded(node.inputs[operand], format));
+                }});
+    }
+  }
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,122 @@
+// The right values in the wrong order, or from the wrong place.
+
+#include <fmt/core.h>
+
+#include <numeric>
+#include <set>
+
+#include "explain/causes/variant.h"
+#include "graph/operator.h"
+#include "graph/ops/matrix.h"
+
+namespace ulpscope {
+namespace {
+
+struct Order {
+  // It continues "a weight in which".
+  std::string text;
+  // Within each block of this many, the element that takes a place.
+  int64_t block;
+  int64_t (*source)(int64_t place, int64_t block);
+
+  ValueId apply(Rewrite& rewrite, ValueId x, int64_t axis, int64_t count) const {
+    std::vector<int64_t> indices(count);
+    for (int64_t i = 0; i < count; ++i) indices[i] = i - i % block + source(i % block, block);
+    return rewrite.gather(x, axis, rewrite.integers(indices));
+  }
+};
+
+// Narrow codes share a byte or a word, and blocks and heads have these sizes.
+std::vector<Order> orders_of(int64_t count, std::string_view noun) {
+  std::vector<Order> orders;
+  for (const int64_t block : {2, 4, 8}) {
+    if (count % block != 0) continue;
+    orders.push_back(
+        {fmt::format("each {} {} are in reverse, as when codes are read from the wrong end of a byte or a word", block,
+                     noun),
+         block, [](int64_t place, int64_t size) { return size - 1 - place; }});
+  }
+  for (const int64_t block : std::set<int64_t>{8, 16, 32, 64, 128, 256, count}) {
+    if (count % block != 0 || block % 2 != 0 || block < 4) continue;
+    orders.push_back({fmt::format("the two halves of each {} {} are interleaved", block, noun), block,
+                      [](int64_t place, int64_t size) { return place / 2 + place % 2 * (size / 2); }});
+    orders.push_back({fmt::format("each {} {} are de-interleaved into two halves", block, noun), block,
+                      [](int64_t place, int64_t size) { return place % (size / 2) * 2 + place / (size / 2); }});
+  }
+  return orders;
+}
+
+// Moving the activations in place of the weight gives the same products, and spares a copy of the weight.
+void add_weight_orders(const Site& site) {
+  const Node& node = site.node;
+  const int64_t axis = ops::summed_axis(node, static_cast<int>(site.input_shape(0).size()));
+  const int64_t inputs = site.input_shape(0)[axis];
+  for (const Order& order : orders_of(inputs, "inputs")) {
+    site.add(
+        {"weight_permuted", "a weight in which " + order.text, [&node, order, axis, inputs](Rewrite& rewrite, double) {
+           // The activations take the inverse of the weight's order.
+           std::vector<int64_t> inverse(inputs);
+           for (int64_t i = 0; i < inputs; ++i)
+             inverse[i - i % order.block + order.source(i % order.block, order.block)] = i;
+           return rewrite.with_operand(node, 0, rewrite.gather(node.inputs[0], axis, rewrite.integers(inverse)));
+         }});
+  }
+  const int64_t outputs = site.shape().back();
+  for (const Order& order : orders_of(outputs, "outputs")) {
+    site.add({"weight_permuted", "a weight in which " + order.text, [&node, order, outputs](Rewrite& rewrite, double) {
+                return order.apply(rewrite, rewrite.add(node), -1, outputs);
+              }});
+  }
+}
+
+// Heads, groups and patches come from one axis that is cut in two, or two that are joined.
+void add_split_orders(const Site& site) {
+  const Shape& from = site.input_shape(0);
+  const Shape& to = site.shape();
+  const bool splits = to.size() == from.size() + 1;
+  if (!splits && from.size() != to.size() + 1) return;
+  const Shape& fine = splits ? to : from;
+  const Shape& coarse = splits ? from : to;
+  const auto axis = static_cast<size_t>(std::ranges::mismatch(coarse, fine).in1 - coarse.begin());
+  if (axis == coarse.size() || fine[axis] * fine[axis + 1] != coarse[axis] || fine[axis] == 1) return;
+  const std::vector<int64_t> order = exchanged_axes(fine.size(), axis, axis + 1);
+  Shape swapped = fine;
+  std::swap(swapped[axis], swapped[axis + 1]);
+  site.add({"axes_swapped",
+            fmt::format("{} an axis of {} as {} x {} in place of {} x {}", splits ? "splitting" : "joining",
+                        coarse[axis], fine[axis + 1], fine[axis], fine[axis], fine[axis + 1]),
+            [x = site.input(0), splits, swapped, order, &to](Rewrite& rewrite, double) {
+              return rewrite.reshape(rewrite.transpose(splits ? rewrite.reshape(x, swapped) : x, order), to);
+            }});
+}
+
+void add_index_offsets(const Site& site) {
+  const auto rank = std::ssize(site.input_shape(0));
+  const int64_t last = site.input_shape(0)[(site.node.attributes.integer("axis", 0) + rank) % rank] - 1;
+  for (const int64_t offset : {1, -1, 2, -2}) {
+    site.add({"index_offset", fmt::format("indices that are off by {:+} in a table of {}", offset, last + 1),
+              [&node = site.node, offset, last](Rewrite& rewrite, double) {
+                const ValueId moved = rewrite.op("Add", {node.inputs[1], rewrite.integer(offset)});
+                return rewrite.with_operand(
+                    node, 1, rewrite.op("Clip", {moved, rewrite.integer(-last - 1), rewrite.integer(last)}));
+              }});
+  }
+}
+
+}  // namespace
+
+void add_order_mutations(const Site& site) {
+  const Node& node = site.node;
+  if (node.is_any_of({"MatMul", "Gemm"}) && !site.shape().empty() && is_weight(site.history, site.input(1)))
+    add_weight_orders(site);
+  if (node.is("Reshape")) add_split_orders(site);
+  if (node.is("Gather")) add_index_offsets(site);
+  if (node.is("Transpose")) {
+    site.add(
+        {"transpose_missing",
+         fmt::format("a reshape in place of the transposition of {}", shape_text(site.input_shape(0))),
+         [x = site.input(0), &shape = site.shape()](Rewrite& rewrite, double) { return rewrite.reshape(x, shape); }});
+  }
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,76 @@
+#include "explain/causes/rotary_angles.h"
+
+#include <cmath>
+
+namespace ulpscope {
+
+std::optional<RotaryAngles> RotaryAngles::of(History& history, const Lifted<RotaryParameters>& lifted) {
+  RotaryAngles angles(lifted, history.value(lifted.parameters.cos), history.value(lifted.parameters.sin));
+  const int64_t pairs = lifted.parameters.pairs;
+  if (pairs < 2 || angles.cos_.rank() == 0 || angles.cos_.shape() != angles.sin_.shape() || angles.columns() < pairs)
+    return std::nullopt;
+  angles.frequencies_.resize(pairs);
+  return angles.read_neighbouring_rows() || angles.read_geometric_series() ? std::optional(angles) : std::nullopt;
+}
+
+std::complex<double> RotaryAngles::turn(int64_t row, int64_t pair) const {
+  const int64_t index = row * columns() + (has_neighbours() ? 2 * pair : pair);
+  return {cos_.at(index), sin_.at(index)};
+}
+
+bool RotaryAngles::read_neighbouring_rows() {
+  if (rows() < 2) return false;
+  for (int64_t pair = 0; pair < std::ssize(frequencies_); ++pair)
+    frequencies_[pair] = std::arg(turn(1, pair) * std::conj(turn(0, pair)));
+  return find_positions();
+}
+
+// A decoding step has one row. Its two slowest pairs have not come round, and give the ratio of the frequencies.
+bool RotaryAngles::read_geometric_series() {
+  const int64_t last = std::ssize(frequencies_) - 1;
+  const double ratio = std::arg(turn(rows() - 1, last)) / std::arg(turn(rows() - 1, last - 1));
+  for (int64_t pair = 0; pair <= last; ++pair) frequencies_[pair] = std::pow(ratio, pair);
+  return find_positions();
+}
+
+bool RotaryAngles::find_positions() {
+  // Tables in bf16 are off by 2^-9, and the frequencies that are read from them by as much in each position.
+  constexpr double kStoredError = 0x1p-7;
+  const int64_t last = std::ssize(frequencies_) - 1;
+  if (!(frequencies_[last] > 0 && frequencies_[last] < frequencies_[0])) return false;
+  positions_.assign(rows(), 0);
+  for (int64_t row = 0; row < rows(); ++row) {
+    const double next = row == 0 ? 0 : positions_[row - 1] + 1;
+    const auto error_at = [&](double position, int64_t pair) {
+      return std::arg(turn(row, pair) * std::polar(1.0, -position * frequencies_[pair]));
+    };
+    // The slowest pair tells how far the position is from the one that would come next.
+    const double position = positions_[row] = next + std::round(error_at(next, last) / frequencies_[last]);
+    for (int64_t pair = 0; pair <= last; ++pair) {
+      const double allowed = kStoredError * (1 + std::abs(position) * frequencies_[pair]);
+      if (!(std::abs(error_at(position, pair)) <= allowed)) return false;
+    }
+  }
+  return true;
+}
+
+ValueId RotaryAngles::build(Rewrite& rewrite, FunctionRef<double(double, size_t)> angle) const {
+  Array cos(Element::f64, Format::f32, cos_.shape());
+  Array sin(Element::f64, Format::f32, cos_.shape());
+  for (int64_t i = 0; i < cos.size(); ++i) {
+    const int64_t column = i % columns();
+    const size_t pair = has_neighbours() ? column / 2 : column % std::ssize(frequencies_);
+    const double position = positions_[i / columns()];
+    // Turning the entry keeps its length, which some models scale, and the errors that the port shares with it.
+    const std::complex<double> turned =
+        std::complex(cos_.at(i), sin_.at(i)) * std::polar(1.0, angle(position, pair) - position * frequencies_[pair]);
+    cos.set(i, turned.real());
+    sin.set(i, turned.imag());
+  }
+  Lifted<RotaryParameters> changed = lifted_;
+  changed.parameters.cos = rewrite.constant(cos);
+  changed.parameters.sin = rewrite.constant(sin);
+  return changed.build(rewrite);
+}
+
+}  // namespace ulpscope

@@ -1,0 +1,143 @@
+// Mutations that apply to any graph: a factor, a term or a step that is dropped, doubled, inverted or taken from the
+// wrong place.
+
+#include <fmt/core.h>
+
+#include <deque>
+#include <set>
+
+#include "explain/causes/variant.h"
+#include "graph/operator.h"
+
+namespace ulpscope {
+namespace {
+
+// Such as "the result of a ReduceSum". Like places in each layer get the same words.
+std::string described(const History& history, ValueId id) {
+  const Node* writer = history.writer(history.source(id));
+  while (writer != nullptr && writer->is(Family::rearrangement))
+    writer = history.writer(history.source(writer->inputs[0]));
+  return writer == nullptr ? "an input or a weight" : fmt::format("the result of a {}", writer->operation());
+}
+
+BuildVariant operand_alone(const Site& site, size_t operand) {
+  return [x = site.input(operand), shape = site.shape()](Rewrite& rewrite, double) { return rewrite.expand(x, shape); };
+}
+
+BuildVariant as_operation(const Site& site, std::string_view name, size_t first = 0) {
+  return [name, a = site.input(first), b = site.input(1 - first)](Rewrite& rewrite, double) {
+    return rewrite.op(name, {a, b});
+  };
+}
+
+void add_factor_variants(const Site& site, size_t factor) {
+  const bool divides = site.node.is("Div");
+  const std::string step =
+      fmt::format("the {} by {}", divides ? "division" : "multiplication", described(site.history, site.input(factor)));
+  if (site.history.is_data(site.input(1 - factor)))
+    site.add({"scale_missing", "leaving out " + step, operand_alone(site, 1 - factor)});
+  site.add(
+      {"scale_doubled", fmt::format("doing {} twice", step), [&node = site.node, factor](Rewrite& rewrite, double) {
+         return rewrite.with_operand(node, 1 - factor, rewrite.add(node));
+       }});
+  site.add({"scale_inverted", fmt::format("a {} in place of {}", divides ? "multiplication" : "division", step),
+            as_operation(site, divides ? "Mul" : "Div", 1 - factor)});
+}
+
+void add_term_variants(const Site& site) {
+  const bool subtracts = site.node.is("Sub");
+  for (size_t term = subtracts ? 1 : 0; term < 2; ++term) {
+    const std::string name = described(site.history, site.input(term));
+    site.add({"sign_flipped",
+              fmt::format("{} {} in place of {} it", subtracts ? "adding" : "subtracting", name,
+                          subtracts ? "subtracting" : "adding"),
+              as_operation(site, subtracts ? "Add" : "Sub", 1 - term)});
+    if (!subtracts) continue;
+    site.add({"term_missing", "leaving out the subtraction of " + name, operand_alone(site, 0)});
+    site.add({"term_doubled", fmt::format("subtracting {} twice", name), [&node = site.node](Rewrite& rewrite, double) {
+                return rewrite.with_operand(node, 0, rewrite.add(node));
+              }});
+  }
+}
+
+// A value with several readers may have been right for the others.
+void add_skipped_steps(const Site& site, size_t operand) {
+  const History& history = site.history;
+  const ValueId read = site.input(operand);
+  const Node* writer = history.writer(history.source(read));
+  if (writer == nullptr || history.readers(read).size() + history.readers(writer->outputs[0]).size() < 3) return;
+  const bool scales = writer->is(Family::scaling);
+  const size_t choices = writer->is_any_of({"Mul", "Add"}) ? 2 : 1;
+  for (size_t i = 0; i < choices && !writer->is(Family::rearrangement); ++i) {
+    const ValueId earlier = writer->inputs[i];
+    if (!history.is_data(earlier) || !history.is_float(earlier) || history.shape(earlier) != history.shape(read))
+      continue;
+    site.add({scales ? "scale_missing" : "wrong_operand",
+              scales ? fmt::format("leaving out the factor of {} in one of its uses, a {},",
+                                   described(history, writer->inputs[1 - i]), site.node.operation())
+                     : fmt::format("reading operand {} of a {} in place of its result, in a {},", i,
+                                   writer->operation(), site.node.operation()),
+              [&node = site.node, operand, earlier](Rewrite& rewrite, double) {
+                return rewrite.with_operand(node, operand, earlier);
+              }});
+  }
+}
+
+// The input of the branch that starts at a residual, which is the residual after its norm.
+ValueId normalised(const Site& site, ValueId residual) {
+  constexpr size_t kMostSteps = 24;
+  std::set<ValueId> seen;
+  for (std::deque<ValueId> waiting = {residual}; !waiting.empty() && seen.size() < kMostSteps; waiting.pop_front()) {
+    const ValueId id = waiting.front();
+    for (const Node* reader : site.history.readers(id)) {
+      if (reader >= &site.node || !site.history.has(reader->outputs[0])) continue;
+      if (reader->is(Family::product)) return id;
+      if (seen.insert(reader->outputs[0]).second) waiting.push_back(reader->outputs[0]);
+    }
+  }
+  return kNoValue;
+}
+
+void add_normalised_residual(const Site& site, size_t operand) {
+  const ValueId later = normalised(site, site.input(operand));
+  if (later == kNoValue || later == site.input(operand) ||
+      element_count(site.history.shape(later)) != element_count(site.shape()))
+    return;
+  site.add({"wrong_operand", "a residual that is taken after the norm, in place of before it",
+            [&node = site.node, operand, later, shape = site.shape()](Rewrite& rewrite, double) {
+              return rewrite.with_operand(node, operand, rewrite.reshape(later, shape));
+            }});
+}
+
+}  // namespace
+
+void add_term_mutations(const Site& site) {
+  const Node& node = site.node;
+  const bool is_binary = node.is(Family::scaling) || node.is(Family::addition);
+  if (node.is("Mul") && site.input(0) != site.input(1)) add_factor_variants(site, 0);
+  if (node.is(Family::scaling)) add_factor_variants(site, 1);
+  if (node.is(Family::addition)) add_term_variants(site);
+  if (node.inputs.empty() || !site.history.is_float(site.input(0)) || node.is(Family::rearrangement) ||
+      is_transparent(node))
+    return;
+  if (!is_binary && !node.is(Family::product) && site.input_shape(0) == site.shape()) {
+    site.add({"step_missing", fmt::format("leaving out the {}", node.operation()), operand_alone(site, 0)});
+  }
+  if (node.is(Family::norm) && site.input(1) != kNoValue) {
+    site.add({"scale_missing", "leaving out the norm's gain", [&node](Rewrite& rewrite, double) {
+                return rewrite.with_operand(node, 1, rewrite.op("Pow", {node.inputs[1], rewrite.number(0)}));
+              }});
+  }
+  if (node.is("CumSum")) {
+    for (const std::string_view flag : {"exclusive", "reverse"}) {
+      const int64_t other = 1 - node.attributes.integer(flag, 0);
+      site.add_attribute_change("scan_mode", fmt::format("a running sum with {}={}", flag, other), flag, other);
+    }
+  }
+  for (size_t operand = 0; operand < (is_binary ? 2 : 1); ++operand) {
+    add_skipped_steps(site, operand);
+    if (node.is("Add")) add_normalised_residual(site, operand);
+  }
+}
+
+}  // namespace ulpscope
