@@ -19,17 +19,15 @@ std::string error_text(double error) { return std::isfinite(error) ? fmt::format
 
 // A JSON string is a Python one too.
 void print_for_converters(const Plan& plan) {
-  if (std::ranges::any_of(plan.wide, [](const WideOperation& one) { return one.node.empty(); })) {
-    fmt::print("\nConverters go by the names of nodes, and some of these have none. Name them, and plan again.\n");
-    return;
-  }
   std::vector<std::string> names;
   names.reserve(plan.wide.size());
   for (const WideOperation& one : plan.wide) names.push_back(JsonWriter().value(one.node).text());
   fmt::print("\nfor a converter:\n  in_f32 = [{}]\n", printable(join(names, ", ")));
   fmt::print(
       "  # onnxruntime.transformers.onnx_model\n"
-      "  OnnxModel(model).convert_float_to_float16(op_block_list=[], node_block_list=in_f32)\n"
+      "  model = OnnxModel(onnx.load(path))\n"
+      "  for node in model.nodes(): node.name = node.name or node.output[0]\n"
+      "  model.convert_float_to_float16(use_symbolic_shape_infer=False, op_block_list=[], node_block_list=in_f32)\n"
       "  # coremltools, where the model was a package\n"
       "  compute_precision = ct.transform.FP16ComputePrecision(op_selector=lambda op: op.name not in in_f32)\n");
 }

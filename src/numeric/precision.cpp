@@ -137,9 +137,14 @@ bool Precision::Override::matches(std::string_view op, std::span<const std::stri
 }
 
 std::string Precision::Override::target_text() const {
+  constexpr size_t kMostListed = 6;
   std::vector<std::string> parts;
   if (!operators.empty()) parts.push_back("operator " + join(operators, " or "));
-  if (!stages.empty()) parts.push_back("stage " + join(stages, " or "));
+  if (stages.size() > kMostListed) {
+    parts.push_back(fmt::format("stage {} or {} more", stages.front(), stages.size() - 1));
+  } else if (!stages.empty()) {
+    parts.push_back("stage " + join(stages, " or "));
+  }
   return join(parts, ", ");
 }
 

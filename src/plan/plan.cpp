@@ -34,7 +34,7 @@ std::vector<Operation> operations_of(const Graph& graph, const PrecisionRuns& ru
     if ((!facts.computes_floats && facts.largest == 0) || result == node.outputs.end()) continue;
     const std::string& name = node.origin.operation.empty() ? graph.values[*result].name : node.name;
     const auto [place, is_new] = places.emplace(name, operations.size());
-    if (is_new) operations.push_back({{name, node.name, std::string(node.operation())}});
+    if (is_new) operations.push_back({{name, node.name.empty() ? name : node.name, std::string(node.operation())}});
     Operation& operation = operations[place->second];
     operation.nodes.push_back(&node);
     operation.work += facts.work;

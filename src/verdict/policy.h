@@ -121,6 +121,8 @@ inline constexpr double kMostLeftUnrounded = 1e-6;
 // Chosen. A change that does not reproduce the port is named only if it leaves less than this share of the squared
 // error.
 inline constexpr double kMostLeftByPartialCause = 0.1;
+// Chosen. The same for the mutations, of which there are so many that one may well resemble a gross fault.
+inline constexpr double kMostLeftByPartialMutation = 0.01;
 // Derived from rounding to f16. A changed constant matters if it moves an output by more than this many roundoffs.
 inline constexpr double kHarmlessRoundoffs = 8;
 

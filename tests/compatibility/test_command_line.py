@@ -23,7 +23,10 @@ COMMANDS = {
         "inspect absent.npy",
     ],
     "docs/cnn-v2.md": ["export wgsl checkpoint.pth --output-dir shaders"],
-    "docs/precision.md": ["run model.onnx --inputs x.npy --precision f16 -o y.npy"],
+    "docs/precision.md": [
+        f"{command} model.onnx --inputs x.npy --precision f16 -o {file}"
+        for command, file in (("run", "y.npy"), ("plan", "p.toml"))
+    ],
     "docs/diff.md": [f"diff reference.npz dump {rule}" for rule in ("", "--exact", "--ulp 2", "--logits")],
     "docs/files.md": ["inspect dump.pt", "convert dump.pt y.npz --dtype e4m3"],
     "docs/swin-fp8.md": ["inspect swin-fp8:enc1.npz", "check swin-fp8:enc1.npz dump.npz"],

@@ -413,6 +413,17 @@ def test_a_known_fault_can_be_waived_by_its_kind_and_line(ulpscope, kind, body, 
     assert f"waiving {kind}@{kernel.place(line)}" in ulpscope(*kernel.command).stdout
 
 
+@pytest.mark.parametrize(("kept", "is_race"), [("%t", False), ("%r1", True)])
+def test_a_branch_through_arithmetic_passes_a_race_on_to_what_it_computes(ulpscope, kept, is_race):
+    body = (
+        "setp.eq.u32 %p0, %t, 0; @%p0 st.shared.u32 [tile], 1; bar.sync 0; @%p0 st.shared.u32 [tile], 2;"
+        "setp.lt.u32 %p0, %t, 32; @%p0 ret; ld.shared.u32 %r0, [tile]; setp.eq.u32 %p1, %r0, 1;"
+        f"@%p1 bra other; mov.u32 %r1, 5; bra join; other: mov.u32 %r1, 6; join: st.global.u32 [%y_own], {kept};"
+    )
+    kernel = Kernel(ulpscope, body, block=64, outside=TILE, zeroed=["y"])
+    assert kernel.fault("race") if is_race else kernel.y()[63] == 63
+
+
 def test_printing_uses_up_steps(ulpscope):
     outside = ".extern .func (.param .b32 r) vprintf(.param .b64 f, .param .b64 a); .global .b8 text[3] = {97, 10, 0};"
     call = (

@@ -321,7 +321,7 @@ def test_refusals_are_listed_and_cost_no_cases():
     assert report.passed
     assert summary(report)["cases"] == 64
     left_out = "\n".join(summary(report)["left_out"])
-    for words in ("255", "multiple of 8", "transposed", "rows = 1: not supported"):
+    for words in ("columns = 1, 2, 3", "multiple of 8", "transposed", "rows = 1: not supported"):
         assert words in left_out
     with pytest.raises(ValueError, match="multiple of 8"):
         us.check_kernel(kernel, lambda x: x * 2, lambda columns=9: torch.rand(2, columns))

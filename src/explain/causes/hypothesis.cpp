@@ -40,7 +40,7 @@ class ScalarFit {
     Account start = base_;
     start.hypotheses.push_back({hypothesis_.variants, scalar.original});
     auto probe = at(scalar.usual.front());
-    if (!probe || !leans(probe->fit, probe->values)) return std::nullopt;
+    if (!probe || !(scalar.is_periodic || leans(probe->fit, probe->values))) return std::nullopt;
     start.fit = {.before = probe->fit.before, .after = probe->fit.before};
     std::vector<Account> points = {start, *probe};
     // A large error need not lie along the probe's line, so the usual values are tried as other places to start from.

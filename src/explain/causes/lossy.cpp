@@ -28,6 +28,8 @@ constexpr auto kLossyModes = std::to_array<LossyMode>({
      "products of operands that are cut to tf32",
      {{{"operands", "tf32"}, {"operand_rounding", "toward_zero"}}}},
     {"lower_precision", "products of operands that are rounded to bf16", {{{"operands", "bf16"}}}},
+    {"lower_precision", "keys and values that are cached in e4m3", {{{"cache", "e4m3"}}}},
+    {"lower_precision", "keys and values that are cached in e5m2", {{{"cache", "e5m2"}}}},
     {"overflow", "values that stop at the largest one of their format", {{{"saturate", "true"}}}},
     {"flush_to_zero", "flushing subnormal numbers to zero", {{{"flush_to_zero", "true"}}}},
     {"f16_accumulation", "sums that accumulate in f16", {{{"accumulate", "f16"}}}},
@@ -76,6 +78,9 @@ bool is_affected(const Trial& trial, std::string_view key) {
            rule == NoiseRule::pool;
   };
   if (key == "accumulate" && std::ranges::any_of(trial.region().graph.nodes, is_sum)) return true;
+  if (key == "cache")
+    return std::ranges::any_of(trial.region().graph.nodes,
+                               [](const Node& node) { return node.is_any_of({"Attention", "Softmax"}); });
   return key == "flush_to_zero" || key == "saturate" || has_node(trial, Family::product);
 }
 
@@ -150,11 +155,14 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, double rival) {
     if (!is_possible(trial, mode)) continue;
     const Precision precision = with_mode(declared, mode);
     const Array emulated = trial.emulate(precision);
-    if (!emulated || !bears_marks_of(trial, plain, emulated)) continue;
+    if (!emulated) continue;
     const Fit gain = trial.fit(plain, emulated);
     const bool reproduces = trial.is_reproduced_by(emulated) && gain.after < policy::kMostLeftByEmulation * gain.before;
     const double left = reproduces ? gain.after : gain.least();
-    if (left >= least_left || !(reproduces || covers(trial.test_by_walking(trial.region(), precision)))) continue;
+    if (!(left < least_left)) continue;
+    if (!reproduces &&
+        !(bears_marks_of(trial, plain, emulated) && covers(trial.test_by_walking(trial.region(), precision))))
+      continue;
     least_left = left;
     const std::string claim =
         reproduces

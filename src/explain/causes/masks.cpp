@@ -130,6 +130,18 @@ Mask windowed(const Mask& mask, int64_t window, bool starts_at_first_key) {
 
 void add_mask_mutations(const Site& site) {
   const auto attention = masked_attention(site);
+  const Shape& shape = site.shape();
+  constexpr std::string_view kCausal = "a causal mask where the model has none";
+  if (site.node.is("Attention") && !attention)
+    site.add_attribute_change("mask_added", std::string(kCausal), "is_causal", int64_t{1});
+  if (site.node.is("Softmax") && shape.size() > 1 && shape.back() == shape.end()[-2]) {
+    site.add({"mask_added", std::string(kCausal), [&node = site.node, keys = shape.back()](Rewrite& rewrite, double) {
+                const ValueId hidden = rewrite.number(-std::numeric_limits<double>::infinity());
+                return rewrite.with_operand(
+                    node, 0,
+                    rewrite.op("Where", {rewrite.constant(causal_mask({keys, keys})), node.inputs[0], hidden}));
+              }});
+  }
   if (!attention) return;
   const int64_t keys = attention->mask.keys();
   const int64_t widest = attention->mask.widest();

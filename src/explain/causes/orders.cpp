@@ -5,6 +5,7 @@
 #include <numeric>
 #include <set>
 
+#include "base/containers.h"
 #include "explain/causes/variant.h"
 #include "graph/operator.h"
 #include "graph/ops/matrix.h"
@@ -17,7 +18,7 @@ struct Order {
   std::string text;
   // Within each block of this many, the element that takes a place.
   int64_t block;
-  int64_t (*source)(int64_t place, int64_t block);
+  std::function<int64_t(int64_t place, int64_t block)> source;
 
   ValueId apply(Rewrite& rewrite, ValueId x, int64_t axis, int64_t count) const {
     std::vector<int64_t> indices(count);
@@ -46,6 +47,40 @@ std::vector<Order> orders_of(int64_t count, std::string_view noun) {
   return orders;
 }
 
+// A fused projection holds its parts, such as queries, keys and values, one after another or head by head.
+std::vector<Order> orders_of_parts(int64_t count) {
+  std::vector<Order> orders;
+  for (const int64_t parts : {2, 3}) {
+    for (int64_t width = 8; width <= 256 && width * parts < count; width *= 2) {
+      if (count % (width * parts) != 0) continue;
+      const int64_t heads = count / width / parts;
+      const auto add = [&](std::string_view order, int64_t outer, int64_t inner) {
+        orders.push_back({fmt::format("{} parts with heads of {} are read {}", parts, width, order), count,
+                          [=](int64_t place, int64_t) {
+                            return (place / width % inner * outer + place / width / inner) * width + place % width;
+                          }});
+      };
+      add("head by head", parts, heads);
+      add("one after another", heads, parts);
+    }
+  }
+  return orders;
+}
+
+// A table that is added, such as one of sines and cosines by position.
+void add_table_orders(const Site& site) {
+  const auto table = site.history.fixed_operand(site.node);
+  if (!table || site.input_shape(*table).size() < 2) return;
+  const int64_t columns = site.input_shape(*table).back();
+  for (const Order& order : orders_of(columns, "columns")) {
+    if (order.block != columns && order.block != 2) continue;
+    site.add({"weight_permuted", "an added table in which " + order.text,
+              [&node = site.node, index = *table, order, columns](Rewrite& rewrite, double) {
+                return rewrite.with_operand(node, index, order.apply(rewrite, node.inputs[index], -1, columns));
+              }});
+  }
+}
+
 // Moving the activations in place of the weight gives the same products, and spares a copy of the weight.
 void add_weight_orders(const Site& site) {
   const Node& node = site.node;
@@ -62,7 +97,9 @@ void add_weight_orders(const Site& site) {
          }});
   }
   const int64_t outputs = site.shape().back();
-  for (const Order& order : orders_of(outputs, "outputs")) {
+  std::vector<Order> orders = orders_of(outputs, "outputs");
+  append(orders, orders_of_parts(outputs));
+  for (const Order& order : orders) {
     site.add({"weight_permuted", "a weight in which " + order.text, [&node, order, outputs](Rewrite& rewrite, double) {
                 return order.apply(rewrite, rewrite.add(node), -1, outputs);
               }});
@@ -109,6 +146,7 @@ void add_order_mutations(const Site& site) {
   const Node& node = site.node;
   if (node.is_any_of({"MatMul", "Gemm"}) && !site.shape().empty() && is_weight(site.history, site.input(1)))
     add_weight_orders(site);
+  if (node.is("Add")) add_table_orders(site);
   if (node.is("Reshape")) add_split_orders(site);
   if (node.is("Gather")) add_index_offsets(site);
   if (node.is("Transpose")) {

@@ -59,7 +59,7 @@ void add_base(const AngleSite& site) {
 
 void add_scalings(const AngleSite& site) {
   const std::vector<double> factors = {2, 4, 8, 16, 32, 40, 0.5, 0.25, 0.125};
-  Scalar all{1, {1.001}, 0};
+  Scalar all{1, {1.001}, 0, true};
   all.usual.insert(all.usual.end(), factors.begin(), factors.end());
   site.add(
       "rotary_scale", "rotary frequencies that are all divided by {}",
@@ -86,7 +86,10 @@ void add_roundings(const AngleSite& site, Format format) {
   const auto add = [&](std::string_view what, bool positions, bool frequencies, bool products) {
     site.add("narrow_angles", fmt::format("rounding the rotary {} to {}", what, name_of(format)),
              [=](double position, double frequency, double, double) {
-               const auto held = [&](double x, bool is_narrow) { return is_narrow ? round_to(x, format) : x; };
+               // Going through f32 makes a tie of what the tables' own rounding has moved off one.
+               const auto held = [&](double x, bool is_narrow) {
+                 return is_narrow ? round_to(round_to(x, Format::f32), format) : x;
+               };
                return held(held(position, positions) * held(frequency, frequencies), products);
              });
   };

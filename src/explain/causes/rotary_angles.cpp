@@ -1,8 +1,15 @@
 #include "explain/causes/rotary_angles.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace ulpscope {
+namespace {
+
+// Tables in bf16 are off by 2^-9, and so may a frequency be that is read from two of their rows.
+constexpr double kStoredError = 0x1p-7;
+
+}  // namespace
 
 std::optional<RotaryAngles> RotaryAngles::of(History& history, const Lifted<RotaryParameters>& lifted) {
   RotaryAngles angles(lifted, history.value(lifted.parameters.cos), history.value(lifted.parameters.sin));
@@ -20,8 +27,20 @@ std::complex<double> RotaryAngles::turn(int64_t row, int64_t pair) const {
 
 bool RotaryAngles::read_neighbouring_rows() {
   if (rows() < 2) return false;
-  for (int64_t pair = 0; pair < std::ssize(frequencies_); ++pair)
-    frequencies_[pair] = std::arg(turn(1, pair) * std::conj(turn(0, pair)));
+  std::ranges::fill(frequencies_, 0);
+  // The tables' rounding is spread over ever more positions, for as long as the rows follow each other.
+  for (int64_t row = 1; row < rows(); row *= 2) {
+    std::vector<double> finer = frequencies_;
+    double largest = 0;
+    for (int64_t pair = 0; pair < std::ssize(finer); ++pair) {
+      const auto steps = static_cast<double>(row);
+      const double error = std::arg(turn(row, pair) * std::conj(turn(0, pair)) * std::polar(1.0, -steps * finer[pair]));
+      finer[pair] += error / steps;
+      largest = std::max(largest, std::abs(error));
+    }
+    if (row > 1 && largest > 8 * kStoredError) break;
+    frequencies_ = std::move(finer);
+  }
   return find_positions();
 }
 
@@ -34,8 +53,6 @@ bool RotaryAngles::read_geometric_series() {
 }
 
 bool RotaryAngles::find_positions() {
-  // Tables in bf16 are off by 2^-9, and the frequencies that are read from them by as much in each position.
-  constexpr double kStoredError = 0x1p-7;
   const int64_t last = std::ssize(frequencies_) - 1;
   if (!(frequencies_[last] > 0 && frequencies_[last] < frequencies_[0])) return false;
   positions_.assign(rows(), 0);
@@ -44,8 +61,10 @@ bool RotaryAngles::find_positions() {
     const auto error_at = [&](double position, int64_t pair) {
       return std::arg(turn(row, pair) * std::polar(1.0, -position * frequencies_[pair]));
     };
-    // The slowest pair tells how far the position is from the one that would come next.
-    const double position = positions_[row] = next + std::round(error_at(next, last) / frequencies_[last]);
+    // Like the hands of a clock, each pair tells the position more finely than the slower one before it.
+    double estimate = next;
+    for (int64_t pair = last; pair >= 0; --pair) estimate += error_at(estimate, pair) / frequencies_[pair];
+    const double position = positions_[row] = std::round(estimate);
     for (int64_t pair = 0; pair <= last; ++pair) {
       const double allowed = kStoredError * (1 + std::abs(position) * frequencies_[pair]);
       if (!(std::abs(error_at(position, pair)) <= allowed)) return false;

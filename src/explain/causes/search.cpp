@@ -131,7 +131,9 @@ class Inquiry {
 
 // A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.
 bool is_partial_cause(const Account& account) {
-  return account.fit.after < policy::kMostLeftByPartialCause * account.fit.before && !account.is_unusual &&
+  const Variant& variant = account.hypotheses[0].first();
+  const double most_left = variant.is_mutation ? policy::kMostLeftByPartialMutation : policy::kMostLeftByPartialCause;
+  return account.fit.after < most_left * account.fit.before && !account.is_unusual &&
          std::abs(account.fit.share - 1) < 0.05;
 }
 

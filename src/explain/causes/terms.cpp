@@ -12,12 +12,12 @@
 namespace ulpscope {
 namespace {
 
-// Such as "the result of a ReduceSum". Like places in each layer get the same words.
+// Such as "the ReduceSum's result". Like places in each layer get the same words.
 std::string described(const History& history, ValueId id) {
   const Node* writer = history.writer(history.source(id));
   while (writer != nullptr && writer->is(Family::rearrangement))
     writer = history.writer(history.source(writer->inputs[0]));
-  return writer == nullptr ? "an input or a weight" : fmt::format("the result of a {}", writer->operation());
+  return writer == nullptr ? "an input or a weight" : fmt::format("the {}'s result", writer->operation());
 }
 
 BuildVariant operand_alone(const Site& site, size_t operand) {
@@ -73,14 +73,43 @@ void add_skipped_steps(const Site& site, size_t operand) {
     if (!history.is_data(earlier) || !history.is_float(earlier) || history.shape(earlier) != history.shape(read))
       continue;
     site.add({scales ? "scale_missing" : "wrong_operand",
-              scales ? fmt::format("leaving out the factor of {} in one of its uses, a {},",
+              scales ? fmt::format("leaving out the factor of {} in just one of its uses, the {}",
                                    described(history, writer->inputs[1 - i]), site.node.operation())
-                     : fmt::format("reading operand {} of a {} in place of its result, in a {},", i,
+                     : fmt::format("reading operand {} of the {} in place of its result in the {}", i,
                                    writer->operation(), site.node.operation()),
               [&node = site.node, operand, earlier](Rewrite& rewrite, double) {
                 return rewrite.with_operand(node, operand, earlier);
               }});
   }
+}
+
+// An operand that does not depend on the data, such as a gain or a bias by position.
+void add_fixed_operand_variants(const Site& site) {
+  const auto operand = site.history.fixed_operand(site.node);
+  if (!operand || element_count(site.input_shape(*operand)) == 1) return;
+  const auto changed = [&node = site.node, index = *operand](std::string_view name) -> BuildVariant {
+    return [&node, index, name](Rewrite& rewrite, double value) {
+      return rewrite.with_operand(node, index,
+                                  rewrite.op(name, {node.inputs[index], rewrite.number(name == "Sub" ? 1 : value)}));
+    };
+  };
+  if (site.node.is("Mul")) site.add({"gain_plus_one", "a gain of weight in place of 1 + weight", changed("Sub")});
+  if (site.node.is(Family::addition)) {
+    site.add({"constant_changed", fmt::format("{{}} times the addend of {}", shape_text(site.input_shape(*operand))),
+              changed("Mul"), kAlwaysGross, Scalar{1, {1.1, 2, 4, 0.5, 0.25}}});
+  }
+}
+
+// A norm that is spelled out ends in two factors, the inverse deviation and the gain.
+void add_missing_factors(const Site& site) {
+  const History& history = site.history;
+  const auto gain = history.fixed_operand(site.node);
+  const Node* inner = gain ? history.made_by(site.input(1 - *gain), {"Mul", "Div"}) : nullptr;
+  if (inner == nullptr || history.shape(inner->inputs[0]) != site.shape() ||
+      history.shape(inner->inputs[1]) == site.shape())
+    return;
+  site.add(
+      {"step_missing", "leaving out the norm with its gain", [x = inner->inputs[0]](Rewrite&, double) { return x; }});
 }
 
 // The input of the branch that starts at a residual, which is the residual after its norm.
@@ -117,6 +146,8 @@ void add_term_mutations(const Site& site) {
   if (node.is("Mul") && site.input(0) != site.input(1)) add_factor_variants(site, 0);
   if (node.is(Family::scaling)) add_factor_variants(site, 1);
   if (node.is(Family::addition)) add_term_variants(site);
+  if (is_binary) add_fixed_operand_variants(site);
+  if (node.is("Mul")) add_missing_factors(site);
   if (node.inputs.empty() || !site.history.is_float(site.input(0)) || node.is(Family::rearrangement) ||
       is_transparent(node))
     return;
@@ -126,6 +157,14 @@ void add_term_mutations(const Site& site) {
   if (node.is(Family::norm) && site.input(1) != kNoValue) {
     site.add({"scale_missing", "leaving out the norm's gain", [&node](Rewrite& rewrite, double) {
                 return rewrite.with_operand(node, 1, rewrite.op("Pow", {node.inputs[1], rewrite.number(0)}));
+              }});
+  }
+  if (node.is_any_of({"Sigmoid", "Softmax"}) && !site.shape().empty()) {
+    const bool is_sigmoid = node.is("Sigmoid");
+    site.add({"activation_swapped",
+              is_sigmoid ? "a softmax in place of the sigmoid" : "a sigmoid in place of the softmax",
+              [x = site.input(0), is_sigmoid](Rewrite& rewrite, double) {
+                return rewrite.op(is_sigmoid ? "Softmax" : "Sigmoid", {x});
               }});
   }
   if (node.is("CumSum")) {

@@ -47,6 +47,7 @@ std::vector<Variant> mutations_of(History& history, const Node& node, std::optio
     if (history.is_data(node.outputs[0])) family(site);
   }
   add_narrowing_mutations(site);
+  for (Variant& variant : variants) variant.is_mutation = true;
   return variants;
 }
 

@@ -24,6 +24,8 @@ struct Scalar {
   std::vector<double> usual;
   // No port can have a smaller one.
   double least = -std::numeric_limits<double>::infinity();
+  // Whether its effect comes round, so that a small change does not point the way to a large one.
+  bool is_periodic = false;
 };
 
 // How small a mistake's effect can be, as a share of the signal. A stage that passes is searched only for the mistakes
@@ -59,6 +61,7 @@ struct Variant {
   // Whether the mistake is made to two neighbouring nodes at once, such as the queries and the keys.
   bool comes_in_pairs = false;
   const Node* site = nullptr;
+  bool is_mutation = false;
 };
 
 // A node that has run, whose first result is floating-point data.

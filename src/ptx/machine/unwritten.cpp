@@ -63,6 +63,45 @@ void follow_computation(Warp& warp, const Instruction& instruction, LaneMask act
   for (const Operand result : instruction.results) warp.clear_marks(result, lanes & ~(marked | undecided));
 }
 
+// The instructions between a branch and the place where its ways meet. Empty unless they only compute.
+std::span<const Instruction> arithmetic_after(const Instruction& branch, std::span<const Instruction> code) {
+  const size_t first = &branch - code.data() + 1;
+  size_t end = branch.target;
+  for (size_t i = first; i < end; ++i) {
+    if (code[i].flow == Flow::branch && code[i].target > i) {
+      end = std::max<size_t>(end, code[i].target);
+    } else if (code[i].compute == nullptr) {
+      return {};
+    }
+  }
+  return end > first ? code.subspan(first, end - first) : std::span<const Instruction>();
+}
+
+// Returns the lanes that take one.
+LaneMask start_detours(Warp& warp, const Instruction& branch, LaneMask active) {
+  const LaneMask marked = warp.marked_lanes(branch.guard) & active;
+  const auto code =
+      marked == 0 ? std::span<const Instruction>() : arithmetic_after(branch, warp.block().program().code);
+  LaneMask started = 0;
+  for (const int lane : EachLane{code.empty() ? 0 : marked}) {
+    const Mark mark = warp.mark_of(branch.guard, lane);
+    if (warp.cluster().origins()[mark.origin].kind != Origin::Kind::race) continue;
+    warp.detours().push_back({lane_bit(lane), mark.spread(), code});
+    started |= lane_bit(lane);
+  }
+  return started;
+}
+
+void end_detours(Warp& warp, const Instruction& instruction, LaneMask active) {
+  std::erase_if(warp.detours(), [&](const Detour& detour) {
+    if (std::to_address(detour.code.end()) != &instruction || (detour.lanes & active) == 0) return false;
+    for (const Instruction& passed : detour.code) {
+      for (const Operand result : passed.results) warp.set_mark(result, first_lane(detour.lanes), detour.mark);
+    }
+    return true;
+  });
+}
+
 }  // namespace
 
 void Origins::clear() {
@@ -81,7 +120,10 @@ uint32_t Origins::add(const Origin& origin) {
 }
 
 void follow_marks(Warp& warp, const Instruction& instruction, LaneMask active, LaneMask lanes) {
+  end_detours(warp, instruction, active);
   if (instruction.compute != nullptr) return follow_computation(warp, instruction, active, lanes);
+  if (instruction.flow == Flow::branch && instruction.guard.bits != 0)
+    active &= ~start_detours(warp, instruction, active);
   if (instruction.guard.bits != 0) require_known(warp, instruction.guard, instruction, active, "decides a branch");
   const size_t known = std::min<size_t>(instruction.known_sources, instruction.sources.size());
   for (size_t i = 0; i < known; ++i)

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -51,6 +52,14 @@ struct Origin {
   int64_t offset = 0;
   // The message for a race. In global memory it is empty until a run has watched that byte.
   std::string story;
+};
+
+// Lanes that a value in a race has sent one way or another through plain arithmetic, as inside a logarithm. That is no
+// use of the value yet, and whatever either way computes is marked where they meet.
+struct Detour {
+  LaneMask lanes = 0;
+  Mark mark;
+  std::span<const Instruction> code;
 };
 
 // The origins of one cluster's marks.

@@ -62,6 +62,7 @@ void Warp::start() {
     bulk_groups_.clear();
     wgmma_registers_.start();
   }
+  detours_.clear();
   if (std::exchange(marked_rows_, 0) != 0) std::ranges::fill(marked_, 0);
   if (block_.launch().checks_faults) mark_unset_registers();
 }

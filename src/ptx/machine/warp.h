@@ -108,7 +108,8 @@ class Warp {
     return lanes & tools_.equal_lanes(values(operand), values(operand)[first_lane(lanes)]);
   }
 
-  bool has_marks() const { return marked_rows_ != 0; }
+  bool has_marks() const { return marked_rows_ != 0 || !detours_.empty(); }
+  std::vector<Detour>& detours() { return detours_; }
   LaneMask marked_lanes(Operand operand) const { return has_marks() ? marked_[row_of(operand)] : 0; }
   Mark mark_of(Operand operand, int lane) const {
     return has_lane(marked_lanes(operand), lane) ? (*marks_[row_of(operand)])[lane] : Mark();
@@ -172,6 +173,7 @@ class Warp {
   std::optional<uint32_t> fresh_fence_phase_;
   // The entries of `marked_` that are not 0.
   int marked_rows_ = 0;
+  std::vector<Detour> detours_;
   std::vector<LaneMask> marked_;
   std::vector<std::unique_ptr<LaneMarks>> marks_;
   Meeting meeting_;
