@@ -41,6 +41,7 @@ ProcessOptions environment_for(const Arguments& arguments, const Collector& reco
   const std::optional<double> limit = arguments.number("--step-limit");
   require(!limit || (*limit >= 1 && *limit <= 0x1p53), "--step-limit takes a number from 1 to 2^53.");
   std::vector<std::string> libraries;
+  libraries.reserve(exec_protocol::kLibraries.size());
   for (const std::string_view name : exec_protocol::kLibraries) libraries.push_back(fmt::format("as-{}", name));
   // LD_PRELOAD cannot hold a path with a space, so it has bare names.
   return {.output = arguments.json() ? STDERR_FILENO : STDOUT_FILENO,

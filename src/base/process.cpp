@@ -44,7 +44,7 @@ std::optional<std::string> find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
   std::istringstream folders(path == nullptr ? "" : path);
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const std::string file = std::filesystem::path(folder.empty() ? "." : folder) / name;
+    std::string file = std::filesystem::path(folder.empty() ? "." : folder) / name;
     if (access(file.c_str(), X_OK) == 0) return file;
   }
   return std::nullopt;

@@ -35,6 +35,11 @@ std::vector<ptx::EmbeddedPtx> embedded_ptx(const void* fat_binary) {
   _exit(status);
 }
 
+template <typename T>
+T* immortal() {
+  return new T;
+}
+
 [[gnu::destructor]] void record_end() { add_record(exec_protocol::kEnded, ""); }
 
 }  // namespace
@@ -139,8 +144,8 @@ void refusing(Status status, FunctionRef<void()> body) {
 
 Status call(std::string_view name, FunctionRef<void(Runtime&)> body) noexcept {
   // Programs free their memory from their own destructors, so these are never destroyed.
-  static auto* const mutex = new std::mutex;
-  static auto* const runtime = new Runtime;
+  static auto* const mutex = immortal<std::mutex>();
+  static auto* const runtime = immortal<Runtime>();
   const std::scoped_lock lock(*mutex);
   try {
     body(*runtime);

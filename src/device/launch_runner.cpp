@@ -226,6 +226,7 @@ class Interpreter : public Runner {
       device_.memory().copy(device_.variable(kernel.module, symbol), addresses_[buffer], source.data.size());
     }
     std::vector<std::vector<std::byte>> bytes;
+    bytes.reserve(pass.arguments.size());
     for (const PassArgument& argument : pass.arguments) bytes.push_back(argument.bytes(addresses_));
     const std::vector<std::span<const std::byte>> arguments(bytes.begin(), bytes.end());
     device_.launch(kernel, shape_of(pass), arguments, output, watched);

@@ -75,8 +75,8 @@ void multiply_tiles(GroupProduct& product, bool saturates) {
 template <typename At>
 void capture_values(const float* values, int rows, int columns, Format format, At at,
                     std::vector<std::byte>& captured) {
-  std::vector<float> ordered;
-  for (int i = 0; i < rows * columns; ++i) ordered.push_back(values[at(i / columns, i % columns)]);
+  std::vector<float> ordered(static_cast<size_t>(rows) * columns);
+  for (int i = 0; i < rows * columns; ++i) ordered[i] = values[at(i / columns, i % columns)];
   captured.resize(captured.size() + ordered.size() * bytes_of(format));
   std::byte* codes = captured.data() + captured.size() - ordered.size() * bytes_of(format);
   if (format == Format::i32) {

@@ -80,7 +80,7 @@ SharedLayout lay_out_shared(const Module& module, const Function& entry) {
   std::vector<Placed> order;
   const auto consider = [&](const Declaration& variable, bool is_exported, std::string_view symbol) {
     if (variable.space == Space::shared && reached.contains(variable.name))
-      order.push_back({!is_exported, symbol.data(), &variable});
+      order.push_back({!is_exported, &symbol.front(), &variable});
   };
   for (const Declaration& variable : module.variables) consider(variable, variable.is_exported, variable.name);
   for (const Function* function : reached.functions()) {
