@@ -1,5 +1,6 @@
 """The outcome of one case."""
 
+import contextlib
 import copy
 import json
 from collections.abc import Callable
@@ -195,9 +196,11 @@ class Judge:
         # Unusual values are there to show gross faults, and strain the noise model as much as the kernel.
         is_plain = values.KINDS[outcome.case.values].is_plain
         suspects = [stage for stage in outcome.failing_stages if is_plain or _is_far_over_limit(stage)]
-        for nudge in [0] if is_plain else _NUDGES:
-            peers = self._stages_of(sample, self._peer_results(sample, nudge)) if suspects else {}
-            suspects = [stage for stage in suspects if _is_worse(stage, peers[stage["name"]])]
+        # A peer that cannot be computed excuses nothing.
+        with contextlib.suppress(Error):
+            for nudge in [0] if is_plain else _NUDGES:
+                peers = self._stages_of(sample, self._peer_results(sample, nudge)) if suspects else {}
+                suspects = [stage for stage in suspects if _is_worse(stage, peers[stage["name"]])]
         return outcome if suspects else Outcome(outcome.case, "unfit")
 
     def _peer_results(self, sample: Sample, nudge: int) -> Tensors:
