@@ -107,8 +107,11 @@ class CheckWalk : public Walk {
         return stop();
       }
       check.finish();
-      if (stage.differs() && stage.causes.empty() && !history_.branch().empty())
+      if (stage.differs() && !history_.branch().empty()) {
         allow_for_other_turns(history_, history_.region(id, Rewrite(graph())), stage);
+        // A turn more or less looks just like a step that is doubled or left out.
+        if (!stage.differs()) stage.causes.clear();
+      }
       if (dumped.is_kernel_result && state_.options.precision)
         check_type(id, value.exact, dumped.tensor.format(), stage);
       vouch_for_earlier_stages(id);

@@ -34,6 +34,7 @@ CASES = [
     ),
     ("check launch.toml launch.toml --input x=x.npy --port-inputs copy.npy", REPORTS, f"{LAUNCH} x.npy copy.npy"),
     ("run model.onnx --inputs x.npy --precision precision.toml", ["--output"], f"{MODEL} x.npy precision.toml"),
+    ("plan model.onnx --inputs x.npy --precision precision.toml", ["--output"], "precision.toml"),
     ("run launch.toml --input x=x.bin:f32:4x48", ["--output"], f"{LAUNCH} x.bin"),
     ("run cnn-v2:net.pth --input input=picture.npy", ["--output"], "net.pth picture.npy"),
     ("convert dump:x", ["OUT"], "dump/x.npy dump/logits.out"),

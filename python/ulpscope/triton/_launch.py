@@ -1,6 +1,7 @@
 """From the arguments of a compiled Triton kernel to a launch on the interpreter."""
 
 import math
+import re
 import struct
 import sys
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,16 @@ def _float_bytes(kind: str, value: float) -> bytes:
         return struct.pack(code, value)[start:]
     except OverflowError:
         return struct.pack(code, math.copysign(math.inf, value))[start:]
+
+
+def _with_true_lines(ptx: str) -> str:
+    """LLVM gives each further line of an inline assembly the next line of the source, which is another statement's."""
+
+    def with_first_line(assembly: re.Match[str]) -> str:
+        start, first, rest = assembly[0].partition(".loc")
+        return start + first + re.sub(r"(?m)^\s*\.loc\b.*$", "", rest)
+
+    return re.sub(r"(?s)// begin inline asm.*?// end inline asm", with_first_line, ptx)
 
 
 class _Arguments:
@@ -119,7 +130,7 @@ class Interpreter:
             return
         metadata = kernel.metadata
         if kernel.hash not in self._kernels:
-            self._kernels[kernel.hash] = self._device.load(kernel.asm["ptx"], kernel.name)
+            self._kernels[kernel.hash] = self._device.load(_with_true_lines(kernel.asm["ptx"]), kernel.name)
         arguments = _Arguments(getattr(metadata, "tensordesc_meta", None) or ())
         for (name, kind), value in zip(kernel.src.signature.items(), values, strict=True):
             arguments.add(name, kind, value)
