@@ -177,7 +177,7 @@ FAULTS = (
         partial(text, alibi=True),
         "f16",
         "ALiBi slopes count heads from zero, so each is four times too large.",
-        r"(?i)slope|(factor|scale) of 4\b",
+        r"^constant_changed: 4 times",
     ),
     Fault(
         "square_weight",
@@ -264,6 +264,6 @@ FAULTS = (
         training,
         "bf16",
         "The derivative of SiLU is taken to be the sigmoid alone.",
-        r"^scale_missing: .*result of an? Add",
+        r"^scale_missing: .*the Add's result",
     ),
 )

@@ -159,7 +159,7 @@ void add_term_mutations(const Site& site) {
                 return rewrite.with_operand(node, 1, rewrite.op("Pow", {node.inputs[1], rewrite.number(0)}));
               }});
   }
-  if (node.is_any_of({"Sigmoid", "Softmax"}) && !site.shape().empty()) {
+  if (node.is_any_of({"Sigmoid", "Softmax"}) && !site.shape().empty() && site.shape().back() > 1) {
     const bool is_sigmoid = node.is("Sigmoid");
     site.add({"activation_swapped",
               is_sigmoid ? "a softmax in place of the sigmoid" : "a sigmoid in place of the softmax",
