@@ -20,11 +20,12 @@ constexpr auto kArchitectures = std::to_array<Architecture>({
 }  // namespace
 
 const Architecture& architecture_of(const MatrixUnit* unit) {
-  // A unit such as hopper-wgmma belongs to the architecture that its name starts with.
-  const auto found = std::find_if(kArchitectures.rbegin(), kArchitectures.rend(), [&](const Architecture& one) {
-    return unit != nullptr && unit->name.starts_with(one.name);
-  });
-  return found != kArchitectures.rend() ? *found : architecture_of_target(90);
+  // A unit such as hopper-wgmma belongs to the last architecture that its name starts with.
+  const Architecture* found = &architecture_of_target(90);
+  for (const Architecture& one : kArchitectures) {
+    if (unit != nullptr && unit->name.starts_with(one.name)) found = &one;
+  }
+  return *found;
 }
 
 const MatrixUnit& parse_nvidia_unit(std::string_view name) {
