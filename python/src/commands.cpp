@@ -7,8 +7,10 @@
 
 #include "api/lifetime.h"
 #include "api/plan.h"
+#include "base/buffer.h"
 #include "base/error.h"
 #include "bindings.h"
+#include "check/traced_run.h"
 #include "report/render.h"
 
 namespace ulpscope::python {
@@ -47,7 +49,7 @@ void work_as_asked(const GivenOptions& given, const std::vector<Option>& known,
                    FunctionRef<void(const Arguments&)> body) {
   const Arguments arguments = arguments_of(given);
   arguments.require_only(known);
-  work([&] { with_requested_threads(arguments, [&] { body(arguments); }); });
+  work([&] { with_requested_resources(arguments, [&] { body(arguments); }); });
 }
 
 template <auto command, auto options>
@@ -80,6 +82,15 @@ void bind_commands(nb::module_& module) {
       .def("json", [](const Report& report) { return render_json(report); })
       .def("html", [](const Report& report) { return render_html(report); });
   module.def("as_command", call_as_command);
+  module.def("release_freed_memory", release_freed_memory);
+  module.def("plainly_agrees", [](const GivenOptions& given, const std::vector<Tensor>& inputs,
+                                  const std::vector<std::pair<std::string, Tensor>>& results, double limit) {
+    bool agrees = false;
+    work_as_asked(given, run_options(), [&](const Arguments& arguments) {
+      agrees = plainly_agrees(*arguments.source("MODEL").graph, inputs, results, limit);
+    });
+    return agrees;
+  });
   module.def("check", report_of<check_as_asked, check_options>);
   module.def("pool", [](std::vector<Report> cases, const GivenOptions& given) {
     Report report;

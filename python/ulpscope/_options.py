@@ -13,7 +13,11 @@ class CommonOptions(TypedDict, total=False):
     threads: int
 
 
-class ModelOptions(CommonOptions, total=False):
+class Resources(CommonOptions, total=False):
+    memory: float
+
+
+class ModelOptions(Resources, total=False):
     set: Settings
     device: str
     capture_mma: bool

@@ -7,7 +7,7 @@ from typing import Unpack
 from . import _core
 from ._commands import Model, model_file
 from ._errors import warn_of
-from ._options import CommonOptions
+from ._options import Resources
 from ._sources import Path, Tensors
 
 
@@ -36,7 +36,7 @@ def plan(
     precision: object,
     max_error: float | None = None,
     output: Path | None = None,
-    **options: Unpack[CommonOptions],
+    **options: Unpack[Resources],
 ) -> Plan:
     """Finds a cheap set of operations to keep in f32, so that nothing overflows and the outputs stay accurate.
 
@@ -57,7 +57,7 @@ def plan(
             return _core.plan(model_file(model, inputs, **keywords))
         from .torch import _faithful, _reference
 
-        trace = _reference.faithful_trace(model, inputs, options.get("threads"))
+        trace = _reference.faithful_trace(model, inputs, options)
         return _core.plan(_faithful.arguments_of(trace, None, **keywords))
 
     result = json.loads(_core.as_command([], planned))

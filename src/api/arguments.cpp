@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
@@ -73,11 +74,15 @@ void Arguments::require_only(std::span<const Option> options) const {
   }
 }
 
-void with_requested_threads(const Arguments& arguments, FunctionRef<void()> body) {
+void with_requested_resources(const Arguments& arguments, FunctionRef<void()> body) {
   const auto threads = arguments.integer("--threads");
   require(!threads || (*threads >= 1 && *threads <= kMaxThreads), "--threads takes a number from 1 to {}.",
           kMaxThreads);
-  with_threads(static_cast<int>(threads.value_or(0)), body);
+  const auto gigabytes = arguments.number("--memory");
+  require(!gigabytes || *gigabytes > 0, "--memory takes a number of gigabytes above 0, such as 1.5.");
+  const auto on_threads = [&] { with_threads(static_cast<int>(threads.value_or(0)), body); };
+  if (!gigabytes) return on_threads();
+  with_memory_budget(static_cast<size_t>(std::min(*gigabytes, 1e9) * 1e9), on_threads);
 }
 
 }  // namespace ulpscope

@@ -33,6 +33,10 @@ struct Option {
 inline constexpr Option kThreadsOption{"--threads", "N",
                                        "Threads to use (default: one for each core); results do not depend on it"};
 
+// The commands that evaluate a model have it.
+inline constexpr Option kMemoryOption{
+    "--memory", "GB", "Memory for values (default: half of the machine's); the rest go to temporary files"};
+
 // What the user gave, by option.
 class Arguments {
  public:
@@ -58,7 +62,7 @@ class Arguments {
   std::map<std::string, std::vector<Source>, std::less<>> values_;
 };
 
-// Runs `body` on as many threads as --threads asks for.
-void with_requested_threads(const Arguments& arguments, FunctionRef<void()> body);
+// Runs `body` with the threads and the memory that --threads and --memory ask for.
+void with_requested_resources(const Arguments& arguments, FunctionRef<void()> body);
 
 }  // namespace ulpscope

@@ -9,19 +9,10 @@
 namespace ulpscope {
 namespace {
 
-constexpr Option kModelArgument{
-    "MODEL", "", "An .onnx file, an .mlpackage, a .toml launch file, or a built-in model as PREFIX:FILE.", true};
-
 // INPUTS and a model's settings, which `run` and `check` share.
-void add_input_options(std::vector<Option>& options, bool takes_cases) {
+void add_launch_file_options(std::vector<Option>& options) {
   options.insert(options.end(),
-                 {{.names = "--inputs",
-                   .value = "SOURCE",
-                   .help = "The model's inputs, under their own names.",
-                   .repeats = takes_cases},
-                  {.names = "--input", .value = "NAME=SOURCE", .help = "One input.", .repeats = true},
-                  kSetOption,
-                  {"--device", "NAME",
+                 {{"--device", "NAME",
                    "Where a launch file runs. CUDA: cpu (the default) or cuda. WGSL: gpu, cpu, or an adapter's name."},
                   {"--capture-mma", "", "Add A, B, C and D of each mma.sync to a launch file's outputs."}});
 }
@@ -55,6 +46,16 @@ void require_pooled_outputs(const Arguments& arguments) {
 
 }  // namespace
 
+void add_model_options(std::vector<Option>& options, bool takes_cases) {
+  options.insert(options.end(), {{.names = "--inputs",
+                                  .value = "SOURCE",
+                                  .help = "The model's inputs, under their own names.",
+                                  .repeats = takes_cases},
+                                 {.names = "--input", .value = "NAME=SOURCE", .help = "One input.", .repeats = true},
+                                 kSetOption,
+                                 kMemoryOption});
+}
+
 std::vector<Option> check_options() {
   std::vector<Option> options = {
       kModelArgument,
@@ -69,7 +70,8 @@ std::vector<Option> check_options() {
       {"--reproducer", "DIR", "Write the first failing stage as an ONNX model, with its inputs and expected output."},
       {"--no-causes", "", "Judge by the size of the errors alone. It is quicker, and misses faults below the noise."},
   };
-  add_input_options(options, /*takes_cases=*/true);
+  add_model_options(options, /*takes_cases=*/true);
+  add_launch_file_options(options);
   options.insert(
       options.end(),
       {{"--port-inputs", "SOURCE", "The inputs of a port that is a model, if they differ."},
@@ -93,7 +95,8 @@ std::vector<Option> run_options() {
        "declared (the default), f64, f32, tf32, f16, bf16, settings such as f16,unit=hopper, or a .toml file."},
       {.names = "--stages", .value = "all|GLOB", .help = "Write these stages instead of the outputs.", .repeats = true},
   };
-  add_input_options(options, /*takes_cases=*/false);
+  add_model_options(options, /*takes_cases=*/false);
+  add_launch_file_options(options);
   return options;
 }
 

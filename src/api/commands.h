@@ -11,10 +11,15 @@
 
 namespace ulpscope {
 
+inline constexpr Option kModelArgument{
+    "MODEL", "", "An .onnx file, an .mlpackage, a .toml launch file, or a built-in model as PREFIX:FILE.", true};
 inline constexpr Option kSetOption{.names = "--set",
                                    .value = "KEY=VALUE",
                                    .help = "A parameter of a built-in model or a launch file.",
                                    .repeats = true};
+
+// Adds the options that say what a model is run on.
+void add_model_options(std::vector<Option>& options, bool takes_cases);
 
 std::vector<Option> check_options();
 std::vector<Option> diff_options();

@@ -10,15 +10,12 @@
 namespace ulpscope {
 
 std::vector<Option> plan_options() {
-  std::vector<Option> options = run_options();
-  std::erase_if(options, [](const Option& option) {
-    return option.names == "--precision" || option.names == "--stages" || option.names == "--device" ||
-           option.names == "--capture-mma";
-  });
-  options.insert(options.begin() + 1,
-                 {{"--precision", "P", "What the port should compute in wherever it can, such as f16.", true},
-                  {"--max-error", "E",
-                   "The relative RMS error that an output may have (default: 3 times that of P's digits alone)"}});
+  std::vector<Option> options = {
+      kModelArgument,
+      {"--precision", "P", "What the port should compute in wherever it can, such as f16.", true},
+      {"--max-error", "E",
+       "The relative RMS error that an output may have (default: 3 times that of P's digits alone)"}};
+  add_model_options(options, /*takes_cases=*/false);
   options.push_back({"-o,--output", "FILE", "The precision file to write, which ends in .toml."});
   return options;
 }

@@ -1,12 +1,20 @@
 #include "base/buffer.h"
 
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <bit>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
 #include <map>
 #include <mutex>
 #include <new>
+#include <set>
 
 #include "base/error.h"
 
@@ -15,7 +23,9 @@ namespace {
 
 constexpr std::align_val_t kAlignment{64};
 constexpr size_t kSmallestKept = size_t{16} << 10;
-constexpr size_t kMostKept = size_t{192} << 20;
+constexpr size_t kMostKept = size_t{96} << 20;
+// The system limits the number of mappings.
+constexpr size_t kSmallestInFile = size_t{256} << 10;
 
 class Pool {
  public:
@@ -30,11 +40,20 @@ class Pool {
     const std::scoped_lock lock(mutex_);
     blocks_.emplace(size, memory);
     kept_ += size;
-    while (kept_ > kMostKept) ::operator delete(remove(std::prev(blocks_.end())), kAlignment);
+    drop_largest(std::min(kMostKept, memory_budget() / 16));
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    drop_largest(0);
   }
 
  private:
   using Blocks = std::multimap<size_t, std::byte*>;
+
+  void drop_largest(size_t most_kept) {
+    while (kept_ > most_kept) ::operator delete(remove(std::prev(blocks_.end())), kAlignment);
+  }
 
   std::byte* remove(Blocks::iterator block) {
     std::byte* memory = block->second;
@@ -54,9 +73,14 @@ Pool& pool() {
   return instance;
 }
 
+size_t physical_memory() {
+  static const size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return bytes;
+}
+
 // Linux grants more than it has, and kills the process that then uses it.
 void require_room(size_t in_use) {
-  static const size_t limit = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 8 * 7;
+  const size_t limit = physical_memory() / 8 * 7;
   require(in_use <= limit,
           "the values needed at one time would take more than {:.1f} GiB, which is 7/8 of this machine's memory. Try "
           "smaller inputs.",
@@ -64,6 +88,38 @@ void require_room(size_t in_use) {
 }
 
 std::atomic<size_t> bytes_in_use = 0;
+std::atomic<size_t> bytes_in_files = 0;
+// 0 while nobody has asked for one.
+std::atomic<size_t> requested_budget = 0;
+
+// The file has no name, so nothing is left behind. Its room is taken at once, since a full disk would later be a
+// signal.
+std::shared_ptr<std::byte> buffer_in_file(size_t size) {
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
+  std::string path = folder / "ulpscope-XXXXXX";
+  const int file = error ? -1 : mkostemp(path.data(), O_CLOEXEC);
+  int problem = error ? error.value() : file < 0 ? errno : 0;
+  void* memory = MAP_FAILED;
+  if (file >= 0) {
+    unlink(path.c_str());
+    problem = posix_fallocate(file, 0, static_cast<off_t>(size));
+    if (problem == 0) memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (problem == 0 && memory == MAP_FAILED) problem = errno;
+    close(file);
+  }
+  require(
+      problem == 0,
+      "the values need more than the {:.3g} GB of --memory, and a temporary file cannot take the rest: {}. Raise it, "
+      "or set TMPDIR to a folder with room.",
+      static_cast<double>(memory_budget()) / 1e9, std::strerror(problem));
+  bytes_in_files += size;
+  const auto release = [size](std::byte* block) {
+    bytes_in_files -= size;
+    munmap(block, size);
+  };
+  return {static_cast<std::byte*>(memory), release};
+}
 
 std::byte* allocate(size_t size) { return static_cast<std::byte*>(::operator new(size, kAlignment)); }
 
@@ -76,15 +132,59 @@ std::shared_ptr<std::byte> allocate_buffer(size_t size) {
   // Eight sizes to each power of two, so that near misses share a block.
   const size_t step = std::bit_floor(size) / 8;
   size = (size + step - 1) / step * step;
-  require_room(bytes_in_use + size);
+  require_room(bytes_in_use + bytes_in_files + size);
+  if (size >= kSmallestInFile && bytes_in_use + size > memory_budget()) return buffer_in_file(size);
   std::byte* memory = pool().take(size);
-  if (memory == nullptr) memory = allocate(size);
+  if (memory == nullptr) {
+    // The peak is reached when such a block is taken, and filling it costs more than getting the others again.
+    if (size >= kMostKept / 2) release_freed_memory();
+    memory = allocate(size);
+  }
   bytes_in_use += size;
   const auto release = [size](std::byte* block) {
     bytes_in_use -= size;
     pool().give(block, size);
   };
   return {memory, release};
+}
+
+void release_freed_memory() {
+  pool().clear();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
+size_t memory_budget() {
+  const size_t requested = requested_budget;
+  return requested > 0 ? requested : physical_memory() / 2;
+}
+
+void with_memory_budget(size_t bytes, FunctionRef<void()> body) {
+  class Request {
+   public:
+    explicit Request(size_t own) : own_(own) {
+      change([&](auto& all) { all.insert(own_); });
+    }
+    Request(const Request&) = delete;
+    Request& operator=(const Request&) = delete;
+    ~Request() {
+      change([&](auto& all) { all.erase(all.find(own_)); });
+    }
+
+   private:
+    static void change(FunctionRef<void(std::multiset<size_t>&)> edit) {
+      static std::mutex mutex;
+      static std::multiset<size_t> all;
+      const std::scoped_lock lock(mutex);
+      edit(all);
+      requested_budget = all.empty() ? 0 : *all.begin();
+    }
+
+    size_t own_;
+  };
+  const Request request(std::max<size_t>(bytes, 1));
+  body();
 }
 
 }  // namespace ulpscope

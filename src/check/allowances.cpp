@@ -28,7 +28,7 @@ bool is_nearer(const Trial& trial, const Array& emulated) {
 
 // Each copy keeps its own rounding, and takes the branch of one result.
 Spread spread_over(const Spread& spread, std::span<const Array> results, bool is_quantised) {
-  Ensemble value = spread.ensemble();
+  Ensemble value = spread.ensemble().settled();
   value.copies.resize(kCopies);
   for (int copy = 0; copy < kCopies; ++copy) {
     Array moved = unshared(value.copies[copy] ? value.copies[copy] : value.exact, Element::f64);

@@ -80,8 +80,9 @@ void add_logit_figures(const Bound<GraphModel>& model, const Bound<GraphModel>& 
     const int64_t count = element_count(stage->shape);
     if (stage->shape.empty() || entry.tensor.size() != count || !is_vocabulary(*model.model, stage->shape.back()))
       continue;
-    const Tensor exact = tokens->last_of(stage_named(model, output.name, Precision::f64()), pair.last_tokens);
+    // The emulation comes first, since its result is the smaller to hold while the other runs.
     const Tensor emulated = tokens->last_of(stage_named(ported, output.name, precision), pair.last_tokens);
+    const Tensor exact = tokens->last_of(stage_named(model, output.name, Precision::f64()), pair.last_tokens);
     if (exact.size() != count || emulated.size() != count) continue;
     const Divergence own = divergence_of(entry.tensor, exact);
     const Divergence expected = divergence_of(emulated, exact);

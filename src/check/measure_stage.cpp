@@ -12,11 +12,7 @@
 namespace ulpscope {
 namespace {
 
-Array as_f64(const Tensor& tensor) {
-  Array values(Element::f64, Format::f64, tensor.shape());
-  tensor.read(0, values.writable<double>());
-  return values;
-}
+Array as_f64(const Tensor& tensor) { return Array::encoded(tensor, Element::f64).redeclared(Format::f64); }
 
 // Returns whether the two sides are equal.
 bool start_afresh(const Tensor& reference, const Tensor& port, Stage& stage) {
@@ -44,8 +40,9 @@ void record_non_finite(const MeasuredStage& measured, Stage& stage) {
     const double port = measured.port.at(i);
     const bool are_alike = exact == port || (std::isnan(exact) && std::isnan(port)) || spread.is_same_mask(i, port);
     if (are_alike || (std::isfinite(exact) && std::isfinite(port))) continue;
-    const auto changes = [&](const Array& copy) { return std::isfinite(copy.at(i)) != std::isfinite(exact); };
-    if (std::ranges::none_of(spread.ensemble().copies, changes)) return stage.evidence.add(Fault::non_finite);
+    const auto is_finite = [](double copy) { return std::isfinite(copy); };
+    if (!(std::isfinite(exact) ? spread.is_unbounded(i) : std::ranges::any_of(spread.copies_at(i), is_finite)))
+      return stage.evidence.add(Fault::non_finite);
     ++unstable;
   }
   if (unstable == 0) return;
@@ -72,12 +69,12 @@ WorstRow measure_printed_error(const MeasuredStage& measured, SizeTest& size) {
   std::vector<double> sigma(measured.printed.size());
   for (int64_t i = 0; i < std::ssize(sigma); ++i) sigma[i] = measured.printed_grid.step(measured.printed.at(i)) / 4;
   spread.widen(sigma);
-  return measure_error(spread, measured.printed.values<double>(), size);
+  return measure_error(spread, measured.printed, size);
 }
 
 void record_size(MeasuredStage& measured, Stage& stage) {
   const Spread& spread = measured.spread;
-  const auto port = measured.port.values<double>();
+  const Array& port = measured.port;
   SizeTest& size = measured.size = test_size(spread, port);
   if (!exceeds_limits(size)) size.coherent_error = find_coherent_error(spread, port);
   const Lineage& lineage = spread.ensemble().lineage;
@@ -109,7 +106,7 @@ void doubt_few_digits(const Comparison& comparison, const MeasuredStage& measure
   const int digits = comparison.printing.digits;
   if (digits == 0 || digits >= policy::kFewestPrintedDigits || !stage.evidence.faults.empty()) return;
   const Array nearer = as_f64(without_printing_error(comparison.port, comparison.printing, measured.reference, 2));
-  if (exceeds_limits(test_size(measured.spread, nearer.values<double>()))) return;
+  if (exceeds_limits(test_size(measured.spread, nearer))) return;
   stage.evidence.sizes.front().expectation = Expectation::plain_rounding;
   stage.doubt(Doubt::no_limit, kMoreDigits);
 }
@@ -148,7 +145,7 @@ void measure_again(Spread wider, MeasuredStage& measured, Stage& stage) {
   record_size(measured, stage);
 }
 
-void take_out_rounding(const MeasuredStage& measured, std::span<const double> values, Stage& stage) {
+void take_out_rounding(const MeasuredStage& measured, const Array& values, Stage& stage) {
   SizeTest left = measured.size;
   measure_error(measured.spread, values, left);
   SizeTest& size = stage.evidence.sizes.front();

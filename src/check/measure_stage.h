@@ -30,7 +30,7 @@ std::optional<MeasuredStage> measure_floats(const Comparison& comparison, Stage&
 // Repeats that with more noise allowed.
 void measure_again(Spread wider, MeasuredStage& measured, Stage& stage);
 // Records that the port's rounding is known, and that without it the port would have these values.
-void take_out_rounding(const MeasuredStage& measured, std::span<const double> values, Stage& stage);
+void take_out_rounding(const MeasuredStage& measured, const Array& values, Stage& stage);
 
 // For whole numbers. One is right if it is exact, or lies within the range of the copies and of the `others`, which are
 // the stage on other branches. Returns what the port was measured against: if the stage differs, that has the port's

@@ -222,7 +222,7 @@ void StageCheck::tighten(const Trial& trial) {
   if (!std::ranges::equal(left.values<double>(), measured_->port.values<double>(),
                           [](double a, double b) { return std::isfinite(a) == std::isfinite(b); }))
     return;
-  take_out_rounding(*measured_, left.values<double>(), stage_);
+  take_out_rounding(*measured_, left, stage_);
   if (!is_too_weak(*stage_.size()))
     stage_.notes.emplace_back("The port rounds as an emulation of its precision does, which leaves a fault no room.");
 }

@@ -246,7 +246,7 @@ class CheckWalk : public Walk {
     grid.is_exact_on_grid = comparison.is_exact;
     grid.may_hide_differences = true;
     history_.anchor(id, comparison.port, grid, comparison.may_be_masked && (value.mask || verdict == Verdict::differs));
-    value = history_.anchored(id).value_or(value);
+    if (!history_.readers(id).empty() || !value.exact.is_float()) value = history_.anchored(id).value_or(value);
     if (outcomes_.contains(id)) outcomes_[id] = value.exact;
   }
 

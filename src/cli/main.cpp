@@ -45,7 +45,7 @@ int run(int argc, const char* const* argv) {
   const Arguments& arguments = invocation->arguments;
   int status = kExitError;
   as_command(arguments, [&] {
-    with_requested_threads(arguments, [&] { status = invocation->command->run(arguments); });
+    with_requested_resources(arguments, [&] { status = invocation->command->run(arguments); });
     require(std::fflush(stdout) == 0 && std::ferror(stdout) == 0, "cannot write to standard output. Is the disk full?");
   });
   return status;

@@ -1,6 +1,7 @@
 #include "graph/array.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "base/buffer.h"
@@ -20,27 +21,67 @@ Format format_of(Element element) {
   return element == Element::f64 ? Format::f64 : Format::f32;
 }
 
+bool can_view(const Tensor& tensor, Element element) {
+  return tensor.format() == format_of(element) && tensor.encoding() == nullptr && tensor.size() > 0 &&
+         reinterpret_cast<uintptr_t>(tensor.codes().data()) % bytes_of(element) == 0;
+}
+
 }  // namespace
+
+struct Array::Source {
+  explicit Source(Tensor own) : tensor(std::move(own)) {}
+
+  Tensor tensor;
+  std::once_flag once;
+  std::shared_ptr<const std::byte> values;
+};
 
 Array::Array(Element element, Format declared, Shape shape)
     : shape_(std::move(shape)), size_(element_count(shape_)), element_(element), declared_(declared) {
   data_ = allocate_buffer(size_ * bytes_of(element));
 }
 
+Array Array::encoded(const Tensor& tensor, Element element) {
+  // A smaller one is decoded in about a millisecond.
+  constexpr int64_t kSmallestEncoded = 1 << 20;
+  if (!ulpscope::is_float(tensor.format())) return element == Element::f64 ? from(tensor).as(element) : from(tensor);
+  if (tensor.format() == Format::f64) element = Element::f64;
+  if (tensor.size() < kSmallestEncoded || can_view(tensor, element)) return from(tensor).as(element);
+  Array array;
+  array.source_ = std::make_shared<Source>(tensor);
+  array.shape_ = tensor.shape();
+  array.size_ = tensor.size();
+  array.element_ = element;
+  array.declared_ = tensor.format();
+  array.borrowed_ = true;
+  return array;
+}
+
+const Tensor* Array::source() const { return source_ ? &source_->tensor : nullptr; }
+
+const std::byte* Array::decoded() const {
+  if (!source_) return nullptr;
+  std::call_once(source_->once, [&] {
+    Array values(element_, declared_, shape_);
+    if (element_ == Element::f64) source_->tensor.read(0, values.writable<double>());
+    if (element_ == Element::f32) source_->tensor.read(0, values.writable<float>());
+    source_->values = values.data_;
+  });
+  return source_->values.get();
+}
+
 Array Array::from(const Tensor& tensor) {
   const Element element = element_that_holds(tensor.format());
-  if (tensor.format() == format_of(element) && tensor.encoding() == nullptr && tensor.size() > 0) {
+  if (can_view(tensor, element)) {
     const auto codes = std::make_shared<const Bytes>(tensor.codes());
-    if (reinterpret_cast<uintptr_t>(codes->data()) % bytes_of(element) == 0) {
-      Array view;
-      view.data_ = {codes, codes->data()};
-      view.shape_ = tensor.shape();
-      view.size_ = tensor.size();
-      view.element_ = element;
-      view.declared_ = tensor.format();
-      view.borrowed_ = true;
-      return view;
-    }
+    Array view;
+    view.data_ = {codes, codes->data()};
+    view.shape_ = tensor.shape();
+    view.size_ = tensor.size();
+    view.element_ = element;
+    view.declared_ = tensor.format();
+    view.borrowed_ = true;
+    return view;
   }
   Array array(element, tensor.format(), tensor.shape());
   if (element == Element::f64) tensor.read(0, array.writable<double>());
@@ -69,6 +110,10 @@ Array Array::of(Format declared, Shape shape, std::span<const int64_t> values) {
 Array Array::scalar(Format declared, double value) { return of(declared, {}, std::span<const double>(&value, 1)); }
 
 std::span<const double> Array::read(int64_t first, std::span<double> scratch) const {
+  if (source_) {
+    source_->tensor.read(first, scratch);
+    return scratch;
+  }
   if (element_ == Element::f64) return values<double>().subspan(first, scratch.size());
   decode_array(bytes() + first * bytes_of(element_), format_of(element_), scratch);
   return scratch;
@@ -118,7 +163,8 @@ Array Array::redeclared(Format declared) const {
 
 Tensor Array::to_tensor() const {
   if (is_float() || declared_ == Format::i64) {
-    return {format_of(element_), shape_, Bytes(data_, {bytes(), size_ * bytes_of(element_)})};
+    const std::span<const std::byte> contents(bytes(), size_ * bytes_of(element_));
+    return {format_of(element_), shape_, Bytes(source_ ? source_->values : data_, contents)};
   }
   std::vector<std::byte> codes(size_ * bytes_of(declared_));
   encode_array(values<int64_t>(), declared_, codes.data());

@@ -32,11 +32,14 @@ class Array {
 
   // Exact. Floats narrower than f64 are held as f32, in place where the file's bytes allow it.
   static Array from(const Tensor& tensor);
+  // The same, but a large tensor that would have to be converted stays in its own format, since a weight is mostly read
+  // a panel at a time. It is decoded once all of it is asked for. `element` may be wider than the tensor needs.
+  static Array encoded(const Tensor& tensor, Element element = Element::f32);
   static Array of(Format declared, Shape shape, std::span<const double> values);
   static Array of(Format declared, Shape shape, std::span<const int64_t> values);
   static Array scalar(Format declared, double value);
 
-  explicit operator bool() const { return data_ != nullptr; }
+  explicit operator bool() const { return data_ != nullptr || source_ != nullptr; }
   Element element() const { return element_; }
   Format declared() const { return declared_; }
   bool is_float() const { return element_ != Element::i64; }
@@ -47,7 +50,10 @@ class Array {
   // Whether another Array or a file has the same contents. If not, the holder may write to them.
   bool is_shared() const { return borrowed_ || data_.use_count() > 1; }
 
-  const std::byte* bytes() const { return data_.get(); }
+  // The tensor behind an encoded array, whose shape may be another. Null for any other array.
+  const Tensor* source() const;
+
+  const std::byte* bytes() const { return data_ ? data_.get() : decoded(); }
   std::byte* writable_bytes() { return const_cast<std::byte*>(data_.get()); }
   // Each throws unless T is the element type.
   template <typename T>
@@ -90,8 +96,12 @@ class Array {
     return std::is_same_v<T, double> ? Element::f64 : Element::f32;
   }
   void expect(Element element) const;
+  const std::byte* decoded() const;
+
+  struct Source;
 
   std::shared_ptr<const std::byte> data_;
+  std::shared_ptr<Source> source_;
   Shape shape_;
   int64_t size_ = 0;
   Element element_ = Element::f64;

@@ -33,6 +33,9 @@ class Context {
   // Every other long sum: reductions, norms, Softmax. Several threads may call it at once.
   virtual double sum(std::span<const double> terms) const;
 
+  // Whether a large operator may be computed in parts, since that changes none of its results.
+  virtual bool may_cut() const { return true; }
+
   // One step of a composite operator, which is evaluated as a node of its own.
   Array apply(std::string_view op, std::vector<Array> inputs, Attributes attributes = {});
 

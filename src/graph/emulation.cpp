@@ -29,8 +29,6 @@ std::vector<std::string_view> names_of(const Graph& graph, const Node& node) {
   return names;
 }
 
-bool is_setting(const Node& node, size_t operand) { return operand < 32 && (node.op->settings >> operand & 1) != 0; }
-
 }  // namespace
 
 Arithmetic arithmetic_of(const Graph& graph, const Node& node, const Precision& precision) {
@@ -68,7 +66,7 @@ void Emulation::extend() {
   for (; known_nodes_ < graph_.nodes.size(); ++known_nodes_) {
     const Node& node = graph_.nodes[known_nodes_];
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] != kNoValue && !is_setting(node, i)) readers_[node.inputs[i]].push_back(known_nodes_);
+      if (node.inputs[i] != kNoValue && !node.op->is_setting(i)) readers_[node.inputs[i]].push_back(known_nodes_);
     }
   }
 }
@@ -151,7 +149,7 @@ bool Emulation::only_moves_stored_values(const Node& node, std::span<const Array
                                          const Storage& storage) const {
   bool moves_any = false;
   for (size_t i = 0; node.op->role == Role::movement && i < inputs.size(); ++i) {
-    if (!inputs[i] || !inputs[i].is_float() || is_setting(node, i)) continue;
+    if (!inputs[i] || !inputs[i].is_float() || node.op->is_setting(i)) continue;
     if (storage_[node.inputs[i]] != storage) return false;
     moves_any = true;
   }

@@ -14,7 +14,7 @@ class Evaluator : public Traversal<Array> {
 
  protected:
   Array load(ValueId id, const Tensor& constant) override {
-    return context_.admit(graph().values[id], Array::from(constant));
+    return context_.admit(graph().values[id], Array::encoded(constant));
   }
   std::vector<Array> compute(const Node& node, std::span<Array> operands) override {
     return context_.evaluate(node, operands);

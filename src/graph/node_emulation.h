@@ -25,6 +25,7 @@ class NodeEmulation : public Context {
 
   void multiply(const Matrix& a, const Matrix& b, const Product& c) const override;
   double sum(std::span<const double> terms) const override;
+  bool may_cut() const override { return !arithmetic_.has_wide_scales(); }
 
  private:
   struct FactorInfo {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -135,6 +136,10 @@ struct Operator {
   // The defaults of the attribute `axis`. Opset 13 changed some.
   int axis = 0;
   int axis_before_opset_13 = 0;
+  // Whether each element of its result depends only on those in the same place of its operands, once broadcast.
+  bool is_elementwise = false;
+
+  bool is_setting(size_t operand) const { return operand < 32 && (settings >> operand & 1) != 0; }
 
   // Each returns the row with one of those fields set.
   constexpr Operator in(Family own) const {
@@ -154,6 +159,14 @@ struct Operator {
     return row;
   }
 };
+
+// Marks every row of a table as elementwise.
+template <size_t kCount>
+constexpr std::array<Operator, kCount> all_elementwise(const Operator (&rows)[kCount]) {
+  std::array<Operator, kCount> marked = std::to_array(rows);
+  for (Operator& row : marked) row.is_elementwise = true;
+  return marked;
+}
 
 // Every supported operator, sorted by name.
 std::span<const Operator* const> all_operators();

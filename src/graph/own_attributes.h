@@ -19,6 +19,8 @@ inline constexpr std::string_view kValues = "values";
 inline constexpr std::string_view kWeightFirst = "weight_first";
 // On products whose weight is from a GGUF file: the format that ggml converts the other factor to, such as "q8_0".
 inline constexpr std::string_view kGgmlActivations = "_ggml_activations";
+// On Attention: the position of its first query, where the node stands for some rows of a larger one.
+inline constexpr std::string_view kFirstQuery = "_first_query";
 // On the gathers and scatters: a negative index is an error, and does not count from the end.
 inline constexpr std::string_view kNoNegativeIndices = "_no_negative_indices";
 // On the pools: along an axis with no padding, `ceil_mode` keeps a last window that starts past the end. This alone

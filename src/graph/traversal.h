@@ -33,6 +33,7 @@ class Traversal {
       if (known_[id]) publish(id, known_[id]);
     }
     const std::vector<Step> steps = schedule(graph_, wanted, [&](ValueId id) { return bool{known_[id]}; });
+    planned(steps);
     for (size_t done = 0; done < steps.size() && !is_stopped_; ++done) {
       take(steps[done]);
       advanced(static_cast<double>(done + 1) / static_cast<double>(steps.size()));
@@ -57,6 +58,7 @@ class Traversal {
   virtual void observe(ValueId id, Held& value) = 0;
   // Ends the run after the current step. Nothing more is observed.
   void stop() { is_stopped_ = true; }
+  virtual void planned(std::span<const Step> /*steps*/) {}
   virtual void advanced(double /*share_done*/) {}
 
  private:

@@ -55,7 +55,7 @@ void work(const Options& words, const std::vector<Option>& known, FunctionRef<vo
   as_command(arguments, [&] {
     add_operands(arguments);
     arguments.require_only(known);
-    with_requested_threads(arguments, [&] { body(arguments); });
+    with_requested_resources(arguments, [&] { body(arguments); });
   });
 }
 

@@ -1,6 +1,7 @@
 // Gains and offsets. Each is fitted to the port's errors by least squares, and then to each copy's in the same way.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "noise/size_test.h"
@@ -98,35 +99,73 @@ void consider(const Spread& spread, const LineFit& fit, CoherentError error, dou
   }
 }
 
+// Calls visit(index) for the elements of the tensor, the row or the column, at every `stride`-th column of the first
+// two.
+template <typename Visit>
+void for_each_in(const CoherentError& error, const Spread& spread, int64_t stride, const Visit& visit) {
+  const int64_t columns = spread.columns();
+  const bool is_row = error.extent == Extent::row;
+  const bool is_column = error.extent == Extent::column;
+  const int64_t rows = std::ssize(spread.exact()) / columns;
+  for (int64_t row = is_row ? error.index : 0; row < (is_row ? error.index + 1 : rows); ++row) {
+    if (is_column) visit(row * columns + error.index);
+    for (int64_t column = 0; !is_column && column < columns; column += stride) visit(row * columns + column);
+  }
+}
+
+// The mean square of the copies' own amounts. If they are thinned out, it errs on the large side.
+double variance_in_copies(const CoherentError& error, const Spread& spread) {
+  if (spread.kept_copies().empty()) return 0;
+  // Where sigma is finite, so is every copy, and all but the sums of their errors are the same for each.
+  LineFit common;
+  std::array<double, kCopies> errors{};
+  std::array<double, kCopies> x_errors{};
+  for_each_in(error, spread, spread.stride(), [&](int64_t i) {
+    const double exact = spread.exact()[i];
+    LineFit one;
+    add_element(spread, i, exact, one);
+    if (one.count == 0) return;
+    common.add(one);
+    const std::array<double, kCopies> values = spread.copies_at(i);
+    for (int copy = 0; copy < kCopies; ++copy) {
+      errors[copy] += one.weights * (values[copy] - exact);
+      x_errors[copy] += one.x * (values[copy] - exact);
+    }
+  });
+  double variance = 0;
+  for (int copy = 0; copy < kCopies; ++copy) {
+    common.error = errors[copy];
+    common.x_error = x_errors[copy];
+    variance += std::pow(common.amount(error.is_gain), 2) / kCopies;
+  }
+  return variance;
+}
+
 }  // namespace
 
 double amount_in(const CoherentError& error, const Spread& spread, const Array& values) {
-  const int64_t columns = spread.columns();
-  const int64_t first = error.extent == Extent::row ? error.index * columns : error.index;
-  const int64_t end = error.extent == Extent::row ? first + columns : values.size();
   LineFit fit;
-  for (int64_t i = first; i < end; i += error.extent == Extent::column ? columns : 1)
-    add_element(spread, i, values.at(i), fit);
+  for_each_in(error, spread, 1, [&](int64_t i) { add_element(spread, i, values.at(i), fit); });
   return fit.amount(error.is_gain);
 }
 
-std::optional<CoherentError> find_coherent_error(const Spread& spread, std::span<const double> port) {
+std::optional<CoherentError> find_coherent_error(const Spread& spread, const Array& port) {
   const int64_t columns = spread.columns();
-  const int64_t rows = std::ssize(port) / columns;
+  const int64_t rows = port.size() / columns;
   const bool tests_columns = rows >= policy::kShortestLine;
   std::vector<LineFit> of_rows(rows);
   std::vector<LineFit> of_columns(tests_columns ? columns : 0);
-  const auto add_row = [&](int64_t row, std::vector<LineFit>& part) {
+  const auto add_row = [&](int64_t row, std::span<const double> values, std::vector<LineFit>& part) {
     LineFit of_row;
     for (int64_t column = 0; column < columns; ++column) {
       LineFit one;
-      add_element(spread, row * columns + column, port[row * columns + column], one);
+      add_element(spread, row * columns + column, values[column], one);
       of_row.add(one);
       if (tests_columns) part[column].add(one);
     }
     of_rows[row] = of_row;
   };
-  for (const std::vector<LineFit>& part : sum_rows_in_parts(spread, of_columns, add_row)) {
+  for (const std::vector<LineFit>& part : sum_rows_in_parts(spread, port, of_columns, add_row)) {
     for (size_t column = 0; column < part.size(); ++column) of_columns[column].add(part[column]);
   }
   LineFit whole;
@@ -147,9 +186,7 @@ std::optional<CoherentError> find_coherent_error(const Spread& spread, std::span
   std::ranges::stable_sort(suspects, std::greater(), &Suspect::excess);
   suspects.resize(std::min(suspects.size(), kMostSuspects));
   for (Suspect& suspect : suspects) {
-    double variance = 0;
-    for (const Array& copy : spread.ensemble().copies)
-      variance += std::pow(amount_in(suspect.error, spread, copy), 2) / kCopies;
+    const double variance = variance_in_copies(suspect.error, spread);
     suspect.error.limit = std::max(suspect.error.limit, suspect.allowance + suspect.t_limit * std::sqrt(variance));
     if (std::abs(suspect.error.amount) > suspect.error.limit) return suspect.error;
   }

@@ -12,8 +12,7 @@ namespace ulpscope {
 namespace {
 
 bool varies(const NodeRun& run, size_t index) {
-  const bool is_setting = index < 32 && (run.node.op->settings >> index & 1) != 0;
-  return run.operands[index].is_noisy() && !is_setting;
+  return run.operands[index].is_noisy() && !run.node.op->is_setting(index);
 }
 
 std::optional<std::vector<Array>> if_comparable(std::span<const Ensemble> results,
@@ -29,7 +28,32 @@ std::optional<std::vector<Array>> if_comparable(std::span<const Ensemble> result
   }
 }
 
+// A cast's role depends on its types. One to a wide type changes nothing unless that is narrower than what ports store.
+Role cast_role(const NodeRun& run) {
+  const Array& input = run.operands[0].exact;
+  const Format target = run.node.is("Cast") ? run.node.attributes.format("to") : run.operands[1].exact.declared();
+  if (!is_float(target) || info(target).bits <= 8) return Role::decision;
+  const Grid from = run.rounding.stored_grid(input.declared());
+  const Grid to = coarser(run.rounding.stored_grid(target), Grid::of(target));
+  const bool is_harmless =
+      input.is_float() && to.fraction_bits >= from.fraction_bits && to.min_exponent <= from.min_exponent;
+  return is_harmless ? Role::movement : Role::arithmetic;
+}
+
 }  // namespace
+
+Role NodeRun::role() const {
+  if (node.is(Family::cast)) return cast_role(*this);
+  const bool has_floats = std::ranges::any_of(operands, [](const Ensemble& x) { return x && x.exact.is_float(); });
+  return node.op->role == Role::arithmetic && !has_floats ? Role::selection : node.op->role;
+}
+
+const NodeRun& NodeRun::with_all_copies() const {
+  for (Ensemble& operand : operands) {
+    if (operand.deferred) operand = operand.settled();
+  }
+  return *this;
+}
 
 std::vector<Array> NodeRun::exact_operands() const {
   std::vector<Array> exact;

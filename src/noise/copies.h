@@ -18,7 +18,14 @@ struct NodeRun {
   std::span<Ensemble> operands;
   NodeRounding rounding;
   Seed seed;
+  // For one part of a node that is cut: its number, and its exact result if that is known.
+  uint64_t part = 0;
+  Array known_result;
 
+  // The operator's role, for these operands.
+  Role role() const;
+  // Makes any copies of the operands that were deferred.
+  const NodeRun& with_all_copies() const;
   std::vector<Array> exact_operands() const;
   // Whether any operand that is not a setting differs between ports.
   bool has_noisy_operands() const;

@@ -16,6 +16,7 @@ Ensemble Ensemble::rounded(const Array& exact, const Grid& grid, Seed seed) {
 }
 
 Array Ensemble::copy(int index) const {
+  if (deferred) return deferred->whole(exact).copy(index);
   if (!pending) return copies.empty() ? exact : copies[index];
   const Seed seed = pending->seed.then(index);
   if (!pending->sigma) return jittered(exact, pending->grid, seed);
@@ -25,6 +26,7 @@ Array Ensemble::copy(int index) const {
 }
 
 Ensemble Ensemble::settled() const {
+  if (deferred) return {.exact = exact, .copies = deferred->whole(exact).copies, .mask = mask, .lineage = lineage};
   if (!pending) return *this;
   Ensemble result{.exact = exact, .copies = std::vector<Array>(kCopies), .mask = mask, .lineage = lineage};
   parallel_for_each(kCopies, [&](int64_t index) { result.copies[index] = copy(static_cast<int>(index)); });
@@ -46,6 +48,42 @@ Array Ensemble::variance() const {
     }
   });
   return result;
+}
+
+const Ensemble& DeferredCopies::part(int64_t index) {
+  if (index == last_index_) return last_;
+  last_index_ = -1;
+  last_ = {};
+  last_ = whole_ ? part_of(whole_, division_, index) : compute_(index).settled();
+  last_index_ = index;
+  return last_;
+}
+
+const Ensemble& DeferredCopies::whole(const Array& exact) {
+  if (whole_) return whole_;
+  Ensemble joined{.exact = exact, .copies = std::vector<Array>(kCopies)};
+  bool is_noisy = false;
+  for (int64_t index = 0; index < division_.parts(); ++index) {
+    const Ensemble& own = part(index);
+    is_noisy = is_noisy || own.is_noisy();
+    joined.lineage.add(own.lineage);
+    if (!exact) division_.insert(own.exact, index, joined.exact);
+    parallel_for_each(
+        kCopies, [&](int64_t copy) { division_.insert(own.copy(static_cast<int>(copy)), index, joined.copies[copy]); });
+  }
+  if (!is_noisy) joined.copies.clear();
+  compute_ = nullptr;
+  last_index_ = -1;
+  last_ = {};
+  return whole_ = std::move(joined);
+}
+
+Ensemble part_of(const Ensemble& value, const Division& division, int64_t index) {
+  Ensemble part{.exact = division.part_of(value.exact, index), .copies = value.copies, .pending = value.pending};
+  if (part.pending && part.pending->sigma) part.pending->sigma = division.part_of(part.pending->sigma, index);
+  parallel_for_each(std::ssize(part.copies),
+                    [&](int64_t copy) { part.copies[copy] = division.part_of(value.copies[copy], index); });
+  return part;
 }
 
 Array jittered(Array values, const Grid& grid, Seed seed) {

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "graph/array.h"
+#include "graph/cut.h"
 #include "noise/grid.h"
 #include "noise/random.h"
 
@@ -33,6 +36,8 @@ struct Lineage {
   }
 };
 
+class DeferredCopies;
+
 // A value, and what kCopies correct ports might each have got for it.
 struct Ensemble {
   // Jitter that has not been applied yet. It commutes with data movement, so an embedding table is never copied.
@@ -44,9 +49,10 @@ struct Ensemble {
   };
 
   Array exact;
-  // At most one of these two is there. With neither, every port has the exact value.
+  // At most one of these three is there. With none, every port has the exact value.
   std::vector<Array> copies;
   std::optional<Pending> pending;
+  std::shared_ptr<DeferredCopies> deferred;
   // For scores on the way to a softmax: the part of each that came from a mask. Empty if none did.
   Array mask;
   Lineage lineage;
@@ -55,16 +61,41 @@ struct Ensemble {
   static Ensemble rounded(const Array& exact, const Grid& grid, Seed seed);
 
   explicit operator bool() const { return static_cast<bool>(exact); }
-  bool is_noisy() const { return !copies.empty() || pending; }
+  bool is_noisy() const { return !copies.empty() || pending || deferred; }
 
   Array copy(int index) const;
   // Moves one noisy copy out of the ensemble, to save its memory.
   Array take_copy(int index) { return copies.empty() ? copy(index) : std::exchange(copies[index], {}); }
-  // The ensemble with its pending jitter applied.
+  // The ensemble with all its copies made.
   Ensemble settled() const;
   // The mean squared deviation of the copies from the exact value, as f64.
   Array variance() const;
 };
+
+// The copies of a large value, which are computed a part at a time when they are asked for. A chain of nodes then takes
+// each part through all its steps while that is in the cache, and the whole copies never exist. Not for several
+// threads.
+class DeferredCopies {
+ public:
+  DeferredCopies(const Division& division, std::function<Ensemble(int64_t)> compute)
+      : division_(division), compute_(std::move(compute)) {}
+
+  const Division& division() const { return division_; }
+  // The last part is kept, since several nodes of a chain may read it.
+  const Ensemble& part(int64_t index);
+  // Joins the parts, once. `exact` may be empty, and is then taken from them too.
+  const Ensemble& whole(const Array& exact);
+
+ private:
+  Division division_;
+  std::function<Ensemble(int64_t)> compute_;
+  int64_t last_index_ = -1;
+  Ensemble last_;
+  Ensemble whole_;
+};
+
+// One part of a value that has no deferred copies, along the division's axis.
+Ensemble part_of(const Ensemble& value, const Division& division, int64_t index);
 
 // In place, if nothing else shares the values.
 Array jittered(Array values, const Grid& grid, Seed seed);

@@ -5,6 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "graph/ops/loops.h"
+
 namespace ulpscope {
 namespace {
 
@@ -37,6 +39,11 @@ std::optional<Waves> find_waves(const Array& table) {
   if (!table.is_float() || table.size() == 0 || rows == table.shape().end() || *rows < kFewestPositions)
     return std::nullopt;
   const int64_t columns = table.size() / *rows;
+  // The first rows rule out a large weight without decoding it.
+  constexpr int64_t kFirstRows = 64;
+  if (table.source() != nullptr && *rows > kFirstRows &&
+      !find_waves(ops::sliced(table.reshaped({*rows, columns}), 0, 0, kFirstRows)))
+    return std::nullopt;
 
   // At position 0 each entry is 0 or the amplitude, which rules out a weight matrix at its second entry.
   Waves waves;

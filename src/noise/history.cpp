@@ -1,7 +1,10 @@
 #include "noise/history.h"
 
+#include <algorithm>
+#include <unordered_map>
 #include <utility>
 
+#include "base/buffer.h"
 #include "graph/evaluator.h"
 #include "graph/operator.h"
 #include "graph/schedule.h"
@@ -63,8 +66,16 @@ void History::forget_results() {
 }
 
 void History::release(std::span<const ValueId> values) {
+  // A value and its reshaped forms share their contents, and must not pass for being in use by the walk on that
+  // account.
+  std::unordered_map<const std::byte*, ValueId> first_holders;
   for (const ValueId id : values) {
-    if (id != kNoValue && is_data(id) && !records_[id].kept.is_shared()) drop(id);
+    if (id == kNoValue || !is_data(id) || !records_[id].kept) continue;
+    const Array& kept = records_[id].kept;
+    if (kept.source() != nullptr || !first_holders.emplace(kept.bytes(), id).second) drop(id);
+  }
+  for (const auto& [contents, id] : first_holders) {
+    if (!records_[id].kept.is_shared()) drop(id);
   }
 }
 
@@ -74,7 +85,7 @@ void History::keep(ValueId id, const Array& value) {
   kept_.emplace(bytes_in(value), id);
   kept_bytes_ += bytes_in(value);
   // The largest go first. What stays is the narrow stream between layers, from which the rest is soon computed again.
-  while (kept_bytes_ > kMostKeptBytes) drop(kept_.rbegin()->second);
+  while (kept_bytes_ > std::min(kMostKeptBytes, memory_budget() / 8)) drop(kept_.rbegin()->second);
 }
 
 void History::drop(ValueId id) {
@@ -115,9 +126,9 @@ Array History::value(ValueId id) {
   const auto anchor = anchored(id);
   if (!anchor && inputs_[id]) return inputs_[id];
   const auto& constant = graph().values[id].constant;
-  // A weight is kept too: ONNX files do not align them, so each load is a copy.
+  // A weight is kept too, since a load may be a copy.
   const Array computed = anchor     ? anchor->exact
-                         : constant ? Array::from(*constant)
+                         : constant ? Array::encoded(*constant)
                                     : evaluate(region(id, Rewrite(graph())), Element::f64);
   keep(id, computed);
   return computed;
@@ -140,6 +151,14 @@ Array History::evaluate(const Subgraph& region, Element working) {
   std::vector<Array> known(region.graph.values.size());
   for (size_t id = 0; id < known.size(); ++id) {
     if (!region.changed[id]) known[id] = records_[region.sources[id]].kept;
+  }
+  // What a rewrite reads has its exact value, so that the result does not depend on what there was room to keep.
+  for (const Node& node : region.graph.nodes) {
+    const bool is_changed =
+        std::ranges::any_of(node.outputs, [&](ValueId id) { return id != kNoValue && region.changed[id]; });
+    for (const ValueId id : node.inputs) {
+      if (is_changed && id != kNoValue && !region.changed[id] && !known[id]) known[id] = value(region.sources[id]);
+    }
   }
   // Of the inputs, only those that are still read are worth decoding.
   for (const Step& step : schedule(region.graph, region.graph.outputs, [&](ValueId id) { return bool{known[id]}; })) {

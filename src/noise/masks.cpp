@@ -34,8 +34,7 @@ std::vector<Array> masks_after(const Node& node, std::span<const Ensemble> opera
   if (!keeps_masks || std::ranges::none_of(operands, [](const Ensemble& x) { return bool{x.mask}; })) return {};
   std::vector<Array> parts;
   for (const Ensemble& operand : operands) {
-    const bool is_setting = parts.size() < 32 && (node.op->settings >> parts.size() & 1) != 0;
-    const bool adds_scores = is_linear && operand && operand.exact.is_float() && !is_setting;
+    const bool adds_scores = is_linear && operand && operand.exact.is_float() && !node.op->is_setting(parts.size());
     parts.push_back(operand.mask ? operand.mask : adds_scores ? zeros_like(operand.exact) : operand.exact);
   }
   return Context().evaluate(node, parts);

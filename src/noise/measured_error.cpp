@@ -38,16 +38,16 @@ Scales scales_of(const Spread& spread) {
   for (int64_t column = 0; column < columns; ++column)
     origins[column] = is_measurable(spread, column) ? exact[column] : 0;
   Sums all{std::vector<double>(columns), std::vector<double>(columns), std::vector<double>(columns)};
-  const auto add_row = [&](int64_t row, Sums& part) {
+  const auto add_row = [&](int64_t row, std::span<const double> values, Sums& part) {
     for (int64_t column = 0; column < columns; ++column) {
       if (!is_measurable(spread, row * columns + column)) continue;
-      const double value = exact[row * columns + column] - origins[column];
+      const double value = values[column] - origins[column];
       part.values[column] += value;
       part.squares[column] += value * value;
       part.counts[column] += 1;
     }
   };
-  for (const Sums& part : sum_rows_in_parts(spread, all, add_row)) {
+  for (const Sums& part : sum_rows_in_parts(spread, spread.exact_array(), all, add_row)) {
     for (int64_t column = 0; column < columns; ++column) {
       all.values[column] += part.values[column];
       all.squares[column] += part.squares[column];
@@ -105,7 +105,7 @@ double root_of_ratio(double squares, double whole) { return squares == 0 ? 0 : s
 
 }  // namespace
 
-WorstRow measure_error(const Spread& spread, std::span<const double> port, SizeTest& size) {
+WorstRow measure_error(const Spread& spread, const Array& port, SizeTest& size) {
   const Scales scales = scales_of(spread);
   const auto exact = spread.exact();
   const auto sigma = spread.sigma().values<double>();
@@ -115,12 +115,12 @@ WorstRow measure_error(const Spread& spread, std::span<const double> port, SizeT
   const double least_size = std::max(scales.least_size, kTiny);
   const double least_signal = std::max(scales.least_signal, kTiny);
   std::vector<double> row_errors(std::ssize(exact) / columns);
-  const auto add_row = [&](int64_t row, ErrorSums& part) {
+  const auto add_row = [&](int64_t row, std::span<const double> values, ErrorSums& part) {
     ErrorSums own = part;
     double row_sum = 0;
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t i = row * columns + column;
-      const double error = port[i] - exact[i];
+      const double error = values[column] - exact[i];
       if (!std::isfinite(error) || spread.is_masked(i)) continue;
       const double by_size = error / std::max(std::abs(exact[i]), least_size);
       const double weight = 1 / std::max(std::abs(exact[i] - scales.column_means[column]), least_signal);
@@ -136,7 +136,7 @@ WorstRow measure_error(const Spread& spread, std::span<const double> port, SizeT
     part = own;
   };
   ErrorSums all;
-  for (const ErrorSums& part : sum_rows_in_parts(spread, all, add_row)) {
+  for (const ErrorSums& part : sum_rows_in_parts(spread, port, all, add_row)) {
     all = {all.count + part.count,
            all.errors + part.errors,
            all.sigmas + part.sigmas,

@@ -1,6 +1,7 @@
 #include "noise/node_rounding.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "graph/conversion.h"
@@ -140,6 +141,16 @@ Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
 }
 
 bool holds_exactly(Format format, const Array& values) {
+  if (const Tensor* source = values.source()) {
+    const bool is_narrower = format == Format::f64 || (format == Format::f32 && source->format() != Format::f64);
+    std::array<double, 4096> scratch;
+    for (int64_t first = 0; !is_narrower && source->format() != format && first < values.size();
+         first += scratch.size()) {
+      const auto count = std::min<size_t>(scratch.size(), values.size() - first);
+      if (!holds_all(format, values.read(first, std::span(scratch).first(count)))) return false;
+    }
+    return true;
+  }
   if (values.element() == Element::f32) return holds_all(format, values.values<float>());
   return !values.is_float() || holds_all(format, values.values<double>());
 }

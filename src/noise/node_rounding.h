@@ -30,6 +30,7 @@ class NodeRounding {
 
   bool is_data() const { return is_data_; }
   bool is_compared() const { return is_compared_; }
+  const Arithmetic& arithmetic() const { return arithmetic_; }
   // For one step of a composite operator.
   NodeRounding for_step(const Node& step) const;
   // The format that a value is stored in, if the model declares it as `declared`. With scales, that is f32.

@@ -17,6 +17,7 @@ namespace ulpscope {
 namespace {
 
 constexpr size_t kBiasOperand = 2;
+constexpr uint64_t kSeedsInPart = 2 * uint64_t{kCopies};
 
 struct StepPlan {
   Element working = Element::f64;
@@ -27,6 +28,8 @@ struct StepPlan {
   std::optional<Grid> result_grid;
   // Whether a result of 1 stays so. Where a model compares a quotient, a value over itself must be 1.
   bool keeps_ones = false;
+  // The parts of a node round to the same grids, but each draws noise of its own.
+  uint64_t part = 0;
 
   // Each takes the seed of this step in one copy.
   Array converted(size_t index, Array operand, Seed seed) const {
@@ -39,7 +42,7 @@ struct StepPlan {
     if (!result_grid || !result || !result.is_float()) return result;
     if (index == 0 && std::ssize(noise.sigma) == result.size()) {
       result = unshared(std::move(result), result_grid->element());
-      noise.add_to(result, seed.then(1));
+      noise.add_to(result, seed.then(1 + kSeedsInPart * part));
     }
     std::vector<int64_t> ones;
     for (int64_t i = 0; keeps_ones && i < result.size(); ++i) {
@@ -61,9 +64,11 @@ class Planner : public Context {
  public:
   explicit Planner(const NodeRun& run) : run_(run) {}
 
+  bool may_cut() const override { return false; }
+
   std::vector<Array> evaluate(const Node& step, std::span<const Array> inputs) override {
     if (step.op->role == Role::composite) return evaluate_node(step, inputs, *this);
-    std::vector<Array> results = Context().evaluate(step, inputs);
+    std::vector<Array> results = run_.known_result ? std::vector{run_.known_result} : Context().evaluate(step, inputs);
     const bool rounds = (step.op->role == Role::arithmetic || &step == &run_.node) && results[0].is_float();
     plans.push_back(rounds ? plan(step, inputs, results[0]) : StepPlan());
     return results;
@@ -79,7 +84,7 @@ class Planner : public Context {
     Grid grid = rounding.stored_grid(result.declared());
     // A cast that the model spells out is one that a port may make, whatever else it stores.
     if (step.is(Family::cast)) grid = coarser(grid, Grid::of(result.declared()));
-    StepPlan plan{.working = grid.element(), .result_grid = grid};
+    StepPlan plan{.working = grid.element(), .result_grid = grid, .part = run_.part};
     Roundoffs roundoffs = rounding.roundoffs(step, result.declared());
     roundoffs.is_coarse_throughout = grid.is_coarse() && run_.has_noisy_operands();
     for (size_t i = 0; step.is(Family::product) && i < std::min(inputs.size(), kBiasOperand); ++i) {
@@ -115,6 +120,8 @@ class NoisyCopy : public Context {
   NoisyCopy(std::span<const StepPlan> plans, Element working, Seed seed)
       : Context(working), plans_(plans), seed_(seed) {}
 
+  bool may_cut() const override { return false; }
+
   std::vector<Array> evaluate(const Node& step, std::span<const Array> inputs) override {
     if (step.op->role == Role::composite) return evaluate_node(step, inputs, *this);
     require(taken_ < plans_.size(), "a noisy copy took more steps than the exact one.");
@@ -147,7 +154,7 @@ bool is_exact_in_every_port(const NodeRun& run, std::span<const StepPlan> plans,
 // Empty unless the node is a wide product whose weight is at most rounded.
 std::vector<Array> wide_product_copies(const NodeRun& run, const StepPlan& plan, const Array& result) {
   const std::vector<Array> operands = run.exact_operands();
-  if (!plan.result_grid || !is_wide_product(run.node, operands, result)) return {};
+  if (!plan.result_grid || !is_wide_product(run.node, operands, result, plan.working)) return {};
   const Ensemble& weight = run.operands[1];
   const bool is_in_f64 = run.rounding.stored_format(result.declared()) == Format::f64;
   if (is_in_f64 || !weight.copies.empty() || (weight.pending && weight.pending->sigma)) return {};
@@ -161,7 +168,8 @@ std::vector<Array> wide_product_copies(const NodeRun& run, const StepPlan& plan,
   const auto operand_copy = [&](size_t index, int copy) {
     return plan.converted(index, run.operands[index].copy(copy), run.seed.then(copy));
   };
-  const WideProduct product{run.node, operands, result, grid, operand_copy, run.seed.then(kCopies)};
+  const WideProduct product{run.node, operands,     result,
+                            grid,     operand_copy, run.seed.then(kCopies + kSeedsInPart * run.part)};
   std::vector<Array> copies = product.copies(plan.result_grid->element());
   parallel_for_each(kCopies,
                     [&](int64_t copy) { copies[copy] = plan.stored(0, std::move(copies[copy]), run.seed.then(copy)); });

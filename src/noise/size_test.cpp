@@ -32,18 +32,18 @@ struct Totals {
   double squared_values = 0;
 };
 
-Totals total_up(const Spread& spread, std::span<const double> port) {
+Totals total_up(const Spread& spread, const Array& port) {
   const auto exact = spread.exact();
   const auto sigma = spread.sigma().values<double>();
   const int64_t columns = spread.columns();
   std::vector<double> row_squares(std::ssize(exact) / columns);
   Totals all{.column_squares = std::vector<double>(columns)};
-  const auto add_row = [&](int64_t row, Totals& part) {
+  const auto add_row = [&](int64_t row, std::span<const double> values, Totals& part) {
     double row_sum = 0;
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t i = row * columns + column;
-      const double z = std::abs(port[i] - exact[i]) / sigma[i];
-      if (!std::isfinite(z) || std::isinf(sigma[i]) || spread.is_same_mask(i, port[i])) continue;
+      const double z = std::abs(values[column] - exact[i]) / sigma[i];
+      if (!std::isfinite(z) || std::isinf(sigma[i]) || spread.is_same_mask(i, values[column])) continue;
       row_sum += z * z;
       part.column_squares[column] += z * z;
       part.count += 1;
@@ -53,7 +53,7 @@ Totals total_up(const Spread& spread, std::span<const double> port) {
     }
     part.squared_scores += row_squares[row] = row_sum;
   };
-  for (const Totals& part : sum_rows_in_parts(spread, all, add_row)) {
+  for (const Totals& part : sum_rows_in_parts(spread, port, all, add_row)) {
     for (int64_t column = 0; column < columns; ++column) all.column_squares[column] += part.column_squares[column];
     all.count += part.count;
     all.squared_scores += part.squared_scores;
@@ -73,7 +73,9 @@ std::vector<int64_t> sample(const Spread& spread, int64_t first, int64_t stride,
   for (int64_t range = 0; range < ranges; ++range) {
     const int64_t begin = range * count / ranges;
     const auto offset = static_cast<int64_t>(Seed().then(range).bits() % ((range + 1) * count / ranges - begin));
-    const int64_t index = first + (begin + offset) * stride;
+    int64_t index = first + (begin + offset) * stride;
+    // Along a row, the nearest column whose copies are kept will do.
+    if (stride == 1) index -= index % spread.columns() % spread.stride();
     if (spread.counts(index)) indices.push_back(index);
   }
   return indices;
@@ -95,13 +97,13 @@ std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const doubl
 
 }  // namespace
 
-SizeTest test_size(const Spread& spread, std::span<const double> port) {
+SizeTest test_size(const Spread& spread, const Array& port) {
   const Totals totals = total_up(spread, port);
   SizeTest test{.rms_z_limit = policy::kRmsLimit, .max_z_limit = policy::kMaxLimit};
   if (totals.count == 0) return test;
   test.expected_error = totals.squared_values > 0 ? std::sqrt(totals.squared_sigmas / totals.squared_values) : 0;
   test.rms_z = std::sqrt(totals.squared_scores / totals.count);
-  const double independent = spread.effective_count(sample(spread, 0, 1, std::ssize(port)));
+  const double independent = spread.effective_count(sample(spread, 0, 1, port.size()));
   test.rms_z_limit = rms_limit(independent, policy::kFalseAlarmRate, policy::kRmsLimit);
   test.is_unlikely = totals.count < policy::kShortestLine && test.rms_z > policy::kRmsLimit &&
                      test.rms_z > rms_limit(independent, policy::kUnlikelyRate, policy::kRmsLimit);

@@ -11,7 +11,7 @@ namespace ulpscope {
 
 // The port's errors beside those that the spread expects, as z. Elements that are not finite on both sides, or have no
 // finite sigma, are skipped.
-SizeTest test_size(const Spread& spread, std::span<const double> port);
+SizeTest test_size(const Spread& spread, const Array& port);
 
 // Where a stage's measured error is largest.
 struct WorstRow {
@@ -21,10 +21,10 @@ struct WorstRow {
 };
 
 // Sets the measured error and the shares of the signal. No finite element is excused. `size.ceiling` must be set.
-WorstRow measure_error(const Spread& spread, std::span<const double> port, SizeTest& size);
+WorstRow measure_error(const Spread& spread, const Array& port, SizeTest& size);
 
 // The gain or offset, of the tensor or of one row or column, that most exceeds what the copies have.
-std::optional<CoherentError> find_coherent_error(const Spread& spread, std::span<const double> port);
+std::optional<CoherentError> find_coherent_error(const Spread& spread, const Array& port);
 // The amount of that gain or offset in other values.
 double amount_in(const CoherentError& error, const Spread& spread, const Array& values);
 

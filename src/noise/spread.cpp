@@ -6,11 +6,21 @@
 #include <utility>
 
 #include "base/parallel.h"
+#include "graph/ops/loops.h"
 #include "noise/noise_kernels.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
+namespace {
+
+// The copies of so many elements take up to 256 MiB. Those of a larger stage are thinned out to about a quarter of
+// that.
+constexpr int64_t kMostDense = 1 << 21;
+// A gain or an offset of a row is then known in each copy to 3% of a sigma.
+constexpr int64_t kFewestKeptColumns = 1024;
+
+}  // namespace
 
 Spread::Spread(Ensemble value, const Grid& grid, bool may_be_masked)
     : value_(std::move(value)), exact_(value_.exact.as(Element::f64)), grid_(grid) {
@@ -29,7 +39,10 @@ Spread::Spread(Ensemble value, const Grid& grid, bool may_be_masked)
   // One pending rounding is what the floor of a step stands for, so it needs no copies.
   if (value_.pending) grid_ = coarser(grid_, std::exchange(value_.pending, std::nullopt)->grid);
 
-  sigma_ = value_.variance();
+  if (value_.deferred &&
+      (exact_.size() <= kMostDense || value_.deferred->division().axis != -1 || columns_ < 2 * kFewestKeptColumns))
+    value_ = value_.settled();
+  sigma_ = value_.deferred ? thin_out_copies() : value_.variance();
   const auto sigma = sigma_.writable<double>();
   find_floors(sigma);
   const auto centre = exact();
@@ -41,6 +54,45 @@ Spread::Spread(Ensemble value, const Grid& grid, bool may_be_masked)
       variances_to_sigmas(own, values, floors);
     }
   });
+}
+
+Array Spread::thin_out_copies() {
+  // An odd stride does not keep step with heads or blocks.
+  stride_ = std::min(4 * exact_.size() / kMostDense, columns_ / kFewestKeptColumns) | 1;
+  const Division& division = value_.deferred->division();
+  const int64_t rows = exact_.size() / columns_;
+  Array variance;
+  thinned_.resize(kCopies);
+  for (int64_t index = 0; index < division.parts(); ++index) {
+    const Ensemble& part = value_.deferred->part(index);
+    division.insert(part.variance(), index, variance);
+    const int64_t width = part.exact.shape().back();
+    const int64_t first = (index * division.step + stride_ - 1) / stride_;
+    const int64_t offset = first * stride_ - index * division.step;
+    const Shape kept = {rows, std::max<int64_t>(width - offset + stride_ - 1, 0) / stride_};
+    parallel_for_each(kCopies, [&](int64_t copy) {
+      const Array values = part.copy(static_cast<int>(copy));
+      if (!thinned_[copy]) thinned_[copy] = Array(values.element(), values.declared(), {rows, kept_columns()});
+      ops::insert_slice(ops::strided_copy(values, kept, {width, stride_}, offset), 1, first, thinned_[copy]);
+    });
+  }
+  return variance;
+}
+
+std::array<double, kCopies> Spread::copies_at(int64_t index) const {
+  std::span<const Array> copies = kept_copies();
+  int64_t place = index;
+  if (const int64_t column = index % columns_; stride_ > 1 && column % stride_ == 0) {
+    place = index / columns_ * kept_columns() + column / stride_;
+  } else if (stride_ > 1) {
+    const int64_t step = value_.deferred->division().step;
+    const Ensemble& part = value_.deferred->part(column / step);
+    copies = part.copies;
+    place = index / columns_ * part.exact.shape().back() + column % step;
+  }
+  std::array<double, kCopies> values;
+  for (int copy = 0; copy < kCopies; ++copy) values[copy] = copies.empty() ? exact()[index] : copies[copy].at(place);
+  return values;
 }
 
 void Spread::allow_for(std::span<const double> port, double relative) {
@@ -90,15 +142,12 @@ void Spread::find_floors(std::span<const double> variance) {
 
 double Spread::effective_count(std::span<const int64_t> indices) const {
   const auto count = static_cast<double>(indices.size());
-  if (value_.copies.empty()) return std::max(count, 1.0);
+  if (kept_copies().empty()) return std::max(count, 1.0);
   // Score each copy against the others, as the port is scored against all. A mean of n squares has variance 2 / n.
   std::array<double, kCopies> scores{};
   // In a loop of their own, the loads miss the cache together and not one after another.
   std::vector<std::array<double, kCopies>> sampled(indices.size());
-  for (int copy = 0; copy < kCopies; ++copy) {
-    for (size_t place = 0; place < indices.size(); ++place)
-      sampled[place][copy] = value_.copies[copy].at(indices[place]);
-  }
+  std::ranges::transform(indices, sampled.begin(), [&](int64_t index) { return copies_at(index); });
   for (size_t place = 0; place < indices.size(); ++place) {
     const int64_t i = indices[place];
     const double centre = exact()[i];

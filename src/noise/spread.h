@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -32,6 +33,14 @@ class Spread {
   // The length of the last axis that is longer than 1.
   int64_t columns() const { return columns_; }
 
+  // The copies of a very large stage, such as logits, are kept for only every so many columns. Otherwise this is 1.
+  int64_t stride() const { return stride_; }
+  // Each copy at those columns. Empty if every port has the exact value, or a rounding of it.
+  std::span<const Array> kept_copies() const { return stride_ > 1 ? thinned_ : value_.copies; }
+  int64_t kept_columns() const { return (columns_ + stride_ - 1) / stride_; }
+  // The copies at any one element. For a column that is not kept, its part of the stage is computed again.
+  std::array<double, kCopies> copies_at(int64_t index) const;
+
   // Whether any exact score is masked, and whether this one is.
   bool has_masks() const { return !masked_.empty(); }
   bool is_masked(int64_t index) const { return has_masks() && masked_[index] != 0; }
@@ -56,6 +65,8 @@ class Spread {
   double effective_count(std::span<const int64_t> indices) const;
 
  private:
+  // Returns the variance.
+  Array thin_out_copies();
   void find_floors(std::span<const double> variance);
 
   Ensemble value_;
@@ -65,21 +76,24 @@ class Spread {
   std::vector<char> masked_;
   int64_t rows_ = 1;  // Of one matrix: the last two long axes.
   int64_t columns_ = 1;
+  int64_t stride_ = 1;
+  std::vector<Array> thinned_;
   std::vector<double> row_floors_;
   std::vector<double> column_floors_;
   Array sigma_;
 };
 
-// Calls add_row(row, part) for each row of a stage, and returns the parts, which start as copies of `blank`. Their
-// number is fixed, so sums that are added up in their order do not depend on the threads.
+// Calls add_row(row, values, part) for each row of a stage, with that row of `port`, and returns the parts, which start
+// as copies of `blank`. Their number is fixed, so sums that are added up in their order do not depend on the threads.
 template <typename Part, typename AddRow>
-std::vector<Part> sum_rows_in_parts(const Spread& spread, const Part& blank, const AddRow& add_row) {
+std::vector<Part> sum_rows_in_parts(const Spread& spread, const Array& port, const Part& blank, const AddRow& add_row) {
   const int64_t rows = std::ssize(spread.exact()) / spread.columns();
   const int64_t grain = std::max((rows + 15) / 16, 1 + (1 << 14) / spread.columns());
   std::vector<Part> parts((rows + grain - 1) / grain);
   parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
     Part part = blank;
-    for (int64_t row = begin; row < end; ++row) add_row(row, part);
+    std::vector<double> scratch(spread.columns());
+    for (int64_t row = begin; row < end; ++row) add_row(row, port.read(row * spread.columns(), scratch), part);
     parts[begin / grain] = std::move(part);
   });
   return parts;

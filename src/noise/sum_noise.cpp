@@ -37,6 +37,19 @@ std::vector<Array> with_factors(const NoiseSite& site, Array (*transform)(const 
   return operands;
 }
 
+// The operator itself, on squared factors, sums the squares of its terms. Terms of one sign do not cancel, so f32 gives
+// enough digits. It takes half the time, but may lack the range.
+Array summed_squares(const NoiseSite& site) {
+  constexpr float kSmallestTrusted = 1e-25F;
+  const std::vector<Array> factors = with_factors(site, squared);
+  if (site.node.is(Family::product)) {
+    const Array sums = Context(Element::f32).evaluate(site.node, factors).front().as(Element::f32);
+    const auto is_trusted = [](float sum) { return sum >= kSmallestTrusted && std::isfinite(sum); };
+    if (std::ranges::all_of(sums.values<float>(), is_trusted)) return sums.as(Element::f64);
+  }
+  return site.evaluate_with(factors);
+}
+
 // The most terms that any result sums.
 int64_t term_count(const NoiseSite& site) {
   const Node& node = site.node;
@@ -132,8 +145,8 @@ OperatorNoise sum_noise(const NoiseSite& site) {
   const bool is_plain = roundoffs.accumulator <= 0x1p-24 && roundoffs.truncated_operand == 0;
   if (is_plain && roundoffs.is_coarse_throughout && count <= kLongestNegligibleSum) return {};
 
-  // The operator itself, on squared factors, sums the squares of its terms; all but for its own scale.
-  const Array squares = site.evaluate_with(with_factors(site, squared));
+  // These lack the operator's own scale.
+  const Array squares = summed_squares(site);
   const auto k = static_cast<double>(count);
   double scale = site.node.is("Gemm") ? site.node.attributes.number("alpha", 1) : 1;
   if (site.node.op->noise == NoiseRule::mean) scale = 1 / k;

@@ -8,27 +8,10 @@
 #include "noise/copies.h"
 #include "noise/folded_tables.h"
 #include "noise/masks.h"
+#include "noise/parts.h"
 
 namespace ulpscope {
 namespace {
-
-// A cast's role depends on its types. One to a wide type changes nothing unless that is narrower than what ports store.
-Role cast_role(const NodeRun& run) {
-  const Array& input = run.operands[0].exact;
-  const Format target = run.node.is("Cast") ? run.node.attributes.format("to") : run.operands[1].exact.declared();
-  if (!is_float(target) || info(target).bits <= 8) return Role::decision;
-  const Grid from = run.rounding.stored_grid(input.declared());
-  const Grid to = coarser(run.rounding.stored_grid(target), Grid::of(target));
-  const bool is_harmless =
-      input.is_float() && to.fraction_bits >= from.fraction_bits && to.min_exponent <= from.min_exponent;
-  return is_harmless ? Role::movement : Role::arithmetic;
-}
-
-Role role_of(const NodeRun& run) {
-  if (run.node.is(Family::cast)) return cast_role(run);
-  const bool has_floats = std::ranges::any_of(run.operands, [](const Ensemble& x) { return x && x.exact.is_float(); });
-  return run.node.op->role == Role::arithmetic && !has_floats ? Role::selection : run.node.op->role;
-}
 
 void quantise(Ensemble& value, const NodeRounding& rounding, Seed seed) {
   const auto conversion = rounding.stored_conversion(value.exact);
@@ -81,13 +64,15 @@ Ensemble Walk::rounded_source(ValueId id, const Array& value) const {
   return Ensemble::rounded(value, grid, seed_of(id));
 }
 
-Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::from(constant)); }
+Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::encoded(constant)); }
+
+void Walk::planned(std::span<const Step> steps) { may_defer_ = deferrable_values(graph(), steps); }
 
 std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
   // A node is scheduled only for the sake of a result, so it has one.
   const ValueId result = *std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNoValue; });
   const NodeRun run{node, operands, rounding_of(result), seed_of(result)};
-  const Role role = role_of(run);
+  const Role role = run.role();
   // The operands are used up by the run.
   Lineage lineage;
   for (const Ensemble& operand : operands) lineage.add(operand.lineage);
@@ -95,9 +80,8 @@ std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operan
   const std::vector<Array> masks = may_be_masked ? masks_after(node, operands) : std::vector<Array>();
 
   const bool rounds = role == Role::arithmetic || role == Role::composite;
-  std::vector<Ensemble> results = makes_choices(run, role) ? run_choices(run, branch_[&node])
-                                  : rounds                 ? run_rounded(run)
-                                                           : run_unrounded(run, role);
+  std::vector<Ensemble> results = makes_choices(run, role) ? run_choices(run.with_all_copies(), branch_[&node])
+                                                           : run_in_parts(run, may_defer_[result]);
   for (size_t i = 0; i < results.size(); ++i) {
     Ensemble& own = results[i];
     if (!own || node.is(Family::extent)) continue;

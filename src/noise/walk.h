@@ -27,6 +27,7 @@ class Walk : public Traversal<Ensemble> {
  protected:
   Ensemble load(ValueId id, const Tensor& constant) override;
   std::vector<Ensemble> compute(const Node& node, std::span<Ensemble> operands) override;
+  void planned(std::span<const Step> steps) override;
   Array as_condition(const Ensemble& value) const override { return value.exact; }
 
  private:
@@ -39,6 +40,8 @@ class Walk : public Traversal<Ensemble> {
   Branch& branch_;
   // Of each value; null for inputs and constants.
   std::vector<const Node*> writers_;
+  // Of each value: whether its copies would be computed only once if they were deferred.
+  std::vector<bool> may_defer_;
 };
 
 }  // namespace ulpscope

@@ -105,17 +105,19 @@ void add_channel_errors(const WideProduct& product, const WeightError& error, in
 
 }  // namespace
 
-bool is_wide_product(const Node& node, std::span<const Array> operands, const Array& result) {
+bool is_wide_product(const Node& node, std::span<const Array> operands, const Array& result, Element working) {
   if (!node.is_any_of({"MatMul", "Gemm", "Conv"})) return false;
   const Array& weight = operands[1];
   const Attributes& attributes = node.attributes;
   const bool is_plain = attributes.integer("transA", 0) == 0 && attributes.number("alpha", 1) == 1 &&
                         attributes.number("beta", 1) == 1 && (node.is("Conv") || weight.rank() == 2);
   const bool has_rows = operands[0].rank() > 1 && operands[0].size() > 0;
-  // Taking the deviations and putting them back costs about two passes over the operand and the result.
-  const bool is_large = weight.size() >= std::max(kSmallestWideWeight, 2 * (operands[0].size() + result.size()));
-  if (!is_plain || !has_rows || !is_large) return false;
+  if (!is_plain || !has_rows || weight.size() < kSmallestWideWeight) return false;
   const int64_t channels = channels_of(node, weight.shape());
+  // Taking the deviations and putting them back costs about two passes over the operand and the result. That saves a
+  // pass over the weight, and half of each multiply-add that would be in f64. A pass is worth 32 of those.
+  const int64_t saved = weight.size() + (working == Element::f64 ? result.size() * (weight.size() / channels) / 32 : 0);
+  if (saved < 2 * (operands[0].size() + result.size())) return false;
   const bool has_other_bias = operands.size() > 2 && operands[2] && operands[2].shape() != Shape{channels};
   return channels >= kFewestChannels && !has_other_bias;
 }

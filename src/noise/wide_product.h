@@ -19,8 +19,9 @@
 
 namespace ulpscope {
 
-// Whether the node is such a product, for its exact operands and result.
-bool is_wide_product(const Node& node, std::span<const Array> operands, const Array& result);
+// Whether the node is such a product, for its exact operands and result. Its copies would otherwise be computed in
+// `working`.
+bool is_wide_product(const Node& node, std::span<const Array> operands, const Array& result, Element working);
 
 struct WideProduct {
   const Node& node;

@@ -82,6 +82,8 @@ struct Arithmetic {
   // The format in which such a value enters a product.
   Format operand_format(Format declared) const { return operands.value_or(stored_format(declared)); }
   bool is_scaled(Format format) const { return scales.span != Scaling::Span::none && info(format).bits <= 8; }
+  // Whether a scale may be shared across the columns or heads of a value, which then cannot be computed apart.
+  bool has_wide_scales() const { return scales.span == Scaling::Span::tensor || (storage && is_scaled(*storage)); }
   // Nothing unless the format is scaled.
   std::optional<Quantiser> quantiser(Format format, RoundingMode mode = RoundingMode::nearest_even) const {
     return is_scaled(format) ? std::optional(Quantiser{format, scales, mode}) : std::nullopt;

@@ -119,3 +119,57 @@ def test_a_likeness_of_size_is_no_cause():
     (stage,) = us.check(lambda x: x.sum(-1), port, x, precision="f16").stages
     assert (stage.verdict, stage.causes) == ("differs", ())
     assert any("no emulation of those has the same errors" in note for note in stage["notes"])
+
+
+def tf32(x):
+    return ((x.contiguous().view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+
+
+def deep(x, faulty=None, **changes):
+    for layer in range(24):
+        steps = {"activation": functional.gelu, "epsilon": 1e-5, "product": torch.matmul}
+        steps |= changes if layer == faulty else {}
+        hidden = functional.layer_norm(x, (96,), 1 + GAIN / 4, eps=steps["epsilon"]) @ WEIGHT.roll(layer, 0) / 10
+        x = x + steps["product"](steps["activation"](hidden), WEIGHT.roll(layer, 1)) / 30
+    return x
+
+
+@pytest.mark.parametrize(
+    ("layer", "change", "words"),
+    [
+        (2, {"activation": functional.silu}, 'SiLU in place of exact GELU at "gelu_2"'),
+        (19, {"epsilon": 1e-2}, "epsilon of 0.01 in place of 1e-05"),
+        (7, {"product": lambda a, b: tf32(a) @ tf32(b)}, "tf32_operands: Rounding both factors"),
+    ],
+)
+def test_one_place_among_many_is_found_from_the_output(layer, change, words):
+    (cause,) = named(deep, lambda x: deep(x, layer, **change), X)
+    assert words in cause
+    assert "more place" not in cause
+
+
+@pytest.mark.parametrize("softmax_first", [False, True])
+def test_a_smaller_top_k_is_named(softmax_first):
+    def routed(x, k=4):
+        scores = x @ WEIGHT[:, :16] / 10
+        gates, experts = (scores.softmax(-1) if softmax_first else scores).topk(k)
+        gates = gates / gates.sum(-1, True) if softmax_first else gates.softmax(-1)
+        return (gates[..., None] * WEIGHT[experts] * x[:, None]).sum(1)
+
+    (cause,) = named(routed, lambda x: routed(x, 2), X)
+    assert "top-2 in place of the top-4" in cause
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_one_overflow_is_named_where_others_were_avoided(is_fused):
+    def norm(x, squares):
+        if is_fused and squares is torch.square:
+            return functional.rms_norm(x, (96,), eps=1e-6)
+        return x * (squares(x).mean(-1, True) + 1e-6).rsqrt()
+
+    def model(x, squares=torch.square):
+        return norm(x, torch.square) @ WEIGHT + norm(x.flip(0), squares)
+
+    x = (X * torch.where(POSITIONS % 3 == 0, 200, 1)[:, None]).half().float()
+    (cause,) = named(model, lambda x: model(x, lambda y: y.half().square().float()).half(), x, "f16")
+    assert cause.startswith("overflow")

@@ -1,5 +1,6 @@
 """Holds a graph to the run that it was traced from."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
 from .. import _core
-from .._arrays import array_of
+from .._arrays import as_real, tensor_of
 from .._errors import Error
 from .._report import Report
 from .._sources import options_of, source_of
@@ -24,26 +25,12 @@ def arguments_of(trace: Trace, graph: _core.Graph | None = None, **options: Any)
     return [("MODEL", model), *options_of({"inputs": trace.inputs or None, **options})]
 
 
-def _is_plainly_faithful(trace: Trace, threads: int | None) -> bool:
-    """One run in f64 costs a small part of a check, and settles most models."""
-    if len(trace.results) > len(trace.output_names):
-        return False
-    try:
-        exact = dict(_core.run(arguments_of(trace, precision="f64", threads=threads)).items())
-    except Error:
-        return False
+def _is_plainly_faithful(trace: Trace, resources: Mapping[str, Any]) -> bool:
+    """One plain run costs a small part of a check, and settles most models."""
+    inputs = [tensor_of(as_real(x)) for x in trace.inputs.values()]
+    results = [(trace.names[trace.result_values[key]], tensor_of(as_real(x))) for key, x in trace.results.items()]
     limit = _PLAIN_ROUNDING[trace.dtype] * torch.finfo(trace.dtype).eps
-    for name, result in trace.results.items():
-        ours = torch.from_numpy(array_of(exact[name]))
-        theirs = torch.view_as_real(result.resolve_conj()) if result.is_complex() else result
-        if ours.shape != theirs.shape:
-            return False
-        if not theirs.is_floating_point():
-            if not torch.equal(ours, theirs):
-                return False
-        elif not torch.dist(ours.double(), theirs.double()) <= limit * torch.linalg.vector_norm(ours.double()):
-            return False
-    return True
+    return _core.plainly_agrees(arguments_of(trace, **resources), inputs, results, limit)
 
 
 def _widened(value: Any) -> Any:
@@ -75,14 +62,14 @@ def _difference(report: Report) -> str:
     return f'"{stage.name}" is {ours:.17g} at {worst["index"]}, where PyTorch has {theirs:.17g}'
 
 
-def require_faithful(trace: Trace, threads: int | None) -> None:
+def require_faithful(trace: Trace, resources: Mapping[str, Any]) -> None:
     """Checks PyTorch's run as a port of the graph.
 
     That run may fail by a fault of its own, such as an overflow in f16. So a run in f64 has the last word.
     """
-    if _is_plainly_faithful(trace, threads):
+    if _is_plainly_faithful(trace, resources):
         return
-    arguments = arguments_of(trace, precision=trace.dtype, allow_missing=True, no_causes=True, threads=threads)
+    arguments = arguments_of(trace, precision=trace.dtype, allow_missing=True, no_causes=True, **resources)
 
     def checked(results: dict[str, Tensor]) -> Report:
         return Report(_core.check([*arguments, ("PORT", source_of(results, "PyTorch's run"))]))

@@ -102,9 +102,14 @@ class Log:
         self.tensors: dict[str, Tensor] = {}
         self._calls: Counter[str] = Counter()
 
+    def add(self, name: str, tensor: Tensor) -> str:
+        """Returns its key."""
+        self._calls[name] += 1
+        key = name if self._calls[name] == 1 else f"{name}#{self._calls[name]}"
+        # A copy, since a later operator may work in place.
+        self.tensors[key] = tensor.detach().to("cpu", copy=True)
+        return key
+
     def take(self, tensors: NamedTensors) -> None:
         for name, tensor in tensors:
-            self._calls[name] += 1
-            key = name if self._calls[name] == 1 else f"{name}#{self._calls[name]}"
-            # A copy, since a later operator may work in place.
-            self.tensors[key] = tensor.detach().to("cpu", copy=True)
+            self.add(name, tensor)

@@ -23,6 +23,8 @@ from ._tracer import ChoiceKey
 _MOST_TRACES = 8
 # Of the conditions that Python has branched on, so many near ties are tried the other way.
 _MOST_BRANCHES = 3
+# Handing memory back takes milliseconds, which the check of a small kernel would notice.
+_LARGE_RESULTS = 1 << 26
 OUTPUT_OPTIONS = ("html", "junit", "reproducer", "save_limits", "save_map")
 
 
@@ -48,11 +50,18 @@ def _gradients_in(port: Tensors) -> dict[str, Tensor]:
     return {name: as_torch(port[name]) for name in names}  # type: ignore[index]
 
 
-def faithful_trace(model: Callable[..., Any], inputs: Tensors, threads: int | None, port: Tensors = None) -> Trace:
+def faithful_trace(
+    model: Callable[..., Any], inputs: Tensors, options: Mapping[str, Any], port: Tensors = None
+) -> Trace:
     model = unwrapped(model)
     gradients = _gradients_in(port) if isinstance(model, nn.Module) else {}
     trace = traced(Subject(model, Call.of(model, inputs), gradients))
-    require_faithful(trace, threads)
+    require_faithful(trace, {key: options.get(key) for key in ("threads", "memory")})
+    # A copy of what every module returned is as large as a dump, and has served its purpose.
+    is_large = sum(x.nbytes for x in trace.results.values()) > _LARGE_RESULTS
+    trace.results.clear()
+    if is_large:
+        _core.release_freed_memory()
     return trace
 
 
@@ -117,7 +126,7 @@ def _uses_batch_statistics(module: nn.Module) -> bool:
 
 def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel: bool, **options: Any) -> _core.Report:
     """A trace holds for one set of choices. Where the port has made others that are open, the model is run on those."""
-    trace = faithful_trace(model, inputs, options.get("threads"), port)
+    trace = faithful_trace(model, inputs, options, port)
     source = source_of(port, "port", output_name(model), from_kernel=from_kernel)
 
     def judged(own: Trace, **changes: None) -> _core.Report:
@@ -151,7 +160,7 @@ def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel
 
 
 def run(model: Callable[..., Any], inputs: Tensors, **options: Any) -> _core.Trace:
-    return _core.run(arguments_of(faithful_trace(model, inputs, options.get("threads")), **options))
+    return _core.run(arguments_of(faithful_trace(model, inputs, options), **options))
 
 
 def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, Tensor]:
@@ -174,7 +183,7 @@ def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, 
     """
 
     def write() -> dict[str, Tensor]:
-        trace = faithful_trace(model, inputs, None)
+        trace = faithful_trace(model, inputs, {})
         trace.graph.save(path_text(path))
         return trace.inputs
 

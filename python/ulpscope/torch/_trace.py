@@ -102,6 +102,7 @@ class Trace:
     Attributes:
         inputs: The graph's, by name.
         results: What PyTorch itself computed for each stage.
+        result_values: The value of the graph that stands for each of those.
     """
 
     def __init__(self, subject: Subject) -> None:
@@ -113,6 +114,7 @@ class Trace:
         self._stages: list[Value] = []
         self._log = Log()
         self.results = self._log.tensors
+        self.result_values: dict[str, Value] = {}
         self._thread = threading.get_ident()
         with _ONE_AT_A_TIME, state_kept(subject.model), ExitStack() as self._cleanup:
             self._cleanup.callback(self.tracer.memory.restore)
@@ -121,7 +123,6 @@ class Trace:
             copies = {name: self._input(name, tensor) for name, tensor in subject.call.tensors.items()}
             with _PlainKernels(self.tracer.see_escape):
                 self.tracer.trace(lambda: self._run(copies))
-        self.output_names = list(self._outputs)
         self.graph, self.names = self.graph_of(self._outputs, self._stages)
         # The coarsest type that PyTorch computed in. Narrower ones are part of what a model means.
         dtypes = {value.dtype for value in self.names if value.constant is None}
@@ -180,11 +181,12 @@ class Trace:
     def _values(self, tensors: NamedTensors) -> Iterator[tuple[str, Value]]:
         with self.tracer.paused():
             tensors = [(name, _plain(tensor)) for name, tensor in tensors]
-            self._log.take(tensors)
+            keys = [self._log.add(name, tensor) for name, tensor in tensors]
             values = [(name, tensor, self.tracer.memory.read(tensor)) for name, tensor in tensors]
-        for name, tensor, value in values:
+        for key, (name, tensor, value) in zip(keys, values, strict=True):
             self.tracer.memory.rebase(tensor, value)
-            yield name, self.tracer.graph.copy(value) if value.constant is not None else value
+            self.result_values[key] = self.tracer.graph.copy(value) if value.constant is not None else value
+            yield name, self.result_values[key]
 
     def _take_stages(self, tensors: NamedTensors) -> None:
         for name, value in self._values(tensors):

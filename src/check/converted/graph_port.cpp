@@ -33,7 +33,7 @@ bool would_pass(const Spread& spread, const Array& values) {
       return false;
     }
   }
-  return !exceeds_limits(test_size(spread, port));
+  return !exceeds_limits(test_size(spread, values));
 }
 
 // Each sigma is raised to the error that was measured for it, but to no more than one rounding of a typical value.
@@ -189,7 +189,7 @@ Array GraphPort::without_rounding(const Pair& pair) const {
 void GraphPort::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
   const Array values = unrounded(pair.port, rounded_constants(reference_, port_, segments_[pair.port]));
   if (!would_pass(trial.measured().spread, values)) return;
-  take_out_rounding(trial.measured(), values.values<double>(), stage);
+  take_out_rounding(trial.measured(), values, stage);
   if (!is_too_weak(*stage.size()))
     stage.notes.emplace_back("A run of the port without its roundings leaves a fault no room.");
 }

@@ -184,7 +184,7 @@ QuantiserAudit audit_quantisers(const Survey& port, const AbsorbedClamps& clamps
 MeasuredError error_between(const Array& exact, const Array& port) {
   const Spread spread({.exact = exact.as(Element::f64).redeclared(Format::f64)}, Grid::of(Format::f32), false);
   SizeTest size{.ceiling = policy::kQuantisedCeiling};
-  measure_error(spread, port.as(Element::f64).values<double>(), size);
+  measure_error(spread, port, size);
   return size.error;
 }
 

@@ -25,16 +25,19 @@ struct Sums {
 }  // namespace
 
 Fit fit(const Spread& spread, const Array& port, const Array& from, const Array& to) {
-  const auto sigma = spread.sigma().values<double>();
-  const auto p = port.values<double>();
-  const auto a = from.values<double>();
-  const auto b = to.values<double>();
   std::vector<Sums> parts((port.size() + kPart - 1) / kPart);
   parallel_for(port.size(), kPart, [&](int64_t begin, int64_t end) {
+    const size_t count = end - begin;
+    Array scratch(Element::f64, Format::f64, {3, end - begin});
+    const auto room = scratch.writable<double>();
+    const auto sigma = spread.sigma().values<double>().subspan(begin, count);
+    const auto p = port.read(begin, room.first(count));
+    const auto a = from.read(begin, room.subspan(count, count));
+    const auto b = to.read(begin, room.last(count));
     Sums sums;
     // All masked scores are equal.
     const auto value = [&](double x) { return spread.spells_mask(x) ? policy::kMaskLevel : x; };
-    for (int64_t i = begin; i < end; ++i) {
+    for (size_t i = 0; i < count; ++i) {
       const double weight = 1 / sigma[i];
       const double z = (value(p[i]) - value(a[i])) * weight;
       const double d = (value(b[i]) - value(a[i])) * weight;
@@ -60,24 +63,32 @@ Fit fit(const Spread& spread, const Array& port, const Array& from, const Array&
 
 double share_error(const Spread& spread, const Array& from, const Array& to) {
   const auto sigma = spread.sigma().values<double>();
-  const auto a = from.values<double>();
-  const auto b = to.values<double>();
   const auto exact = spread.exact();
-  std::vector<double> weights(sigma.size());
+  const int64_t columns = spread.columns();
+  // These are for the columns whose copies are kept. If those are not all, the result errs on the large side.
+  std::vector<double> weights;
+  std::vector<double> centres;
+  std::vector<double> scratch(2 * columns);
   double squared_way = 0;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    const double d = (b[i] - a[i]) / sigma[i];
-    if (!std::isfinite(d) || !spread.counts(static_cast<int64_t>(i))) continue;
-    weights[i] = d / sigma[i];
-    squared_way += d * d;
+  for (int64_t first = 0; first < std::ssize(exact); first += columns) {
+    const auto a = from.read(first, std::span(scratch).first(columns));
+    const auto b = to.read(first, std::span(scratch).last(columns));
+    for (int64_t column = 0; column < columns; column += spread.stride()) {
+      const int64_t i = first + column;
+      const double d = (b[column] - a[column]) / sigma[i];
+      const bool counts = std::isfinite(d) && spread.counts(i);
+      weights.push_back(counts ? d / sigma[i] : 0);
+      centres.push_back(exact[i]);
+      squared_way += counts ? d * d : 0;
+    }
   }
-  const std::vector<Array>& copies = spread.ensemble().copies;
+  const std::span<const Array> copies = spread.kept_copies();
   std::array<double, kCopies> shares{};
   parallel_for_each(std::ssize(copies), [&](int64_t copy) {
     const Array wide = copies[copy].as(Element::f64);
     const auto values = wide.values<double>();
     double along = 0;
-    for (size_t i = 0; i < weights.size(); ++i) along += weights[i] != 0 ? weights[i] * (values[i] - exact[i]) : 0;
+    for (size_t i = 0; i < weights.size(); ++i) along += weights[i] != 0 ? weights[i] * (values[i] - centres[i]) : 0;
     shares[copy] = along / squared_way;
   });
   double variance = 0;

@@ -22,7 +22,7 @@ struct Fit {
   double least() const { return before - share * share * distance * distance; }
 };
 
-// All three are f64. A candidate that is not finite where the port is leaves `after` infinite.
+// A candidate that is not finite where the port is leaves `after` infinite.
 Fit fit(const Spread& spread, const Array& port, const Array& from, const Array& to);
 
 // The standard error of Fit::share for a correct port: the RMS of the copies' own shares. Rounding errors are

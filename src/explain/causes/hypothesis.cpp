@@ -32,7 +32,7 @@ class ScalarFit {
     ++effort_.evaluations;
     if (!account.values) return std::nullopt;
     account.fit = trial_.fit(base_.values, account.values);
-    if (!std::exchange(effort_.has_values, true)) effort_.probe = account.fit;
+    effort_.has_values = true;
     return std::isfinite(account.fit.after) ? std::optional(account) : std::nullopt;
   }
 
@@ -140,7 +140,7 @@ std::vector<Hypothesis> hypotheses_from(std::span<const Variant> variants) {
   std::map<std::string_view, size_t> places;
   for (const Variant& variant : variants) {
     const auto [place, is_new] = places.emplace(variant.change, everywhere.size());
-    if (is_new) everywhere.push_back({.is_everywhere = true});
+    if (is_new) everywhere.emplace_back();
     everywhere[place->second].variants.push_back(&variant);
   }
   std::vector<Hypothesis> hypotheses;
@@ -152,10 +152,7 @@ std::vector<Hypothesis> hypotheses_from(std::span<const Variant> variants) {
       hypotheses.push_back({{all.variants[i], all.variants[i + 1]}});
     }
   }
-  for (const Variant& variant : variants) {
-    hypotheses.push_back(
-        {.variants = {&variant}, .is_everywhere = everywhere[places[variant.change]].variants.size() == 1});
-  }
+  for (const Variant& variant : variants) hypotheses.push_back({{&variant}});
   return hypotheses;
 }
 

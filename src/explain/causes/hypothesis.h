@@ -15,10 +15,6 @@ struct Hypothesis {
   std::vector<const Variant*> variants;
   // Of their scalar, once it is fitted.
   double value = 0;
-  // Whether it has all the variants of its change.
-  bool is_everywhere = false;
-  // Whether its nodes lie on the way to an earlier stage too.
-  bool is_vouched_for = false;
 
   const Variant& first() const { return *variants.front(); }
   void apply(Rewrite& rewrite) const;
@@ -46,8 +42,6 @@ struct Effort {
   // The runs of the region.
   int evaluations = 0;
   bool has_values = false;
-  // That of the first run.
-  Fit probe;
 };
 
 // Adds a hypothesis to an account, if the port supports that. Its scalar is fitted, and then taken to be the most

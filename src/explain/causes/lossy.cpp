@@ -100,7 +100,7 @@ std::string advice_for(const LossyMode& mode) {
 
 bool has_angles(const Trial& trial) {
   const auto is_table = [](const Value& value) {
-    return value.constant && is_folded_table(Array::from(*value.constant));
+    return value.constant && is_folded_table(Array::encoded(*value.constant));
   };
   return has_node(trial, Family::periodic) || std::ranges::any_of(trial.region().graph.values, is_table);
 }
@@ -112,9 +112,12 @@ std::optional<Finding> find_truncating_store(const Trial& trial) {
   // A value that is only copied has no store to lose anything in.
   const auto is_on_grid = [&](double x) { return std::fmod(x, trial.grid().step(x)) == 0; };
   const Spread& spread = trial.measured().spread;
-  if (spread.ensemble().copies.empty() && std::ranges::all_of(spread.exact(), is_on_grid)) return std::nullopt;
-  Array cut = unshared(trial.exact(), Element::f64);
-  for (double& x : cut.writable<double>()) x -= std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x);
+  if (spread.kept_copies().empty() && std::ranges::all_of(spread.exact(), is_on_grid)) return std::nullopt;
+  // On so coarse a grid, f32 holds these well enough.
+  Array cut(Element::f32, Format::f32, trial.exact().shape());
+  std::ranges::transform(spread.exact(), cut.writable<float>().begin(), [&](double x) {
+    return static_cast<float>(x - std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x));
+  });
   const Fit fit = trial.fit(trial.exact(), cut);
   // Each store on the way adds its own half step. Many more than there are stores is a gain.
   const auto computes = [](const Node& node) {

@@ -2,12 +2,40 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include "explain/causes/variant.h"
 #include "graph/operator.h"
 #include "noise/node_rounding.h"
 
 namespace ulpscope {
 namespace {
+
+void add_rounding(const Site& site, Variant variant) {
+  variant.only_rounds = true;
+  site.add(std::move(variant));
+}
+
+void add_narrow_factors(const Site& site, Format format) {
+  add_rounding(site, {format == Format::tf32 ? "tf32_operands" : "lower_precision",
+                      fmt::format("rounding both factors of the {} to {}", site.node.operation(), name_of(format)),
+                      [&node = site.node, format](Rewrite& rewrite, double) {
+                        Node narrow = node;
+                        for (const size_t i : {0, 1}) narrow.inputs[i] = rewrite.rounded(node.inputs[i], format);
+                        return rewrite.add(narrow);
+                      }});
+}
+
+// A port may keep most of its large values in f32, and miss one.
+void add_overflow(const Site& site) {
+  const Array values = site.history.value(site.node.outputs[0]);
+  bool overflows = false;
+  for (int64_t i = 0; i < values.size() && !overflows; ++i)
+    overflows = std::abs(values.at(i)) > max_finite(Format::f16);
+  if (!overflows || site.history.traits()[site.node.outputs[0]].may_be_masked) return;
+  site.add({"overflow", fmt::format("letting the result of the {} overflow f16", site.node.operation()),
+            [&node = site.node](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), Format::f16); }});
+}
 
 void add_narrow_angles(const Site& site, Format format) {
   const auto text = [&](std::string_view what) { return fmt::format("rounding {} to {}", what, name_of(format)); };
@@ -56,23 +84,32 @@ void add_narrowing_mutations(const Site& site) {
   const Format stored = history.traits()[node.outputs[0]].is_biased_ranking
                             ? Format::f32
                             : history.precision().base.stored_format(Format::f32);
+  const auto is_narrower = [&](Format format) {
+    return is_data && Grid::of(format).fraction_bits < Grid::of(stored).fraction_bits;
+  };
+  if (is_data && stored == Format::f16) add_overflow(site);
+  for (const Format format : {Format::tf32, Format::bf16}) {
+    if (node.is(Family::product) && node.inputs.size() > 1 && is_narrower(format)) add_narrow_factors(site, format);
+  }
   for (const Format format : {Format::f16, Format::bf16}) {
     if (node.is(Family::periodic)) add_narrow_angles(site, format);
     if (node.is("GridSample")) add_narrow_sample_points(site, format);
-    if (!is_data || Grid::of(format).fraction_bits >= Grid::of(stored).fraction_bits) continue;
-    site.add({"lower_precision", fmt::format("rounding the result of the {} to {}", node.operation(), name_of(format)),
-              [&node, format](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), format); }});
+    if (!is_narrower(format)) continue;
+    add_rounding(
+        site, {"lower_precision", fmt::format("rounding the result of the {} to {}", node.operation(), name_of(format)),
+               [&node, format](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), format); }});
     for (size_t operand = 0; operand < node.inputs.size(); ++operand) {
       // A value that has no other reader is rounded as the result of its own node.
       const ValueId id = node.inputs[operand];
       if (!history.is_float(id) || (history.is_data(id) && !is_weight(history, id) && history.writer(id) != nullptr &&
                                     !history.is_anchor(id) && history.readers(id).size() == 1))
         continue;
-      site.add({"lower_precision",
-                fmt::format("rounding operand {} of the {} to {}", operand, node.operation(), name_of(format)),
-                [&node, operand, format](Rewrite& rewrite, double) {
-                  return rewrite.with_operand(node, operand, rewrite.rounded(node.inputs[operand], format));
-                }});
+      add_rounding(site,
+                   {"lower_precision",
+                    fmt::format("rounding operand {} of the {} to {}", operand, node.operation(), name_of(format)),
+                    [&node, operand, format](Rewrite& rewrite, double) {
+                      return rewrite.with_operand(node, operand, rewrite.rounded(node.inputs[operand], format));
+                    }});
     }
   }
 }

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "explain/causes/textbook.h"
+#include "graph/schedule.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
@@ -39,7 +40,9 @@ std::optional<Finding> find_overflowing_value(const Trial& trial) {
                              quote(trial.history().graph().values[first].name))};
 }
 
-std::optional<Finding> find_textbook_formula(const Trial& trial) {
+std::optional<Finding> find_textbook_formula(const Trial& trial, bool in_one_node) {
+  // Each costs a run to the stage.
+  constexpr size_t kMostNodes = 32;
   const auto port = trial.measured().port.values<double>();
   const bool is_finite = std::ranges::all_of(port, [](double x) { return std::isfinite(x); });
   const Format format = trial.history().precision().base.stored_format(Format::f32);
@@ -49,10 +52,18 @@ std::optional<Finding> find_textbook_formula(const Trial& trial) {
   for (const TextbookFormula& formula : textbook_formulas()) {
     TextbookContext context(formula, format);
     const Array values = trial.run_in(context);
-    if (!loses_the_same_values(trial, values)) continue;
-    return Finding{std::string(formula.kind),
-                   fmt::format("{} loses the same values as the port. {}",
-                               fmt::format(fmt::runtime(formula.flaw), name_of(format)), formula.remedy)};
+    const auto finding = [&](std::string_view place) {
+      return Finding{std::string(formula.kind),
+                     fmt::format("{}{} loses the same values as the port. {}",
+                                 fmt::format(fmt::runtime(formula.flaw), name_of(format)), place, formula.remedy)};
+    };
+    if (!in_one_node && loses_the_same_values(trial, values)) return finding("");
+    const auto nodes = context.lossy_nodes();
+    for (size_t i = 0; in_one_node && nodes.size() > 1 && i < std::min(nodes.size(), kMostNodes); ++i) {
+      TextbookContext confined(formula, format, nodes[i]);
+      if (loses_the_same_values(trial, trial.run_in(confined)))
+        return finding(fmt::format(", in {} alone,", describe(trial.region().graph, *nodes[i])));
+    }
   }
   return std::nullopt;
 }
@@ -61,7 +72,9 @@ std::optional<Finding> find_textbook_formula(const Trial& trial) {
 
 std::optional<Finding> find_range_loss(const Trial& trial) {
   const auto overflow = find_overflowing_value(trial);
-  return overflow ? overflow : find_textbook_formula(trial);
+  return overflow ? overflow : find_textbook_formula(trial, false);
 }
+
+std::optional<Finding> find_local_range_loss(const Trial& trial) { return find_textbook_formula(trial, true); }
 
 }  // namespace ulpscope

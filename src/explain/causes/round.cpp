@@ -1,7 +1,7 @@
 #include "explain/causes/round.h"
 
 #include <cmath>
-#include <map>
+#include <numeric>
 #include <utility>
 
 #include "verdict/policy.h"
@@ -16,12 +16,6 @@ bool overlaps(const Account& account, const Hypothesis& other) {
   });
 }
 
-// Once a gross error is gone, only a rival at the same node or the same change at fewer nodes can do better. And a
-// number that no port is known to use may only imitate a plain variant, as a huge cap does a missing one.
-bool may_beat(const Hypothesis& hypothesis, const Account& settled) {
-  return overlaps(settled, hypothesis) || (settled.is_unusual && !hypothesis.first().scalar);
-}
-
 // A fitted number always gains a little, so it must gain clearly to beat a plain variant or a usual value.
 bool is_better(const Account& account, const Account& rival) {
   const double share = account.is_unusual == rival.is_unusual ? 1e-4 : 0.1;
@@ -30,28 +24,22 @@ bool is_better(const Account& account, const Account& rival) {
   return account.fit.after < rival.fit.after + (is_simpler ? margin : -margin);
 }
 
-bool is_settled(const Account& account) {
-  return account.fit.after < 4 * static_cast<double>(account.fit.count) && account.fit.before > 25 * account.fit.after;
+// Of two changes that fit equally well, the one at fewer nodes is named, and otherwise the one that is listed first.
+// Both hypotheses lie in one list.
+bool wins_tie(const Hypothesis& one, const Hypothesis& other) {
+  if (one.first().change == other.first().change || one.variants.size() == other.variants.size()) return &one < &other;
+  return one.variants.size() < other.variants.size();
 }
 
-// How likely one node of a change is to be at fault, from the effect of that change at all its nodes. To first order,
-// that is the sum of theirs. So it correlates with the port's error, and is larger by the root of their number.
-double promise_of(const Hypothesis& all, const Fit& probe) {
-  constexpr double kChanceCorrelation = 0.02;
-  if (!(probe.distance > 0 && probe.before > 0)) return 0;
-  const double correlation = probe.share * probe.distance / std::sqrt(probe.before);
-  // A scalar can have any size, and either sign.
-  if (all.first().scalar) return std::max(std::abs(correlation), kChanceCorrelation);
-  const double size = probe.distance / std::sqrt(probe.before * static_cast<double>(all.variants.size()));
-  return std::max(correlation, kChanceCorrelation) * std::min(size, 1 / size);
+bool is_settled(const Account& account) {
+  return account.fit.after < 4 * static_cast<double>(account.fit.count) && account.fit.before > 25 * account.fit.after;
 }
 
 }  // namespace
 
 Round::Round(const Trial& trial, const Budget& budget, std::function<void(double)> progress)
     : trial_(trial),
-      region_work_(trial.history().work_of(trial.region(), false)),
-      work_left_(budget.of(region_work_)),
+      work_left_(budget.of(trial.history().work_of(trial.region(), false))),
       progress_(std::move(progress)) {}
 
 double Round::work_of(const Hypothesis& hypothesis) const {
@@ -62,39 +50,45 @@ double Round::work_of(const Hypothesis& hypothesis) const {
 }
 
 std::optional<Account> Round::best(const Account& base, std::span<const Hypothesis> hypotheses,
-                                   FunctionRef<bool(const Account&)> is_admissible, std::optional<Account> rival) {
+                                   FunctionRef<bool(const Account&)> is_admissible, std::optional<Account> rival,
+                                   std::span<const double> promises) {
+  std::vector<size_t> order(hypotheses.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (!promises.empty()) std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return promises[i]; });
+
   std::optional<Account> best = std::move(rival);
+  // The place of the best among the hypotheses, unless it is the rival.
+  std::optional<size_t> place;
+  const auto is_worth_trying = [&](size_t i) {
+    if (overlaps(base, hypotheses[i])) return false;
+    if (!best || !is_settled(*best)) return true;
+    // A number that no port is known to use may only imitate a plain variant, as a huge cap does a missing one.
+    if (best->is_unusual && !hypotheses[i].first().scalar) return true;
+    // Once a gross error is gone, only a rival at the same node or the same change at fewer nodes can do better.
+    if (promises.empty() || !place) return overlaps(*best, hypotheses[i]);
+    // A change at another node that gives the same values has the same promise.
+    return promises[i] >= (overlaps(*best, hypotheses[i]) ? 0.5 : 0.98) * promises[*place];
+  };
   const double work = work_left_;
-  const auto count = static_cast<double>(hypotheses.size());
-  double done = 0;
-  const auto attempt = [&](const Hypothesis& hypothesis) {
+  for (size_t done = 0; done < order.size() && !ran_out(); ++done) {
+    const size_t i = order[done];
+    if (!is_worth_trying(i)) continue;
     Effort effort;
-    ++done;
-    if (ran_out() || overlaps(base, hypothesis) || (best && is_settled(*best) && !may_beat(hypothesis, *best)))
-      return effort;
-    auto account = extend(trial_, base, hypothesis, effort);
-    work_left_ -= effort.evaluations * work_of(hypothesis);
+    auto account = extend(trial_, base, hypotheses[i], effort);
+    if (effort.evaluations > 0) work_left_ -= effort.evaluations * work_of(hypotheses[i]);
     ++tried_;
     failed_ += effort.has_values ? 0 : 1;
-    if (account && is_admissible(*account) && (!best || is_better(*account, *best))) best = std::move(account);
-    if (progress_) progress_(std::min(1.0, std::max(done / count, 1 - work_left_ / work)));
-    return effort;
-  };
-
-  // If the budget cannot reach them all, each change is first made at all its nodes, which ranks them.
-  const bool is_short = count * region_work_ > work_left_;
-  std::map<std::string_view, double> promises;
-  std::vector<const Hypothesis*> later;
-  for (const Hypothesis& hypothesis : hypotheses) {
-    if (!is_short || hypothesis.is_everywhere) {
-      promises[hypothesis.first().change] = promise_of(hypothesis, attempt(hypothesis).probe);
-    } else {
-      later.push_back(&hypothesis);
+    const auto wins = [&] {
+      return place && wins_tie(hypotheses[i], hypotheses[*place]) ? !is_better(*best, *account)
+                                                                  : is_better(*account, *best);
+    };
+    if (account && is_admissible(*account) && (!best || wins())) {
+      best = std::move(account);
+      place = i;
     }
+    const double share = static_cast<double>(done + 1) / static_cast<double>(order.size());
+    if (progress_) progress_(std::min(1.0, std::max(share, 1 - work_left_ / work)));
   }
-  std::ranges::stable_sort(
-      later, {}, [&](const Hypothesis* one) { return std::pair(one->is_vouched_for, -promises[one->first().change]); });
-  for (const Hypothesis* hypothesis : later) attempt(*hypothesis);
   return best;
 }
 

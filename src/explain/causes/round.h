@@ -28,16 +28,16 @@ class Round {
   int64_t tried() const { return tried_; }
   int64_t failed() const { return failed_; }
 
-  // The extension that leaves the least error, among `rival` and those that `is_admissible`.
+  // The extension that leaves the least error, among `rival` and those that `is_admissible`. If there are
+  // `promises`, one for each hypothesis, the highest are tried first.
   std::optional<Account> best(const Account& base, std::span<const Hypothesis> hypotheses,
                               FunctionRef<bool(const Account&)> is_admissible,
-                              std::optional<Account> rival = std::nullopt);
+                              std::optional<Account> rival = std::nullopt, std::span<const double> promises = {});
 
  private:
   double work_of(const Hypothesis& hypothesis) const;
 
   const Trial& trial_;
-  double region_work_;
   double work_left_;
   std::function<void(double)> progress_;
   int64_t tried_ = 0;

@@ -10,6 +10,7 @@
 #include "explain/causes/hypothesis.h"
 #include "explain/causes/lossy.h"
 #include "explain/causes/range.h"
+#include "explain/causes/ranking.h"
 #include "explain/causes/round.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
@@ -22,11 +23,14 @@ constexpr Budget kFirstFailureBudget{.runs = 40, .least = 1e10};
 constexpr Budget kLaterFailureBudget{.runs = 12, .least = 1e9};
 // After so many stages that differ, only the kinds that were found are tried.
 constexpr int kMostFullSearches = 12;
+// Ranking costs about as much as trying half this many.
+constexpr size_t kFewestRanked = 64;
 
-// Of the nodes on the way to the stage, in their order.
-std::vector<Variant> variants_on_the_way(
-    const Trial& trial, FunctionRef<bool(ValueId)> takes_node,
-    const std::function<std::vector<Variant>(History&, const Node&)>& propose = variants_of) {
+using Propose = std::function<std::vector<Variant>(History&, const Node&)>;
+
+// Returns the variants of the nodes on the way to the stage, in the order of those nodes.
+std::vector<Variant> variants_on_the_way(const Trial& trial, FunctionRef<bool(ValueId)> takes_node,
+                                         const Propose& propose = variants_of) {
   std::vector<const Node*> nodes;
   for (const Node& node : trial.region().graph.nodes) {
     const ValueId result = node.outputs[0] == kNoValue ? kNoValue : trial.region().sources[node.outputs[0]];
@@ -77,23 +81,69 @@ bool leaves_only_rounding(const Trial& trial, const Account& account) {
   return test && !exceeds_limits(*test);
 }
 
+// The hypotheses for a stage that differs. Each set is made when it is first asked for.
+class Candidates {
+ public:
+  // `arrange` drops and orders the variants of a set, and returns their hypotheses.
+  using Arrange = std::function<std::vector<Hypothesis>(std::vector<Variant>&)>;
+
+  Candidates(const Trial& trial, std::optional<int64_t> first_token, Arrange arrange)
+      : trial_(trial), first_token_(first_token), arrange_(std::move(arrange)) {}
+
+  std::span<const Hypothesis> common() { return made(common_, variants_of); }
+  std::span<const Hypothesis> mutations() {
+    return made(mutations_,
+                [&](History& history, const Node& node) { return mutations_of(history, node, first_token_); });
+  }
+
+ private:
+  struct Set {
+    std::vector<Variant> variants;
+    std::vector<Hypothesis> hypotheses;
+  };
+
+  std::span<const Hypothesis> made(std::optional<Set>& set, const Propose& propose) {
+    if (!set) {
+      set.emplace(variants_on_the_way(trial_, [](ValueId) { return true; }, propose));
+      set->hypotheses = arrange_(set->variants);
+    }
+    return set->hypotheses;
+  }
+
+  const Trial& trial_;
+  std::optional<int64_t> first_token_;
+  Arrange arrange_;
+  std::optional<Set> common_;
+  std::optional<Set> mutations_;
+};
+
 // The search for what explains one stage that differs.
 class Inquiry {
  public:
-  Inquiry(const Trial& trial, const Budget& budget, Progress progress)
-      : trial_(trial), budget_(budget), progress_(std::move(progress)) {}
+  struct Result {
+    std::optional<Account> account;
+    // Whether it leaves nothing but rounding.
+    bool is_complete = false;
+  };
 
-  // The mutations are tried unless a common mistake, with a usual number, reproduces the port.
-  std::optional<Account> best(const Trial& trial, std::span<const Hypothesis> common,
-                              std::span<const Hypothesis> mutations) {
-    auto account = run(trial, {.values = trial.exact()}, common, std::nullopt, "common mistakes");
-    if (account && !account->is_unusual && leaves_only_rounding(trial, *account)) return account;
-    return run(trial, {.values = trial.exact()}, mutations, std::move(account), "other mistakes");
+  Inquiry(const Trial& trial, Candidates& candidates, const Budget& budget, Progress progress)
+      : trial_(trial), candidates_(candidates), budget_(budget), progress_(std::move(progress)) {}
+
+  // The best account of the stage, or of a part of it. The mutations are tried unless a common mistake, with a usual
+  // number, reproduces the port.
+  Result best(const Trial& trial) {
+    auto account = run(trial, {.values = trial.exact()}, candidates_.common(), std::nullopt, "common mistakes");
+    if (account && !account->is_unusual && leaves_only_rounding(trial, *account)) return {std::move(account), true};
+    account = run(trial, {.values = trial.exact()}, candidates_.mutations(), std::move(account), "other mistakes");
+    const bool is_complete = account && leaves_only_rounding(trial, *account);
+    return {std::move(account), is_complete};
   }
 
-  std::optional<Account> second(const Account& first, std::span<const Hypothesis> common) {
-    return first.fit.after < 0.9 * first.fit.before ? run(trial_, first, common, std::nullopt, "a second mistake")
-                                                    : std::nullopt;
+  // Faults come in pairs. Returns an account with a second one, if that reproduces the port.
+  std::optional<Account> completed(const Account& first) {
+    if (first.fit.after >= 0.9 * first.fit.before) return std::nullopt;
+    auto both = run(trial_, first, candidates_.common(), std::nullopt, "a second mistake");
+    return both && leaves_only_rounding(trial_, *both) ? both : std::nullopt;
   }
 
   // On a search that found nothing.
@@ -114,7 +164,13 @@ class Inquiry {
     const auto is_telling = [&](const Account& account) {
       return is_beyond_chance(account, tried_ + hypotheses.size()) && !only_shrinks(trial, account);
     };
-    auto account = round.best(base, hypotheses, is_telling, std::move(rival));
+    std::vector<double> promises;
+    if (hypotheses.size() >= kFewestRanked) {
+      promises = promises_of(trial, base.values, hypotheses, [&](double share) {
+        if (progress_) progress_(share, fmt::format("ranking {}", subject));
+      });
+    }
+    auto account = round.best(base, hypotheses, is_telling, std::move(rival), promises);
     ran_out_ = ran_out_ || round.ran_out();
     tried_ += round.tried();
     failed_ += round.failed();
@@ -122,6 +178,7 @@ class Inquiry {
   }
 
   const Trial& trial_;
+  Candidates& candidates_;
   Budget budget_;
   Progress progress_;
   bool ran_out_ = false;
@@ -196,7 +253,26 @@ void examine_unrounded(const Trial& trial, const Array& values, Stage& stage) {
   stage.notes.emplace_back("The error is no larger than rounding could make it, but conversion changed the formula.");
 }
 
+// What was found before comes first, and then what no earlier stage has vouched for.
+std::vector<Hypothesis> CauseSearch::likeliest_first(std::vector<Variant>& variants, bool is_full_search) const {
+  const auto was_found = [&](const Variant& variant) { return found_.contains(variant.kind); };
+  std::erase_if(variants, [&](const Variant& variant) { return !is_full_search && !was_found(variant); });
+  std::vector<Hypothesis> hypotheses = hypotheses_from(variants);
+  std::ranges::stable_sort(hypotheses, {}, [&](const Hypothesis& one) {
+    return std::pair(!was_found(one.first()), bool{searched_[one.variants.back()->site->outputs[0]]});
+  });
+  return hypotheses;
+}
+
 bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
+  const bool is_explained = find_causes(trial, stage);
+  for (const ValueId id : trial.region().sources) {
+    if (id != kNoValue) searched_[id] = true;
+  }
+  return is_explained;
+}
+
+bool CauseSearch::find_causes(const Trial& trial, Stage& stage) {
   const Graph& graph = trial.history().graph();
   const auto name = [&](const std::optional<Finding>& cause) {
     if (cause) stage.causes.push_back(*cause);
@@ -206,56 +282,35 @@ bool CauseSearch::examine_failing(const Trial& trial, Stage& stage) {
   if (is_full_search && name(find_range_loss(trial))) return true;
   if (stage.statistics && stage.statistics->non_finite_mismatches > 0 &&
       !trial.history().traits()[trial.stage()].may_be_masked)
-    return false;
+    return is_full_search && name(find_local_range_loss(trial));
 
-  const auto was_found = [&](const Variant& variant) { return found_.contains(variant.kind); };
-  const auto hypotheses_of = [&](std::vector<Variant>& variants) {
-    std::erase_if(variants, [&](const Variant& variant) { return !is_full_search && !was_found(variant); });
-    std::vector<Hypothesis> hypotheses = hypotheses_from(variants);
-    for (Hypothesis& one : hypotheses) one.is_vouched_for = searched_[one.variants.back()->site->outputs[0]];
-    // The likeliest first: what was found before, and then what no earlier stage has vouched for.
-    std::ranges::stable_sort(
-        hypotheses, {}, [&](const Hypothesis& one) { return std::pair(!was_found(one.first()), one.is_vouched_for); });
-    return hypotheses;
-  };
   const std::optional<Scope> scope = Scope::of(trial.measured());
-  const auto first_token = scope ? scope->first_row(trial.exact().shape()) : std::nullopt;
-  const auto all = [](ValueId) { return true; };
-  std::vector<Variant> variants = variants_on_the_way(trial, all);
-  std::vector<Variant> mutants = variants_on_the_way(
-      trial, all, [&](History& history, const Node& node) { return mutations_of(history, node, first_token); });
-  const std::vector<Hypothesis> common = hypotheses_of(variants);
-  const std::vector<Hypothesis> mutations = hypotheses_of(mutants);
-  for (const Variant& variant : variants) searched_[variant.site->outputs[0]] = true;
+  Candidates candidates(trial, scope ? scope->first_row(trial.exact().shape()) : std::nullopt,
+                        [&](std::vector<Variant>& variants) { return likeliest_first(variants, is_full_search); });
   const auto accept = [&](const Hypothesis& hypothesis, std::string_view effect) {
     found_.emplace(hypothesis.first().kind);
     return name(finding_of(hypothesis, graph, effect));
   };
 
-  Inquiry inquiry(trial, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget, progress_);
-  const auto first = inquiry.best(trial, common, mutations);
-  const bool is_complete = first && leaves_only_rounding(trial, *first);
+  Inquiry inquiry(trial, candidates, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget, progress_);
+  const auto [first, is_complete] = inquiry.best(trial);
   // One value in a narrow format can be just what a mode of all the arithmetic comes to, as f16 has the digits of tf32.
-  if (is_full_search && (!is_complete || first->hypotheses[0].first().kind == "lower_precision")) {
+  if (is_full_search && (!is_complete || first->hypotheses[0].first().only_rounds)) {
     const double left = is_complete ? first->fit.after : kInfinity;
     if (name(find_narrow_storage(trial)) || (doubts_arithmetic_ && name(find_lossy_mode(trial, left)))) return true;
   }
   if (is_complete) return accept(first->hypotheses[0], "reproduces the port to within rounding");
+  if (is_full_search && name(find_local_range_loss(trial))) return true;
 
-  // Faults come in pairs.
-  if (const auto second = first ? inquiry.second(*first, common) : std::nullopt;
-      second && leaves_only_rounding(trial, *second)) {
-    accept(second->hypotheses[0], "explains part of the error");
-    return accept(second->hypotheses[1], "then reproduces the port to within rounding");
+  if (const auto both = first ? inquiry.completed(*first) : std::nullopt) {
+    accept(both->hypotheses[0], "explains part of the error");
+    return accept(both->hypotheses[1], "then reproduces the port to within rounding");
   }
   if (doubts_arithmetic_ && name(find_truncating_store(trial))) return true;
-  if (scope) {
-    const Trial confined = trial.within(*scope);
-    if (const auto local = inquiry.best(confined, common, mutations); local && leaves_only_rounding(confined, *local)) {
-      return accept(local->hypotheses[0],
-                    fmt::format("reproduces the port to within rounding, if it is done in just the {} that differ",
-                                scope->text()));
-    }
+  if (const auto local = scope ? inquiry.best(trial.within(*scope)) : Inquiry::Result(); local.is_complete) {
+    return accept(
+        local.account->hypotheses[0],
+        fmt::format("reproduces the port to within rounding, if it is done in just the {} that differ", scope->text()));
   }
   if (first && is_partial_cause(*first)) {
     const double left = std::sqrt(first->fit.after / static_cast<double>(first->fit.count));

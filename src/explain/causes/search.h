@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "explain/causes/trial.h"
+#include "explain/causes/hypothesis.h"
 #include "verdict/report.h"
 
 namespace ulpscope {
@@ -23,6 +23,10 @@ class CauseSearch {
   bool examine_failing(const Trial& trial, Stage& stage);
 
  private:
+  bool find_causes(const Trial& trial, Stage& stage);
+  // Returns the hypotheses of these variants. Short of a full search, it first drops those of kinds not yet found.
+  std::vector<Hypothesis> likeliest_first(std::vector<Variant>& variants, bool is_full_search) const;
+
   bool doubts_arithmetic_;
   Progress progress_;
   // By a node's result: whether it lay on the way to an earlier stage.

@@ -6,6 +6,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/scoped_value.h"
 #include "graph/operator.h"
 #include "noise/ensemble.h"
 #include "noise/norm_rows.h"
@@ -73,6 +74,13 @@ Array norm_with_stored_squares(const Node& node, std::span<const Array> inputs, 
   return Context().evaluate(node, operands).front();
 }
 
+bool loses_values(const Array& exact, const Array& computed) {
+  for (int64_t i = 0; i < exact.size(); ++i) {
+    if (std::isfinite(exact.at(i)) && !(std::abs(computed.at(i) - exact.at(i)) < 0.5)) return true;
+  }
+  return false;
+}
+
 constexpr auto kTextbookFormulas = std::to_array<TextbookFormula>({
     {"underflow", "The logarithm of a softmax that underflows {}", "Subtract the logarithm of the sum instead.",
      log_of_stored_softmax},
@@ -96,8 +104,13 @@ bool has_textbook_formula(const Node& node) {
 }
 
 std::vector<Array> TextbookContext::evaluate(const Node& node, std::span<const Array> inputs) {
+  const ScopedValue scope(outermost_, outermost_ == nullptr ? &node : outermost_);
   std::vector<Array> results = Context::evaluate(node, inputs);
-  if (Array own = formula_.evaluate(node, inputs, format_)) results.front() = std::move(own);
+  const Array own = only_ == nullptr || only_ == outermost_ ? formula_.evaluate(node, inputs, format_) : Array();
+  if (!own) return results;
+  if (std::ranges::count(lossy_nodes_, outermost_) == 0 && loses_values(results.front(), own))
+    lossy_nodes_.push_back(outermost_);
+  results.front() = own;
   return results;
 }
 

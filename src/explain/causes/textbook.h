@@ -26,13 +26,22 @@ bool has_textbook_formula(const Node& node);
 // Exact arithmetic, but for the nodes that one formula is for.
 class TextbookContext : public Context {
  public:
-  TextbookContext(const TextbookFormula& formula, Format format) : formula_(formula), format_(format) {}
+  // With `only`, the formula is used in just that node.
+  TextbookContext(const TextbookFormula& formula, Format format, const Node* only = nullptr)
+      : formula_(formula), format_(format), only_(only) {}
 
   std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs) override;
+
+  // The nodes so far in which the formula has lost values, and not just rounded them.
+  std::span<const Node* const> lossy_nodes() const { return lossy_nodes_; }
 
  private:
   const TextbookFormula& formula_;
   Format format_;
+  const Node* only_;
+  // The node of the graph that is being evaluated, which may have steps.
+  const Node* outermost_ = nullptr;
+  std::vector<const Node*> lossy_nodes_;
 };
 
 }  // namespace ulpscope

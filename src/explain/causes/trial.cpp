@@ -47,7 +47,7 @@ Trial Trial::within(const Scope& scope) const {
 Array Trial::evaluate(const Subgraph& region) const try {
   const Array values = history_.evaluate(region, grid_.element());
   if (values.shape() != exact_.shape()) return {};
-  if (scope_ == nullptr) return values.as(Element::f64);
+  if (scope_ == nullptr) return Array::encoded(values.to_tensor(), Element::f64);
   Array confined = unshared(exact_, Element::f64);
   for (int64_t i = 0; i < confined.size(); ++i) {
     if (scope_->contains(i)) confined.set(i, values.at(i));
@@ -127,10 +127,7 @@ Array Trial::port_less(const Array& values) const {
   return moved;
 }
 
-SizeTest Trial::test_against(const Array& values) const {
-  const Array moved = port_less(values);
-  return test_size(measured_.spread, moved.values<double>());
-}
+SizeTest Trial::test_against(const Array& values) const { return test_size(measured_.spread, port_less(values)); }
 
 std::optional<SizeTest> Trial::test_by_walking(const Subgraph& region, const Precision& precision,
                                                Format positions) const try {
@@ -152,7 +149,7 @@ std::optional<SizeTest> Trial::test_by_walking(const Subgraph& region, const Pre
   }
   walk.run(known, region.graph.outputs);
   const Spread spread(walk.result, grid_, history_.traits()[stage_].may_be_masked);
-  return test_size(spread, measured_.port.values<double>());
+  return test_size(spread, measured_.port);
 } catch (const Error&) {
   return std::nullopt;
 }

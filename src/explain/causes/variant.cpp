@@ -29,7 +29,7 @@ std::vector<Variant> variants_of(History& history, const Node& node) {
   constexpr std::array kFamilies = {add_activation_variants, add_norm_variants,   add_attention_variants,
                                     add_mask_variants,       add_rotary_variants, add_spatial_variants,
                                     add_product_variants,    add_sum_variants,    add_channel_variants,
-                                    add_operand_variants};
+                                    add_top_k_variants,      add_operand_variants};
   std::vector<Variant> variants;
   const ValueId result = node.outputs[0];
   if (!has_numbers(history, result) || !history.is_data(result)) return variants;

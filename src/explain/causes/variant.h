@@ -62,6 +62,8 @@ struct Variant {
   bool comes_in_pairs = false;
   const Node* site = nullptr;
   bool is_mutation = false;
+  // Whether it rounds values to a narrower format, as a lossy mode does everywhere.
+  bool only_rounds = false;
 };
 
 // A node that has run, whose first result is floating-point data.
@@ -95,6 +97,7 @@ void add_product_variants(const Site& site);
 void add_rotary_variants(const Site& site);
 void add_spatial_variants(const Site& site);
 void add_sum_variants(const Site& site);
+void add_top_k_variants(const Site& site);
 
 void add_mask_mutations(const Site& site);
 void add_narrowing_mutations(const Site& site);

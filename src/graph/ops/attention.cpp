@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
+#include "graph/cut.h"
 #include "graph/ops/families.h"
 #include "graph/ops/loops.h"
 #include "graph/ops/steps.h"
@@ -82,11 +84,15 @@ Array visible_keys(const Call& call, const Shape& scores) {
   for (const int64_t length : lengths) {
     require(length >= 0, "nonpad_kv_seqlen holds the negative length {}.", length);
     // The queries follow the past, or else are the last tokens of a cache that already holds their keys.
-    const int64_t first = call.has_input(4) ? call.input(4).shape()[2] : has_lengths ? length - scores[2] : 0;
+    int64_t first = call.has_input(4) ? call.input(4).shape()[2] : has_lengths ? length - scores[2] : 0;
+    first += call.attributes().integer(kFirstQuery, 0);
     for (int64_t query = first; query < first + scores[2]; ++query) {
-      for (int64_t key = 0; key < scores[3]; ++key) {
-        *next++ = key < length && query - key <= left && key - query <= right ? 1 : 0;
-      }
+      const int64_t limit = std::min(length, scores[3]);
+      const int64_t end = right >= limit - query ? limit : std::max<int64_t>(query + right + 1, 0);
+      const int64_t begin = left >= query ? 0 : std::min(query - left, end);
+      std::fill_n(next, scores[3], 0);
+      std::fill(next + begin, next + end, 1);
+      next += scores[3];
     }
   }
   return visible;
@@ -95,11 +101,19 @@ Array visible_keys(const Call& call, const Shape& scores) {
 // Whether each query sees a key, with an extent of 1 for the keys. Empty if all do.
 Array sighted_queries(const Array& visible) {
   if (!visible) return {};
-  const Array sighted = Context().apply("ReduceMax", {visible}, {{"axes", Integers{-1}}});
+  Shape shape = visible.shape();
+  const int64_t keys = std::exchange(shape.back(), 1);
+  Array sighted(Element::i64, Format::boolean, shape);
+  for (int64_t row = 0; row < sighted.size(); ++row) {
+    const auto own = visible.values<int64_t>().subspan(row * keys, keys);
+    sighted.writable<int64_t>()[row] = std::ranges::any_of(own, [](int64_t is_seen) { return is_seen != 0; }) ? 1 : 0;
+  }
   return std::ranges::count(sighted.values<int64_t>(), 0) == 0 ? Array() : sighted;
 }
 
 Results eval_attention(const Call& call) {
+  if (const auto cut = call.context.may_cut() ? attention_cut(call.node, call.inputs) : std::nullopt)
+    return only(evaluate_in_parts(call.node, call.inputs, *cut, call.context));
   const Steps step(call.context);
   const Array queries = split_heads(call, 0, "q_num_heads");
   const Array keys = after_past(call, 4, split_heads(call, 1, "kv_num_heads"));

@@ -176,7 +176,7 @@ Results eval_where(const Call& call) {
 using enum Role;
 using enum Operands;
 
-constexpr Operator kBinaryRows[] = {
+constexpr auto kBinaryRows = all_elementwise({
     Operator{"Add", eval_fold<Binary::add>, arithmetic, working, 2}
         .in(Family::addition)
         .with(NoiseRule::correctly_rounded),
@@ -208,7 +208,7 @@ constexpr Operator kBinaryRows[] = {
     {"BitwiseXor", eval_bitwise<std::bit_xor<>>, selection, stored, 2},
     {"BitShift", eval_bit_shift, selection, stored, 2, 2, 1, "direction"},
     {"Where", eval_where, movement, working, 3},
-};
+});
 
 }  // namespace
 

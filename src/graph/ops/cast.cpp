@@ -125,8 +125,12 @@ const Operator* cast_variant(const Attributes& attributes) {
 }
 
 constexpr Operator kCastRows[] = {
-    Operator{
-        .name = "Cast", .eval = eval_cast, .operands = stored, .attributes = kCastAttributes, .variant = cast_variant}
+    Operator{.name = "Cast",
+             .eval = eval_cast,
+             .operands = stored,
+             .attributes = kCastAttributes,
+             .variant = cast_variant,
+             .is_elementwise = true}
         .in(Family::cast),
     Operator{.name = "CastLike",
              .eval = eval_cast_like,

@@ -44,6 +44,10 @@ void copy_as(const std::byte* from, int64_t step, int64_t count, std::byte* to) 
 }
 
 void copy_elements(const Array& source, int64_t offset, int64_t step, int64_t count, Array& result, int64_t first) {
+  if (const Tensor* tensor = source.source(); tensor != nullptr && step == 1) {
+    if (source.element() == Element::f32) return tensor->read(offset, result.writable<float>().subspan(first, count));
+    return tensor->read(offset, result.writable<double>().subspan(first, count));
+  }
   const size_t width = bytes_of(source.element());
   const std::byte* from = source.bytes() + offset * width;
   std::byte* to = result.writable_bytes() + first * width;
@@ -197,21 +201,25 @@ Array concatenated(std::span<const Array> parts, int axis) {
   }
   shape[axis] = extent;
   Array result(element, first.declared(), shape);
-  const int64_t rows = extent_of(shape, 0, axis);
-  const int64_t pitch = extent_of(shape, axis, first.rank());
-  int64_t column = 0;
+  int64_t place = 0;
   for (const Array& part : parts) {
-    if (part.size() == 0) continue;
-    const Array source = part.as(element);
-    const int64_t length = part.size() / rows;
-    parallel_for(rows, kGrain / length, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        copy_elements(source, row * length, 1, length, result, row * pitch + column);
-      }
-    });
-    column += length;
+    insert_slice(part, axis, place, result);
+    place += part.shape()[axis];
   }
   return result;
+}
+
+void insert_slice(const Array& part, int axis, int64_t first, Array& whole) {
+  if (part.size() == 0) return;
+  const Array source = part.as(whole.element());
+  const int64_t rows = extent_of(whole.shape(), 0, axis);
+  const int64_t pitch = whole.size() / rows;
+  const int64_t length = part.size() / rows;
+  const int64_t column = first * (pitch / whole.shape()[axis]);
+  parallel_for(rows, kGrain / length, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row)
+      copy_elements(source, row * length, 1, length, whole, row * pitch + column);
+  });
 }
 
 Array taken(const Array& source, int axis, std::span<const int64_t> positions, const Array& fill) {

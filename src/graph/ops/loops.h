@@ -51,6 +51,8 @@ Array sliced(const Array& source, int axis, int64_t first, int64_t count);
 // The inner axes keep their order. `moved_axis(x, b, a)` undoes `moved_axis(x, a, b)`.
 Array moved_axis(const Array& source, int from, int to);
 Array concatenated(std::span<const Array> parts, int axis);
+// Undoes `sliced`. Nothing else may share `whole`.
+void insert_slice(const Array& part, int axis, int64_t first, Array& whole);
 
 // The given positions of one axis, which must be inside it. A position of -1 stands for the one value of `fill`.
 Array taken(const Array& source, int axis, std::span<const int64_t> positions, const Array& fill = {});

@@ -43,6 +43,20 @@ void multiply_integers(const int64_t* a, const int64_t* b, int64_t rows, int64_t
   }
 }
 
+// Multiplies by a matrix of weights, which is [depth, columns], or else the other way round. One that is encoded is
+// decoded a panel of columns at a time, and each panel is still in the cache when it is packed.
+void multiply_by_weights(const Call& call, const Matrix& a, const Array& weights, bool transposes, Array& result,
+                         bool accumulate) {
+  constexpr int64_t kPanelWidth = 384;
+  const int axis = transposes ? 0 : 1;
+  const int64_t columns = weights.shape()[axis];
+  parallel_for(columns, weights.source() != nullptr ? kPanelWidth : columns, [&](int64_t begin, int64_t end) {
+    const Array panel = sliced(weights, axis, begin, end - begin);
+    const Matrix b = matrix_in(panel, 0, panel.shape()[0], panel.shape()[1]);
+    call.context.multiply(a, transposes ? b.transposed() : b, product_in(result, begin, columns, accumulate));
+  });
+}
+
 // Which of an operand's matrices each product of the batch uses.
 Integers batch_members(const Shape& own, const Shape& batch) {
   return expanded(Array::of(Format::i64, own, first_integers(element_count(own))), batch).integers();
@@ -66,6 +80,10 @@ Results eval_matmul(const Call& call) {
   Array result(a.is_float() ? call.context.working() : Element::i64, a.declared(), shape);
   if (result.size() == 0) return only(result);
 
+  if (b.source() != nullptr && b.rank() == 2) {
+    multiply_by_weights(call, matrix_in(a, 0, a.size() / depth, depth), b, false, result, false);
+    return only(result);
+  }
   Integers from_a = {0};
   Integers from_b = {0};
   if (element_count(b_batch) == 1) {
@@ -102,13 +120,6 @@ Matrix gemm_rows(const Call& call, Array& a, Shape& shape) {
   return matrix_in(a, 0, element_count(shape), a.shape().back());
 }
 
-Matrix gemm_weights(const Call& call) {
-  const Array& array = float_input(call, 1);
-  if (array.rank() != 2) fail_shapes(call);
-  const Matrix matrix = matrix_in(array, 0, array.shape()[0], array.shape()[1]);
-  return flag_of(call, "transB") ? matrix.transposed() : matrix;
-}
-
 Array scaled(const Array& array, double factor) {
   return factor == 1 ? array : combined(Binary::multiply, array, Array::scalar(array.declared(), factor));
 }
@@ -117,9 +128,10 @@ Results eval_gemm(const Call& call) {
   Array rows = float_input(call, 0);
   Shape shape;
   const Matrix a = gemm_rows(call, rows, shape);
-  const Matrix b = gemm_weights(call);
-  if (a.columns != b.rows) fail_shapes(call);
-  shape.push_back(b.columns);
+  const Array& weights = float_input(call, 1);
+  const bool transposes = flag_of(call, "transB");
+  if (weights.rank() != 2 || a.columns != weights.shape()[transposes ? 1 : 0]) fail_shapes(call);
+  shape.push_back(weights.shape()[transposes ? 0 : 1]);
   const double alpha = call.attributes().number("alpha", 1);
   const double beta = call.attributes().number("beta", 1);
   Array result(call.context.working(), call.input(0).declared(), shape);
@@ -130,7 +142,7 @@ Results eval_gemm(const Call& call) {
   }
   const bool accumulate = addend && alpha == 1;
   if (accumulate) std::memcpy(result.writable_bytes(), addend.bytes(), result.size() * bytes_of(result.element()));
-  call.context.multiply(a, b, product_in(result, 0, b.columns, accumulate));
+  multiply_by_weights(call, a, weights, transposes, result, accumulate);
   result = scaled(result, alpha);
   return only(addend && !accumulate ? combined(Binary::add, result, addend) : result);
 }

@@ -150,7 +150,7 @@ constexpr Operator activation(std::string_view name, Results (*eval)(const Call&
   return {.name = name, .eval = eval, .role = arithmetic, .operands = working, .attributes = attributes};
 }
 
-constexpr Operator kUnaryRows[] = {
+constexpr auto kUnaryRows = all_elementwise({
     {"Abs", eval_abs, selection, working},
     {"Neg", eval_neg, selection, working},
     Operator{"Relu", eval_relu, selection, working}.in(Family::clamp),
@@ -195,7 +195,7 @@ constexpr Operator kUnaryRows[] = {
     activation("Celu", eval_celu, "alpha").with(NoiseRule::near_one),
     activation("Selu", eval_selu, "alpha gamma").with(NoiseRule::near_one),
     activation("HardSigmoid", eval_hard_sigmoid, "alpha beta").with(NoiseRule::positive_near_one),
-};
+});
 
 }  // namespace
 

@@ -1,0 +1,175 @@
+#include "explain/causes/ranking.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <ranges>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "base/parallel.h"
+#include "graph/evaluator.h"
+#include "graph/pullback.h"
+#include "noise/random.h"
+
+namespace ulpscope {
+namespace {
+
+// The port's error, and random directions at right angles to it. Five give a length to within about a third.
+constexpr size_t kDirections = 6;
+using Gradients = std::array<Array, kDirections>;
+// A change's effect on the stage along each direction, in units of the error's length.
+using Projection = std::array<double, kDirections>;
+
+// Below most true causes, and above most others.
+constexpr double kUnknownPromise = 0.2;
+
+// The gradients of the projections with respect to the stage. Errors count in units of sigma.
+Gradients gradients_at_stage(const Trial& trial, const Array& base) {
+  const Spread& spread = trial.measured().spread;
+  const auto score = [&](int64_t i) {
+    const double z = (trial.measured().port.at(i) - base.at(i)) / spread.sigma().at(i);
+    const bool counts =
+        spread.counts(i) && std::isfinite(z) && (trial.scope() == nullptr || trial.scope()->contains(i));
+    return counts ? z : 0;
+  };
+  double squares = 0;
+  for (int64_t i = 0; i < base.size(); ++i) squares += score(i) * score(i);
+  Gradients gradients;
+  parallel_for_each(kDirections, [&](int64_t direction) {
+    const auto sign = [&](int64_t i) { return Seed().then(direction).then(i).uniform() < 0.5 ? -1.0 : 1.0; };
+    double along = 0;
+    for (int64_t i = 0; direction > 0 && i < base.size(); ++i) along += sign(i) * score(i) / squares;
+    Array& gradient = gradients[direction] = Array(Element::f32, Format::f32, base.shape());
+    for (int64_t i = 0; i < base.size(); ++i) {
+      const double z = score(i);
+      const double weight = direction == 0 ? z / squares : (sign(i) - along * z) / std::sqrt(squares);
+      gradient.set(i, z == 0 ? 0 : weight / spread.sigma().at(i));
+    }
+  });
+  return gradients;
+}
+
+// A masked score has no gradient, and unmasking it is no small change. So a variant of one is followed to the softmax.
+// Returns the values on that way, from the variant's own to the one at which it is measured.
+std::vector<ValueId> way_to_measure(const History& history, ValueId site, ValueId stage) {
+  std::vector<ValueId> way = {site};
+  while (history.traits()[way.back()].may_be_masked && way.back() != stage) {
+    const auto readers = history.readers(way.back());
+    const auto next =
+        std::ranges::find_if(readers, [&](const Node* node) { return history.is_float(node->outputs[0]); });
+    if (next == readers.end()) break;
+    way.push_back((*next)->outputs[0]);
+  }
+  return way;
+}
+
+// Returns nothing if the variant cannot be computed.
+std::optional<Projection> project(const Trial& trial, const Variant& variant, const Gradients& gradients) try {
+  History& history = trial.history();
+  const std::vector<ValueId> way = way_to_measure(history, variant.site->outputs[0], trial.stage());
+  Rewrite rewrite(history.graph());
+  rewrite.replace(way.front(), variant.build(rewrite, variant.scalar ? variant.scalar->usual.front() : 0));
+  const Subgraph part = rewrite.extract(way.back(), history.all_writers(), [&](ValueId id) {
+    if (!history.has(id)) return Boundary::absent;
+    return std::ranges::count(way, id) > 0 ? Boundary::inside : Boundary::input;
+  });
+  Context context(trial.grid().element());
+  Array changed;
+  evaluate(part.graph, history.inputs_of(part), part.graph.outputs, context,
+           [&](ValueId, Array& value) { changed = value; });
+  const Array original = history.value(way.back());
+  if (changed.shape() != original.shape()) return std::nullopt;
+  const Array change = Context().apply("Sub", {changed, original});
+  const auto moves = change.values<double>();
+  Projection projection{};
+  parallel_for_each(kDirections, [&](int64_t direction) {
+    const auto gradient = gradients[direction].values<float>();
+    double sum = 0;
+    for (size_t i = 0; i < moves.size(); ++i) sum += gradient[i] != 0 ? gradient[i] * moves[i] : 0;
+    projection[direction] = sum;
+  });
+  return projection;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+// Adds to the gradients of a node's operands what passes through one of its results.
+void pull_back(History& history, const Node& node, size_t result, const Gradients& given,
+               std::unordered_map<ValueId, Gradients>& gradients) {
+  std::vector<Array> operands;
+  for (const ValueId id : node.inputs) operands.push_back(history.has(id) ? history.value(id) : Array());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const ValueId id = node.inputs[i];
+    if (!history.is_float(id) || history.writer(id) == nullptr || history.is_anchor(id) || is_weight(history, id))
+      continue;
+    const Pullback pullback = pullback_of(node, operands, result, i);
+    if (!pullback) continue;
+    Gradients parts;
+    parallel_for_each(kDirections, [&](int64_t direction) { parts[direction] = pullback(given[direction]); });
+    Gradients& sums = gradients[id];
+    for (size_t k = 0; k < kDirections; ++k)
+      sums[k] = sums[k] ? Context(Element::f32).apply("Add", {sums[k], parts[k]}) : parts[k];
+  }
+}
+
+// The first order says little of an error as large as the values: all that it then shows is which changes are too
+// small.
+double promise_of(const Projection& projection, bool has_scalar, double relative_error) {
+  double squares = projection[0] * projection[0];
+  for (const double across : projection | std::views::drop(1)) squares += across * across / (kDirections - 1);
+  const double length = std::sqrt(squares);
+  if (!std::isfinite(length)) return kUnknownPromise;
+  if (length == 0) return 0;
+  const double correlation = projection[0] / length;
+  // A scalar can have any size, and either sign.
+  if (has_scalar) return std::abs(correlation);
+  // The effect of a gross change levels off, so one that seems too large counts little less.
+  return (correlation + std::min(relative_error, 1.0) / 2) * (length < 1 ? length : std::pow(length, -0.2));
+}
+
+}  // namespace
+
+std::vector<double> promises_of(const Trial& trial, const Array& base, std::span<const Hypothesis> hypotheses,
+                                FunctionRef<void(double)> progress) {
+  History& history = trial.history();
+  std::multimap<ValueId, const Variant*> by_place;
+  for (const Hypothesis& one : hypotheses) {
+    if (one.variants.size() == 1)
+      by_place.emplace(way_to_measure(history, one.first().site->outputs[0], trial.stage()).back(), &one.first());
+  }
+  std::unordered_map<ValueId, Gradients> gradients = {{trial.stage(), gradients_at_stage(trial, base)}};
+  std::unordered_map<const Variant*, std::optional<Projection>> projections;
+  const std::vector<Node>& nodes = trial.region().graph.nodes;
+  for (double done = 0; const Node& own : std::views::reverse(nodes)) {
+    progress(done++ / static_cast<double>(nodes.size()));
+    for (size_t result = 0; result < own.outputs.size(); ++result) {
+      const ValueId id = own.outputs[result] == kNoValue ? kNoValue : trial.region().sources[own.outputs[result]];
+      const auto reached = gradients.extract(id);
+      if (!reached) continue;
+      const auto [first, end] = by_place.equal_range(id);
+      for (const auto& [place, variant] : std::ranges::subrange(first, end))
+        projections[variant] = project(trial, *variant, reached.mapped());
+      pull_back(history, *history.writer(id), result, reached.mapped(), gradients);
+    }
+  }
+
+  std::vector<double> promises;
+  for (const Hypothesis& one : hypotheses) {
+    Projection sum{};
+    bool is_reached = false;
+    for (const Variant* variant : one.variants) {
+      const auto found = projections.find(variant);
+      is_reached = is_reached || found != projections.end();
+      for (size_t k = 0; found != projections.end() && found->second && k < kDirections; ++k)
+        sum[k] += (*found->second)[k];
+    }
+    promises.push_back(is_reached
+                           ? promise_of(sum, one.first().scalar.has_value(), trial.measured().size.error.of_signal)
+                           : kUnknownPromise);
+  }
+  return promises;
+}
+
+}  // namespace ulpscope

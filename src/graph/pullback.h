@@ -1,0 +1,22 @@
+#pragma once
+
+// Reverse-mode derivatives of single nodes, for tracing an error back through a graph. They are good to about three
+// digits, which is enough for ranking the places that it may have come from.
+
+#include <functional>
+#include <span>
+
+#include "graph/array.h"
+#include "graph/graph.h"
+
+namespace ulpscope {
+
+// Takes the gradient of some number with respect to a node's result, and gives the part of its gradient with respect to
+// an operand that passes through that result. Both are held as f32.
+using Pullback = std::function<Array(const Array&)>;
+
+// The pullback from one result to one floating-point operand, at these operands. It is empty if there is no rule for
+// them, and refers to the node otherwise.
+Pullback pullback_of(const Node& node, std::span<const Array> operands, size_t result, size_t operand);
+
+}  // namespace ulpscope
