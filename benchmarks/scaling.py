@@ -1,7 +1,11 @@
-"""Whole commands on one thread, and the same with ten times the work. The PTX row needs nvcc."""
+"""Whole commands on one thread, and the same with ten times the work. The PTX row needs nvcc.
+
+Arguments pick the jobs to run.
+"""
 
 import runpy
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from harness import COMMAND, best_seconds, children_seconds
+from onnx import helper, numpy_helper
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 CUDA_INPUTS = runpy.run_path(str(EXAMPLES / "cuda" / "make_inputs.py"))
@@ -58,6 +64,43 @@ def check(folder: Path, scale: int) -> Words:
     return ["check", MODEL, "y.npy", "--inputs", "x.npy", "--precision", "f16"]
 
 
+def content(folder: Path, scale: int) -> Words:
+    """Stages whose names do not pair, and of which each resembles its neighbours, as those of a residual stream do."""
+    stream = normal(256) + np.cumsum(0.05 * normal(scale * 1000, 256), axis=0)
+    np.savez(folder / "x.npz", **{f"layer{i}": stage for i, stage in enumerate(stream)})
+    np.savez(folder / "y.npz", **{f"node{i}": np.float16(stage) for i, stage in enumerate(stream)})
+    return ["diff", "x.npz", "y.npz"]
+
+
+def save_residual_blocks(path: Path, weights: Any) -> None:
+    """A pre-norm feed-forward block for each pair of matrices. The inner values are named after the file."""
+    width = weights.shape[-1]
+    nodes, constants, stream = [], {"gain": np.ones(width, weights.dtype)}, "x"
+    for block, pair in enumerate(weights):
+        up, down, normed, raised, bent, lowered, total = (f"{path.stem}_{7 * block + i}" for i in range(7))
+        constants |= {up: pair[0], down: pair[1]}
+        nodes += [
+            helper.make_node("LayerNormalization", [stream, "gain"], [normed]),
+            helper.make_node("MatMul", [normed, up], [raised]),
+            helper.make_node("Tanh", [raised], [bent]),
+            helper.make_node("MatMul", [bent, down], [lowered]),
+            helper.make_node("Add", [stream, lowered], [stream := "y" if block == len(weights) - 1 else total]),
+        ]
+    element = helper.np_dtype_to_tensor_dtype(weights.dtype)
+    x, y = (helper.make_tensor_value_info(name, element, ["tokens", width]) for name in "xy")
+    graph = helper.make_graph(nodes, "blocks", [x], [y], [numpy_helper.from_array(v, k) for k, v in constants.items()])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+
+
+def graph(folder: Path, scale: int) -> Words:
+    """A conversion to f16 as the port, with 500 nodes or 5,000."""
+    weights = normal(scale * 100, 2, 32, 32) / 8
+    save_residual_blocks(folder / "model.onnx", weights)
+    save_residual_blocks(folder / "other.onnx", np.float16(weights))
+    np.save(folder / "x.npy", normal(16, 32))
+    return ["check", "model.onnx", "other.onnx", "--inputs", "x.npy"]
+
+
 def swin(folder: Path, scale: int) -> Words:
     np.savez(folder / "x.npz", **CUDA_INPUTS["swin_inputs"](128, scale * 128))
     return ["run", "swin-fp8:x.npz", "-o", "y.npz"]
@@ -71,17 +114,17 @@ def ptx(folder: Path, scale: int) -> Words:
 
 
 JOBS: dict[str, Callable[[Path, int], Words]] = {
-    job.__name__: job for job in (convert, diff, mma, pack, run, check, swin, ptx)
+    job.__name__: job for job in (convert, diff, mma, pack, run, check, content, graph, swin, ptx)
 }
 JOBS["wgsl"] = partial(run, model=EXAMPLES / "wgsl" / "f32.toml")
 
 
 def main() -> None:
     print("job      CPU seconds  with ten times the work  ratio")
-    for name, prepare in JOBS.items():
+    for name in sys.argv[1:] or JOBS:
         with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
             folders = {1: Path(small), 10: Path(large)}
-            commands = [partial(call, prepare(folder, scale), folder) for scale, folder in folders.items()]
+            commands = [partial(call, JOBS[name](folder, scale), folder) for scale, folder in folders.items()]
             once, tenfold = best_seconds(*commands, rounds=3, clock=children_seconds)
         print(f"{name:<8} {once:11.3f} {tenfold:24.3f} {tenfold / once:6.1f}", flush=True)
 
