@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "measure/kernels.h"
 #include "measure/sampling.h"
+#include "numeric/special_values.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
@@ -40,6 +42,30 @@ Glimpse Sketch::glimpse() const {
   Glimpse glimpse{.is_known = !direction_.empty()};
   std::copy_n(direction_.begin(), std::min(direction_.size(), glimpse.direction.size()), glimpse.direction.begin());
   return glimpse;
+}
+
+double Sketch::euclidean_distance(const Sketch& other) const {
+  // Separate sums let the additions overlap.
+  std::array<double, 4> sums{};
+  size_t i = 0;
+  for (; i + sums.size() <= values_.size(); i += sums.size()) {
+#pragma GCC unroll 4
+    for (size_t lane = 0; lane < sums.size(); ++lane) {
+      const double step = values_[i + lane] - other.values_[i + lane];
+      sums[lane] += step * step;
+    }
+  }
+  for (; i < values_.size(); ++i) sums[0] += (values_[i] - other.values_[i]) * (values_[i] - other.values_[i]);
+  return std::sqrt(sums[0] + sums[1] + sums[2] + sums[3]);
+}
+
+// At a Euclidean distance r the other sketch is at most r longer, so r <= distance (length + r).
+double Sketch::euclidean_radius(double distance) const {
+  // Squares may underflow below this, and overflow above its reciprocal.
+  constexpr double kLeastLength = 1e-150;
+  if (direction_.empty()) distance = std::min(distance, kNearlyEqual);
+  const double length = std::sqrt(std::inner_product(values_.begin(), values_.end(), values_.begin(), 0.0));
+  return distance < 1 && length < 1 / kLeastLength ? (distance * length + kLeastLength) / (1 - distance) : kInfinity;
 }
 
 bool Sketch::has_magnitudes_like(const Sketch& other) const {

@@ -40,6 +40,11 @@ class Sketch {
   // too short or too flat for a correlation to mean anything. The sizes must be equal.
   std::optional<double> distance_if_alike(const Sketch& other) const;
 
+  // The plain distance between the values, for which the triangle inequality holds. The sizes must be equal.
+  double euclidean_distance(const Sketch& other) const;
+  // A bound on the euclidean_distance() of every sketch whose distance_if_alike() is at most `distance`.
+  double euclidean_radius(double distance) const;
+
   // Whether the small, middling and large values are each within a factor of 2 of the other's, in whatever order.
   bool has_magnitudes_like(const Sketch& other) const;
 

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <limits>
+#include <map>
+#include <utility>
 
 #include "base/parallel.h"
-#include "measure/sketch.h"
+#include "measure/sketch_index.h"
 #include "pairing/matching.h"
 
 namespace ulpscope {
@@ -34,6 +36,14 @@ Sketches sketch_free(const Side& side, FunctionRef<bool(size_t)> is_free, std::v
   return sketches;
 }
 
+std::vector<const Sketch*> flattened(const Sketches& sketches) {
+  std::vector<const Sketch*> all;
+  for (const std::vector<Sketch>& readings : sketches) {
+    for (const Sketch& sketch : readings) all.push_back(&sketch);
+  }
+  return all;
+}
+
 class ContentMatcher {
  public:
   explicit ContentMatcher(Matching& matching)
@@ -43,10 +53,11 @@ class ContentMatcher {
         references_(sketch_free(
             matching.reference, [&](size_t index) { return matching.reference_is_free(index); },
             matching.reference_sizes)),
-        partners_(ports_.size(), kNone) {
+        indexed_(flattened(references_)),
+        index_(indexed_) {
     for (const Pair& pair : matching.pairs()) partners_[pair.port] = pair.reference;
     for (size_t i = 0; i < references_.size(); ++i) {
-      glimpses_.push_back(references_[i].size() == 1 ? references_[i][0].glimpse() : Glimpse{});
+      owners_.insert(owners_.end(), references_[i].size(), i);
       templates_.push_back(name_template(matching.reference.candidates[i].label()));
       output_is_free_ |= matching.reference.candidates[i].is_output && matching.reference_is_free(i);
     }
@@ -91,38 +102,51 @@ class ContentMatcher {
   }
 
  private:
-  static constexpr size_t kNone = std::numeric_limits<size_t>::max();
+  // A window with less than this fraction of the references is scanned. The index would have to search those outside it
+  // too, whenever nothing inside is near.
+  static constexpr size_t kNarrowWindow = 16;
 
   // The references that keep the order: those between the partners of the nearest paired tensors before and after.
   std::pair<size_t, size_t> window(size_t port) const {
     if (!matching_.reference.ordered || !matching_.port.ordered) return {0, references_.size()};
-    size_t before = port;
-    while (before > 0 && partners_[before] == kNone) --before;
-    size_t after = port;
-    while (after + 1 < partners_.size() && partners_[after] == kNone) ++after;
-    return {partners_[before] == kNone ? 0 : partners_[before] + 1, std::min(partners_[after], references_.size())};
+    const auto after = partners_.upper_bound(port);
+    return {after == partners_.begin() ? 0 : std::prev(after)->second + 1,
+            after == partners_.end() ? references_.size() : after->second};
   }
 
   Proposal nearest(size_t port, size_t first, size_t last) const {
     Proposal best{.port = port};
+    if (first >= last) return best;
     const Candidate& candidate = matching_.port.candidates[port];
     const std::string own_template = ports_[port].empty() ? "" : name_template(candidate.label());
-    for (const Sketch& own : ports_[port]) {
-      const Glimpse glimpse = own.glimpse();
-      for (size_t reference = first; reference < last; ++reference) {
-        if (!matching_.reference_is_free(reference) || glimpse.rules_out(glimpses_[reference])) continue;
+    const bool prefers_output = !matching_.port.ordered || port + 1 == ports_.size();
+    int64_t best_rank = 0;
+    for (size_t reading = 0; reading < ports_[port].size(); ++reading) {
+      const Sketch& own = ports_[port][reading];
+      const auto consider = [&](size_t reference, const Sketch& theirs) {
+        if (reference < first || reference >= last || !matching_.reference_is_free(reference)) return;
         const Candidate& other = matching_.reference.candidates[reference];
-        if (candidate.is_output && output_is_free_ && !other.is_output) continue;
-        for (const Sketch& theirs : references_[reference]) {
-          const auto distance = own.size() == theirs.size() ? own.distance_if_alike(theirs) : std::nullopt;
-          // Names that differ in nothing but their numbers are different layers, however alike their values.
-          if (!distance || (own_template == templates_[reference] && own_template != "N")) continue;
-          // A copy of the output must not keep the output itself from its partner.
-          if (*distance < best.distance || (*distance == best.distance && other.is_output &&
-                                            (!matching_.port.ordered || port + 1 == ports_.size()))) {
-            best = {*distance, port, reference};
-          }
+        if (own.size() != theirs.size() || (candidate.is_output && output_is_free_ && !other.is_output)) return;
+        // Names that differ in nothing but their numbers are different layers, however alike their values.
+        if (own_template == templates_[reference] && own_template != "N") return;
+        const auto distance = own.distance_if_alike(theirs);
+        // The earliest wins a tie, except that a copy of the output must not keep the output itself from its partner.
+        const auto place = static_cast<int64_t>(reading * references_.size() + reference);
+        const int64_t rank = prefers_output && other.is_output ? -1 - place : place;
+        if (distance && (*distance < best.distance || (*distance == best.distance && rank < best_rank))) {
+          best = {*distance, port, reference};
+          best_rank = rank;
         }
+      };
+      if ((last - first) * kNarrowWindow < references_.size()) {
+        for (size_t reference = first; reference < last; ++reference) {
+          for (const Sketch& theirs : references_[reference]) consider(reference, theirs);
+        }
+      } else {
+        index_.search(own, [&](size_t position) {
+          consider(owners_[position], *indexed_[position]);
+          return best.distance;
+        });
       }
     }
     return best;
@@ -131,8 +155,12 @@ class ContentMatcher {
   Matching& matching_;
   Sketches ports_;
   Sketches references_;
-  std::vector<size_t> partners_;   // Of each port tensor.
-  std::vector<Glimpse> glimpses_;  // Of each reference.
+  // The sketches of all references, and the reference that each belongs to.
+  std::vector<const Sketch*> indexed_;
+  std::vector<size_t> owners_;
+  SketchIndex index_;
+  // The reference of each port tensor that is paired.
+  std::map<size_t, size_t> partners_;
   std::vector<std::string> templates_;
   bool output_is_free_ = false;
 };

@@ -1,0 +1,90 @@
+#include "measure/sketch_index.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "measure/sampling.h"
+#include "numeric/special_values.h"
+
+namespace ulpscope {
+namespace {
+
+// A glimpse costs about a sixteenth of a distance, so a search that can skip nothing takes twice as long as a scan.
+constexpr size_t kLargestLeaf = 32;
+// This is far more than the relative error of a sum of 256 squares.
+constexpr double kDistanceSlack = 1e-12;
+
+}  // namespace
+
+class SketchIndex::Search {
+ public:
+  Search(const Sketch& query, FunctionRef<double(size_t)> visit)
+      : query_(query), glimpse_(query.glimpse()), visit_(visit), radius_(query.euclidean_radius(limit_)) {}
+
+  void enter(std::span<const Member> node) {
+    if (node.empty()) return;
+    const double distance = query_.euclidean_distance(*node[0].sketch);
+    const auto is_in_reach = [&](double other) {
+      return !(std::abs(distance - other) > radius_ + kDistanceSlack * (distance + other));
+    };
+    if (is_in_reach(0)) consider(node[0]);
+    const std::span<const Member> rest = node.subspan(1);
+    if (node.size() <= kLargestLeaf) {
+      for (const Member& member : rest) {
+        if (is_in_reach(member.distance)) consider(member);
+      }
+      return;
+    }
+    std::span<const Member> own_half = rest.first(rest.size() / 2);
+    std::span<const Member> other_half = rest.subspan(rest.size() / 2);
+    if (distance > node[0].median) std::swap(own_half, other_half);
+    enter(own_half);
+    if (is_in_reach(node[0].median)) enter(other_half);
+  }
+
+ private:
+  void consider(const Member& member) {
+    if (glimpse_.rules_out(member.glimpse)) return;
+    const double limit = visit_(member.position);
+    if (limit < limit_) radius_ = query_.euclidean_radius(limit_ = limit);
+  }
+
+  const Sketch& query_;
+  Glimpse glimpse_;
+  FunctionRef<double(size_t)> visit_;
+  double limit_ = kInfinity;
+  double radius_;
+};
+
+SketchIndex::SketchIndex(std::span<const Sketch* const> sketches) {
+  members_.reserve(sketches.size());
+  for (const Sketch* sketch : sketches) members_.push_back({.sketch = sketch, .position = members_.size()});
+  const auto size_of = [](const Member& member) { return member.sketch->size(); };
+  std::ranges::stable_sort(members_, {}, size_of);
+  for (auto first = members_.begin(); first != members_.end();) {
+    const auto end = std::ranges::upper_bound(first, members_.end(), size_of(*first), {}, size_of);
+    arrange({std::exchange(first, end), end});
+  }
+  for (Member& member : members_) member.glimpse = member.sketch->glimpse();
+}
+
+void SketchIndex::arrange(std::span<Member> node) {
+  if (node.empty()) return;
+  std::swap(node[0], node[scramble(node.size()) % node.size()]);
+  const std::span<Member> rest = node.subspan(1);
+  for (Member& member : rest) member.distance = node[0].sketch->euclidean_distance(*member.sketch);
+  if (node.size() <= kLargestLeaf) return;
+  const size_t half = rest.size() / 2;
+  std::ranges::nth_element(rest, rest.begin() + static_cast<std::ptrdiff_t>(half), {}, &Member::distance);
+  node[0].median = rest[half].distance;
+  arrange(rest.first(half));
+  arrange(rest.subspan(half));
+}
+
+void SketchIndex::search(const Sketch& query, FunctionRef<double(size_t)> visit) const {
+  const auto size_of = [](const Member& member) { return member.sketch->size(); };
+  Search(query, visit).enter(std::ranges::equal_range(members_, query.size(), {}, size_of));
+}
+
+}  // namespace ulpscope
