@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "base/text.h"
-#include "graph/evaluator.h"
 #include "noise/grid.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
@@ -17,12 +16,14 @@ namespace {
 
 // With no rounding.
 std::vector<Array> outputs_with(const Survey& port, std::span<const ChangedConstant> restored) {
-  const Graph graph = with_originals(port, restored);
+  const Graph& graph = port.graph();
   std::vector<Array> inputs(graph.values.size());
   for (const GraphInput& input : graph.inputs) inputs[input.value] = port.givens[input.value];
+  PartialGraph whole(port, graph.outputs, [&](ValueId id) { return inputs[id]; });
+  restore_originals(whole, restored);
   std::vector<Array> outputs(graph.outputs.size());
   Context context(Element::f32);
-  evaluate(graph, std::move(inputs), graph.outputs, context, [&](ValueId id, Array& value) {
+  whole.run(context, [&](ValueId id, const Array& value) {
     outputs[std::ranges::find(graph.outputs, id) - graph.outputs.begin()] = value;
   });
   return outputs;

@@ -276,17 +276,18 @@ std::vector<ChangedConstant> dithered_constants(const Survey& port, const Segmen
   return found;
 }
 
-Graph with_originals(const Survey& port, std::span<const ChangedConstant> constants) {
-  Graph graph = port.graph();
+void restore_originals(PartialGraph& part, std::span<const ChangedConstant> constants) {
+  Graph& graph = part.graph();
+  const std::vector<const Node*> writer_of = writers(graph);
   for (const ChangedConstant& constant : constants) {
+    const ValueId id = part.own_id(constant.id);
+    if (id == kNoValue) continue;
     if (constant.attribute.empty()) {
-      graph.values[constant.id].constant = constant.original;
-    } else {
-      Node& node = graph.nodes[port.writer_of[constant.id] - port.graph().nodes.data()];
-      node.attributes.set(constant.attribute, constant.original.values()[0]);
+      graph.values[id].constant = constant.original;
+    } else if (writer_of[id] != nullptr) {
+      graph.nodes[writer_of[id] - graph.nodes.data()].attributes.set(constant.attribute, constant.original.values()[0]);
     }
   }
-  return graph;
 }
 
 }  // namespace ulpscope

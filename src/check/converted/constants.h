@@ -10,6 +10,7 @@
 
 #include "check/converted/segment.h"
 #include "noise/random.h"
+#include "pairing/graphs/partial_graph.h"
 
 namespace ulpscope {
 
@@ -37,7 +38,6 @@ struct ChangedConstant {
   // A sentence, without its capital and its full stop.
   std::string description;
 
-  bool is_same_as(const ChangedConstant& other) const { return id == other.id && attribute == other.attribute; }
   // `effect` is a sentence.
   Finding finding(std::string_view effect) const;
 };
@@ -59,7 +59,7 @@ std::vector<ChangedConstant> rounded_constants(const Survey& reference, const Su
 // have been before they were rounded or raised.
 std::vector<ChangedConstant> dithered_constants(const Survey& port, const Segment& segment, Seed seed);
 
-// The port with these constants put back.
-Graph with_originals(const Survey& port, std::span<const ChangedConstant> constants);
+// Puts these constants back into a part of the port.
+void restore_originals(PartialGraph& part, std::span<const ChangedConstant> constants);
 
 }  // namespace ulpscope

@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "check/measure_stage.h"
 #include "explain/causes/trial.h"
 #include "graph/emulation.h"
-#include "graph/evaluator.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
 
@@ -50,29 +51,34 @@ Spread widened(Spread spread, double roundoff, FunctionRef<double(int64_t)> meas
 
 }  // namespace
 
-Array GraphPort::rerun(size_t entry, const Graph& graph, Context& context) const try {
-  std::vector<Array> known = port_.givens;
-  for (const ValueId id : segments_[entry].port.constants) known[id] = {};
-  for (const ValueId id : segments_[entry].port.starts) {
-    const auto source = std::ranges::find(run_.sources, std::vector{id});
-    if (source == run_.sources.end()) continue;
-    const Array values = Array::from(run_.trace.entries[source - run_.sources.begin()].tensor);
+PartialGraph GraphPort::part_for(size_t entry) const {
+  const Way& way = segments_[entry].port;
+  std::map<ValueId, Array> known;
+  for (const ValueId id : way.constants) known[id] = {};
+  for (const ValueId id : way.starts) {
+    const auto source = entry_of_.find(id);
+    if (source == entry_of_.end()) continue;
+    const Array values = Array::from(run_.trace.entries[source->second].tensor);
     known[id] = values.reshaped(port_.shape_of[id]).redeclared(port_.format_of[id].value_or(values.declared()));
   }
+  return {port_, run_.sources[entry], [&](ValueId id) { return known.contains(id) ? known[id] : port_.givens[id]; }};
+}
+
+Array GraphPort::rerun(size_t entry, const PartialGraph& way, Context& context) const try {
+  std::map<ValueId, std::vector<double>> parts;
+  way.run(context, [&](ValueId id, const Array& value) { parts[id] = value.to_tensor().values(); });
   std::vector<double> values;
-  for (const ValueId part : run_.sources[entry]) {
-    evaluate(graph, known, {{part}}, context,
-             [&](ValueId, Array& value) { std::ranges::copy(value.to_tensor().values(), std::back_inserter(values)); });
-  }
+  for (const ValueId part : run_.sources[entry]) values.insert(values.end(), parts[part].begin(), parts[part].end());
   return Array::of(Format::f64, {std::ssize(values)}, values);
 } catch (const Error&) {
   return {};
 }
 
 Array GraphPort::unrounded(size_t entry, std::span<const ChangedConstant> restored) const {
+  PartialGraph way = part_for(entry);
+  restore_originals(way, restored);
   Context context;
-  return restored.empty() ? rerun(entry, port_.graph(), context)
-                          : rerun(entry, with_originals(port_, restored), context);
+  return rerun(entry, way, context);
 }
 
 // The RMS of what one step in each of the port's tiniest constants does to each element.
@@ -126,18 +132,22 @@ bool GraphPort::name_if_to_blame(const Trial& trial, size_t entry, std::span<con
 }
 
 std::optional<Finding> GraphPort::find_loss_of_range(size_t entry) const {
-  Emulation emulation(port_.graph(), Precision::declared());
+  PartialGraph part = part_for(entry);
+  Emulation emulation(part.graph(), Precision::declared());
   emulation.watch_ranges();
-  rerun(entry, port_.graph(), emulation);
+  rerun(entry, part, emulation);
+  const auto loss_of = [&](ValueId id) {
+    return part.own_id(id) == kNoValue ? RangeLoss() : emulation.losses(part.own_id(id)).stored;
+  };
   const auto first_with = [&](auto has_loss) {
     const std::vector<ValueId>& way = segments_[entry].port.computed;
-    const auto found = std::ranges::find_if(way, [&](ValueId id) { return has_loss(emulation.losses(id).stored); });
+    const auto found = std::ranges::find_if(way, has_loss, loss_of);
     return found == way.end() ? kNoValue : *found;
   };
   ValueId id = first_with([](const RangeLoss& loss) { return loss.overflow > 0; });
   if (id == kNoValue) id = first_with([](const RangeLoss& loss) { return loss.is_notable(); });
   if (id == kNoValue) return std::nullopt;
-  const RangeLoss& loss = emulation.losses(id).stored;
+  const RangeLoss loss = loss_of(id);
   const std::string kind = loss.overflow > 0 ? "overflow" : "underflow";
   return Finding{
       kind,
@@ -216,12 +226,12 @@ std::string GraphPort::next_step(const Pair& pair, const Stage& stage) const {
 
 std::vector<Suspect> GraphPort::suspects() const {
   std::vector<Suspect> suspects;
+  std::set<std::pair<ValueId, std::string_view>> seen;
+  for (const ChangedConstant& constant : named_) seen.emplace(constant.id, constant.attribute);
   for (size_t entry = 0; entry < clamped_.size(); ++entry) {
     for (const ChangedConstant& constant : clamped_[entry]) {
-      const auto is_it = [&](const ChangedConstant& other) { return other.is_same_as(constant); };
-      if (std::ranges::none_of(named_, is_it) && std::ranges::none_of(suspects, is_it, &Suspect::constant)) {
+      if (seen.emplace(constant.id, constant.attribute).second)
         suspects.push_back({constant, run_.trace.entries[entry].name});
-      }
     }
   }
   return suspects;

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include "check/converted/audit.h"
@@ -45,8 +46,10 @@ class GraphPort : public Port {
 
  private:
   void name_formats(const Precision& declared, Report& report) const;
-  // An entry of the trace as f64, from the entries before it.
-  Array rerun(size_t entry, const Graph& graph, Context& context) const;
+  // The port's way to an entry of the trace, from the entries before it.
+  PartialGraph part_for(size_t entry) const;
+  // Runs the way to an entry, and returns the entry as f64.
+  Array rerun(size_t entry, const PartialGraph& way, Context& context) const;
   Array unrounded(size_t entry, std::span<const ChangedConstant> restored = {}) const;
   std::vector<double> noise_of_tiny_constants(size_t entry, const Array& converted) const;
   bool name_if_to_blame(const Trial& trial, size_t entry, std::span<const ChangedConstant> constants, Stage& stage);
@@ -58,6 +61,8 @@ class GraphPort : public Port {
   Survey reference_;
   Survey port_;
   PairedRun run_;
+  // The first entry of the trace that each value of the port makes up by itself.
+  std::unordered_map<ValueId, size_t> entry_of_;
   std::vector<Segment> segments_;
   // False if the user holds the port to a wider precision.
   bool allows_16_bits_ = true;

@@ -29,6 +29,9 @@ void GraphPort::pair_with(Reference& /*reference*/, const CheckOptions& options)
   run_ = pair_graphs(reference_, port_, bound_.inputs, options.compare.pairing, guesses_inner_pairs);
   trace_.entries = run_.trace.entries;
   pairing_ = run_.pairing;
+  for (size_t entry = 0; entry < run_.sources.size(); ++entry) {
+    if (run_.sources[entry].size() == 1) entry_of_.emplace(run_.sources[entry][0], entry);
+  }
 }
 
 Report GraphPort::measure_rounding(const Bound<GraphModel>& reference, const CheckOptions& options) {
@@ -47,10 +50,12 @@ Report GraphPort::measure_rounding(const Bound<GraphModel>& reference, const Che
 
 void GraphPort::name_formats(const Precision& declared, Report& report) const {
   const std::string base = precision_text({declared.base});
+  std::unordered_map<std::string_view, Format> formats;
+  for (size_t entry = 0; entry < segments_.size(); ++entry)
+    formats.emplace(trace_.entries[entry].name, segments_[entry].format);
   int wider = 0;
   for (Stage& stage : report.stages) {
-    const Format format = segments_[trace_.find(stage.port_name) - trace_.entries.data()].format;
-    const bool is_wider = !declared.overrides.empty() && info(format).bits > 16;
+    const bool is_wider = !declared.overrides.empty() && info(formats.at(stage.port_name)).bits > 16;
     stage.precision = is_wider ? "f32" : base;
     wider += is_wider ? 1 : 0;
   }

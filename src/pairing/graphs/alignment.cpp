@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "noise/grid.h"
 #include "pairing/graphs/bridge.h"
@@ -62,7 +63,8 @@ class Aligner {
         reference_is_settled_(reference_.size()),
         port_is_settled_(port_.size()) {
     for (size_t index = 0; index < port_.size(); ++index) {
-      if (!port_[index].specimen.is_featureless) ports_by_size_[port_[index].specimen.size].push_back(index);
+      const Specimen& specimen = port_[index].specimen;
+      if (!specimen.is_featureless) ports_by_size_[specimen.size].emplace_back(index, GapFilter(specimen));
     }
   }
 
@@ -88,13 +90,18 @@ class Aligner {
   // Every pair that is nearly equal, by its gap.
   std::multimap<double, Link> near_pairs(size_t end) {
     reference_.replay.prepare(first_, end);
+    for (auto& [size, ports] : ports_by_size_) {
+      std::erase_if(ports, [&](const auto& port) { return port_is_settled_[port.first]; });
+    }
     std::multimap<double, Link> pairs;
     for (size_t reference = first_; reference < end; ++reference) {
       const Array value = reference_is_settled_[reference] ? Array() : reference_.replay.value(reference);
       const Specimen specimen = value ? Specimen(value) : Specimen();
       if (specimen.is_featureless) continue;
-      for (const size_t port : ports_by_size_[specimen.size]) {
-        if (port_is_settled_[port] || gap_between(specimen, port_[port].specimen) > 2 * tolerance_) continue;
+      const GapFilter filter(specimen);
+      for (const auto& [port, theirs] : ports_by_size_[specimen.size]) {
+        if (filter.rules_out(theirs, 2 * tolerance_) || gap_between(specimen, port_[port].specimen) > 2 * tolerance_)
+          continue;
         // A clamp or a mask may change no element of a specimen.
         const double gap = gap_between(value, port_.replay.value(port));
         if (gap < tolerance_) pairs.emplace(gap, Link{reference, port});
@@ -181,7 +188,8 @@ class Aligner {
   AlignedGraph port_;
   double tolerance_;
   BridgeSearch search_;
-  std::map<int64_t, std::vector<size_t>> ports_by_size_;
+  // The landmarks of the port that are still open.
+  std::map<int64_t, std::vector<std::pair<size_t, GapFilter>>> ports_by_size_;
   // The first landmark of the reference that is still open.
   size_t first_ = 0;
   std::vector<bool> reference_is_settled_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <span>
 
 #include "measure/sampling.h"
@@ -48,6 +49,15 @@ Specimen::Specimen(const Array& array) : size(array.size()) {
   }
   scale = static_cast<float>(magnitudes / std::max(count, 1.0));
   is_featureless = count < kFewestFeatures || most - least <= kLeastVariation * scale;
+}
+
+GapFilter::GapFilter(const Specimen& specimen)
+    : scale_(specimen.scale), count_(static_cast<float>(specimen.values.size())) {
+  const std::vector<int64_t> indices = spread_indices(std::ssize(specimen.values), std::ssize(values_));
+  for (size_t i = 0; i < indices.size(); ++i) {
+    const float value = specimen.values[indices[i]];
+    values_[i] = is_ordinary(value) ? value : std::numeric_limits<float>::quiet_NaN();
+  }
 }
 
 double gap_between(const Specimen& a, const Specimen& b) {

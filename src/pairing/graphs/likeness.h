@@ -2,6 +2,9 @@
 
 // How far apart two values of different graphs are.
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -20,6 +23,40 @@ struct Specimen {
   float scale = 0;
   // Too few or too uniform for a likeness to mean anything.
   bool is_featureless = true;
+};
+
+// A few of a specimen's values. Kept side by side, these turn away most strangers in a few instructions each.
+class GapFilter {
+ public:
+  explicit GapFilter(const Specimen& specimen);
+
+  // If true, the gap between the two specimens, which have one size, is more than `gap`. It sums some of the terms of
+  // gap_between(), none of which is negative. The margin is for the roundings of f32.
+  bool rules_out(const GapFilter& other, double gap) const {
+    const float scale = std::max(scale_, other.scale_);
+    float room = static_cast<float>(1.001 * gap * gap) * count_;
+    std::array<float, 4> terms;
+    for (size_t i = 0; i < values_.size(); i += terms.size()) {
+      for (size_t lane = 0; lane < terms.size(); ++lane) {
+        const float a = values_[i + lane];
+        const float b = other.values_[i + lane];
+        const float magnitude = std::abs(a) > std::abs(b) ? std::abs(a) : std::abs(b);
+        const float ratio = (a - b) / (magnitude > scale ? magnitude : scale);
+        const float square = ratio * ratio;
+        terms[lane] = std::isnan(square) ? 0 : square;
+      }
+      room -= (terms[0] + terms[2]) + (terms[1] + terms[3]);
+      if (room < 0) return true;
+    }
+    return false;
+  }
+
+ private:
+  // NaN stands for a mask, and for a value that is not finite.
+  std::array<float, 12> values_{};
+  float scale_;
+  // The number of values in the specimen.
+  float count_;
 };
 
 // The RMS of each element's difference over its own magnitude, or over the mean magnitude where that is larger, so that

@@ -1,10 +1,11 @@
 #include "pairing/graphs/replay.h"
 
+#include <map>
 #include <numeric>
 #include <set>
 
 #include "base/error.h"
-#include "graph/evaluator.h"
+#include "pairing/graphs/partial_graph.h"
 
 namespace ulpscope {
 
@@ -28,13 +29,14 @@ void PartialRun::pin(size_t landmark, const Array& values) {
 }
 
 std::vector<Array> PartialRun::what_if(size_t landmark, const Array& values, std::span<const size_t> wanted) const {
-  std::vector<Array> known = known_;
-  known[survey_.landmarks[landmark].id] = shaped_for(landmark, values);
-  for (const size_t index : wanted) known[survey_.landmarks[index].id] = {};
-  fill(known, wanted);
+  std::map<ValueId, Array> changed = {{survey_.landmarks[landmark].id, shaped_for(landmark, values)}};
+  for (const size_t index : wanted) changed[survey_.landmarks[index].id] = {};
+  fill(
+      wanted, [&](ValueId id) { return changed.contains(id) ? changed[id] : known_[id]; },
+      [&](ValueId id, const Array& value) { changed[id] = value; });
   std::vector<Array> results;
   results.reserve(wanted.size());
-  for (const size_t index : wanted) results.push_back(known[survey_.landmarks[index].id]);
+  for (const size_t index : wanted) results.push_back(changed[survey_.landmarks[index].id]);
   return results;
 }
 
@@ -50,13 +52,14 @@ void PartialRun::drop_before(size_t first) {
   }
 }
 
-void PartialRun::fill(std::vector<Array>& known, std::span<const size_t> wanted) const {
+void PartialRun::fill(std::span<const size_t> wanted, FunctionRef<Array(ValueId)> known,
+                      FunctionRef<void(ValueId, const Array&)> observe) const {
   std::vector<ValueId> ids;
   ids.reserve(wanted.size());
   for (const size_t index : wanted) ids.push_back(survey_.landmarks[index].id);
   Context context(Element::f32);
   try {
-    evaluate(survey_.graph(), known, ids, context, [&](ValueId id, Array& value) { known[id] = value; });
+    PartialGraph(survey_, ids, known).run(context, observe);
   } catch (const Error&) {
     // The survey ran, so values from the other graph have led to a bad size or index. The rest stay empty.
     return;
@@ -72,7 +75,10 @@ void PartialRun::compute(std::vector<size_t> pending) {
     if (known_[landmark.id] || !missing.insert(index).second) continue;
     pending.insert(pending.end(), landmark.parents.begin(), landmark.parents.end());
   }
-  if (!missing.empty()) fill(known_, std::vector(missing.begin(), missing.end()));
+  if (missing.empty()) return;
+  fill(
+      std::vector(missing.begin(), missing.end()), [&](ValueId id) { return known_[id]; },
+      [&](ValueId id, const Array& value) { known_[id] = value; });
 }
 
 Array PartialRun::shaped_for(size_t landmark, const Array& values) const {

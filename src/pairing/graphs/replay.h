@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "pairing/graphs/survey.h"
 
 namespace ulpscope {
@@ -28,8 +29,9 @@ class PartialRun {
   void drop_before(size_t first);
 
  private:
-  // Fills in the places of `wanted`, as far as they can be computed.
-  void fill(std::vector<Array>& known, std::span<const size_t> wanted) const;
+  // Shows `observe` the `wanted` landmarks, as far as they can be computed.
+  void fill(std::span<const size_t> wanted, FunctionRef<Array(ValueId)> known,
+            FunctionRef<void(ValueId, const Array&)> observe) const;
   void compute(std::vector<size_t> pending);
   Array shaped_for(size_t landmark, const Array& values) const;
 
