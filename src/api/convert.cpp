@@ -17,7 +17,7 @@ namespace ulpscope {
 namespace {
 
 // Counts the values that are beyond the format's largest or smallest, or are a NaN or an infinity that it lacks.
-int64_t count_out_of_range(const Tensor& tensor, Format format) {
+int64_t count_out_of_range(const Tensor& tensor, Format format, ProgressCounter& scanned) {
   constexpr int64_t kChunk = 1 << 15;
   const double high = max_finite(format);
   const double low =
@@ -33,24 +33,27 @@ int64_t count_out_of_range(const Tensor& tensor, Format format) {
       if (value >= low && value <= high) continue;
       if (!(has_nan && std::isnan(value)) && !(has_infinity && std::isinf(value))) ++count;
     }
+    scanned.add(std::ssize(values));
   }
   return count;
 }
 
 }  // namespace
 
-void change_format(Trace& trace, Format format, Rounding rounding) {
+void change_format(Trace& trace, Format format, Rounding rounding, const Progress& progress) {
   const auto holds_floats = [](const NamedTensor& entry) { return is_float(entry.tensor.format()); };
   const bool any_floats = std::ranges::any_of(trace.entries, holds_floats);
   std::vector<std::string> kept;
   std::vector<std::string> too_wide;
   int64_t out_of_range = 0;
+  ProgressCounter scanned(progress, "checking the range", total_size(trace));
   for (NamedTensor& entry : trace.entries) {
     if (any_floats && !holds_floats(entry)) {
       kept.push_back(entry.name);
+      scanned.add(entry.tensor.size());
       continue;
     }
-    const int64_t count = format == Format::boolean ? 0 : count_out_of_range(entry.tensor, format);
+    const int64_t count = format == Format::boolean ? 0 : count_out_of_range(entry.tensor, format, scanned);
     if (count > 0) too_wide.push_back(entry.name);
     out_of_range += count;
     entry.tensor = converted(entry.tensor, format, rounding);
@@ -86,7 +89,7 @@ Trace convert_source(const ConvertRequest& request) {
   Trace trace = load_described(request.source);
   if (!holds_several_tensors(request.output)) drop_plain_numbers(trace);
   if (trace.is_whole_file) allow_replacing(trace.files[0]);
-  if (request.format) change_format(trace, *request.format, request.rounding);
+  if (request.format) change_format(trace, *request.format, request.rounding, request.save.progress);
   save_trace(trace, request.output, request.save);
   return trace;
 }

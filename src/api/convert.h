@@ -16,6 +16,7 @@ struct ConvertRequest {
   // Empty keeps each tensor's own. Integer tensors, such as token ids, keep theirs beside floating-point ones.
   std::optional<Format> format;
   Rounding rounding;
+  // Its progress is also told of the pass over the values that comes before writing.
   SaveOptions save;
 };
 
@@ -25,7 +26,7 @@ RoundingMode parse_rounding_mode(std::string name);
 Trace load_described(const Source& source);
 
 // Rounds the floating-point tensors, or all if there are none, and notes the values that the format has no place for.
-void change_format(Trace& trace, Format format, Rounding rounding);
+void change_format(Trace& trace, Format format, Rounding rounding, const Progress& progress);
 
 // Returns what was written. The output may be the source, if nothing of that is left behind.
 Trace convert_source(const ConvertRequest& request);

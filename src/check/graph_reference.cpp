@@ -143,8 +143,9 @@ void GraphReference::add_findings(Report& report) const {
 
 std::unique_ptr<Port> GraphReference::graph_as_port(const Bound<GraphModel>& port, Trace provenance,
                                                     const CheckOptions& options) {
-  if (!adds_quantisers(graph_, port, options)) return std::make_unique<GraphPort>(graph_, port, std::move(provenance));
-  std::unique_ptr<Port> quantised = quantised_port(graph_, port, std::move(provenance), options.compare.pairing);
+  if (!adds_quantisers(graph_, port, options))
+    return std::make_unique<GraphPort>(graph_, port, std::move(provenance), options.progress);
+  std::unique_ptr<Port> quantised = quantised_port(graph_, port, std::move(provenance), options);
   bound_ = graph_;
   return quantised;
 }

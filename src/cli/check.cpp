@@ -7,9 +7,8 @@ namespace ulpscope::cli {
 namespace {
 
 Report check_with_progress(const Arguments& arguments) {
-  ProgressBar bar;
-  return check_as_asked(arguments,
-                        {.progress = [&bar](double share_done, std::string_view task) { bar.show(share_done, task); }});
+  ProgressBar bar("reading");
+  return check_as_asked(arguments, {.progress = bar.as_progress()});
 }
 
 int check(const Arguments& arguments) { return present(check_with_progress(arguments), arguments.json()); }

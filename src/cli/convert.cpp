@@ -2,10 +2,17 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/progress.h"
 #include "cli/written.h"
 
 namespace ulpscope::cli {
 namespace {
+
+Trace convert_with_progress(ConvertRequest request) {
+  ProgressBar bar("reading");
+  request.save.progress = bar.as_progress();
+  return convert_source(request);
+}
 
 int run_convert(const Arguments& arguments) {
   ConvertRequest request{.source = arguments.source("SOURCE"),
@@ -16,7 +23,7 @@ int run_convert(const Arguments& arguments) {
   if (arguments.has("--rounding")) request.rounding.mode = parse_rounding_mode(arguments.text("--rounding"));
   require(request.format || !(arguments.has("--rounding") || arguments.has("--saturate")),
           "--rounding and --saturate need --dtype, the format to round to.");
-  report_written(convert_source(request), request.output, arguments.json());
+  report_written(convert_with_progress(request), request.output, arguments.json());
   return kExitSuccess;
 }
 

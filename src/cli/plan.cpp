@@ -49,8 +49,8 @@ void print_plan(const PlanResult& result, const std::string& path) {
 }
 
 PlanResult plan_with_progress(const Arguments& arguments) {
-  ProgressBar bar;
-  return plan_as_asked(arguments, [&bar](double share_done, std::string_view task) { bar.show(share_done, task); });
+  ProgressBar bar("reading");
+  return plan_as_asked(arguments, bar.as_progress());
 }
 
 int plan_and_print(const Arguments& arguments) {

@@ -15,7 +15,9 @@ constexpr int kLineWidth = kBarWidth + kTaskWidth + 8;
 
 }  // namespace
 
-ProgressBar::ProgressBar() : is_terminal_(isatty(STDERR_FILENO) != 0) {}
+ProgressBar::ProgressBar(std::string_view first_task) : is_terminal_(isatty(STDERR_FILENO) != 0) {
+  show(0, first_task);
+}
 
 ProgressBar::~ProgressBar() {
   if (shown_percent_ >= 0) std::fprintf(stderr, "\r%*s\r", kLineWidth, "");
@@ -23,10 +25,11 @@ ProgressBar::~ProgressBar() {
 
 void ProgressBar::show(double share_done, std::string_view task) {
   const auto percent = static_cast<int>(100 * share_done);
-  if (!is_terminal_ || percent == shown_percent_) return;
+  if (!is_terminal_ || (percent == shown_percent_ && task == shown_task_)) return;
+  shown_task_ = task;
   shown_percent_ = percent;
   std::fprintf(stderr, "\r[%-*s] %3d%% %-*s", kBarWidth, std::string(percent * kBarWidth / 100, '#').c_str(), percent,
-               kTaskWidth, std::string(task).c_str());
+               kTaskWidth, shown_task_.c_str());
 }
 
 }  // namespace ulpscope::cli

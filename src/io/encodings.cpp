@@ -307,4 +307,11 @@ void for_each_chunk(const Tensor& tensor, FunctionRef<void(const Bytes&)> body) 
   }
 }
 
+void write_codes(const Tensor& tensor, OutputFile& file, ProgressCounter& written) {
+  for_each_chunk(tensor, [&](const Bytes& codes) {
+    file.write(codes.span());
+    written.add(static_cast<int64_t>(codes.size()) / bytes_of(tensor.format()));
+  });
+}
+
 }  // namespace ulpscope

@@ -7,6 +7,8 @@
 
 #include "base/bytes.h"
 #include "base/function_ref.h"
+#include "base/progress.h"
+#include "io/file.h"
 #include "tensor/tensor.h"
 
 namespace ulpscope {
@@ -37,5 +39,7 @@ Tensor strided_complex(const Tensor& parts, const Shape& shape, std::vector<int6
 
 // Hands over the codes in order, a few megabytes at a time.
 void for_each_chunk(const Tensor& tensor, FunctionRef<void(const Bytes&)> body);
+// Writes the codes in order, and adds the elements to `written` as it goes.
+void write_codes(const Tensor& tensor, OutputFile& file, ProgressCounter& written);
 
 }  // namespace ulpscope

@@ -124,9 +124,9 @@ Trace read_npy(const Bytes& contents, const std::string& /*path*/) {
   return trace;
 }
 
-void write_npy(const Tensor& tensor, OutputFile& file) {
+void write_npy(const Tensor& tensor, OutputFile& file, ProgressCounter& written) {
   file.write(header_for(tensor));
-  for_each_chunk(tensor, [&](const Bytes& codes) { file.write(codes.span()); });
+  write_codes(tensor, file, written);
 }
 
 bool is_npz(std::string_view contents) { return first_zip_member(contents).ends_with(".npy"); }
@@ -156,12 +156,12 @@ Trace read_npz(const Bytes& contents, const std::string& path) {
   return trace;
 }
 
-void write_npz(const Trace& trace, OutputFile& file, bool deflate) {
+void write_npz(const Trace& trace, OutputFile& file, bool deflate, ProgressCounter& written) {
   const std::vector<std::string> names = distinct_names(trace);
   ZipWriter archive(file, deflate);
   for (size_t i = 0; i < names.size(); ++i) {
     const Tensor& tensor = trace.entries[i].tensor;
-    archive.add(names[i] + ".npy", header_for(tensor), tensor);
+    archive.add(names[i] + ".npy", header_for(tensor), tensor, written);
   }
   archive.finish();
 }

@@ -187,7 +187,7 @@ Trace read_safetensors(const Bytes& contents, const std::string& /*path*/) {
   return trace;
 }
 
-void write_safetensors(const Trace& trace, OutputFile& file) {
+void write_safetensors(const Trace& trace, OutputFile& file, ProgressCounter& written) {
   require(trace.find(kMetadataKey) == nullptr, "safetensors reserves the name {}. Write a .npz file instead.",
           kMetadataKey);
   const std::vector<std::string> keys = distinct_names(trace);
@@ -216,7 +216,7 @@ void write_safetensors(const Trace& trace, OutputFile& file) {
           "the names of {} tensors do not fit a safetensors header. Write a .npz file instead.", keys.size());
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(header);
-  for (const Tensor& tensor : stored) for_each_chunk(tensor, [&](const Bytes& codes) { file.write(codes.span()); });
+  for (const Tensor& tensor : stored) write_codes(tensor, file, written);
 }
 
 }  // namespace ulpscope

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
+#include "base/progress.h"
 #include "io/file.h"
 #include "tensor/trace.h"
 
@@ -16,6 +17,6 @@ Trace read_safetensors(const Bytes& contents, const std::string& path);
 
 // Any reader can load the file. What the format has no place for (order, repeated names, number formats without a
 // dtype) goes in its metadata, from which `read_safetensors` restores it.
-void write_safetensors(const Trace& trace, OutputFile& file);
+void write_safetensors(const Trace& trace, OutputFile& file, ProgressCounter& written);
 
 }  // namespace ulpscope

@@ -21,7 +21,7 @@ const Tensor& only_tensor(const Trace& trace, const std::string& path) {
 }
 
 // Refuses a name under which the bytes would be read back as something else.
-void write_raw(const Tensor& tensor, const std::string& path, OutputFile& file) {
+void write_raw(const Tensor& tensor, const std::string& path, OutputFile& file, ProgressCounter& written) {
   if (const FileFormat* named = format_named_by(path)) {
     fail("{}: ulpscope reads {} but does not write it. Use .safetensors, .npz, .npy, or .bin for raw bytes.", path,
          named->name);
@@ -30,26 +30,27 @@ void write_raw(const Tensor& tensor, const std::string& path, OutputFile& file) 
   require(stated == tensor.format(),
           "{}: the name says {}, but the values are {}. Convert them with --dtype, or use .bin.", path, name_of(stated),
           name_of(tensor.format()));
-  for_each_chunk(tensor, [&](const Bytes& codes) { file.write(codes.span()); });
+  write_codes(tensor, file, written);
 }
 
 }  // namespace
 
-void save_trace(const Trace& trace, const std::string& path, SaveOptions options) {
+void save_trace(const Trace& trace, const std::string& path, const SaveOptions& options) {
   const std::string extension = extension_of(path);
   require(!options.compress || extension == "npz", "{}: only a .npz file can be compressed.", path);
   OutputFile file(path);
+  ProgressCounter written(options.progress, "writing", total_size(trace));
   if (extension == "safetensors") {
-    write_safetensors(trace, file);
+    write_safetensors(trace, file, written);
   } else if (extension == "npz") {
-    write_npz(trace, file, options.compress);
+    write_npz(trace, file, options.compress, written);
   } else if (extension == "npy") {
-    write_npy(only_tensor(trace, path), file);
+    write_npy(only_tensor(trace, path), file, written);
   } else if (extension == "png") {
     const Tensor& image = only_tensor(trace, path);
     file.write(with_context(path, [&] { return encode_png(image); }));
   } else {
-    write_raw(only_tensor(trace, path), path, file);
+    write_raw(only_tensor(trace, path), path, file, written);
   }
   file.commit();
 }

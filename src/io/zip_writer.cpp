@@ -71,7 +71,7 @@ ZipWriter::~ZipWriter() {
   if (archive_->handle != nullptr) zipClose(archive_->handle, nullptr);
 }
 
-void ZipWriter::add(const std::string& name, std::string_view header, const Tensor& tensor) {
+void ZipWriter::add(const std::string& name, std::string_view header, const Tensor& tensor, ProgressCounter& written) {
   const std::string member = encode_member_name(name);
   const std::string comment(member == name ? "" : kEncodedNameComment);
   require(member.size() <= kMaxNameLength && name.find('\0') == std::string::npos,
@@ -85,8 +85,10 @@ void ZipWriter::add(const std::string& name, std::string_view header, const Tens
                                           -MAX_WBITS, DEF_MEM_LEVEL, Z_DEFAULT_STRATEGY, nullptr, 0, 0, kUtf8Flag,
                                           zip64));
   archive_->check(zipWriteInFileInZip(handle, header.data(), header.size()));
-  for_each_chunk(tensor,
-                 [&](const Bytes& codes) { archive_->check(zipWriteInFileInZip(handle, codes.data(), codes.size())); });
+  for_each_chunk(tensor, [&](const Bytes& codes) {
+    archive_->check(zipWriteInFileInZip(handle, codes.data(), codes.size()));
+    written.add(static_cast<int64_t>(codes.size()) / bytes_of(tensor.format()));
+  });
   archive_->check(zipCloseFileInZip(handle));
 }
 

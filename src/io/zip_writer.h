@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/progress.h"
 #include "io/file.h"
 #include "tensor/tensor.h"
 
@@ -16,7 +17,7 @@ class ZipWriter {
   ~ZipWriter();
 
   // A member that holds `header` and then the codes of `tensor`.
-  void add(const std::string& name, std::string_view header, const Tensor& tensor);
+  void add(const std::string& name, std::string_view header, const Tensor& tensor, ProgressCounter& written);
   void finish();
 
  private:

@@ -96,4 +96,11 @@ struct Trace {
   }
 };
 
+// The number of elements in all entries.
+inline int64_t total_size(const Trace& trace) {
+  int64_t count = 0;
+  for (const NamedTensor& entry : trace.entries) count += entry.tensor.size();
+  return count;
+}
+
 }  // namespace ulpscope

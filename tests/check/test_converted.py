@@ -114,6 +114,17 @@ def test_a_sound_conversion_is_rounding_and_pairs_its_inner_values(check, fused)
     assert ("product1" in paired) == (not fused)
 
 
+def test_each_pass_over_the_graphs_shows_its_progress(check, ulpscope):
+    check(REFERENCE, converted(network(), WEIGHTS))
+    tasks = ulpscope.progress("check", "model.onnx", "port.onnx", "--inputs", "inputs.npz")
+    passes = ["running the model", "running the port in f32", "pairing values", "running the port", "checking"]
+    assert list(tasks)[:6] == ["reading", *passes]
+    for task in passes:
+        assert tasks[task] == sorted(tasks[task])
+        assert len(tasks[task]) > 2
+        assert tasks[task][-1] == 100
+
+
 def test_a_gain_that_was_folded_into_the_next_weight_is_no_difference(check):
     nodes = replaced(network(), "norm1", node("Identity", ["norm1.unit"], ["norm1"]))
     report = check(REFERENCE, converted(nodes, WEIGHTS | {"up1": WEIGHTS["gain1"][:, None] * WEIGHTS["up1"]}))

@@ -1,7 +1,6 @@
 """What `check` answers for a small network with a NumPy port, under each rule and each kind of dump."""
 
 import os
-import pty
 import subprocess
 
 import numpy as np
@@ -192,14 +191,7 @@ def test_the_report_is_the_same_for_any_thread_count(checked):
 def test_progress_is_shown_on_a_terminal_alone(ulpscope):
     command = arguments(ulpscope, NODES, INPUTS, WEIGHTS, port("f16"))
     assert ulpscope(*command).stderr == ""
-    reader, terminal = pty.openpty()
-    os.set_blocking(reader, False)
-    subprocess.run(
-        [BUILD / "ulpscope", *command], cwd=ulpscope.folder, stderr=terminal, stdout=subprocess.PIPE, check=True
-    )
-    assert b"%" in os.read(reader, 4096)
-    os.close(terminal)
-    os.close(reader)
+    assert ulpscope.progress(*command)["checking"][-1] == 100
 
 
 @pytest.mark.parametrize("damaged", ["model.onnx", "port.npz", "inputs.npz"])

@@ -12,6 +12,16 @@ def test_integer_tensors_keep_their_format_beside_floats(ulpscope, tmp_path):
     assert_same(read_one(ulpscope, "x.npz:ids", "--dtype", "i32"), np.int32([50257]))
 
 
+@pytest.mark.parametrize("output", ["y.safetensors", "y.npz", "y.npy", "y.bin"])
+def test_progress_is_shown_within_one_tensor_and_on_a_terminal_alone(ulpscope, tmp_path, output):
+    np.save(tmp_path / "x.npy", np.zeros(1 << 20, np.float16))
+    command = ["convert", "x.npy", output, "--dtype", "f32"]
+    assert ulpscope(*command).stderr == ""
+    tasks = ulpscope.progress(*command)
+    assert list(tasks) == ["reading", "checking the range", "writing"]
+    assert {0, 50, 100} <= set(tasks["checking the range"]) & set(tasks["writing"])
+
+
 def test_values_that_do_not_fit_are_counted(ulpscope, tmp_path):
     np.save(tmp_path / "x.npy", [1, 1e5, -1e5, np.inf, np.nan])
     assert ulpscope.json("convert", "x.npy", "y.bin", "--dtype", "f16") == {

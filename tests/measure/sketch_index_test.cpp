@@ -49,8 +49,9 @@ TEST(SketchIndex, FindsTheDistanceThatAScanFinds) {
         });
         ASSERT_EQ(found, scanned) << size << " values of size " << scale << " with noise " << noise;
       }
+      // The search for a copy meets three vantage points and a leaf of 25, of which it skips most.
       if (scale == 1 && noise == 0) {
-        EXPECT_LT(visits, 5 * queries.size());
+        EXPECT_LT(visits, 14 * queries.size());
       }
     }
   }

@@ -1,8 +1,10 @@
 """Runs the built command, and finds what tests need."""
 
+import contextlib
 import importlib
 import json
 import os
+import pty
 import re
 import subprocess
 from pathlib import Path
@@ -49,6 +51,25 @@ class Ulpscope:
 
     def json(self, *arguments, status=0):
         return json.loads(self(*arguments, "--json", status=status).stdout)
+
+    def progress(self, *arguments):
+        """The percentages that a terminal is shown for each task, in the order of the tasks."""
+        reader, terminal = pty.openpty()
+        command = [BUILD / "ulpscope", *map(str, arguments)]
+        drawn = b""
+        with subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL, stderr=terminal) as process:
+            os.close(terminal)
+            # On Linux, a read fails once the other end is closed.
+            with contextlib.suppress(OSError):
+                while more := os.read(reader, 4096):
+                    drawn += more
+        os.close(reader)
+        assert process.returncode == 0, drawn
+        assert drawn.endswith(b"  \r"), "the bar was not wiped"
+        tasks = {}
+        for percent, task in re.findall(r"(\d+)% ([^\r]*)", drawn.decode()):
+            tasks.setdefault(task.strip(), []).append(int(percent))
+        return tasks
 
     def error(self, *arguments):
         """The one-line message of a run that must be refused."""

@@ -16,12 +16,16 @@
 
 namespace ulpscope {
 
+// Runs a graph with no rounding, as the task of that name. An error names the graph's file.
+Survey survey_of(const Bound<GraphModel>& bound, const Progress& progress, std::string_view task);
+
 // It can be run again: with no rounding, or with a constant put back. That tells a defect of the conversion from a loss
 // in the arithmetic.
 class GraphPort : public Port {
  public:
   // Runs both graphs with no rounding. `provenance` has no entries.
-  GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance);
+  GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance,
+            const Progress& progress);
 
   bool is_dump() const override { return false; }
   void pair_with(Reference& reference, const CheckOptions& options) override;

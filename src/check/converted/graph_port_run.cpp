@@ -10,23 +10,28 @@
 #include "check/walk_check.h"
 
 namespace ulpscope {
-namespace {
 
-Survey survey_of(const Bound<GraphModel>& bound) {
-  return with_context(bound.name, [&] { return Survey(*bound.model, bound.inputs); });
+Survey survey_of(const Bound<GraphModel>& bound, const Progress& progress, std::string_view task) {
+  const auto advanced = [&](double share_done) {
+    if (progress) progress(share_done, task);
+  };
+  advanced(0);
+  return with_context(bound.name, [&] { return Survey(*bound.model, bound.inputs, advanced); });
 }
 
-}  // namespace
-
-GraphPort::GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance)
-    : Port(std::move(provenance)), bound_(port), reference_(survey_of(reference)), port_(survey_of(port)) {}
+GraphPort::GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance,
+                     const Progress& progress)
+    : Port(std::move(provenance)),
+      bound_(port),
+      reference_(survey_of(reference, progress, "running the model")),
+      port_(survey_of(port, progress, "running the port in f32")) {}
 
 void GraphPort::pair_with(Reference& /*reference*/, const CheckOptions& options) {
   // A tolerance is meant for values that the user knows of, and not for whichever inner ones happen to pair.
   const Rule& rule = options.compare.rule;
   const bool guesses_inner_pairs = std::holds_alternative<InferredRule>(rule) ||
                                    std::holds_alternative<LimitsRule>(rule) || !options.compare.pairing.only.empty();
-  run_ = pair_graphs(reference_, port_, bound_.inputs, options.compare.pairing, guesses_inner_pairs);
+  run_ = pair_graphs(reference_, port_, bound_.inputs, options.compare.pairing, guesses_inner_pairs, options.progress);
   trace_.entries = run_.trace.entries;
   pairing_ = run_.pairing;
   for (size_t entry = 0; entry < run_.sources.size(); ++entry) {
@@ -43,6 +48,7 @@ Report GraphPort::measure_rounding(const Bound<GraphModel>& reference, const Che
   }
   Report report = walk_check(reference, *this, precision, options);
   if (!options.precision) name_formats(precision, report);
+  if (options.progress) options.progress(0, "checking constants");
   audit_constants(reference_, port_, named_, suspects(), report);
   weigh_outputs(reference_, port_, run_, report);
   return report;

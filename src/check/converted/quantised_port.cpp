@@ -20,10 +20,6 @@ namespace {
 
 bool reads_codes(const Node& node) { return node.is("DequantizeLinear") || is_integer_product(node); }
 
-Survey named_survey(const Bound<GraphModel>& bound) {
-  return with_context(bound.name, [&] { return Survey(*bound.model, bound.inputs); });
-}
-
 // What is known of a quantised port before it is paired.
 struct Quantisation {
   Bound<GraphModel> real;
@@ -38,8 +34,9 @@ struct Quantisation {
 // The smooth twin is paired and judged as any graph is. The real port then adds its own errors.
 class QuantisedPort : public GraphPort {
  public:
-  QuantisedPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& twin, Trace provenance, Quantisation own)
-      : GraphPort(reference, twin, std::move(provenance)), own_(std::move(own)) {}
+  QuantisedPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& twin, Trace provenance, Quantisation own,
+                const Progress& progress)
+      : GraphPort(reference, twin, std::move(provenance), progress), own_(std::move(own)) {}
 
   void pair_with(Reference& reference, const CheckOptions& options) override {
     CheckOptions marked = options;
@@ -55,6 +52,7 @@ class QuantisedPort : public GraphPort {
   Report measure_rounding(const Bound<GraphModel>& reference, const CheckOptions& options) override {
     Report report = GraphPort::measure_rounding(reference, options);
     excuse_unplaced_weights(report);
+    if (options.progress) options.progress(0, "checking quantisers");
     // Behind a stage that differs, an output's error is not that of the quantisers.
     if (std::ranges::none_of(report.stages, &Stage::differs)) weigh_quantisers(report);
     if (const size_t count = own_.quantisers.size(); count > 0) {
@@ -226,20 +224,22 @@ bool adds_quantisers(const Bound<GraphModel>& reference, const Bound<GraphModel>
 }
 
 std::unique_ptr<Port> quantised_port(Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance,
-                                     const PairingOptions& options) {
-  Quantisation own{port, named_survey(port), find_absorbed_clamps(reference, port)};
+                                     const CheckOptions& options) {
+  Quantisation own{port, survey_of(port, options.progress, "running the port in f32"),
+                   find_absorbed_clamps(reference, port)};
   const Bound<GraphModel> given = reference;
-  const Survey original = named_survey(given);
+  const Survey original = survey_of(given, options.progress, "running the model");
   own.original_outputs = original.outputs;
   // A model whose weights are quantised has them dequantised too, so that they can pair with the port's.
   if (std::ranges::any_of(original.graph().nodes, reads_codes)) {
     reference.model = std::make_shared<GraphModel>(smooth_twin(original, {}).graph);
   }
   SmoothTwin twin = with_context(port.name, [&] { return smooth_twin(own.survey, own.clamps); });
-  own.weights = take_quantised_weights(reference, twin, options);
+  if (options.progress) options.progress(0, "checking weights");
+  own.weights = take_quantised_weights(reference, twin, options.compare.pairing);
   own.quantisers = std::move(twin.quantisers);
   const Bound<GraphModel> smooth{port.name, std::make_shared<GraphModel>(std::move(twin.graph)), port.inputs};
-  return std::make_unique<QuantisedPort>(reference, smooth, std::move(provenance), std::move(own));
+  return std::make_unique<QuantisedPort>(reference, smooth, std::move(provenance), std::move(own), options.progress);
 }
 
 }  // namespace ulpscope

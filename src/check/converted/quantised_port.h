@@ -14,6 +14,6 @@ bool adds_quantisers(const Bound<GraphModel>& reference, const Bound<GraphModel>
 
 // Puts the port's weights into `reference`, which must outlive the result. `provenance` has no entries.
 std::unique_ptr<Port> quantised_port(Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance,
-                                     const PairingOptions& options);
+                                     const CheckOptions& options);
 
 }  // namespace ulpscope

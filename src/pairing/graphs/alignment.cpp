@@ -68,7 +68,8 @@ class Aligner {
     }
   }
 
-  std::vector<Link> run() {
+  std::vector<Link> run(const Progress& progress) {
+    ProgressCounter settled(progress, "pairing values", static_cast<int64_t>(reference_.size()));
     while (first_ < reference_.size()) {
       const size_t end = std::min(first_ + kStretch, reference_.size());
       const std::vector<Cluster> clusters = clusters_until(std::min(end + kStretch, reference_.size()));
@@ -76,6 +77,7 @@ class Aligner {
         add(*bridge);
       } else {
         for (const Cluster& cluster : clusters) settle(cluster, end);
+        settled.add(static_cast<int64_t>(end - first_));
         advance_to(end);
       }
       reference_.replay.drop_from(first_);
@@ -201,6 +203,8 @@ class Aligner {
 
 }  // namespace
 
-std::vector<Link> align(const Survey& reference, const Survey& port) { return Aligner(reference, port).run(); }
+std::vector<Link> align(const Survey& reference, const Survey& port, const Progress& progress) {
+  return Aligner(reference, port).run(progress);
+}
 
 }  // namespace ulpscope

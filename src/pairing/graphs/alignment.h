@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "base/progress.h"
 #include "pairing/graphs/survey.h"
 
 namespace ulpscope {
@@ -23,6 +24,6 @@ struct Link {
 };
 
 // One to one, in the reference's order.
-std::vector<Link> align(const Survey& reference, const Survey& port);
+std::vector<Link> align(const Survey& reference, const Survey& port, const Progress& progress);
 
 }  // namespace ulpscope

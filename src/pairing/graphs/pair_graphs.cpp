@@ -66,7 +66,7 @@ class GraphMatcher {
   GraphMatcher(const Survey& reference, const Survey& port)
       : reference_(reference), port_(port), matching_(reference_.side, port_.side) {}
 
-  Pairing pair(const PairingOptions& options, bool guesses_inner_pairs) {
+  Pairing pair(const PairingOptions& options, bool guesses_inner_pairs, const Progress& progress) {
     require_matching_globs(matching_, options);
     NameMap map;
     for (const MapLine& line : options.map) {
@@ -76,7 +76,7 @@ class GraphMatcher {
     match_outputs_by_name();
     for (size_t output = 0; output < reference_.survey.outputs.size(); ++output) match_stacked_output(output);
     match_outputs_by_size();
-    const std::vector<Link> links = align(reference_.survey, port_.survey);
+    const std::vector<Link> links = align(reference_.survey, port_.survey, progress);
     if (names_can_be_trusted(links)) match_inner_names();
     if (guesses_inner_pairs) match_inner_values(links);
 
@@ -347,16 +347,20 @@ Tensor stacked(std::span<const Tensor> parts) {
 }  // namespace
 
 PairedRun pair_graphs(const Survey& reference, const Survey& port, std::span<const Tensor> inputs,
-                      const PairingOptions& options, bool guesses_inner_pairs) {
+                      const PairingOptions& options, bool guesses_inner_pairs, const Progress& progress) {
   GraphMatcher matcher(reference, port);
-  PairedRun run{.trace = {.ordered = true}, .pairing = matcher.pair(options, guesses_inner_pairs)};
+  PairedRun run{.trace = {.ordered = true}, .pairing = matcher.pair(options, guesses_inner_pairs, progress)};
   std::map<size_t, Tensor> values;
   for (const Pair& pair : run.pairing.pairs) {
     for (const size_t stage : matcher.parts_of(pair)) values[stage] = {};
   }
+  ProgressCounter computed(progress, "running the port", std::ssize(values));
   run_stages(
       port.model, inputs, Precision::declared(), [&](size_t stage) { return values.contains(stage); },
-      [&](size_t stage, const Tensor& value) { values[stage] = value; });
+      [&](size_t stage, const Tensor& value) {
+        values[stage] = value;
+        computed.add(1);
+      });
 
   const std::set<size_t> moved = matcher.moved_outputs();
   for (Pair& pair : run.pairing.pairs) {

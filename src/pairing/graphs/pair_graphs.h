@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/progress.h"
 #include "pairing/graphs/survey.h"
 #include "pairing/pairing.h"
 #include "tensor/trace.h"
@@ -22,6 +23,6 @@ struct PairedRun {
 // Outputs pair with outputs, and inner values as align() finds them. Equal names count only if the values bear most of
 // them out. `inputs` are the port's.
 PairedRun pair_graphs(const Survey& reference, const Survey& port, std::span<const Tensor> inputs,
-                      const PairingOptions& options, bool guesses_inner_pairs);
+                      const PairingOptions& options, bool guesses_inner_pairs, const Progress& progress);
 
 }  // namespace ulpscope

@@ -25,7 +25,8 @@ bool is_cast(const Node& node) { return node.is(Family::cast); }
 
 class Surveyor : public Traversal<Array> {
  public:
-  explicit Surveyor(Survey& survey) : Traversal(survey.graph()), survey_(survey), ancestries_(survey.givens.size()) {
+  Surveyor(Survey& survey, FunctionRef<void(double)> progress)
+      : Traversal(survey.graph()), survey_(survey), progress_(progress), ancestries_(survey.givens.size()) {
     for (const GraphInput& input : graph().inputs) {
       ancestries_[input.value] = {.is_dependent = true, .is_known = true};
       note_type(input.value, survey.givens[input.value]);
@@ -59,6 +60,8 @@ class Surveyor : public Traversal<Array> {
       if (graph().outputs[i] == id) survey_.outputs[i] = value;
     }
   }
+
+  void advanced(double share_done) override { progress_(share_done); }
 
  private:
   // Where a value that is no landmark comes from.
@@ -130,13 +133,14 @@ class Surveyor : public Traversal<Array> {
   }
 
   Survey& survey_;
+  FunctionRef<void(double)> progress_;
   std::vector<Ancestry> ancestries_;
   Context context_{Element::f32};
 };
 
 }  // namespace
 
-Survey::Survey(const GraphModel& surveyed, std::span<const Tensor> inputs)
+Survey::Survey(const GraphModel& surveyed, std::span<const Tensor> inputs, FunctionRef<void(double)> progress)
     : model(surveyed),
       outputs(graph().outputs.size()),
       writer_of(writers(graph())),
@@ -144,7 +148,7 @@ Survey::Survey(const GraphModel& surveyed, std::span<const Tensor> inputs)
       shape_of(graph().values.size()),
       landmark_of(graph().values.size()),
       givens(surveyed.bind(inputs)) {
-  Surveyor(*this).run(givens, graph().outputs);
+  Surveyor(*this, progress).run(givens, graph().outputs);
 }
 
 Format coarser_format(Format current, Format other) {

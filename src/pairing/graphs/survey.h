@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "graph/graph_model.h"
 #include "pairing/graphs/likeness.h"
 
@@ -28,7 +29,8 @@ struct Landmark {
 
 struct Survey {
   // An infinite constant counts as the largest f32 number, so that the NaNs it makes do not hide all later values.
-  Survey(const GraphModel& surveyed, std::span<const Tensor> inputs);
+  // `progress` gets the fraction of the nodes that have run.
+  Survey(const GraphModel& surveyed, std::span<const Tensor> inputs, FunctionRef<void(double)> progress);
 
   const Graph& graph() const { return model.graph(); }
 
