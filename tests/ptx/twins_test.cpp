@@ -7,13 +7,16 @@
 #include <bit>
 #include <cstring>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "base/text.h"
 #include "ptx/link/instruction_table.h"
+#include "ptx/machine/fault.h"
 #include "ptx/machine/grid.h"
 #include "ptx/program/addresses.h"
 #include "ptx/simd/lane_kernels.h"
+#include "ptx/simd/lane_tools.h"
 #include "ptx/syntax/parser.h"
 #include "support/testing.h"
 
@@ -160,6 +163,86 @@ TEST(PtxTwins, FragmentsInVectorRegistersGiveThePlainProduct) {
     const std::vector<std::byte> plain = run_matrix_case(one, words, false);
     for_each_simd_target([&] { EXPECT_TRUE(run_matrix_case(one, words, true) == plain) << one.form; });
   }
+}
+
+TEST(PtxTwins, AGatherReadsTheWordAtEachOffset) {
+  for_each_simd_target([] {
+    std::mt19937_64 engine(0);
+    for (int round = 0; round < 500; ++round) {
+      std::vector<uint8_t> memory(4 + engine() % 200);
+      for (int i = 0; i < 3; ++i) memory[engine() % memory.size()] = 1 + engine() % 255;
+      const uint32_t last = memory.size() - 4;
+      const uint32_t first = engine() % (last + 1);
+      std::array<uint32_t, kWarpSize> offsets;
+      std::array<uint32_t, kWarpSize> expected;
+      for (int lane = 0; lane < kWarpSize; ++lane) {
+        offsets[lane] = std::min<uint32_t>(first + lane % 8 * (round % 9), last);
+        std::memcpy(&expected[lane], &memory[offsets[lane]], 4);
+      }
+      std::array<uint32_t, kWarpSize> values;
+      lane_tools().gather(memory.data(), memory.size(), offsets.data(), values.data());
+      ASSERT_EQ(values, expected);
+      ASSERT_EQ(lane_tools().are_zeros(memory.data(), memory.size(), offsets.data()), expected == decltype(expected)());
+    }
+  });
+}
+
+// Each of 64 threads writes one shared word, and then twice sums five words from its offset on, which moves on by a
+// word in between. It writes the sum to its shared word and in place of its offset. One statement may be left out.
+Program shared_loads_program(std::string_view left_out, bool uses_simd) {
+  std::string text = R"(.version 8.7
+    .target sm_90
+    .address_size 64
+    .entry k(.param .u64 p) {
+      .reg .b32 own, from, x, sum; .reg .b64 at; .reg .pred is_hole; .shared .align 4 .b8 s[256];
+      ld.param.u64 at, [p]; mov.u32 sum, %tid.x; mad.wide.u32 at, sum, 4, at; mov.u32 own, s;
+      ld.global.u32 from, [at]; add.u32 from, from, own; mad.lo.u32 own, sum, 4, own;
+      setp.eq.u32 is_hole, sum, 40; @!is_hole st.shared.u32 [own], sum; @is_hole st.shared.u32 [own], 7;
+      bar.sync 0;)";
+  for (int load = 0; load < 10; ++load) {
+    if (load == 5) text += "add.u32 from, from, 4;";
+    text += fmt::format("ld.shared.u32 x, [from+{}]; mad.lo.u32 sum, sum, 3, x;\n", load % 5 * 4);
+  }
+  text += "bar.sync 1; st.shared.u32 [own], sum; st.global.u32 [at], sum; }";
+  text.erase(text.find(left_out), left_out.size());
+  return link_program(parse_module(text, "k.ptx"), "k", {.uses_simd = uses_simd});
+}
+
+// The sums, or else the fault.
+std::string outcome_of(const Program& program, std::vector<uint32_t> offsets) try {
+  Allocation buffer = {.data = std::as_writable_bytes(std::span(offsets))};
+  const auto address = std::bit_cast<std::array<std::byte, 8>>(global_address(0));
+  KernelOutput output;
+  run_grid({.program = program,
+            .global = {&buffer},
+            .parameters = {address.begin(), address.end()},
+            .shape = {.block = {64, 1, 1}}},
+           output);
+  std::string sums = "sums";
+  for (const uint32_t sum : offsets) sums += fmt::format(" {}", sum);
+  return sums;
+} catch (const KernelFault& fault) {
+  return fmt::format("{} {}", fault.kind(), fault.what());
+}
+
+TEST(PtxTwins, SharedLoadsByPatternGiveThePlainValuesAndFaults) {
+  std::mt19937_64 engine(0);
+  std::set<std::string> kinds;
+  for (const std::string_view left_out : {"", "bar.sync 0;", "bar.sync 1;", "@is_hole st.shared.u32 [own], 7;"}) {
+    const Program plain = shared_loads_program(left_out, false);
+    for (int round = 0; round < 24; ++round) {
+      std::vector<uint32_t> offsets(64);
+      // The last load of a thread that starts at byte 232 is of the last word.
+      const uint32_t first = engine() % 59;
+      for (uint32_t thread = 0; thread < 64; ++thread)
+        offsets[thread] = 4 * std::min(first + thread % 16 * (round % 3), 58U);
+      if (round % 2 == 1) offsets[engine() % 64] = std::array<uint32_t, 4>{232, 236, 6, -4U}[round / 2 % 4];
+      const std::string expected = outcome_of(plain, offsets);
+      kinds.insert(expected.substr(0, expected.find(' ')));
+      for_each_simd_target([&] { EXPECT_EQ(outcome_of(shared_loads_program(left_out, true), offsets), expected); });
+    }
+  }
+  EXPECT_EQ(kinds.size(), 5) << "sums, a race, and a word that is unwritten, misaligned or out of bounds";
 }
 
 }  // namespace

@@ -109,10 +109,9 @@ BulkTransfer::Located BulkTransfer::locate(const SharedTile& tile, Use use, Comp
   const auto size = static_cast<uint32_t>(bytes_.size());
   std::array<uint64_t, kWarpSize> addresses = {};
   addresses[lane_] = tile.address;
-  const Access access(
-      warp_, in_,
-      {.use = use, .space = Space::shared, .size = size, .alignment = tile.alignment, .addresses = addresses.data()},
-      lane_bit(lane_));
+  const AccessRequest request = {
+      .use = use, .space = Space::shared, .size = size, .alignment = tile.alignment, .addresses = addresses.data()};
+  const Access access(warp_, in_, request, lane_bit(lane_));
   Located located = {access.region()};
   const auto base = static_cast<uint32_t>(located.region.base);
   located.offsets.reserve(size / kChunk + 1);

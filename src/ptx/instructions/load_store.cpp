@@ -49,7 +49,8 @@ void load_elements(Warp& warp, const Instruction& in, const Access& access) {
     if (access.is_dense() && in.count == 1 && sizeof(Element) >= 4 && result.bits == 8 * sizeof(Element)) {
       std::memcpy(warp.values<void>(result), access.data(0), kWarpSize * sizeof(Element));
     } else if (sizeof(Element) == 4 && result.bits == 32 && access.can_gather() && !access.is_uniform()) {
-      warp.tools().gather(access.region().data + i * sizeof(Element), access.offsets(), warp.values(result));
+      const auto skip = static_cast<uint32_t>(i * sizeof(Element));
+      warp.tools().gather(access.region().data + skip, access.extent() - skip, access.offsets(), warp.values(result));
     } else if (result.is_wide()) {
       load_element<Element>(access, i * sizeof(Element), warp.values<uint64_t>(result));
     } else {
@@ -73,6 +74,20 @@ void load(Warp& warp, const Instruction& in, LaneMask lanes) {
         warp.set_mark(in.results[i], lane, mark.part(i * sizeof(Element), sizeof(Element)));
     }
   });
+}
+
+[[gnu::noinline]] void load_shared_words_afresh(Warp& warp, const Instruction& in) {
+  if (!warp.cluster().async().has_operations()) {
+    find_word_pattern(warp, in);
+    if (try_to_load_shared_words(warp, in)) return warp.clear_marks(in.results[0], kAllLanes);
+  }
+  load<uint32_t>(warp, in, kAllLanes);
+}
+
+void load_shared_words(Warp& warp, const Instruction& in, LaneMask lanes) {
+  if (lanes != kAllLanes) return load<uint32_t>(warp, in, lanes);
+  if (!try_to_load_shared_words(warp, in)) return load_shared_words_afresh(warp, in);
+  warp.clear_marks(in.results[0], lanes);
 }
 
 // These return the lanes that changed what was there.
@@ -183,6 +198,10 @@ void decode_load(Decoder& decoder, Instruction& in) {
   const int64_t offset = in.displacements[0];
   const bool is_constant = variable != nullptr && decoder.is_kernel_parameter(*variable) && offset >= 0 &&
                            offset % (size * in.count) == 0 && offset <= variable->bytes() - size * in.count;
+  const bool is_plain_word = size == 4 && in.count == 1 && in.results[0].bits == 32 &&
+                             !in.has_any({Flag::volatile_, Flag::relaxed, Flag::acquire});
+  if (is_plain_word && in.space == Space::shared && in.sources[0].bits == 32 && linker.options().uses_simd)
+    in.execute = load_shared_words;
   if (!is_constant) return emit_access(decoder, in);
   for (int i = 0; i < in.count; ++i) {
     const Operand result = in.results[i];

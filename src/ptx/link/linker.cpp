@@ -235,6 +235,7 @@ Program link_program(std::shared_ptr<const Module> module, std::string_view entr
   Program program = {.module = std::move(module), .entry = function};
   Linker linker(program, chosen);
   linker.routine(*function);
+  program.uses_simd = options.uses_simd;
   mark_exchange_seeds(program);
   apply_waivers(program, options.waivers);
   allocate_registers(program, watch_wgmma_registers(program, linker.register_count()));

@@ -142,13 +142,27 @@ void Access::take_stray_lane(int lane, uint64_t address, uint64_t base) {
   is_dense_ = is_uniform_ = false;
 }
 
+void find_word_pattern(Warp& warp, const Instruction& instruction) {
+  WordPattern& pattern = warp.word_pattern(instruction.sources[0]);
+  const uint32_t* addresses = warp.values(instruction.sources[0]);
+  const uint32_t first = addresses[0] + static_cast<uint32_t>(instruction.displacements[0]);
+  const Region& region = warp.block().memory().region_at(kWindow + first);
+  const bool fits =
+      warp.tools().find_pattern(addresses, pattern) && region.space == Space::shared && region.owner == nullptr;
+  pattern.data = region.data;
+  pattern.states = region.states;
+  pattern.size = fits ? static_cast<uint32_t>(region.size) : 0;
+  pattern.base = static_cast<uint32_t>(region.base);
+  pattern.shift = region.shared_offset - pattern.base;
+}
+
 LaneMask Access::unknown_lanes() const {
   const ByteState* states = region_->states;
   const uint32_t size = request_.size;
   if (is_dense_ || is_uniform_) {
     if (is_written(states + offsets_[0], is_dense_ ? size_t{kWarpSize} * size : size)) return 0;
   } else if (size == 4 && can_gather()) {
-    if (warp_.tools().are_zeros(states, offsets())) return 0;
+    if (warp_.tools().are_zeros(states, extent(), offsets())) return 0;
   } else if (std::has_single_bit(size)) {
     static constexpr std::array kBySize = {are_all_written<uint8_t>, are_all_written<uint16_t>,
                                            are_all_written<uint32_t>, are_all_written<uint64_t>,

@@ -30,8 +30,9 @@ struct AccessRequest {
 class Access {
  public:
   // Takes the first of `lanes`, and those of the others that lie in the same buffer or variable. Raises a fault if the
-  // first is out of bounds or misaligned.
+  // first is out of bounds or misaligned. The request must outlive the access.
   Access(Warp& warp, const Instruction& instruction, const AccessRequest& request, LaneMask lanes);
+  Access(Warp& warp, const Instruction& instruction, AccessRequest&& request, LaneMask lanes) = delete;
 
   LaneMask lanes() const { return lanes_; }
   const Region& region() const { return *region_; }
@@ -41,6 +42,8 @@ class Access {
   bool is_uniform() const { return is_uniform_; }
   // Whether the LaneTools may gather at the offsets.
   bool can_gather() const { return lanes_ == kAllLanes && region_->size <= INT32_MAX; }
+  // How many bytes from the region's start they may read. In local memory, that takes in the copy of the last lane.
+  uint32_t extent() const { return region_->size + (region_->stride * warp_.thread(kWarpSize - 1)); }
   const uint32_t* offsets() const { return offsets_.data(); }
   std::byte* data(int lane) const { return region_->data + offsets_[lane]; }
 
@@ -80,7 +83,7 @@ class Access {
   alignas(64) std::array<uint32_t, kWarpSize> offsets_;
   Warp& warp_;
   const Instruction& instruction_;
-  AccessRequest request_;
+  const AccessRequest& request_;
   const Region* region_;
   Strength strength_;
   LaneMask lanes_;
@@ -101,6 +104,34 @@ void for_each_access(Warp& warp, const Instruction& instruction, const AccessReq
     lanes &= ~access.lanes();
   }
 }
+
+// The fast twin of an Access for the commonest load: a plain word of the block's own shared memory for all 32 lanes,
+// with addresses of 32 bits. It returns false, and has changed nothing but the result, if the warp has not yet found
+// the pattern of the addresses, or if anything about the load needs a closer look.
+[[gnu::always_inline]] inline bool try_to_load_shared_words(Warp& warp, const Instruction& instruction) {
+  Cluster& cluster = warp.cluster();
+  const Hindsight* hindsight = cluster.hindsight_if_in_order();
+  const Operand address = instruction.sources[0];
+  const Operand result = instruction.results[0];
+  if (cluster.async().has_operations() || (hindsight != nullptr && !hindsight->shared_loads.empty()) ||
+      instruction.has(Flag::seeds_exchange) || instruction.waived != 0 || address.slot == result.slot) {
+    return false;
+  }
+  const auto displacement = static_cast<uint32_t>(instruction.displacements[0]);
+  const WordPattern& pattern = warp.word_pattern(address);
+  SharedAccess& access = cluster.races().next_in_log();
+  access.stamp =
+      Stamp::of(cluster.order().now(), warp.program().index_of(instruction), Strength::plain).by(warp.thread_id(0));
+  access.lanes = kAllLanes;
+  access.size = sizeof(uint32_t);
+  access.reach.low = pattern.reach.low + (displacement + pattern.shift);
+  access.reach.high = access.reach.low + (pattern.reach.high - pattern.reach.low);
+  return warp.tools().load_words(warp.values(address), displacement, pattern, access.offsets.data(),
+                                 warp.values(result)) &&
+         cluster.races().try_to_log_next();
+}
+// Finds the pattern of the addresses of such a load, and keeps it in the warp.
+void find_word_pattern(Warp& warp, const Instruction& instruction);
 
 // Gives `size` bytes, which a thread has just written with unknown bits, the state of copies.
 void mark_copied_bytes(Warp& warp, const Region& region, uint32_t offset, uint32_t size, Mark mark);

@@ -31,6 +31,7 @@ class AsyncAccesses {
   AsyncAccesses(size_t bytes, const Ordering& order);
 
   bool is_active() const { return !chunks_.empty(); }
+  bool has_operations() const { return operations_.size() > 1; }
   void start();
 
   // Gives `completion` a value if it has none.
@@ -48,7 +49,7 @@ class AsyncAccesses {
   const AsyncOperation* conflict(uint32_t offset, uint32_t size, Use use, int thread);
   // Those of an access's lanes that touch a chunk with an operation not yet found complete for their whole warp.
   LaneMask doubtful_lanes(const SharedAccess& access) const {
-    return operations_.size() > 1 ? find_doubtful_lanes(access) : 0;
+    return has_operations() ? find_doubtful_lanes(access) : 0;
   }
   // A bulk copy that no thread has waited for.
   const AsyncOperation* forgotten_copy() const;

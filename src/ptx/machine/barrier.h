@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "ptx/program/instruction.h"
+#include "ptx/machine/warp.h"
 
 namespace ulpscope::ptx {
 
@@ -23,7 +23,13 @@ struct BarrierOperands {
   bool operator==(const BarrierOperands&) const = default;
 };
 
-BarrierOperands barrier_operands(const Warp& warp, const Instruction& instruction, int lane);
+inline BarrierOperands barrier_operands(const Warp& warp, const Instruction& instruction, int lane) {
+  return {.number = static_cast<uint32_t>(warp.get(instruction.sources[0], lane)),
+          .threads = static_cast<uint32_t>(warp.get(instruction.sources[1], lane)),
+          .waits = instruction.choices[0] != kBarrierArrives,
+          .is_aligned = instruction.has(Flag::aligned)};
+}
+
 uint32_t barrier_result(const Instruction& instruction, uint32_t true_votes, uint32_t votes);
 
 }  // namespace ulpscope::ptx

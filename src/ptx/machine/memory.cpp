@@ -80,7 +80,7 @@ BlockMemory::BlockMemory(const KernelLaunch& launch, const GlobalView& global, i
     : global_(global),
       rank_(rank),
       own_slots_(launch.program.variables.size()),
-      shared_(shared_stride(launch)),
+      shared_(shared_stride(launch) + kWordOverread),
       local_(launch.program.local_bytes * volume(launch.shape.block)),
       read_only_(launch.parameters),
       shared_states_(launch.checks_faults ? shared_.size() : 0),
@@ -106,7 +106,7 @@ BlockMemory::BlockMemory(const KernelLaunch& launch, const GlobalView& global, i
         .base = window_address(slot) + (is_shared ? offsets[slot] : 0),
         .size = variable.is_dynamic ? launch.shape.dynamic_shared : static_cast<uint64_t>(variable.size),
         .space = variable.space,
-        .shared_offset = static_cast<uint32_t>(rank * shared_.size() + offsets[slot]),
+        .shared_offset = static_cast<uint32_t>(rank * shared_stride(launch) + offsets[slot]),
         .variable = &variable};
   }
   for (const Variable& variable : program.locals) {

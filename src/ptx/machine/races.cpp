@@ -4,41 +4,24 @@
 #include <cstdlib>
 #include <cstring>
 #include <new>
-#include <utility>
 
 namespace ulpscope::ptx {
 namespace {
 
 constexpr size_t kLongestLog = 1 << 14;
 
-// Calls visit(index, bits) for each word of a ChunkSet that the reach touches.
-template <typename Visit>
-void for_each_word(Reach reach, Visit visit) {
-  const uint32_t first = reach.low / kChunk;
-  const uint32_t last = reach.high / kChunk;
-  uint64_t bits = ~uint64_t{0} << first % 64;
-  for (uint32_t word = first / 64; word < last / 64; ++word) visit(word, std::exchange(bits, ~uint64_t{0}));
-  visit(last / 64, bits & ~uint64_t{0} >> (63 - last % 64));
-}
-
 }  // namespace
 
 void ChunkSet::clear() { std::ranges::fill(words_, 0); }
+
+bool ChunkSet::is_empty() const {
+  return std::ranges::all_of(words_, [](uint64_t word) { return word == 0; });
+}
 
 void ChunkSet::put(uint32_t offset, bool is_member) {
   const uint64_t bit = uint64_t{1} << offset / kChunk % 64;
   uint64_t& word = words_[offset / kChunk / 64];
   word = is_member ? word | bit : word & ~bit;
-}
-
-void ChunkSet::add(Reach reach) {
-  for_each_word(reach, [&](uint32_t word, uint64_t bits) { words_[word] |= bits; });
-}
-
-bool ChunkSet::meets(Reach reach) const {
-  uint64_t common = 0;
-  for_each_word(reach, [&](uint32_t word, uint64_t bits) { common |= words_[word] & bits; });
-  return common != 0;
 }
 
 RaceDetector::RaceDetector(size_t bytes, Ordering& order, const Program& program)
@@ -71,9 +54,9 @@ void RaceDetector::barrier() {
 
 void RaceDetector::forget_recent() {
   all_met_ = Stamp::of(order_.last_barrier(), 0, Strength::plain).bits;
-  log_.clear();
-  logged_.clear();
+  clear_log();
   written_ = in_flight_;
+  has_written_ = !written_.is_empty();
 }
 
 bool RaceDetector::conflicts(Stamp earlier, Stamp access) const {
@@ -107,18 +90,30 @@ inline void RaceDetector::for_each_cell(uint32_t offset, uint32_t size, Visit vi
   for (uint32_t done = granule; done < size; done += granule) visit(*(cell += granule * plane_));
 }
 
-void RaceDetector::enter_log() {
-  for (const SharedAccess& access : log_) enter_read(access, false);
-  log_.clear();
+void RaceDetector::clear_log() {
+  log_end_ = log_.data();
+  indexed_ = 0;
   logged_.clear();
+}
+
+const ChunkSet& RaceDetector::logged() {
+  for (; indexed_ < log_length(); ++indexed_) logged_.add(log_[indexed_].reach);
+  return logged_;
+}
+
+void RaceDetector::enter_log() {
+  for (const SharedAccess& access : std::span(log_).first(log_length())) enter_read(access, false);
+  clear_log();
 }
 
 std::span<const Race> RaceDetector::read(const SharedAccess& access) {
   const bool may_race = written_.meets(access.reach);
-  if (may_race ? logged_.meets(access.reach) : log_.size() == kLongestLog) enter_log();
+  if (may_race ? logged().meets(access.reach) : log_length() == kLongestLog) enter_log();
   if (!may_race) {
-    log_.push_back(access);
-    logged_.add(access.reach);
+    const size_t length = log_length() + 1;
+    *log_end_ = access;
+    if (length == log_.size()) log_.resize(std::min(2 * length, kLongestLog + 1));
+    log_end_ = &log_[length];
     return {};
   }
   found_.clear();
@@ -148,16 +143,42 @@ void RaceDetector::enter_read(const SharedAccess& access, bool may_race) {
   }
 }
 
+// Most writes are plain, and the first access to their cell since the last barrier. This enters the lanes up to the
+// first that is not, and returns the rest.
+LaneMask RaceDetector::enter_first_writes(const SharedAccess& access) {
+  // The compiler would read the members again after each store.
+  const uint8_t* const granules = granules_.data();
+  Cell* const cells = cells_.get();
+  const size_t plane = plane_;
+  const uint64_t all_met = all_met_;
+  const Stamp stamp = access.stamp;
+  const uint32_t size = access.size;
+  LaneMask rest = access.lanes;
+  for (; rest != 0; rest &= rest - 1) {
+    const int lane = first_lane(rest);
+    const uint32_t offset = access.offsets[lane];
+    Cell& cell = cells[offset % kChunk * plane + offset / kChunk];
+    if (granules[offset / kChunk] != size ||
+        std::max({cell.write.bits, cell.read.bits, cell.other_read.bits}) >= all_met)
+      break;
+    cell.write = stamp.by(lane);
+    cell.other_write = {};
+  }
+  return rest;
+}
+
 std::span<const Race> RaceDetector::write(const SharedAccess& access, LaneMask repeating) {
-  if (logged_.meets(access.reach)) enter_log();
+  if (logged().meets(access.reach)) enter_log();
   written_.add(access.reach);
+  has_written_ = true;
   unsettled_.add(access.reach);
   for (const int lane : EachLane{access.stamp.time() == Stamp::kInFlight ? access.lanes : 0}) {
     ++copies_in_flight_[access.offsets[lane] / kChunk];
     in_flight_.put(access.offsets[lane], true);
   }
   found_.clear();
-  for (const int lane : EachLane{access.lanes}) {
+  for (const int lane :
+       EachLane{program_.uses_simd && access.stamp.strength() == 0 ? enter_first_writes(access) : access.lanes}) {
     const Stamp stamp = access.stamp.by(lane);
     for_each_cell(access.offsets[lane], access.size, [&](Cell& cell) {
       const Stamp last = {cell.write.bits & ~Stamp::kRepeatBit};
@@ -190,7 +211,7 @@ void RaceDetector::land(uint32_t offset, uint32_t size) {
 }
 
 std::span<const Race> RaceDetector::overwrite(uint32_t offset, uint32_t size, int thread) {
-  if (logged_.contains(offset)) enter_log();
+  if (logged().contains(offset)) enter_log();
   if (size == kChunk) unsettled_.put(offset, false);
   found_.clear();
   for_each_cell(offset, size, [&](const Cell& cell) {

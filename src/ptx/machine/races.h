@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "ptx/machine/hindsight.h"
@@ -82,13 +83,30 @@ class ChunkSet {
   explicit ChunkSet(size_t chunks) : words_(chunks / 64 + 1) {}
 
   void clear();
+  bool is_empty() const;
   void put(uint32_t offset, bool is_member);
   // All from the lowest offset to the highest.
-  void add(Reach reach);
-  bool meets(Reach reach) const;
+  void add(Reach reach) {
+    for_each_word(reach, [&](uint32_t word, uint64_t bits) { words_[word] |= bits; });
+  }
+  bool meets(Reach reach) const {
+    uint64_t common = 0;
+    for_each_word(reach, [&](uint32_t word, uint64_t bits) { common |= words_[word] & bits; });
+    return common != 0;
+  }
   bool contains(uint32_t offset) const { return (words_[offset / kChunk / 64] >> offset / kChunk % 64 & 1) != 0; }
 
  private:
+  // Calls visit(index, bits) for each word that the reach touches.
+  template <typename Visit>
+  [[gnu::always_inline]] static void for_each_word(Reach reach, Visit visit) {
+    const uint32_t first = reach.low / kChunk;
+    const uint32_t last = reach.high / kChunk;
+    uint64_t bits = ~uint64_t{0} << first % 64;
+    for (uint32_t word = first / 64; word < last / 64; ++word) visit(word, std::exchange(bits, ~uint64_t{0}));
+    visit(last / 64, bits & ~uint64_t{0} >> (63 - last % 64));
+  }
+
   std::vector<uint64_t> words_;
 };
 
@@ -105,6 +123,15 @@ class RaceDetector {
 
   // The races that these return are good until the next call.
   std::span<const Race> read(const SharedAccess& access);
+  // A read may be built in this place, which spares a copy.
+  SharedAccess& next_in_log() { return *log_end_; }
+  // Notes the read that has been built there. Returns false, and notes nothing, if it may race or the log lacks room.
+  bool try_to_log_next() {
+    if (log_end_ == &log_.back()) return !is_active();
+    if (has_written_ && written_.meets(log_end_->reach)) return false;
+    ++log_end_;
+    return true;
+  }
   // Threads may all store one value. `repeating` are the lanes that change nothing by their write.
   std::span<const Race> write(const SharedAccess& access, LaneMask repeating);
   // Dates a write that was in flight to now.
@@ -136,7 +163,11 @@ class RaceDetector {
   void for_each_cell(uint32_t offset, uint32_t size, Visit visit);
   void add_race(int lane, const Cell& cell, Stamp earlier, bool earlier_wrote);
   void enter_read(const SharedAccess& access, bool may_race);
+  LaneMask enter_first_writes(const SharedAccess& access);
   bool try_to_settle(uint32_t offset);
+  size_t log_length() const { return log_end_ - log_.data(); }
+  void clear_log();
+  const ChunkSet& logged();
   void enter_log();
   void forget_recent();
   void split(uint32_t chunk, uint32_t granule);
@@ -155,10 +186,17 @@ class RaceDetector {
   uint64_t all_met_ = 0;
   std::vector<Race> found_;
 
-  std::vector<SharedAccess> log_;
+  // There is always a spare place after the reads that are logged.
+  std::vector<SharedAccess> log_ = std::vector<SharedAccess>(1);
+  SharedAccess* log_end_ = log_.data();
+  // The chunks of the first `indexed_` reads in the log. Most logs are dropped at a barrier before anyone asks for
+  // them.
   ChunkSet logged_;
+  size_t indexed_ = 0;
   // Since the last barrier, or by a copy that was in flight then.
   ChunkSet written_;
+  // If false, `written_` is empty.
+  bool has_written_ = false;
   ChunkSet in_flight_;
   ChunkSet unsettled_;
   std::vector<uint32_t> copies_in_flight_;

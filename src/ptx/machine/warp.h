@@ -75,6 +75,7 @@ class Warp {
 
   Block& block() const { return block_; }
   Cluster& cluster() const { return cluster_; }
+  const Program& program() const { return program_; }
   // Indices count within the block, and ids within the cluster.
   int index() const { return index_; }
   int thread(int lane) const { return index_ * kWarpSize + lane; }
@@ -107,6 +108,9 @@ class Warp {
   LaneMask like_first(Operand operand, LaneMask lanes) const {
     return lanes & tools_.equal_lanes(values(operand), values(operand)[first_lane(lanes)]);
   }
+
+  // The last pattern of addresses that was found in this register, or in one that shares its place.
+  WordPattern& word_pattern(Operand address) { return word_patterns_[row_of(address) % word_patterns_.size()]; }
 
   bool has_marks() const { return marked_rows_ != 0 || !detours_.empty(); }
   std::vector<Detour>& detours() { return detours_; }
@@ -158,6 +162,7 @@ class Warp {
   bool meet_across_paths();
   void complete_meeting(const std::vector<Path>& parts, LaneMask lanes);
 
+  std::array<WordPattern, 8> word_patterns_;
   Block& block_;
   Cluster& cluster_;
   const Program& program_;

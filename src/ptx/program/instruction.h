@@ -110,6 +110,7 @@ struct Instruction {
   bool has(Flag flag) const { return (flags >> static_cast<int>(flag) & 1) != 0; }
   bool has_any(std::initializer_list<Flag> some) const {
     uint32_t wanted = 0;
+#pragma GCC unroll 4
     for (const Flag flag : some) wanted |= uint32_t{1} << static_cast<int>(flag);
     return (flags & wanted) != 0;
   }

@@ -62,6 +62,8 @@ struct Program {
   std::vector<std::string> trap_messages;
   // Whether it has a fence, an acquire or a release. Without one, no block can pass plain data to another.
   bool orders_memory = false;
+  // If false, it runs on the plain twin of every fast path.
+  bool uses_simd = true;
   // Whether it has a wgmma or a bulk copy, which reach shared memory through the asynchronous proxy.
   bool uses_async_proxy = false;
 

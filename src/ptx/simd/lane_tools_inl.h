@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
+
 #include "ptx/simd/lane_loop_inl.h"
 #include "ptx/simd/lane_tools.h"
 
@@ -101,19 +103,92 @@ inline Reach reach(const u32* offsets, LaneMask lanes, u32 base, u32* moved) {
   return {hn::GetLane(hn::MinOfLanes(WordTag(), low)), hn::GetLane(hn::MaxOfLanes(WordTag(), high))};
 }
 
-HWY_INLINE Words gathered(const void* memory, const u32* offsets, size_t first) {
+HWY_INLINE u32 vector_bytes() { return hn::Lanes(WordTag()) * sizeof(u32); }
+
+// Neighbouring lanes mostly read within a window of one vector's size. A load of that and a permutation then cost a
+// fraction of a gather instruction. This tells whether the distances from a window's start are those of words in it.
+HWY_INLINE bool lie_in_window(Words distances) {
+  return is_zero(hn::AndNot(words(vector_bytes() - sizeof(u32)), distances));
+}
+
+HWY_INLINE Words from_window(const void* memory, u32 start, Words indices) {
+  return hn::TableLookupLanes(words_at(static_cast<const std::byte*>(memory) + start, 0),
+                              hn::IndicesFromVec(WordTag(), indices));
+}
+
+HWY_INLINE Words from_offsets(const void* memory, Words offsets) {
   return hn::GatherOffset(WordTag(), static_cast<const u32*>(memory),
-                          hn::BitCast(hn::RebindToSigned<WordTag>(), words_at(offsets, first)));
+                          hn::BitCast(hn::RebindToSigned<WordTag>(), offsets));
 }
 
-inline void gather(const void* memory, const u32* offsets, u32* values) {
-  ULPSCOPE_FOR_VECTORS_OF_LANES(i) hn::StoreU(gathered(memory, offsets, i), WordTag(), values + i);
+HWY_INLINE Words gathered(const void* memory, u32 size, const u32* offsets, size_t first) {
+  const u32 start = std::min(offsets[first], size - vector_bytes());
+  const Words distances = hn::Sub(words_at(offsets, first), words(start));
+  if (size >= vector_bytes() && lie_in_window(distances))
+    return from_window(memory, start, hn::ShiftRight<2>(distances));
+  return from_offsets(memory, words_at(offsets, first));
 }
 
-inline bool are_zeros(const void* memory, const u32* offsets) {
+inline void gather(const void* memory, u32 size, const u32* offsets, u32* values) {
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) hn::StoreU(gathered(memory, size, offsets, i), WordTag(), values + i);
+}
+
+inline bool are_zeros(const void* memory, u32 size, const u32* offsets) {
   Words any = words(0);
-  ULPSCOPE_FOR_VECTORS_OF_LANES(i) any = hn::Or(any, gathered(memory, offsets, i));
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) any = hn::Or(any, gathered(memory, size, offsets, i));
   return is_zero(any);
+}
+
+inline bool find_pattern(const u32* addresses, WordPattern& pattern) {
+  pattern.reach = reach(addresses, kAllLanes, 0, pattern.addresses.data());
+  Words all_distances = words(0);
+  Words spread = words(0);
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
+    const Words distances = hn::Sub(words_at(addresses, i), words(addresses[i]));
+    hn::StoreU(hn::ShiftRight<2>(distances), WordTag(), pattern.indices.data() + i);
+    all_distances = hn::Or(all_distances, distances);
+    spread = hn::Or(spread, hn::Xor(words_at(addresses, i), words(addresses[0])));
+  }
+  pattern.is_near = lie_in_window(all_distances);
+  return is_zero(hn::And(spread, words(sizeof(u32) - 1)));
+}
+
+template <bool kIsNear>
+HWY_INLINE Words word_of_pattern(const void* memory, const WordPattern& pattern, u32 shift, size_t first) {
+  if (kIsNear) return from_window(memory, pattern.addresses[first] + shift, words_at(pattern.indices.data(), first));
+  return from_offsets(memory, hn::Add(words_at(pattern.addresses.data(), first), words(shift)));
+}
+
+template <bool kIsNear>
+HWY_INLINE bool load_by_pattern(const u32* addresses, u32 displacement, const WordPattern& pattern, u32* moved,
+                                u32* values) {
+  const u32 shift = displacement - pattern.base;
+  Words faults = words(0);
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i)
+  faults = hn::Or(faults, hn::Xor(words_at(addresses, i), words_at(pattern.addresses.data(), i)));
+  Words loaded[kWarpSize / hn::MaxLanes(WordTag())];
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i)
+  loaded[i / hn::Lanes(WordTag())] = word_of_pattern<kIsNear>(pattern.data, pattern, shift, i);
+  if (pattern.states != nullptr) {
+    ULPSCOPE_FOR_VECTORS_OF_LANES(i)
+    faults = hn::Or(faults, word_of_pattern<kIsNear>(pattern.states, pattern, shift, i));
+  }
+  if (!is_zero(faults)) return false;
+  const Words to_detector = words(displacement + pattern.shift);
+  ULPSCOPE_FOR_VECTORS_OF_LANES(i) {
+    hn::StoreU(hn::Add(words_at(addresses, i), to_detector), WordTag(), moved + i);
+    hn::StoreU(loaded[i / hn::Lanes(WordTag())], WordTag(), values + i);
+  }
+  return true;
+}
+
+inline bool load_words(const u32* addresses, u32 displacement, const WordPattern& pattern, u32* moved, u32* values) {
+  static_assert(sizeof(Words) <= kWordOverread);
+  const u32 lowest = pattern.reach.low + displacement;
+  const uint64_t end = uint64_t{lowest - pattern.base} + (pattern.reach.high - pattern.reach.low) + sizeof(u32);
+  if (lowest % sizeof(u32) != 0 || end > pattern.size) return false;
+  return pattern.is_near ? load_by_pattern<true>(addresses, displacement, pattern, moved, values)
+                         : load_by_pattern<false>(addresses, displacement, pattern, moved, values);
 }
 
 inline void split_quads(const u32* vectors, u32* const* registers) {
@@ -149,8 +224,9 @@ inline LaneMask replace(void* memory, const u32* values) {
 }
 
 inline const LaneTools* tools_of_target() {
-  static constexpr LaneTools kTools = {equal_lanes, blend<u32>, blend<u64>,  locate<false>, locate<true>, reach,
-                                       gather,      are_zeros,  split_quads, join_quads,    raise_words,  replace};
+  static constexpr LaneTools kTools = {equal_lanes, blend<u32>, blend<u64>,  locate<false>, locate<true>,
+                                       reach,       gather,     are_zeros,   find_pattern,  load_words,
+                                       split_quads, join_quads, raise_words, replace};
   return &kTools;
 }
 
