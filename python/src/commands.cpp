@@ -50,10 +50,12 @@ void work_as_asked(const GivenOptions& given, const std::vector<Option>& known,
   work([&] { with_requested_threads(arguments, [&] { body(arguments); }); });
 }
 
-template <auto command, auto options>
+// A report in Python may be shown as HTML later, so it has pictures unless it is only for its words.
+template <auto command, auto options, bool kPictures = true>
 Report report_of(const GivenOptions& given) {
   Report report;
-  work_as_asked(given, options(), [&](const Arguments& arguments) { report = command(arguments, {.pictures = true}); });
+  work_as_asked(given, options(),
+                [&](const Arguments& arguments) { report = command(arguments, {.pictures = kPictures}); });
   return report;
 }
 
@@ -100,6 +102,7 @@ void bind_commands(nb::module_& module) {
     return report;
   });
   module.def("diff", report_of<diff_as_asked, diff_options>);
+  module.def("diff_without_pictures", report_of<diff_as_asked, diff_options, false>);
   module.def("plan", [](const GivenOptions& given) {
     std::string json;
     work_as_asked(given, plan_options(),

@@ -12,7 +12,8 @@ import numpy as np
 
 from . import _core
 from ._arrays import Array, borrow, codes_of, format_name, is_torch_tensor
-from ._commands import diff
+from ._report import Report
+from ._sources import options_of, source_of
 
 
 class Tolerance(NamedTuple):
@@ -111,7 +112,8 @@ def _coordinates(index: int, array: Any) -> tuple[int, ...]:
 
 def _patterns(actual: Any, expected: Any, tolerance: Tolerance) -> list[str]:
     rtol, atol = (min(limit, sys.float_info.max) for limit in tolerance[:2])
-    stage = diff(expected, actual, rtol=rtol, atol=atol).stages[0]
+    sides = [("REFERENCE", source_of(expected, "reference")), ("PORT", source_of(actual, "port"))]
+    stage = Report(_core.diff_without_pictures(sides + options_of({"rtol": rtol, "atol": atol}))).stages[0]
     lines = [f"Pattern: {cause.detail}" for cause in stage.causes]
     if stage["nan_in_both"] and not tolerance.equal_nan:
         lines.append(f"NaNs on both sides: {stage['nan_in_both']}. Only equal_nan=True lets them pass.")

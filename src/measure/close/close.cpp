@@ -43,6 +43,8 @@ class CloseTest {
         expected_(expected),
         format_(working_format(actual, expected)),
         closeness_(closeness),
+        rtol_(round_to(closeness.rtol, scalar_format())),
+        atol_(round_to(round_to(closeness.atol, scalar_format()), format_)),
         floats_(screen_for<float>()),
         doubles_(screen_for<double>()) {}
 
@@ -54,6 +56,28 @@ class CloseTest {
     return actual_ == expected_ && std::memcmp(block.actual, block.expected, block.length * bytes_of(actual_)) == 0;
   }
 
+  // The fast twin of add_mismatches(). It returns false, and adds nothing, for a block that it cannot decide. Unequal
+  // values of the working format are at least one of its steps apart, so a tolerance of 0 needs no rule of its own.
+  bool try_to_add_mismatches(const CodeBlock& block, Mismatches& found) const {
+    if (!is_float(actual_) || !is_float(expected_) || info(format_).non_finite != NonFinite::ieee || !(atol_ >= 0))
+      return false;
+    alignas(64) Buffer<double> absolute;
+    alignas(64) Buffer<double> relative;
+    decode_array(block.actual, actual_, std::span(absolute.data(), block.length));
+    decode_array(block.expected, expected_, std::span(relative.data(), block.length));
+    const auto tally =
+        tally_mismatches({rtol_, atol_, scalar_format(), format_}, absolute.data(), relative.data(), block.length);
+    if (!tally) return false;
+    found.count += tally->count;
+    const auto offer = [&](Mismatches::Largest& largest, double value, const Buffer<double>& errors) {
+      if (tally->count == 0 || !(value > largest.value)) return;
+      largest = {value, block.first + (std::ranges::find(errors, value) - errors.begin())};
+    };
+    offer(found.absolute, tally->absolute, absolute);
+    offer(found.relative, tally->relative, relative);
+    return true;
+  }
+
   void add_mismatches(const CodeBlock& block, Mismatches& found) const {
     Buffer<double> actual;
     Buffer<double> expected;
@@ -62,16 +86,14 @@ class CloseTest {
 
     Buffer<double> error;
     Buffer<double> allowed;
-    const double rtol = round_to(closeness_.rtol, scalar_format());
-    const double atol = round_to(round_to(closeness_.atol, scalar_format()), format_);
     for (size_t i = 0; i < block.length; ++i) {
       error[i] = std::abs(actual[i] - expected[i]);
-      allowed[i] = std::abs(rtol * expected[i]);
+      allowed[i] = std::abs(rtol_ * expected[i]);
     }
     round(error, block.length, format_);
     round(allowed, block.length, scalar_format());
     round(allowed, block.length, format_);
-    for (size_t i = 0; i < block.length; ++i) allowed[i] += atol;
+    for (size_t i = 0; i < block.length; ++i) allowed[i] += atol_;
     round(allowed, block.length, format_);
 
     const bool has_tolerance = closeness_.rtol != 0 || closeness_.atol != 0;
@@ -149,6 +171,9 @@ class CloseTest {
   Format expected_;
   Format format_;
   Closeness closeness_;
+  // The tolerances, rounded as the full test rounds them.
+  double rtol_;
+  double atol_;
   Screen<float> floats_;
   Screen<double> doubles_;
 };
@@ -166,7 +191,8 @@ Mismatches search_blocks(const Tensor& actual, const Tensor& expected, const Clo
       const CodeBlock block{first, static_cast<size_t>(std::min(kBlockLength, end - first)),
                             actual_codes.data() + (first - begin) * bytes_of(actual.format()),
                             expected_codes.data() + (first - begin) * bytes_of(expected.format())};
-      if (!screens || !test.is_plainly_close(block)) test.add_mismatches(block, found);
+      if (screens && (test.is_plainly_close(block) || test.try_to_add_mismatches(block, found))) continue;
+      test.add_mismatches(block, found);
     }
     tasks[begin / kTaskLength] = found;
   });

@@ -1,5 +1,11 @@
 #include "measure/close/screen.h"
 
+#include <algorithm>
+#include <cmath>
+
+#include "numeric/rounding.h"
+#include "numeric/special_values.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "measure/close/screen.cpp"
 #include <hwy/foreach_target.h>
@@ -41,6 +47,65 @@ bool doubles_pass(const Screen<double>& screen, const double* actual, const doub
   return elements_pass(screen, actual, expected, count);
 }
 
+// Rounds values that are not negative to the nearest of a format whose exponent has no upper end. Adding a power of two
+// whose last place in f64 is the format's last place at that value makes the hardware do so.
+class Rounder {
+ public:
+  explicit Rounder(Format format)
+      : least_(min_normal(format)),
+        scale_(format == Format::f64 ? 0 : std::ldexp(1.0, 52 - info(format).fraction_bits)) {}
+
+  template <typename Tag>
+  HWY_INLINE hn::Vec<Tag> operator()(Tag d, hn::Vec<Tag> x) const {
+    const auto power = hn::Max(hn::And(x, hn::Set(d, kInfinity)), hn::Set(d, least_)) * hn::Set(d, scale_);
+    return x + power - power;
+  }
+
+ private:
+  double least_;
+  double scale_;
+};
+
+// For a count that is a multiple of the lanes.
+template <typename Tag>
+HWY_INLINE bool tally_vectors(Tag d, const FullTest test, double* actual, double* expected, size_t count,
+                              Tally& tally) {
+  const Rounder to_scalar(test.scalar_format);
+  const Rounder to_format(test.format);
+  const auto largest = hn::Set(d, max_finite(test.format));
+  auto are_finite = largest == largest;
+  auto counts = hn::Zero(d), absolute = hn::Zero(d), relative = hn::Zero(d);
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto a = hn::LoadU(d, actual + i);
+    const auto e = hn::LoadU(d, expected + i);
+    const auto distance = hn::Abs(a - e);
+    const auto error = to_format(d, distance);
+    const auto product = to_format(d, to_scalar(d, hn::Abs(hn::Set(d, test.rtol) * e)));
+    const auto allowed = to_format(d, product + hn::Set(d, test.atol));
+    are_finite = hn::And(are_finite, hn::Or(a == e, hn::And(error <= largest, allowed <= largest)));
+    const auto is_close = hn::Or(a == e, error <= allowed);
+    const auto own_absolute = hn::IfThenZeroElse(is_close, distance);
+    const auto own_relative = hn::IfThenZeroElse(is_close, distance / hn::Abs(e));
+    hn::StoreU(own_absolute, d, actual + i);
+    hn::StoreU(own_relative, d, expected + i);
+    counts += hn::IfThenZeroElse(is_close, hn::Set(d, 1));
+    absolute = hn::Max(absolute, own_absolute);
+    relative = hn::Max(relative, own_relative);
+  }
+  tally.count += static_cast<int64_t>(hn::GetLane(hn::SumOfLanes(d, counts)));
+  tally.absolute = std::max(tally.absolute, hn::GetLane(hn::MaxOfLanes(d, absolute)));
+  tally.relative = std::max(tally.relative, hn::GetLane(hn::MaxOfLanes(d, relative)));
+  return hn::AllTrue(d, are_finite);
+}
+
+bool tally_doubles(const FullTest& test, double* actual, double* expected, size_t count, Tally& tally) {
+  const hn::ScalableTag<double> d;
+  const size_t whole = count - count % hn::Lanes(d);
+  return tally_vectors(d, test, actual, expected, whole, tally) &&
+         (whole == count ||
+          tally_vectors(hn::CappedTag<double, 1>(), test, actual + whole, expected + whole, count - whole, tally));
+}
+
 }  // namespace ulpscope::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -49,6 +114,7 @@ namespace ulpscope {
 
 HWY_EXPORT(floats_pass);
 HWY_EXPORT(doubles_pass);
+HWY_EXPORT(tally_doubles);
 
 bool all_pass(const Screen<float>& screen, const float* actual, const float* expected, size_t count) {
   return HWY_DYNAMIC_DISPATCH(floats_pass)(screen, actual, expected, count);
@@ -56,6 +122,12 @@ bool all_pass(const Screen<float>& screen, const float* actual, const float* exp
 
 bool all_pass(const Screen<double>& screen, const double* actual, const double* expected, size_t count) {
   return HWY_DYNAMIC_DISPATCH(doubles_pass)(screen, actual, expected, count);
+}
+
+std::optional<Tally> tally_mismatches(const FullTest& test, double* actual, double* expected, size_t count) {
+  Tally tally;
+  return HWY_DYNAMIC_DISPATCH(tally_doubles)(test, actual, expected, count, tally) ? std::optional(tally)
+                                                                                   : std::nullopt;
 }
 
 }  // namespace ulpscope
