@@ -89,7 +89,10 @@ size_t encode_from(const Source* values, size_t count, Format format, Rounding r
 template <Format kFormat>
 size_t encode_halves(const float* values, size_t count, std::byte* codes) {
   constexpr size_t kPrefetchDistance = 512;
+  // A step fills one cache line with codes, so that each line is prefetched once.
+  constexpr size_t kStep = 32;
   const hn::ScalableTag<float> d;
+  constexpr size_t kVectors = kStep / hn::MaxLanes(d);
   const hn::RebindToUnsigned<decltype(d)> du;
   const hn::Repartition<uint16_t, decltype(d)> dc;
   const hn::Repartition<uint8_t, decltype(d)> db;
@@ -102,26 +105,32 @@ size_t encode_halves(const float* values, size_t count, std::byte* codes) {
     }
   };
 
-  const size_t end = count - count % hn::Lanes(dc);
+  const size_t end = count - count % kStep;
   const size_t prefetch_end = end - std::min(end, kPrefetchDistance);
   size_t i = 0;
-  for (; i < end; i += hn::Lanes(dc)) {
+  for (; i < end; i += kStep) {
     // The processor's own prefetching stops at the end of each page.
     if (HWY_LIKELY(i < prefetch_end)) {
       hwy::Prefetch(values + i + kPrefetchDistance);
-      hwy::Prefetch(values + i + kPrefetchDistance + hn::Lanes(d));
-      hwy::Prefetch(codes + (i + kPrefetchDistance) * sizeof(uint16_t));
+      hwy::Prefetch(values + i + kPrefetchDistance + kStep / 2);
+      // On Zen 3, which has only AVX2, a prefetch of the codes makes a long array a tenth slower.
+      if (HWY_TARGET <= HWY_AVX3) hwy::Prefetch(codes + (i + kPrefetchDistance) * sizeof(uint16_t));
     }
-    const auto low = hn::LoadU(d, values + i);
-    const auto high = hn::LoadU(d, values + i + hn::Lanes(d));
-    if (HWY_UNLIKELY(!hn::AllFalse(d, hn::IsNaN(low + high)))) break;
-    auto* place = reinterpret_cast<uint8_t*>(codes + i * sizeof(uint16_t));
-    if constexpr (kFormat == Format::f16) {
-      const hn::Half<decltype(db)> half;
-      hn::StoreU(hn::BitCast(half, rounded(low)), half, place);
-      hn::StoreU(hn::BitCast(half, rounded(high)), half, place + hn::Lanes(half));
-    } else {
-      hn::StoreU(hn::BitCast(db, hn::ConcatOdd(dc, rounded(high), rounded(low))), db, place);
+    hn::Vec<decltype(d)> vectors[kVectors];
+    auto sum = vectors[0] = hn::LoadU(d, values + i);
+#pragma GCC unroll 4
+    for (size_t v = 1; v < kVectors; ++v) sum += vectors[v] = hn::LoadU(d, values + i + v * hn::Lanes(d));
+    if (HWY_UNLIKELY(!hn::AllFalse(d, hn::IsNaN(sum)))) break;
+#pragma GCC unroll 2
+    for (size_t v = 0; v < kVectors; v += 2) {
+      auto* place = reinterpret_cast<uint8_t*>(codes + (i + v * hn::Lanes(d)) * sizeof(uint16_t));
+      if constexpr (kFormat == Format::f16) {
+        const hn::Half<decltype(db)> half;
+        hn::StoreU(hn::BitCast(half, rounded(vectors[v])), half, place);
+        hn::StoreU(hn::BitCast(half, rounded(vectors[v + 1])), half, place + hn::Lanes(half));
+      } else {
+        hn::StoreU(hn::BitCast(db, hn::ConcatOdd(dc, rounded(vectors[v + 1]), rounded(vectors[v]))), db, place);
+      }
     }
   }
   return i;
