@@ -39,7 +39,7 @@ GRIDS: dict[str, Any] = {
 
 # The unit, its operands and result, the share of the f32 GEMM's rate to reach, and the same instruction in mmasim.
 CASES: list[tuple[str, str, str, float | None, Any]] = [
-    ("hopper", "f16", "f32", 1 / 6, MMA("Hopper", "m16n8k16.f32.f16.f16.f32")),
+    ("hopper", "f16", "f32", 1 / 4, MMA("Hopper", "m16n8k16.f32.f16.f16.f32")),
     ("hopper", "f16", "f16", 1 / 10, MMA("Hopper", "m16n8k16.f16.f16.f16.f16")),
     ("hopper", "bf16", "f32", 1 / 10, MMA("Hopper", "m16n8k16.f32.bf16.bf16.f32")),
     ("hopper", "tf32", "f32", 1 / 10, MMA("Hopper", "m16n8k8.f32.tf32.tf32.f32")),

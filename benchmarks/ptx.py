@@ -38,7 +38,7 @@ class Case:
     inputs: list[Array]
     numbers: str
     peer_name: str
-    # It returns the result that the kernel must have: bit for bit if there is a target.
+    # It returns the result that the kernel must have: bit for bit, unless the peer is NumPy.
     peer: Callable[[], Array]
     target: int | None = None
 
@@ -76,7 +76,7 @@ def cases() -> Iterator[Case]:
     x, numbers = normal(CHAIN_THREADS), f"{{ i32 = {CHAIN_STEPS} }}, {{ f32 = 0.999 }}"
     yield Case("chains", [len(x) // 256], [256], [x], numbers, "unvectorised C++", partial(scalar_chains, x), 4)
     a, b = normal(2, 256, 256)
-    yield Case("shared_gemm", [16, 16], [16, 16], [a, b], "{ i32 = 256 }", "NumPy", partial(np.matmul, a, b))
+    yield Case("shared_gemm", [16, 16], [16, 16], [a, b], "{ i32 = 256 }", "NumPy", partial(np.matmul, a, b), 100)
     a, b = normal(2, 2048, 1024)
     yield Case("softmax", [512], [32, 4], [a], "{ i32 = 1024 }", "NumPy", partial(softmax, a))
     yield Case("add", [a.size // 256], [256], [a, b], f"{{ i32 = {a.size} }}", "NumPy", partial(np.add, a, b))
@@ -105,7 +105,9 @@ def measure(case: Case, source: Path) -> None:
     checked, unchecked = (interpreter(case, y, source, checks_faults) for checks_faults in (True, False))
     checked(1)
     # The sums of 256 products near 1 differ by their order.
-    if not (np.array_equal(y, expected) if case.target else np.allclose(y, expected, rtol=1e-5, atol=2e-4)):
+    if not (
+        np.array_equal(y, expected) if case.peer_name != "NumPy" else np.allclose(y, expected, rtol=1e-5, atol=2e-4)
+    ):
         raise SystemExit(f"{case.entry} differs from its peer")
     ours, bare, peer = best_seconds(partial(checked, 1), partial(unchecked, 1), case.peer, clock=time.thread_time)
     alone, shared = best_seconds(partial(checked, 1), partial(checked, 2), rounds=3)
