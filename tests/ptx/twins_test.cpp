@@ -196,7 +196,8 @@ Program shared_loads_program(std::string_view left_out, bool uses_simd) {
     .entry k(.param .u64 p) {
       .reg .b32 own, from, x, sum; .reg .b64 at; .reg .pred is_hole; .shared .align 4 .b8 s[256];
       ld.param.u64 at, [p]; mov.u32 sum, %tid.x; mad.wide.u32 at, sum, 4, at; mov.u32 own, s;
-      ld.global.u32 from, [at]; add.u32 from, from, own; mad.lo.u32 own, sum, 4, own;
+      ld.global.u32 from, [at]; add.u32 from, from, own;
+      mov.u32 x, %laneid; mov.u32 x, sum; mad.lo.u32 own, x, 4, own;
       setp.eq.u32 is_hole, sum, 40; @!is_hole st.shared.u32 [own], sum; @is_hole st.shared.u32 [own], 7;
       bar.sync 0;)";
   for (int load = 0; load < 10; ++load) {
@@ -225,10 +226,11 @@ std::string outcome_of(const Program& program, std::vector<uint32_t> offsets) tr
   return fmt::format("{} {}", fault.kind(), fault.what());
 }
 
-TEST(PtxTwins, SharedLoadsByPatternGiveThePlainValuesAndFaults) {
+TEST(PtxTwins, FastSharedAccessesGiveThePlainValuesAndFaults) {
   std::mt19937_64 engine(0);
   std::set<std::string> kinds;
-  for (const std::string_view left_out : {"", "bar.sync 0;", "bar.sync 1;", "@is_hole st.shared.u32 [own], 7;"}) {
+  for (const std::string_view left_out :
+       {"", "mov.u32 x, sum;", "bar.sync 0;", "bar.sync 1;", "@is_hole st.shared.u32 [own], 7;"}) {
     const Program plain = shared_loads_program(left_out, false);
     for (int round = 0; round < 24; ++round) {
       std::vector<uint32_t> offsets(64);

@@ -124,6 +124,7 @@ void for_each_access(Warp& warp, const Instruction& instruction, const AccessReq
       Stamp::of(cluster.order().now(), warp.program().index_of(instruction), Strength::plain).by(warp.thread_id(0));
   access.lanes = kAllLanes;
   access.size = sizeof(uint32_t);
+  access.is_dense_write = false;
   access.reach.low = pattern.reach.low + (displacement + pattern.shift);
   access.reach.high = access.reach.low + (pattern.reach.high - pattern.reach.low);
   return warp.tools().load_words(warp.values(address), displacement, pattern, access.offsets.data(),

@@ -42,6 +42,7 @@ SharedAccess Access::shared_access(uint32_t time) const {
   access.stamp = Stamp::of(time, warp_.block().program().index_of(instruction_), strength).by(warp_.thread_id(0));
   access.lanes = lanes_;
   access.size = request_.size;
+  access.is_dense_write = is_dense_ && request_.use == Use::writes;
   access.reach = warp_.tools().reach(offsets(), lanes_, region_->shared_offset, access.offsets.data());
   return access;
 }

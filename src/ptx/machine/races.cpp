@@ -57,6 +57,7 @@ void RaceDetector::forget_recent() {
   clear_log();
   written_ = in_flight_;
   has_written_ = !written_.is_empty();
+  has_entered_reads_ = false;
 }
 
 bool RaceDetector::conflicts(Stamp earlier, Stamp access) const {
@@ -101,8 +102,21 @@ const ChunkSet& RaceDetector::logged() {
   return logged_;
 }
 
+void RaceDetector::add_to_log(const SharedAccess& access) {
+  const size_t length = log_length() + 1;
+  *log_end_ = access;
+  if (length == log_.size()) log_.resize(std::min(2 * length, kLongestLog + 1));
+  log_end_ = &log_[length];
+}
+
 void RaceDetector::enter_log() {
-  for (const SharedAccess& access : std::span(log_).first(log_length())) enter_read(access, false);
+  for (const SharedAccess& access : std::span(log_).first(log_length())) {
+    if (access.is_dense_write) {
+      enter_write(access, 0);
+    } else {
+      enter_read(access, false);
+    }
+  }
   clear_log();
 }
 
@@ -110,10 +124,7 @@ std::span<const Race> RaceDetector::read(const SharedAccess& access) {
   const bool may_race = written_.meets(access.reach);
   if (may_race ? logged().meets(access.reach) : log_length() == kLongestLog) enter_log();
   if (!may_race) {
-    const size_t length = log_length() + 1;
-    *log_end_ = access;
-    if (length == log_.size()) log_.resize(std::min(2 * length, kLongestLog + 1));
-    log_end_ = &log_[length];
+    add_to_log(access);
     return {};
   }
   found_.clear();
@@ -129,6 +140,7 @@ inline void RaceDetector::keep_beside(Stamp last, Stamp access, Stamp& other) co
 }
 
 void RaceDetector::enter_read(const SharedAccess& access, bool may_race) {
+  has_entered_reads_ = true;
   for (const int lane : EachLane{access.lanes}) {
     const Stamp stamp = access.stamp.by(lane);
     for_each_cell(access.offsets[lane], access.size, [&](Cell& cell) {
@@ -167,16 +179,7 @@ LaneMask RaceDetector::enter_first_writes(const SharedAccess& access) {
   return rest;
 }
 
-std::span<const Race> RaceDetector::write(const SharedAccess& access, LaneMask repeating) {
-  if (logged().meets(access.reach)) enter_log();
-  written_.add(access.reach);
-  has_written_ = true;
-  unsettled_.add(access.reach);
-  for (const int lane : EachLane{access.stamp.time() == Stamp::kInFlight ? access.lanes : 0}) {
-    ++copies_in_flight_[access.offsets[lane] / kChunk];
-    in_flight_.put(access.offsets[lane], true);
-  }
-  found_.clear();
+void RaceDetector::enter_write(const SharedAccess& access, LaneMask repeating) {
   for (const int lane :
        EachLane{program_.uses_simd && access.stamp.strength() == 0 ? enter_first_writes(access) : access.lanes}) {
     const Stamp stamp = access.stamp.by(lane);
@@ -198,6 +201,32 @@ std::span<const Race> RaceDetector::write(const SharedAccess& access, LaneMask r
         if (!is_old(read) && conflicts(read, stamp)) add_race(lane, cell, read, false);
       }
     });
+  }
+}
+
+// The lanes of a dense write cannot race with each other. After a barrier, only the asynchronous proxy asks for a
+// write.
+bool RaceDetector::can_log_write(const SharedAccess& access) const {
+  return access.is_dense_write && access.stamp.strength() == 0 && access.stamp.time() != Stamp::kInFlight &&
+         program_.uses_simd && !program_.uses_async_proxy && !has_entered_reads_ && log_length() < kLongestLog &&
+         !written_.meets(access.reach);
+}
+
+std::span<const Race> RaceDetector::write(const SharedAccess& access, LaneMask repeating) {
+  if (logged().meets(access.reach)) enter_log();
+  const bool is_logged = can_log_write(access);
+  written_.add(access.reach);
+  has_written_ = true;
+  unsettled_.add(access.reach);
+  for (const int lane : EachLane{access.stamp.time() == Stamp::kInFlight ? access.lanes : 0}) {
+    ++copies_in_flight_[access.offsets[lane] / kChunk];
+    in_flight_.put(access.offsets[lane], true);
+  }
+  found_.clear();
+  if (is_logged) {
+    add_to_log(access);
+  } else {
+    enter_write(access, repeating);
   }
   return found_;
 }

@@ -4,7 +4,8 @@
 // another here.
 //
 // Most reads are far from all that has been written since the last barrier, and no write comes near them before the
-// next. Those are only noted in a log, which is entered into the cells if such a write does come.
+// next. Those are only noted in a log, which is entered into the cells if such a write does come. So is a dense write
+// that no other access comes near.
 
 #include <array>
 #include <cstddef>
@@ -74,6 +75,8 @@ struct SharedAccess {
   LaneMask lanes;
   uint32_t size;
   Reach reach;
+  // Whether all 32 lanes write, each right after the one before.
+  bool is_dense_write;
   std::array<uint32_t, kWarpSize> offsets;
 };
 
@@ -163,6 +166,9 @@ class RaceDetector {
   void for_each_cell(uint32_t offset, uint32_t size, Visit visit);
   void add_race(int lane, const Cell& cell, Stamp earlier, bool earlier_wrote);
   void enter_read(const SharedAccess& access, bool may_race);
+  bool can_log_write(const SharedAccess& access) const;
+  void add_to_log(const SharedAccess& access);
+  void enter_write(const SharedAccess& access, LaneMask repeating);
   LaneMask enter_first_writes(const SharedAccess& access);
   bool try_to_settle(uint32_t offset);
   size_t log_length() const { return log_end_ - log_.data(); }
@@ -186,10 +192,10 @@ class RaceDetector {
   uint64_t all_met_ = 0;
   std::vector<Race> found_;
 
-  // There is always a spare place after the reads that are logged.
+  // There is always a spare place after the accesses that are logged.
   std::vector<SharedAccess> log_ = std::vector<SharedAccess>(1);
   SharedAccess* log_end_ = log_.data();
-  // The chunks of the first `indexed_` reads in the log. Most logs are dropped at a barrier before anyone asks for
+  // The chunks of the first `indexed_` accesses in the log. Most logs are dropped at a barrier before anyone asks for
   // them.
   ChunkSet logged_;
   size_t indexed_ = 0;
@@ -197,6 +203,8 @@ class RaceDetector {
   ChunkSet written_;
   // If false, `written_` is empty.
   bool has_written_ = false;
+  // Whether a read has been entered into the cells since the last barrier.
+  bool has_entered_reads_ = false;
   ChunkSet in_flight_;
   ChunkSet unsettled_;
   std::vector<uint32_t> copies_in_flight_;
