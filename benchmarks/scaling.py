@@ -68,7 +68,7 @@ def content(folder: Path, scale: int) -> Words:
     """Stages whose names do not pair, and of which each resembles its neighbours, as those of a residual stream do."""
     stream = normal(256) + np.cumsum(0.05 * normal(scale * 1000, 256), axis=0)
     np.savez(folder / "x.npz", **{f"layer{i}": stage for i, stage in enumerate(stream)})
-    np.savez(folder / "y.npz", **{f"node{i}": np.float16(stage) for i, stage in enumerate(stream)})
+    np.savez(folder / "y.npz", **{f"node{i}": stage.astype(np.float16) for i, stage in enumerate(stream)})
     return ["diff", "x.npz", "y.npz"]
 
 

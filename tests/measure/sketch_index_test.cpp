@@ -18,8 +18,9 @@ std::vector<Sketch> walk(int64_t size, double scale, double noise) {
   std::vector<double> stream(size);
   std::vector<Sketch> sketches;
   for (int stage = 0; stage < 200; ++stage) {
-    std::vector<double> values;
-    for (double& value : stream) values.push_back(scale * ((value += uniform(random)) + noise * uniform(random)));
+    for (double& value : stream) value += uniform(random);
+    std::vector<double> values = stream;
+    for (double& value : values) value = scale * (value + noise * uniform(random));
     sketches.emplace_back(Tensor::from_values(Format::f64, {size}, values));
   }
   return sketches;

@@ -18,9 +18,10 @@ TEST(GapFilter, RulesOutNoPairWithinTheGap) {
   int ruled_out = 0;
   for (int round = 0; round < 2000; ++round) {
     std::vector<double> a(8 + random() % 12);
-    std::vector<double> b;
+    for (double& value : a) value = uniform(random);
+    std::vector<double> b = a;
     const double noise = std::ldexp(1, -(round % 12));
-    for (double& value : a) b.push_back((value = uniform(random)) + noise * uniform(random));
+    for (double& value : b) value += noise * uniform(random);
     if (round % 3 == 0) a[random() % 3] = specials[random() % specials.size()];
     if (round % 5 == 0) b[random() % 3] = specials[random() % specials.size()];
     const Specimen ours(Array::of(Format::f32, {std::ssize(a)}, a));

@@ -73,7 +73,7 @@ HWY_INLINE bool tally_vectors(Tag d, const FullTest test, double* actual, double
   const Rounder to_scalar(test.scalar_format);
   const Rounder to_format(test.format);
   const auto largest = hn::Set(d, max_finite(test.format));
-  auto are_finite = largest == largest;
+  auto are_finite = hn::Eq(largest, largest);
   auto counts = hn::Zero(d), absolute = hn::Zero(d), relative = hn::Zero(d);
   for (size_t i = 0; i < count; i += hn::Lanes(d)) {
     const auto a = hn::LoadU(d, actual + i);

@@ -18,7 +18,8 @@ PartialGraph::PartialGraph(const Survey& whole, std::span<const ValueId> wanted,
     pending.pop_back();
     if (id == kNoValue || values.contains(id)) continue;
     const Node* writer = whole.writer_of[id];
-    if ((values[id] = known(id)) || writer == nullptr || !nodes.insert(writer).second) continue;
+    const Array& contents = values[id] = known(id);
+    if (contents || writer == nullptr || !nodes.insert(writer).second) continue;
     pending.insert(pending.end(), writer->inputs.begin(), writer->inputs.end());
     pending.insert(pending.end(), writer->outputs.begin(), writer->outputs.end());
     pending.push_back(writer->guard.condition);
