@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <utility>
 
 #include "measure/sampling.h"
@@ -10,8 +11,8 @@
 namespace ulpscope {
 namespace {
 
-// A glimpse costs about a sixteenth of a distance, so a search that can skip nothing takes twice as long as a scan.
-constexpr size_t kLargestLeaf = 32;
+// A distance costs as much as ten or twenty glimpses, so a search that can skip nothing is little slower than a scan.
+constexpr size_t kLargestLeaf = 256;
 // This is far more than the relative error of a sum of 256 squares.
 constexpr double kDistanceSlack = 1e-12;
 
@@ -31,10 +32,16 @@ class SketchIndex::Search {
     if (is_in_reach(0)) consider(node[0]);
     const std::span<const Member> rest = node.subspan(1);
     if (node.size() <= kLargestLeaf) {
-      for (const Member& member : rest) {
-        if (is_in_reach(member.distance)) consider(member);
+      // The likeliest members come first, since a near one puts most others out of reach.
+      auto above = std::ranges::lower_bound(rest, distance, {}, &Member::distance);
+      auto below = std::make_reverse_iterator(above);
+      while (true) {
+        const bool goes_up = above != rest.end() && is_in_reach(above->distance);
+        const bool goes_down = below != rest.rend() && is_in_reach(below->distance);
+        if (!goes_up && !goes_down) return;
+        if (goes_up) consider(*above++);
+        if (goes_down) consider(*below++);
       }
-      return;
     }
     std::span<const Member> own_half = rest.first(rest.size() / 2);
     std::span<const Member> other_half = rest.subspan(rest.size() / 2);
@@ -74,9 +81,9 @@ void SketchIndex::arrange(std::span<Member> node) {
   std::swap(node[0], node[scramble(node.size()) % node.size()]);
   const std::span<Member> rest = node.subspan(1);
   for (Member& member : rest) member.distance = node[0].sketch->euclidean_distance(*member.sketch);
+  std::ranges::sort(rest, {}, &Member::distance);
   if (node.size() <= kLargestLeaf) return;
   const size_t half = rest.size() / 2;
-  std::ranges::nth_element(rest, rest.begin() + static_cast<std::ptrdiff_t>(half), {}, &Member::distance);
   node[0].median = rest[half].distance;
   arrange(rest.first(half));
   arrange(rest.subspan(half));

@@ -35,6 +35,7 @@ class SketchIndex {
   static void arrange(std::span<Member> node);
 
   // Sorted by size, with one tree for each size. A node is its vantage point, then its near half, then its far half.
+  // A leaf is its vantage point, and then its other members by their distance from that.
   std::vector<Member> members_;
 };
 

@@ -17,7 +17,7 @@ std::vector<Sketch> walk(int64_t size, double scale, double noise) {
   std::uniform_real_distribution<double> uniform(-1, 1);
   std::vector<double> stream(size);
   std::vector<Sketch> sketches;
-  for (int stage = 0; stage < 200; ++stage) {
+  for (int stage = 0; stage < 600; ++stage) {
     for (double& value : stream) value += uniform(random);
     std::vector<double> values = stream;
     for (double& value : values) value = scale * (value + noise * uniform(random));
@@ -37,7 +37,8 @@ TEST(SketchIndex, FindsTheDistanceThatAScanFinds) {
     for (const auto& [size, noise] : {std::pair(3, 0.2), std::pair(18, 0.0), std::pair(18, 3.0)}) {
       size_t visits = 0;
       const std::vector<Sketch> queries = walk(size, scale, noise);
-      for (const Sketch& query : queries) {
+      for (size_t i = 0; i < queries.size(); i += 5) {
+        const Sketch& query = queries[i];
         const auto distance_to = [&](const Sketch& other) {
           return other.size() == query.size() ? query.distance_if_alike(other).value_or(kInfinity) : kInfinity;
         };
@@ -50,9 +51,9 @@ TEST(SketchIndex, FindsTheDistanceThatAScanFinds) {
         });
         ASSERT_EQ(found, scanned) << size << " values of size " << scale << " with noise " << noise;
       }
-      // The search for a copy meets three vantage points and a leaf of 25, of which it skips most.
+      // The search for a copy meets at most three vantage points, and one member of a leaf on each side.
       if (scale == 1 && noise == 0) {
-        EXPECT_LT(visits, 14 * queries.size());
+        EXPECT_LE(visits, 5 * (queries.size() / 5));
       }
     }
   }
