@@ -29,8 +29,12 @@ def normal(*shape: int) -> Any:
     return RANDOM.standard_normal(shape, np.float32)
 
 
-def call(words: Words, folder: Path) -> None:
-    subprocess.run([COMMAND, *words, "--threads", "1"], cwd=folder, check=True, capture_output=True)
+def call(words: Words, folder: Path) -> str:
+    """Returns what the command prints. It may find a difference, but no error."""
+    done = subprocess.run([COMMAND, *words, "--threads", "1"], cwd=folder, check=False, capture_output=True, text=True)
+    if done.returncode not in (0, 1):
+        raise SystemExit(done.stdout + done.stderr)
+    return done.stdout
 
 
 def convert(folder: Path, scale: int) -> Words:
@@ -101,6 +105,20 @@ def graph(folder: Path, scale: int) -> Words:
     return ["check", "model.onnx", "other.onnx", "--inputs", "x.npy"]
 
 
+def cause(folder: Path, scale: int) -> Words:
+    """One transposed weight in the middle of 8 blocks or 80, with only the output dumped."""
+    weights = normal(scale * 8, 2, 64, 64) / 16
+    save_residual_blocks(folder / "model.onnx", weights)
+    weights[scale * 4, 1] = weights[scale * 4, 1].T.copy()
+    save_residual_blocks(folder / "other.onnx", weights)
+    np.save(folder / "x.npy", normal(32, 64))
+    call(["run", "other.onnx", "--inputs", "x.npy", "--precision", "f32", "-o", "y.npy"], folder)
+    words: Words = ["check", "model.onnx", "y.npy", "--inputs", "x.npy", "--precision", "f32"]
+    if "weight_transposed" not in (report := call(words, folder)):
+        raise SystemExit(f"The cause was not found:\n{report}")
+    return words
+
+
 def swin(folder: Path, scale: int) -> Words:
     np.savez(folder / "x.npz", **CUDA_INPUTS["swin_inputs"](128, scale * 128))
     return ["run", "swin-fp8:x.npz", "-o", "y.npz"]
@@ -114,7 +132,7 @@ def ptx(folder: Path, scale: int) -> Words:
 
 
 JOBS: dict[str, Callable[[Path, int], Words]] = {
-    job.__name__: job for job in (convert, diff, mma, pack, run, check, content, graph, swin, ptx)
+    job.__name__: job for job in (convert, diff, mma, pack, run, check, content, graph, cause, swin, ptx)
 }
 JOBS["wgsl"] = partial(run, model=EXAMPLES / "wgsl" / "f32.toml")
 

@@ -30,6 +30,10 @@ class Report:
     def causes(self, stage: str | None) -> list[str]:
         return [cause["kind"] for cause in self.stages.get(stage or "", {}).get("causes", [])]
 
+    def tested_causes(self, stage: str | None) -> list[str]:
+        """Those that were emulated in the model, and are not just a pattern in the errors."""
+        return [one["kind"] for one in self.stages.get(stage or "", {}).get("causes", []) if one["evidence"] == "model"]
+
     def named_causes(self) -> list[str]:
         return [kind for stage in self.stages for kind in self.causes(stage)]
 

@@ -56,6 +56,10 @@ class Outcome:
         """Only the first cause counts, so that naming many gains nothing."""
         return self.located() and self.report.causes(self.faulty_stage)[:1] == [self.expected_cause]
 
+    def wrong_cause(self) -> bool:
+        tested = self.report.tested_causes(self.answers[ULPSCOPE].first_difference)
+        return self.expected_cause is not None and tested[:1] not in ([], [self.expected_cause])
+
     def miss(self) -> str | None:
         """What was wrong or lacking in the answer of `check`, if anything."""
         answer = self.report.answer
@@ -76,7 +80,7 @@ class Outcome:
             return f"located at {answer.first_difference}, not {self.faulty_stage}"
         if self.expected_cause and not self.right_cause():
             named = ", ".join(self.report.causes(self.faulty_stage)) or "no cause"
-            return f"{named} at {self.faulty_stage}, not {self.expected_cause}"
+            return f"{'WRONG CAUSE, ' * self.wrong_cause()}{named} at {self.faulty_stage}, not {self.expected_cause}"
         return None
 
 

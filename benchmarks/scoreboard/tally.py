@@ -27,6 +27,7 @@ class Counts:
     weaker_than_assert_close: int
     causes_in_table: int
     right_cause: int
+    wrong_cause: int
     errors: int
 
 
@@ -51,6 +52,7 @@ def count(outcomes: Sequence[Outcome]) -> Counts:
         weaker_than_assert_close=sum(one.passed_though_separated() for one in faulty),
         causes_in_table=sum(one.expected_cause is not None for one in faulty),
         right_cause=sum(one.right_cause() for one in faulty),
+        wrong_cause=sum(one.wrong_cause() for one in faulty),
         errors=sum(one.says("error") for one in outcomes),
     )
 

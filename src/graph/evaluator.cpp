@@ -34,4 +34,10 @@ void evaluate(const Graph& graph, std::vector<Array> known, std::span<const Valu
   Evaluator(graph, context, observe).run(std::move(known), wanted);
 }
 
+std::vector<Array> with_inputs_admitted(const Graph& graph, std::vector<Array> known, Context& context) {
+  for (const GraphInput& input : graph.inputs)
+    known[input.value] = context.admit(graph.values[input.value], known[input.value]);
+  return known;
+}
+
 }  // namespace ulpscope

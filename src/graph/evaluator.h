@@ -15,4 +15,7 @@ namespace ulpscope {
 void evaluate(const Graph& graph, std::vector<Array> known, std::span<const ValueId> wanted, Context& context,
               FunctionRef<void(ValueId, Array&)> observe);
 
+// Returns `known` with the graph's inputs as the context would store them.
+std::vector<Array> with_inputs_admitted(const Graph& graph, std::vector<Array> known, Context& context);
+
 }  // namespace ulpscope

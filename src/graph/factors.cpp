@@ -116,4 +116,9 @@ std::optional<int> cached_axis(const Node& step, int rank) {
   return rank - (factors == kKeys ? 2 : 1);
 }
 
+int64_t terms_of_product(const Node& node, const Shape& first, const Shape& second) {
+  return node.is("Conv") ? element_count(std::span(second).subspan(1))
+                         : first[summed_axis_of(node, 0, static_cast<int>(first.size()))];
+}
+
 }  // namespace ulpscope

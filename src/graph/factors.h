@@ -25,4 +25,7 @@ int summed_axis_of(const Node& step, size_t index, int rank);
 // If the second factor is the keys or the values of an attention: the axis along one head of one token.
 std::optional<int> cached_axis(const Node& step, int rank);
 
+// About how many terms each result of a product sums, for factors of these shapes. The first has at least one axis.
+int64_t terms_of_product(const Node& node, const Shape& first, const Shape& second);
+
 }  // namespace ulpscope

@@ -104,10 +104,7 @@ void GraphModel::run(std::span<const Tensor> inputs, const Precision& precision,
   for (const Precision::Override* unused : unused_overrides(graph_, precision)) {
     sink.note("the override for " + unused->target_text() + " matches nothing in this model");
   }
-  std::vector<Array> known = bind(inputs);
-  for (const GraphInput& input : graph_.inputs) {
-    known[input.value] = emulation.admit(graph_.values[input.value], known[input.value]);
-  }
+  std::vector<Array> known = with_inputs_admitted(graph_, bind(inputs), emulation);
   std::vector<ValueId> wanted;
   std::vector<size_t> stage_of(graph_.values.size());
   for (size_t stage = 0; stage < stages_.size(); ++stage) {

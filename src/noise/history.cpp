@@ -6,6 +6,7 @@
 
 #include "base/buffer.h"
 #include "graph/evaluator.h"
+#include "graph/factors.h"
 #include "graph/operator.h"
 #include "graph/schedule.h"
 #include "noise/masks.h"
@@ -181,7 +182,7 @@ int64_t History::terms_of(const Node& node) const {
   const NoiseRule rule = node.op->noise;
   if (node.inputs.empty() || !has(node.inputs[0]) || shape(node.inputs[0]).empty() || !has(node.outputs[0])) return 0;
   const Shape& first = shape(node.inputs[0]);
-  if (node.is("Conv")) return element_count(std::span(shape(node.inputs[1])).subspan(1));
+  if (node.is(Family::product) && node.inputs.size() > 1) return terms_of_product(node, first, shape(node.inputs[1]));
   if (node.is(Family::product) || node.is(Family::softmax) || node.is(Family::norm)) return first.back();
   if (rule == NoiseRule::running_sum) return std::ranges::max(first);
   const bool reduces = rule == NoiseRule::sum || rule == NoiseRule::mean || rule == NoiseRule::relative_sum;

@@ -5,6 +5,7 @@
 
 #include "graph/emulation.h"
 #include "graph/evaluator.h"
+#include "graph/factors.h"
 #include "graph/operator.h"
 #include "noise/value_traits.h"
 #include "numeric/special_values.h"
@@ -44,14 +45,6 @@ double relative_error(const Array& exact, const Array& values) {
   return exact.is_float() ? std::sqrt(errors / size) : errors / size;
 }
 
-// About how many terms each result is the sum of.
-double terms_of(const Node& node, std::span<const Array> inputs) {
-  if (!node.is(Family::product) || inputs.size() < 2 || inputs[0].rank() == 0) return 1;
-  const bool convolves = node.is_any_of({"Conv", "ConvTranspose"});
-  return static_cast<double>(convolves ? element_count(std::span(inputs[1].shape()).subspan(1))
-                                       : inputs[0].shape().back());
-}
-
 }  // namespace
 
 class PrecisionRuns::Recording : public Emulation {
@@ -70,7 +63,9 @@ class PrecisionRuns::Recording : public Emulation {
       see(node.outputs[i], results[i]);
       if (!results[i] || !results[i].is_float()) continue;
       facts.computes_floats = true;
-      facts.work += static_cast<double>(results[i].size()) * terms_of(node, inputs);
+      const bool multiplies = node.is(Family::product) && inputs.size() > 1 && inputs[0].rank() > 0;
+      const int64_t terms = multiplies ? terms_of_product(node, inputs[0].shape(), inputs[1].shape()) : 1;
+      facts.work += static_cast<double>(results[i].size() * terms);
     }
     return results;
   }
@@ -87,9 +82,7 @@ PrecisionRuns::PrecisionRuns(const GraphModel& model, std::span<const Tensor> in
 }
 
 std::vector<Array> PrecisionRuns::outputs(Context& context) const {
-  std::vector<Array> known = inputs_;
-  for (const GraphInput& input : graph_.inputs)
-    known[input.value] = context.admit(graph_.values[input.value], known[input.value]);
+  const std::vector<Array> known = with_inputs_admitted(graph_, inputs_, context);
   std::vector<Array> results(graph_.outputs.size());
   evaluate(graph_, known, graph_.outputs, context, [&](ValueId id, Array& value) {
     for (size_t i = 0; i < results.size(); ++i) {

@@ -45,3 +45,4 @@ def test_faults_are_located_and_correct_ports_are_decided(outcomes, density, pre
 def test_the_planted_cause_is_named(outcomes):
     counts = count(outcomes)
     assert counts.right_cause >= 0.85 * counts.causes_in_table, misses(outcomes)
+    assert counts.wrong_cause == 0, misses(outcomes)

@@ -48,15 +48,19 @@ def _halved(size: int) -> int:
     return size // 2 | size % 2
 
 
+def _cut_to_fit(sizes: dict[str, int], name: str, elements: Elements) -> dict[str, int]:
+    while elements(sizes) > 2 * _ELEMENTS[1] and sizes[name] > 3:
+        sizes[name] = _halved(sizes[name])
+    return sizes
+
+
 def _within_work(sizes: dict[str, int], defaults: Mapping[str, int], leader: str, elements: Elements) -> dict[str, int]:
     """Halves the largest of the other sizes, and the leader only if it is too large by itself."""
     limit = min(max(2 * elements(defaults), _ELEMENTS[0]), _ELEMENTS[1])
     while elements(sizes) > limit and (others := [name for name in sizes if name != leader and sizes[name] > 3]):
         name = max(others, key=lambda other: sizes[other] / defaults[other])
         sizes[name] = _halved(sizes[name])
-    while leader and elements(sizes) > 2 * _ELEMENTS[1] and sizes[leader] > 3:
-        sizes[leader] = _halved(sizes[leader])
-    return sizes
+    return _cut_to_fit(sizes, leader, elements) if leader else sizes
 
 
 def _long_sizes(defaults: Mapping[str, int], name: str, elements: Elements) -> dict[str, int]:
@@ -65,9 +69,7 @@ def _long_sizes(defaults: Mapping[str, int], name: str, elements: Elements) -> d
         fits = elements(sizes | {name: length}) <= 2 * _ELEMENTS[1]
         if fits and sizes[name] < length <= _MOST_LENGTHENING * defaults[name]:
             sizes[name] = length
-    while elements(sizes) > 2 * _ELEMENTS[1] and sizes[name] > 3:
-        sizes[name] = _halved(sizes[name])
-    return sizes
+    return _cut_to_fit(sizes, name, elements)
 
 
 def schedule(

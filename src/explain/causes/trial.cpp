@@ -70,10 +70,7 @@ Array Trial::run_in(Context& context, ValueId* first_overflow) const try {
     const ValueId id = node.outputs[0];
     if (first_overflow != nullptr && id != kNoValue && history_.is_data(region_.sources[id])) wanted.push_back(id);
   }
-  std::vector<Array> known = history_.inputs_of(region_);
-  for (const GraphInput& input : region_.graph.inputs) {
-    known[input.value] = context.admit(region_.graph.values[input.value], known[input.value]);
-  }
+  const std::vector<Array> known = with_inputs_admitted(region_.graph, history_.inputs_of(region_), context);
   Array result;
   const Branch branch = history_.branch_in(region_);
   BranchContext on_branch(context, branch);
