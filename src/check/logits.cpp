@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "graph/operator.h"
+#include "noise/value_traits.h"
 #include "pairing/tokens.h"
 
 namespace ulpscope {
@@ -28,6 +29,19 @@ Tensor stage_named(const Bound<GraphModel>& model, const std::string& name, cons
   model.run(
       precision, [&](size_t stage) { return stage == wanted; }, [&](size_t, const Tensor& value) { found = value; });
   return found;
+}
+
+// A correct port holds positions and angles in f32, whatever it stores its activations in.
+Precision with_wide_positions(const Bound<GraphModel>& model, Precision precision) {
+  const Graph& graph = model.model->graph();
+  const std::vector<ValueTraits> traits = value_traits(graph, model.model->bind(model.inputs));
+  std::vector<std::string> names;
+  for (size_t id = 0; id < traits.size(); ++id) {
+    if (traits[id].is_position && !graph.values[id].temporary) names.push_back(graph.values[id].name);
+  }
+  if (!names.empty() && precision.base.storage != Format::f64)
+    precision.overrides.push_back({.stages = std::move(names), .settings = {{"precision", "f32"}}});
+  return precision;
 }
 
 void to_log_probabilities(std::span<double> row) {
@@ -81,7 +95,7 @@ void add_logit_figures(const Bound<GraphModel>& model, const Bound<GraphModel>& 
     if (stage->shape.empty() || entry.tensor.size() != count || !is_vocabulary(*model.model, stage->shape.back()))
       continue;
     // The emulation comes first, since its result is the smaller to hold while the other runs.
-    const Tensor emulated = tokens->last_of(stage_named(ported, output.name, precision), pair.last_tokens);
+    const Tensor emulated = tokens->last_of(stage_named(ported, output.name, with_wide_positions(ported, precision)), pair.last_tokens);
     const Tensor exact = tokens->last_of(stage_named(model, output.name, Precision::f64()), pair.last_tokens);
     if (exact.size() != count || emulated.size() != count) continue;
     const Divergence own = divergence_of(entry.tensor, exact);

@@ -136,6 +136,15 @@ def test_logits_get_their_divergence_beside_that_of_a_correct_port():
     assert 0.3 < stage["expected_kl_divergence"] / stage["kl_divergence"] < 3
 
 
+def test_the_expected_divergence_is_that_of_a_port_with_angles_in_f32():
+    inputs = INPUTS | {"position_ids": torch.arange(3000, 3017)[None]}
+    port = copy.deepcopy(MODEL)
+    for weight in port.parameters():
+        weight.data = weight.data.bfloat16()
+    stage = us.check(MODEL, {"logits": port(**inputs).logits}, inputs, precision="bf16").stages[0]
+    assert 0.3 < stage["expected_kl_divergence"] / stage["kl_divergence"] < 3
+
+
 EXPERTS = """(float[n,8] x) => (float[n,1,8] y) <int64[1] one = {1}> {
     scores = MatMul(x, router)  choice = ArgMax<axis=1, keepdims=0>(scores)  own = Gather(experts, choice)
     rows = Unsqueeze(x, one)  y = MatMul(rows, own) }"""
