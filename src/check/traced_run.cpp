@@ -1,54 +1,66 @@
 #include "check/traced_run.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <unordered_map>
 
 #include "base/error.h"
 #include "base/parallel.h"
 #include "graph/evaluator.h"
+#include "numeric/special_values.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
 
-struct Squares {
-  double errors = 0;
-  double values = 0;
-  // Of the errors that are too large for their own element.
-  double largest_outlier = 0;
-};
+constexpr int64_t kComparedPiece = 1 << 14;
 
+// The geometric mean of the magnitudes, which a few large values do not move. Masks are left out, since they may be most.
+double usual_magnitude(const Array& values) {
+  // The first of each pair is for values that cannot be masks, and the second for all.
+  std::array<int64_t, 2> exponents{};
+  std::array<int64_t, 2> counts{};
+  std::vector<double> scratch;
+  for (int64_t first = 0; first < values.size(); first += kComparedPiece) {
+    scratch.resize(std::min(kComparedPiece, values.size() - first));
+    for (const double value : values.read(first, scratch)) {
+      for (size_t i = std::abs(value) < -policy::kMaskLevel ? 0 : 1; std::isnormal(value) && i < 2; ++i) {
+        exponents[i] += static_cast<int64_t>(std::bit_cast<uint64_t>(std::abs(value)) >> 52) - 1023;
+        ++counts[i];
+      }
+    }
+  }
+  const size_t i = counts[0] > 0 ? 0 : 1;
+  return counts[i] > 0 ? std::exp2(static_cast<double>(exponents[i]) / static_cast<double>(counts[i]) + 0.5) : 0;
+}
+
+// Each error counts against its own element, or against the usual one if that is larger.
 bool is_within(const Array& ours, const Tensor& theirs, double limit) {
-  // One wrong element hardly moves the RMS of a large result. It may have this many times the error of the others.
-  constexpr double kOutlierFactor = 16;
-  // Larger values are masks, which would hide every error.
-  constexpr double kLargestValue = 1e30;
-  constexpr int64_t kPiece = 1 << 14;
+  // The usual magnitude of Gaussian values is about half their RMS.
+  constexpr double kRmsFactor = 2;
+  // One wrong element hardly moves the RMS of a large result.
+  constexpr double kOutlierFactor = 32;
   if (ours.shape() != theirs.shape() || ours.is_float() != is_float(theirs.format())) return false;
   if (!ours.is_float()) return std::ranges::equal(ours.values<int64_t>(), Array::from(theirs).values<int64_t>());
-  std::vector<Squares> pieces((ours.size() + kPiece - 1) / kPiece);
-  parallel_for(ours.size(), kPiece, [&](int64_t begin, int64_t end) {
+  const double usual = usual_magnitude(ours);
+  std::vector<double> squares((ours.size() + kComparedPiece - 1) / kComparedPiece);
+  parallel_for(ours.size(), kComparedPiece, [&](int64_t begin, int64_t end) {
     std::vector<double> scratch(end - begin);
     std::vector<double> given(end - begin);
     const auto own = ours.read(begin, scratch);
     theirs.read(begin, given);
-    Squares sums;
+    double sum = 0;
     for (size_t i = 0; i < own.size(); ++i) {
-      const double error = own[i] == given[i] ? 0 : std::abs(own[i] - given[i]);
-      sums.errors += error * error;
-      sums.values += std::abs(own[i]) < kLargestValue ? own[i] * own[i] : 0;
-      if (error > kOutlierFactor * limit * std::abs(own[i]))
-        sums.largest_outlier = std::max(sums.largest_outlier, error * error);
+      const double error = own[i] == given[i] ? 0 : std::abs(own[i] - given[i]) / std::max(std::abs(own[i]), usual);
+      sum += error <= kOutlierFactor * limit ? error * error : kInfinity;
     }
-    pieces[begin / kPiece] = sums;
+    squares[begin / kComparedPiece] = sum;
   });
-  Squares all;
-  for (const Squares& sums : pieces)
-    all = {all.errors + sums.errors, all.values + sums.values, std::max(all.largest_outlier, sums.largest_outlier)};
-  const double allowed = limit * limit * all.values;
-  return all.errors <= allowed &&
-         all.largest_outlier * static_cast<double>(ours.size()) <= kOutlierFactor * kOutlierFactor * allowed;
+  return std::accumulate(squares.begin(), squares.end(), 0.0) <= std::pow(kRmsFactor * limit, 2) * static_cast<double>(ours.size());
 }
 
 }  // namespace

@@ -93,7 +93,7 @@ Pullback scattering(const Array& sources, const Shape& shape) {
     const auto targets = sums.writable<float>();
     const auto terms = gradient.values<float>();
     for (size_t i = 0; const double source : sources.values<double>()) {
-      if (source > 0) targets[static_cast<size_t>(source) - 1] += terms[i];
+      if (source >= 1 && source <= static_cast<double>(targets.size())) targets[static_cast<size_t>(source) - 1] += terms[i];
       ++i;
     }
     return sums;
@@ -110,8 +110,11 @@ Pullback through_movement(Edge edge) {
     if (other && other.is_float() && !edge.node.op->is_setting(i)) other = filled(other.shape(), 0, Element::f64);
   }
   const Array sources = edge.result_with(numbers);
-  if (sources.bytes() != numbers.bytes()) return scattering(sources, shape);
-  return [shape](const Array& gradient) { return gradient.reshaped(shape); };
+  if (sources.bytes() == numbers.bytes()) return [shape](const Array& gradient) { return gradient.reshaped(shape); };
+  if (edge.node.is(Family::rearrangement)) return scattering(sources, shape);
+  // What the operator fills in by itself is no element's number.
+  const Array fill = edge.result_with(filled(shape, 0, Element::f64));
+  return scattering(ops::combined(Binary::subtract, sources, fill), shape);
 }
 
 Pullback through_matrix_product(const Edge& edge) {
@@ -163,8 +166,10 @@ Pullback through_convolution(const Edge& edge) {
                     (kernel[i] - 1) * window.dilations[i] - 1;
   }
   if (slides) attributes.set("output_padding", unreached);
-  return [weights, attributes, slides](const Array& gradient) {
-    return narrow_step(slides ? "ConvTranspose" : "Conv", {gradient, weights}, attributes);
+  return [weights, attributes, slides, shape = edge.x().shape()](const Array& gradient) {
+    // The output padding of a transposed one can leave room for further windows.
+    const Array found = narrow_step(slides ? "ConvTranspose" : "Conv", {gradient, weights}, attributes);
+    return ops::strided_copy(found, shape, row_major_strides(found.shape()));
   };
 }
 
@@ -202,10 +207,11 @@ Pullback through_reduction(const Edge& edge) {
   const Array y = Context().evaluate(keeping, edge.operands)[0];
   const Array& x = edge.x();
   const double share = static_cast<double>(y.size()) / static_cast<double>(x.size());
-  const Array slopes = edge.node.is("ReduceL2") ? narrow_step("Div", {x, y})
-                       : edge.node.is("ReduceSumSquare")
-                           ? narrow_step("Add", {x, x})
-                           : filled(x.shape(), edge.node.op->noise == NoiseRule::mean ? share : 1, Element::f32);
+  Array slopes = filled(x.shape(), edge.node.op->noise == NoiseRule::mean ? share : 1, Element::f32);
+  if (edge.node.is("ReduceL2")) slopes = narrow_step("Div", {x, y});
+  if (edge.node.is("ReduceSumSquare")) slopes = narrow_step("Add", {x, x});
+  if (edge.node.is("ReduceLogSumExp")) slopes = narrow_step("Exp", {Context().apply("Sub", {x, y})});
+  if (edge.node.op->role == Role::selection) slopes = narrow_step("Equal", {x, y}).redeclared(Format::f32);
   return [slopes, kept = y.shape()](const Array& gradient) {
     return ops::combined(Binary::multiply, slopes, gradient.reshaped(kept));
   };
@@ -276,6 +282,13 @@ Pullback through_attention(const Edge& edge) {
       };
 }
 
+// A running sum's adjoint runs the other way.
+Pullback through_running_sum(const Edge& edge) {
+  Attributes reversed = edge.node.attributes;
+  reversed.set("reverse", 1 - reversed.integer("reverse", 0));
+  return [axis = edge.operands[1], reversed](const Array& gradient) { return narrow_step("CumSum", {gradient, axis}, reversed); };
+}
+
 // A rotation's adjoint turns the other way.
 Pullback through_rotation(Edge edge) {
   edge.operands[2] = narrow_step("Neg", {edge.operands[2]});
@@ -300,8 +313,9 @@ Pullback pullback_of(const Node& node, std::span<const Array> operands, size_t r
   if (node.is(Family::norm)) return through_norm(edge);
   if (node.is_any_of({"Softmax", "LpNormalization"})) return directional_derivative(edge);
   if (node.is("LogSoftmax")) return through_log_softmax(edge);
-  if (node.is_any_of({"ReduceSum", "ReduceMean", "GlobalAveragePool", "ReduceL2", "ReduceSumSquare"}))
+  if (node.is_any_of({"ReduceSum", "ReduceMean", "GlobalAveragePool", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp", "ReduceMax", "ReduceMin"}))
     return through_reduction(edge);
+  if (node.is("CumSum")) return through_running_sum(edge);
   if (node.is("MaxPool")) return through_max_pool(edge);
   if (node.is("AveragePool")) return through_average_pool(edge);
   if (node.is("GroupedMatMul")) return through_experts(edge);

@@ -56,7 +56,15 @@ const Ensemble& DeferredCopies::part(int64_t index) {
   last_ = {};
   last_ = whole_ ? part_of(whole_, division_, index) : compute_(index).settled();
   last_index_ = index;
+  reads_left_ = reads_;
   return last_;
+}
+
+Ensemble DeferredCopies::take_part(int64_t index) {
+  part(index);
+  if (--reads_left_ > 0) return last_;
+  last_index_ = -1;
+  return std::exchange(last_, {});
 }
 
 const Ensemble& DeferredCopies::whole(const Array& exact) {

@@ -77,19 +77,26 @@ struct Ensemble {
 // threads.
 class DeferredCopies {
  public:
-  DeferredCopies(const Division& division, std::function<Ensemble(int64_t)> compute)
-      : division_(division), compute_(std::move(compute)) {}
+  // `reads` is how often the chain's later nodes take each part. `length` counts the nodes of the chain so far.
+  DeferredCopies(const Division& division, std::function<Ensemble(int64_t)> compute, int reads = 1, int length = 1)
+      : division_(division), compute_(std::move(compute)), reads_(reads), length_(length) {}
 
   const Division& division() const { return division_; }
-  // The last part is kept, since several nodes of a chain may read it.
+  int length() const { return length_; }
+  // The last part that was asked for is kept.
   const Ensemble& part(int64_t index);
+  // The same for a later node of the chain. After its last read, the part is kept no longer.
+  Ensemble take_part(int64_t index);
   // Joins the parts, once. `exact` may be empty, and is then taken from them too.
   const Ensemble& whole(const Array& exact);
 
  private:
   Division division_;
   std::function<Ensemble(int64_t)> compute_;
+  int reads_;
+  int length_;
   int64_t last_index_ = -1;
+  int reads_left_ = 0;
   Ensemble last_;
   Ensemble whole_;
 };

@@ -15,11 +15,12 @@ constexpr int64_t kSmallestDeferred = 1 << 19;
 constexpr int64_t kPanelColumns = 384;
 constexpr int64_t kPanelColumnsWithConversion = 8 * kPanelColumns;
 
+// Each node of a chain holds on to its operands. The tanh form of GELU has 8, and casts may come between them.
+constexpr int kLongestChain = 24;
+
 using Readers = std::vector<std::vector<const Node*>>;
 
 bool readers_meet_again(ValueId id, const Readers& readers) {
-  // The tanh form of GELU has 8, and casts may come between them.
-  constexpr int kLongestChain = 24;
   // Nodes lie in one array, so their addresses give their order.
   std::set<const Node*> waiting(readers[id].begin(), readers[id].end());
   for (int taken = 0; waiting.size() > 1; ++taken) {
@@ -51,8 +52,8 @@ std::optional<Cut> cut_of(const NodeRun& run, std::span<const Array> exact) {
   return converts ? product_cut(run.node, exact, kPanelColumnsWithConversion) : cut;
 }
 
-// Returns the function that computes one part. `exact` is the whole exact result, if the parts should not compute it.
-std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const Cut& cut, const Array& exact) {
+// The operands in the form that the parts are cut from.
+std::vector<Ensemble> operands_for_parts(const NodeRun& run, const Cut& cut) {
   std::vector<Ensemble> operands(run.operands.begin(), run.operands.end());
   for (size_t i = 0; i < operands.size(); ++i) {
     Ensemble& operand = operands[i];
@@ -66,12 +67,17 @@ std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const Cut& cut, co
       operand = operand.settled();
     }
   }
+  return operands;
+}
+
+// Returns the function that computes one part. `exact` is the whole exact result, if the parts should not compute it.
+std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const std::vector<Ensemble>& operands, const Cut& cut, const Array& exact) {
   return [&node = run.node, rounding = run.rounding, seed = run.seed, number = run.part, operands, cut,
           exact](int64_t index) {
     std::vector<Ensemble> parts = operands;
     for (size_t i = 0; i < parts.size(); ++i) {
       if (cut.axes[i] == 0) continue;
-      parts[i] = operands[i].deferred ? operands[i].deferred->part(index)
+      parts[i] = operands[i].deferred ? operands[i].deferred->take_part(index)
                                       : part_of(operands[i], cut.division.along(cut.axes[i]), index);
     }
     const Node own = cut.node_for(node, index);
@@ -82,12 +88,12 @@ std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const Cut& cut, co
                        number * cut.division.parts() + index,
                        exact ? cut.division.part_of(exact, index) : Array()};
     // One group of heads may still be too large.
-    return (node.is("Attention") ? run_in_parts(part, false) : run_at_once(part)).front();
+    return (node.is("Attention") ? run_in_parts(part, 0) : run_at_once(part)).front();
   };
 }
 
 // A change of shape that leaves the divided axis and those after it alone keeps the copies deferred.
-std::optional<Ensemble> reshaped_parts(const NodeRun& run) {
+std::optional<Ensemble> reshaped_parts(const NodeRun& run, int reads) {
   if (!run.node.is_any_of({"Reshape", "Identity", "Squeeze", "Unsqueeze", "Flatten"})) return std::nullopt;
   const Ensemble& source = run.operands[0];
   if (!source.deferred || std::ranges::any_of(run.operands.subspan(1), &Ensemble::is_noisy)) return std::nullopt;
@@ -98,44 +104,53 @@ std::optional<Ensemble> reshaped_parts(const NodeRun& run) {
       !std::equal(from.end() + division.axis, from.end(), exact.shape().end() + division.axis))
     return std::nullopt;
   const auto reshape = [parts = source.deferred, whole = exact.shape(), axis = division.axis](int64_t index) {
-    Ensemble part = parts->part(index);
+    Ensemble part = parts->take_part(index);
     Shape shape = whole;
     shape.end()[axis] = part.exact.shape().end()[axis];
     part.exact = part.exact.reshaped(shape);
     for (Array& copy : part.copies) copy = copy.reshaped(shape);
     return part;
   };
-  return Ensemble{.exact = exact, .deferred = std::make_shared<DeferredCopies>(division, reshape)};
+  return Ensemble{.exact = exact, .deferred = std::make_shared<DeferredCopies>(division, reshape, reads, source.deferred->length() + 1)};
 }
 
 }  // namespace
 
-std::vector<bool> deferrable_values(const Graph& graph, std::span<const Step> steps) {
+std::vector<int> deferrable_reads(const Graph& graph, std::span<const Step> steps) {
   Readers readers(graph.values.size());
+  std::vector<int> reads(readers.size());
   for (const Step& step : steps) {
     for (const ValueId id : step.node->inputs) {
       if (id == kNoValue || step.node->is(Family::extent)) continue;
+      ++reads[id];
       if (readers[id].empty() || readers[id].back() != step.node) readers[id].push_back(step.node);
     }
   }
-  std::vector<bool> deferrable(readers.size());
-  for (ValueId id = 0; id < std::ssize(readers); ++id) deferrable[id] = readers_meet_again(id, readers);
-  return deferrable;
+  // A value that no node reads is a stage, which is read once to be measured.
+  for (ValueId id = 0; id < std::ssize(readers); ++id) reads[id] = readers_meet_again(id, readers) ? std::max(reads[id], 1) : 0;
+  return reads;
 }
 
-std::vector<Ensemble> run_in_parts(const NodeRun& run, bool may_defer) {
-  if (auto reshaped = may_defer ? reshaped_parts(run) : std::nullopt) return {std::move(*reshaped)};
+std::vector<Ensemble> run_in_parts(const NodeRun& run, int deferrable_reads) {
+  if (auto reshaped = deferrable_reads > 0 ? reshaped_parts(run, deferrable_reads) : std::nullopt) return {std::move(*reshaped)};
   const std::vector<Array> operands = run.exact_operands();
   const auto cut = cut_of(run, operands);
   if (!cut) return run_at_once(run);
-  if (run.node.is("Attention")) return {DeferredCopies(cut->division, parts_of(run, *cut, {})).whole({})};
+  const std::vector<Ensemble> held = operands_for_parts(run, *cut);
+  if (run.node.is("Attention")) return {DeferredCopies(cut->division, parts_of(run, held, *cut, {})).whole({})};
 
+  int length = 1;
+  int64_t copied = 0;
+  for (const Ensemble& operand : held) {
+    if (operand.deferred) length = std::max(length, operand.deferred->length() + 1);
+    if (!operand.copies.empty()) copied += operand.exact.size();
+  }
   const Array exact = Context().evaluate(run.node, operands).front();
   const auto copies = std::make_shared<DeferredCopies>(
-      cut->division, parts_of(run, *cut, run.node.is(Family::product) ? exact : Array()));
+      cut->division, parts_of(run, held, *cut, run.node.is(Family::product) ? exact : Array()), deferrable_reads, length);
+  const bool saves_memory = exact.size() >= std::max(kSmallestDeferred, 2 * copied) && length <= kLongestChain;
   // If the first part is exact in every port, all of the result may be.
-  if (!may_defer || exact.size() < kSmallestDeferred || !exact.is_float() || !copies->part(0).is_noisy())
-    return {copies->whole(exact)};
+  if (deferrable_reads == 0 || !saves_memory || !exact.is_float() || !copies->part(0).is_noisy()) return {copies->whole(exact)};
   return {{.exact = exact, .deferred = copies, .lineage = copies->part(0).lineage}};
 }
 

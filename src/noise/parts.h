@@ -10,11 +10,13 @@
 
 namespace ulpscope {
 
-// For each value, whether these steps would ask for each part of its copies only once. That holds if it has one reader,
-// or if its readers are elementwise and soon meet again, as those inside an activation do.
-std::vector<bool> deferrable_values(const Graph& graph, std::span<const Step> steps);
+// For each value whose copies may be deferred, how often these steps read it, and otherwise 0. Each part must then be
+// computed only once. That holds if the value has one reader, or if its readers are elementwise and soon meet again, as
+// those inside an activation do.
+std::vector<int> deferrable_reads(const Graph& graph, std::span<const Step> steps);
 
-// Runs any node that makes no choices. A large one is run in parts, and if `may_defer`, only once they are asked for.
-std::vector<Ensemble> run_in_parts(const NodeRun& run, bool may_defer);
+// Runs any node that makes no choices. A large one is run in parts, and unless `deferrable_reads` is 0, perhaps only
+// once they are asked for.
+std::vector<Ensemble> run_in_parts(const NodeRun& run, int deferrable_reads);
 
 }  // namespace ulpscope

@@ -66,7 +66,7 @@ Ensemble Walk::rounded_source(ValueId id, const Array& value) const {
 
 Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::encoded(constant)); }
 
-void Walk::planned(std::span<const Step> steps) { may_defer_ = deferrable_values(graph(), steps); }
+void Walk::planned(std::span<const Step> steps) { deferrable_reads_ = deferrable_reads(graph(), steps); }
 
 std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
   // A node is scheduled only for the sake of a result, so it has one.
@@ -81,7 +81,7 @@ std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operan
 
   const bool rounds = role == Role::arithmetic || role == Role::composite;
   std::vector<Ensemble> results = makes_choices(run, role) ? run_choices(run.with_all_copies(), branch_[&node])
-                                                           : run_in_parts(run, may_defer_[result]);
+                                                           : run_in_parts(run, deferrable_reads_[result]);
   for (size_t i = 0; i < results.size(); ++i) {
     Ensemble& own = results[i];
     if (!own || node.is(Family::extent)) continue;

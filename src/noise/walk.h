@@ -40,8 +40,8 @@ class Walk : public Traversal<Ensemble> {
   Branch& branch_;
   // Of each value; null for inputs and constants.
   std::vector<const Node*> writers_;
-  // Of each value: whether its copies would be computed only once if they were deferred.
-  std::vector<bool> may_defer_;
+  // For each value, what deferrable_reads() gives.
+  std::vector<int> deferrable_reads_;
 };
 
 }  // namespace ulpscope

@@ -79,7 +79,7 @@ TEST(Cut, LeavesTheCopiesOfAChain) {
     operands = {run({product, operands, rounding, Seed().then(4)})[0], gain};
     return run({scaling, operands, rounding, Seed().then(5)})[0];
   };
-  const Ensemble in_parts = chain([](const NodeRun& run) { return run_in_parts(run, true); });
+  const Ensemble in_parts = chain([](const NodeRun& run) { return run_in_parts(run, 1); });
   const Ensemble at_once = chain([](const NodeRun& run) { return run_rounded(run); });
   ASSERT_TRUE(in_parts.deferred);
   EXPECT_TRUE(have_same_bits(in_parts.exact, at_once.exact));

@@ -61,6 +61,9 @@ TEST(Pullback, IsTheAdjointOfElementwiseOperatorsAndMovement) {
   expect_adjoint("Reshape", {drawn({2, 6}), indices({2}, {4, 3})}, {0});
   expect_adjoint("Gather", {drawn({4, 3}), indices({3}, {1, 1, 3})}, {0});
   expect_adjoint("Concat", {drawn({2, 3}), drawn({2, 4})}, {0, 1}, {{"axis", int64_t{1}}});
+  const Array region = Array::of(Format::f32, {4}, std::vector<double>{0, -0.5, 1, 1.5});
+  expect_adjoint("Resize", {drawn({2, 6}), region, {}, indices({2}, {2, 9})}, {0},
+                 {{"coordinate_transformation_mode", std::string("tf_crop_and_resize")}, {"extrapolation_value", 3.0}});
   expect_adjoint("Where", {Array::of(Format::boolean, {3}, Integers{1, 0, 1}), drawn({2, 3}), drawn({})}, {1, 2});
 }
 
@@ -72,13 +75,16 @@ TEST(Pullback, IsTheAdjointOfProducts) {
   const Attributes window = {{"strides", Integers{2, 3}}, {"pads", Integers{1, 0, 1, 2}}, {"group", int64_t{2}}};
   expect_adjoint("Conv", {drawn({2, 4, 8, 9}), drawn({6, 2, 3, 2})}, {0}, window);
   expect_adjoint("ConvTranspose", {drawn({2, 4, 3, 4}), drawn({4, 3, 3, 2})}, {0}, window);
+  expect_adjoint("ConvTranspose", {drawn({1, 2, 5}), drawn({2, 2, 3})}, {0},
+                 {{"dilations", Integers{3}}, {"output_padding", Integers{2}}});
 }
 
 TEST(Pullback, IsTheAdjointOfNormsAndReductions) {
   for (const char* name : {"Softmax", "LogSoftmax", "LpNormalization", "ReduceSum", "ReduceL2", "GlobalAveragePool"})
     expect_adjoint(name, {drawn({2, 3, 7})}, {0});
-  for (const char* name : {"ReduceMean", "ReduceSumSquare"})
+  for (const char* name : {"ReduceMean", "ReduceSumSquare", "ReduceLogSumExp", "ReduceMax"})
     expect_adjoint(name, {drawn({2, 3, 7}), indices({1}, {1})}, {0}, {{"keepdims", int64_t{0}}});
+  expect_adjoint("CumSum", {drawn({3, 5}), indices({}, {1})}, {0}, {{"exclusive", int64_t{1}}});
   expect_adjoint("LayerNormalization", {drawn({3, 8}), drawn({8}), drawn({8})}, {0});
   expect_adjoint("RMSNormalization", {drawn({3, 8}), drawn({8})}, {0});
   expect_adjoint("GroupNormalization", {drawn({2, 4, 5}), drawn({4}), drawn({4})}, {0}, {{"num_groups", int64_t{2}}});

@@ -66,3 +66,17 @@ def test_a_long_attention_is_judged_by_heads(is_fused):
     for mask, verdict in (causal, "rounding"), (leaky, "differs"):
         port = attention(*inputs, mask)
         assert us.check(attention, port, inputs, precision="bf16", no_causes=True).verdict == verdict
+
+
+def test_a_long_chain_keeps_few_copies(tmp_path, monkeypatch):
+    """Past the budget, a check fails for want of a folder. All the copies of the terms would take 1.1 GB."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
+    x, weight = (torch.randn(*shape, generator=DRAW).half().float() for shape in ((700, 8), (800, 8)))
+
+    def chain(x):
+        total = functional.linear(x, weight)
+        for term in range(30):
+            total = total * 0.9 + x[:, term % 8, None] * weight[:, term // 8]
+        return total
+
+    assert us.check(chain, chain(x).half(), x, precision="f16", no_causes=True, memory=0.4).verdict == "rounding"

@@ -173,3 +173,19 @@ def test_one_overflow_is_named_where_others_were_avoided(is_fused):
     x = (X * torch.where(POSITIONS % 3 == 0, 200, 1)[:, None]).half().float()
     (cause,) = named(model, lambda x: model(x, lambda y: y.half().square().float()).half(), x, "f16")
     assert cause.startswith("overflow")
+
+
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_an_overflow_in_every_row_is_not_taken_for_a_missing_branch(is_fused):
+    def norm(x):
+        return functional.rms_norm(x, (96,), eps=1e-6) if is_fused else rms(x)
+
+    def model(x, second=norm):
+        x = x + 20 * norm(x) @ WEIGHT
+        return x + 20 * second(x) @ WEIGHT
+
+    def overflowing(x):
+        return x * x.half().square().float().mean(-1, True).rsqrt()
+
+    (cause,) = named(model, lambda x: model(x, overflowing).half(), (300 * X).half().float(), "f16")
+    assert cause.startswith("overflow")

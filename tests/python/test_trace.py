@@ -392,3 +392,13 @@ def test_a_batch_norm_is_judged_in_its_own_mode():
     assert not norm.running_mean.any()
     assert norm.num_batches_tracked == 0
     us.assert_matches(by_running, norm.eval(), X, "f32")
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, 1e9])
+@pytest.mark.parametrize("kept", [1, 47])
+def test_large_values_do_not_hide_an_unfaithful_trace(fill, kept):
+    def masked(x):
+        return behind_pytorchs_back(x).masked_fill(torch.arange(48) >= kept, fill)
+
+    with pytest.raises(us.Error, match="unfaithful"):
+        us.run(masked, X)

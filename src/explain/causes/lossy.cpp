@@ -23,7 +23,7 @@ struct LossyMode {
 };
 
 constexpr auto kLossyModes = std::to_array<LossyMode>({
-    {"tf32_operands", "products of operands that are rounded to tf32", {{{"operands", "tf32"}}}},
+    {"tf32_operands", "products of operands that are rounded to tf32 (or to f16, which has its digits)", {{{"operands", "tf32"}}}},
     {"tf32_operands",
      "products of operands that are cut to tf32",
      {{{"operands", "tf32"}, {"operand_rounding", "toward_zero"}}}},

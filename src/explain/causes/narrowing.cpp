@@ -18,23 +18,12 @@ void add_rounding(const Site& site, Variant variant) {
 
 void add_narrow_factors(const Site& site, Format format) {
   add_rounding(site, {format == Format::tf32 ? "tf32_operands" : "lower_precision",
-                      fmt::format("rounding both factors of the {} to {}", site.node.operation(), name_of(format)),
+                      fmt::format("rounding both factors of the {} to {}", site.node.operation(), format == Format::tf32 ? "tf32 (or to f16, which has its digits)" : name_of(format)),
                       [&node = site.node, format](Rewrite& rewrite, double) {
                         Node narrow = node;
                         for (const size_t i : {0, 1}) narrow.inputs[i] = rewrite.rounded(node.inputs[i], format);
                         return rewrite.add(narrow);
                       }});
-}
-
-// A port may keep most of its large values in f32, and miss one.
-void add_overflow(const Site& site) {
-  const Array values = site.history.value(site.node.outputs[0]);
-  bool overflows = false;
-  for (int64_t i = 0; i < values.size() && !overflows; ++i)
-    overflows = std::abs(values.at(i)) > max_finite(Format::f16);
-  if (!overflows || site.history.traits()[site.node.outputs[0]].may_be_masked) return;
-  site.add({"overflow", fmt::format("letting the result of the {} overflow f16", site.node.operation()),
-            [&node = site.node](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), Format::f16); }});
 }
 
 void add_narrow_angles(const Site& site, Format format) {
@@ -75,6 +64,19 @@ void add_narrow_sample_points(const Site& site, Format format) {
 
 }  // namespace
 
+// A port may keep most of its large values in f32, and miss one.
+void add_overflow_variants(const Site& site) {
+  if (site.history.precision().base.stored_format(Format::f32) != Format::f16) return;
+  if (site.node.op->role != Role::arithmetic || is_transparent(site.node)) return;
+  const Array values = site.history.value(site.node.outputs[0]);
+  bool overflows = false;
+  for (int64_t i = 0; i < values.size() && !overflows; ++i)
+    overflows = std::abs(values.at(i)) > max_finite(Format::f16);
+  if (!overflows || site.history.traits()[site.node.outputs[0]].may_be_masked) return;
+  site.add({"overflow", fmt::format("letting the result of the {} overflow f16", site.node.operation()),
+            [&node = site.node](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), Format::f16); }});
+}
+
 void add_narrowing_mutations(const Site& site) {
   const Node& node = site.node;
   History& history = site.history;
@@ -87,7 +89,6 @@ void add_narrowing_mutations(const Site& site) {
   const auto is_narrower = [&](Format format) {
     return is_data && Grid::of(format).fraction_bits < Grid::of(stored).fraction_bits;
   };
-  if (is_data && stored == Format::f16) add_overflow(site);
   for (const Format format : {Format::tf32, Format::bf16}) {
     if (node.is(Family::product) && node.inputs.size() > 1 && is_narrower(format)) add_narrow_factors(site, format);
   }

@@ -97,7 +97,7 @@ std::optional<Projection> project(const Trial& trial, const Variant& variant, co
 
 // Adds to the gradients of a node's operands what passes through one of its results.
 void pull_back(History& history, const Node& node, size_t result, const Gradients& given,
-               std::unordered_map<ValueId, Gradients>& gradients) {
+               std::unordered_map<ValueId, Gradients>& gradients) try {
   std::vector<Array> operands;
   for (const ValueId id : node.inputs) operands.push_back(history.has(id) ? history.value(id) : Array());
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -108,10 +108,14 @@ void pull_back(History& history, const Node& node, size_t result, const Gradient
     if (!pullback) continue;
     Gradients parts;
     parallel_for_each(kDirections, [&](int64_t direction) { parts[direction] = pullback(given[direction]); });
+    require(parts[0].shape() == operands[i].shape(), "a gradient has another shape than its value.");
     Gradients& sums = gradients[id];
     for (size_t k = 0; k < kDirections; ++k)
       sums[k] = sums[k] ? Context(Element::f32).apply("Add", {sums[k], parts[k]}) : parts[k];
   }
+} catch (const Error&) {
+  // The ranking only orders the search, so a node that cannot be passed is like one that has no rule.
+  return;
 }
 
 // The first order says little of an error as large as the values: all that it then shows is which changes are too

@@ -28,9 +28,13 @@ constexpr size_t kFewestRanked = 64;
 
 using Propose = std::function<std::vector<Variant>(History&, const Node&)>;
 
+Propose common_variants(bool stage_differs) {
+  return [stage_differs](History& history, const Node& node) { return variants_of(history, node, stage_differs); };
+}
+
 // Returns the variants of the nodes on the way to the stage, in the order of those nodes.
 std::vector<Variant> variants_on_the_way(const Trial& trial, FunctionRef<bool(ValueId)> takes_node,
-                                         const Propose& propose = variants_of) {
+                                         const Propose& propose = common_variants(false)) {
   std::vector<const Node*> nodes;
   for (const Node& node : trial.region().graph.nodes) {
     const ValueId result = node.outputs[0] == kNoValue ? kNoValue : trial.region().sources[node.outputs[0]];
@@ -90,7 +94,7 @@ class Candidates {
   Candidates(const Trial& trial, std::optional<int64_t> first_token, Arrange arrange)
       : trial_(trial), first_token_(first_token), arrange_(std::move(arrange)) {}
 
-  std::span<const Hypothesis> common() { return made(common_, variants_of); }
+  std::span<const Hypothesis> common() { return made(common_, common_variants(true)); }
   std::span<const Hypothesis> mutations() {
     return made(mutations_,
                 [&](History& history, const Node& node) { return mutations_of(history, node, first_token_); });
@@ -299,8 +303,10 @@ bool CauseSearch::find_causes(const Trial& trial, Stage& stage) {
     const double left = is_complete ? first->fit.after : kInfinity;
     if (name(find_narrow_storage(trial)) || (doubts_arithmetic_ && name(find_lossy_mode(trial, left)))) return true;
   }
+  // A division by an overflow leaves zeros, just as if something were left out.
+  const bool may_be_overflow = !is_complete || first->hypotheses[0].first().kind.ends_with("_missing");
+  if (is_full_search && may_be_overflow && name(find_local_range_loss(trial))) return true;
   if (is_complete) return accept(first->hypotheses[0], "reproduces the port to within rounding");
-  if (is_full_search && name(find_local_range_loss(trial))) return true;
 
   if (const auto both = first ? inquiry.completed(*first) : std::nullopt) {
     accept(both->hypotheses[0], "explains part of the error");

@@ -24,7 +24,7 @@ void Site::add_attribute_change(std::string_view kind, std::string change, std::
   add({kind, std::move(change), [changed](Rewrite& rewrite, double) { return rewrite.add(changed); }, least_effect});
 }
 
-std::vector<Variant> variants_of(History& history, const Node& node) {
+std::vector<Variant> variants_of(History& history, const Node& node, bool stage_differs) {
   // Where two variants give the same values, the earlier is named, so the generic ones come last.
   constexpr std::array kFamilies = {add_activation_variants, add_norm_variants,   add_attention_variants,
                                     add_mask_variants,       add_rotary_variants, add_spatial_variants,
@@ -34,6 +34,7 @@ std::vector<Variant> variants_of(History& history, const Node& node) {
   const ValueId result = node.outputs[0];
   if (!has_numbers(history, result) || !history.is_data(result)) return variants;
   for (const auto family : kFamilies) family({history, node, variants});
+  if (stage_differs) add_overflow_variants({history, node, variants});
   return variants;
 }
 

@@ -93,6 +93,7 @@ void add_channel_variants(const Site& site);
 void add_mask_variants(const Site& site);
 void add_norm_variants(const Site& site);
 void add_operand_variants(const Site& site);
+void add_overflow_variants(const Site& site);
 void add_product_variants(const Site& site);
 void add_rotary_variants(const Site& site);
 void add_spatial_variants(const Site& site);
@@ -108,7 +109,8 @@ void add_term_mutations(const Site& site);
 void add_window_mutations(const Site& site);
 
 // The mistakes that ports often make, which are few enough to try on stages that pass too.
-std::vector<Variant> variants_of(History& history, const Node& node);
+// An overflow takes a pass over the node's values to propose, and never hides in a stage that passes.
+std::vector<Variant> variants_of(History& history, const Node& node, bool stage_differs);
 // Those that are made by rule, of which there are several times as many.
 std::vector<Variant> mutations_of(History& history, const Node& node, std::optional<int64_t> first_token);
 
