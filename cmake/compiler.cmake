@@ -26,5 +26,7 @@ target_compile_options(ulpscope_options INTERFACE
   # g++ 12 reports overlapping copies inside std::string that cannot happen (GCC bug 105329).
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
   $<$<BOOL:${ULPSCOPE_WARNINGS_AS_ERRORS}>:-Werror>)
-# On x86 that leaves AVX-512, AVX2 and the portable fallback, and halves the time to compile a kernel.
-target_compile_definitions(ulpscope_options INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")
+# On x86 that leaves AVX-512, AVX2 and the portable fallback, and halves the time to compile a kernel. On ARM it
+# leaves NEON: the kernels hold arrays of vectors, which SVE's types do not allow.
+target_compile_definitions(ulpscope_options INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")

@@ -32,3 +32,9 @@ def test_each_include_is_one_that_the_table_allows():
         used = set(re.findall(r'^#include "(\w+)/', file.read_text(), re.M)) & allowed.keys()
         strays |= {f"{file.relative_to(SOURCES)} includes {other}/" for other in used - allowed[folder] - {folder}}
     assert not strays, "\n".join(sorted(strays))
+
+
+def test_only_base_os_and_the_optional_back_ends_call_the_operating_system():
+    system_header = re.compile(r"^#include <(sys/\w+|unistd|fcntl|dirent|dlfcn|spawn|poll|malloc)\.h>|\"/proc/", re.M)
+    callers = {file.parent for file in SOURCES.glob("**/*.[hc]*") if system_header.search(file.read_text())}
+    assert callers == {SOURCES / folder for folder in ("base/os", "cuda", "cudart", "wgsl")}

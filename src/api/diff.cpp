@@ -1,11 +1,10 @@
 #include "api/diff.h"
 
-#include <sys/stat.h>
-
 #include <unordered_set>
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "base/os/files.h"
 #include "base/parallel.h"
 #include "check/check.h"
 #include "io/file.h"
@@ -41,9 +40,8 @@ void add_hashes(Report& report) {
   }
   parallel_for_each(std::ssize(report.hashes), [&](int64_t i) {
     const std::string& path = report.hashes[i].path;
-    struct stat status{};
-    require(stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode),
-            "{} cannot be read again for --hashes. Save it as a file first.", path);
+    require(os::regular_file_id(path).has_value(), "{} cannot be read again for --hashes. Save it as a file first.",
+            path);
     report.hashes[i].sha256 = sha256(map_file(path).text());
   });
 }

@@ -1,13 +1,12 @@
 #include "api/exec.h"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/kernel_fault.h"
-#include "base/process.h"
+#include "base/os/process.h"
+#include "base/os/system.h"
 #include "base/text.h"
 #include "device/exec_protocol.h"
 #include "ptx/program/architecture.h"
@@ -21,7 +20,7 @@ constexpr int kLoaderFailure = 127;
 
 // It lies beside the command in a build folder, and beside the command's folder where that is installed.
 std::string runtime_folder() {
-  const std::filesystem::path own = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  const std::filesystem::path own = os::own_program().parent_path();
   for (const std::filesystem::path& prefix : {own, own.parent_path()}) {
     if (std::filesystem::exists(prefix / "lib/ulpscope/libulpscope_cuda.so")) return prefix / "lib/ulpscope";
   }
@@ -44,7 +43,7 @@ ProcessOptions environment_for(const Arguments& arguments, const Collector& reco
   libraries.reserve(exec_protocol::kLibraries.size());
   for (const std::string_view name : exec_protocol::kLibraries) libraries.push_back(fmt::format("as-{}", name));
   // LD_PRELOAD cannot hold a path with a space, so it has bare names.
-  return {.output = arguments.json() ? STDERR_FILENO : STDOUT_FILENO,
+  return {.output = arguments.json() ? kStandardError : kStandardOutput,
           .environment = {{"LD_LIBRARY_PATH", prepended(runtime_folder(), "LD_LIBRARY_PATH")},
                           {"LD_PRELOAD", prepended(join(libraries, ":"), "LD_PRELOAD")},
                           {exec_protocol::kUnit, unit},

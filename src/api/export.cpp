@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "io/file.h"
 #include "models/cnn/checkpoint.h"
-#include "wgsl/cnn_export.h"
+#include "models/cnn/export.h"
 
 namespace ulpscope {
 namespace {
@@ -24,7 +24,7 @@ std::string checkpoint_of(const std::string& model) {
 }
 
 // Every file is written before any takes its name, so that a full disk cannot leave old and new layers mixed.
-void write_together(const std::vector<std::string>& paths, const std::vector<wgsl::ExportedFile>& files) {
+void write_together(const std::vector<std::string>& paths, const std::vector<cnn::ExportedFile>& files) {
   std::deque<OutputFile> outputs;
   for (size_t i = 0; i < paths.size(); ++i) {
     const std::filesystem::path folder = std::filesystem::path(paths[i]).parent_path();
@@ -53,12 +53,12 @@ Source test_picture() {
 
 Exported export_wgsl(const ExportRequest& request) {
   require(!request.folder.empty(), "--output-dir is empty. Use . for this folder.");
-  wgsl::CnnExport source{.network = cnn::read_network(checkpoint_of(request.model.model)),
-                         .reads_weight_file = request.uses_storage_buffer,
-                         .is_compatible = request.is_compatible};
+  cnn::Export source{.network = cnn::read_network(checkpoint_of(request.model.model)),
+                     .reads_weight_file = request.uses_storage_buffer,
+                     .is_compatible = request.is_compatible};
   source.parameters = cnn::read_parameters(request.model.settings, source.network.mip_level);
   source.network.mip_level = source.parameters.mip_level;
-  const std::vector<wgsl::ExportedFile> files = wgsl::exported_files(source);
+  const std::vector<cnn::ExportedFile> files = cnn::exported_files(source);
 
   // The inputs to verify on are read only after the shaders are written.
   if (!request.model.inputs.empty()) protect_source(request.model.inputs.name);
@@ -66,9 +66,9 @@ Exported export_wgsl(const ExportRequest& request) {
 
   const std::filesystem::path folder = request.folder;
   Exported exported{.notes = source.network.notes};
-  for (const wgsl::ExportedFile& file : files) exported.files.push_back(folder / file.path);
+  for (const cnn::ExportedFile& file : files) exported.files.push_back(folder / file.path);
   write_together(exported.files, files);
-  const std::string surplus = folder / wgsl::layer_shader_path(source.network.layers.size());
+  const std::string surplus = folder / cnn::layer_shader_path(source.network.layers.size());
   if (path_exists(surplus)) exported.notes.push_back(surplus + " is left from an export with more layers");
   return exported;
 }

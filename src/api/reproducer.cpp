@@ -8,11 +8,11 @@
 #include "api/excerpt.h"
 #include "base/error.h"
 #include "base/input_guard.h"
+#include "base/os/unfinished.h"
 #include "base/text.h"
 #include "import/onnx/export.h"
 #include "io/file.h"
 #include "io/save.h"
-#include "io/unfinished.h"
 #include "io/zip_names.h"
 
 namespace ulpscope {

@@ -19,11 +19,25 @@ struct RunnerRow {
   RunnerFactory make;
 };
 
+[[maybe_unused]] std::unique_ptr<Runner> refuse_as_left_out(const Launch& launch) {
+  const bool is_wgsl = launch.language == KernelLanguage::wgsl;
+  fail("this ulpscope was built without {}. Build it with -D{}=ON.", is_wgsl ? "WebGPU" : "CUDA's driver",
+       is_wgsl ? "ULPSCOPE_WEBGPU" : "ULPSCOPE_CUDA");
+}
+
 // The first row of a language is its default.
 constexpr auto kRunners = std::to_array<RunnerRow>({
     {KernelLanguage::ptx, "cpu", ptx::make_interpreter},
+#if ULPSCOPE_CUDA
     {KernelLanguage::ptx, "cuda", cuda::make_device_runner},
+#else
+    {KernelLanguage::ptx, "cuda", refuse_as_left_out},
+#endif
+#if ULPSCOPE_WEBGPU
     {KernelLanguage::wgsl, "", wgsl::make_webgpu_runner},
+#else
+    {KernelLanguage::wgsl, "", refuse_as_left_out},
+#endif
 });
 
 }  // namespace

@@ -1,22 +1,15 @@
 #include "base/buffer.h"
 
-#include <fcntl.h>
-#include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <bit>
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
-#include <filesystem>
 #include <map>
 #include <mutex>
 #include <new>
 #include <set>
 
 #include "base/error.h"
+#include "base/os/files.h"
+#include "base/os/system.h"
 
 namespace ulpscope {
 namespace {
@@ -73,14 +66,9 @@ Pool& pool() {
   return instance;
 }
 
-size_t physical_memory() {
-  static const size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  return bytes;
-}
-
 // Linux grants more than it has, and kills the process that then uses it.
 void require_room(size_t in_use) {
-  const size_t limit = physical_memory() / 8 * 7;
+  const size_t limit = os::physical_memory() / 8 * 7;
   require(in_use <= limit,
           "the values needed at one time would take more than {:.1f} GiB, which is 7/8 of this machine's memory. Try "
           "smaller inputs.",
@@ -92,33 +80,15 @@ std::atomic<size_t> bytes_in_files = 0;
 // 0 while nobody has asked for one.
 std::atomic<size_t> requested_budget = 0;
 
-// The file has no name, so nothing is left behind. Its room is taken at once, since a full disk would later be a
-// signal.
-std::shared_ptr<std::byte> buffer_in_file(size_t size) {
-  std::error_code error;
-  const std::filesystem::path folder = std::filesystem::temp_directory_path(error);
-  std::string path = folder / "ulpscope-XXXXXX";
-  const int file = error ? -1 : mkostemp(path.data(), O_CLOEXEC);
-  int problem = error ? error.value() : file < 0 ? errno : 0;
-  void* memory = MAP_FAILED;
-  if (file >= 0) {
-    unlink(path.c_str());
-    problem = posix_fallocate(file, 0, static_cast<off_t>(size));
-    if (problem == 0) memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (problem == 0 && memory == MAP_FAILED) problem = errno;
-    close(file);
-  }
-  require(
-      problem == 0,
+std::shared_ptr<std::byte> buffer_in_file(size_t size) try {
+  const std::shared_ptr<std::byte> memory = os::memory_in_file(size);
+  bytes_in_files += size;
+  return {memory.get(), [memory, size](std::byte*) { bytes_in_files -= size; }};
+} catch (const Error& error) {
+  fail(
       "the values need more than the {:.3g} GB of --memory, and a temporary file cannot take the rest: {}. Raise it, "
       "or set TMPDIR to a folder with room.",
-      static_cast<double>(memory_budget()) / 1e9, std::strerror(problem));
-  bytes_in_files += size;
-  const auto release = [size](std::byte* block) {
-    bytes_in_files -= size;
-    munmap(block, size);
-  };
-  return {static_cast<std::byte*>(memory), release};
+      static_cast<double>(memory_budget()) / 1e9, error.what());
 }
 
 std::byte* allocate(size_t size) { return static_cast<std::byte*>(::operator new(size, kAlignment)); }
@@ -150,14 +120,12 @@ std::shared_ptr<std::byte> allocate_buffer(size_t size) {
 
 void release_freed_memory() {
   pool().clear();
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
+  os::trim_heap();
 }
 
 size_t memory_budget() {
   const size_t requested = requested_budget;
-  return requested > 0 ? requested : physical_memory() / 2;
+  return requested > 0 ? requested : os::physical_memory() / 2;
 }
 
 void with_memory_budget(size_t bytes, FunctionRef<void()> body) {

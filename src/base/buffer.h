@@ -18,7 +18,7 @@ inline constexpr size_t kMaxBufferBytes = size_t{16} << 30;
 // Once the buffers in use fill the budget, large ones are mapped from temporary files, which the system can write out.
 std::shared_ptr<std::byte> allocate_buffer(size_t size);
 
-// Hands the memory that the process has freed back to the system. The C library keeps what lies between blocks in use.
+// Hands the memory that the process has freed back to the system, with the buffers that were kept for reuse.
 void release_freed_memory();
 
 // The bytes of memory that buffers may take. Caches size themselves by it. No result depends on it.

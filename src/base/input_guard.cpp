@@ -1,22 +1,18 @@
 #include "base/input_guard.h"
 
-#include <sys/stat.h>
-
 #include <map>
 #include <mutex>
-#include <utility>
 
 #include "base/error.h"
+#include "base/os/files.h"
 #include "base/scoped_value.h"
 
 namespace ulpscope {
 
 class InputGuard {
  public:
-  using FileId = std::pair<dev_t, ino_t>;
-
   std::mutex mutex;
-  std::map<FileId, std::string> paths;
+  std::map<os::FileId, std::string> paths;
 };
 
 namespace {
@@ -25,10 +21,10 @@ namespace {
 template <typename Action>
 void with_guarded_file(const std::string& path, const Action& action) {
   InputGuard* const guard = current_input_guard();
-  struct stat status{};
-  if (guard == nullptr || stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;
+  const auto id = guard == nullptr ? std::nullopt : os::regular_file_id(path);
+  if (!id) return;
   const std::scoped_lock lock(guard->mutex);
-  action(guard->paths, InputGuard::FileId{status.st_dev, status.st_ino});
+  action(guard->paths, *id);
 }
 
 }  // namespace

@@ -7,22 +7,15 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <ctime>
 #include <thread>
 
 #include "base/input_guard.h"
 #include "base/interrupt.h"
+#include "base/os/system.h"
 #include "base/scoped_value.h"
 
 namespace ulpscope {
 namespace {
-
-// Advances every few milliseconds, and is several times cheaper to read than steady_clock.
-std::chrono::nanoseconds coarse_time() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
-}
 
 // One call of run_interruptibly, as every thread that works for it sees it.
 class Watch {
@@ -30,9 +23,9 @@ class Watch {
   explicit Watch(FunctionRef<bool()> wants_to_stop) : wants_to_stop_(wants_to_stop) {}
 
   void stop_if_asked(bool asks_at_once) {
-    if (!stopped_ && std::this_thread::get_id() == caller_ && (asks_at_once || coarse_time() >= next_question_)) {
+    if (!stopped_ && std::this_thread::get_id() == caller_ && (asks_at_once || os::coarse_time() >= next_question_)) {
       stopped_ = wants_to_stop_();
-      next_question_ = coarse_time() + kInterval;
+      next_question_ = os::coarse_time() + kInterval;
     }
     if (stopped_) throw Interrupted();
   }
@@ -42,7 +35,7 @@ class Watch {
 
   FunctionRef<bool()> wants_to_stop_;
   std::thread::id caller_ = std::this_thread::get_id();
-  std::chrono::nanoseconds next_question_ = coarse_time() + kInterval;
+  std::chrono::nanoseconds next_question_ = os::coarse_time() + kInterval;
   std::atomic<bool> stopped_ = false;
 };
 

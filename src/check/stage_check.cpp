@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "check/allowances.h"
 #include "explain/examine.h"
@@ -73,6 +74,8 @@ void StageCheck::finish() {
   if (!is_computed && !passes(stage_.verdict())) {
     stage_.next_step = "This is an input or a weight. Compare how the port reads and prepares it.";
   }
+  if (walk_.options.compare.pictures && is_computed && comparison_.value.exact.is_float())
+    stage_.token_scores = token_scores();
   if (!is_computed || !measured_) return;
   if (stage_.differs()) {
     locate_by_token();
@@ -151,22 +154,39 @@ void StageCheck::doubt_if_untestable() {
   }
 }
 
-void StageCheck::locate_by_token() {
-  if (!walk_.tokens || (!walk_.tokens->are_ids() && walk_.port.trace().entries[pair_.port].joined_tokens == 0)) return;
+// Returns nothing unless the stage runs along the tokens. Of several sequences, the worst counts.
+std::vector<float> StageCheck::token_scores() const {
+  if (!walk_.tokens || (!walk_.tokens->are_ids() && walk_.port.trace().entries[pair_.port].joined_tokens == 0))
+    return {};
   const Shape& shape = stage_.shape;
   const int64_t length = pair_.last_tokens > 0 ? pair_.last_tokens : walk_.tokens->count();
   const auto axis = walk_.tokens->axis_in(shape, length);
-  if (!axis) return;
-  const Spread& spread = measured_->spread;
-  const int64_t features = element_count(std::span(shape).subspan(*axis + 1));
-  std::vector<double> scores(length);
-  for (int64_t row = 0; row * features < measured_->port.size(); ++row) {
+  if (!axis || element_count(shape) == 0) return {};
+  std::vector<float> scores(walk_.tokens->count(), std::numeric_limits<float>::quiet_NaN());
+  const auto held = std::span(scores).last(length);
+  std::ranges::fill(held, 0);
+  std::vector<double> scratch(element_count(std::span(shape).subspan(*axis + 1)));
+  const int64_t features = std::ssize(scratch);
+  for (int64_t row = 0; measured_ && row * features < measured_->port.size(); ++row) {
+    const Spread& spread = measured_->spread;
+    const auto sigma = spread.sigma().values<double>();
     double squares = 0;
-    for (int64_t i = row * features; i < (row + 1) * features; ++i)
-      squares += spread.counts(i) ? std::pow((measured_->port.at(i) - spread.exact()[i]) / spread.sigma().at(i), 2) : 0;
+    for (int64_t i = row * features; const double value : measured_->port.read(i, scratch)) {
+      const double z = spread.counts(i) ? (value - spread.exact()[i]) / sigma[i] : 0;
+      squares += z * z;
+      ++i;
+    }
     const double score = std::isnan(squares) ? kInfinity : std::sqrt(squares / static_cast<double>(features));
-    scores[row % length] = std::max(scores[row % length], score);
+    held[row % length] = std::max(held[row % length], static_cast<float>(score));
   }
+  return scores;
+}
+
+void StageCheck::locate_by_token() {
+  const std::vector<float> all = token_scores();
+  if (all.empty()) return;
+  const int64_t length = pair_.last_tokens > 0 ? pair_.last_tokens : std::ssize(all);
+  const auto scores = std::span(all).last(length);
   // A slight fault leaves every token within the limit of one row.
   const double limit =
       std::ranges::max(scores) > policy::kLineLimit * policy::kRmsLimit ? policy::kLineLimit : policy::kRmsLimit;

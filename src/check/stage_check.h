@@ -44,6 +44,7 @@ class StageCheck {
   void take_second_looks();
   void audit_choices();
   void doubt_if_untestable();
+  std::vector<float> token_scores() const;
   void locate_by_token();
   void explain(const Trial& trial);
   void tighten(const Trial& trial);

@@ -8,10 +8,10 @@
 #include "base/error.h"
 #include "base/json_writer.h"
 #include "base/kernel_fault.h"
+#include "base/os/unfinished.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/parser.h"
-#include "io/unfinished.h"
 
 namespace ulpscope::cli {
 namespace {

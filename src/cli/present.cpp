@@ -1,10 +1,9 @@
 #include "cli/present.h"
 
-#include <unistd.h>
-
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/os/system.h"
 #include "cli/command.h"
 #include "report/render.h"
 
@@ -15,7 +14,7 @@ namespace {
 bool wants_colour() {
   const char* const no_colour = std::getenv("NO_COLOR");
   const char* const terminal = std::getenv("TERM");
-  return isatty(STDOUT_FILENO) != 0 && (no_colour == nullptr || *no_colour == '\0') &&
+  return os::is_terminal(stdout) && (no_colour == nullptr || *no_colour == '\0') &&
          (terminal == nullptr || std::string_view(terminal) != "dumb");
 }
 

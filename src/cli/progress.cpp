@@ -1,9 +1,9 @@
 #include "cli/progress.h"
 
-#include <unistd.h>
-
 #include <cstdio>
 #include <string>
+
+#include "base/os/system.h"
 
 namespace ulpscope::cli {
 namespace {
@@ -15,9 +15,7 @@ constexpr int kLineWidth = kBarWidth + kTaskWidth + 8;
 
 }  // namespace
 
-ProgressBar::ProgressBar(std::string_view first_task) : is_terminal_(isatty(STDERR_FILENO) != 0) {
-  show(0, first_task);
-}
+ProgressBar::ProgressBar(std::string_view first_task) : is_terminal_(os::is_terminal(stderr)) { show(0, first_task); }
 
 ProgressBar::~ProgressBar() {
   if (shown_percent_ >= 0) std::fprintf(stderr, "\r%*s\r", kLineWidth, "");

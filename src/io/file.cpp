@@ -1,91 +1,46 @@
 #include "io/file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <array>
 #include <atomic>
 #include <cctype>
 #include <cerrno>
-#include <climits>
-#include <cstdlib>
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 #include <utility>
 
 #include "base/error.h"
 #include "base/input_guard.h"
 #include "base/interrupt.h"
+#include "base/os/files.h"
+#include "base/os/system.h"
 
 namespace ulpscope {
 namespace {
 
-// A smaller file is cheaper to read than to map.
-constexpr size_t kSmallestMapped = 8192;
-// Linux allows a process 65,530 mappings, and the allocator needs its share. Further files are read.
-constexpr int kMaxMappings = 50'000;
-
-std::atomic<int> live_mappings = 0;
-
-[[noreturn]] void fail_to_read(const std::string& path) { fail("cannot read {}: {}.", path, std::strerror(errno)); }
-
-struct Descriptor {
-  int number;
-  ~Descriptor() {
-    if (number >= 0) close(number);
-  }
-};
-
-Bytes read_to_end(const Descriptor& file, const std::string& path) {
-  std::string contents;
-  std::array<char, 1 << 16> buffer;
-  while (true) {
-    const ssize_t count = read(file.number, buffer.data(), buffer.size());
-    if (count == 0) return Bytes::adopt(std::move(contents));
-    if (count < 0 && errno != EINTR) fail_to_read(path);
-    if (count > 0) contents.append(buffer.data(), count);
-  }
-}
-
-Bytes map(const Descriptor& file, size_t size, const std::string& path) {
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
-  if (address == MAP_FAILED) fail_to_read(path);
-  ++live_mappings;
-  const auto unmap = [size](void* start) {
-    munmap(start, size);
-    --live_mappings;
-  };
-  return {std::shared_ptr<void>(address, unmap), {static_cast<const std::byte*>(address), size}};
+// A path that cannot be looked at has the type `none`.
+std::filesystem::file_status status_of(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::status(path, ignored);
 }
 
 // Hidden, so that a folder of dumps can be read while it is being written; and beside its target, so that renaming it
 // is atomic.
 std::string temporary_beside(const std::string& target) {
   static std::atomic<int> serial = 0;
-  return fmt::format("{}.ulpscope-{}-{}.tmp", target.substr(0, target.rfind('/') + 1), getpid(), serial++);
+  return fmt::format("{}.ulpscope-{}-{}.tmp", target.substr(0, target.rfind('/') + 1), os::process_id(), serial++);
 }
 
 }  // namespace
 
 Bytes map_file(const std::string& path) {
   protect_input(path);
-  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat status{};
-  if (file.number < 0 || fstat(file.number, &status) != 0) fail_to_read(path);
-  require(!S_ISDIR(status.st_mode), "{} is a folder, and a file is needed here.", path);
-  require(S_ISREG(status.st_mode) || S_ISFIFO(status.st_mode), "{} is a device, and a file is needed here.", path);
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size < kSmallestMapped || live_mappings >= kMaxMappings) return read_to_end(file, path);
-  return map(file, size, path);
+  return os::contents_of(path);
 }
 
 bool file_starts_with(const std::string& path, std::string_view start) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
-  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   std::string found(start.size(), '\0');
-  return file.number >= 0 && read(file.number, found.data(), found.size()) == std::ssize(found) && found == start;
+  return os::regular_file_id(path) && std::ifstream(path, std::ios::binary).read(found.data(), std::ssize(found)) &&
+         found == start;
 }
 
 void require_contents(const Bytes& contents) {
@@ -94,18 +49,13 @@ void require_contents(const Bytes& contents) {
           "this is a Git LFS pointer, not the file itself. Fetch it with `git lfs pull`.");
 }
 
-bool path_exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+bool path_exists(const std::string& path) { return std::filesystem::exists(status_of(path)); }
 
-bool is_folder(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
-}
+bool is_folder(const std::string& path) { return std::filesystem::is_directory(status_of(path)); }
 
 bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first{};
-  struct stat second{};
-  return stat(a.c_str(), &first) == 0 && S_ISREG(first.st_mode) && stat(b.c_str(), &second) == 0 &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+  const auto id = os::regular_file_id(a);
+  return id && id == os::regular_file_id(b);
 }
 
 std::string extension_of(std::string_view path) {
@@ -118,15 +68,17 @@ std::string extension_of(std::string_view path) {
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   require_replaceable(path_);
-  struct stat status{};
-  const bool exists = stat(path_.c_str(), &status) == 0;
-  if (exists && !S_ISREG(status.st_mode)) {
+  const std::filesystem::file_status status = status_of(path_);
+  const bool exists = std::filesystem::exists(status);
+  if (exists && !std::filesystem::is_regular_file(status)) {
     stream_ = std::fopen(path_.c_str(), "we");
   } else {
-    std::array<char, PATH_MAX> resolved;
-    target_ = exists && realpath(path_.c_str(), resolved.data()) != nullptr ? resolved.data() : path_;
+    std::error_code error;
+    target_ = std::filesystem::canonical(path_, error);
+    if (error) target_ = path_;
     stream_ = std::fopen(temporary_.emplace(temporary_beside(target_)).path().c_str(), "wxe");
-    if (exists && stream_ != nullptr) fchmod(fileno(stream_), status.st_mode & ACCESSPERMS);
+    if (exists && stream_ != nullptr)
+      std::filesystem::permissions(temporary_->path(), status.permissions() & std::filesystem::perms::all, error);
   }
   check(stream_ != nullptr);
 }
@@ -149,7 +101,7 @@ void OutputFile::commit() {
   temporary_.reset();
 }
 
-void OutputFile::seek(int64_t offset) { check(fseeko(stream_, offset, SEEK_SET) == 0); }
+void OutputFile::seek(int64_t offset) { check(std::fseek(stream_, offset, SEEK_SET) == 0); }
 
 void OutputFile::check(bool succeeded) const {
   if (!succeeded) fail("cannot write {}: {}.", path_, errno == ENOENT ? "its folder does not exist" : strerror(errno));

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
-#include "io/unfinished.h"
+#include "base/os/unfinished.h"
 
 namespace ulpscope {
 

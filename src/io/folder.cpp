@@ -1,18 +1,15 @@
 #include "io/folder.h"
 
-#include <dirent.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <exception>
+#include <filesystem>
 #include <map>
 #include <set>
 
 #include "base/error.h"
 #include "base/input_guard.h"
+#include "base/os/files.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "io/file.h"
@@ -34,12 +31,14 @@ void list_files(const std::string& root, const std::string& relative, int depth,
   const std::string folder = root + relative;
   require(depth <= kMaxFolderDepth, "{} is more than {} folders deep. Does a link lead back to its own folder?", folder,
           kMaxFolderDepth);
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
-  if (!listing) fail("cannot read {}: {}.", folder, std::strerror(errno));
-  while (const dirent* item = readdir(listing.get())) {
-    if (item->d_name[0] == '.' || item->d_type == DT_FIFO) continue;
-    const std::string path = relative + item->d_name;
-    if (item->d_type != DT_REG && is_folder(root + path)) {
+  std::error_code error;
+  const std::filesystem::directory_iterator listing(folder, error);
+  if (error) fail("cannot read {}: {}.", folder, error.message());
+  for (const std::filesystem::directory_entry& item : listing) {
+    const std::string name = item.path().filename();
+    if (name.starts_with('.') || item.is_fifo(error)) continue;
+    const std::string path = relative + name;
+    if (item.is_directory(error)) {
       list_files(root, path + '/', depth + 1, paths);
     } else {
       paths.insert(path);
@@ -66,7 +65,7 @@ bool is_document(std::string_view path) {
 
 // Anything but text without values. A log may give a time or a version in a sentence.
 bool may_hold_numbers(const std::string& path) {
-  if (access(path.c_str(), R_OK) != 0) return true;
+  if (!os::is_readable(path)) return true;
   const Bytes contents = map_file(path);
   const bool is_log = extension_of(path) == "log";
   if (contents.text().substr(0, 4096).find('\0') != std::string_view::npos) return true;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "base/text.h"
 #include "launch/ptx_cache.h"
 #include "ptx/program/architecture.h"

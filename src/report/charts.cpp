@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "numeric/special_values.h"
 #include "report/wording.h"
 
@@ -32,12 +34,14 @@ size_t shade_of(double z) {
 // A plot area inside an SVG, with positions from 0 to 1 on both axes, y upward.
 class Plot {
  public:
-  Plot(std::string_view title, double width, double height) : width_(width), height_(height) {
-    svg_ = fmt::format(R"(<svg role="img" aria-label="{}" viewBox="0 0 {} {}">)", title, kLeft + width + kRight,
-                       kTop + height + kBottom);
+  // `left` and `bottom` are the room for the labels of the axes.
+  Plot(std::string_view title, double width, double height, double left = 56, double bottom = 42)
+      : width_(width), height_(height), left_(left), bottom_(bottom) {
+    svg_ = fmt::format(R"(<svg role="img" aria-label="{}" viewBox="0 0 {} {}">)", title, left + width + kRight,
+                       kTop + height + bottom);
   }
 
-  double x(double position) const { return kLeft + position * width_; }
+  double x(double position) const { return left_ + position * width_; }
   double y(double position) const { return kTop + (1 - position) * height_; }
 
   void add(const std::string& element) { svg_ += element; }
@@ -57,16 +61,37 @@ class Plot {
     text(x(position), y(0) + 16, anchor, label);
   }
 
+  void slanted_x_tick(double position, std::string_view label) {
+    add(fmt::format(R"svg(<text transform="translate({:.1f} {:.1f}) rotate(-40)" text-anchor="end">{}</text>)svg",
+                    x(position) + 3, y(0) + 14, label));
+  }
+
+  // Fills the plot with a grid of cells, each in the shade of its z. A NaN leaves its cell empty.
+  void cells(int64_t rows, int64_t columns, FunctionRef<double(int64_t, int64_t)> z_at) {
+    // One path for each shade, with a stroke for each run of cells, takes a sixth of the text that rectangles would.
+    std::array<std::string, kShades.size() + 1> strokes;
+    for (int64_t row = 0; row < rows; ++row) {
+      const auto shade_at = [&](int64_t column) { return shade_of(z_at(row, column)); };
+      for (int64_t first = 0, end = 0; first < columns; first = end) {
+        while (end < columns && shade_at(end) == shade_at(first)) ++end;
+        strokes[shade_at(first)] += fmt::format("M{} {}h{}", first, row, end - first);
+      }
+    }
+    add(fmt::format(R"svg(<g class="cells" transform="translate({} {}) scale({:.5f} {:.5f}) translate(0 .5)">)svg",
+                    x(0), y(1), width_ / columns, height_ / rows));
+    for (size_t shade = 0; shade < kShades.size(); ++shade)
+      add(fmt::format(R"(<path class="z{}" d="{}"/>)", shade, strokes[shade]));
+    add("</g>");
+  }
+
   std::string finish(std::string_view x_title) {
-    text(x(0.5), y(0) + 34, "middle", x_title);
+    text(x(0.5), y(0) + bottom_ - 8, "middle", x_title);
     return svg_ + "</svg>";
   }
 
  private:
-  static constexpr double kLeft = 56;
   static constexpr double kRight = 14;
   static constexpr double kTop = 12;
-  static constexpr double kBottom = 42;
 
   void text(double left, double baseline, std::string_view anchor, std::string_view label) {
     add(fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="{}">{}</text>)", left, baseline, anchor, label));
@@ -74,6 +99,8 @@ class Plot {
 
   double width_;
   double height_;
+  double left_;
+  double bottom_;
   std::string svg_;
 };
 
@@ -108,6 +135,47 @@ class ErrorAxis {
 
 double error_of(const Stage& stage) { return stage.statistics ? wording::headline_error(*stage.statistics) : kNan; }
 
+std::string shade_key() {
+  std::string html = R"(<p class="key">)";
+  for (size_t shade = 0; shade < kShades.size(); ++shade)
+    html += fmt::format(R"(<span><i class="z{}"></i>{}</span>)", shade, kShades[shade].label);
+  return html + "</p>";
+}
+
+// The end of a long name tells stages apart, so its start is cut. The cut falls between UTF-8 characters.
+std::string short_label(const Stage& stage) {
+  constexpr size_t kLongest = 30;
+  const std::string label = wording::label(stage);
+  size_t first = label.size() - std::min(label.size(), kLongest);
+  while (first > 0 && first < label.size() && (label[first] & 0xC0) == 0x80) ++first;
+  return wording::mark(stage.verdict()) + (first > 0 ? "&#8230;" : "") + wording::markup(label.substr(first));
+}
+
+// The stages that get a label, where there is room for `room` of them. Those that did not pass are served first.
+std::set<size_t> labelled(std::span<const Stage* const> stages, size_t room) {
+  const size_t gap = (stages.size() + room - 1) / room;
+  std::set<size_t> places;
+  for (const bool passing : {false, true}) {
+    for (size_t i = 0; i < stages.size(); ++i) {
+      const auto next = places.lower_bound(i + 1 - std::min(gap, i + 1));
+      if (passes(stages[i]->verdict()) == passing && (next == places.end() || *next >= i + gap)) places.insert(i);
+    }
+  }
+  return places;
+}
+
+// Each verdict has a shape of its own, so that none depends on its colour.
+std::string point(const Stage& stage, double x, double y, bool is_crowded) {
+  const Verdict verdict = stage.verdict();
+  const std::string tip = fmt::format("<title>{}: {:.2e}, {}</title>", wording::markup(wording::label(stage)),
+                                      error_of(stage), name_of(verdict));
+  if (passes(verdict))
+    return fmt::format(R"(<circle class="{}" cx="{:.1f}" cy="{:.1f}" r="{}">{}</circle>)", name_of(verdict), x, y,
+                       is_crowded ? 2 : 4, tip);
+  return fmt::format(R"(<path class="mark {}" d="M{:.1f} {:.1f}{}">{}</path>)", name_of(verdict), x, y,
+                     verdict == Verdict::differs ? "m-5 -5l10 10m0 -10l-10 10" : "m0 -6l6 10h-12z", tip);
+}
+
 }  // namespace
 
 std::string error_against_depth(const Report& report) {
@@ -116,12 +184,13 @@ std::string error_against_depth(const Report& report) {
     axis.include(error_of(stage));
     if (stage.size()) axis.include(stage.size()->expected_error);
   }
-  Plot plot("Relative error of each stage, in order", 1000, 220);
+  Plot plot("Relative error of each stage, in order", 940, 220, 116, 160);
   axis.draw(plot);
   const size_t count = report.stages.size();
   std::string errors;
   std::string expected;
   std::string points;
+  std::vector<const Stage*> stages;
   for (size_t i = 0; i < count; ++i) {
     const Stage& stage = report.stages[i];
     const double x = plot.x((i + 0.5) / count);
@@ -131,49 +200,58 @@ std::string error_against_depth(const Report& report) {
       expected += fmt::format("M{:.1f} {:.1f}H{:.1f}", plot.x(1.0 * i / count),
                               plot.y(axis.position(stage.size()->expected_error)), plot.x((i + 1.0) / count));
     }
-    points += fmt::format(
-        R"(<a href="#stage-{}"><circle class="{}" cx="{:.1f}" cy="{:.1f}" r="{}"><title>{}: {:.2e}, {}</title></circle></a>)",
-        i, name_of(stage.verdict()), x, y, count > 100 && passes(stage.verdict()) ? 2 : 4, wording::markup(stage.name),
-        error_of(stage), name_of(stage.verdict()));
-    if (i % (count / 12 + 1) == 0) plot.x_tick((i + 0.5) / count, std::to_string(i + 1));
+    points += fmt::format(R"(<a href="#stage-{}">{}</a>)", i, point(stage, x, y, count > 100));
+    stages.push_back(&stage);
   }
+  for (const size_t i : labelled(stages, 40)) plot.slanted_x_tick((i + 0.5) / count, short_label(*stages[i]));
   plot.add(fmt::format(R"(<path class="expected" d="{}"/><polyline class="line" points="{}"/>{})", expected, errors,
                        points));
-  return plot.finish("stage") +
-         R"(<p class="key"><span class="rounding">&#9679; passes</span><span class="undecided">&#9679; undecided</span>)"
-         R"(<span class="differs">&#9679; differs</span></p>)";
+  return plot.finish("") +
+         fmt::format(R"(<p class="key"><span class="rounding">&#9679; passes</span>)"
+                     R"(<span class="undecided">{}undecided</span><span class="differs">{}differs</span></p>)",
+                     wording::mark(Verdict::undecided), wording::mark(Verdict::differs));
 }
 
 std::string heat_map(const ErrorPicture& picture) {
   Plot plot("Where the errors lie", 460, 230);
-  // One path for each shade, with a stroke for each run of cells, takes a sixth of the text that rectangles would.
-  std::array<std::string, kShades.size()> strokes;
-  for (int64_t row = 0; row < picture.rows; ++row) {
-    const auto shade_at = [&](int64_t column) { return shade_of(picture.cells[row * picture.columns + column]); };
-    for (int64_t first = 0, end = 0; first < picture.columns; first = end) {
-      while (end < picture.columns && shade_at(end) == shade_at(first)) ++end;
-      strokes[shade_at(first)] += fmt::format("M{} {}h{}", first, row, end - first);
-    }
-  }
-  plot.add(fmt::format(R"svg(<g class="cells" transform="translate({} {}) scale({:.5f} {:.5f}) translate(0 .5)">)svg",
-                       plot.x(0), plot.y(1), (plot.x(1) - plot.x(0)) / picture.columns,
-                       (plot.y(0) - plot.y(1)) / picture.rows));
-  for (size_t shade = 0; shade < strokes.size(); ++shade) {
-    plot.add(fmt::format(R"(<path class="z{}" d="{}"/>)", shade, strokes[shade]));
-  }
-  plot.add("</g>");
+  plot.cells(picture.rows, picture.columns,
+             [&](int64_t row, int64_t column) -> double { return picture.cells[row * picture.columns + column]; });
   for (int64_t quarter = 0; quarter <= 4; ++quarter) {
     const int64_t row = std::min(quarter * picture.tensor_rows / 4, picture.tensor_rows - 1);
     const int64_t column = std::min(quarter * picture.tensor_columns / 4, picture.tensor_columns - 1);
     plot.y_tick(1 - (row + 0.5) / picture.tensor_rows, std::to_string(row), false);
     plot.x_tick((column + 0.5) / picture.tensor_columns, std::to_string(column));
   }
-  std::string html = plot.finish(fmt::format("{} rows of {} elements", picture.tensor_rows, picture.tensor_columns));
-  html += R"(<p class="key">)";
-  for (size_t shade = 0; shade < kShades.size(); ++shade) {
-    html += fmt::format(R"(<span><i class="z{}"></i>{}</span>)", shade, kShades[shade].label);
+  return plot.finish(fmt::format("{} rows of {} elements", picture.tensor_rows, picture.tensor_columns)) + shade_key();
+}
+
+std::string error_by_token(const Report& report) {
+  constexpr int64_t kMostCells = 256;
+  constexpr double kRowHeight = 15;
+  constexpr double kTallest = 900;
+  std::vector<const Stage*> stages;
+  int64_t tokens = 0;
+  for (const Stage& stage : report.stages) {
+    if (!stage.token_scores.empty()) stages.push_back(&stage);
+    tokens = std::max(tokens, std::ssize(stage.token_scores));
   }
-  return html + "</p>";
+  if (stages.empty()) return "";
+  const auto rows = std::ssize(stages);
+  const int64_t columns = std::min(tokens, kMostCells);
+  const double height = std::min(kRowHeight * rows, kTallest);
+  Plot plot("The error of each stage at each token", 820, height, 236);
+  plot.cells(rows, columns, [&](int64_t row, int64_t column) {
+    const std::vector<float>& scores = stages[row]->token_scores;
+    const int64_t end = std::min((column + 1) * tokens / columns, std::ssize(scores));
+    double largest = kNan;
+    for (int64_t token = column * tokens / columns; token < end; ++token) largest = std::fmax(largest, scores[token]);
+    return largest;
+  });
+  for (const size_t row : labelled(stages, static_cast<size_t>(height / kRowHeight)))
+    plot.y_tick(1 - (row + 0.5) / rows, short_label(*stages[row]), false);
+  for (int64_t token = 0; token < tokens; token += tokens / 16 + 1)
+    plot.x_tick((token + 0.5) / tokens, std::to_string(token));
+  return plot.finish("token") + shade_key();
 }
 
 std::string histogram(const ErrorPicture& picture) {

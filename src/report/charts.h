@@ -11,6 +11,9 @@ namespace ulpscope::charts {
 // The relative error of each stage, in order, with the expected error where there is one. Points link to "#stage-N".
 std::string error_against_depth(const Report& report);
 
+// The RMS z of each token in each stage that runs along the tokens. Empty if none does.
+std::string error_by_token(const Report& report);
+
 std::string heat_map(const ErrorPicture& picture);
 std::string histogram(const ErrorPicture& picture);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/version.h"
 #include "report/charts.h"
 #include "report/render.h"
@@ -30,6 +31,7 @@ p, ul { margin: .4rem 0; } ul { padding-left: 1.2rem; } a { color: inherit; }
 section { border-top: 1px solid var(--rule); padding: 1rem 0; } footer { margin-top: 2rem; }
 .figures { display: flex; flex-wrap: wrap; gap: 1rem; } figure { margin: .5rem 0 0; flex: 1 1 380px; }
 svg { width: 100%; } svg text { font-size: 12px; fill: var(--faint); } rect, .cells { shape-rendering: crispEdges; }
+.mark { stroke: currentColor; stroke-width: 2.2; fill: var(--paper); } table.brief { width: auto; }
 .grid { stroke: var(--rule); } .line { fill: none; stroke: var(--faint); stroke-opacity: .5; }
 .expected { stroke: #3d84c6; stroke-width: 2; stroke-dasharray: 5 3; }
 .z0 { --z: var(--equal); } .z1 { --z: #c3daee; } .z2 { --z: #7fb0da; } .z3 { --z: #f7dc8b; } .z4 { --z: #f5a447; }
@@ -56,6 +58,69 @@ std::string next_step(const std::string& text) {
   return text.empty() ? "" : fmt::format("<p><b>Next:</b> {}</p>\n", markup(text));
 }
 
+std::string verdict_text(Verdict verdict) {
+  return fmt::format(R"(<span class="{0}">{1}{0}</span>)", name_of(verdict), wording::mark(verdict));
+}
+
+std::string link_to(const Report& report, const Stage& stage) {
+  return fmt::format(R"(<a href="#stage-{}">{}</a>)", &stage - report.stages.data(), markup(wording::label(stage)));
+}
+
+using Cells = std::vector<std::string>;
+
+// The cells are HTML. With no rows, there is no table.
+std::string brief_table(std::string_view title, const Cells& headings, const std::vector<Cells>& rows) {
+  if (rows.empty()) return "";
+  std::string html = fmt::format(R"(<h2>{}</h2><div class="scroll"><table class="brief"><tr><th>{}</th></tr>)", title,
+                                 join(headings, "</th><th>"));
+  for (const Cells& row : rows) html += fmt::format("<tr><td>{}</td></tr>\n", join(row, "</td><td>"));
+  return html + "</table></div>\n";
+}
+
+// The stages of each case follow one another.
+std::string case_table(const Report& report) {
+  std::vector<Cells> rows;
+  for (std::span<const Stage> rest = report.stages; !rest.empty();) {
+    const int number = rest.front().case_number;
+    const auto own = rest.first(
+        std::ranges::find_if(rest, [&](const Stage& stage) { return stage.case_number != number; }) - rest.begin());
+    rest = rest.subspan(own.size());
+    if (number == 0) continue;
+    Evidence evidence;
+    for (const Stage& stage : own) pool(evidence, stage.evidence);
+    const Stage* failure = first_failure(own);
+    rows.push_back({std::to_string(number), std::to_string(own.size()), verdict_text(decide(evidence)),
+                    failure == nullptr ? "" : link_to(report, *failure)});
+  }
+  return brief_table("Cases", {"Case", "Stages", "Verdict", "First stage that did not pass"}, rows);
+}
+
+std::string choice_table(const Report& report) {
+  std::vector<Cells> rows;
+  for (const Stage& stage : report.stages) {
+    const ChoiceCounts& choices = stage.choices;
+    if (choices.flipped == 0) continue;
+    rows.push_back({link_to(report, stage), std::to_string(choices.open), std::to_string(choices.flipped),
+                    fmt::format("{:.2g}", choices.widest_margin), verdict_text(stage.verdict())});
+  }
+  return brief_table("Choices that went the other way",
+                     {"On the way to", "Near ties", "Taken the other way", "Widest margin, in sigmas", "Verdict"},
+                     rows);
+}
+
+// Each line of what was covered starts with its subject, which is a size and an equals sign or else one word.
+std::string kernel_coverage(const KernelCases& kernel) {
+  std::vector<Cells> rows = {{"cases", std::to_string(kernel.judged)}};
+  if (kernel.typical_bound > 0)
+    rows.push_back({"typical bound", fmt::format("{:.2g}% of the signal", 100 * kernel.typical_bound)});
+  for (const std::string& line : kernel.covered) {
+    const size_t space = line.find(' ');
+    rows.push_back({markup(line.substr(0, space)),
+                    markup(line.substr(std::min(line.find_first_not_of(" =", space), line.size())))});
+  }
+  return brief_table("Covered", {"What", "Tried"}, rows) + titled_list("Left out", kernel.left_out);
+}
+
 // The prime suspect, then the other stages that differ, then the undecided ones.
 std::vector<size_t> failures_by_interest(const Report& report) {
   std::vector<size_t> order;
@@ -73,8 +138,8 @@ std::string failures(const Report& report) {
   std::string html;
   for (const size_t i : failures_by_interest(report)) {
     const Stage& stage = report.stages[i];
-    html += fmt::format(R"(<section id="stage-{0}"><h3>{1} <span class="{2}">{2}</span></h3>{3}{4})", i,
-                        markup(wording::heading(stage)), name_of(stage.verdict()), list(wording::details(stage)),
+    html += fmt::format(R"(<section id="stage-{0}"><h3>{1} {2}</h3>{3}{4})", i, markup(wording::heading(stage)),
+                        verdict_text(stage.verdict()), list(wording::details(stage)),
                         stage.next_step == report.next_step() ? "" : next_step(stage.next_step));
     if (stage.picture && html.size() < kMaxBytes) {
       html += fmt::format(R"(<div class="figures"><figure><figcaption>The largest error in each cell, in multiples of )"
@@ -106,7 +171,7 @@ std::string table(const Report& report) {
                                    measured->relative_rms, measured->max_error, measured->mean_error, measured->cosine,
                                    measured->psnr)
                      : R"(<td colspan="5">the sizes differ</td>)";
-    html += fmt::format("<td class=\"{0}\">{0}</td></tr>\n", name_of(stage.verdict()));
+    html += fmt::format("<td>{}</td></tr>\n", verdict_text(stage.verdict()));
   }
   return html + "</tbody></table></div>\n";
 }
@@ -140,16 +205,22 @@ std::string render_html(const Report& report) {
   if (const std::optional<KernelCases>& kernel = report.kernel) {
     std::vector<std::string> failure = wording::failing_case(*kernel);
     if (!kernel->replay.empty()) failure.push_back("Replay: " + kernel->replay);
-    html += titled_list("Failing case", failure) + titled_list("Covered", kernel->covered) +
-            titled_list("Left out", kernel->left_out);
+    html += titled_list("Failing case", failure) + kernel_coverage(*kernel);
   }
+  if (!report.kernel) html += case_table(report);
   html += titled_list("Unpaired", wording::unpaired(report.unpaired, SIZE_MAX));
   if (!report.fault) {
     html += fmt::format(
         "<h2>Error against depth</h2><figure><figcaption>The relative RMS error of each stage{}. A dashed line is the "
         "expected rounding.</figcaption>{}</figure>\n",
         report.reanchored ? ", given its own inputs" : "", charts::error_against_depth(report));
-    html += failures(report) + table(report);
+    if (const std::string map = charts::error_by_token(report); !map.empty()) {
+      html += fmt::format(
+          "<h2>Error by stage and token</h2><figure><figcaption>The RMS error of each token, in multiples "
+          "of the expected rounding. A token that the port did not dump is blank.</figcaption>{}</figure>\n",
+          map);
+    }
+    html += choice_table(report) + failures(report) + table(report);
   }
   html += titled_list("Guesses", report.guesses) + titled_list("Notes", all_notes(report));
   std::vector<std::string> hashes;

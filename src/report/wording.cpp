@@ -178,6 +178,11 @@ std::vector<std::string> unpaired(const Unpaired& tensors, size_t limit) {
   return lines;
 }
 
+std::string mark(Verdict verdict) {
+  if (passes(verdict)) return "";
+  return verdict == Verdict::differs ? "&#10005; " : "&#9651; ";
+}
+
 std::string markup(std::string_view text) {
   std::string result;
   for (const char c : printable(text)) {

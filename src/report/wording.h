@@ -36,6 +36,9 @@ std::vector<std::string> details(const Stage& stage);
 // One line for each side that has unpaired tensors, and one for those of both, with at most `limit` names.
 std::vector<std::string> unpaired(const Unpaired& tensors, size_t limit);
 
+// In HTML, the sign that tells a verdict from the others without colour, and a space. Empty for a pass.
+std::string mark(Verdict verdict);
+
 // Printable text that stays text in HTML and XML, also inside an attribute.
 std::string markup(std::string_view text);
 

@@ -77,6 +77,8 @@ struct Stage {
   ChoiceCounts choices;
   // If it differs and runs along the model's tokens: the first one whose errors are too large.
   std::optional<int64_t> first_token;
+  // For a picture of a stage that runs along the tokens: the RMS z of each. It is NaN where the port has none.
+  std::vector<float> token_scores;
   std::string precision;  // Whose rounding the stage was held to, if any.
   std::vector<Figure> figures;
   // Changes to the model that reproduce the port, best first.

@@ -120,15 +120,16 @@ void pull_back(History& history, const Node& node, size_t result, const Gradient
 
 // The first order says little of an error as large as the values: all that it then shows is which changes are too
 // small.
-double promise_of(const Projection& projection, bool has_scalar, double relative_error) {
+double promise_of(const Projection& projection, const Variant& variant, double relative_error) {
   double squares = projection[0] * projection[0];
   for (const double across : projection | std::views::drop(1)) squares += across * across / (kDirections - 1);
   const double length = std::sqrt(squares);
-  if (!std::isfinite(length)) return kUnknownPromise;
+  // An overflow has no first order. Few of the common variants are one, so those are tried early.
+  if (!std::isfinite(length)) return variant.is_mutation ? kUnknownPromise : 1.5;
   if (length == 0) return 0;
   const double correlation = projection[0] / length;
   // A scalar can have any size, and either sign.
-  if (has_scalar) return std::abs(correlation);
+  if (variant.scalar) return std::abs(correlation);
   // The effect of a gross change levels off, so one that seems too large counts little less.
   return (correlation + std::min(relative_error, 1.0) / 2) * (length < 1 ? length : std::pow(length, -0.2));
 }
@@ -169,9 +170,8 @@ std::vector<double> promises_of(const Trial& trial, const Array& base, std::span
       for (size_t k = 0; found != projections.end() && found->second && k < kDirections; ++k)
         sum[k] += (*found->second)[k];
     }
-    promises.push_back(is_reached
-                           ? promise_of(sum, one.first().scalar.has_value(), trial.measured().size.error.of_signal)
-                           : kUnknownPromise);
+    promises.push_back(is_reached ? promise_of(sum, one.first(), trial.measured().size.error.of_signal)
+                                  : kUnknownPromise);
   }
   return promises;
 }

@@ -65,7 +65,8 @@ std::optional<Account> Round::best(const Account& base, std::span<const Hypothes
     // A number that no port is known to use may only imitate a plain variant, as a huge cap does a missing one.
     if (best->is_unusual && !hypotheses[i].first().scalar) return true;
     // Once a gross error is gone, only a rival at the same node or the same change at fewer nodes can do better.
-    if (promises.empty() || !place) return overlaps(*best, hypotheses[i]);
+    if (!place) return overlaps(*best, hypotheses[i]);
+    if (promises.empty()) return overlaps(*best, hypotheses[i]) || wins_tie(hypotheses[i], hypotheses[*place]);
     // A change at another node that gives the same values has the same promise.
     return promises[i] >= (overlaps(*best, hypotheses[i]) ? 0.5 : 0.98) * promises[*place];
   };

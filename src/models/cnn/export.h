@@ -9,11 +9,11 @@
 #include "models/cnn/network.h"
 #include "models/cnn/parameters.h"
 
-namespace ulpscope::wgsl {
+namespace ulpscope::cnn {
 
-struct CnnExport {
-  cnn::Network network;
-  cnn::Parameters parameters;
+struct Export {
+  Network network;
+  Parameters parameters;
   // The layers read the binary weight file, in place of literals.
   bool reads_weight_file = false;
   // Upstream's six decimals and order of summation.
@@ -27,10 +27,10 @@ struct ExportedFile {
 };
 
 // The launch file comes last.
-std::vector<ExportedFile> exported_files(const CnnExport& source);
+std::vector<ExportedFile> exported_files(const Export& source);
 
 std::string layer_shader_path(size_t layer);
-std::string layer_shader(const CnnExport& source, size_t layer);
-std::string static_features_shader(const cnn::Parameters& parameters);
+std::string layer_shader(const Export& source, size_t layer);
+std::string static_features_shader(const Parameters& parameters);
 
-}  // namespace ulpscope::wgsl
+}  // namespace ulpscope::cnn

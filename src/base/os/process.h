@@ -27,10 +27,13 @@ class Collector {
   int descriptor_;
 };
 
+inline constexpr int kStandardOutput = 1;
+inline constexpr int kStandardError = 2;
+
 struct ProcessOptions {
   // The descriptors that its standard output and its standard error go to.
-  int output = 1;
-  int errors = 2;
+  int output = kStandardOutput;
+  int errors = kStandardError;
   // Variables that are added to the environment, or replace those there.
   std::vector<std::pair<std::string, std::string>> environment;
 };

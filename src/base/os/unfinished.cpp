@@ -1,4 +1,4 @@
-#include "io/unfinished.h"
+#include "base/os/unfinished.h"
 
 #include <unistd.h>
 

@@ -3,12 +3,12 @@
 #include <array>
 
 #include "base/text.h"
-#include "wgsl/cnn_export.h"
+#include "models/cnn/export.h"
 
-namespace ulpscope::wgsl {
+namespace ulpscope::cnn {
 namespace {
 
-constexpr int64_t kMatricesPerTap = cnn::kInputChannels / cnn::kLayerChannels;
+constexpr int64_t kMatricesPerTap = kInputChannels / kLayerChannels;
 
 // Invocations outside the image leave last. Until a branch has split them, lavapipe loads a weight once for all its
 // lanes, which is three times as fast.
@@ -124,20 +124,20 @@ std::string weight_literal(double weight, bool is_compatible) {
 // Literals stand where they are used. A `const` array that is indexed at run time is copied for each use on some
 // drivers, and one that is indexed by constants takes wgpu's compiler a time that grows with the square of its size.
 std::string literal_matrix(std::span<const double> weights, int64_t tap, int64_t matrix, bool is_compatible) {
-  const int64_t taps = std::ssize(weights) / (cnn::kLayerChannels * cnn::kInputChannels);
+  const int64_t taps = std::ssize(weights) / (kLayerChannels * kInputChannels);
   std::array<std::string, 4> columns;
   for (int64_t column = 0; column < 4; ++column) {
-    std::array<std::string, cnn::kLayerChannels> literals;
-    for (int64_t output = 0; output < cnn::kLayerChannels; ++output) {
+    std::array<std::string, kLayerChannels> literals;
+    for (int64_t output = 0; output < kLayerChannels; ++output) {
       const int64_t input = 4 * matrix + column;
-      literals[output] = weight_literal(weights[(output * cnn::kInputChannels + input) * taps + tap], is_compatible);
+      literals[output] = weight_literal(weights[(output * kInputChannels + input) * taps + tap], is_compatible);
     }
     columns[column] = join(literals, ", ");
   }
   return fmt::format("\n    mat4x4f({})", join(columns, ",\n            "));
 }
 
-std::string tap_statements(const CnnExport& source, const cnn::Layer& layer) {
+std::string tap_statements(const Export& source, const Layer& layer) {
   const std::vector<double> weights = layer.f16_weights().values();
   const int64_t kernel = layer.kernel();
   std::string statements;
@@ -154,7 +154,7 @@ std::string tap_statements(const CnnExport& source, const cnn::Layer& layer) {
   return statements;
 }
 
-std::string_view activation(const CnnExport& source, size_t layer) {
+std::string_view activation(const Export& source, size_t layer) {
   if (!source.network.has_bounded_output(layer)) return "max(sum, vec4f(0.0))";
   // WGSL leaves an exp that overflows undefined, and the sigmoid of -80 is 0 in f16.
   return source.parameters.sigmoid ? "1.0 / (1.0 + exp(-max(sum, vec4f(-80.0))))"
@@ -163,7 +163,7 @@ std::string_view activation(const CnnExport& source, size_t layer) {
 
 }  // namespace
 
-std::string layer_shader(const CnnExport& source, size_t layer) {
+std::string layer_shader(const Export& source, size_t layer) {
   const int64_t kernel = source.network.layers[layer].kernel();
   const bool reads_file = source.reads_weight_file;
   return fmt::format(
@@ -179,4 +179,4 @@ std::string layer_shader(const CnnExport& source, size_t layer) {
       fmt::arg("activation", activation(source, layer)));
 }
 
-}  // namespace ulpscope::wgsl
+}  // namespace ulpscope::cnn

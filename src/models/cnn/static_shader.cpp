@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
-#include "wgsl/cnn_export.h"
+#include "models/cnn/export.h"
 
-namespace ulpscope::wgsl {
+namespace ulpscope::cnn {
 namespace {
 
 constexpr std::string_view kStaticShader =
@@ -88,7 +88,7 @@ constexpr std::string_view kPlaces[] = {"vec2f(id.xy) / vec2f(size)", "vec2f(id.
 
 }  // namespace
 
-std::string static_features_shader(const cnn::Parameters& parameters) {
+std::string static_features_shader(const Parameters& parameters) {
   std::string mips;
   std::string_view colour = "colour_at(id.xy)";
   if (parameters.mip_level > 0) {
@@ -104,4 +104,4 @@ std::string static_features_shader(const cnn::Parameters& parameters) {
                      fmt::arg("depth", parameters.takes_depth ? kDepthPass : ""));
 }
 
-}  // namespace ulpscope::wgsl
+}  // namespace ulpscope::cnn
