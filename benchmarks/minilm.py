@@ -1,4 +1,4 @@
-"""MiniLM on 128 tokens: a run in f64 beside PyTorch's, and `check` as a multiple of that run. Then GPT-2's memory."""
+"""MiniLM on 128 tokens: a run in f64 beside PyTorch's, and `check` as a multiple of that run."""
 
 import ctypes
 import os
@@ -18,10 +18,9 @@ from check_minilm import to_f16
 from harness import COMMAND, Usage, best_seconds, entry_point, measure_command
 from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
-from scoreboard.cases import Port
 from scoreboard.inputs import Tensors, running_text
-from scoreboard.ports import Workshop, run_onnxruntime
-from scoreboard.subjects import GPT2, MINILM, TEXT, FirstOutput, Subject
+from scoreboard.ports import run_onnxruntime
+from scoreboard.subjects import MINILM
 
 THREADS = len(os.sched_getaffinity(0))
 BATCH = 15
@@ -90,29 +89,11 @@ def minilm(folder: Path) -> None:
         time_checks(graph, inputs, folder, partial(run, THREADS))
 
 
-def gpt2_with_logits(_fused: bool) -> torch.nn.Module:
-    return FirstOutput(transformers.AutoModelForCausalLM.from_pretrained(GPT2, use_cache=False), *TEXT)
-
-
-def gpt2(folder: Path) -> None:
-    subject = Subject("gpt2-256", gpt2_with_logits, partial(running_text, GPT2, 256), r".*\.h\.\d+")
-    workshop = Workshop(subject, seed=0)
-    save_file(workshop.inputs, folder / "inputs.safetensors")
-    print("\ncheck of GPT-2 on 256 tokens, with the result of each layer and the logits dumped")
-    print("port    verdict  peak GB  seconds")
-    for precision in ("f16", "f32"):
-        port = Port(subject.name, "dynamo", precision)
-        dump, _ = workshop.dumps(port, "layers")
-        usage = measure_command(*check_command(workshop.graph(port), dump, precision, folder))
-        print(f"{precision:<4} {verdict_and_memory(usage)} {usage.seconds:8.2f}", flush=True)
-
-
 def main() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
         minilm(Path(folder))
-        gpt2(Path(folder))
 
 
 if __name__ == "__main__":

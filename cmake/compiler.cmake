@@ -25,6 +25,8 @@ target_compile_options(ulpscope_options INTERFACE
   -Wno-missing-field-initializers
   # g++ 12 reports overlapping copies inside std::string that cannot happen (GCC bug 105329).
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  # On ARM, it remarks on calling conventions that changed in version 10, which cannot build this.
+  $<$<AND:$<CXX_COMPILER_ID:GNU>,$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},aarch64>>:-Wno-psabi>
   $<$<BOOL:${ULPSCOPE_WARNINGS_AS_ERRORS}>:-Werror>)
 # On x86 that leaves AVX-512, AVX2 and the portable fallback, and halves the time to compile a kernel. On ARM it
 # leaves NEON: the kernels hold arrays of vectors, which SVE's types do not allow.

@@ -144,9 +144,9 @@ std::string shade_key() {
 
 // The end of a long name tells stages apart, so its start is cut. The cut falls between UTF-8 characters.
 std::string short_label(const Stage& stage) {
-  constexpr size_t kLongest = 30;
+  const size_t longest = stage.case_number > 0 ? 37 : 32;
   const std::string label = wording::label(stage);
-  size_t first = label.size() - std::min(label.size(), kLongest);
+  size_t first = label.size() - std::min(label.size(), longest);
   while (first > 0 && first < label.size() && (label[first] & 0xC0) == 0x80) ++first;
   return wording::mark(stage.verdict()) + (first > 0 ? "&#8230;" : "") + wording::markup(label.substr(first));
 }
@@ -184,7 +184,7 @@ std::string error_against_depth(const Report& report) {
     axis.include(error_of(stage));
     if (stage.size()) axis.include(stage.size()->expected_error);
   }
-  Plot plot("Relative error of each stage, in order", 940, 220, 116, 160);
+  Plot plot("Relative error of each stage, in order", 880, 220, 176, 185);
   axis.draw(plot);
   const size_t count = report.stages.size();
   std::string errors;
@@ -239,7 +239,7 @@ std::string error_by_token(const Report& report) {
   const auto rows = std::ssize(stages);
   const int64_t columns = std::min(tokens, kMostCells);
   const double height = std::min(kRowHeight * rows, kTallest);
-  Plot plot("The error of each stage at each token", 820, height, 236);
+  Plot plot("The error of each stage at each token", 786, height, 270);
   plot.cells(rows, columns, [&](int64_t row, int64_t column) {
     const std::vector<float>& scores = stages[row]->token_scores;
     const int64_t end = std::min((column + 1) * tokens / columns, std::ssize(scores));

@@ -27,6 +27,13 @@ def test_pytorchs_top_k_in_bf16_passes_and_its_flips_are_counted(text_model, see
     assert any(0 < noise["flipped_ties"] <= noise["open_ties"] and noise["widest_margin"] < 6 for noise in noises)
 
 
+def test_the_page_lists_the_choices_that_went_the_other_way(text_model, tmp_path):
+    report = us.check(text_model(TOP_K % 1), *ranked(0), precision="bf16", html=tmp_path / "page.html")
+    table = (tmp_path / "page.html").read_text().partition("went the other way")[2].partition("</table>")[0]
+    noise = next(stage["noise"] for stage in report.stages if stage["noise"]["flipped_ties"])
+    assert f"<td>{noise['open_ties']}</td><td>{noise['flipped_ties']}</td>" in table
+
+
 def test_the_order_of_top_k_is_free_only_where_the_model_says_so(text_model):
     dump, inputs = ranked(0)
     backwards = {name: values.flip(-1) for name, values in dump.items()}

@@ -1,6 +1,7 @@
 """Ports that decode token by token, several cases, and the figures on logits."""
 
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -185,3 +186,16 @@ def test_the_ports_weights_are_judged_once_for_all_cases(text_model):
     cases = [(x @ half.astype(np.float32), x) for x in (weight[:5], weight[5:])]
     report = us.check_cases(path, cases, precision="f32", weights={"w": half})
     assert (report.verdict, [stage.name for stage in report.stages]) == ("rounding", ["w", "y", "y"])
+
+
+def test_the_page_shows_cases_and_a_map_by_token(tmp_path):
+    right = decoded([17])
+    wrong = right | {"logits": right["logits"] + (torch.arange(17) >= 15)[:, None]}
+    us.check_cases(MODEL, [(right, INPUTS), (wrong, INPUTS)], precision="f32", html=tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    cases = re.findall(r"<tr><td>(\d)</td><td>\d+</td><td><span class=\"(\w+)\">", page.partition("Error against")[0])
+    assert cases == [("1", "rounding"), ("2", "differs")]
+    chart = page.partition("Error by stage and token")[2].partition("</svg>")[0]
+    assert "&#10005; logits (case 2)" in chart
+    # The darkest shade has one run of cells: the last two tokens of the last stage.
+    assert re.findall(r'<path class="z6" d="([^"]*)"', chart) == [f"M15 {chart.count('(case') - 1}h2"]

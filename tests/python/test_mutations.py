@@ -29,6 +29,10 @@ def padded_softmax(x):
     return functional.pad(x, (0, 32)).softmax(-1)[:, :96]
 
 
+def in_bf16(x):
+    return functional.linear(x.bfloat16(), WEIGHT.T.bfloat16(), GAIN.bfloat16())
+
+
 def interleaved(weight):
     return weight.unflatten(0, (-1, 2, 16)).transpose(1, 2).flatten(0, 2)
 
@@ -50,6 +54,7 @@ def interleaved(weight):
         (lambda x: x.cumsum(-1), lambda x: x.cumsum(-1) - x, "scan_mode"),
         (lambda x: x @ WEIGHT, lambda x: x @ interleaved(WEIGHT), "halves of each 32 inputs are interleaved"),
         (lambda x: x.tanh() @ WEIGHT, lambda x: x.tanh().bfloat16().float() @ WEIGHT, "lower_precision"),
+        (lambda x: (x @ WEIGHT + GAIN).tanh(), lambda x: in_bf16(x).float().tanh(), "Computing the MatMul in bf16"),
         (lambda x: x * torch.hann_window(96), lambda x: x * torch.hann_window(96, False), "symmetric Hann"),
         (lambda x: x @ WEIGHT + GAIN, lambda x: x @ WEIGHT + GAIN * (POSITIONS < 16)[:, None], "8 of the 24 rows"),
     ],
@@ -189,3 +194,12 @@ def test_an_overflow_in_every_row_is_not_taken_for_a_missing_branch(is_fused):
 
     (cause,) = named(model, lambda x: model(x, overflowing).half(), (300 * X).half().float(), "f16")
     assert cause.startswith("overflow")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_of_two_slight_faults_that_resemble_each_other_the_likelier_is_named(seed):
+    """At a variance of 0.384, an epsilon of 0.001 shrinks a row of 384 just as a divisor of n - 1 does."""
+    x = (0.62 * torch.randn(40, 384, generator=torch.Generator().manual_seed(seed))).half().float()
+    port = lambda x: ((x - x.mean(-1, True)) / x.std(-1, keepdim=True)).half()  # noqa: E731
+    (cause,) = named(lambda x: functional.layer_norm(x, (384,), eps=1e-12), port, x, "f16")
+    assert cause.startswith("variance_unbiased")

@@ -3,11 +3,12 @@
 import re
 import shutil
 import subprocess
+from functools import partial
 
 import numpy as np
 from support import naf_port, swin_port
 from support.gguf_files import gguf, write_gguf
-from support.harness import BUILD, REPOSITORY, Ulpscope, optional_module
+from support.harness import BUILD, REPOSITORY, Ulpscope, hub_model, optional_module
 from support.layouts import bit_stream, ternary
 from support.onnx_models import model, node, onnx
 
@@ -33,6 +34,23 @@ def normal(*shape, dtype=np.float32, seed=0):
 
 def code_in(page, language):
     return re.search(f"```{language}\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)[1]
+
+
+def write_listings(page, folder):
+    """Each block of Python that starts with a file's name in a comment is that file."""
+    for listing, name in re.findall(r"```python\n(# (\S+)\n.*?)```", (REPOSITORY / page).read_text(), re.DOTALL):
+        (folder / name).write_text(listing)
+
+
+GUIDES = [f"docs/guide-{reader}.md" for reader in ("kernel", "conversion", "language-model")]
+FILES |= {page: partial(write_listings, page) for page in GUIDES}
+PRINTS_WHAT_VARIES |= set(GUIDES)
+
+
+@files_for("docs/guide-language-model.md")
+def language_model(folder):
+    hub_model("HuggingFaceTB/SmolLM2-135M-Instruct", "*.json", "*.safetensors")
+    write_listings("docs/guide-language-model.md", folder)
 
 
 @files_for("README.md", "docs/check.md", "docs/reproducer.md")

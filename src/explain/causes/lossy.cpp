@@ -23,7 +23,9 @@ struct LossyMode {
 };
 
 constexpr auto kLossyModes = std::to_array<LossyMode>({
-    {"tf32_operands", "products of operands that are rounded to tf32 (or to f16, which has its digits)", {{{"operands", "tf32"}}}},
+    {"tf32_operands",
+     "products of operands that are rounded to tf32 (or to f16, which has its digits)",
+     {{{"operands", "tf32"}}}},
     {"tf32_operands",
      "products of operands that are cut to tf32",
      {{{"operands", "tf32"}, {"operand_rounding", "toward_zero"}}}},
@@ -107,7 +109,7 @@ bool has_angles(const Trial& trial) {
 
 }  // namespace
 
-std::optional<Finding> find_truncating_store(const Trial& trial) {
+std::optional<Finding> find_truncating_store(const Trial& trial, double rival) {
   if (!trial.grid().is_coarse()) return std::nullopt;
   // A value that is only copied has no store to lose anything in.
   const auto is_on_grid = [&](double x) { return std::fmod(x, trial.grid().step(x)) == 0; };
@@ -126,7 +128,8 @@ std::optional<Finding> find_truncating_store(const Trial& trial) {
   const auto stores =
       static_cast<double>(std::min<int64_t>(std::ranges::count_if(trial.region().graph.nodes, computes), 8));
   const bool explains = fit.share < 0.5 + std::max(stores, 1.0) && fit.least() < 9 * static_cast<double>(fit.count);
-  if (!explains || !trial.supports(fit, trial.exact(), cut) || trial.is_vetoed(fit, cut)) return std::nullopt;
+  if (!explains || fit.least() >= rival || !trial.supports(fit, trial.exact(), cut) || trial.is_vetoed(fit, cut))
+    return std::nullopt;
   return Finding{"truncating_store",
                  fmt::format("The port falls short by {:.2f} of a step on average, as when results are cut toward zero "
                              "in place of being rounded to nearest.",

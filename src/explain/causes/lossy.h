@@ -11,8 +11,9 @@
 
 namespace ulpscope {
 
-// Whether results are cut toward zero where they should be rounded. For any stage.
-std::optional<Finding> find_truncating_store(const Trial& trial);
+// Whether results are cut toward zero where they should be rounded. For any stage. That must leave less than
+// `rival`, a sum of squared scores.
+std::optional<Finding> find_truncating_store(const Trial& trial, double rival);
 
 // Whether the port's values lie on a narrower grid than was declared, and that grid explains their error.
 std::optional<Finding> find_narrow_storage(const Trial& trial);

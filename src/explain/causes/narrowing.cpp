@@ -18,11 +18,28 @@ void add_rounding(const Site& site, Variant variant) {
 
 void add_narrow_factors(const Site& site, Format format) {
   add_rounding(site, {format == Format::tf32 ? "tf32_operands" : "lower_precision",
-                      fmt::format("rounding both factors of the {} to {}", site.node.operation(), format == Format::tf32 ? "tf32 (or to f16, which has its digits)" : name_of(format)),
+                      fmt::format("rounding both factors of the {} to {}", site.node.operation(),
+                                  format == Format::tf32 ? "tf32 (or to f16, which has its digits)" : name_of(format)),
                       [&node = site.node, format](Rewrite& rewrite, double) {
                         Node narrow = node;
                         for (const size_t i : {0, 1}) narrow.inputs[i] = rewrite.rounded(node.inputs[i], format);
                         return rewrite.add(narrow);
+                      }});
+}
+
+// A linear layer in a narrow format rounds its factors, its bias and its result. The site is its last node.
+void add_narrow_layer(const Site& site, Format format) {
+  const Node* product = &site.node;
+  const auto bias = site.node.is("Add") ? site.history.fixed_operand(site.node) : std::nullopt;
+  if (bias) product = site.history.writer(site.input(1 - *bias));
+  if (product == nullptr || !product->is(Family::product)) return;
+  add_rounding(site, {"lower_precision", fmt::format("computing the {} in {}", product->operation(), name_of(format)),
+                      [&node = site.node, product, bias, format](Rewrite& rewrite, double) {
+                        Node narrow = *product;
+                        for (ValueId& id : narrow.inputs) id = id == kNoValue ? id : rewrite.rounded(id, format);
+                        ValueId result = rewrite.add(narrow);
+                        if (bias) result = rewrite.op("Add", {result, rewrite.rounded(node.inputs[*bias], format)});
+                        return rewrite.rounded(result, format);
                       }});
 }
 
@@ -96,6 +113,7 @@ void add_narrowing_mutations(const Site& site) {
     if (node.is(Family::periodic)) add_narrow_angles(site, format);
     if (node.is("GridSample")) add_narrow_sample_points(site, format);
     if (!is_narrower(format)) continue;
+    add_narrow_layer(site, format);
     add_rounding(
         site, {"lower_precision", fmt::format("rounding the result of the {} to {}", node.operation(), name_of(format)),
                [&node, format](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), format); }});

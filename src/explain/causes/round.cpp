@@ -16,10 +16,16 @@ bool overlaps(const Account& account, const Hypothesis& other) {
   });
 }
 
-// A fitted number always gains a little, so it must gain clearly to beat a plain variant or a usual value.
+// A fitted number always gains a little, so it must gain clearly to beat a plain variant or a usual value. Changes that
+// are smaller than the noise have little to gain, so of two of those the likelier is named, if it is by two standard
+// errors.
 bool is_better(const Account& account, const Account& rival) {
+  const bool is_slight = account.fit.before < 4 * static_cast<double>(account.fit.count);
+  const bool is_same_change = account.hypotheses.back().first().change == rival.hypotheses.back().first().change;
+  const double errors =
+      !is_slight || account.is_unusual || rival.is_unusual || is_same_change ? policy::kSignificance : 2;
   const double share = account.is_unusual == rival.is_unusual ? 1e-4 : 0.1;
-  const double margin = share * rival.fit.after + policy::kSignificance * policy::kSignificance;
+  const double margin = share * rival.fit.after + errors * errors;
   const bool is_simpler = rival.is_unusual && !account.is_unusual;
   return account.fit.after < rival.fit.after + (is_simpler ? margin : -margin);
 }

@@ -216,17 +216,20 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
     return std::pair(hypothesis.variants.size() == 1, hypothesis.first().least_effect);
   });
   // Any number can be fitted to noise, and a share far from 1 is some other effect's.
-  const auto account =
-      Round(trial, kPassingBudget).best({.values = trial.exact()}, hypotheses, [&](const Account& candidate) {
-        return !candidate.is_unusual && candidate.fit.share < policy::kLargestShare &&
-               !trial.is_vetoed(candidate.fit, candidate.values);
-      });
-  std::optional<Finding> cause;
-  if (account) {
-    cause = finding_of(account->hypotheses[0], graph, "fits the port better than the model does");
-  } else if (doubts_arithmetic_) {
-    cause = find_truncating_store(trial);
-  }
+  const auto is_admissible = [&](const Account& candidate) {
+    return !candidate.is_unusual && candidate.fit.share < policy::kLargestShare &&
+           !trial.is_vetoed(candidate.fit, candidate.values);
+  };
+  const auto truncation = [&](double rival) {
+    return doubts_arithmetic_ ? find_truncating_store(trial, rival) : std::nullopt;
+  };
+  auto account = Round(trial, kPassingBudget).best({.values = trial.exact()}, hypotheses, is_admissible);
+  if (!account && !truncation(kInfinity)) return;
+  // So slight a fault resembles several others. Now that there is one, it is worth trying them all.
+  if (auto again = Round(trial, kFirstFailureBudget).best({.values = trial.exact()}, hypotheses, is_admissible))
+    account = std::move(again);
+  std::optional<Finding> cause = truncation(account ? account->fit.after : kInfinity);
+  if (!cause && account) cause = finding_of(account->hypotheses[0], graph, "fits the port better than the model does");
   if (!cause) return;
   stage.evidence.add(Fault::cause);
   stage.causes.push_back(*cause);
@@ -312,7 +315,7 @@ bool CauseSearch::find_causes(const Trial& trial, Stage& stage) {
     accept(both->hypotheses[0], "explains part of the error");
     return accept(both->hypotheses[1], "then reproduces the port to within rounding");
   }
-  if (doubts_arithmetic_ && name(find_truncating_store(trial))) return true;
+  if (doubts_arithmetic_ && name(find_truncating_store(trial, first ? first->fit.after : kInfinity))) return true;
   if (const auto local = scope ? inquiry.best(trial.within(*scope)) : Inquiry::Result(); local.is_complete) {
     return accept(
         local.account->hypotheses[0],
