@@ -107,7 +107,6 @@ def load(job: Job, folder: Path) -> tuple[nn.Module, dict[str, Tensor]]:
     return model.eval(), {"input_ids": ids}
 
 
-@torch.no_grad()
 def record_port(job: Job, folder: Path) -> None:
     model, inputs = load(job, folder)
     with ulpscope.torch.record(model if job.sizes else model.to(job.dtype)) as recording:
@@ -116,7 +115,6 @@ def record_port(job: Job, folder: Path) -> None:
     save_file(stages, folder / "port.safetensors")
 
 
-@torch.no_grad()
 def check_port(name: str, job: Job, folder: Path) -> None:
     model, inputs = load(job, folder)
     port = folder / "port.safetensors"
@@ -149,6 +147,8 @@ def main() -> None:
             in_own_process(check_port, name, JOBS[name], Path(folder))
 
 
+# These hold in each process, since each imports this file.
+torch.set_grad_enabled(False)
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import graphlib
 import re
+from collections import Counter
 
 from support.harness import REPOSITORY
 
@@ -38,3 +39,14 @@ def test_only_base_os_and_the_optional_back_ends_call_the_operating_system():
     system_header = re.compile(r"^#include <(sys/\w+|unistd|fcntl|dirent|dlfcn|spawn|poll|malloc)\.h>|\"/proc/", re.M)
     callers = {file.parent for file in SOURCES.glob("**/*.[hc]*") if system_header.search(file.read_text())}
     assert callers == {SOURCES / folder for folder in ("base/os", "cuda", "cudart", "wgsl")}
+
+
+def test_no_two_types_share_a_name_in_one_namespace():
+    """The linker would give both the constructors and the destructor of one."""
+    types = Counter()
+    for file in SOURCES.glob("**/*.[hc]*"):
+        text = re.sub(r"^namespace \{$.*?^\}  // namespace$", "", file.read_text(), flags=re.M | re.S)
+        for namespace, body in re.findall(r"^namespace ([\w:]+) \{$(.*?)^\}  // namespace \1$", text, re.M | re.S):
+            types.update((namespace, name) for name in re.findall(r"^(?:class|struct) (\w+) [:{]", body, re.M))
+    assert len(types) > 300
+    assert [name for name, count in types.items() if count > 1] == []

@@ -12,9 +12,9 @@ namespace ulpscope {
 
 struct ExecResult {
   int status = 0;
-  // Those of all its processes.
+  // The launches of all the program's processes count.
   int64_t launches = 0;
-  // Of calls that returned an error.
+  // This counts the calls that returned an error.
   int64_t refusals = 0;
   // That of the last launch.
   std::string unit;

@@ -11,7 +11,7 @@
 namespace ulpscope {
 
 struct ValueSummary {
-  // Of the finite values, and NaN if there are none.
+  // These describe the finite values, and are NaN if there are none.
   double min = std::numeric_limits<double>::quiet_NaN();
   double max = std::numeric_limits<double>::quiet_NaN();
   double mean = std::numeric_limits<double>::quiet_NaN();

@@ -51,7 +51,7 @@ struct PackRequest {
 void pack_entry(const LayoutName& name, const NamedTensor& entry, const PackRequest& options, Trace& result);
 void unpack_entry(const LayoutName& name, const NamedTensor& entry, const std::optional<Shape>& shape, Trace& result);
 
-// The same for a file. Each returns what it wrote.
+// These pack and unpack the tensors of a file. Each returns what it wrote.
 Trace pack_source(const RepackRequest& request, const PackRequest& options);
 Trace unpack_source(const RepackRequest& request, const std::optional<Shape>& shape);
 

@@ -18,9 +18,9 @@ MmaFormats parse_operand_formats(std::string_view text);
 // A tensor holds values, or else, as integers of the format's width, their bit patterns. Throws on a value that the
 // format lacks, except that f32 is cut to tf32 as a unit cuts it.
 std::vector<double> read_operands(const Tensor& tensor, Format format);
-// The same for C or D, whose NaNs keep their payloads.
+// Reads C or D, whose NaNs keep their payloads.
 std::vector<double> read_accumulators(const Tensor& tensor, Format format);
-// The same for scales, which have no sign.
+// Reads scales, which have no sign.
 std::vector<double> read_scales(const Tensor& tensor, Format format);
 
 // Completes `formats` for a `length` of K that has `count` scales, stored as `stored`, and says what was guessed.

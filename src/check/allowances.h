@@ -13,7 +13,7 @@ namespace ulpscope {
 // where only they can account for the error, the stage is in doubt.
 void allow_for_hidden_choices(History& history, const Subgraph& region, const OpenChoices& open,
                               MeasuredStage& measured, Stage& stage);
-// The same for whole numbers. Returns what the port was measured against.
+// Allows for hidden choices in a stage of whole numbers. Returns what the port was measured against.
 Tensor allow_for_hidden_choices(History& history, const Subgraph& region, const OpenChoices& open,
                                 const Comparison& comparison, Stage& stage);
 // For a stage of another shape, as when a mask that is close to a tie selects its elements.

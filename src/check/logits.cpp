@@ -95,7 +95,8 @@ void add_logit_figures(const Bound<GraphModel>& model, const Bound<GraphModel>& 
     if (stage->shape.empty() || entry.tensor.size() != count || !is_vocabulary(*model.model, stage->shape.back()))
       continue;
     // The emulation comes first, since its result is the smaller to hold while the other runs.
-    const Tensor emulated = tokens->last_of(stage_named(ported, output.name, with_wide_positions(ported, precision)), pair.last_tokens);
+    const Tensor emulated =
+        tokens->last_of(stage_named(ported, output.name, with_wide_positions(ported, precision)), pair.last_tokens);
     const Tensor exact = tokens->last_of(stage_named(model, output.name, Precision::f64()), pair.last_tokens);
     if (exact.size() != count || emulated.size() != count) continue;
     const Divergence own = divergence_of(entry.tensor, exact);

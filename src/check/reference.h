@@ -19,7 +19,7 @@ class Reference {
  public:
   virtual ~Reference() = default;
 
-  // Those of its model, if it has one.
+  // Returns the stages of the reference's model, if it has one.
   virtual std::span<const StageInfo> stages() const { return {}; }
   virtual std::optional<Tokens> tokens() const { return std::nullopt; }
   // A model may gain stages that only the port has.

@@ -68,7 +68,7 @@ void StageCheck::finish() {
   if (!stage_.differs()) doubt_if_untestable();
   if (stage_.differs() && stage_.statistics->unequal > 0) {
     ExamineOptions how{.picture = walk_.options.compare.pictures};
-    if (measured_) how.expected = Yardstick::given(measured_->spread.sigma().to_tensor());
+    if (measured_) how.expected = ErrorScale::given(measured_->spread.sigma().to_tensor());
     examine(measured_ ? measured_->reference : reference_, comparison_.port, how, stage_);
   }
   if (!is_computed && !passes(stage_.verdict())) {

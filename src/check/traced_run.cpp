@@ -19,7 +19,8 @@ namespace {
 
 constexpr int64_t kComparedPiece = 1 << 14;
 
-// The geometric mean of the magnitudes, which a few large values do not move. Masks are left out, since they may be most.
+// The geometric mean of the magnitudes, which a few large values do not move. Masks are left out, since they may be
+// most.
 double usual_magnitude(const Array& values) {
   // The first of each pair is for values that cannot be masks, and the second for all.
   std::array<int64_t, 2> exponents{};
@@ -60,7 +61,8 @@ bool is_within(const Array& ours, const Tensor& theirs, double limit) {
     }
     squares[begin / kComparedPiece] = sum;
   });
-  return std::accumulate(squares.begin(), squares.end(), 0.0) <= std::pow(kRmsFactor * limit, 2) * static_cast<double>(ours.size());
+  return std::accumulate(squares.begin(), squares.end(), 0.0) <=
+         std::pow(kRmsFactor * limit, 2) * static_cast<double>(ours.size());
 }
 
 }  // namespace
@@ -74,6 +76,7 @@ bool plainly_agrees(const Graph& graph, std::span<const Tensor> inputs,
   std::map<ValueId, std::vector<Tensor>> by_value;
   for (const auto& [name, tensor] : results) by_value[ids.at(name)].push_back(tensor);
   std::vector<ValueId> wanted;
+  wanted.reserve(by_value.size());
   for (const auto& [id, tensors] : by_value) wanted.push_back(id);
   std::vector<Array> known(graph.values.size());
   for (size_t i = 0; i < inputs.size(); ++i)

@@ -13,7 +13,7 @@ int run_layout_show(const Arguments& arguments);
 int run_layout_verify(const Arguments& arguments);
 int run_layout_infer(const Arguments& arguments);
 
-// Of --shape.
+// Returns the value of --shape.
 std::optional<Shape> shape_option(const Arguments& arguments);
 
 }  // namespace ulpscope::cli

@@ -64,7 +64,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   if (statistics.unequal == 0) return;
 
   const Format precision = coarser_precision(reference, port, statistics);
-  const Yardstick expected = options.expected ? *options.expected : rounding_yardstick(reference, precision);
+  const ErrorScale expected = options.expected ? *options.expected : rounding_error_scale(reference, precision);
   if (options.picture) stage.picture = draw_errors(reference, port, expected);
 
   // Misplaced or misread values explain every error, so nothing else is worth saying about them.
@@ -84,7 +84,7 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
 }
 
 std::optional<Finding> find_bias(const Tensor& reference, const Tensor& port, const Statistics& statistics,
-                                 const Yardstick& expected) {
+                                 const ErrorScale& expected) {
   return find_bias(patterns::ErrorSample(reference, port, statistics, expected));
 }
 

@@ -2,16 +2,16 @@
 
 #include <optional>
 
-#include "measure/yardstick.h"
+#include "measure/error_scale.h"
 #include "tensor/tensor.h"
 #include "verdict/report.h"
 
 namespace ulpscope {
 
 struct ExamineOptions {
-  // The error to be expected at each element, such as Yardstick::given(sigma). By default, that of plain rounding at
+  // The error to be expected at each element, such as ErrorScale::given(sigma). By default, that of plain rounding at
   // the precision that the values show.
-  std::optional<Yardstick> expected;
+  std::optional<ErrorScale> expected;
   // Whether to fill Stage::picture, which costs a pass over the tensors.
   bool picture = false;
 };
@@ -22,6 +22,6 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
 
 // The faults that fit inside the limits of rounding: a small gain or offset, or a store that truncates.
 std::optional<Finding> find_bias(const Tensor& reference, const Tensor& port, const Statistics& statistics,
-                                 const Yardstick& expected);
+                                 const ErrorScale& expected);
 
 }  // namespace ulpscope

@@ -32,8 +32,8 @@ class Array {
 
   // Exact. Floats narrower than f64 are held as f32, in place where the file's bytes allow it.
   static Array from(const Tensor& tensor);
-  // The same, but a large tensor that would have to be converted stays in its own format, since a weight is mostly read
-  // a panel at a time. It is decoded once all of it is asked for. `element` may be wider than the tensor needs.
+  // Like `from`, but a large tensor that would have to be converted stays in its own format, since a weight is mostly
+  // read a panel at a time. It is decoded once all of it is asked for. `element` may be wider than the tensor needs.
   static Array encoded(const Tensor& tensor, Element element = Element::f32);
   static Array of(Format declared, Shape shape, std::span<const double> values);
   static Array of(Format declared, Shape shape, std::span<const int64_t> values);

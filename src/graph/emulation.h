@@ -60,7 +60,7 @@ class Emulation : public Context {
   std::vector<std::optional<Storage>> storage_;
   // Empty unless ranges are watched.
   std::vector<StageLosses> losses_;
-  // Those of nodes whose results are temporaries, which go to the next stage.
+  // The losses of nodes whose results are temporaries go to the next stage.
   StageLosses pending_;
 };
 

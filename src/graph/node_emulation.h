@@ -19,7 +19,7 @@ class NodeEmulation : public Context {
   NodeEmulation(const Arithmetic& arithmetic, StageLosses* losses) : arithmetic_(arithmetic), losses_(losses) {}
 
   std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs) override;
-  // The same, where the first two operands may be known to be stored in certain formats.
+  // Runs a node whose first two operands may be known to be stored in certain formats.
   std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs,
                               const std::array<std::optional<Format>, 2>& stored);
 
@@ -40,7 +40,7 @@ class NodeEmulation : public Context {
   const Arithmetic& arithmetic_;
   StageLosses* losses_;
   mutable std::mutex losses_mutex_;
-  // Of the product that is being evaluated.
+  // These are the factors of the product that is being evaluated.
   std::array<FactorInfo, 2> factors_;
   bool sums_from_bias_ = false;
 };

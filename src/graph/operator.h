@@ -172,7 +172,8 @@ constexpr std::array<Operator, kCount> all_elementwise(const Operator (&rows)[kC
 std::span<const Operator* const> all_operators();
 // Null if it is not supported.
 const Operator* find_operator(std::string_view name);
-// The same, but the variant for these attributes where there is one. This is the row that a Node should point to.
+// Returns the operator's variant for these attributes, or else its plain row. This is the row that a Node should point
+// to.
 const Operator* find_operator(std::string_view name, const Attributes& attributes);
 
 // Runs one node. There is one result for each of its outputs. `inputs` has an empty Array for each omitted operand.

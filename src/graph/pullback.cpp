@@ -93,7 +93,8 @@ Pullback scattering(const Array& sources, const Shape& shape) {
     const auto targets = sums.writable<float>();
     const auto terms = gradient.values<float>();
     for (size_t i = 0; const double source : sources.values<double>()) {
-      if (source >= 1 && source <= static_cast<double>(targets.size())) targets[static_cast<size_t>(source) - 1] += terms[i];
+      if (source >= 1 && source <= static_cast<double>(targets.size()))
+        targets[static_cast<size_t>(source) - 1] += terms[i];
       ++i;
     }
     return sums;
@@ -286,7 +287,9 @@ Pullback through_attention(const Edge& edge) {
 Pullback through_running_sum(const Edge& edge) {
   Attributes reversed = edge.node.attributes;
   reversed.set("reverse", 1 - reversed.integer("reverse", 0));
-  return [axis = edge.operands[1], reversed](const Array& gradient) { return narrow_step("CumSum", {gradient, axis}, reversed); };
+  return [axis = edge.operands[1], reversed](const Array& gradient) {
+    return narrow_step("CumSum", {gradient, axis}, reversed);
+  };
 }
 
 // A rotation's adjoint turns the other way.
@@ -313,7 +316,8 @@ Pullback pullback_of(const Node& node, std::span<const Array> operands, size_t r
   if (node.is(Family::norm)) return through_norm(edge);
   if (node.is_any_of({"Softmax", "LpNormalization"})) return directional_derivative(edge);
   if (node.is("LogSoftmax")) return through_log_softmax(edge);
-  if (node.is_any_of({"ReduceSum", "ReduceMean", "GlobalAveragePool", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp", "ReduceMax", "ReduceMin"}))
+  if (node.is_any_of({"ReduceSum", "ReduceMean", "GlobalAveragePool", "ReduceL2", "ReduceSumSquare", "ReduceLogSumExp",
+                      "ReduceMax", "ReduceMin"}))
     return through_reduction(edge);
   if (node.is("CumSum")) return through_running_sum(edge);
   if (node.is("MaxPool")) return through_max_pool(edge);

@@ -23,7 +23,7 @@ Tensor reinterpreted(const Tensor& source, Format format, Shape shape, int64_t b
 // A storage that is itself encoded is decoded whole on the first read, and kept.
 Tensor strided(const Tensor& storage, Shape shape, const std::vector<int64_t>& strides, int64_t offset = 0);
 
-// The same codes in the other byte order.
+// Returns the tensor with its codes in the other byte order.
 Tensor byte_swapped(const Tensor& source);
 
 // Codes of 2, 4 or 6 bits with no gaps between them, the first in the lowest bits, as ONNX and safetensors pack them.

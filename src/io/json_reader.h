@@ -29,7 +29,7 @@ struct JsonValue {
   JsonKind kind = JsonKind::null;
   std::string key;
   std::string text;
-  std::vector<JsonValue> items;  // Of an array or an object, in the document's order.
+  std::vector<JsonValue> items;  // An array or an object has them in the document's order.
 
   // The member of that name, or null.
   const JsonValue* find(std::string_view name) const;

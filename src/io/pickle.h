@@ -36,9 +36,9 @@ struct PickleValue {
   int64_t integer = 0;  // Also for a boolean.
   double real = 0;
   std::string_view text;                   // A string, bytes, or the "module.name" of a global or of what is called.
-  Values items;                            // Of a sequence or a set, or appended to the result of a call.
+  Values items;                            // They are in a sequence or a set, or appended to a call's result.
   Values pairs;                            // Keys and values in turn: of a dict, or set in the result of a call.
-  const PickleValue* arguments = nullptr;  // Of a call, an instance or a persistent id.
+  const PickleValue* arguments = nullptr;  // A call, an instance or a persistent id has them.
   const PickleValue* state = nullptr;      // What __setstate__ would be given.
 
   // The item at that index. Throws if there is none, or if it is not of that kind.

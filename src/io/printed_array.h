@@ -20,7 +20,7 @@ struct PrintedNumber {
 // What printf, Python and JavaScript print: "12", "-1.5e-3", "1.", "0.5f", "0x1.8p+1", "nan", "-Infinity".
 std::optional<PrintedNumber> parse_printed_number(std::string_view word);
 
-// The same, or Python's True or False, as they stand in a list.
+// Parses a number, or Python's True or False, as they stand in a list.
 std::optional<PrintedNumber> parse_listed_number(std::string_view word);
 
 // Builds a tensor from numbers in nested lists, and learns how finely they were printed.

@@ -16,7 +16,7 @@ namespace ulpscope {
 // The result has at least one entry. A tensor that its file does not name is named after the file.
 Trace load_source(const std::string& source);
 
-// The same without verifying checksums, for a listing that shows no values.
+// Reads a source without verifying checksums, for a listing that shows no values.
 Trace list_source(const std::string& source);
 
 // Keeps outputs off a SOURCE that will be read only later.

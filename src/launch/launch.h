@@ -41,7 +41,7 @@ struct LaunchBuffer {
   int line = 0;
 
   size_t size_in_bytes() const { return static_cast<size_t>(element_count(shape)) * bytes_of(format); }
-  // Of a texture or an image.
+  // Returns the channels of a texture or an image.
   int64_t channels() const { return shape.size() == 3 ? shape[2] : 1; }
 };
 
@@ -129,7 +129,7 @@ struct Launch {
   // How many instructions the warps of one block may execute. Unset for the interpreter's own limit.
   std::optional<int64_t> step_limit;
   std::vector<ptx::Waiver> waivers;
-  // Those of the WebGPU device that the user's host asks for.
+  // These are the limits of the WebGPU device that the user's host asks for.
   WebGpuLimits limits = kDefaultLimits;
   // Empty for the language's usual way to run.
   std::string device;

@@ -12,7 +12,7 @@ std::span<const Layout> builtin_layouts();
 
 // Null for an unknown name.
 const Layout* find_builtin_layout(std::string_view name);
-// The same, but an unknown name throws with the list of known ones.
+// An unknown name throws, with the list of known ones.
 const Layout& builtin_layout(std::string_view name);
 
 }  // namespace ulpscope

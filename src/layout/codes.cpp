@@ -31,7 +31,7 @@ struct Misfits {
 }
 
 void compute_codes(const Layout& layout, const Tensor& values, std::span<uint8_t> codes) {
-  const ValueRange range = value_range(layout);
+  const IntegerRange range = value_range(layout);
   std::vector<Misfits> misfits((values.size() + kCodesPerTask - 1) / kCodesPerTask);
   parallel_for(values.size(), kCodesPerTask, [&](int64_t begin, int64_t end) {
     std::vector<double> part(end - begin);
@@ -49,7 +49,7 @@ void compute_codes(const Layout& layout, const Tensor& values, std::span<uint8_t
   if (std::ranges::any_of(misfits, &Misfits::count)) refuse_misfits(layout, values, misfits);
 }
 
-// The same for values of one byte, through a table. Returns whether all had a code.
+// Finds the codes of values of one byte, through a table. Returns whether all had a code.
 bool look_up_codes(const Layout& layout, const Tensor& values, std::span<uint8_t> codes) {
   constexpr int kNoCode = kByteValues;
   std::array<int, kByteValues> table;
@@ -101,7 +101,7 @@ void check_codes(const Layout& layout) {
       "block scales need a single order, and tiles whose last axis is a multiple of {}.", kScaleBlock);
 }
 
-ValueRange value_range(const Layout& layout) {
+IntegerRange value_range(const Layout& layout) {
   const int count = layout.levels > 0 ? layout.levels : 1 << layout.bits;
   const int low = (layout.is_signed ? -count / 2 : 0) - layout.offset;
   return {low, low + count - 1};

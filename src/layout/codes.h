@@ -14,7 +14,7 @@ namespace ulpscope {
 // Throws if the keys that describe codes contradict each other.
 void check_codes(const Layout& layout);
 
-struct ValueRange {
+struct IntegerRange {
   int low;
   int high;
 
@@ -22,7 +22,7 @@ struct ValueRange {
 };
 
 // The values that have a code.
-ValueRange value_range(const Layout& layout);
+IntegerRange value_range(const Layout& layout);
 // The narrowest integer format for the value of any code.
 Format value_format(const Layout& layout);
 

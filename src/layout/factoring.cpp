@@ -19,7 +19,7 @@ bool has_swizzle(const Factoring& factoring, size_t target, size_t source) {
 // For each factor, whether it can be the upper part of one digit with the factor before it. Swizzled bits can if their
 // partners do the same, which turns "c0 ^= r0, c1 ^= r1" into "c ^= r".
 std::vector<bool> find_joins(const Factoring& factoring, std::span<const int64_t> axis_units) {
-  const std::vector<Factor>& factors = factoring.factors;
+  const std::vector<StrideFactor>& factors = factoring.factors;
   std::vector<bool> joins(factors.size() + 1);
   for (size_t i = 1; i < factors.size(); ++i)
     joins[i] = factors[i].stride == factors[i - 1].stride * factors[i - 1].size;
@@ -66,7 +66,7 @@ Factoring joined(const Factoring& factoring, std::span<const int64_t> axis_units
 // Makes a digit start at `unit`. Returns false if that is in the middle of one that does not divide there.
 bool split_at(Factoring& factoring, int64_t unit) {
   for (size_t i = 0; i < factoring.factors.size(); ++i) {
-    const Factor whole = factoring.factors[i];
+    const StrideFactor whole = factoring.factors[i];
     if (unit <= whole.unit || unit >= whole.unit * whole.size) continue;
     if (unit % whole.unit != 0 || whole.unit * whole.size % unit != 0) return false;
     const int64_t low_size = unit / whole.unit;
@@ -86,7 +86,7 @@ std::vector<Digit> named_digits(const Factoring& factoring, const Shape& shape) 
   const auto add = [&](size_t axis, int64_t size, int64_t stride) {
     digits.push_back({fmt::format("{}{}", static_cast<char>('a' + axis), counts[axis]++), axis, size, stride});
   };
-  for (const Factor& factor : factoring.factors) {
+  for (const StrideFactor& factor : factoring.factors) {
     add(std::ranges::find_if(units, [&](int64_t unit) { return unit <= factor.unit; }) - units.begin(), factor.size,
         factor.stride);
   }

@@ -11,7 +11,7 @@
 namespace ulpscope {
 
 // A digit of a flat index: index / unit % size.
-struct Factor {
+struct StrideFactor {
   int64_t unit;
   int64_t size;
   // Negative if it counts down.
@@ -21,7 +21,7 @@ struct Factor {
 // An index map as a search finds it: with no names, no regard for axes, and digits that may be needlessly small.
 struct Factoring {
   // By rising unit.
-  std::vector<Factor> factors;
+  std::vector<StrideFactor> factors;
   // Between factors of size 2.
   std::vector<Swizzle> swizzles;
 };
@@ -29,8 +29,8 @@ struct Factoring {
 // One shape cannot show which digit of an axis grows with it. The slowest is the usual one.
 enum class OpenSizes : uint8_t { none, slowest };
 
-// The same map in as few digits as the axes of `shape` allow. Those are named a0, a1, ... from the low end of the first
-// axis, b0, b1, ... in the second. The order is grouped into the axes of `stored_shape` where its digits allow.
+// Rewrites a map in as few digits as the axes of `shape` allow. Those are named a0, a1, ... from the low end of the
+// first axis, b0, b1, ... in the second. The order is grouped into the axes of `stored_shape` where its digits allow.
 Layout describe(const Factoring& factoring, const Shape& shape, const Shape& stored_shape = {},
                 OpenSizes open_sizes = OpenSizes::none);
 

@@ -37,12 +37,12 @@ class IndexMap {
   const std::vector<Digit>& digits() const { return digits_; }
   const std::vector<Swizzle>& swizzles() const { return swizzles_; }
 
-  // Of a row-major index.
+  // Returns the slot of a row-major index.
   int64_t slot_of(int64_t index) const;
   int64_t slot(std::initializer_list<int64_t> coordinates) const;
-  // Of consecutive indices from `first`, and much faster than one at a time.
+  // Writes the slots of consecutive indices from `first`, much faster than one at a time.
   void slots(int64_t first, std::span<int64_t> results) const;
-  // Of every element.
+  // Returns the slot of every element.
   std::vector<int64_t> slots() const;
   // Calls visit(index, slot) for each element in turn until it returns false, and says whether it never did.
   template <typename Visit>

@@ -55,7 +55,7 @@ std::optional<Match> find_places(std::span<const uint64_t> plain, std::span<cons
 
 // How often each whole number occurs in the first example, and their range in all.
 struct ValueCounts {
-  ValueRange range = {kLargestValue, -kLargestValue};
+  IntegerRange range = {kLargestValue, -kLargestValue};
   std::vector<int64_t> counts = std::vector<int64_t>(2 * kLargestValue + 1);
 };
 
@@ -63,7 +63,7 @@ std::optional<ValueCounts> count_values(std::span<const PackingExample> examples
   ValueCounts result;
   for (const PackingExample& example : examples) {
     for (const double value : example.plain.values()) {
-      if (!ValueRange{-kLargestValue, kLargestValue}.holds(value)) return std::nullopt;
+      if (!IntegerRange{-kLargestValue, kLargestValue}.holds(value)) return std::nullopt;
       const int whole = static_cast<int>(value);
       result.range = {std::min(result.range.low, whole), std::max(result.range.high, whole)};
       if (&example == examples.data()) ++result.counts[whole + kLargestValue];

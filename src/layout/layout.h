@@ -17,7 +17,7 @@ enum class LayoutScale : uint8_t {
   none,
   tail,         // One f32 for the tensor, in 32 bytes after the codes.
   block,        // An f16 after the codes of each 256 values.
-  base3_block,  // The same, with the block's codes five to a byte.
+  base3_block,  // The block's codes are packed five to a byte.
 };
 
 // A layout as its file spells it. IndexMap gives it a meaning for one shape.
@@ -38,7 +38,8 @@ struct Layout {
   // Whether the tensor is first flattened to a single axis.
   bool flat = false;
 
-  // Of a code, from 1 to 8; codes fill bytes from the lowest bit up. With 0, elements move whole, in any format.
+  // A code has from 1 to 8 bits, and codes fill bytes from the lowest bit up. With 0, elements move whole, in any
+  // format.
   int bits = 0;
   // The code is the value plus this.
   int offset = 0;

@@ -27,10 +27,10 @@ constexpr int64_t kStepsPerTrial = 1 << 11;
 IndexMap flat_map(const Factoring& factoring, int64_t size) { return {describe(factoring, {size}), {size}}; }
 
 // The units of the bits that fill what `odd_factors` leave of `size`.
-std::vector<int64_t> bit_units(std::span<const Factor> odd_factors, int64_t size) {
+std::vector<int64_t> bit_units(std::span<const StrideFactor> odd_factors, int64_t size) {
   std::vector<int64_t> units;
   for (int64_t unit = 1; unit < size;) {
-    const auto odd = std::ranges::find(odd_factors, unit, &Factor::unit);
+    const auto odd = std::ranges::find(odd_factors, unit, &StrideFactor::unit);
     if (odd == odd_factors.end()) units.push_back(unit);
     unit *= odd == odd_factors.end() ? 2 : odd->size;
   }
@@ -38,12 +38,12 @@ std::vector<int64_t> bit_units(std::span<const Factor> odd_factors, int64_t size
 }
 
 // Adds the odd factors to the bits, and puts all in the order of their units.
-Factoring interleaved(Factoring bits, std::span<const int64_t> units, std::span<const Factor> odd_factors) {
+Factoring interleaved(Factoring bits, std::span<const int64_t> units, std::span<const StrideFactor> odd_factors) {
   for (size_t i = 0; i < units.size(); ++i) bits.factors[i].unit = units[i];
   bits.factors.insert(bits.factors.end(), odd_factors.begin(), odd_factors.end());
-  std::ranges::sort(bits.factors, {}, &Factor::unit);
+  std::ranges::sort(bits.factors, {}, &StrideFactor::unit);
   const auto place = [&](size_t bit) -> size_t {
-    return std::ranges::find(bits.factors, units[bit], &Factor::unit) - bits.factors.begin();
+    return std::ranges::find(bits.factors, units[bit], &StrideFactor::unit) - bits.factors.begin();
   };
   for (Swizzle& swizzle : bits.swizzles) swizzle = {place(swizzle.target), place(swizzle.source)};
   return bits;
@@ -80,16 +80,17 @@ class LayoutSearch {
       }
     }
     // Swizzles take the low bits of a digit, so its odd part is best tried at the top.
-    std::ranges::sort(pairs_, std::greater(), [](const Factor& pair) { return std::pair(pair.unit, pair.stride); });
+    std::ranges::sort(pairs_, std::greater(),
+                      [](const StrideFactor& pair) { return std::pair(pair.unit, pair.stride); });
   }
 
   // Chooses among the digits below `top`, from the highest down. Returns whether the search is over.
   bool choose_odd_digits(int64_t top) {
     if (std::has_single_bit(static_cast<uint64_t>(top))) return choose_bits();
-    for (const Factor& pair : pairs_) {
+    for (const StrideFactor& pair : pairs_) {
       if (--budget_ < 0) return true;
       const int64_t end = pair.unit * pair.size;
-      const auto is_apart = [&](const Factor& other) {
+      const auto is_apart = [&](const StrideFactor& other) {
         return other.stride % (pair.stride * pair.size) == 0 || pair.stride % (other.stride * other.size) == 0;
       };
       if (top % end != 0 || !std::has_single_bit(static_cast<uint64_t>(top / end))) continue;
@@ -102,8 +103,8 @@ class LayoutSearch {
   }
 
   bool choose_bits() {
-    std::vector<Factor> odd_slots = odd_;
-    for (Factor& factor : odd_slots) factor.unit = std::abs(factor.stride);
+    std::vector<StrideFactor> odd_slots = odd_;
+    for (StrideFactor& factor : odd_slots) factor.unit = std::abs(factor.stride);
     const std::vector<int64_t> index_units = bit_units(odd_, size_);
     const std::vector<int64_t> slot_units = bit_units(odd_slots, size_);
     budget_ -= size_ + kStepsPerTrial;
@@ -167,8 +168,8 @@ class LayoutSearch {
   int64_t size_;
   double noise_;
   int64_t budget_ = kBaseBudget + kBudgetPerElement * size_;
-  std::vector<Factor> pairs_;  // Odd digits of the index, each with a stride at which the sums agree.
-  std::vector<Factor> odd_;
+  std::vector<StrideFactor> pairs_;  // Odd digits of the index, each with a stride at which the sums agree.
+  std::vector<StrideFactor> odd_;
   std::optional<Match> match_;
 };
 
@@ -177,7 +178,7 @@ std::optional<Factoring> factor_strides(std::span<const int64_t> slots) {
   const int64_t count = std::ssize(slots);
   Factoring factoring;
   for (int64_t unit = 1; unit < count; unit *= factoring.factors.back().size) {
-    Factor factor = {unit, 2, slots[unit] - slots[0]};
+    StrideFactor factor = {unit, 2, slots[unit] - slots[0]};
     while (factor.size * unit < count && slots[factor.size * unit] == slots[0] + factor.size * factor.stride)
       ++factor.size;
     if (count / unit % factor.size != 0) return std::nullopt;

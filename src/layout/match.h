@@ -29,7 +29,7 @@ struct Match {
 // nothing.
 std::optional<Match> match_layout(std::span<const float> plain, std::span<const float> stored, double noise);
 
-// The same for keys (keys.h).
+// Finds the match between two lists of keys, which keys.h describes.
 std::optional<Match> match_keys(std::span<const uint64_t> plain, std::span<const uint64_t> stored);
 
 // The digits that give each index its slot in `slots`, if there are any. Here the layout may have gaps or swizzles,

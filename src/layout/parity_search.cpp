@@ -110,7 +110,7 @@ Factoring as_swizzles(std::span<const SlotBit> slot_bits, std::span<const int64_
   std::vector<SlotBit> rows(slot_bits.begin(), slot_bits.end());
   std::vector<size_t> pending(rows.size());
   std::iota(pending.begin(), pending.end(), 0);
-  Factoring result = {std::vector<Factor>(rows.size())};
+  Factoring result = {std::vector<StrideFactor>(rows.size())};
   uint64_t placed = 0;
   while (!pending.empty()) {
     const auto simplest =

@@ -30,7 +30,7 @@ Tensor apply_scales(const Tensor& values, const std::vector<float>& scales);
 int64_t size_with_scales(LayoutScale kind, int64_t code_bytes);
 
 struct ScaledCodes {
-  Bytes codes;  // Of two bits.
+  Bytes codes;  // Each code has two bits.
   std::vector<float> scales;
 };
 

@@ -51,9 +51,9 @@ std::vector<Marginal> odd_marginals(std::span<const float> values) {
   return marginals;
 }
 
-std::vector<double> parity_sums(std::span<const float> values, std::vector<Factor> odd_factors) {
+std::vector<double> parity_sums(std::span<const float> values, std::vector<StrideFactor> odd_factors) {
   // From the top, so that the units of those that remain stay as they are.
-  std::ranges::sort(odd_factors, std::greater(), &Factor::unit);
+  std::ranges::sort(odd_factors, std::greater(), &StrideFactor::unit);
   if (odd_factors.empty()) odd_factors.push_back({.unit = 1, .size = 1});
   std::vector<double> sums = sum_over_digit(values, odd_factors[0].unit, odd_factors[0].size);
   for (size_t i = 1; i < odd_factors.size(); ++i) {

@@ -16,11 +16,11 @@ struct Marginal {
   std::vector<double> sums;
 };
 
-// Of every digit whose size is an odd prime.
+// Returns the marginals of every digit whose size is an odd prime.
 std::vector<Marginal> odd_marginals(std::span<const float> values);
 
 // Sums over `odd_factors`, which leaves a power of two of elements, and gives their Walsh-Hadamard transform: entry m
 // is the sum of the elements whose index has an even number of the bits of m, less the sum of the others.
-std::vector<double> parity_sums(std::span<const float> values, std::vector<Factor> odd_factors);
+std::vector<double> parity_sums(std::span<const float> values, std::vector<StrideFactor> odd_factors);
 
 }  // namespace ulpscope

@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t kMostProved = int64_t{1} << 27;
 
 RoundTrip round_trip(const Layout& layout, const Shape& shape, bool is_random) {
-  const ValueRange range = layout.bits > 0 ? value_range(layout) : ValueRange{INT16_MIN, INT16_MAX};
+  const IntegerRange range = layout.bits > 0 ? value_range(layout) : IntegerRange{INT16_MIN, INT16_MAX};
   std::vector<int16_t> values(element_count(shape), std::clamp(0, range.low, range.high));
   std::minstd_rand generator(1);
   if (is_random) std::ranges::generate(values, [&] { return range.low + generator() % (range.high - range.low + 1); });
@@ -66,7 +66,7 @@ void compare_slots(const Layout& layout, const Tensor& values, const Tensor& sto
   const std::vector<uint64_t> expected_keys = value_keys(values);
   const std::vector<uint64_t> found_keys = value_keys(stored);
   const std::vector<double> numbers = layout.bits > 0 ? values.values() : std::vector<double>();
-  const ValueRange range = value_range(layout);
+  const IntegerRange range = value_range(layout);
   uint64_t balance = 0;
   Shape at(values.shape().size());
   for (int64_t index = 0; index < values.size(); ++index, step_row_major(at, values.shape())) {

@@ -58,7 +58,7 @@ struct PackingAudit {
   PackingFaults out_of_range;
   // Whether the slots of the misplaced values hold those same values, in another order.
   bool only_moved = false;
-  // Of a floating-point tensor, in a layout that stores scales.
+  // Only a floating-point tensor, in a layout that stores scales, can have wrong ones.
   int64_t wrong_scales = 0;
 
   bool passed() const;

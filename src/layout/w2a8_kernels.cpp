@@ -167,7 +167,7 @@ HWY_INLINE hn::Vec<SumTag> add_columns(const uint8_t* words, const int8_t* activ
 
 #if HWY_TARGET <= HWY_AVX3
 // With VNNI, one instruction multiplies and adds. It takes four cycles, so each field of a tile has a sum of its own.
-// Those of kMaxColumns fit 32 bits, even for the odd fields: 2^17 * (4 * 12 * 128) < 2^30.
+// The sums of kMaxColumns products fit 32 bits, even for the odd fields: 2^17 * (4 * 12 * 128) < 2^30.
 [[gnu::target(HWY_TARGET_STR ",avx512vnni")]] void multiply_strip_with_vnni(const uint8_t* packed, int64_t columns,
                                                                             const int8_t* activations, int32_t* sums) {
   constexpr int kFields = kTileColumns / 4;

@@ -99,13 +99,13 @@ double plain_rounding(Format precision) {
   return info(precision).bits >= 32 ? policy::kWideRoundoffs * unit_roundoff : unit_roundoff;
 }
 
-Yardstick rounding_yardstick(const Tensor& reference, Format precision) {
+ErrorScale rounding_error_scale(const Tensor& reference, Format precision) {
   // Small enough that a difference of 1 is far above it.
   constexpr double kExact = 0x1p-8;
-  if (!is_float(precision)) return Yardstick::linear(is_float(reference.format()) ? 0.25 : kExact, 0);
+  if (!is_float(precision)) return ErrorScale::linear(is_float(reference.format()) ? 0.25 : kExact, 0);
   // Kernels flush f32 subnormals to zero, but keep those of narrower formats, which are normal in f32.
   const double absolute = info(precision).exponent_bits >= 8 ? min_normal(precision) : ulp(0, precision) / 2;
-  return Yardstick::local(reference, absolute, plain_rounding(precision));
+  return ErrorScale::local(reference, absolute, plain_rounding(precision));
 }
 
 Steps count_steps(const Tensor& reference, const Tensor& port, Format format) {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "measure/yardstick.h"
+#include "measure/error_scale.h"
 #include "tensor/tensor.h"
 
 namespace ulpscope {
@@ -20,7 +20,7 @@ Format coarser(Format a, Format b);
 double plain_rounding(Format precision);
 
 // The error to be expected at each element when nothing is known but the precision of the result.
-Yardstick rounding_yardstick(const Tensor& reference, Format precision);
+ErrorScale rounding_error_scale(const Tensor& reference, Format precision);
 
 // How far the port lies from the reference in steps of a format's grid. Each value is first rounded to the grid, which
 // goes on past the largest finite number. Elements that are not finite count as 0 steps apart.

@@ -16,7 +16,7 @@ using Values = std::span<const double>;
 struct Upcoming {
   const std::byte* reference = nullptr;
   const std::byte* port = nullptr;
-  size_t reference_bytes = 0;  // Of one element.
+  size_t reference_bytes = 0;  // This is the size of one element.
   size_t port_bytes = 0;
 
   Upcoming from(size_t element) const {
@@ -69,13 +69,13 @@ struct Magnitudes {
   double max = 0;
   int64_t count = 0;
 };
-// Of the values that are not zero, not masks, and smaller in magnitude than `cap`. A long array is sampled.
+// Sums the values that are not zero, not masks, and smaller in magnitude than `cap`. A long array is sampled.
 Magnitudes sum_magnitudes(Values values, double cap);
 
 struct RunSums {
   double squares = 0;
-  double calm_squares = 0;  // Of the scores that are not above the threshold.
-  double zero_squares = 0;  // Of the scores above it where the port is zero.
+  double calm_squares = 0;  // This sums the scores that are not above the threshold.
+  double zero_squares = 0;  // This sums the scores above the threshold where the port is zero.
   int64_t above = 0;
   int64_t far_above = 0;  // 8 times the threshold.
   int64_t zeros = 0;

@@ -38,7 +38,7 @@ void draw(int64_t first, std::span<const double> scores, ErrorPicture& picture) 
 
 }  // namespace
 
-ErrorPicture draw_errors(const Tensor& reference, const Tensor& port, const Yardstick& expected) {
+ErrorPicture draw_errors(const Tensor& reference, const Tensor& port, const ErrorScale& expected) {
   const Blocks blocks(reference.shape());
   ErrorPicture blank{.tensor_columns = blocks.row_length()};
   if (blocks.row_length() == reference.size() && reference.size() > kMaxColumns) {

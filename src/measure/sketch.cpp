@@ -38,10 +38,11 @@ Sketch::Sketch(const Tensor& tensor) : size_(tensor.size()), values_(std::min(si
   for (const double value : values_) direction_.push_back(static_cast<float>((value - mean) / std::sqrt(squares)));
 }
 
-Glimpse Sketch::glimpse() const {
-  Glimpse glimpse{.is_known = !direction_.empty()};
-  std::copy_n(direction_.begin(), std::min(direction_.size(), glimpse.direction.size()), glimpse.direction.begin());
-  return glimpse;
+ShortSketch Sketch::shortened() const {
+  ShortSketch short_sketch{.is_known = !direction_.empty()};
+  std::copy_n(direction_.begin(), std::min(direction_.size(), short_sketch.direction.size()),
+              short_sketch.direction.begin());
+  return short_sketch;
 }
 
 double Sketch::euclidean_distance(const Sketch& other) const {

@@ -12,11 +12,11 @@ namespace ulpscope {
 inline constexpr double kMinCorrelation = 0.9;
 
 // The start of a sketch's direction. Kept side by side, these turn away most strangers without a cache miss.
-struct Glimpse {
+struct ShortSketch {
   std::array<float, 48> direction{};
   bool is_known = false;
 
-  bool rules_out(const Glimpse& other) const {
+  bool rules_out(const ShortSketch& other) const {
     std::array<float, 4> gaps{};
     for (size_t i = 0; i < direction.size(); i += gaps.size()) {
       for (size_t lane = 0; lane < gaps.size(); ++lane) {
@@ -34,7 +34,7 @@ class Sketch {
   explicit Sketch(const Tensor& tensor);
 
   int64_t size() const { return size_; }
-  Glimpse glimpse() const;
+  ShortSketch shortened() const;
 
   // The RMS difference over the RMS of both, if the two are alike: they correlate, or are nearly equal where they are
   // too short or too flat for a correlation to mean anything. The sizes must be equal.

@@ -11,7 +11,8 @@
 namespace ulpscope {
 namespace {
 
-// A distance costs as much as ten or twenty glimpses, so a search that can skip nothing is little slower than a scan.
+// A distance costs as much as ten or twenty short sketchs, so a search that can skip nothing is little slower than a
+// scan.
 constexpr size_t kLargestLeaf = 256;
 // This is far more than the relative error of a sum of 256 squares.
 constexpr double kDistanceSlack = 1e-12;
@@ -21,7 +22,7 @@ constexpr double kDistanceSlack = 1e-12;
 class SketchIndex::Search {
  public:
   Search(const Sketch& query, FunctionRef<double(size_t)> visit)
-      : query_(query), glimpse_(query.glimpse()), visit_(visit), radius_(query.euclidean_radius(limit_)) {}
+      : query_(query), short_sketch_(query.shortened()), visit_(visit), radius_(query.euclidean_radius(limit_)) {}
 
   void enter(std::span<const Member> node) {
     if (node.empty()) return;
@@ -52,13 +53,13 @@ class SketchIndex::Search {
 
  private:
   void consider(const Member& member) {
-    if (glimpse_.rules_out(member.glimpse)) return;
+    if (short_sketch_.rules_out(member.short_sketch)) return;
     const double limit = visit_(member.position);
     if (limit < limit_) radius_ = query_.euclidean_radius(limit_ = limit);
   }
 
   const Sketch& query_;
-  Glimpse glimpse_;
+  ShortSketch short_sketch_;
   FunctionRef<double(size_t)> visit_;
   double limit_ = kInfinity;
   double radius_;
@@ -73,7 +74,7 @@ SketchIndex::SketchIndex(std::span<const Sketch* const> sketches) {
     const auto end = std::ranges::upper_bound(first, members_.end(), size_of(*first), {}, size_of);
     arrange({std::exchange(first, end), end});
   }
-  for (Member& member : members_) member.glimpse = member.sketch->glimpse();
+  for (Member& member : members_) member.short_sketch = member.sketch->shortened();
 }
 
 void SketchIndex::arrange(std::span<Member> node) {

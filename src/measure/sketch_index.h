@@ -28,7 +28,7 @@ class SketchIndex {
     double distance = 0;
     // In a vantage point: no member of the near half is further from it, and none of the far half is nearer.
     double median = 0;
-    Glimpse glimpse;
+    ShortSketch short_sketch;
   };
   class Search;
 

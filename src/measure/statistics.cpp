@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "measure/blocks.h"
+#include "measure/error_scale.h"
 #include "measure/kernels.h"
-#include "measure/yardstick.h"
 
 namespace ulpscope {
 namespace {
@@ -63,7 +63,7 @@ void set_aside_non_finite(const Block& block, Totals& totals) {
   }
 }
 
-void add_block(const Block& block, const Yardstick* yardstick, Totals& totals) {
+void add_block(const Block& block, const ErrorScale* error_scale, Totals& totals) {
   Totals own{.errors = kernels::sum_errors(block.reference, block.port, block.upcoming)};
   if (!std::isfinite(own.errors.error)) {
     set_aside_non_finite(block, own);
@@ -74,9 +74,9 @@ void add_block(const Block& block, const Yardstick* yardstick, Totals& totals) {
     while (std::abs(block.port[i] - block.reference[i]) != own.errors.max_error) ++i;
     own.worst_index = block.first + i;
   }
-  if (yardstick != nullptr && own.errors.unequal > 0) {
+  if (error_scale != nullptr && own.errors.unequal > 0) {
     alignas(64) std::array<double, Blocks::kMaxLength> scores;
-    own.scores = yardstick->score(block, std::span(scores).first(block.port.size()));
+    own.scores = error_scale->score(block, std::span(scores).first(block.port.size()));
   }
   totals.append(own);
 }
@@ -141,7 +141,7 @@ Statistics summarise(const Totals& totals, const Tensor& reference, const Tensor
   return result;
 }
 
-Measurement measure_with(const Tensor& reference, const Tensor& port, const Yardstick* yardstick) {
+Measurement measure_with(const Tensor& reference, const Tensor& port, const ErrorScale* error_scale) {
   if (reference.size() != port.size()) {
     fail("cannot compare {} with {} element by element", shape_text(reference.shape()), shape_text(port.shape()));
   }
@@ -149,7 +149,7 @@ Measurement measure_with(const Tensor& reference, const Tensor& port, const Yard
   std::vector<Totals> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
   parallel_for(blocks.count(), kBlocksPerTask, [&](int64_t begin, int64_t end) {
     Totals totals;
-    blocks.visit(reference, port, begin, end, [&](const Block& block) { add_block(block, yardstick, totals); });
+    blocks.visit(reference, port, begin, end, [&](const Block& block) { add_block(block, error_scale, totals); });
     tasks[begin / kBlocksPerTask] = totals;
   });
   Totals totals;
@@ -168,8 +168,8 @@ Statistics measure(const Tensor& reference, const Tensor& port) {
   return measure_with(reference, port, nullptr).statistics;
 }
 
-Measurement measure(const Tensor& reference, const Tensor& port, const Yardstick& yardstick) {
-  return measure_with(reference, port, &yardstick);
+Measurement measure(const Tensor& reference, const Tensor& port, const ErrorScale& error_scale) {
+  return measure_with(reference, port, &error_scale);
 }
 
 }  // namespace ulpscope

@@ -7,9 +7,10 @@
 
 namespace ulpscope {
 
-class Yardstick;
+class ErrorScale;
 
-// The errors in units of a yardstick, z = |port - reference| / length, over the elements that are finite on both sides.
+// The errors in units of an error scale, z = |port - reference| / length, over the elements that are finite on both
+// sides.
 struct Scores {
   double rms = 0;
   double max = 0;
@@ -23,6 +24,6 @@ struct Measurement {
 
 // One pass over two tensors of the same size, in constant memory. No bit depends on the threads or the SIMD target.
 Statistics measure(const Tensor& reference, const Tensor& port);
-Measurement measure(const Tensor& reference, const Tensor& port, const Yardstick& yardstick);
+Measurement measure(const Tensor& reference, const Tensor& port, const ErrorScale& error_scale);
 
 }  // namespace ulpscope

@@ -48,7 +48,7 @@ struct BranchAudit {
   bool is_unlikely = false;
 };
 
-// Of the nodes in the region whose outcomes are not all exact.
+// Audits the nodes in the region whose outcomes are not all exact.
 BranchAudit audit_branch(History& history, const Subgraph& region);
 
 }  // namespace ulpscope

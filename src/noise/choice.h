@@ -38,7 +38,7 @@ struct Move {
 struct Flips {
   int64_t count = 0;
   double widest_margin = 0;
-  // Of their margins. Equal scores go the same way, and count once.
+  // This sums the squares of the margins. Equal scores go the same way, and count once.
   double sum_of_squares = 0;
   // Whether so much is overturned that the outcomes no longer tell a right port from a wrong one.
   bool are_overwhelming = false;

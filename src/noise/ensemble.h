@@ -85,7 +85,7 @@ class DeferredCopies {
   int length() const { return length_; }
   // The last part that was asked for is kept.
   const Ensemble& part(int64_t index);
-  // The same for a later node of the chain. After its last read, the part is kept no longer.
+  // Gives a part to a later node of the chain. After its last read, the part is kept no longer.
   Ensemble take_part(int64_t index);
   // Joins the parts, once. `exact` may be empty, and is then taken from them too.
   const Ensemble& whole(const Array& exact);

@@ -12,7 +12,7 @@ namespace {
 
 // Two rows fit any wave, and a third may by chance.
 constexpr int64_t kFewestPositions = 4;
-// Of the amplitude. It covers entries in bf16, and f32 angles up to position 100,000.
+// This is a share of the amplitude. It covers entries in bf16, and f32 angles up to position 100,000.
 constexpr double kWaveTolerance = 0.03;
 
 // Column j is amplitude * cos(frequencies[j] * row), or the same with a sine.

@@ -13,7 +13,7 @@ namespace ulpscope {
 // The spacing of the numbers that a port rounds to. It has no largest value: noise never overflows.
 struct Grid {
   int fraction_bits = 0;
-  // Of the smallest normal number. The spacing stops shrinking there.
+  // The spacing stops shrinking at this exponent, which is that of the smallest normal number.
   int min_exponent = 0;
   bool flushes_subnormals = false;
   // Whether a value that lies on the grid is left as it is. That holds for an input and for a correctly rounded result,

@@ -1,7 +1,7 @@
 #include "noise/history.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/buffer.h"
@@ -69,14 +69,14 @@ void History::forget_results() {
 void History::release(std::span<const ValueId> values) {
   // A value and its reshaped forms share their contents, and must not pass for being in use by the walk on that
   // account.
-  std::unordered_map<const std::byte*, ValueId> first_holders;
+  std::unordered_set<const std::byte*> seen;
   for (const ValueId id : values) {
     if (id == kNoValue || !is_data(id) || !records_[id].kept) continue;
     const Array& kept = records_[id].kept;
-    if (kept.source() != nullptr || !first_holders.emplace(kept.bytes(), id).second) drop(id);
+    if (kept.source() != nullptr || !seen.insert(kept.bytes()).second) drop(id);
   }
-  for (const auto& [contents, id] : first_holders) {
-    if (!records_[id].kept.is_shared()) drop(id);
+  for (const ValueId id : values) {
+    if (id != kNoValue && is_data(id) && !records_[id].kept.is_shared()) drop(id);
   }
 }
 

@@ -30,7 +30,7 @@ class History : public GraphFacts {
   bool is_anchor(ValueId id) const { return records_[id].anchor.has_value(); }
   // The outcomes of the choices so far.
   Branch& branch() { return branch_; }
-  // The same by the nodes of a region.
+  // Returns the outcomes of a region's choices, by that region's own nodes.
   Branch branch_in(const Subgraph& region) const;
   // The node of the whole graph that a region's node stands for, or null if a rewrite made it.
   const Node* original(const Subgraph& region, const Node& node) const;

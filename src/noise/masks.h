@@ -11,7 +11,7 @@ namespace ulpscope {
 
 // The very negative elements, with zeros in place of the others. Empty if there are none.
 Array very_negative_part(const Array& values);
-// The same for an input or a constant, whose very negative elements are a mask only if they are alike.
+// Returns the mask in an input or a constant, whose very negative elements are a mask only if they are alike.
 Array mask_in_source(const Array& values);
 // The masks of a node's results, from those of its operands. Empty if no operand has one.
 std::vector<Array> masks_after(const Node& node, std::span<const Ensemble> operands);

@@ -17,7 +17,7 @@ double unit_roundoff(int fraction_bits) { return std::ldexp(0.5, -fraction_bits)
 // A copy's levels are up to this much further apart than the port's. That moves a value of three steps by half of one.
 constexpr double kWidestStretch = 0.16;
 
-// Those of a floating-point format whose errors are about as large.
+// Returns the fraction bits of a floating-point format whose errors are about as large.
 int fraction_bits_of(Format format) {
   if (is_float(format)) return info(format).fraction_bits;
   return info(format).bits == 8 ? info(Format::bf16).fraction_bits : info(format).bits / 4;

@@ -17,19 +17,19 @@ namespace ulpscope {
 
 // Relative errors of single roundings.
 struct Roundoffs {
-  // Of a stored value (u).
+  // The roundoff of a stored value is called u.
   double stored = 0;
-  // Of one operation in the format that a port does its scalar work in (v).
+  // The roundoff of one operation in the format that a port does its scalar work in is called v.
   double scalar = 0;
-  // Of the coordinates of a sample point.
+  // The coordinates of a sample point have this roundoff.
   double position = 0;
-  // Of one addition to a running sum.
+  // One addition to a running sum has this roundoff.
   double accumulator = 0;
   // How many terms join a running sum that is as narrow as a stored value with each of its roundings. 0 if it is wider.
   int narrow_sum_stride = 0;
-  // Of an operand that may be truncated rather than rounded, which shrinks all products alike. Or 0.
+  // This is 0 unless an operand may be truncated rather than rounded, which shrinks all products alike.
   double truncated_operand = 0;
-  // Of each term, against the running sum, where a matrix unit may cut it short before it is added. Or 0.
+  // This is 0 unless a matrix unit may cut each term short before it is added. It is relative to the running sum.
   double truncated_term = 0;
   // Whether the operands already carry 16-bit noise, and the result is rounded to 16 bits too.
   bool is_coarse_throughout = false;
@@ -39,7 +39,7 @@ struct Roundoffs {
 
 // For the first result of a node. Empty if rounding that result is all the error there is.
 struct OperatorNoise {
-  // Of an independent draw for each element.
+  // Each element gets an independent draw with this standard deviation.
   std::vector<float> sigma;
   // Each is multiplied by one draw for each row, which stands for the error of a statistic of that row.
   std::vector<std::vector<float>> row_patterns;

@@ -71,7 +71,8 @@ std::vector<Ensemble> operands_for_parts(const NodeRun& run, const Cut& cut) {
 }
 
 // Returns the function that computes one part. `exact` is the whole exact result, if the parts should not compute it.
-std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const std::vector<Ensemble>& operands, const Cut& cut, const Array& exact) {
+std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const std::vector<Ensemble>& operands, const Cut& cut,
+                                          const Array& exact) {
   return [&node = run.node, rounding = run.rounding, seed = run.seed, number = run.part, operands, cut,
           exact](int64_t index) {
     std::vector<Ensemble> parts = operands;
@@ -111,7 +112,9 @@ std::optional<Ensemble> reshaped_parts(const NodeRun& run, int reads) {
     for (Array& copy : part.copies) copy = copy.reshaped(shape);
     return part;
   };
-  return Ensemble{.exact = exact, .deferred = std::make_shared<DeferredCopies>(division, reshape, reads, source.deferred->length() + 1)};
+  return Ensemble{
+      .exact = exact,
+      .deferred = std::make_shared<DeferredCopies>(division, reshape, reads, source.deferred->length() + 1)};
 }
 
 }  // namespace
@@ -127,12 +130,14 @@ std::vector<int> deferrable_reads(const Graph& graph, std::span<const Step> step
     }
   }
   // A value that no node reads is a stage, which is read once to be measured.
-  for (ValueId id = 0; id < std::ssize(readers); ++id) reads[id] = readers_meet_again(id, readers) ? std::max(reads[id], 1) : 0;
+  for (ValueId id = 0; id < std::ssize(readers); ++id)
+    reads[id] = readers_meet_again(id, readers) ? std::max(reads[id], 1) : 0;
   return reads;
 }
 
 std::vector<Ensemble> run_in_parts(const NodeRun& run, int deferrable_reads) {
-  if (auto reshaped = deferrable_reads > 0 ? reshaped_parts(run, deferrable_reads) : std::nullopt) return {std::move(*reshaped)};
+  if (auto reshaped = deferrable_reads > 0 ? reshaped_parts(run, deferrable_reads) : std::nullopt)
+    return {std::move(*reshaped)};
   const std::vector<Array> operands = run.exact_operands();
   const auto cut = cut_of(run, operands);
   if (!cut) return run_at_once(run);
@@ -147,10 +152,12 @@ std::vector<Ensemble> run_in_parts(const NodeRun& run, int deferrable_reads) {
   }
   const Array exact = Context().evaluate(run.node, operands).front();
   const auto copies = std::make_shared<DeferredCopies>(
-      cut->division, parts_of(run, held, *cut, run.node.is(Family::product) ? exact : Array()), deferrable_reads, length);
+      cut->division, parts_of(run, held, *cut, run.node.is(Family::product) ? exact : Array()), deferrable_reads,
+      length);
   const bool saves_memory = exact.size() >= std::max(kSmallestDeferred, 2 * copied) && length <= kLongestChain;
   // If the first part is exact in every port, all of the result may be.
-  if (deferrable_reads == 0 || !saves_memory || !exact.is_float() || !copies->part(0).is_noisy()) return {copies->whole(exact)};
+  if (deferrable_reads == 0 || !saves_memory || !exact.is_float() || !copies->part(0).is_noisy())
+    return {copies->whole(exact)};
   return {{.exact = exact, .deferred = copies, .lineage = copies->part(0).lineage}};
 }
 

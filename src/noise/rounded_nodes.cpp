@@ -60,9 +60,9 @@ bool is_correctly_rounded(const Node& step, std::span<const Array> inputs) {
   return step.op->noise == NoiseRule::correctly_rounded || step.is(Family::cast);
 }
 
-class Planner : public Context {
+class NoisePlanner : public Context {
  public:
-  explicit Planner(const NodeRun& run) : run_(run) {}
+  explicit NoisePlanner(const NodeRun& run) : run_(run) {}
 
   bool may_cut() const override { return false; }
 
@@ -179,7 +179,7 @@ std::vector<Array> wide_product_copies(const NodeRun& run, const StepPlan& plan,
 }  // namespace
 
 std::vector<Ensemble> run_rounded(const NodeRun& run) {
-  Planner planner(run);
+  NoisePlanner planner(run);
   std::vector<Array> exact = planner.evaluate(run.node, run.exact_operands());
   const std::vector<StepPlan>& plans = planner.plans;
   if (is_exact_in_every_port(run, plans, exact)) return without_noise(std::move(exact));

@@ -65,8 +65,8 @@ Totals total_up(const Spread& spread, const Array& port) {
   return all;
 }
 
-// Those that count among `first`, `first + stride`, ...: all of them, or else one from each of kSampleSize equal
-// ranges.
+// Returns the indices that count among `first`, `first + stride`, ...: all of them, or else one from each of
+// kSampleSize equal ranges.
 std::vector<int64_t> sample(const Spread& spread, int64_t first, int64_t stride, int64_t count) {
   std::vector<int64_t> indices;
   const int64_t ranges = std::min(count, kSampleSize);

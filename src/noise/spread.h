@@ -74,7 +74,7 @@ class Spread {
   Grid grid_;
   // Empty if no score is masked.
   std::vector<char> masked_;
-  int64_t rows_ = 1;  // Of one matrix: the last two long axes.
+  int64_t rows_ = 1;  // The last two long axes make a matrix.
   int64_t columns_ = 1;
   int64_t stride_ = 1;
   std::vector<Array> thinned_;

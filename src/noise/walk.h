@@ -38,7 +38,7 @@ class Walk : public Traversal<Ensemble> {
   std::span<const ValueTraits> traits_;
   const Precision& precision_;
   Branch& branch_;
-  // Of each value; null for inputs and constants.
+  // Each value has the node that writes it here, or null if it is an input or a constant.
   std::vector<const Node*> writers_;
   // For each value, what deferrable_reads() gives.
   std::vector<int> deferrable_reads_;

@@ -16,7 +16,8 @@ namespace {
 constexpr int64_t kSmallestWideWeight = 1 << 16;
 // Enough that no two copies take the same draws, nor any copy those of a close neighbour of another's.
 constexpr int64_t kFewestChannels = 4 * int64_t{kCopies};
-// Of the stacked deviations and their products together. With more rows than that, packing the weight again is cheap.
+// This limits the stacked deviations and their products together. With more rows than that, packing the weight again is
+// cheap.
 constexpr int64_t kMostStackedElements = 1 << 21;
 
 int64_t channels_of(const Node& node, const Shape& weight) {

@@ -19,7 +19,7 @@ struct Scaling {
 
   Span span = Span::none;
   int block = 0;
-  Format format = Format::f32;  // Of the scales themselves.
+  Format format = Format::f32;  // The scales themselves are held in this.
   // For Span::fixed: the scale that a calibration found.
   double fixed_scale = 0;
   // For integers: the code that stands for zero, or else whether the range of the values decides that.
@@ -45,16 +45,16 @@ std::optional<Quantiser> find_quantiser(std::string_view name);
 
 // How a port computes one operation. The default is `declared`.
 struct Arithmetic {
-  // Of inputs, weights and results. Empty: the type that the model gives each. A value that the model declares with
-  // 8 bits or fewer keeps that type whatever is set here.
+  // Inputs, weights and results are stored in this, or else in the type that the model gives each. A value that the
+  // model declares with 8 bits or fewer keeps that type whatever is set here.
   std::optional<Format> storage;
   // What matrix products and convolutions convert their factors to. Empty: they stay as they are stored.
   std::optional<Format> operands;
-  // The same for the factor that is no weight, in a product outside attention. Empty: as `operands`.
+  // In a product outside attention, the factor that is no weight is converted to this, or else as `operands` says.
   std::optional<Format> activations;
   // What the keys and the values of an attention are held in, before they become operands. Empty: as they are stored.
   std::optional<Format> cache;
-  // Of every running sum.
+  // Every running sum has this format.
   Format accumulate = Format::f64;
   // Computes the matrix products and convolutions. Null: they are sums like any other.
   const MatrixUnit* unit = nullptr;

@@ -31,7 +31,7 @@ struct FormatInfo {
   std::string_view name;
   std::string_view aliases;  // Separated by spaces. The first is the name in NumPy or ml_dtypes, where there is one.
   NumberKind kind;
-  int bytes;  // Of one stored code. A narrower code sits in the low bits, except that tf32 is stored as an f32.
+  int bytes;  // This is per code. A narrower code sits in the low bits, except that tf32 is stored as an f32.
   int bits;
   int exponent_bits = 0;
   int fraction_bits = 0;
@@ -95,7 +95,7 @@ constexpr bool is_float(Format format) { return info(format).kind == NumberKind:
 
 // Takes a name or an alias in any case, with or without a prefix such as "torch." or "np.".
 std::optional<Format> find_format(std::string_view name);
-// The same, but an unknown name throws with the list of known ones.
+// An unknown name throws, with the list of known ones.
 Format parse_format(std::string_view name);
 
 }  // namespace ulpscope

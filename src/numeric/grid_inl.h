@@ -28,7 +28,8 @@ HWY_INLINE V leading_power(V x) {
   return hn::And(x, hn::Set(hn::DFromV<V>(), std::numeric_limits<hn::TFromV<V>>::infinity()));
 }
 
-// The same, but no less than `least`. It is always finite, so that scaling by it leaves an infinity or a NaN as it is.
+// Returns the leading power of two, but no less than `least`. It is always finite, so that scaling by it leaves an
+// infinity or a NaN as it is.
 HWY_INLINE Doubles leading_power(Doubles x, double least) {
   return hn::Min(hn::Max(leading_power(x), splat(least)), splat(0x1p500));
 }

@@ -36,7 +36,7 @@ struct Precision {
 
   // For the operation of type `op` whose result is named `stage`. Throws if its overrides contradict each other.
   Arithmetic at(std::string_view op, std::string_view stage) const { return at(op, std::span(&stage, 1)); }
-  // The same for an operation with several names, any of which a stage glob may match.
+  // Returns the arithmetic of an operation with several names, any of which a stage glob may match.
   Arithmetic at(std::string_view op, std::span<const std::string_view> names) const;
 
   // Each result is computed in f64 and rounded to the type that the model gives it.

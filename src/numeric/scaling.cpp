@@ -38,7 +38,7 @@ double scale_for(double largest, double top, Format format, bool rounds_up = fal
   return std::max(round_to(ideal, format, {.saturate = true}), ulp(0, format));
 }
 
-// Of the values that share them.
+// The values that share a scale are rounded to these levels.
 struct Levels {
   double scale = 1;
   double zero_point = 0;

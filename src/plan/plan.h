@@ -27,7 +27,7 @@ struct Plan {
   // In the order of execution.
   std::vector<WideOperation> wide;
   int64_t operation_count = 0;
-  // Of the multiplications and the other results that one run computes.
+  // This is a share of the multiplications and the other results that one run computes.
   double wide_share = 0;
   // Each is the largest relative RMS error of an output, against f64.
   double max_error = 0;

@@ -16,7 +16,7 @@ std::string render_junit(const Report& report);
 // One page that needs no script and no other file.
 std::string render_html(const Report& report);
 
-// The same two files for a run that reached no verdict.
+// These render the JUnit and HTML files of a run that reached no verdict.
 std::string render_junit_error(std::string_view message);
 std::string render_html_error(std::string_view message);
 

@@ -28,7 +28,7 @@ using MmaStepSink = FunctionRef<void(const MmaStep&)>;
 // `check` needs no limits for it.
 class ExactModel : public Model {
  public:
-  // The same model with one parameter changed.
+  // A variant is this model with one parameter changed.
   struct Variant {
     // As in Finding.
     std::string kind;
@@ -48,7 +48,7 @@ class ExactModel : public Model {
   virtual bool is_product(size_t stage) const = 0;
   // Whether the stage only says which part of the work is shown, so that a port's own value is followed and not judged.
   virtual bool is_selection(size_t stage) const = 0;
-  // Those that could explain a difference at the stage, and are quick enough to try.
+  // Returns the variants that could explain a difference at the stage, and are quick enough to try.
   virtual std::vector<Variant> variants(std::span<const Tensor> inputs, size_t stage) const = 0;
   // Where the kernel computes an element, such as "channel 5 of token 27 in block 0:1". Empty if its index says it all.
   virtual std::string place_of(std::span<const Tensor> inputs, size_t stage, int64_t element) const = 0;

@@ -53,7 +53,7 @@ struct StageInfo {
   std::vector<std::string> parts;
 
   bool is_computed() const { return kind == StageKind::inner || kind == StageKind::output; }
-  // Of its name and its aliases, the one that a user who calls it `other` is likeliest to know.
+  // Returns the name or alias that a user who calls it `other` is likeliest to know.
   const std::string& name_like(std::string_view other) const;
 };
 

@@ -45,7 +45,7 @@ class Tensor {
   // Null for a plain array.
   const Encoding* encoding() const { return encoding_.get(); }
 
-  // The same elements in the same order under another shape.
+  // Returns the same elements in the same order under another shape.
   Tensor reshaped(Shape shape) const;
 
   // Each reads a range that starts at the row-major index `first`. See decode_array for what is exact.

@@ -82,7 +82,7 @@ struct CoherentError {
   enum class Extent : uint8_t { tensor, row, column };
 
   Extent extent = Extent::tensor;
-  // Of the row or column, numbered as in BadLine.
+  // The row or column is numbered as in BadLine.
   int64_t index = 0;
   bool is_gain = true;
   // A gain of 1.02 is 0.02.

@@ -104,7 +104,7 @@ inline constexpr double kMostOverturned = 0.5;
 
 // Causes.
 
-// Derived. The standard errors by which a port must lean towards a variant: beyond that lies 1e-5 of Student's t for 16
+// Derived. The standard errors by which a port must go towards a variant: beyond that lies 1e-5 of Student's t for 16
 // copies.
 inline constexpr double kSignificance = 6;
 // Derived. A port is put down to a variant only if it is nearer to that than to the model.

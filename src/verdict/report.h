@@ -54,7 +54,7 @@ struct ErrorPicture {
 // The choices on the way to a stage that were so close to a tie that either outcome counted as right.
 struct ChoiceCounts {
   int64_t open = 0;
-  // Those that the port made the other way, and the widest of their margins in sigmas.
+  // This counts the choices that the port made the other way. The next is the widest of their margins in sigmas.
   int64_t flipped = 0;
   double widest_margin = 0;
 };
@@ -156,7 +156,8 @@ struct KernelCases {
   std::vector<std::string> covered;
   // Each is a kind of case, and why it was not judged.
   std::vector<std::string> left_out;
-  // Of a failure, or else empty: its smallest case, what continues "it fails", and a call that repeats it.
+  // These are empty but for a failure. They hold its smallest case, what continues "it fails", and a call that repeats
+  // it.
   std::string smallest;
   std::string condition;
   std::string replay;
@@ -184,7 +185,7 @@ struct Report {
   Coverage coverage;
   std::optional<KernelCases> kernel;
   std::vector<std::string> files;  // Every file that was read.
-  std::vector<FileHash> hashes;    // Of those files, on request.
+  std::vector<FileHash> hashes;    // The files are hashed on request.
 
   std::vector<Reservation> reservations;
   // For a graph that holds for one branch: the outcomes of the choices that the check took, by their values' names.

@@ -27,7 +27,7 @@ class Kernel {
 
   // `resources` has one for each of the launch's buffers.
   Program program(std::span<const Resource> resources) const;
-  // The same for the audited copy, which also writes to `log`.
+  // Returns the program of the audited copy, which also writes to `log`.
   Program audited_program(std::span<const Resource> resources, const Resource& log) const;
 
  private:

@@ -11,7 +11,7 @@
 namespace ulpscope::wgsl {
 namespace {
 
-// Those that say something, without their indent.
+// Returns the lines that say something, without their indent.
 std::vector<std::string_view> telling_lines(std::string_view text) {
   std::vector<std::string_view> lines;
   while (!text.empty()) {

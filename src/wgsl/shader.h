@@ -21,7 +21,7 @@ struct Declaration {
   int line = 0;
   // The arguments of each, by name.
   std::map<std::string_view, Tokens> attributes;
-  // Of a variable, as in var<storage, read_write>. Empty where they are left out.
+  // A variable has a space and an access, as in var<storage, read_write>. They are empty where they are left out.
   std::string_view space;
   std::string_view access;
   // For a function, its parameters.
@@ -54,7 +54,7 @@ class Shader {
   // Null if there is none.
   const Declaration* find(std::string_view name) const;
 
-  // Those in a function and in all that it calls. A local name hides the module's.
+  // Returns the mentions in a function and in all that it calls. A local name hides the module's.
   std::vector<Mention> mentions_from(const Declaration& function) const;
 
  private:

@@ -10,7 +10,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 // Any byte of a longer UTF-8 sequence counts as a letter.
 bool is_letter(char c) { return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || (c & 0x80) != 0; }
 
-// Of the white space or the comment that `text` starts with, or 0. Block comments nest.
+// Returns the length of the white space or the comment that `text` starts with, or 0. Block comments nest.
 size_t length_of_blank(std::string_view text) {
   if (text.starts_with("//")) return std::min(text.find_first_of("\n\r\v\f"), text.size());
   if (!text.starts_with("/*")) return std::min(text.find_first_not_of(" \t\n\r\v\f"), text.size());

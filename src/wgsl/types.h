@@ -21,7 +21,7 @@ struct Type {
   enum class Kind : uint8_t { scalar, sequence, structure, handle };
 
   Kind kind = Kind::scalar;
-  // Of a scalar. A bool lies in memory as a u32 does.
+  // A scalar has this format. A bool lies in memory as a u32 does.
   Format format = Format::u32;
   bool is_bool = false;
   bool has_atomics = false;
@@ -36,16 +36,17 @@ struct Type {
   // The members of a struct, or the one element of a sequence.
   std::vector<Type> parts;
 
-  // Of a sequence. The length is unset for an array that takes it from its buffer, or from an expression beyond ours.
+  // A sequence has a stride and a length. The length is unset for an array that takes it from its buffer, or from an
+  // expression beyond ours.
   size_t stride = 0;
   std::optional<int64_t> length;
   bool is_runtime_sized = false;
 
-  // Of a member of a struct.
+  // A member of a struct has this name.
   std::string_view member_name;
   size_t offset = 0;
 
-  // Of a handle, as in texture_storage_2d<rgba32uint, write>.
+  // A handle is described by these words, as in texture_storage_2d<rgba32uint, write>.
   std::vector<std::string_view> words;
 };
 

@@ -13,7 +13,7 @@
 namespace ulpscope {
 namespace {
 
-Tensor random_integers(Format format, const Shape& shape, ValueRange range, unsigned seed = 1) {
+Tensor random_integers(Format format, const Shape& shape, IntegerRange range, unsigned seed = 1) {
   std::mt19937 generator(seed);
   std::vector<double> values(element_count(shape));
   for (double& value : values) value = range.low + static_cast<int>(generator() % (range.high - range.low + 1));
@@ -43,7 +43,7 @@ template <int64_t kColumns>
 void expect_exact_sums() {
   constexpr int64_t kRows = 32;
   for (const auto& [weight_range, input_range] :
-       {std::pair<ValueRange, ValueRange>{{-2, 1}, {-128, 127}}, {{1, 1}, {-128, -128}}, {{1, 1}, {127, 127}}}) {
+       {std::pair<IntegerRange, IntegerRange>{{-2, 1}, {-128, 127}}, {{1, 1}, {-128, -128}}, {{1, 1}, {127, 127}}}) {
     const Tensor weights = random_integers(Format::i8, {kRows, kColumns}, weight_range);
     const std::vector<double> w = weights.values();
     const std::vector<double> x = random_integers(Format::i8, {kColumns}, input_range, 2).values();
@@ -74,7 +74,8 @@ TEST(InferLayout, RecoversEveryBuiltInFromOneExample) {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (layout.axes[axis].find('*') != std::string::npos) shape[axis] *= axis == 0 ? 6 : 15;
     }
-    const Tensor plain = random_integers(Format::i8, shape, layout.bits > 0 ? value_range(layout) : ValueRange{-9, 9});
+    const Tensor plain =
+        random_integers(Format::i8, shape, layout.bits > 0 ? value_range(layout) : IntegerRange{-9, 9});
     const PackingExample example = {plain, pack(layout, plain).tensor};
     const std::optional<InferredLayout> found = infer_layout({&example, 1});
     ASSERT_TRUE(found.has_value());

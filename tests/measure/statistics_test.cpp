@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "explain/examine.h"
+#include "measure/error_scale.h"
 #include "measure/grid.h"
-#include "measure/yardstick.h"
 #include "support/testing.h"
 
 namespace ulpscope {
@@ -29,7 +29,7 @@ TEST(Statistics, HaveTheSameBitsOnEverySimdTarget) {
     const Tensor port = Tensor::from_values(Format::bf16, shape, values);
     std::vector<std::vector<double>> results;
     testing::for_each_simd_target([&] {
-      const auto [statistics, scores] = measure(reference, port, Yardstick::local(reference, 0, 1e-3));
+      const auto [statistics, scores] = measure(reference, port, ErrorScale::local(reference, 0, 1e-3));
       results.push_back({statistics.max_error, statistics.mean_error, statistics.relative_rms, statistics.cosine,
                          statistics.psnr, scores.rms, scores.max, static_cast<double>(scores.above_one)});
       EXPECT_EQ(results.back(), results.front());
@@ -75,7 +75,7 @@ TEST(Examine, PlacesErrorsByTheGivenSigma) {
   };
 
   Stage stage{.statistics = measure(tensor(reference), tensor(port))};
-  examine(tensor(reference), tensor(port), {.expected = Yardstick::given(tensor(sigma)), .picture = true}, stage);
+  examine(tensor(reference), tensor(port), {.expected = ErrorScale::given(tensor(sigma)), .picture = true}, stage);
   ASSERT_EQ(stage.patterns.size(), 1);
   EXPECT_NE(stage.patterns[0].detail.find("indices 16-23 of axis 0"), std::string::npos) << stage.patterns[0].detail;
   EXPECT_NEAR(stage.picture->cells[512], std::abs(port[512] - reference[512]) / 1e-4, 0.01);

@@ -24,8 +24,8 @@ TEST(GapFilter, RulesOutNoPairWithinTheGap) {
     for (double& value : b) value += noise * uniform(random);
     if (round % 3 == 0) a[random() % 3] = specials[random() % specials.size()];
     if (round % 5 == 0) b[random() % 3] = specials[random() % specials.size()];
-    const Specimen ours(Array::of(Format::f32, {std::ssize(a)}, a));
-    const Specimen theirs(Array::of(Format::f32, {std::ssize(b)}, b));
+    const Fingerprint ours(Array::of(Format::f32, {std::ssize(a)}, a));
+    const Fingerprint theirs(Array::of(Format::f32, {std::ssize(b)}, b));
     const double gap = gap_between(ours, theirs);
     ASSERT_FALSE(GapFilter(ours).rules_out(GapFilter(theirs), gap)) << "round " << round;
     ruled_out += GapFilter(ours).rules_out(GapFilter(theirs), gap / 2) ? 1 : 0;

@@ -114,7 +114,11 @@ def test_the_page_stands_alone_and_names_stay_text(browse):
     # One chart of all stages, and a heat map and a histogram for each of the two that did not pass.
     assert (tags.count("svg"), tags.count("circle")) == (5, 57)
     # Those two have shapes of their own.
-    marks = {attributes["class"]: attributes["d"].partition("m")[2] for _, attributes in page.elements if "mark" in attributes.get("class", "")}
+    marks = {
+        attributes["class"]: attributes["d"].partition("m")[2]
+        for _, attributes in page.elements
+        if "mark" in attributes.get("class", "")
+    }
     assert len(set(marks.values())) == len(marks) > 0
     targets = {f"#{attributes['id']}" for _, attributes in page.elements if "id" in attributes}
     assert {attributes["href"] for _, attributes in page.elements if "href" in attributes} <= targets

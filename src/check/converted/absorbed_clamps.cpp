@@ -19,7 +19,7 @@ struct Limiter {
   Interval bounds;
   // It is zero for a clamp.
   double step = 0;
-  Specimen operand;
+  Fingerprint operand;
 };
 
 bool is_plain_clamp(const Node& node) { return node.is_any_of({"Relu", "Clip"}); }
@@ -35,7 +35,7 @@ std::vector<Limiter> limiters_of(const Bound<GraphModel>& bound) {
     const Interval bounds = quantises         ? quantiser_range(operands, result.declared())
                             : node.is("Relu") ? Interval{0, kInfinity}
                                               : Interval{given(1, -kInfinity), given(2, kInfinity)};
-    found.push_back({node.outputs[0], bounds, quantises ? std::abs(given(1, 0)) : 0, Specimen(operands[0])});
+    found.push_back({node.outputs[0], bounds, quantises ? std::abs(given(1, 0)) : 0, Fingerprint(operands[0])});
   };
   with_context(bound.name, [&] { watched_run(bound.model->graph(), bound.model->bind(bound.inputs), watch); });
   return found;

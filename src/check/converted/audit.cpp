@@ -15,7 +15,7 @@ namespace ulpscope {
 namespace {
 
 // With no rounding.
-std::vector<Array> outputs_with(const Survey& port, std::span<const ChangedConstant> restored) {
+std::vector<Array> outputs_with(const GraphRun& port, std::span<const ChangedConstant> restored) {
   const Graph& graph = port.graph();
   std::vector<Array> inputs(graph.values.size());
   for (const GraphInput& input : graph.inputs) inputs[input.value] = port.givens[input.value];
@@ -30,7 +30,7 @@ std::vector<Array> outputs_with(const Survey& port, std::span<const ChangedConst
 }
 
 // The widest gap at an output that moves by more than rounding, and not away from the model's. Otherwise 0.
-double gap_that_matters(const Survey& reference, std::span<const Array> converted, std::span<const Array> restored) {
+double gap_that_matters(const GraphRun& reference, std::span<const Array> converted, std::span<const Array> restored) {
   const auto gap_to_model = [&](const Array& output) {
     double least = kInfinity;
     for (const Array& model : reference.outputs) least = std::min(least, gap_between(model, output));
@@ -60,14 +60,15 @@ void note_as_harmless(std::span<const Suspect> suspects, Report& report) {
 }
 
 // Null if the value is no output.
-const Array* output_of(const Survey& survey, ValueId id) {
-  const auto found = std::ranges::find(survey.graph().outputs, id);
-  return found == survey.graph().outputs.end() ? nullptr : &survey.outputs[found - survey.graph().outputs.begin()];
+const Array* output_of(const GraphRun& graph_run, ValueId id) {
+  const auto found = std::ranges::find(graph_run.graph().outputs, id);
+  return found == graph_run.graph().outputs.end() ? nullptr
+                                                  : &graph_run.outputs[found - graph_run.graph().outputs.begin()];
 }
 
 }  // namespace
 
-void audit_constants(const Survey& reference, const Survey& port, std::span<const ChangedConstant> named,
+void audit_constants(const GraphRun& reference, const GraphRun& port, std::span<const ChangedConstant> named,
                      std::span<const Suspect> suspects, Report& report) {
   if (suspects.empty()) return;
   const std::vector<Array> converted = outputs_with(port, named);
@@ -98,7 +99,7 @@ void audit_constants(const Survey& reference, const Survey& port, std::span<cons
                   suspects.size() == 1 ? "it" : "such changes", 100 * gap)));
 }
 
-void weigh_outputs(const Survey& reference, const Survey& port, const PairedRun& run, Report& report) {
+void weigh_outputs(const GraphRun& reference, const GraphRun& port, const PairedRun& run, Report& report) {
   struct Drift {
     std::string_view name;
     double rounded = -1;

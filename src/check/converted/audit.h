@@ -22,11 +22,11 @@ struct Suspect {
 
 // Fails the stage of the first suspect that moves an output, or else notes them all. The `named` constants are put back
 // throughout.
-void audit_constants(const Survey& reference, const Survey& port, std::span<const ChangedConstant> named,
+void audit_constants(const GraphRun& reference, const GraphRun& port, std::span<const ChangedConstant> named,
                      std::span<const Suspect> suspects, Report& report);
 
 // Notes how far off the worst output is. A pass becomes undecided if that output is of no use, as when small squares
 // underflow before a root.
-void weigh_outputs(const Survey& reference, const Survey& port, const PairedRun& run, Report& report);
+void weigh_outputs(const GraphRun& reference, const GraphRun& port, const PairedRun& run, Report& report);
 
 }  // namespace ulpscope

@@ -33,14 +33,14 @@ struct Literal {
   Tensor values;
 };
 
-std::vector<Literal> literals_on(const Survey& survey, const Way& way) {
+std::vector<Literal> literals_on(const GraphRun& graph_run, const Way& way) {
   std::vector<Literal> literals;
   literals.reserve(way.constants.size());
   for (const ValueId id : way.constants) {
-    literals.push_back({id, "", survey.graph().values[id].constant.value_or(Tensor())});
+    literals.push_back({id, "", graph_run.graph().values[id].constant.value_or(Tensor())});
   }
   for (const ValueId id : way.computed) {
-    const Node& node = *survey.writer_of[id];
+    const Node& node = *graph_run.writer_of[id];
     if (id != node.outputs[0] || !node.attributes.has(kEpsilon)) continue;
     literals.push_back({id, kEpsilon, Tensor::from_values(Format::f64, {}, {{node.attributes.number(kEpsilon, 0)}})});
   }
@@ -48,7 +48,7 @@ std::vector<Literal> literals_on(const Survey& survey, const Way& way) {
 }
 
 // The first node of the way that reads a constant.
-const Node* reader_of(const Survey& port, const Way& way, const Literal& literal) {
+const Node* reader_of(const GraphRun& port, const Way& way, const Literal& literal) {
   if (!literal.attribute.empty()) return port.writer_of[literal.id];
   for (const ValueId id : way.computed) {
     if (std::ranges::count(port.writer_of[id]->inputs, literal.id) != 0) return port.writer_of[id];
@@ -57,20 +57,21 @@ const Node* reader_of(const Survey& port, const Way& way, const Literal& literal
 }
 
 // The first stage from a node's result on: a lowered operation may begin with temporaries.
-const std::string& stage_name_from(const Survey& survey, const Way& way, const Node& node) {
-  const auto found = std::ranges::find_if(
-      way.computed, [&](ValueId id) { return survey.writer_of[id] >= &node && !survey.graph().values[id].temporary; });
-  return survey.graph().values[found == way.computed.end() ? way.computed.back() : *found].name;
+const std::string& stage_name_from(const GraphRun& graph_run, const Way& way, const Node& node) {
+  const auto found = std::ranges::find_if(way.computed, [&](ValueId id) {
+    return graph_run.writer_of[id] >= &node && !graph_run.graph().values[id].temporary;
+  });
+  return graph_run.graph().values[found == way.computed.end() ? way.computed.back() : *found].name;
 }
 
 // `the epsilon "eps" of the add "sum"`
-std::string title_of(const Survey& survey, const Way& way, const Literal& literal, std::string_view noun) {
-  const Value& value = survey.graph().values[literal.id];
-  const Node* reader = reader_of(survey, way, literal);
+std::string title_of(const GraphRun& graph_run, const Way& way, const Literal& literal, std::string_view noun) {
+  const Value& value = graph_run.graph().values[literal.id];
+  const Node* reader = reader_of(graph_run, way, literal);
   std::string title = fmt::format("the {}", noun);
   if (literal.attribute.empty() && !value.temporary) title += ' ' + quote(value.name);
   if (reader == nullptr) return title;
-  return fmt::format("{} of the {} {}", title, reader->operation(), quote(stage_name_from(survey, way, *reader)));
+  return fmt::format("{} of the {} {}", title, reader->operation(), quote(stage_name_from(graph_run, way, *reader)));
 }
 
 // The model's constant that a larger one of the port came from: as it is, or with its two axes exchanged.
@@ -80,11 +81,11 @@ struct Counterpart {
   double gap = 0;
 };
 
-std::optional<Counterpart> counterpart_of(const Array& values, const Survey& reference, const Way& way, double gap) {
+std::optional<Counterpart> counterpart_of(const Array& values, const GraphRun& reference, const Way& way, double gap) {
   std::optional<Counterpart> best;
-  const Specimen specimen(values);
+  const Fingerprint fingerprint(values);
   const auto consider = [&](std::string_view name, const Array& candidate) {
-    const double own = gap_between(Specimen(candidate), specimen);
+    const double own = gap_between(Fingerprint(candidate), fingerprint);
     if (own < (best ? best->gap : gap)) best = {name, candidate.reshaped(values.shape()), own};
   };
   for (const ValueId id : way.constants) {
@@ -111,7 +112,7 @@ int64_t count_beyond_rounding(const Literal& literal, const Array& values, const
 // Finds what one literal of the port was before conversion.
 class ClampFinder {
  public:
-  ClampFinder(const Survey& reference, const Survey& port, const Segment& segment, Literal literal)
+  ClampFinder(const GraphRun& reference, const GraphRun& port, const Segment& segment, Literal literal)
       : reference_(reference), port_(port), segment_(segment), literal_(std::move(literal)) {}
 
   std::optional<ChangedConstant> find() const {
@@ -200,8 +201,8 @@ class ClampFinder {
     return changed(how, Tensor::from_values(Format::f32, values.shape(), restored), "constant", change);
   }
 
-  const Survey& reference_;
-  const Survey& port_;
+  const GraphRun& reference_;
+  const GraphRun& port_;
   const Segment& segment_;
   Literal literal_;
 };
@@ -214,7 +215,7 @@ Finding ChangedConstant::finding(std::string_view effect) const {
   return {std::string(kind), detail};
 }
 
-std::vector<ChangedConstant> clamped_constants(const Survey& reference, const Survey& port, const Segment& segment,
+std::vector<ChangedConstant> clamped_constants(const GraphRun& reference, const GraphRun& port, const Segment& segment,
                                                int64_t largest_size) {
   std::vector<ChangedConstant> found;
   if (segment.format != Format::f16) return found;
@@ -225,7 +226,7 @@ std::vector<ChangedConstant> clamped_constants(const Survey& reference, const Su
   return found;
 }
 
-std::vector<ChangedConstant> altered_constants(const Survey& reference, const Survey& port, const Segment& segment,
+std::vector<ChangedConstant> altered_constants(const GraphRun& reference, const GraphRun& port, const Segment& segment,
                                                double largest_gap) {
   std::vector<ChangedConstant> found;
   for (const Literal& literal : literals_on(port, segment.port)) {
@@ -248,7 +249,8 @@ std::vector<ChangedConstant> altered_constants(const Survey& reference, const Su
   return found;
 }
 
-std::vector<ChangedConstant> rounded_constants(const Survey& reference, const Survey& port, const Segment& segment) {
+std::vector<ChangedConstant> rounded_constants(const GraphRun& reference, const GraphRun& port,
+                                               const Segment& segment) {
   std::vector<ChangedConstant> found;
   for (const Literal& literal : literals_on(port, segment.port)) {
     if (!literal.attribute.empty()) continue;
@@ -260,7 +262,7 @@ std::vector<ChangedConstant> rounded_constants(const Survey& reference, const Su
   return found;
 }
 
-std::vector<ChangedConstant> dithered_constants(const Survey& port, const Segment& segment, Seed seed) {
+std::vector<ChangedConstant> dithered_constants(const GraphRun& port, const Segment& segment, Seed seed) {
   std::vector<ChangedConstant> found;
   for (const Literal& literal : literals_on(port, segment.port)) {
     if (literal.values.format() != Format::f16) continue;

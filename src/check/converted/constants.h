@@ -42,22 +42,22 @@ struct ChangedConstant {
   Finding finding(std::string_view effect) const;
 };
 
-// Those on a segment that met an end of their format's range. They are known by their own values, so the model need
-// not have a counterpart.
-std::vector<ChangedConstant> clamped_constants(const Survey& reference, const Survey& port, const Segment& segment,
+// Returns the constants on a segment that met an end of their format's range. They are known by their own values, so
+// the model need not have a counterpart.
+std::vector<ChangedConstant> clamped_constants(const GraphRun& reference, const GraphRun& port, const Segment& segment,
                                                int64_t largest_size);
 
-// Those that are further than one step from the model's constant of that size which is nearest, if that is nearer than
-// `largest_gap`. This reads every weight of the segment.
-std::vector<ChangedConstant> altered_constants(const Survey& reference, const Survey& port, const Segment& segment,
+// Returns the constants that are further than one step from the model's constant of that size which is nearest, if that
+// is nearer than `largest_gap`. This reads every weight of the segment.
+std::vector<ChangedConstant> altered_constants(const GraphRun& reference, const GraphRun& port, const Segment& segment,
                                                double largest_gap);
 
-// Those that are a constant of the model, rounded. One that was folded from several is not found.
-std::vector<ChangedConstant> rounded_constants(const Survey& reference, const Survey& port, const Segment& segment);
+// Returns the port's constants that are one of the model's, rounded. One that was folded from several is not found.
+std::vector<ChangedConstant> rounded_constants(const GraphRun& reference, const GraphRun& port, const Segment& segment);
 
 // The f16 constants that have zeros or subnormal numbers, with each of those moved one step at random: what they might
 // have been before they were rounded or raised.
-std::vector<ChangedConstant> dithered_constants(const Survey& port, const Segment& segment, Seed seed);
+std::vector<ChangedConstant> dithered_constants(const GraphRun& port, const Segment& segment, Seed seed);
 
 // Puts these constants back into a part of the port.
 void restore_originals(PartialGraph& part, std::span<const ChangedConstant> constants);

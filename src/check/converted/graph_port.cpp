@@ -39,7 +39,7 @@ bool would_pass(const Spread& spread, const Array& values) {
 
 // Each sigma is raised to the error that was measured for it, but to no more than one rounding of a typical value.
 Spread widened(Spread spread, double roundoff, FunctionRef<double(int64_t)> measured) {
-  const double typical = Specimen(spread.exact_array()).scale;
+  const double typical = Fingerprint(spread.exact_array()).scale;
   std::vector<double> least(spread.exact().size());
   for (int64_t i = 0; i < std::ssize(least); ++i) {
     const double error = spread.counts(i) ? measured(i) : 0;

@@ -17,7 +17,7 @@
 namespace ulpscope {
 
 // Runs a graph with no rounding, as the task of that name. An error names the graph's file.
-Survey survey_of(const Bound<GraphModel>& bound, const Progress& progress, std::string_view task);
+GraphRun graph_run_of(const Bound<GraphModel>& bound, const Progress& progress, std::string_view task);
 
 // It can be run again: with no rounding, or with a constant put back. That tells a defect of the conversion from a loss
 // in the arithmetic.
@@ -42,8 +42,8 @@ class GraphPort : public Port {
   std::string next_step(const Pair& pair, const Stage& stage) const override;
 
  protected:
-  const Survey& reference_survey() const { return reference_; }
-  const Survey& port_survey() const { return port_; }
+  const GraphRun& reference_graph_run() const { return reference_; }
+  const GraphRun& port_graph_run() const { return port_; }
   const PairedRun& paired_run() const { return run_; }
   // There is one for each entry of the trace, once the port has been measured.
   const std::vector<Segment>& segments() const { return segments_; }
@@ -62,8 +62,8 @@ class GraphPort : public Port {
   std::vector<Suspect> suspects() const;
 
   Bound<GraphModel> bound_;
-  Survey reference_;
-  Survey port_;
+  GraphRun reference_;
+  GraphRun port_;
   PairedRun run_;
   // The first entry of the trace that each value of the port makes up by itself.
   std::unordered_map<ValueId, size_t> entry_of_;

@@ -11,20 +11,20 @@
 
 namespace ulpscope {
 
-Survey survey_of(const Bound<GraphModel>& bound, const Progress& progress, std::string_view task) {
+GraphRun graph_run_of(const Bound<GraphModel>& bound, const Progress& progress, std::string_view task) {
   const auto advanced = [&](double share_done) {
     if (progress) progress(share_done, task);
   };
   advanced(0);
-  return with_context(bound.name, [&] { return Survey(*bound.model, bound.inputs, advanced); });
+  return with_context(bound.name, [&] { return GraphRun(*bound.model, bound.inputs, advanced); });
 }
 
 GraphPort::GraphPort(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance,
                      const Progress& progress)
     : Port(std::move(provenance)),
       bound_(port),
-      reference_(survey_of(reference, progress, "running the model")),
-      port_(survey_of(port, progress, "running the port in f32")) {}
+      reference_(graph_run_of(reference, progress, "running the model")),
+      port_(graph_run_of(port, progress, "running the port in f32")) {}
 
 void GraphPort::pair_with(Reference& /*reference*/, const CheckOptions& options) {
   // A tolerance is meant for values that the user knows of, and not for whichever inner ones happen to pair.

@@ -23,7 +23,7 @@ bool reads_codes(const Node& node) { return node.is("DequantizeLinear") || is_in
 // What is known of a quantised port before it is paired.
 struct Quantisation {
   Bound<GraphModel> real;
-  Survey survey;
+  GraphRun graph_run;
   AbsorbedClamps clamps;
   std::vector<ActivationQuantiser> quantisers;
   QuantisedWeightFindings weights;
@@ -72,8 +72,8 @@ class QuantisedPort : public GraphPort {
   void weigh_quantisers(Report& report) const {
     QuantiserAudit audit;
     if (!own_.quantisers.empty()) {
-      audit = audit_quantisers(own_.survey, own_.clamps, own_.quantisers, port_survey().outputs,
-                               worst_error(own_.original_outputs, reference_survey().outputs));
+      audit = audit_quantisers(own_.graph_run, own_.clamps, own_.quantisers, port_graph_run().outputs,
+                               worst_error(own_.original_outputs, reference_graph_run().outputs));
     }
     measure_real_outputs(audit, report);
     // A wrong weight drives later values out of their ranges, through no fault of the calibration.
@@ -103,7 +103,7 @@ class QuantisedPort : public GraphPort {
       stage->notes = {
           fmt::format("The port's quantised weight {} pairs with none of the model's, so its rounding cannot "
                       "be told from a fault.",
-                      quote(port_survey().graph().values[*weight].name))};
+                      quote(port_graph_run().graph().values[*weight].name))};
       stage->doubt(Doubt::weight,
                    "Check the port against the very file that was quantised, or pair that weight with --map.");
     }
@@ -111,10 +111,10 @@ class QuantisedPort : public GraphPort {
 
   // A quantiser belongs to the stage that it rounds, or else to the first that reads it.
   void record(const QuantiserDefect& defect, Report& report) const {
-    const Survey& twin = port_survey();
+    const GraphRun& twin = port_graph_run();
     const auto is_rounded_by_it = [&](size_t entry) {
-      const auto landmark = twin.landmark_of[paired_run().sources[entry][0]];
-      return landmark && landmark == twin.landmark_of[defect.real];
+      const auto data_stage = twin.data_stage_of[paired_run().sources[entry][0]];
+      return data_stage && data_stage == twin.data_stage_of[defect.real];
     };
     Stage* stage = nullptr;
     for (size_t entry = 0; entry < segments().size(); ++entry) {
@@ -138,7 +138,7 @@ class QuantisedPort : public GraphPort {
     own_.real.run(
         Precision::declared(), [&](size_t stage) { return model.stages()[stage].kind == StageKind::output; },
         [&](size_t stage, const Tensor& value) { real[model.value_of(stage)] = Array::from(value); });
-    const Survey& reference = reference_survey();
+    const GraphRun& reference = reference_graph_run();
     std::pair<double, std::string> farthest;
     for (const Pair& pair : pairing_.pairs) {
       Stage* stage = stage_of_entry(pair.port, report);
@@ -225,16 +225,16 @@ bool adds_quantisers(const Bound<GraphModel>& reference, const Bound<GraphModel>
 
 std::unique_ptr<Port> quantised_port(Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance,
                                      const CheckOptions& options) {
-  Quantisation own{port, survey_of(port, options.progress, "running the port in f32"),
+  Quantisation own{port, graph_run_of(port, options.progress, "running the port in f32"),
                    find_absorbed_clamps(reference, port)};
   const Bound<GraphModel> given = reference;
-  const Survey original = survey_of(given, options.progress, "running the model");
+  const GraphRun original = graph_run_of(given, options.progress, "running the model");
   own.original_outputs = original.outputs;
   // A model whose weights are quantised has them dequantised too, so that they can pair with the port's.
   if (std::ranges::any_of(original.graph().nodes, reads_codes)) {
     reference.model = std::make_shared<GraphModel>(smooth_twin(original, {}).graph);
   }
-  SmoothTwin twin = with_context(port.name, [&] { return smooth_twin(own.survey, own.clamps); });
+  SmoothTwin twin = with_context(port.name, [&] { return smooth_twin(own.graph_run, own.clamps); });
   if (options.progress) options.progress(0, "checking weights");
   own.weights = take_quantised_weights(reference, twin, options.compare.pairing);
   own.quantisers = std::move(twin.quantisers);

@@ -77,7 +77,7 @@ std::string quantiser_title(const Graph& graph, const Node& node) {
 
 class QuantiserAuditor {
  public:
-  QuantiserAuditor(const Survey& port, const AbsorbedClamps& clamps, std::span<const ActivationQuantiser> quantisers,
+  QuantiserAuditor(const GraphRun& port, const AbsorbedClamps& clamps, std::span<const ActivationQuantiser> quantisers,
                    std::span<const Array> smooth_outputs)
       : port_(port), clamps_(clamps), quantisers_(quantisers), smooth_outputs_(smooth_outputs) {}
 
@@ -166,7 +166,7 @@ class QuantiserAuditor {
     audit_.defects.back().cause.is_faint = !audit_.defects.back().is_gross;
   }
 
-  const Survey& port_;
+  const GraphRun& port_;
   const AbsorbedClamps& clamps_;
   std::span<const ActivationQuantiser> quantisers_;
   std::span<const Array> smooth_outputs_;
@@ -175,7 +175,7 @@ class QuantiserAuditor {
 
 }  // namespace
 
-QuantiserAudit audit_quantisers(const Survey& port, const AbsorbedClamps& clamps,
+QuantiserAudit audit_quantisers(const GraphRun& port, const AbsorbedClamps& clamps,
                                 std::span<const ActivationQuantiser> quantisers, std::span<const Array> smooth_outputs,
                                 double cost_of_weights) {
   return QuantiserAuditor(port, clamps, quantisers, smooth_outputs).audit(cost_of_weights);

@@ -30,7 +30,7 @@ struct QuantiserAudit {
 };
 
 // `smooth_outputs` are the twin's. `cost_of_weights` is the error that quantising the weights alone gives the outputs.
-QuantiserAudit audit_quantisers(const Survey& port, const AbsorbedClamps& clamps,
+QuantiserAudit audit_quantisers(const GraphRun& port, const AbsorbedClamps& clamps,
                                 std::span<const ActivationQuantiser> quantisers, std::span<const Array> smooth_outputs,
                                 double cost_of_weights);
 

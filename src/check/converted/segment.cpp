@@ -10,39 +10,39 @@
 namespace ulpscope {
 namespace {
 
-Way way_to(const Survey& survey, std::span<const ValueId> stages, const std::set<ValueId>& paired) {
+Way way_to(const GraphRun& graph_run, std::span<const ValueId> stages, const std::set<ValueId>& paired) {
   Way way;
   std::set<ValueId> seen;
   std::vector<ValueId> pending(stages.begin(), stages.end());
   while (!pending.empty()) {
     const ValueId id = pending.back();
     pending.pop_back();
-    const std::optional<Format> format = id == kNoValue ? std::nullopt : survey.format_of[id];
+    const std::optional<Format> format = id == kNoValue ? std::nullopt : graph_run.format_of[id];
     if (!format || !seen.insert(id).second) continue;
-    const Node* writer = survey.writer_of[id];
-    if (survey.graph().values[id].constant) {
+    const Node* writer = graph_run.writer_of[id];
+    if (graph_run.graph().values[id].constant) {
       if (is_float(*format)) way.constants.push_back(id);
     } else if (writer == nullptr || (paired.contains(id) && std::ranges::count(stages, id) == 0)) {
       way.starts.push_back(id);
-    } else if (!survey.givens[id]) {
+    } else if (!graph_run.givens[id]) {
       way.computed.push_back(id);
       pending.insert(pending.end(), writer->inputs.begin(), writer->inputs.end());
     }
   }
-  std::ranges::sort(way.computed, {}, [&](ValueId id) { return std::pair(survey.writer_of[id], id); });
+  std::ranges::sort(way.computed, {}, [&](ValueId id) { return std::pair(graph_run.writer_of[id], id); });
   std::ranges::sort(way.constants);
   return way;
 }
 
-Format coarsest_on(const Survey& survey, const Way& way, ValueId stage) {
+Format coarsest_on(const GraphRun& graph_run, const Way& way, ValueId stage) {
   // A last cast shows in the format of the stage's own values.
-  const auto landmark = survey.landmark_of[stage];
-  const bool ends_in_cast =
-      landmark && survey.landmarks[*landmark].stored == stage && survey.landmarks[*landmark].id != stage;
-  Format format = survey.narrowest == Format::f64 ? Format::f64 : Format::f32;
+  const auto data_stage = graph_run.data_stage_of[stage];
+  const bool ends_in_cast = data_stage && graph_run.data_stages[*data_stage].stored == stage &&
+                            graph_run.data_stages[*data_stage].id != stage;
+  Format format = graph_run.narrowest == Format::f64 ? Format::f64 : Format::f32;
   for (const auto* ids : {&way.computed, &way.constants}) {
     for (const ValueId id : *ids) {
-      if (id != stage || !ends_in_cast) format = coarser_format(format, survey.format_of[id].value_or(format));
+      if (id != stage || !ends_in_cast) format = coarser_format(format, graph_run.format_of[id].value_or(format));
     }
   }
   return format;
@@ -60,7 +60,7 @@ std::set<std::string_view> modules_of(const Graph& graph) {
 
 }  // namespace
 
-std::vector<Segment> segments_of(const Survey& reference, const Survey& port, const PairedRun& run) {
+std::vector<Segment> segments_of(const GraphRun& reference, const GraphRun& port, const PairedRun& run) {
   std::set<ValueId> ours;
   std::set<ValueId> theirs;
   const std::vector<ValueTraits> traits = value_traits(reference.graph(), reference.givens);

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "numeric/precision.h"
+#include "pairing/graphs/graph_run.h"
 #include "pairing/graphs/pair_graphs.h"
-#include "pairing/graphs/survey.h"
 
 namespace ulpscope {
 
@@ -26,7 +26,7 @@ struct Segment {
 };
 
 // One for each entry of the run's trace.
-std::vector<Segment> segments_of(const Survey& reference, const Survey& port, const PairedRun& run);
+std::vector<Segment> segments_of(const GraphRun& reference, const GraphRun& port, const PairedRun& run);
 
 // What the port declares, in terms of the reference's values: the coarsest format, except on the ways that it keeps in
 // a wider one.

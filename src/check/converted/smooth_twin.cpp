@@ -33,7 +33,7 @@ ValueId operand_or_none(const Node& node, size_t index) {
 class TwinBuilder : public NodeBuilder {
  public:
   // With `unbounded`, the quantisers round.
-  TwinBuilder(const Survey& port, const AbsorbedClamps& clamps, const std::set<ValueId>* unbounded)
+  TwinBuilder(const GraphRun& port, const AbsorbedClamps& clamps, const std::set<ValueId>* unbounded)
       : port_(port), clamps_(clamps), unbounded_(unbounded), is_fixed_(fixed_values(port.graph())) {
     twin_.graph = port.graph();
     graph_.nodes.clear();
@@ -350,7 +350,7 @@ class TwinBuilder : public NodeBuilder {
     graph_.nodes.push_back(std::move(step));
   }
 
-  const Survey& port_;
+  const GraphRun& port_;
   const AbsorbedClamps& clamps_;
   const std::set<ValueId>* unbounded_;
   std::vector<bool> is_fixed_;
@@ -368,11 +368,11 @@ class TwinBuilder : public NodeBuilder {
 
 }  // namespace
 
-SmoothTwin smooth_twin(const Survey& port, const AbsorbedClamps& clamps) {
+SmoothTwin smooth_twin(const GraphRun& port, const AbsorbedClamps& clamps) {
   return TwinBuilder(port, clamps, nullptr).build();
 }
 
-Graph without_clipping(const Survey& port, const AbsorbedClamps& clamps, const std::set<ValueId>& unbounded) {
+Graph without_clipping(const GraphRun& port, const AbsorbedClamps& clamps, const std::set<ValueId>& unbounded) {
   return TwinBuilder(port, clamps, &unbounded).build().graph;
 }
 

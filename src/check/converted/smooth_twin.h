@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "check/converted/absorbed_clamps.h"
-#include "pairing/graphs/survey.h"
+#include "pairing/graphs/graph_run.h"
 
 namespace ulpscope {
 
@@ -41,9 +41,9 @@ struct SmoothTwin {
 
 // A QuantizeLinear and a DequantizeLinear that disagree on the scale or the zero point leave their gain or offset.
 // Codes that are an output of the graph stay rounded.
-SmoothTwin smooth_twin(const Survey& port, const AbsorbedClamps& clamps);
+SmoothTwin smooth_twin(const GraphRun& port, const AbsorbedClamps& clamps);
 
 // Returns the port with all its rounding, but with no end to the range of the quantisers that have these results.
-Graph without_clipping(const Survey& port, const AbsorbedClamps& clamps, const std::set<ValueId>& unbounded);
+Graph without_clipping(const GraphRun& port, const AbsorbedClamps& clamps, const std::set<ValueId>& unbounded);
 
 }  // namespace ulpscope

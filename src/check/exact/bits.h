@@ -10,7 +10,7 @@ namespace ulpscope {
 // the payload of a NaN do not.
 struct BitDifferences {
   int64_t count = 0;
-  // Those that are zeros of opposite signs.
+  // So many of the unequal values are zeros of opposite signs.
   int64_t zero_signs = 0;
   // Row-major, or -1.
   int64_t first = -1;

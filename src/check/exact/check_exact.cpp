@@ -220,7 +220,7 @@ class ExactCheck {
   bool is_bitwise_;
   bool strays_locate_a_fault_ = false;
   std::vector<MmaCaptures> captures_;
-  // Of the model's stages.
+  // This pairs the model's stages.
   Pairing pairing_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kCapturePrefix = "mma.";
 constexpr std::string_view kMatrixLetters = "ABCD";
-// Of one instruction.
+// No instruction has more rows or columns than this.
 constexpr int64_t kMostRowsOrColumns = 256;
 
 int64_t rows_of(const Tensor& matrices) { return matrices.shape().rbegin()[1]; }

@@ -18,7 +18,7 @@ struct ReplayedStage {
   Tensor expected;
   // With integers read as the codes of the stage's format.
   NamedTensor dumped;
-  // The same in the stage's shape, unless the shapes clash.
+  // This holds the port's values in the stage's shape, unless the shapes clash.
   std::optional<Tensor> actual;
 };
 

@@ -30,7 +30,7 @@ bool is_within_limits(const Scores& scores) {
 }
 
 // The statistics of the values as they are, and the scores of what printing does not explain.
-Measurement measure_unprinted(const Reconciled& pair, const Yardstick& expected) {
+Measurement measure_unprinted(const Reconciled& pair, const ErrorScale& expected) {
   Measurement result = measure(pair.reference, pair.port, expected);
   if (pair.port_printing.digits > 0 || pair.reference_printing.digits > 0) {
     Tensor port = without_printing_error(pair.port, pair.port_printing, pair.reference);
@@ -56,7 +56,7 @@ void judge_unexplained(Stage& stage) {
   if (!stage.differs()) stage.doubt(Doubt::no_limit, kDeriveLimits);
 }
 
-// Errors of the right size are rounding unless they lean one way or gather in one place.
+// Errors of the right size are rounding unless they are biased or gather in one place.
 void judge_small_errors(const Reconciled& pair, const Scores& scores, const ExamineOptions& options, Stage& stage) {
   if (scores.rms > policy::kLeastBias && find_bias(pair.reference, pair.port, *stage.statistics, *options.expected)) {
     stage.evidence.add(Fault::pattern);
@@ -167,7 +167,7 @@ void judge_large_errors(const Reconciled& pair, const Scores& scores, Format pre
   // that is off its grid, such as a tail of garbage, must not hide that the rest is right.
   const Format reference = infer_precision(pair.reference, pair.port, stage.statistics->reference_fraction_bits);
   const Format coarsest = coarser(coarser(precision, precision_to_hold(pair, nullptr)), reference);
-  if (coarsest != precision) options.expected = rounding_yardstick(pair.reference, coarsest);
+  if (coarsest != precision) options.expected = rounding_error_scale(pair.reference, coarsest);
   examine(pair.reference, pair.port, options, stage);
   judge_unexplained(stage);
   if (stage.verdict() != Verdict::undecided) return;
@@ -183,7 +183,7 @@ void judge_large_errors(const Reconciled& pair, const Scores& scores, Format pre
 void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
   // A sample nearly always tells the precision, which saves a pass.
   const Format guess = precision_to_hold(pair, nullptr);
-  ExamineOptions options{rounding_yardstick(pair.reference, guess), picture};
+  ExamineOptions options{rounding_error_scale(pair.reference, guess), picture};
   auto [statistics, scores] = measure_unprinted(pair, *options.expected);
   if (record_statistics(statistics, stage)) {
     if (stage.differs()) examine(pair.reference, pair.port, options, stage);
@@ -192,7 +192,7 @@ void judge_inferred(const Reconciled& pair, bool picture, Stage& stage) {
   const Format precision = precision_to_hold(pair, &statistics);
   stage.precision = name_of(precision);
   if (precision != guess) {
-    options.expected = rounding_yardstick(pair.reference, precision);
+    options.expected = rounding_error_scale(pair.reference, precision);
     scores = measure_unprinted(pair, *options.expected).scores;
   }
   if (!is_float(precision) || info(precision).bits <= 8) return judge_codes(pair, precision, options, stage);
@@ -218,7 +218,7 @@ void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool
   if (!run.shapes_agree()) return fall_back("The baseline has another shape");
 
   // Errors relative to the local size of the values, so that masks and outliers on either side set no allowance.
-  const Yardstick relative = Yardstick::local(pair.reference, min_normal(Format::f32), 1);
+  const ErrorScale relative = ErrorScale::local(pair.reference, min_normal(Format::f32), 1);
   const Measurement allowance = measure(run.reference, run.port, relative);
   if (allowance.statistics.non_finite_mismatches > 0 || !(allowance.scores.rms <= policy::kGrossError)) {
     return fall_back("The baseline itself is far from the reference");

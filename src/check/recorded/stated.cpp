@@ -36,7 +36,7 @@ void judge_exact(const Reconciled& pair, Stage& stage) {
 }
 
 void judge_tolerance(const Reconciled& pair, const ToleranceRule& rule, Stage& stage) {
-  const auto [statistics, scores] = measure(pair.reference, pair.port, Yardstick::linear(rule.atol, rule.rtol));
+  const auto [statistics, scores] = measure(pair.reference, pair.port, ErrorScale::linear(rule.atol, rule.rtol));
   if (record_statistics(statistics, stage)) return;
   // The largest error is exact even for integers that f64 cannot tell apart.
   const bool worst_is_outside = statistics.max_error > rule.atol + rule.rtol * std::abs(statistics.worst_reference);

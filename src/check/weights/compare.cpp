@@ -179,7 +179,7 @@ class WeightJudgement {
 
   // Its pieces start at `first`. One that has no partner stays the model's.
   std::optional<PortWeight> partner_of_whole(size_t whole, size_t first) const {
-    const Cut& cut = pairing_.cuts[whole];
+    const WeightCut& cut = pairing_.cuts[whole];
     if (cut.lengths.empty()) return partners_[first];
     std::optional<PortWeight> result;
     std::vector<Tensor> pieces;

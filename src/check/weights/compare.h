@@ -18,7 +18,7 @@ namespace ulpscope {
 struct WeightFindings {
   // One for each weight that was judged, in the model's order.
   std::vector<Stage> stages;
-  // Those of the port that have no partner.
+  // These weights of the port have no partner.
   std::vector<std::string> unpaired;
   std::vector<std::string> guesses;
   std::vector<std::string> notes;
@@ -39,7 +39,7 @@ struct WeightComparison {
   std::vector<std::optional<PortWeight>> partners;
   // The model's floating-point weights, or pieces of them, that have no partner.
   std::vector<std::string> missing;
-  // Those that --ignore names, and that would not pass.
+  // These weights would not pass, but --ignore names them.
   std::vector<Stage> trusted;
 };
 

@@ -15,7 +15,7 @@ namespace ulpscope {
 // returns the factors of each kind.
 std::vector<std::vector<double>> excuse_rescaled_matrix(const Tensor& model, const Tensor& port, Stage& stage);
 
-// The same for a vector that was divided by some of those factors.
+// Excuses a vector that was divided by some of those factors.
 void excuse_rescaled_vector(const Tensor& model, const Tensor& port, std::span<const std::vector<double>> factors,
                             Stage& stage);
 

@@ -18,7 +18,7 @@ struct Fit {
   double after = 0;
   int64_t count = 0;
 
-  // The same at the best share.
+  // Returns the port's sum of squared scores at the best share.
   double least() const { return before - share * share * distance * distance; }
 };
 

@@ -40,7 +40,7 @@ class ScalarFit {
     Account start = base_;
     start.hypotheses.push_back({hypothesis_.variants, scalar.original});
     auto probe = at(scalar.usual.front());
-    if (!probe || !(scalar.is_periodic || leans(probe->fit, probe->values))) return std::nullopt;
+    if (!probe || !(scalar.is_periodic || correlates(probe->fit, probe->values))) return std::nullopt;
     start.fit = {.before = probe->fit.before, .after = probe->fit.before};
     std::vector<Account> points = {start, *probe};
     // A large error need not lie along the probe's line, so the usual values are tried as other places to start from.
@@ -69,7 +69,7 @@ class ScalarFit {
   }
 
   // Whether the port lies significantly along the probe's line, either way, and that is worth following.
-  bool leans(const Fit& fit, const Array& values) const {
+  bool correlates(const Fit& fit, const Array& values) const {
     const double excess = fit.before - 4 * static_cast<double>(fit.count);
     if (std::abs(fit.share) * fit.distance <= policy::kSignificance || fit.before - fit.least() < 0.01 * excess)
       return false;

@@ -13,7 +13,7 @@ namespace ulpscope {
 struct Hypothesis {
   // They have the same kind and the same change.
   std::vector<const Variant*> variants;
-  // Of their scalar, once it is fitted.
+  // This is the value of the variants' scalar, once it is fitted.
   double value = 0;
 
   const Variant& first() const { return *variants.front(); }

@@ -99,6 +99,7 @@ std::optional<Projection> project(const Trial& trial, const Variant& variant, co
 void pull_back(History& history, const Node& node, size_t result, const Gradients& given,
                std::unordered_map<ValueId, Gradients>& gradients) try {
   std::vector<Array> operands;
+  operands.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) operands.push_back(history.has(id) ? history.value(id) : Array());
   for (size_t i = 0; i < operands.size(); ++i) {
     const ValueId id = node.inputs[i];

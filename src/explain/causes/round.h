@@ -11,7 +11,7 @@ namespace ulpscope {
 
 // In the units of History::work_of.
 struct Budget {
-  double runs;  // Of the region.
+  double runs;  // This counts runs of the region.
   double least;
 
   double of(double region_work) const { return std::max(runs * region_work, least); }

@@ -101,15 +101,15 @@ bool Trial::is_reproduced_by(const Array& values) const {
 
 bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
   const double chance = policy::kSignificance * share_error(measured_.spread, exact_, to);
-  const auto leans_as_far = [&](const Array& rounded) {
+  const auto goes_as_far = [&](const Array& rounded) {
     if (!rounded) return false;
     const double own_share = ulpscope::fit(measured_.spread, rounded, exact_, to).share;
     return fit.share - own_share <= std::max(chance, (1 - own_share) / 2);
   };
-  if (leans_as_far(emulate(history_.precision()))) return true;
+  if (goes_as_far(emulate(history_.precision()))) return true;
   if (std::ranges::none_of(region_.graph.nodes, RoundedVariance::applies_to)) return false;
   RoundedVariance context(history_.precision().base.stored_format(Format::f32));
-  return leans_as_far(run_in(context));
+  return goes_as_far(run_in(context));
 }
 
 Array Trial::port_less(const Array& values) const {

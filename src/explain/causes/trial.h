@@ -18,7 +18,7 @@ class Trial {
   // `region` is the way from the anchors to the stage. Like `measured`, it must outlive the trial.
   Trial(History& history, const Subgraph& region, const MeasuredStage& measured, const Grid& grid);
 
-  // The same trial, in which a rewrite changes only this part of the stage. The scope must outlive it.
+  // Returns this trial in a form in which a rewrite changes only this part of the stage. The scope must outlive it.
   Trial within(const Scope& scope) const;
   const Scope* scope() const { return scope_; }
 
@@ -53,7 +53,7 @@ class Trial {
   Array port_less(const Array& values) const;
   // The size test of the port against other values, with the noise that the model's own have.
   SizeTest test_against(const Array& values) const;
-  // The same with the noise that this region has in this precision, which costs a walk.
+  // Tests the port's size against a region, with the noise that it has in this precision, which costs a walk.
   std::optional<SizeTest> test_by_walking(const Subgraph& region, const Precision& precision,
                                           Format positions = Format::f32) const;
 

@@ -111,7 +111,7 @@ void add_window_mutations(const Site& site);
 // The mistakes that ports often make, which are few enough to try on stages that pass too.
 // An overflow takes a pass over the node's values to propose, and never hides in a stage that passes.
 std::vector<Variant> variants_of(History& history, const Node& node, bool stage_differs);
-// Those that are made by rule, of which there are several times as many.
+// Returns the variants that are made by rule, of which there are several times as many.
 std::vector<Variant> mutations_of(History& history, const Node& node, std::optional<int64_t> first_token);
 
 // Whether it is a weight, perhaps cast or reshaped on its way.

@@ -87,7 +87,7 @@ struct Grouping {
   int64_t extent;
 };
 
-struct Fit {
+struct BiasFit {
   std::string scope;
   Terms terms;
   int64_t parameters;
@@ -96,7 +96,7 @@ struct Fit {
   Line highest;
 };
 
-void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, double before, std::vector<Fit>& fits) {
+void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, double before, std::vector<BiasFit>& fits) {
   std::unordered_map<int64_t, size_t> numbers;
   std::vector<size_t> group_of;
   std::vector<Moments> groups;
@@ -117,7 +117,7 @@ void add_fits(const std::vector<Probe>& probes, const Grouping& grouping, double
     const int64_t parameters = std::ssize(groups) * (terms == Terms::both ? 2 : 1);
     if (2 * parameters > std::ssize(probes)) continue;
     const Line first = fit_line(groups[0], terms);
-    Fit fit{grouping.scope, terms, parameters, 0, first, first};
+    BiasFit fit{grouping.scope, terms, parameters, 0, first, first};
     double left = 0;
     for (const Moments& group : groups) {
       const Line line = fit_line(group, terms);
@@ -182,7 +182,7 @@ std::string gain_text(double slope) {
   return fmt::format("1 {} {:.2g}", slope > 0 ? '+' : '-', std::abs(slope));
 }
 
-Finding describe(const Fit& fit, double before) {
+Finding describe(const BiasFit& fit, double before) {
   const bool whole = fit.scope.empty();
   const std::string gain =
       whole ? "a gain of " + gain_text(fit.lowest.slope)
@@ -218,11 +218,11 @@ std::optional<Finding> find_gain_or_offset(const ErrorSample& evidence) {
   const int64_t rows = evidence.reference.size() / Blocks(evidence.reference.shape()).row_length();
 
   // Norms and softmax give each row a gain of their own rounding, so lines for rows must explain more than rounding.
-  std::vector<Fit> fits;
+  std::vector<BiasFit> fits;
   for (const Grouping& grouping : groupings_of(evidence.reference.shape())) {
     if (grouping.scope.empty() || before > policy::kRmsLimit) add_fits(probes, grouping, before, fits);
   }
-  std::erase_if(fits, [&](const Fit& fit) {
+  std::erase_if(fits, [&](const BiasFit& fit) {
     const int64_t freedom = std::ssize(probes) - fit.parameters;
     // One rounded constant is a gain of up to a unit roundoff, which scores 0.76 on Gaussian values.
     constexpr double kMinExplained = 0.85;
@@ -241,9 +241,9 @@ std::optional<Finding> find_gain_or_offset(const ErrorSample& evidence) {
 
   // The fewest parameters that do nearly as well as any.
   double least = std::numeric_limits<double>::infinity();
-  for (const Fit& fit : fits) least = std::min(least, fit.residual);
-  const Fit* chosen = nullptr;
-  for (const Fit& fit : fits) {
+  for (const BiasFit& fit : fits) least = std::min(least, fit.residual);
+  const BiasFit* chosen = nullptr;
+  for (const BiasFit& fit : fits) {
     if (fit.residual > std::max(1.5 * least, 1.0)) continue;
     if (chosen == nullptr || fit.parameters < chosen->parameters) chosen = &fit;
   }

@@ -22,14 +22,14 @@ bool Probe::is_informative() const {
 }
 
 ErrorSample::ErrorSample(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
-                         const Yardstick& yardstick)
-    : reference(reference_tensor), port(port_tensor), statistics(measured), expected(yardstick) {
+                         const ErrorScale& error_scale)
+    : reference(reference_tensor), port(port_tensor), statistics(measured), expected(error_scale) {
   const Blocks blocks(reference.shape());
   const int64_t row_length = blocks.row_length();
   const std::vector<int64_t> rows =
       spread_indices(reference.size() / row_length, std::max(kUsualRows, kMaxProbes / row_length));
   if (rows.empty()) return;
-  // A yardstick needs a whole block of a row, so long rows are sampled in a few of their blocks.
+  // An error scale needs a whole block of a row, so long rows are sampled in a few of their blocks.
   const std::vector<int64_t> parts =
       spread_indices(blocks.blocks_per_row(), std::max<int64_t>(4, 64 / std::ssize(rows)));
   const int64_t per_part = kMaxProbes / std::ssize(rows) / std::ssize(parts);

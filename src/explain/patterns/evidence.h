@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "measure/error_scale.h"
 #include "measure/statistics.h"
-#include "measure/yardstick.h"
 #include "tensor/tensor.h"
 
 namespace ulpscope::patterns {
@@ -27,13 +27,13 @@ struct Probe {
 // tensor.
 struct ErrorSample {
   ErrorSample(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
-              const Yardstick& yardstick);
+              const ErrorScale& error_scale);
 
   const Tensor& reference;
   const Tensor& port;
   const Statistics& statistics;
-  const Yardstick& expected;
-  // The same columns of several rows, in order; or every element of a small tensor.
+  const ErrorScale& expected;
+  // The probes are the same columns of several rows, in order, or else every element of a small tensor.
   std::vector<Probe> probes;
 };
 

@@ -2,8 +2,8 @@
 #include <array>
 
 #include "base/error.h"
+#include "explain/patterns/contest.h"
 #include "explain/patterns/finders.h"
-#include "explain/patterns/trial.h"
 
 namespace ulpscope::patterns {
 namespace {
@@ -27,8 +27,8 @@ std::optional<double> reread(const Tensor& tensor, int64_t index, Format format,
 }  // namespace
 
 std::optional<Finding> find_misreading(const ErrorSample& evidence) {
-  Trial trial(evidence);
-  if (!trial.is_worthwhile()) return std::nullopt;
+  Contest contest(evidence);
+  if (!contest.is_worthwhile()) return std::nullopt;
   const Format stored = evidence.port.format();
   const auto try_rereading = [&](Format format, bool swapped, std::string_view kind,
                                  FunctionRef<std::string()> describe) {
@@ -36,7 +36,7 @@ std::optional<Finding> find_misreading(const ErrorSample& evidence) {
       const std::optional<double> value = reread(evidence.port, probe.index, format, swapped);
       return value ? std::optional(Prediction{probe.reference, *value}) : std::nullopt;
     };
-    trial.consider(hypothesis, kind, describe);
+    contest.consider(hypothesis, kind, describe);
   };
   try_rereading(stored, true, "byte_order", [] { return "The port's values have the opposite byte order."; });
   for (const Format format : kCommonFormats) {
@@ -46,7 +46,7 @@ std::optional<Finding> find_misreading(const ErrorSample& evidence) {
     });
   }
 
-  // The same mistake before the values were widened.
+  // The codes may also have been misread before the values were widened.
   for (const Format assumed : kCommonFormats) {
     for (const Format actual : kCommonFormats) {
       if (bytes_of(assumed) >= bytes_of(stored) || bytes_of(actual) != bytes_of(assumed) || actual == assumed) continue;
@@ -55,12 +55,12 @@ std::optional<Finding> find_misreading(const ErrorSample& evidence) {
         const bool is_held = decode(code, assumed) == probe.port;
         return std::optional(Prediction{probe.reference, is_held ? decode(code, actual) : std::nan("")});
       };
-      trial.consider(hypothesis, "element_type", [&] {
+      contest.consider(hypothesis, "element_type", [&] {
         return fmt::format("The port has read {} values as {}.", name_of(actual), name_of(assumed));
       });
     }
   }
-  return trial.best();
+  return contest.best();
 }
 
 }  // namespace ulpscope::patterns

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "explain/patterns/contest.h"
 #include "explain/patterns/finders.h"
-#include "explain/patterns/trial.h"
 #include "layout/builtin.h"
 #include "layout/index_map.h"
 #include "layout/match.h"
@@ -83,13 +83,13 @@ std::string describe_scramble(const Layout& layout, const IndexMap& map) {
 std::optional<Finding> find_permutation(const ErrorSample& evidence) {
   const Tensor& reference = evidence.reference;
   if (reference.size() > kMostUnscrambled) return std::nullopt;
-  Trial trial(evidence);
+  Contest contest(evidence);
   std::vector<double> magnitudes;
   for (const Probe& probe : evidence.probes) {
     if (probe.is_informative()) magnitudes.push_back(std::abs(probe.reference));
   }
   const double typical = median(magnitudes);
-  if (!trial.is_worthwhile() || !looks_scrambled(evidence, typical)) return std::nullopt;
+  if (!contest.is_worthwhile() || !looks_scrambled(evidence, typical)) return std::nullopt;
 
   const std::optional<Match> match =
       match_layout(bounded_weights(reference, typical), bounded_weights(evidence.port, typical), kScrambleNoise);
@@ -101,8 +101,8 @@ std::optional<Finding> find_permutation(const ErrorSample& evidence) {
     evidence.port.read(map.slot_of(probe.index), std::span(&prediction.actual, 1));
     return prediction;
   };
-  trial.consider(hypothesis, "layout", [&] { return describe_scramble(layout, map); });
-  return trial.best();
+  contest.consider(hypothesis, "layout", [&] { return describe_scramble(layout, map); });
+  return contest.best();
 }
 
 }  // namespace ulpscope::patterns

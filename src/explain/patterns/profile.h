@@ -29,7 +29,8 @@ struct Plane {
   int64_t height = 0;
   int64_t width = 0;
   int64_t stride = 0;  // Of the second.
-  // Of the outlier that is furthest from an edge; 0 at the edge. Not followed past `max_depth()`.
+  // This is the depth of the outlier that is furthest from an edge, and 0 at the edge. It is not followed past
+  // `max_depth()`.
   int64_t deepest_outlier = -1;
 
   int64_t depth(int64_t index) const;

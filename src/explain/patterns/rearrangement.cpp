@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "explain/patterns/contest.h"
 #include "explain/patterns/finders.h"
-#include "explain/patterns/trial.h"
 #include "measure/sampling.h"
 
 namespace ulpscope::patterns {
@@ -30,7 +30,7 @@ struct Axis {
   int64_t shifted(int64_t index, int64_t by) const { return moved(index, coordinate(index) - by); }
 };
 
-// Those below `number` and above 1, rising; of many, the smallest and the largest.
+// Returns the divisors below `number` and above 1, rising. Of many, it keeps the smallest and the largest.
 std::vector<int64_t> divisors_of(int64_t number) {
   std::vector<int64_t> divisors;
   for (int64_t i = 2; i * i <= number && i <= 1 << 16 && divisors.size() < kMaxDivisors / 2; ++i) {
@@ -265,9 +265,9 @@ class Search {
   }
 
   const Tensor& reference_;
-  Trial trial_;
+  Contest trial_;
   std::vector<Axis> axes_;
-  std::vector<double> values_;  // Of a small reference.
+  std::vector<double> values_;  // Only a small reference has its values here.
 };
 
 }  // namespace

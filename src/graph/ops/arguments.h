@@ -22,7 +22,7 @@ Results only(Array result);
 
 // Counts a negative axis from the end.
 int axis_in(int64_t axis, int rank);
-// The same for a list, in which none may repeat.
+// Counts each negative axis of a list from the end. None may repeat.
 Integers axes_in(Integers axes, int rank);
 // The attribute "axis".
 int axis_of(const Call& call, int rank);

@@ -14,7 +14,7 @@ namespace {
 struct Selection {
   Integers rows;
   int64_t row_length = 1;
-  // Of the selected values.
+  // The selected values have this shape.
   Shape shape;
 };
 

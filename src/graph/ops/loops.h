@@ -64,7 +64,7 @@ Array combined(Binary operation, const Array& a, const Array& b);
 // Both are shown as f64.
 using RowFunction = FunctionRef<void(int64_t row, std::span<const double> values, std::span<double> results)>;
 void map_rows(const Array& source, int64_t rows, Array& result, RowFunction body);
-// The same for an elementwise function, which is handed pieces of any length.
+// Applies an elementwise function, which is handed pieces of any length.
 Array map_values(const Array& source, FunctionRef<void(std::span<const double>, std::span<double>)> body);
 
 }  // namespace ulpscope::ops

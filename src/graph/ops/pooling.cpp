@@ -14,7 +14,7 @@ namespace {
 
 // One window of one channel.
 struct Patch {
-  // Of its result.
+  // The window's result has this index.
   int64_t index;
   std::span<const double> image;
   std::span<const int64_t> offsets;

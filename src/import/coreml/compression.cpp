@@ -82,7 +82,7 @@ class BlockGrid {
  private:
   struct Axis {
     int64_t extent;
-    // Of a block.
+    // This is the length of one block.
     int64_t length;
   };
 

@@ -77,7 +77,7 @@ struct TensorValueField {
 struct EntryField {
   static constexpr int key = 1, value = 2;
 };
-// Of the many messages that only wrap one field, such as a list.
+// Many messages only wrap one field, such as a list, and it has this number.
 inline constexpr int kOnlyField = 1;
 
 }  // namespace ulpscope::coreml

@@ -23,7 +23,7 @@ class PackageFiles {
   const Bytes& model() const { return model_; }
   // The data of the record at `offset` of a weight file, which must hold a tensor of this type. It stays mapped.
   Bytes blob(std::string_view file, int64_t offset, const Type& type);
-  // Those that were read.
+  // Returns the paths of the files that were read.
   const std::vector<std::string>& paths() const { return paths_; }
 
  private:

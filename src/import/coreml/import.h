@@ -15,7 +15,7 @@ namespace ulpscope::coreml {
 
 // What a package says about one of its functions, beyond the graph.
 struct Outline {
-  // Of the package.
+  // This is the path of the package.
   std::string path;
   std::string function;
   // All that the package has.

@@ -44,7 +44,7 @@ class Parameters {
   const Term& term(std::string_view name) const;
   ValueId value(std::string_view name) const;
   ValueId value_or_none(std::string_view name) const { return has(name) ? value(name) : kNoValue; }
-  // Of a parameter with several bindings.
+  // Returns the values of a parameter with several bindings.
   Values values(std::string_view name) const;
 
   // The declared shape, in which an extent may be kFree.

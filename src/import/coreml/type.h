@@ -18,7 +18,8 @@ struct Type {
   // Meaningless unless `has_rank`.
   Shape shape;
   bool has_rank = true;
-  // Of one stored code. Core ML's integers of 1, 3 and 6 bits have no Format of their own, and are held as u8.
+  // One stored code has this many bits. Core ML's integers of 1, 3 and 6 bits have no Format of their own, and are held
+  // as u8.
   int bits = 0;
   // The number by which a weight file knows the format, or 0.
   int blob_type = 0;

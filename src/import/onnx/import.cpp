@@ -34,7 +34,7 @@ struct Scope {
   int64_t opset = 0;
   int depth = 0;
   Guard guard;
-  // Of the call, the If or the loop, for inner nodes that record none.
+  // Inner nodes that record no origin take that of the call, the If or the loop.
   Origin origin;
   // Goes before the names inside a function.
   std::string prefix;

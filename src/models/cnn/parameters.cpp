@@ -18,7 +18,7 @@ struct Switch {
   bool Parameters::* member;
 };
 
-// Those of the static features come first.
+// The switches of the static features come first.
 constexpr size_t kFeatureSwitches = 3;
 constexpr Switch kSwitches[] = {
     {"mip_filter", "box", "bilinear", &Parameters::bilinear_mips},

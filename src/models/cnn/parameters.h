@@ -20,7 +20,7 @@ struct Parameters {
   bool sine_of_u = false;
   // A depth plane in place of the image's alpha.
   bool takes_depth = false;
-  // Of the first and the last layer, in place of a clamp.
+  // The first and the last layer then end in a sigmoid, in place of a clamp.
   bool sigmoid = false;
   bool zero_padding = false;
   // The checkpoint's own weights, as in training, in place of their nearest f16.
@@ -29,7 +29,7 @@ struct Parameters {
   double sine_frequency() const { return sine_of_u ? 10 : 20; }
   // Each as KEY=VALUE.
   std::vector<std::string> assignments() const;
-  // Those that differ from these, and bear on the static features.
+  // Returns the assignments that differ from these parameters, and bear on the static features.
   std::vector<std::string> other_feature_assignments() const;
 };
 

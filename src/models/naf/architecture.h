@@ -57,7 +57,7 @@ struct Corners {
 Corners add_corners(GraphBuilder& graph, const Geometry& geometry, int64_t target, ValueId uv);
 
 struct QueriesAndKeys {
-  ValueId queries;  // Of the corners alone: [heads, points * 4, 64]
+  ValueId queries;  // Only the corners have them: [heads, points * 4, 64]
   ValueId keys;     // [cells, 256]
 };
 

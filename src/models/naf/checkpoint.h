@@ -14,7 +14,7 @@ class Checkpoint {
 
   // Adds a weight, widened to f32. `key` is what follows "naf.image_encoder.". Throws if it is missing or misshapen.
   ValueId add_weight(GraphBuilder& graph, const std::string& key, const Shape& shape) const;
-  // The same for the rotary periods, which must also be finite and positive.
+  // Adds the rotary periods, which must also be finite and positive.
   ValueId add_periods(GraphBuilder& graph) const;
 
   const std::vector<std::string>& files() const { return trace_.files; }

@@ -9,7 +9,7 @@ namespace ulpscope::naf {
 namespace {
 
 constexpr int64_t kLargestGrid = 256;
-// Of points times cells. The scores of all corners and heads then take 1 GB.
+// This limits the points times the cells. The scores of all corners and heads then take 1 GB.
 constexpr int64_t kMostPointCells = int64_t{1} << 23;
 
 // Element i is (step i mod modulus) / divisor + offset, computed in f64 and rounded once.

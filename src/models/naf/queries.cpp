@@ -19,7 +19,7 @@ constexpr int64_t kPairsPerAxis = kPairs / 2;
 constexpr int64_t kMostBandElements = int64_t{1} << 20;
 constexpr int64_t kMostDenseScores = int64_t{1} << 21;
 
-// The same pairs of some heads.
+// A band holds the same pairs from each of some heads.
 struct Band {
   int64_t first_head = 0;
   int64_t heads = 0;

@@ -36,7 +36,7 @@ ValueId with_outside_cell(GraphBuilder& graph, const Geometry& geometry, ValueId
   return graph.reshape(graph.op("Pad", {x, graph.integers({0, 0, 1, 0})}), {geometry.cells() + 1, kHeads, -1});
 }
 
-// Of (x, y) along the last axis.
+// Returns the row-major index of each (x, y) along the last axis.
 ValueId flat_index(GraphBuilder& graph, ValueId xy, int64_t width) {
   return graph.op("ReduceSum", {graph.op("Mul", {xy, graph.integers({1, width})}), graph.integers({-1})},
                   {{"keepdims", int64_t{0}}});

@@ -27,7 +27,7 @@ class Capture {
   Bytes memory_at(Pointer pointer, std::string_view name);
   // Throws if the buffer ends before the tensor does.
   Tensor tensor_at(Pointer pointer, std::string_view name, Format format, const Shape& shape);
-  // Those that have been read so far.
+  // Returns the files that have been read so far.
   const std::vector<std::string>& files() const { return files_; }
 
  private:

@@ -19,7 +19,8 @@ namespace {
 // Another unit is tried on a whole layer only up to this size, where that takes a few seconds.
 constexpr int64_t kMostBlocksToRetry = 256;
 
-// Those with an fp8 instruction and the f16 one of P V. The idealised unit comes first, as the simplest explanation.
+// Returns the units with an fp8 instruction and the f16 one of P V. The idealised unit comes first, as the simplest
+// explanation.
 std::vector<const MatrixUnit*> fitting_units() {
   std::vector<const MatrixUnit*> units;
   for (const MatrixUnit& unit : matrix_units()) {

@@ -32,7 +32,7 @@ struct Setup {
   const MatrixUnit* unit = &parse_unit("exact");
   bool merge_clamp = true;
 
-  // Those whose stages are shown. If there are none: the first and the last.
+  // The stages of these blocks are shown, or else those of the first and the last.
   std::vector<Point> blocks;
   bool shows_all_blocks = false;
   // Whether --set chose them, so that a port's own list must agree.

@@ -134,7 +134,7 @@ struct Block {
     }
   }
 
-  // The same with nothing cut, for products that lie close enough together for f32.
+  // This sum cuts nothing. It is for products that lie close enough together for f32.
   template <int kCount>
   HWY_INLINE void plain_sums(Floats* sums) const {
     ULPSCOPE_FOR_VECTORS(v) sums[v] = product(0, v);

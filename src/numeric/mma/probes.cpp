@@ -23,7 +23,7 @@ class Sampler {
  public:
   int below(int limit) { return static_cast<int>(engine_() % limit); }
 
-  // Of either sign, with an exponent from `top - spread` to `top`.
+  // Draws a value of either sign, with an exponent from `top - spread` to `top`.
   double value(Format format, int top, int spread) {
     const double significand = 1 + std::ldexp(below(1 << 23), -23);
     const double magnitude = std::ldexp(significand, top - below(spread + 1));

@@ -20,7 +20,7 @@ struct Probes {
   std::vector<std::vector<const MatrixUnit*>> groups;
 };
 
-// The same every time. There are no groups if no unit has the formats, which must be without scales.
+// The probes are the same every time. There are no groups if no unit has the formats, which must be without scales.
 Probes find_probes(const MmaFormats& formats);
 
 // An operand format on which some of the units follow different rules, if there is one.

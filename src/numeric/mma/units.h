@@ -93,7 +93,7 @@ const MatrixUnit& parse_unit(std::string_view name);
 struct MmaFormats {
   Format a = Format::f16;
   Format b = Format::f16;
-  Format result = Format::f32;  // Of C and D.
+  Format result = Format::f32;  // C and D have this format.
   std::optional<BlockScales> scales;
   // Whether e2m1 operands are padded to bytes (kind mxf8f6f4). They then take the datapath of scaled fp8.
   bool padded = false;
@@ -105,7 +105,7 @@ struct Mma : MmaFormats {
 };
 
 std::optional<Mma> find_mma(const MatrixUnit& unit, const MmaFormats& formats);
-// The same, but formats that the unit lacks throw with the list of those it has.
+// Formats that the unit lacks throw, with the list of those it has.
 Mma select_mma(const MatrixUnit& unit, const MmaFormats& formats);
 
 // A name that the industry gives to elements with block scales.

@@ -7,12 +7,12 @@
 #include <utility>
 
 #include "noise/grid.h"
-#include "pairing/graphs/bridge.h"
+#include "pairing/graphs/defect_search.h"
 
 namespace ulpscope {
 namespace {
 
-// Each round settles so many landmarks of the reference, and looks as many further.
+// Each round settles so many data stages of the reference, and looks as many further.
 constexpr size_t kStretch = 24;
 constexpr size_t kMostPortCandidates = 40;
 // A mean of many values matches although they do not, so it vouches for none of them.
@@ -22,23 +22,23 @@ constexpr double kTie = 1.05;
 
 // Neither graph is rounded here, so only their weights differ: by a roundoff for each layer, and there are few layers
 // in a stretch. The floor is for f32 sums in different orders.
-double tolerance_between(const Survey& a, const Survey& b) {
+double tolerance_between(const GraphRun& a, const GraphRun& b) {
   return std::max(8 * Grid::of(coarser_format(a.narrowest, b.narrowest)).roundoff(), 1e-4);
 }
 
-// Landmarks that are all about equally near to those on the other side.
+// DataStages that are all about equally near to those on the other side.
 struct Cluster {
   std::set<size_t> references;
   std::set<size_t> ports;
 };
 
-// `is_matched` has a place for each landmark. Candidates come from those in [first, end).
+// `is_matched` has a place for each data stage. Candidates come from those in [first, end).
 Frontier frontier_of(const AlignedGraph& graph, std::vector<bool> is_matched, size_t first, size_t end, size_t most) {
   Frontier frontier{.is_matched = std::move(is_matched), .is_vouched_for = std::vector<bool>(graph.size())};
-  // The size of the largest match that each landmark leads to.
+  // The size of the largest match that each data stage leads to.
   std::vector<int64_t> evidence(graph.size());
   for (size_t index = graph.size(); index-- > 0;) {
-    const int64_t size = graph[index].specimen.size;
+    const int64_t size = graph[index].fingerprint.size;
     if (frontier.is_matched[index]) evidence[index] = size;
     frontier.is_vouched_for[index] = evidence[index] * kLargestReduction >= size;
     for (const size_t parent : graph[index].parents) evidence[parent] = std::max(evidence[parent], evidence[index]);
@@ -55,7 +55,7 @@ Frontier frontier_of(const AlignedGraph& graph, std::vector<bool> is_matched, si
 
 class Aligner {
  public:
-  Aligner(const Survey& reference, const Survey& port)
+  Aligner(const GraphRun& reference, const GraphRun& port)
       : reference_(reference),
         port_(port),
         tolerance_(tolerance_between(reference, port)),
@@ -63,8 +63,8 @@ class Aligner {
         reference_is_settled_(reference_.size()),
         port_is_settled_(port_.size()) {
     for (size_t index = 0; index < port_.size(); ++index) {
-      const Specimen& specimen = port_[index].specimen;
-      if (!specimen.is_featureless) ports_by_size_[specimen.size].emplace_back(index, GapFilter(specimen));
+      const Fingerprint& fingerprint = port_[index].fingerprint;
+      if (!fingerprint.is_featureless) ports_by_size_[fingerprint.size].emplace_back(index, GapFilter(fingerprint));
     }
   }
 
@@ -73,8 +73,8 @@ class Aligner {
     while (first_ < reference_.size()) {
       const size_t end = std::min(first_ + kStretch, reference_.size());
       const std::vector<Cluster> clusters = clusters_until(std::min(end + kStretch, reference_.size()));
-      if (const auto bridge = find_bridge(clusters, end)) {
-        add(*bridge);
+      if (const auto defect = find_defect(clusters, end)) {
+        add(*defect);
       } else {
         for (const Cluster& cluster : clusters) settle(cluster, end);
         settled.add(static_cast<int64_t>(end - first_));
@@ -98,13 +98,14 @@ class Aligner {
     std::multimap<double, Link> pairs;
     for (size_t reference = first_; reference < end; ++reference) {
       const Array value = reference_is_settled_[reference] ? Array() : reference_.replay.value(reference);
-      const Specimen specimen = value ? Specimen(value) : Specimen();
-      if (specimen.is_featureless) continue;
-      const GapFilter filter(specimen);
-      for (const auto& [port, theirs] : ports_by_size_[specimen.size]) {
-        if (filter.rules_out(theirs, 2 * tolerance_) || gap_between(specimen, port_[port].specimen) > 2 * tolerance_)
+      const Fingerprint fingerprint = value ? Fingerprint(value) : Fingerprint();
+      if (fingerprint.is_featureless) continue;
+      const GapFilter filter(fingerprint);
+      for (const auto& [port, theirs] : ports_by_size_[fingerprint.size]) {
+        if (filter.rules_out(theirs, 2 * tolerance_) ||
+            gap_between(fingerprint, port_[port].fingerprint) > 2 * tolerance_)
           continue;
-        // A clamp or a mask may change no element of a specimen.
+        // A clamp or a mask may change no element of a fingerprint.
         const double gap = gap_between(value, port_.replay.value(port));
         if (gap < tolerance_) pairs.emplace(gap, Link{reference, port});
       }
@@ -135,7 +136,7 @@ class Aligner {
     return clusters;
   }
 
-  std::optional<Link> find_bridge(std::span<const Cluster> clusters, size_t end) {
+  std::optional<Link> find_defect(std::span<const Cluster> clusters, size_t end) {
     std::vector<bool> ours = reference_is_settled_;
     std::vector<bool> theirs = port_is_settled_;
     for (const Cluster& cluster : clusters) {
@@ -143,15 +144,15 @@ class Aligner {
       for (const size_t index : cluster.ports) theirs[index] = true;
     }
     Frontier reference = frontier_of(reference_, std::move(ours), first_, end, 2 * kStretch);
-    std::erase_if(reference.candidates, [&](size_t index) { return is_bridged(index); });
+    std::erase_if(reference.candidates, [&](size_t index) { return has_defect(index); });
     Frontier port = frontier_of(port_, std::move(theirs), 0, port_.size(), kMostPortCandidates);
-    std::erase_if(port.candidates, [&](size_t index) { return bridged_ports_.contains(index); });
+    std::erase_if(port.candidates, [&](size_t index) { return defective_ports_.contains(index); });
     return search_.find(reference, port);
   }
 
-  bool is_bridged(size_t reference) const {
+  bool has_defect(size_t reference) const {
     const auto found = links_.find(reference);
-    return found != links_.end() && found->second.is_bridge;
+    return found != links_.end() && found->second.spans_defect;
   }
 
   // Where the two sides have as many, they pair in order. Otherwise a wrong choice could raise a false alarm, such as a
@@ -168,9 +169,9 @@ class Aligner {
   }
 
   void add(const Link& link) {
-    if (link.is_bridge) {
+    if (link.spans_defect) {
       std::erase_if(links_, [&](const auto& entry) { return entry.second.port == link.port; });
-      bridged_ports_.insert(link.port);
+      defective_ports_.insert(link.port);
     }
     links_[link.reference] = link;
     reference_is_settled_[link.reference] = port_is_settled_[link.port] = true;
@@ -189,21 +190,21 @@ class Aligner {
   AlignedGraph reference_;
   AlignedGraph port_;
   double tolerance_;
-  BridgeSearch search_;
-  // The landmarks of the port that are still open.
+  DefectSearch search_;
+  // The data stages of the port that are still open.
   std::map<int64_t, std::vector<std::pair<size_t, GapFilter>>> ports_by_size_;
-  // The first landmark of the reference that is still open.
+  // The first data stage of the reference that is still open.
   size_t first_ = 0;
   std::vector<bool> reference_is_settled_;
   std::vector<bool> port_is_settled_;
-  std::set<size_t> bridged_ports_;
-  // By the reference's landmark.
+  std::set<size_t> defective_ports_;
+  // By the reference's data stage.
   std::map<size_t, Link> links_;
 };
 
 }  // namespace
 
-std::vector<Link> align(const Survey& reference, const Survey& port, const Progress& progress) {
+std::vector<Link> align(const GraphRun& reference, const GraphRun& port, const Progress& progress) {
   return Aligner(reference, port).run(progress);
 }
 

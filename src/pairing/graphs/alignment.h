@@ -11,19 +11,19 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "pairing/graphs/survey.h"
+#include "pairing/graphs/graph_run.h"
 
 namespace ulpscope {
 
-// Indices of landmarks.
+// Indices of data stages.
 struct Link {
   size_t reference = 0;
   size_t port = 0;
   // The two are not nearly equal, but what follows from them is.
-  bool is_bridge = false;
+  bool spans_defect = false;
 };
 
 // One to one, in the reference's order.
-std::vector<Link> align(const Survey& reference, const Survey& port, const Progress& progress);
+std::vector<Link> align(const GraphRun& reference, const GraphRun& port, const Progress& progress);
 
 }  // namespace ulpscope

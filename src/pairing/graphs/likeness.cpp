@@ -13,7 +13,7 @@
 namespace ulpscope {
 namespace {
 
-constexpr int64_t kSpecimenLength = 256;
+constexpr int64_t kFingerprintLength = 256;
 constexpr int64_t kFewestFeatures = 8;
 // A few times the gap below which f16 values count as the same.
 constexpr double kLeastVariation = 0.02;
@@ -34,12 +34,12 @@ double rms_gap(std::span<const float> a, std::span<const float> b, double scale)
 
 }  // namespace
 
-Specimen::Specimen(const Array& array) : size(array.size()) {
+Fingerprint::Fingerprint(const Array& array) : size(array.size()) {
   double count = 0;
   double magnitudes = 0;
   double least = kInfinity;
   double most = -kInfinity;
-  for (const int64_t index : spread_indices(size, kSpecimenLength)) {
+  for (const int64_t index : spread_indices(size, kFingerprintLength)) {
     const double value = values.emplace_back(static_cast<float>(array.at(index)));
     if (!is_ordinary(value)) continue;
     count += 1;
@@ -51,28 +51,28 @@ Specimen::Specimen(const Array& array) : size(array.size()) {
   is_featureless = count < kFewestFeatures || most - least <= kLeastVariation * scale;
 }
 
-GapFilter::GapFilter(const Specimen& specimen)
-    : scale_(specimen.scale), count_(static_cast<float>(specimen.values.size())) {
-  const std::vector<int64_t> indices = spread_indices(std::ssize(specimen.values), std::ssize(values_));
+GapFilter::GapFilter(const Fingerprint& fingerprint)
+    : scale_(fingerprint.scale), count_(static_cast<float>(fingerprint.values.size())) {
+  const std::vector<int64_t> indices = spread_indices(std::ssize(fingerprint.values), std::ssize(values_));
   for (size_t i = 0; i < indices.size(); ++i) {
-    const float value = specimen.values[indices[i]];
+    const float value = fingerprint.values[indices[i]];
     values_[i] = is_ordinary(value) ? value : std::numeric_limits<float>::quiet_NaN();
   }
 }
 
-double gap_between(const Specimen& a, const Specimen& b) {
+double gap_between(const Fingerprint& a, const Fingerprint& b) {
   return a.size == b.size ? rms_gap(a.values, b.values, std::max(a.scale, b.scale)) : kInfinity;
 }
 
 double gap_between(const Array& a, const Array& b) {
   if (a.size() != b.size()) return kInfinity;
-  const double scale = std::max(Specimen(a).scale, Specimen(b).scale);
+  const double scale = std::max(Fingerprint(a).scale, Fingerprint(b).scale);
   return rms_gap(a.as(Element::f32).values<float>(), b.as(Element::f32).values<float>(), scale);
 }
 
 double widest_gap(const Array& a, const Array& b) {
   if (a.size() != b.size()) return kInfinity;
-  const double scale = std::max(Specimen(a).scale, Specimen(b).scale);
+  const double scale = std::max(Fingerprint(a).scale, Fingerprint(b).scale);
   double widest = 0;
   for (int64_t i = 0; i < a.size(); ++i) widest = std::max(widest, squared_gap(a.at(i), b.at(i), scale));
   return std::sqrt(widest);

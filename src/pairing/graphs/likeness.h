@@ -13,9 +13,9 @@
 namespace ulpscope {
 
 // An array's values at a few places that depend on its size alone.
-struct Specimen {
-  Specimen() = default;
-  explicit Specimen(const Array& array);
+struct Fingerprint {
+  Fingerprint() = default;
+  explicit Fingerprint(const Array& array);
 
   int64_t size = 0;
   std::vector<float> values;
@@ -25,13 +25,13 @@ struct Specimen {
   bool is_featureless = true;
 };
 
-// A few of a specimen's values. Kept side by side, these turn away most strangers in a few instructions each.
+// A few of a fingerprint's values. Kept side by side, these turn away most strangers in a few instructions each.
 class GapFilter {
  public:
-  explicit GapFilter(const Specimen& specimen);
+  explicit GapFilter(const Fingerprint& fingerprint);
 
-  // If true, the gap between the two specimens, which have one size, is more than `gap`. It sums some of the terms of
-  // gap_between(), none of which is negative. The margin is for the roundings of f32.
+  // If true, the gap between the two fingerprints, which have one size, is more than `gap`. It sums some of the terms
+  // of gap_between(), none of which is negative. The margin is for the roundings of f32.
   bool rules_out(const GapFilter& other, double gap) const {
     const float scale = std::max(scale_, other.scale_);
     float room = static_cast<float>(1.001 * gap * gap) * count_;
@@ -55,16 +55,16 @@ class GapFilter {
   // NaN stands for a mask, and for a value that is not finite.
   std::array<float, 12> values_{};
   float scale_;
-  // The number of values in the specimen.
+  // The number of values in the fingerprint.
   float count_;
 };
 
 // The RMS of each element's difference over its own magnitude, or over the mean magnitude where that is larger, so that
 // a few huge channels do not decide it. It is about the relative error if that is small, and about 1 between strangers.
 // Masks equal each other, as do NaNs. Infinite if the sizes differ.
-double gap_between(const Specimen& a, const Specimen& b);
+double gap_between(const Fingerprint& a, const Fingerprint& b);
 double gap_between(const Array& a, const Array& b);
-// The same measure, of the element where it is largest.
+// Returns the largest difference of any one element, on the scale of gap_between().
 double widest_gap(const Array& a, const Array& b);
 
 }  // namespace ulpscope

@@ -18,43 +18,45 @@ namespace {
 
 // The stages of a graph, as candidates for pairing.
 struct GraphSide {
-  explicit GraphSide(const Survey& surveyed) : survey(surveyed), stage_of(surveyed.givens.size()) {
-    const std::vector<StageInfo>& stages = survey.model.stages();
+  explicit GraphSide(const GraphRun& given) : graph_run(given), stage_of(given.givens.size()) {
+    const std::vector<StageInfo>& stages = graph_run.model.stages();
     for (size_t stage = 0; stage < stages.size(); ++stage) {
       side.candidates.push_back(candidate_of(stages[stage]));
       if (is_class_label(stage)) side.candidates.back().needs_partner = false;
-      stage_of[survey.model.value_of(stage)] = stage;
+      stage_of[graph_run.model.value_of(stage)] = stage;
       by_name.emplace(stages[stage].name, stage);
     }
-    for (const ValueId id : survey.graph().outputs) outputs.candidates.push_back(side.candidates[stage_of[id]]);
+    for (const ValueId id : graph_run.graph().outputs) outputs.candidates.push_back(side.candidates[stage_of[id]]);
   }
 
   // Core ML's `classify` makes a label and the probabilities of one output, and puts them before all others.
-  bool is_classified(size_t stage) const { return survey.model.stages()[stage].operation == "classify"; }
+  bool is_classified(size_t stage) const { return graph_run.model.stages()[stage].operation == "classify"; }
   bool is_class_label(size_t stage) const {
-    return is_classified(stage) && survey.format_of[survey.model.value_of(stage)] == Format::i64;
+    return is_classified(stage) && graph_run.format_of[graph_run.model.value_of(stage)] == Format::i64;
   }
   // Its place among the outputs, if that was its author's choice.
   std::optional<int64_t> declared_place(size_t stage) const {
-    const std::vector<ValueId>& ids = survey.graph().outputs;
-    const auto found = std::ranges::find(ids, survey.model.value_of(stage));
+    const std::vector<ValueId>& ids = graph_run.graph().outputs;
+    const auto found = std::ranges::find(ids, graph_run.model.value_of(stage));
     return found == ids.end() || is_classified(stage) ? std::nullopt : std::optional(found - ids.begin());
   }
 
-  size_t output_stage(size_t output) const { return stage_of[survey.graph().outputs[output]]; }
-  const std::string& name_of(size_t landmark) const {
-    return survey.graph().values[survey.landmarks[landmark].id].name;
+  size_t output_stage(size_t output) const { return stage_of[graph_run.graph().outputs[output]]; }
+  const std::string& name_of(size_t data_stage) const {
+    return graph_run.graph().values[graph_run.data_stages[data_stage].id].name;
   }
-  std::optional<size_t> landmark_of(size_t stage) const { return survey.landmark_of[survey.model.value_of(stage)]; }
+  std::optional<size_t> data_stage_of(size_t stage) const {
+    return graph_run.data_stage_of[graph_run.model.value_of(stage)];
+  }
   bool was_computed(size_t stage) const {
-    return survey.model.stages()[stage].is_computed() && survey.format_of[survey.model.value_of(stage)];
+    return graph_run.model.stages()[stage].is_computed() && graph_run.format_of[graph_run.model.value_of(stage)];
   }
   std::optional<size_t> stage_named(std::string_view name) const {
     const auto found = by_name.find(name);
     return found == by_name.end() ? std::nullopt : std::optional(found->second);
   }
 
-  const Survey& survey;
+  const GraphRun& graph_run;
   std::vector<size_t> stage_of;
   std::unordered_map<std::string_view, size_t> by_name;
   Side side{.ordered = true};
@@ -63,7 +65,7 @@ struct GraphSide {
 
 class GraphMatcher {
  public:
-  GraphMatcher(const Survey& reference, const Survey& port)
+  GraphMatcher(const GraphRun& reference, const GraphRun& port)
       : reference_(reference), port_(port), matching_(reference_.side, port_.side) {}
 
   Pairing pair(const PairingOptions& options, bool guesses_inner_pairs, const Progress& progress) {
@@ -74,9 +76,9 @@ class GraphMatcher {
     }
     std::vector<std::string> guesses = match_by_map(matching_, map);
     match_outputs_by_name();
-    for (size_t output = 0; output < reference_.survey.outputs.size(); ++output) match_stacked_output(output);
+    for (size_t output = 0; output < reference_.graph_run.outputs.size(); ++output) match_stacked_output(output);
     match_outputs_by_size();
-    const std::vector<Link> links = align(reference_.survey, port_.survey, progress);
+    const std::vector<Link> links = align(reference_.graph_run, port_.graph_run, progress);
     if (names_can_be_trusted(links)) match_inner_names();
     if (guesses_inner_pairs) match_inner_values(links);
 
@@ -140,7 +142,7 @@ class GraphMatcher {
   // of order change places, unless that more than doubles their gaps. `all` is in the reference's order.
   void prefer_declared_order(std::span<Partners> all) const {
     const auto gap = [&](const Partners& of, const Partners& with) {
-      return gap_between(of.ours, port_.survey.outputs[with.theirs]);
+      return gap_between(of.ours, port_.graph_run.outputs[with.theirs]);
     };
     for (size_t i = 0; i < all.size(); ++i) {
       for (Partners& later : all.subspan(i + 1)) {
@@ -166,7 +168,7 @@ class GraphMatcher {
     Matching outputs(reference_.outputs, port_.outputs);
     match_equal_names(outputs);
     match_similar_names(outputs);
-    if (outputs.pairs().empty() && reference_.survey.outputs.size() == 1 && port_.survey.outputs.size() == 1) {
+    if (outputs.pairs().empty() && reference_.graph_run.outputs.size() == 1 && port_.graph_run.outputs.size() == 1) {
       outputs.add({0, 0, PairedBy::position});
     }
     for (const Pair& pair : outputs.pairs()) {
@@ -176,8 +178,8 @@ class GraphMatcher {
 
   std::vector<size_t> free_port_outputs(int64_t size) const {
     std::vector<size_t> found;
-    for (size_t output = 0; output < port_.survey.outputs.size(); ++output) {
-      if (port_.survey.outputs[output].size() == size && port_is_free(port_.output_stage(output))) {
+    for (size_t output = 0; output < port_.graph_run.outputs.size(); ++output) {
+      if (port_.graph_run.outputs[output].size() == size && port_is_free(port_.output_stage(output))) {
         found.push_back(output);
       }
     }
@@ -187,10 +189,10 @@ class GraphMatcher {
   // The nearest first, however far that is: an output that is wrong must not go unjudged.
   void match_outputs_by_size() {
     std::multimap<double, std::pair<size_t, size_t>> by_gap;
-    for (size_t ours = 0; ours < reference_.survey.outputs.size(); ++ours) {
-      const Array& value = reference_.survey.outputs[ours];
+    for (size_t ours = 0; ours < reference_.graph_run.outputs.size(); ++ours) {
+      const Array& value = reference_.graph_run.outputs[ours];
       for (const size_t theirs : free_port_outputs(value.size())) {
-        by_gap.insert({gap_between(value, port_.survey.outputs[theirs]), {ours, theirs}});
+        by_gap.insert({gap_between(value, port_.graph_run.outputs[theirs]), {ours, theirs}});
       }
     }
     std::map<size_t, size_t> nearest;
@@ -203,7 +205,7 @@ class GraphMatcher {
     }
     std::vector<Partners> all;
     all.reserve(nearest.size());
-    for (const auto& [ours, theirs] : nearest) all.push_back({reference_.survey.outputs[ours], theirs});
+    for (const auto& [ours, theirs] : nearest) all.push_back({reference_.graph_run.outputs[ours], theirs});
     prefer_declared_order(all);
     for (size_t i = 0; const auto& [ours, theirs] : nearest) {
       add_if_free(reference_.output_stage(ours), port_.output_stage(all[i++].theirs), PairedBy::content);
@@ -216,7 +218,7 @@ class GraphMatcher {
     if (line.port.size() != 1 || !stage || !matching_.reference_is_free(*stage)) return false;
     std::vector<size_t> parts;
     const auto size_of = [](const GraphSide& side, size_t own) {
-      return element_count(side.survey.shape_of[side.survey.model.value_of(own)]);
+      return element_count(side.graph_run.shape_of[side.graph_run.model.value_of(own)]);
     };
     for (const auto name : std::views::split(line.port[0], '+')) {
       const std::optional<size_t> part = port_.stage_named(std::string(name.begin(), name.end()));
@@ -236,7 +238,7 @@ class GraphMatcher {
 
   // As when one graph returns the two states of an LSTM in one tensor, and the other in two.
   void match_stacked_output(size_t output) {
-    const Array& whole = reference_.survey.outputs[output];
+    const Array& whole = reference_.graph_run.outputs[output];
     const int64_t count = whole.rank() > 0 ? whole.shape()[0] : 0;
     const size_t stage = reference_.output_stage(output);
     if (count < 2 || !matching_.reference_is_free(stage) || !free_port_outputs(whole.size()).empty()) return;
@@ -246,7 +248,7 @@ class GraphMatcher {
     std::vector<Partners> all;
     for (int64_t part = 0, size = whole.size() / count; part < count; ++part) {
       const Array slice = Array::of(Format::f64, {size}, std::span(values).subspan(part * size, size));
-      const auto gap = [&](size_t theirs) { return gap_between(slice, port_.survey.outputs[theirs]); };
+      const auto gap = [&](size_t theirs) { return gap_between(slice, port_.graph_run.outputs[theirs]); };
       const auto nearest = std::ranges::min_element(free, {}, gap);
       all.push_back({slice, *nearest});
       free.erase(nearest);
@@ -260,13 +262,13 @@ class GraphMatcher {
   // Two converters may each number their results, as in add_3, and mean different ones. So names count only if most of
   // the port's are the reference's too, and no link gainsays one.
   bool names_can_be_trusted(std::span<const Link> links) const {
-    const auto namesake = [&](size_t landmark) { return reference_.stage_named(port_.name_of(landmark)); };
+    const auto namesake = [&](size_t data_stage) { return reference_.stage_named(port_.name_of(data_stage)); };
     size_t shared = 0;
-    for (size_t landmark = 0; landmark < port_.survey.landmarks.size(); ++landmark)
-      shared += namesake(landmark) ? 1 : 0;
-    return 2 * shared > port_.survey.landmarks.size() && std::ranges::all_of(links, [&](const Link& link) {
+    for (size_t data_stage = 0; data_stage < port_.graph_run.data_stages.size(); ++data_stage)
+      shared += namesake(data_stage) ? 1 : 0;
+    return 2 * shared > port_.graph_run.data_stages.size() && std::ranges::all_of(links, [&](const Link& link) {
              const std::optional<size_t> stage = namesake(link.port);
-             return link.is_bridge || !stage || reference_.landmark_of(*stage) == link.reference;
+             return link.spans_defect || !stage || reference_.data_stage_of(*stage) == link.reference;
            });
   }
 
@@ -280,20 +282,20 @@ class GraphMatcher {
   }
 
   void match_inner_values(std::span<const Link> links) {
-    std::vector<bool> ours_is_paired(reference_.survey.landmarks.size());
-    std::vector<bool> theirs_is_paired(port_.survey.landmarks.size());
+    std::vector<bool> ours_is_paired(reference_.graph_run.data_stages.size());
+    std::vector<bool> theirs_is_paired(port_.graph_run.data_stages.size());
     for (const Pair& pair : matching_.pairs()) {
-      if (const auto ours = reference_.landmark_of(pair.reference)) ours_is_paired[*ours] = true;
-      if (const auto theirs = port_.landmark_of(pair.port)) theirs_is_paired[*theirs] = true;
+      if (const auto ours = reference_.data_stage_of(pair.reference)) ours_is_paired[*ours] = true;
+      if (const auto theirs = port_.data_stage_of(pair.port)) theirs_is_paired[*theirs] = true;
     }
     for (const Link& link : links) {
       if (ours_is_paired[link.reference] || theirs_is_paired[link.port]) continue;
       ours_is_paired[link.reference] = theirs_is_paired[link.port] = true;
-      const Landmark& ours = reference_.survey.landmarks[link.reference];
-      const Landmark& theirs = port_.survey.landmarks[link.port];
+      const DataStage& ours = reference_.graph_run.data_stages[link.reference];
+      const DataStage& theirs = port_.graph_run.data_stages[link.port];
       const size_t port = port_stage_for(link.port);
       // A value that both graphs only move says nothing new, and each stage costs the next a little of its sharpness.
-      const bool is_idle = !link.is_bridge && ours.only_moves && theirs.only_moves && !ours.parents.empty() &&
+      const bool is_idle = !link.spans_defect && ours.only_moves && theirs.only_moves && !ours.parents.empty() &&
                            std::ranges::all_of(ours.parents, [&](size_t parent) { return ours_is_paired[parent]; });
       const size_t reference = reference_.stage_of[ours.id];
       // An inner value is no substitute for an output that the port lacks.
@@ -305,11 +307,11 @@ class GraphMatcher {
   }
 
   // An output that the reference has only as an inner value still needs its partner.
-  size_t port_stage_for(size_t landmark) const {
-    for (const ValueId id : port_.survey.graph().outputs) {
-      if (port_.survey.landmark_of[id] == landmark) return port_.stage_of[id];
+  size_t port_stage_for(size_t data_stage) const {
+    for (const ValueId id : port_.graph_run.graph().outputs) {
+      if (port_.graph_run.data_stage_of[id] == data_stage) return port_.stage_of[id];
     }
-    return port_.stage_of[port_.survey.landmarks[landmark].stored];
+    return port_.stage_of[port_.graph_run.data_stages[data_stage].stored];
   }
 
   void describe(Pairing& pairing) const {
@@ -346,7 +348,7 @@ Tensor stacked(std::span<const Tensor> parts) {
 
 }  // namespace
 
-PairedRun pair_graphs(const Survey& reference, const Survey& port, std::span<const Tensor> inputs,
+PairedRun pair_graphs(const GraphRun& reference, const GraphRun& port, std::span<const Tensor> inputs,
                       const PairingOptions& options, bool guesses_inner_pairs, const Progress& progress) {
   GraphMatcher matcher(reference, port);
   PairedRun run{.trace = {.ordered = true}, .pairing = matcher.pair(options, guesses_inner_pairs, progress)};

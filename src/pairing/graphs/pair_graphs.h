@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "pairing/graphs/survey.h"
+#include "pairing/graphs/graph_run.h"
 #include "pairing/pairing.h"
 #include "tensor/trace.h"
 
@@ -22,7 +22,7 @@ struct PairedRun {
 
 // Outputs pair with outputs, and inner values as align() finds them. Equal names count only if the values bear most of
 // them out. `inputs` are the port's.
-PairedRun pair_graphs(const Survey& reference, const Survey& port, std::span<const Tensor> inputs,
+PairedRun pair_graphs(const GraphRun& reference, const GraphRun& port, std::span<const Tensor> inputs,
                       const PairingOptions& options, bool guesses_inner_pairs, const Progress& progress);
 
 }  // namespace ulpscope

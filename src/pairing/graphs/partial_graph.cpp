@@ -9,7 +9,7 @@
 
 namespace ulpscope {
 
-PartialGraph::PartialGraph(const Survey& whole, std::span<const ValueId> wanted, FunctionRef<Array(ValueId)> known) {
+PartialGraph::PartialGraph(const GraphRun& whole, std::span<const ValueId> wanted, FunctionRef<Array(ValueId)> known) {
   std::map<ValueId, Array> values;
   // The addresses of the nodes are in the order of execution.
   std::set<const Node*> nodes;

@@ -5,7 +5,7 @@
 
 #include "base/function_ref.h"
 #include "graph/context.h"
-#include "pairing/graphs/survey.h"
+#include "pairing/graphs/graph_run.h"
 
 namespace ulpscope {
 
@@ -14,7 +14,7 @@ namespace ulpscope {
 class PartialGraph {
  public:
   // `known` gives the contents of a value of the whole graph, or an empty Array if those must be computed.
-  PartialGraph(const Survey& whole, std::span<const ValueId> wanted, FunctionRef<Array(ValueId)> known);
+  PartialGraph(const GraphRun& whole, std::span<const ValueId> wanted, FunctionRef<Array(ValueId)> known);
 
   // Constants and attributes may be changed before a run.
   Graph& graph() { return graph_; }

@@ -11,7 +11,7 @@ namespace ulpscope {
 namespace {
 
 // A piece of a stack is a matrix, and not a stack of one.
-Tensor piece_at(const Tensor& whole, const Cut& cut, int64_t first, int64_t length) {
+Tensor piece_at(const Tensor& whole, const WeightCut& cut, int64_t first, int64_t length) {
   const Tensor piece = slice_of(whole.reshaped(cut.shape), cut.axis, first, length);
   Shape shape = piece.shape();
   std::erase(shape, 1);
@@ -19,8 +19,8 @@ Tensor piece_at(const Tensor& whole, const Cut& cut, int64_t first, int64_t leng
 }
 
 // Along each axis, and with all the matrices of a stack on top of each other.
-std::vector<Cut> possible_cuts(const Shape& shape) {
-  std::vector<Cut> cuts;
+std::vector<WeightCut> possible_cuts(const Shape& shape) {
+  std::vector<WeightCut> cuts;
   cuts.reserve(shape.size() + 1);
   for (int axis = 0; axis < std::ssize(shape); ++axis) cuts.push_back({shape, axis});
   if (shape.size() > 2) cuts.push_back({{element_count(shape) / shape.back(), shape.back()}, 0});
@@ -29,7 +29,7 @@ std::vector<Cut> possible_cuts(const Shape& shape) {
 
 }  // namespace
 
-std::vector<NamedTensor> Cut::pieces_of(const NamedTensor& whole) const {
+std::vector<NamedTensor> WeightCut::pieces_of(const NamedTensor& whole) const {
   std::vector<NamedTensor> pieces;
   for (int64_t first = 0; const int64_t length : lengths) {
     std::string earlier_axes;
@@ -41,9 +41,9 @@ std::vector<NamedTensor> Cut::pieces_of(const NamedTensor& whole) const {
   return pieces;
 }
 
-Cut cut_to_fit(const Tensor& whole, std::vector<Tensor>& parts,
-               FunctionRef<bool(const Tensor&, const Tensor&)> are_alike) {
-  for (Cut& cut : whole.size() == 0 ? std::vector<Cut>() : possible_cuts(whole.shape())) {
+WeightCut cut_to_fit(const Tensor& whole, std::vector<Tensor>& parts,
+                     FunctionRef<bool(const Tensor&, const Tensor&)> are_alike) {
+  for (WeightCut& cut : whole.size() == 0 ? std::vector<WeightCut>() : possible_cuts(whole.shape())) {
     const int64_t extent = cut.shape[cut.axis];
     const int64_t unit = whole.size() / extent;
     int64_t first = 0;

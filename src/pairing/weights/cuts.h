@@ -12,7 +12,7 @@
 
 namespace ulpscope {
 
-struct Cut {
+struct WeightCut {
   // The tensor is taken in this shape, and cut along `axis` into pieces of these lengths.
   Shape shape;
   int axis = 0;
@@ -24,7 +24,7 @@ struct Cut {
 
 // Cuts `whole` into pieces that are like some of the `parts`, and removes those from the list. What is like none of
 // them is a last piece. There are no lengths if not even a first piece is found.
-Cut cut_to_fit(const Tensor& whole, std::vector<Tensor>& parts,
-               FunctionRef<bool(const Tensor& piece, const Tensor& part)> are_alike);
+WeightCut cut_to_fit(const Tensor& whole, std::vector<Tensor>& parts,
+                     FunctionRef<bool(const Tensor& piece, const Tensor& part)> are_alike);
 
 }  // namespace ulpscope

@@ -199,10 +199,10 @@ bool may_be_alike(const Tensor& model, const Tensor& port) {
 // Cuts each free tensor of one side that holds free ones of the other. Returns the side with pieces in their place.
 std::vector<NamedTensor> cut_side(std::span<const NamedTensor> side, const std::vector<bool>& is_paired,
                                   std::vector<Tensor> parts, FunctionRef<bool(const Tensor&, const Tensor&)> are_alike,
-                                  std::vector<Cut>& cuts) {
+                                  std::vector<WeightCut>& cuts) {
   std::vector<NamedTensor> result;
   for (size_t i = 0; i < side.size(); ++i) {
-    cuts.push_back(is_paired[i] || side[i].headerless ? Cut() : cut_to_fit(side[i].tensor, parts, are_alike));
+    cuts.push_back(is_paired[i] || side[i].headerless ? WeightCut() : cut_to_fit(side[i].tensor, parts, are_alike));
     if (cuts.back().lengths.empty()) result.push_back(side[i]);
     append(result, cuts.back().pieces_of(side[i]));
   }
@@ -230,8 +230,8 @@ WeightPairing pair_weights(std::span<const NamedTensor> model, std::span<const N
     if (pair.stored.size() == model[pair.model].tensor.size())
       model_is_paired[pair.model] = port_is_paired[pair.port] = true;
   }
-  std::vector<Cut> model_cuts;
-  std::vector<Cut> port_cuts;
+  std::vector<WeightCut> model_cuts;
+  std::vector<WeightCut> port_cuts;
   auto model_pieces = cut_side(
       model, model_is_paired, free_tensors(port, port_is_paired),
       [](const Tensor& piece, const Tensor& part) { return may_be_alike(piece, part); }, model_cuts);

@@ -33,7 +33,7 @@ struct WeightPairing {
   std::vector<NamedTensor> model;
   std::vector<NamedTensor> port;
   // For each of the model's tensors as they were given.
-  std::vector<Cut> cuts;
+  std::vector<WeightCut> cuts;
   std::vector<WeightPair> pairs;
   // The user's, with the lines that paired a weight marked so.
   NameMap map;

@@ -49,7 +49,7 @@ class BulkTransfer {
  private:
   struct Located {
     const Region& region;
-    // Those of its chunks.
+    // Each of its chunks has its offset here.
     std::vector<uint32_t> offsets;
   };
 

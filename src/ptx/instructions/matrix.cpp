@@ -16,7 +16,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-// Of any one matrix: the 16 x 64 of int4, and eight registers of f64.
+// No matrix has more elements than the 16 x 64 of int4, or more registers than the eight of f64.
 constexpr size_t kMostElements = 1024;
 constexpr size_t kMostBytes = 2048;
 constexpr size_t kSums = 2;

@@ -91,7 +91,7 @@ class Decoder {
   Operand carry_;
   Operand stack_pointer_;
   std::vector<Instruction> code_;
-  // Of each label in code_. The first stand for the function's statements.
+  // Each label has its position in code_ here. The first stand for the function's statements.
   std::vector<uint32_t> positions_;
   std::map<std::pair<const Declaration*, int64_t>, Operand> registers_;
   std::map<const Declaration*, uint64_t> locals_;

@@ -21,7 +21,7 @@ struct AsyncOperation {
   int thread = 0;
   CompletionId completion = 0;
   Use use = Use::reads;
-  // Those that it accesses of each chunk.
+  // It accesses these bytes of each chunk.
   ByteMask bytes = UINT16_MAX;
 };
 
@@ -47,7 +47,7 @@ class AsyncAccesses {
   uint32_t history_of(uint32_t offset) const { return chunks_[offset / kChunk]; }
   // An operation on those bytes that is in flight for `thread`, unless both read or both update.
   const AsyncOperation* conflict(uint32_t offset, uint32_t size, Use use, int thread);
-  // Those of an access's lanes that touch a chunk with an operation not yet found complete for their whole warp.
+  // Returns the lanes of an access that touch a chunk with an operation not yet found complete for their whole warp.
   LaneMask doubtful_lanes(const SharedAccess& access) const {
     return has_operations() ? find_doubtful_lanes(access) : 0;
   }

@@ -76,7 +76,7 @@ class Cluster {
   struct BarrierLanes {
     // Since the barrier last completed.
     LaneMask arrived = 0;
-    // Those that have arrived, and have yet to wait.
+    // These lanes have arrived, and have yet to wait.
     LaneMask owing = 0;
   };
 

@@ -32,7 +32,7 @@ struct AsyncRequest {
   std::span<Warp> warps;
   int lane;
   const Region& region;
-  // Those of its chunks, within the region.
+  // These are the offsets of its chunks within the region.
   std::span<const uint32_t> offsets;
   Use use;
   CompletionId completion;

@@ -104,7 +104,7 @@ class Warp {
   LaneMask true_lanes(Operand predicate) const {
     return tools_.equal_lanes(values(predicate), predicate.negated ? 0 : 1);
   }
-  // Those of `lanes` in which a 32-bit operand has the value that it has in the first of them.
+  // Returns the ones among `lanes` in which a 32-bit operand has the value that it has in the first of them.
   LaneMask like_first(Operand operand, LaneMask lanes) const {
     return lanes & tools_.equal_lanes(values(operand), values(operand)[first_lane(lanes)]);
   }

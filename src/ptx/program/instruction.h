@@ -44,7 +44,7 @@ enum class Flow : uint8_t {
   straight,
   branch,
   leaves,        // The handler says where they go on. In the end they come back to the next instruction.
-  ends,          // The same, but they do not.
+  ends,          // The handler says where they go on, and they do not come back.
   joins_masked,  // They first wait for the lanes that the last source names.
   joins_warp,    // They first wait for all 32 lanes to reach this very instruction.
 };

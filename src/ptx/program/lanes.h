@@ -26,7 +26,7 @@ struct EachLane {
   bool operator==(const EachLane&) const = default;
 };
 
-// The same loop, for a short body in a hot place: a whole warp needs no search for the next lane.
+// This loop over the lanes is for a short body in a hot place: a whole warp needs no search for the next lane.
 template <typename Body>
 [[gnu::always_inline]] inline void for_lanes(LaneMask lanes, Body body) {
   if (lanes == kAllLanes) {

@@ -36,7 +36,7 @@ struct Fragment {
   // How many neighbours in a row one lane has.
   int run() const { return role == MatrixRole::accumulator ? 2 : per_register(); }
 
-  // Of one of a lane's elements, which are counted through its registers from the low bits up.
+  // Returns the place of one of a lane's elements, which are counted through its registers from the low bits up.
   Place place(int lane, int element) const {
     const int tile = element / run();
     const int down = rows / 8;

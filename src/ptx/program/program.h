@@ -85,7 +85,7 @@ struct Program {
     uint32_t value;
   };
   std::vector<RegisterFill> register_fills;
-  // Those of them that some path does read first, each with the instruction that reads it there.
+  // A register that some path reads before it is set, with the instruction that reads it there.
   struct UnsetRegister {
     Operand operand;
     uint32_t reader;

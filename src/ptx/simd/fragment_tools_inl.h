@@ -25,7 +25,7 @@ using RowTag = hn::CappedTag<u32, kRegisterRows>;
 template <Format kFormat>
 constexpr int kElementBits = kFormat == Format::tf32 ? 32 : info(kFormat).bits;
 
-// Of the low bits of `code`.
+// The value is taken from the low bits of `code`.
 template <Format kFormat>
 HWY_INLINE float element_value(u32 code) {
   constexpr int kUnused = 32 - kElementBits<kFormat>;

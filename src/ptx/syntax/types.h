@@ -16,9 +16,9 @@ enum class TypeKind : uint8_t { bits, unsigned_integer, signed_integer, floating
 struct Type {
   std::string_view name;
   TypeKind kind;
-  // Of the whole value, which is a pair for a type such as f16x2.
+  // The bits are those of the whole value, which is a pair for a type such as f16x2.
   int bits;
-  // Of one element.
+  // The format is that of one element.
   Format format;
   int count = 1;
 

@@ -1,4 +1,4 @@
-#include "pairing/graphs/bridge.h"
+#include "pairing/graphs/defect_search.h"
 
 #include <algorithm>
 #include <cmath>
@@ -14,7 +14,7 @@ constexpr size_t kHorizon = 16;
 // Unrelated values have a gap of about 1.
 constexpr double kAlikeGap = 0.6;
 constexpr size_t kMostBlindTrials = 48;
-// A bias or a scale after a product is at most this many landmarks on.
+// A bias or a scale after a product is at most this many data stages on.
 constexpr size_t kRivalReach = 3;
 
 // So many tolerances are more than the rounding of weights can come to.
@@ -27,19 +27,19 @@ struct Descendant {
 };
 
 // The first so many, in order.
-std::vector<Descendant> descendants_of(const AlignedGraph& graph, size_t landmark, size_t count) {
+std::vector<Descendant> descendants_of(const AlignedGraph& graph, size_t data_stage, size_t count) {
   std::vector<Descendant> found;
-  std::map<size_t, bool> pending = {{landmark, false}};
+  std::map<size_t, bool> pending = {{data_stage, false}};
   while (!pending.empty() && found.size() < count) {
     const auto [index, is_computed] = *pending.begin();
     pending.erase(pending.begin());
-    if (index != landmark) found.push_back({index, is_computed});
+    if (index != data_stage) found.push_back({index, is_computed});
     for (const size_t child : graph[index].children) pending[child] |= is_computed || !graph[child].only_moves;
   }
   return found;
 }
 
-bool outputs_agree(const Survey& reference, const Survey& port, double largest_gap) {
+bool outputs_agree(const GraphRun& reference, const GraphRun& port, double largest_gap) {
   return std::ranges::all_of(port.outputs, [&](const Array& theirs) {
     return std::ranges::any_of(reference.outputs,
                                [&](const Array& ours) { return gap_between(ours, theirs) < largest_gap; });
@@ -56,14 +56,14 @@ Array sorted(const Array& values) {
 
 }  // namespace
 
-BridgeSearch::BridgeSearch(AlignedGraph& reference, AlignedGraph& port, double tolerance)
+DefectSearch::DefectSearch(AlignedGraph& reference, AlignedGraph& port, double tolerance)
     : reference_(reference),
       port_(port),
       tolerance_(tolerance),
-      outputs_agree_(outputs_agree(reference.survey, port.survey, kClearly * tolerance)),
+      outputs_agree_(outputs_agree(reference.graph_run, port.graph_run, kClearly * tolerance)),
       blind_work_left_(2000 + 8 * static_cast<int64_t>(reference.size())) {}
 
-std::optional<Link> BridgeSearch::find(const Frontier& ours, const Frontier& theirs) {
+std::optional<Link> DefectSearch::find(const Frontier& ours, const Frontier& theirs) {
   ours_ = &ours;
   theirs_ = &theirs;
   const std::optional<Attempt> alike = first_success(alike_pairs());
@@ -75,21 +75,21 @@ std::optional<Link> BridgeSearch::find(const Frontier& ours, const Frontier& the
   return alike ? std::optional(alike->link) : std::nullopt;
 }
 
-bool BridgeSearch::can_pair(size_t reference, size_t port) const {
-  return reference_[reference].specimen.size == port_[port].specimen.size &&
+bool DefectSearch::can_pair(size_t reference, size_t port) const {
+  return reference_[reference].fingerprint.size == port_[port].fingerprint.size &&
          !(ours_->is_vouched_for[reference] && theirs_->is_vouched_for[port]);
 }
 
 // For each of our candidates, the two of theirs that are most like it.
-std::vector<Link> BridgeSearch::alike_pairs() const {
+std::vector<Link> DefectSearch::alike_pairs() const {
   std::vector<Link> links;
   for (const size_t reference : ours_->candidates) {
     const Array value = reference_.replay.value(reference);
     if (!value) continue;
-    const Specimen specimen(value);
+    const Fingerprint fingerprint(value);
     std::multimap<double, size_t> nearest;
     for (const size_t port : theirs_->candidates) {
-      if (can_pair(reference, port)) nearest.emplace(gap_between(specimen, port_[port].specimen), port);
+      if (can_pair(reference, port)) nearest.emplace(gap_between(fingerprint, port_[port].fingerprint), port);
     }
     int room = 2;
     for (const auto& [gap, port] : nearest) {
@@ -99,8 +99,8 @@ std::vector<Link> BridgeSearch::alike_pairs() const {
   return links;
 }
 
-// Those of one size that come before the known bridge, nearest to the frontier first.
-std::vector<Link> BridgeSearch::blind_pairs(const std::optional<Attempt>& known) const {
+// Returns the pairs of one size that come before the known defect, nearest to the frontier first.
+std::vector<Link> DefectSearch::blind_pairs(const std::optional<Attempt>& known) const {
   if (blind_work_left_ <= 0) return {};
   std::multimap<size_t, Link> by_rank;
   for (size_t i = 0; i < ours_->candidates.size(); ++i) {
@@ -119,18 +119,18 @@ std::vector<Link> BridgeSearch::blind_pairs(const std::optional<Attempt>& known)
   return links;
 }
 
-bool BridgeSearch::has_one_operator(const Link& link) const {
+bool DefectSearch::has_one_operator(const Link& link) const {
   return reference_[link.reference].writer->op == port_[link.port].writer->op;
 }
 
 // A product may do nearly as well as the product with its bias. On zeros, x does as well as the root of its square.
-bool BridgeSearch::are_rivals(const Link& later, const Link& first) const {
+bool DefectSearch::are_rivals(const Link& later, const Link& first) const {
   const bool is_near = later.reference <= first.reference + kRivalReach || has_one_operator(later);
   return later.reference == first.reference || (later.port == first.port && is_near);
 }
 
 // Or the best of its rivals.
-std::optional<BridgeSearch::Attempt> BridgeSearch::first_success(std::span<const Link> links) {
+std::optional<DefectSearch::Attempt> DefectSearch::first_success(std::span<const Link> links) {
   std::optional<Attempt> best;
   for (const Link& link : links) {
     if (best && !are_rivals(link, best->link)) continue;
@@ -140,7 +140,7 @@ std::optional<BridgeSearch::Attempt> BridgeSearch::first_success(std::span<const
   return best;
 }
 
-std::optional<BridgeSearch::Attempt> BridgeSearch::attempt(const Link& link) {
+std::optional<DefectSearch::Attempt> DefectSearch::attempt(const Link& link) {
   const std::vector<Descendant> ours = descendants_of(reference_, link.reference, kHorizon);
   const std::vector<Descendant> theirs = descendants_of(port_, link.port, 2 * kHorizon);
   const Array replacement = ours.empty() || theirs.empty() ? Array() : port_.replay.value(link.port);
@@ -155,13 +155,14 @@ std::optional<BridgeSearch::Attempt> BridgeSearch::attempt(const Link& link) {
     // A norm that scales its input first has steps that would match that way too. But others match as it is.
     if (values[i] && ours_->is_matched[ours[i].index]) {
       const Array before = reference_.replay.value(ours[i].index);
-      if (before && gap_between(Specimen(before), Specimen(values[i])) > kClearly * tolerance_) return std::nullopt;
+      if (before && gap_between(Fingerprint(before), Fingerprint(values[i])) > kClearly * tolerance_)
+        return std::nullopt;
     }
     if (!values[i] || !ours[i].is_computed || ours_->is_vouched_for[ours[i].index]) continue;
-    const Specimen specimen(values[i]);
+    const Fingerprint fingerprint(values[i]);
     for (const auto& [port, is_computed] : theirs) {
-      if (!is_computed || specimen.is_featureless || theirs_->is_vouched_for[port]) continue;
-      const double gap = gap_between(specimen, port_[port].specimen);
+      if (!is_computed || fingerprint.is_featureless || theirs_->is_vouched_for[port]) continue;
+      const double gap = gap_between(fingerprint, port_[port].fingerprint);
       if (gap >= tolerance_) continue;
       double& least = result.gaps.try_emplace(port, gap).first->second;
       least = std::min(least, gap);
@@ -171,13 +172,14 @@ std::optional<BridgeSearch::Attempt> BridgeSearch::attempt(const Link& link) {
 }
 
 // Models that are rewritten for the Neural Engine keep their channels on another axis, and that is no defect.
-bool BridgeSearch::is_another_layout(const Link& link) const {
+bool DefectSearch::is_another_layout(const Link& link) const {
   const Array ours = outputs_agree_ ? reference_.replay.value(link.reference) : Array();
   return ours && gap_between(sorted(ours), sorted(port_.replay.value(link.port))) < kClearly * tolerance_;
 }
 
-bool BridgeSearch::is_better(const Attempt& challenger, const Attempt& best) const {
-  // A landmark that only one of the two brings to match counts against the other, if it lies within the reach of both.
+bool DefectSearch::is_better(const Attempt& challenger, const Attempt& best) const {
+  // A data stage that only one of the two brings to match counts against the other, if it lies within the reach of
+  // both.
   const size_t last = std::min(challenger.gaps.rbegin()->first, best.gaps.rbegin()->first);
   const auto gain = [&](const Attempt& attempt) {
     double sum = 0;

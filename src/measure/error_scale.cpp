@@ -1,4 +1,4 @@
-#include "measure/yardstick.h"
+#include "measure/error_scale.h"
 
 #include <algorithm>
 #include <array>
@@ -51,36 +51,36 @@ std::vector<double> column_scales(const Tensor& reference, int64_t columns) {
 
 }  // namespace
 
-Yardstick Yardstick::linear(double absolute, double relative) {
-  Yardstick yardstick;
-  yardstick.absolute_ = absolute;
-  yardstick.relative_ = relative;
-  return yardstick;
+ErrorScale ErrorScale::linear(double absolute, double relative) {
+  ErrorScale error_scale;
+  error_scale.absolute_ = absolute;
+  error_scale.relative_ = relative;
+  return error_scale;
 }
 
-Yardstick Yardstick::local(const Tensor& reference, double absolute, double relative) {
-  Yardstick yardstick = linear(absolute, relative);
-  yardstick.row_length_ = Blocks(reference.shape()).row_length();
-  yardstick.column_scales_ = column_scales(reference, yardstick.row_length_);
-  return yardstick;
+ErrorScale ErrorScale::local(const Tensor& reference, double absolute, double relative) {
+  ErrorScale error_scale = linear(absolute, relative);
+  error_scale.row_length_ = Blocks(reference.shape()).row_length();
+  error_scale.column_scales_ = column_scales(reference, error_scale.row_length_);
+  return error_scale;
 }
 
-Yardstick Yardstick::given(Tensor lengths) {
-  Yardstick yardstick = linear(0, 1);
-  yardstick.lengths_ = std::move(lengths);
-  return yardstick;
+ErrorScale ErrorScale::given(Tensor lengths) {
+  ErrorScale error_scale = linear(0, 1);
+  error_scale.lengths_ = std::move(lengths);
+  return error_scale;
 }
 
-Yardstick Yardstick::scaled(double factor) const {
-  Yardstick yardstick = *this;
-  yardstick.absolute_ *= factor;
-  yardstick.relative_ *= factor;
-  return yardstick;
+ErrorScale ErrorScale::scaled(double factor) const {
+  ErrorScale error_scale = *this;
+  error_scale.absolute_ *= factor;
+  error_scale.relative_ *= factor;
+  return error_scale;
 }
 
 template <typename Body>
-void Yardstick::for_each_run(int64_t first, std::span<const double> reference, std::span<double> scratch,
-                             const Body& body) const {
+void ErrorScale::for_each_run(int64_t first, std::span<const double> reference, std::span<double> scratch,
+                              const Body& body) const {
   if (lengths_) lengths_->read(first, scratch);
   if (row_length_ == 0) {
     body(0, reference.size(),
@@ -94,13 +94,13 @@ void Yardstick::for_each_run(int64_t first, std::span<const double> reference, s
   }
 }
 
-void Yardstick::fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const {
+void ErrorScale::fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const {
   for_each_run(first, reference, lengths, [&](size_t offset, size_t count, const kernels::Lengths& run) {
     kernels::fill_lengths(run, lengths.subspan(offset, count));
   });
 }
 
-kernels::ScoreSums Yardstick::score(const Block& block, std::span<double> scores) const {
+kernels::ScoreSums ErrorScale::score(const Block& block, std::span<double> scores) const {
   kernels::ScoreSums sums;
   for_each_run(block.first, block.reference, scores, [&](size_t offset, size_t count, const kernels::Lengths& run) {
     append(sums, kernels::score(block.reference.subspan(offset, count), block.port.subspan(offset, count), run,
@@ -109,8 +109,8 @@ kernels::ScoreSums Yardstick::score(const Block& block, std::span<double> scores
   return sums;
 }
 
-void Yardstick::score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
-                             FunctionRef<void(const Block&, std::span<const double>)> visitor) const {
+void ErrorScale::score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
+                              FunctionRef<void(const Block&, std::span<const double>)> visitor) const {
   alignas(64) std::array<double, Blocks::kMaxLength> buffer;
   Blocks(reference.shape()).visit(reference, port, begin, end, [&](const Block& block) {
     const std::span<double> scores(buffer.data(), block.port.size());

@@ -1,4 +1,4 @@
-#include "explain/patterns/trial.h"
+#include "explain/patterns/contest.h"
 
 #include <algorithm>
 
@@ -15,7 +15,7 @@ constexpr int64_t kFewProbes = 32;
 
 }  // namespace
 
-Trial::Trial(const ErrorSample& evidence) : best_share_(kMaxShare) {
+Contest::Contest(const ErrorSample& evidence) : best_share_(kMaxShare) {
   for (const int64_t i : spread_indices(std::ssize(evidence.probes), kMaxTrialProbes)) {
     probes_.push_back(evidence.probes[i]);
     std::swap(probes_.back(), probes_[scramble(i) % probes_.size()]);
@@ -39,14 +39,14 @@ Trial::Trial(const ErrorSample& evidence) : best_share_(kMaxShare) {
   worthwhile_ = wrong >= 4 && typical_ > 0;
 }
 
-double Trial::squared_gap(Prediction prediction) const {
+double Contest::squared_gap(Prediction prediction) const {
   const auto [expected, actual] = prediction;
   if (expected == actual || (std::isnan(expected) && std::isnan(actual))) return 0;
   const double gap = (actual - expected) / std::max({std::abs(expected), std::abs(actual), typical_});
   return std::isfinite(gap) ? gap * gap : 1;
 }
 
-void Trial::consider(Hypothesis hypothesis, std::string_view kind, FunctionRef<std::string()> describe) {
+void Contest::consider(Hypothesis hypothesis, std::string_view kind, FunctionRef<std::string()> describe) {
   double before = 0;
   double after = 0;
   int64_t known = 0;

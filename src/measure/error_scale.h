@@ -12,20 +12,20 @@
 namespace ulpscope {
 
 // A length for each element, against which its error is measured.
-class Yardstick {
+class ErrorScale {
  public:
   // absolute + relative * |reference|
-  static Yardstick linear(double absolute, double relative);
+  static ErrorScale linear(double absolute, double relative);
 
-  // The same, but an element counts as no smaller than what is typical of its row or of its column. The error of a sum
-  // follows the size of its terms, not that of its result; and one scale for the whole tensor would let a few large
+  // Like `linear`, but an element counts as no smaller than what is typical of its row or of its column. The error of a
+  // sum follows the size of its terms, not that of its result; and one scale for the whole tensor would let a few large
   // rows, channels or masks hide every other error.
-  static Yardstick local(const Tensor& reference, double absolute, double relative);
+  static ErrorScale local(const Tensor& reference, double absolute, double relative);
 
   // One length for each element of the reference.
-  static Yardstick given(Tensor lengths);
+  static ErrorScale given(Tensor lengths);
 
-  Yardstick scaled(double factor) const;
+  ErrorScale scaled(double factor) const;
 
   // For one of the reference's Blocks, or whole rows of one.
   void fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const;

@@ -18,12 +18,12 @@ struct Prediction {
 
 // Tries many hypotheses on the same probes, and keeps the one that leaves the least error. Errors are relative and
 // bounded, so that garbage, masks and NaNs weigh no more than any other wrong value.
-class Trial {
+class Contest {
  public:
   // Returns nothing for a probe about which it says nothing, such as one in a padding.
   using Hypothesis = FunctionRef<std::optional<Prediction>(const Probe&)>;
 
-  explicit Trial(const ErrorSample& evidence);
+  explicit Contest(const ErrorSample& evidence);
 
   // Whether enough probes are wrong for a hypothesis to prove itself.
   bool is_worthwhile() const { return worthwhile_; }
@@ -42,7 +42,7 @@ class Trial {
   double rounding_ = 0;        // The gap that a z of 1 stands for.
   double total_ = 0;
   bool worthwhile_ = false;
-  double best_share_;  // Of the squared error, left by the best hypothesis.
+  double best_share_;  // The best hypothesis leaves this share of the squared error.
   std::optional<Finding> best_;
 };
 

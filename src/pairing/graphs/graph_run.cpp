@@ -1,4 +1,4 @@
-#include "pairing/graphs/survey.h"
+#include "pairing/graphs/graph_run.h"
 
 #include <algorithm>
 #include <cmath>
@@ -23,13 +23,13 @@ bool have_equal_values(const Array& a, const Array& b) {
 
 bool is_cast(const Node& node) { return node.is(Family::cast); }
 
-class Surveyor : public Traversal<Array> {
+class GraphRunner : public Traversal<Array> {
  public:
-  Surveyor(Survey& survey, FunctionRef<void(double)> progress)
-      : Traversal(survey.graph()), survey_(survey), progress_(progress), ancestries_(survey.givens.size()) {
+  GraphRunner(GraphRun& graph_run, FunctionRef<void(double)> progress)
+      : Traversal(graph_run.graph()), graph_run_(graph_run), progress_(progress), ancestries_(graph_run.givens.size()) {
     for (const GraphInput& input : graph().inputs) {
       ancestries_[input.value] = {.is_dependent = true, .is_known = true};
-      note_type(input.value, survey.givens[input.value]);
+      note_type(input.value, graph_run.givens[input.value]);
     }
   }
 
@@ -42,7 +42,7 @@ class Surveyor : public Traversal<Array> {
     array = unshared(std::move(array), Element::f32);
     const auto largest = static_cast<float>(max_finite(Format::f32));
     for (float& x : array.writable<float>()) x = std::clamp(x, -largest, largest);
-    return survey_.givens[id] = array;
+    return graph_run_.givens[id] = array;
   }
 
   std::vector<Array> compute(const Node& node, std::span<Array> operands) override {
@@ -57,27 +57,27 @@ class Surveyor : public Traversal<Array> {
 
   void observe(ValueId id, Array& value) override {
     for (size_t i = 0; i < graph().outputs.size(); ++i) {
-      if (graph().outputs[i] == id) survey_.outputs[i] = value;
+      if (graph().outputs[i] == id) graph_run_.outputs[i] = value;
     }
   }
 
   void advanced(double share_done) override { progress_(share_done); }
 
  private:
-  // Where a value that is no landmark comes from.
+  // Where a value that is no data stage comes from.
   struct Ancestry {
     // On the values of an input, and not just on its shape.
     bool is_dependent = false;
-    // It equals an input or a landmark.
+    // It equals an input or a data stage.
     bool is_known = false;
     bool only_moves = true;
-    std::vector<size_t> landmarks;
+    std::vector<size_t> data_stages;
   };
 
   void note_type(ValueId id, const Array& value) {
-    survey_.format_of[id] = value.declared();
-    survey_.shape_of[id] = value.shape();
-    survey_.narrowest = coarser_format(survey_.narrowest, value.declared());
+    graph_run_.format_of[id] = value.declared();
+    graph_run_.shape_of[id] = value.shape();
+    graph_run_.narrowest = coarser_format(graph_run_.narrowest, value.declared());
   }
 
   Ancestry ancestry_of(const Node& node) const {
@@ -87,52 +87,53 @@ class Surveyor : public Traversal<Array> {
       if (id == kNoValue || !ancestries_[id].is_dependent) continue;
       all.is_dependent = true;
       all.only_moves &= ancestries_[id].only_moves;
-      all.landmarks.insert(all.landmarks.end(), ancestries_[id].landmarks.begin(), ancestries_[id].landmarks.end());
+      all.data_stages.insert(all.data_stages.end(), ancestries_[id].data_stages.begin(),
+                             ancestries_[id].data_stages.end());
     }
-    std::ranges::sort(all.landmarks);
-    all.landmarks.erase(std::ranges::unique(all.landmarks).begin(), all.landmarks.end());
+    std::ranges::sort(all.data_stages);
+    all.data_stages.erase(std::ranges::unique(all.data_stages).begin(), all.data_stages.end());
     return all;
   }
 
   void record(const Node& node, std::span<const Array> operands, ValueId id, const Array& result) {
     note_type(id, result);
     ancestries_[id] = ancestry_of(node);
-    if (!result.is_float() && result.size() <= kLongestShape && ancestries_[id].landmarks.empty()) {
-      survey_.givens[id] = result;
+    if (!result.is_float() && result.size() <= kLongestShape && ancestries_[id].data_stages.empty()) {
+      graph_run_.givens[id] = result;
     }
     if (!result.is_float() || !ancestries_[id].is_dependent) return;
-    Specimen specimen(result);
+    Fingerprint fingerprint(result);
     // Adding zeros makes a copy too. But the square of zeros is no copy of them: other inputs would tell them apart.
-    const bool may_be_copy = node.op->role == Role::movement || is_cast(node) || !specimen.is_featureless;
+    const bool may_be_copy = node.op->role == Role::movement || is_cast(node) || !fingerprint.is_featureless;
     for (size_t i = 0; may_be_copy && i < operands.size(); ++i) {
       const ValueId source = node.inputs[i];
       if (source == kNoValue || !ancestries_[source].is_known || !have_equal_values(operands[i], result)) continue;
       return record_copy(id, source);
     }
-    if (!graph().values[id].temporary) record_landmark({id, id, &node, std::move(specimen)});
+    if (!graph().values[id].temporary) record_data_stage({id, id, &node, std::move(fingerprint)});
   }
 
   void record_copy(ValueId id, ValueId source) {
     ancestries_[id] = ancestries_[source];
-    const auto index = survey_.landmark_of[id] = survey_.landmark_of[source];
+    const auto index = graph_run_.data_stage_of[id] = graph_run_.data_stage_of[source];
     if (!index || graph().values[id].temporary) return;
-    ValueId& stored = survey_.landmarks[*index].stored;
-    const Format format = survey_.format_of[stored].value_or(Format::f64);
-    if (coarser_format(format, survey_.format_of[id].value_or(format)) != format) stored = id;
+    ValueId& stored = graph_run_.data_stages[*index].stored;
+    const Format format = graph_run_.format_of[stored].value_or(Format::f64);
+    if (coarser_format(format, graph_run_.format_of[id].value_or(format)) != format) stored = id;
   }
 
-  void record_landmark(Landmark landmark) {
-    const size_t index = survey_.landmarks.size();
-    Ancestry& ancestry = ancestries_[landmark.id];
-    landmark.only_moves = ancestry.only_moves;
-    landmark.parents = std::move(ancestry.landmarks);
-    for (const size_t parent : landmark.parents) survey_.landmarks[parent].children.push_back(index);
-    ancestry = {.is_dependent = true, .is_known = true, .landmarks = {index}};
-    survey_.landmark_of[landmark.id] = index;
-    survey_.landmarks.push_back(std::move(landmark));
+  void record_data_stage(DataStage data_stage) {
+    const size_t index = graph_run_.data_stages.size();
+    Ancestry& ancestry = ancestries_[data_stage.id];
+    data_stage.only_moves = ancestry.only_moves;
+    data_stage.parents = std::move(ancestry.data_stages);
+    for (const size_t parent : data_stage.parents) graph_run_.data_stages[parent].children.push_back(index);
+    ancestry = {.is_dependent = true, .is_known = true, .data_stages = {index}};
+    graph_run_.data_stage_of[data_stage.id] = index;
+    graph_run_.data_stages.push_back(std::move(data_stage));
   }
 
-  Survey& survey_;
+  GraphRun& graph_run_;
   FunctionRef<void(double)> progress_;
   std::vector<Ancestry> ancestries_;
   Context context_{Element::f32};
@@ -140,15 +141,15 @@ class Surveyor : public Traversal<Array> {
 
 }  // namespace
 
-Survey::Survey(const GraphModel& surveyed, std::span<const Tensor> inputs, FunctionRef<void(double)> progress)
-    : model(surveyed),
+GraphRun::GraphRun(const GraphModel& given, std::span<const Tensor> inputs, FunctionRef<void(double)> progress)
+    : model(given),
       outputs(graph().outputs.size()),
       writer_of(writers(graph())),
       format_of(graph().values.size()),
       shape_of(graph().values.size()),
-      landmark_of(graph().values.size()),
-      givens(surveyed.bind(inputs)) {
-  Surveyor(*this, progress).run(givens, graph().outputs);
+      data_stage_of(graph().values.size()),
+      givens(given.bind(inputs)) {
+  GraphRunner(*this, progress).run(givens, graph().outputs);
 }
 
 Format coarser_format(Format current, Format other) {

@@ -13,29 +13,29 @@ namespace ulpscope {
 
 // One of two graphs that are being aligned.
 struct AlignedGraph {
-  explicit AlignedGraph(const Survey& surveyed) : survey(surveyed), replay(surveyed) {}
+  explicit AlignedGraph(const GraphRun& given) : graph_run(given), replay(given) {}
 
-  const Landmark& operator[](size_t index) const { return survey.landmarks[index]; }
-  size_t size() const { return survey.landmarks.size(); }
+  const DataStage& operator[](size_t index) const { return graph_run.data_stages[index]; }
+  size_t size() const { return graph_run.data_stages.size(); }
 
-  const Survey& survey;
+  const GraphRun& graph_run;
   PartialRun replay;
 };
 
-// The landmarks of one graph at which matching has stopped.
+// The data stages of one graph at which matching has stopped.
 struct Frontier {
   // In order: those that match nothing and lead to no match, and their parents, in case the other graph skips a step.
   std::vector<size_t> candidates;
-  // For every landmark: whether it matches; and whether it matches or leads to one that does.
+  // For every data stage: whether it matches; and whether it matches or leads to one that does.
   std::vector<bool> is_matched;
   std::vector<bool> is_vouched_for;
 };
 
 // Finds the place of a defect by trial.
-class BridgeSearch {
+class DefectSearch {
  public:
   // Values are nearly equal below a gap of `tolerance`.
-  BridgeSearch(AlignedGraph& reference, AlignedGraph& port, double tolerance);
+  DefectSearch(AlignedGraph& reference, AlignedGraph& port, double tolerance);
 
   // The earliest pair of candidates that makes later values match.
   std::optional<Link> find(const Frontier& ours, const Frontier& theirs);
@@ -43,7 +43,7 @@ class BridgeSearch {
  private:
   struct Attempt {
     Link link;
-    // Of each landmark of the port that came to match.
+    // Each data stage of the port that came to match has its gap here.
     std::map<size_t, double> gaps;
   };
 
@@ -61,7 +61,7 @@ class BridgeSearch {
   AlignedGraph& port_;
   double tolerance_;
   bool outputs_agree_;
-  // How many more landmarks may be computed for pairs that do not even look alike.
+  // How many more data stages may be computed for pairs that do not even look alike.
   int64_t blind_work_left_;
   // During find().
   const Frontier* ours_ = nullptr;
