@@ -142,11 +142,12 @@ std::string shade_key() {
   return html + "</p>";
 }
 
+constexpr size_t kLongestLabel = 37;
+
 // The end of a long name tells stages apart, so its start is cut. The cut falls between UTF-8 characters.
 std::string short_label(const Stage& stage) {
-  const size_t longest = stage.case_number > 0 ? 37 : 32;
   const std::string label = wording::label(stage);
-  size_t first = label.size() - std::min(label.size(), longest);
+  size_t first = label.size() - std::min(label.size(), kLongestLabel);
   while (first > 0 && first < label.size() && (label[first] & 0xC0) == 0x80) ++first;
   return wording::mark(stage.verdict()) + (first > 0 ? "&#8230;" : "") + wording::markup(label.substr(first));
 }
@@ -184,7 +185,12 @@ std::string error_against_depth(const Report& report) {
     axis.include(error_of(stage));
     if (stage.size()) axis.include(stage.size()->expected_error);
   }
-  Plot plot("Relative error of each stage, in order", 880, 220, 176, 185);
+  // The slanted labels need room below the plot, and the first needs it to the left.
+  size_t longest = 0;
+  for (const Stage& stage : report.stages) longest = std::max(longest, wording::label(stage).size());
+  const auto letters = static_cast<double>(std::min(longest, kLongestLabel));
+  const double left = std::max(56.0, 4.8 * letters);
+  Plot plot("Relative error of each stage, in order", 1056 - left, 220, left, 30 + 4.3 * letters);
   axis.draw(plot);
   const size_t count = report.stages.size();
   std::string errors;

@@ -391,6 +391,9 @@ def test_reports_are_written(tmp_path):
     files = {"html": tmp_path / "report.html", "junit": tmp_path / "report.xml"}
     us.check_kernel(naive_softmax, softmax, matrix, **files)
     assert all("check_kernel(kernel" in path.read_text() for path in files.values())
+    us.check_kernel(softmax, softmax, matrix, budget=4, html=files["html"])
+    assert "<tr><td>cases</td><td>4</td></tr>" in files["html"].read_text()
+    assert "<tr><td>results</td><td>output</td></tr>" in files["html"].read_text()
 
 
 @pytest.mark.parametrize("workers", [0, 2])
