@@ -183,7 +183,7 @@ std::vector<float> StageCheck::token_scores() const {
 }
 
 void StageCheck::locate_by_token() {
-  const std::vector<float> all = token_scores();
+  const std::vector<float> all = stage_.token_scores.empty() ? token_scores() : stage_.token_scores;
   if (all.empty()) return;
   const int64_t length = pair_.last_tokens > 0 ? pair_.last_tokens : std::ssize(all);
   const auto scores = std::span(all).last(length);

@@ -85,11 +85,12 @@ void add_narrow_sample_points(const Site& site, Format format) {
 void add_overflow_variants(const Site& site) {
   if (site.history.precision().base.stored_format(Format::f32) != Format::f16) return;
   if (site.node.op->role != Role::arithmetic || is_transparent(site.node)) return;
+  if (site.history.traits()[site.node.outputs[0]].may_be_masked) return;
   const Array values = site.history.value(site.node.outputs[0]);
   bool overflows = false;
   for (int64_t i = 0; i < values.size() && !overflows; ++i)
     overflows = std::abs(values.at(i)) > max_finite(Format::f16);
-  if (!overflows || site.history.traits()[site.node.outputs[0]].may_be_masked) return;
+  if (!overflows) return;
   site.add({"overflow", fmt::format("letting the result of the {} overflow f16", site.node.operation()),
             [&node = site.node](Rewrite& rewrite, double) { return rewrite.rounded(rewrite.add(node), Format::f16); }});
 }

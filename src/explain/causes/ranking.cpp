@@ -65,8 +65,8 @@ std::vector<ValueId> way_to_measure(const History& history, ValueId site, ValueI
   return way;
 }
 
-// Returns nothing if the variant cannot be computed.
-std::optional<Projection> project(const Trial& trial, const Variant& variant, const Gradients& gradients) try {
+// A variant that cannot be computed has no effect.
+Projection project(const Trial& trial, const Variant& variant, const Gradients& gradients) try {
   History& history = trial.history();
   const std::vector<ValueId> way = way_to_measure(history, variant.site->outputs[0], trial.stage());
   Rewrite rewrite(history.graph());
@@ -80,7 +80,7 @@ std::optional<Projection> project(const Trial& trial, const Variant& variant, co
   evaluate(part.graph, history.inputs_of(part), part.graph.outputs, context,
            [&](ValueId, Array& value) { changed = value; });
   const Array original = history.value(way.back());
-  if (changed.shape() != original.shape()) return std::nullopt;
+  if (changed.shape() != original.shape()) return {};
   const Array change = Context().apply("Sub", {changed, original});
   const auto moves = change.values<double>();
   Projection projection{};
@@ -92,7 +92,7 @@ std::optional<Projection> project(const Trial& trial, const Variant& variant, co
   });
   return projection;
 } catch (const Error&) {
-  return std::nullopt;
+  return {};
 }
 
 // Adds to the gradients of a node's operands what passes through one of its results.
@@ -146,7 +146,7 @@ std::vector<double> promises_of(const Trial& trial, const Array& base, std::span
       by_place.emplace(way_to_measure(history, one.first().site->outputs[0], trial.stage()).back(), &one.first());
   }
   std::unordered_map<ValueId, Gradients> gradients = {{trial.stage(), gradients_at_stage(trial, base)}};
-  std::unordered_map<const Variant*, std::optional<Projection>> projections;
+  std::unordered_map<const Variant*, Projection> projections;
   const std::vector<Node>& nodes = trial.region().graph.nodes;
   for (double done = 0; const Node& own : std::views::reverse(nodes)) {
     progress(done++ / static_cast<double>(nodes.size()));
@@ -167,9 +167,9 @@ std::vector<double> promises_of(const Trial& trial, const Array& base, std::span
     bool is_reached = false;
     for (const Variant* variant : one.variants) {
       const auto found = projections.find(variant);
-      is_reached = is_reached || found != projections.end();
-      for (size_t k = 0; found != projections.end() && found->second && k < kDirections; ++k)
-        sum[k] += (*found->second)[k];
+      if (found == projections.end()) continue;
+      is_reached = true;
+      for (size_t k = 0; k < kDirections; ++k) sum[k] += found->second[k];
     }
     promises.push_back(is_reached ? promise_of(sum, one.first(), trial.measured().size.error.of_signal)
                                   : kUnknownPromise);

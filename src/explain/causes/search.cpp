@@ -139,7 +139,9 @@ class Inquiry {
     auto account = run(trial, {.values = trial.exact()}, candidates_.common(), std::nullopt, "common mistakes");
     if (account && !account->is_unusual && leaves_only_rounding(trial, *account)) return {std::move(account), true};
     account = run(trial, {.values = trial.exact()}, candidates_.mutations(), std::move(account), "other mistakes");
-    const bool is_complete = account && leaves_only_rounding(trial, *account);
+    // A common mistake with a usual number has been tested above.
+    const bool is_untested = account && (account->is_unusual || account->hypotheses[0].first().is_mutation);
+    const bool is_complete = is_untested && leaves_only_rounding(trial, *account);
     return {std::move(account), is_complete};
   }
 
@@ -223,11 +225,14 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   const auto truncation = [&](double rival) {
     return doubts_arithmetic_ ? find_truncating_store(trial, rival) : std::nullopt;
   };
-  auto account = Round(trial, kPassingBudget).best({.values = trial.exact()}, hypotheses, is_admissible);
+  Round quick(trial, kPassingBudget);
+  auto account = quick.best({.values = trial.exact()}, hypotheses, is_admissible);
   if (!account && !truncation(kInfinity)) return;
   // So slight a fault resembles several others. Now that there is one, it is worth trying them all.
-  if (auto again = Round(trial, kFirstFailureBudget).best({.values = trial.exact()}, hypotheses, is_admissible))
-    account = std::move(again);
+  if (quick.ran_out()) {
+    if (auto again = Round(trial, kFirstFailureBudget).best({.values = trial.exact()}, hypotheses, is_admissible))
+      account = std::move(again);
+  }
   std::optional<Finding> cause = truncation(account ? account->fit.after : kInfinity);
   if (!cause && account) cause = finding_of(account->hypotheses[0], graph, "fits the port better than the model does");
   if (!cause) return;
