@@ -8,7 +8,7 @@ from random import Random
 from .exports import EXPORTERS
 from .faults import FAULTS
 from .faults.fault import Fault
-from .subjects import SUBJECTS
+from .subjects import MAIN, SUBJECTS
 
 DENSITIES = ("dense", "layers", "output")
 PRECISIONS = ("f32", "f16", "bf16")
@@ -54,14 +54,14 @@ def _faulty_ports(fault: Fault, subjects: list[str], random: Random) -> list[Por
     ]
 
 
-def plan(seed: int, subjects: Collection[str] = tuple(SUBJECTS)) -> list[Case]:
+def plan(seed: int, subjects: Collection[str] = MAIN) -> list[Case]:
     ports = [
         Port(subject, exporter, precision, kernels)
         for subject, exporter, (kernels, precision) in product(subjects, EXPORTERS, CORRECT_KERNELS)
     ]
     cases = [Case(port, density) for port in ports for density in DENSITIES]
     for fault in FAULTS:
-        if hosts := [subject for subject in fault.subjects if subject in subjects]:
+        if hosts := [name for like in fault.subjects for name in subjects if like in (name, SUBJECTS[name].faults_of)]:
             first, second = _faulty_ports(fault, hosts, Random(f"{seed} {fault.name}"))
             # The search for a cause through a whole model is the slowest part, so it is made once for each fault.
             cases += [Case(first, density) for density in DENSITIES] + [Case(second, "dense"), Case(second, "layers")]

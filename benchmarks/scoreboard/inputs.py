@@ -64,3 +64,9 @@ def images(count: int, side: int, random: Random) -> Tensors:
     frequency = torch.fft.fftfreq(side)
     pink = torch.fft.ifft2(torch.fft.fft2(white) / torch.hypot(frequency[:, None], frequency).clamp(min=1 / side)).real
     return {"pixel_values": (pink / pink.std()).clamp(-1.5, 1.5).contiguous()}
+
+
+def spectrogram(frames: int, random: Random) -> Tensors:
+    """Whisper's 80 bands of log energy, which drift smoothly and have a floor of silence, as those of speech do."""
+    field = images(1, max(80, frames), random)["pixel_values"][:, 0, :80, :frames]
+    return {"input_features": (field / 2).clamp(min=-0.5).contiguous()}

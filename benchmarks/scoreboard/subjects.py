@@ -17,6 +17,10 @@ from .small_models import Decoder, UNet
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 GPT2 = "openai-community/gpt2"
 RESNET_18 = "timm/resnet18.a1_in1k"
+E5 = "intfloat/e5-small-v2"
+DISTILGPT2 = "distilbert/distilgpt2"
+FLAN_T5 = "google/flan-t5-small"
+WHISPER_FRAMES = 60
 TEXT = ("input_ids", "attention_mask")
 
 
@@ -28,6 +32,8 @@ class Subject:
     make_inputs: Callable[[Random], inputs.Tensors]
     # A regular expression for the modules of a per-layer dump.
     layers: str
+    # A model that is held out gets the faults of this model of the main board, as far as it has their calls.
+    faults_of: str | None = None
 
 
 class FirstOutput(nn.Module):
@@ -47,17 +53,29 @@ def _transformer(repository: str, fused: bool, **options: object) -> nn.Module:
     return transformers.AutoModel.from_pretrained(repository, attn_implementation=attention, **options)
 
 
-def _minilm(fused: bool) -> nn.Module:
-    return FirstOutput(_transformer(MINILM, fused, add_pooling_layer=False), *TEXT)
+def _bert(repository: str, fused: bool) -> nn.Module:
+    return FirstOutput(_transformer(repository, fused, add_pooling_layer=False), *TEXT)
 
 
-def _gpt2(fused: bool) -> nn.Module:
+def _gpt2(repository: str, fused: bool) -> nn.Module:
     gelu = "gelu_pytorch_tanh" if fused else "gelu_new"
-    return FirstOutput(_transformer(GPT2, fused, activation_function=gelu, use_cache=False), *TEXT)
+    return FirstOutput(_transformer(repository, fused, activation_function=gelu, use_cache=False), *TEXT)
 
 
 def _dinov2(fused: bool) -> nn.Module:
     return FirstOutput(_transformer("facebook/dinov2-small", fused), "pixel_values")
+
+
+def _t5_encoder(fused: bool) -> nn.Module:
+    return FirstOutput(_transformer(FLAN_T5, fused, use_cache=False).encoder, *TEXT)
+
+
+def _whisper_encoder(fused: bool) -> nn.Module:
+    """The encoder takes exactly as many frames as it has positions for, so its table of positions is cut short."""
+    encoder = _transformer("openai/whisper-tiny", fused).encoder
+    encoder.config.max_source_positions = WHISPER_FRAMES // 2
+    encoder.embed_positions = nn.Embedding.from_pretrained(encoder.embed_positions.weight[: WHISPER_FRAMES // 2])
+    return FirstOutput(encoder, "input_features")
 
 
 def _renamed_from_timm(name: str) -> str:
@@ -91,16 +109,28 @@ def _unet(_fused: bool) -> nn.Module:
     return UNet()
 
 
+_BERT_LAYERS = r"model\.(embeddings|encoder\.layer\.\d+)"
+_GPT2_LAYERS = r"model\.h\.\d+"
+
 SUBJECTS = {
     subject.name: subject
     for subject in [
         Subject("decoder", _decoder, inputs.random_tokens, r"layers\.\d+"),
         Subject("unet", _unet, partial(inputs.images, 1, 24), r"blocks\.\d+"),
-        Subject(
-            "minilm", _minilm, partial(inputs.padded_sentences, MINILM), r"model\.(embeddings|encoder\.layer\.\d+)"
-        ),
+        Subject("minilm", partial(_bert, MINILM), partial(inputs.padded_sentences, MINILM), _BERT_LAYERS),
         Subject("resnet", _resnet, partial(inputs.images, 2, 64), r".*\.(embedder\.pooler|layers\.\d+)"),
-        Subject("dinov2", _dinov2, partial(inputs.images, 1, 70), r"model\.(embeddings|encoder\.layer\.\d+)"),
-        Subject("gpt2", _gpt2, partial(inputs.running_text, GPT2, 32), r"model\.h\.\d+"),
+        Subject("dinov2", _dinov2, partial(inputs.images, 1, 70), _BERT_LAYERS),
+        Subject("gpt2", partial(_gpt2, GPT2), partial(inputs.running_text, GPT2, 32), _GPT2_LAYERS),
+        Subject(
+            "whisper", _whisper_encoder, partial(inputs.spectrogram, WHISPER_FRAMES), r"model\.layers\.\d+", "minilm"
+        ),
+        Subject("t5", _t5_encoder, partial(inputs.padded_sentences, FLAN_T5), r"model\.block\.\d+", "gpt2"),
+        Subject("e5", partial(_bert, E5), partial(inputs.padded_sentences, E5), _BERT_LAYERS, "minilm"),
+        Subject(
+            "distilgpt2", partial(_gpt2, DISTILGPT2), partial(inputs.running_text, DISTILGPT2, 24), _GPT2_LAYERS, "gpt2"
+        ),
     ]
 }
+# No threshold may be fitted on these models, so that their counts say how the verdict does on a user's own.
+HELD_OUT = tuple(name for name, subject in SUBJECTS.items() if subject.faults_of)
+MAIN = tuple(name for name in SUBJECTS if name not in HELD_OUT)

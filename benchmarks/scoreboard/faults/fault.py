@@ -51,7 +51,10 @@ def trace_with(fault: Fault, sites: set[int], model: nn.Module, inputs: Tensors)
 
 
 def plant(fault: Fault, everywhere: bool, model: nn.Module, inputs: Tensors, random: Random) -> tuple[Trace, Trace]:
-    """A correct run, and one with the fault at a random call among those where it changes anything."""
+    """Makes a correct run, and one with the fault at a random call among those where it changes anything.
+
+    If the model has no such call, both runs are the correct one, and the board counts the case as left out.
+    """
     fitting: list[bool] = []
     correct = trace(model, inputs, lambda call: fitting.append(fault.fits(call)))
     sites = random.sample(range(sum(fitting)), sum(fitting))
@@ -62,4 +65,4 @@ def plant(fault: Fault, everywhere: bool, model: nn.Module, inputs: Tensors, ran
         if fault.dump_only:
             return correct, Trace(correct.stages | {stage: faulty.stages[stage]}, correct.repeats)
         return correct, faulty
-    raise LookupError(f"{fault.name} changes nothing at any of the {len(sites)} calls that could have it")
+    return correct, correct
