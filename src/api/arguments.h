@@ -24,16 +24,16 @@ struct Option {
   bool required = false;
   bool repeats = false;
 
-  // The last spelling, by which Arguments knows it.
+  // Returns the option's last spelling, under which Arguments stores it.
   std::string_view key() const { return names.substr(names.rfind(',') + 1); }
   bool is_switch() const { return names.starts_with('-') && value.empty(); }
 };
 
-// Every command has it.
+// Every command has this option.
 inline constexpr Option kThreadsOption{"--threads", "N",
                                        "Threads to use (default: one for each core); results do not depend on it"};
 
-// The commands that evaluate a model have it.
+// The commands that evaluate a model have this option.
 inline constexpr Option kMemoryOption{
     "--memory", "GB", "Memory for values (default: half of the machine's); the rest go to temporary files"};
 
@@ -43,9 +43,9 @@ class Arguments {
   void add(std::string_view option, Source value);
 
   bool has(std::string_view option) const;
-  // Each throws if it was given tensors.
+  // all and text throw if the option was given tensors.
   std::vector<std::string> all(std::string_view option) const;
-  // Empty if the option was not given.
+  // Returns the last value, which is empty if the option was not given.
   std::string text(std::string_view option) const;
   Source source(std::string_view option) const;
   std::vector<Source> sources(std::string_view option) const;
@@ -55,7 +55,8 @@ class Arguments {
 
   bool json() const { return has("--json"); }
 
-  // For callers other than the command line, whose parser does this. Throws unless the arguments fit these options.
+  // Throws unless the arguments fit these options. The command line does not need this, since its parser checks the
+  // same.
   void require_only(std::span<const Option> options) const;
 
  private:

@@ -25,7 +25,7 @@ struct BitnetMultiplyRequest {
   std::string packed;
   std::string input;
   std::string weight_scale;
-  // Empty if `input` is yet to be quantised.
+  // This is empty if `input` is yet to be quantised.
   std::string input_scale;
   std::vector<int64_t> groups;
   std::string output;

@@ -53,8 +53,8 @@ struct LoadedModel {
   }
 };
 
-// What the first case has loaded, for the later ones.
-struct Loaded {
+// What the first case has loaded, which the later cases use again.
+struct CaseCache {
   std::shared_ptr<const Model> model;
   std::shared_ptr<const Model> port;
   std::shared_ptr<ModelReference> with_weights;
@@ -63,7 +63,7 @@ struct Loaded {
 
 // Reads a dump, or runs a model.
 std::unique_ptr<Port> load_port(ModelReference& reference, const CheckRequest& request, std::optional<Trace> dump,
-                                Loaded& kept, bool is_same_port) {
+                                CaseCache& kept, bool is_same_port) {
   const ModelRequest& port = request.port;
   if (!request.port_in_memory && names_model(port.model)) {
     if (!kept.port || !is_same_port) kept.port = load_model(port);
@@ -84,7 +84,7 @@ ModelRequest with_setting(ModelRequest request, const std::string& setting) {
   return request;
 }
 
-Report check_case(const CheckRequest& request, Loaded& kept, bool is_same_port) {
+Report check_case(const CheckRequest& request, CaseCache& kept, bool is_same_port) {
   // A model with random operators needs the dump before it can be bound.
   std::optional<Trace> dump = request.port_in_memory ? std::optional(*request.port_in_memory) : std::nullopt;
   const auto read_dump = [&] {
@@ -114,7 +114,7 @@ Report check_case(const CheckRequest& request, Loaded& kept, bool is_same_port) 
   try {
     const std::unique_ptr<Port> port = load_port(*reference, request, std::move(dump), kept, is_same_port);
     if (request.reproducer) {
-      // Before the check, which may take long.
+      // These fail early, since the check may take long.
       reference->graph("--reproducer");
       require_room_for_reproducer(*request.reproducer);
     }
@@ -152,7 +152,7 @@ Report check_case(const CheckRequest& request, Loaded& kept, bool is_same_port) 
 }  // namespace
 
 std::vector<Report> check_cases(std::span<const CheckRequest> cases) {
-  Loaded kept;
+  CaseCache kept;
   std::vector<Report> reports;
   for (size_t i = 0; i < cases.size(); ++i) {
     const auto run = [&] {

@@ -13,7 +13,8 @@ namespace ulpscope {
 // Whether a file of that name can hold more than one tensor.
 bool holds_several_tensors(const std::string& path);
 
-// Throws unless the SOURCE has just one. A headerless file gives a vector: of its stated format, or else of bytes.
+// Returns the tensor of a SOURCE, and throws unless it has exactly one. A headerless file gives a vector: of its stated
+// format, or else of bytes.
 NamedTensor load_single_tensor(const std::string& source);
 
 // Calls rewrite(entry, result) for each tensor that one of the globs in `only` matches, or for all if there are none;

@@ -9,7 +9,7 @@
 namespace ulpscope {
 namespace {
 
-// INPUTS and a model's settings, which `run` and `check` share.
+// Adds the options for a launch file, which `run` and `check` share.
 void add_launch_file_options(std::vector<Option>& options) {
   options.insert(options.end(),
                  {{"--device", "NAME",
@@ -120,8 +120,8 @@ Report check_as_asked(const Arguments& arguments, const ReportOptions& options) 
         cases.emplace_back(case_request(arguments, ports[runs_port ? 0 : i], inputs.empty() ? Source() : inputs[i]));
     request.options = how;
     if (!options.progress) continue;
-    request.options.progress = [&options, i, count](double share, std::string_view task) {
-      options.progress((static_cast<double>(i) + share) / static_cast<double>(count), task);
+    request.options.progress = [&options, i, count](double fraction, std::string_view task) {
+      options.progress((static_cast<double>(i) + fraction) / static_cast<double>(count), task);
     };
   }
   Report report = pooled(check_cases(cases));

@@ -23,19 +23,19 @@ void add_model_options(std::vector<Option>& options, bool takes_cases);
 
 std::vector<Option> check_options();
 std::vector<Option> diff_options();
-// All but the file to write to.
+// Returns the options of `run`, except for the file to write to.
 std::vector<Option> run_options();
 
 struct ReportOptions {
   // Whether the report may be rendered as HTML later, even without --html.
   bool pictures = false;
-  // As in CheckRequest.
+  // Receives the fraction of the work that is done. It may be empty.
   Progress progress;
 };
 
-// Each also writes the files that its arguments ask for.
+// Runs `check`. This and the three functions below also write the files that their arguments ask for.
 Report check_as_asked(const Arguments& arguments, const ReportOptions& options = {});
-// One report on cases that were checked one by one. It is written as the arguments ask.
+// Pools the reports of cases that were checked one by one.
 Report pool_as_asked(std::vector<Report> cases, const Arguments& arguments);
 Report pool_for_kernel_as_asked(std::vector<Report> cases, KernelCases kernel, std::optional<Finding> fault,
                                 const Arguments& arguments);

@@ -51,7 +51,7 @@ Rule read_rule(const Arguments& arguments) {
   return InferredRule{};
 }
 
-// All are checked before any is written.
+// Checks every output file before any is written.
 void require_room_for_outputs(const Arguments& arguments) {
   std::map<std::filesystem::path, std::string_view> writers;
   for (const auto& [option, updated] :

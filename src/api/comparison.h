@@ -10,7 +10,7 @@
 
 namespace ulpscope {
 
-// `own`, followed by the shared options.
+// Returns `own`, followed by the shared options.
 std::vector<Option> with_comparison_options(std::vector<Option> own);
 
 // Reads the files that the options name. The rule is InferredRule if none was given. Throws if two were, and counts

@@ -13,22 +13,23 @@ namespace ulpscope {
 struct ConvertRequest {
   Source source;
   std::string output;
-  // Empty keeps each tensor's own. Integer tensors, such as token ids, keep theirs beside floating-point ones.
+  // If this is unset, each tensor keeps its format. Integer tensors, such as token ids, keep theirs beside
+  // floating-point ones.
   std::optional<Format> format;
   Rounding rounding;
-  // Its progress is also told of the pass over the values that comes before writing.
+  // `save.progress` also follows the pass over the values that comes before writing.
   SaveOptions save;
 };
 
 RoundingMode parse_rounding_mode(std::string name);
 
-// For uses with no partner to lend a format or a shape: throws if nothing says what some bytes are.
+// Loads a source for a use with no partner to lend a format or a shape. Throws if nothing says what some bytes are.
 Trace load_described(const Source& source);
 
 // Rounds the floating-point tensors, or all if there are none, and notes the values that the format has no place for.
 void change_format(Trace& trace, Format format, Rounding rounding, const Progress& progress);
 
-// Returns what was written. The output may be the source, if nothing of that is left behind.
+// Returns what was written. The output may be the source, if the whole of that file was read.
 Trace convert_source(const ConvertRequest& request);
 
 }  // namespace ulpscope

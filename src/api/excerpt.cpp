@@ -16,27 +16,28 @@ namespace ulpscope {
 namespace {
 
 // What one run of the model shows of a value.
-struct Observed {
+struct ObservedValue {
   bool exists = false;
   Format format = Format::f32;
   Shape shape;
-  // As the condition of a branch.
+  // Whether the value is true as the condition of a branch.
   bool is_true = false;
-  // Set for a size or an axis. As a constant it does not drag in the earlier stage whose shape it was read from.
+  // This is set for a size or an axis. As a constant it does not drag in the earlier stage whose shape it was read
+  // from.
   std::optional<Tensor> size;
-  // Set where the excerpt starts or ends: an input of the model, or a stage of the port.
+  // This is set where the excerpt starts or ends: an input of the model, or a stage of the port.
   std::optional<Tensor> given;
 };
 
-InputInfo typed_like(std::string name, const Observed& value) {
+InputInfo typed_like(std::string name, const ObservedValue& value) {
   InputInfo type{.name = std::move(name), .format = value.format, .shape = std::vector<Dimension>()};
   for (const int64_t extent : value.shape) type.shape->push_back({.extent = extent});
   return type;
 }
 
-class Cutter {
+class ExcerptCutter {
  public:
-  Cutter(const CheckSubject& subject, const Graph& declared, ValueId result, const Precision& precision)
+  ExcerptCutter(const CheckSubject& subject, const Graph& declared, ValueId result, const Precision& precision)
       : subject_(subject),
         graph_(subject.model.graph()),
         declared_(declared),
@@ -84,7 +85,7 @@ class Cutter {
   }
 
   void observe(ValueId id, const Array& value, const NamedTensor* dump) {
-    Observed& observed = values_[id] = {.exists = true, .format = value.declared(), .shape = value.shape()};
+    ObservedValue& observed = values_[id] = {.exists = true, .format = value.declared(), .shape = value.shape()};
     observed.is_true = value.size() == 1 && value.at(0) != 0;
     if (writers_[id] == nullptr) {
       observed.given = value.to_tensor();
@@ -130,7 +131,7 @@ class Cutter {
         constant = converted(*constant, declared_.values[part.sources[id]].constant->format());
     }
     for (const GraphInput& input : std::exchange(part.graph.inputs, {})) {
-      const Observed& value = values_[part.sources[input.value]];
+      const ObservedValue& value = values_[part.sources[input.value]];
       if (value.size) {
         part.graph.values[input.value].constant = value.size;
         continue;
@@ -158,14 +159,14 @@ class Cutter {
   ValueId result_;
   const Precision& precision_;
   std::vector<const Node*> writers_;
-  std::vector<Observed> values_;
+  std::vector<ObservedValue> values_;
 };
 
 }  // namespace
 
 std::optional<Excerpt> cut_out_stage(const CheckSubject& subject, const Graph& declared, const Pair& pair,
                                      const Precision& precision) {
-  return Cutter(subject, declared, subject.model.value_of(pair.reference), precision).cut();
+  return ExcerptCutter(subject, declared, subject.model.value_of(pair.reference), precision).cut();
 }
 
 }  // namespace ulpscope

@@ -19,7 +19,7 @@ struct CheckSubject {
 
 // One stage as a model of its own, from the dumped stages and the inputs that it reads.
 struct Excerpt {
-  // Without branches, and with the stage as its only output.
+  // The graph has no branches, and the stage is its only output.
   Graph graph;
   InputInfo output;
   // The port's values, in the types that the model declares.
@@ -30,8 +30,9 @@ struct Excerpt {
   Tensor actual;
 };
 
-// `pair` is that of a computed stage. `declared` is the subject's graph before any weight was replaced, and gives the
-// types. `precision` helps to read a headerless dump. Nothing if the stage is in a branch that is not taken.
+// Cuts out the stage of `pair`, which must be a computed stage. `declared` is the subject's graph before any weight was
+// replaced, and gives the types. `precision` helps to read a headerless dump. Returns nothing if the stage is in a
+// branch that is not taken.
 std::optional<Excerpt> cut_out_stage(const CheckSubject& subject, const Graph& declared, const Pair& pair,
                                      const Precision& precision);
 

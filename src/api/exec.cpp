@@ -15,10 +15,11 @@
 namespace ulpscope {
 namespace {
 
-// The dynamic loader ends a process with it.
+// The dynamic loader ends a process with this status if a library or a symbol is missing.
 constexpr int kLoaderFailure = 127;
 
-// It lies beside the command in a build folder, and beside the command's folder where that is installed.
+// Returns the folder of the stand-in CUDA libraries. It lies beside the command in a build folder, and beside the
+// command's folder where that is installed.
 std::string runtime_folder() {
   const std::filesystem::path own = os::own_program().parent_path();
   for (const std::filesystem::path& prefix : {own, own.parent_path()}) {

@@ -16,7 +16,7 @@ struct ExecResult {
   int64_t launches = 0;
   // This counts the calls that returned an error.
   int64_t refusals = 0;
-  // That of the last launch.
+  // The matrix unit of the last launch.
   std::string unit;
 };
 

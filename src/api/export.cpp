@@ -37,7 +37,8 @@ void write_together(const std::vector<std::string>& paths, const std::vector<cnn
   for (OutputFile& output : outputs) output.commit();
 }
 
-// Noise shows a wrong tap or channel at every pixel. Neither side is a multiple of the workgroup's 8.
+// Noise shows a wrong tap or channel at every pixel. Neither the height nor the width is a multiple of the workgroup's
+// 8.
 Source test_picture() {
   auto noise = [engine = std::mt19937()](int64_t channels) mutable {
     const Shape shape = {43, 59, channels};

@@ -70,9 +70,9 @@ void check_values(const InputInfo& input, const Tensor& tensor) {
   }
 }
 
-class Binder {
+class InputBinder {
  public:
-  Binder(const Model& model, const ModelRequest& request)
+  InputBinder(const Model& model, const ModelRequest& request)
       : model_(model), request_(request), chosen_(model.inputs().size()) {}
 
   BoundInputs bind() {
@@ -118,7 +118,7 @@ class Binder {
     return trace;
   }
 
-  // Null unless the model is a Core ML package.
+  // Returns null unless the model is a Core ML package.
   const coreml::Feature* feature_of(size_t index) const {
     const auto* package = dynamic_cast<const coreml::Package*>(&model_);
     return package == nullptr ? nullptr : &package->outline().inputs[index];
@@ -168,7 +168,7 @@ class Binder {
     return *entry;
   }
 
-  // The later turns of a loop add #2, #3 and so on to the name.
+  // The later iterations of a loop add #2, #3 and so on to the name.
   bool take_random_result(const std::string& assignment) {
     const auto* onnx = dynamic_cast<const OnnxModel*>(&model_);
     if (onnx == nullptr) return false;
@@ -210,7 +210,7 @@ class Binder {
       if (is_missing(i)) missing.push_back(i);
     }
     if (any_by_name) return;
-    // Its order is meant, and is no guess.
+    // The order of a tuple is meant, so matching it by position is not reported as a guess.
     const bool is_tuple = source.in_memory && trace.find("input_0") != nullptr;
     require(!is_tuple || trace.entries.size() <= missing.size(),
             "{} holds {} tensors, but {} takes {}. Give them by name.", source.name, trace.entries.size(),
@@ -253,7 +253,7 @@ std::unique_ptr<Model> fit_onnx(const OnnxModel& model, Trace given, const BindO
 }  // namespace
 
 BoundInputs bind_inputs(std::shared_ptr<const Model>& model, const ModelRequest& request, const BindOptions& options) {
-  Binder binder(*model, request);
+  InputBinder binder(*model, request);
   BoundInputs bound;
   try {
     bound = binder.bind();

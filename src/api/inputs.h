@@ -11,17 +11,17 @@
 namespace ulpscope {
 
 struct BoundInputs {
-  // One for each input of the model.
+  // There is one tensor for each input of the model.
   std::vector<Tensor> tensors;
   std::vector<std::string> files;
-  // Whatever was guessed.
+  // What was guessed about the inputs.
   std::vector<std::string> notes;
 };
 
 struct BindOptions {
-  // Ends the message if the inputs do not suit.
+  // This text ends the error message if the inputs do not suit the model.
   std::string_view advice;
-  // The arithmetic in which loops count their turns.
+  // The arithmetic in which loops count their iterations.
   Precision precision = Precision::f64();
   // Reads the port's dump, for a model whose random results may be there. May be empty.
   std::function<Trace()> read_dump;

@@ -12,12 +12,12 @@
 namespace ulpscope {
 namespace {
 
-constexpr int64_t kTask = 1 << 22;
+constexpr int64_t kValuesPerTask = 1 << 22;
 constexpr int64_t kChunk = 1 << 15;
-// Narrowest first.
+// The formats are ordered from the narrowest to the widest.
 constexpr std::array kUsualFormats = {Format::e4m3, Format::e5m2, Format::bf16, Format::f16, Format::tf32, Format::f32};
 
-struct Tally {
+struct ValueTally {
   double min = kInfinity;
   double max = -kInfinity;
   double sum = 0;  // Scaled down so that it cannot overflow.
@@ -26,7 +26,7 @@ struct Tally {
   int64_t infinities = 0;
   std::array<bool, kUsualFormats.size()> ruled_out{};
 
-  void add(const Tally& other) {
+  void add(const ValueTally& other) {
     min = std::min(min, other.min);
     max = std::max(max, other.max);
     sum += other.sum;
@@ -37,8 +37,8 @@ struct Tally {
   }
 };
 
-Tally tally_of(std::span<const double> values, double weight) {
-  Tally tally;
+ValueTally tally_of(std::span<const double> values, double weight) {
+  ValueTally tally;
   for (const double value : values) {
     if (std::isfinite(value)) {
       tally.min = std::min(tally.min, value);
@@ -52,8 +52,8 @@ Tally tally_of(std::span<const double> values, double weight) {
   return tally;
 }
 
-Tally tally_range(const Tensor& tensor, int64_t begin, int64_t end, double weight) {
-  Tally tally;
+ValueTally tally_range(const Tensor& tensor, int64_t begin, int64_t end, double weight) {
+  ValueTally tally;
   for (size_t i = 0; i < kUsualFormats.size(); ++i) {
     tally.ruled_out[i] = !is_float(tensor.format()) || info(kUsualFormats[i]).bits >= info(tensor.format()).bits;
   }
@@ -72,13 +72,14 @@ Tally tally_range(const Tensor& tensor, int64_t begin, int64_t end, double weigh
 }  // namespace
 
 ValueSummary summarise_values(const Tensor& tensor) {
-  // A power of two, so that weighting rounds nothing.
+  // The weight is a power of two, so that weighting rounds nothing.
   const double weight = 1 / static_cast<double>(std::bit_ceil<uint64_t>(tensor.size()));
-  std::vector<Tally> parts((tensor.size() + kTask - 1) / kTask);
-  parallel_for(tensor.size(), kTask,
-               [&](int64_t begin, int64_t end) { parts[begin / kTask] = tally_range(tensor, begin, end, weight); });
-  Tally total;
-  for (const Tally& part : parts) total.add(part);
+  std::vector<ValueTally> parts((tensor.size() + kValuesPerTask - 1) / kValuesPerTask);
+  parallel_for(tensor.size(), kValuesPerTask, [&](int64_t begin, int64_t end) {
+    parts[begin / kValuesPerTask] = tally_range(tensor, begin, end, weight);
+  });
+  ValueTally total;
+  for (const ValueTally& part : parts) total.add(part);
 
   ValueSummary summary{.zeros = total.zeros, .nans = total.nans, .infinities = total.infinities};
   const int64_t finite = tensor.size() - total.nans - total.infinities;

@@ -28,7 +28,7 @@ ValueSummary summarise_values(const Tensor& tensor);
 
 struct Inspection {
   Trace trace;
-  // One for each entry. Empty where the values were not read, or are bytes of no known format.
+  // There is one summary for each entry. It is empty where the values were not read, or are bytes of no known format.
   std::vector<std::optional<ValueSummary>> summaries;
 };
 

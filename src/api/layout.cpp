@@ -13,6 +13,7 @@
 #include "layout/description.h"
 #include "layout/index_map.h"
 #include "layout/packed_shape.h"
+#include "layout/packing.h"
 
 namespace ulpscope {
 namespace {
@@ -62,11 +63,11 @@ const Layout* LayoutName::single() const {
 }
 
 Layout LayoutName::for_shape(const Shape& shape) const {
-  const auto resolved = [](const Step& step, const Shape& input) {
+  const auto resolved = [](const LayoutStep& step, const Shape& input) {
     return step.inverted ? inverse(step.layout, input) : step.layout;
   };
   Layout result = resolved(steps_[0], shape);
-  for (const Step& step : std::span(steps_).subspan(1)) {
+  for (const LayoutStep& step : std::span(steps_).subspan(1)) {
     result = compose(result, resolved(step, IndexMap(result, shape).stored_shape()), shape);
   }
   return result;
@@ -80,7 +81,7 @@ Shape LayoutName::sample_shape() const {
   for (size_t axis = 0; axis < shape.size() && !first.strides.empty() && !steps_[0].inverted; ++axis) {
     if (first.axes[axis].find('*') != std::string::npos) shape[axis] *= 2;
   }
-  for (const Step& step : std::span(steps_).subspan(1)) {
+  for (const LayoutStep& step : std::span(steps_).subspan(1)) {
     const Shape tile = tile_shape(step.layout);
     if (tile.size() > shape.size()) shape.insert(shape.begin(), tile.size() - shape.size(), 1);
     std::transform(tile.rbegin(), tile.rend(), shape.rbegin(), shape.rbegin(),

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "layout/layout.h"
-#include "layout/packing.h"
 #include "tensor/trace.h"
 
 namespace ulpscope {
@@ -17,26 +16,26 @@ class LayoutName {
  public:
   explicit LayoutName(const std::string& name);
 
-  // Null for a combination, which has a description only for a given shape.
+  // Returns null for a combination, which has a description only for a given shape.
   const Layout* single() const;
-  // For a plain tensor of that shape.
+  // Returns the layout for a plain tensor of this shape.
   Layout for_shape(const Shape& shape) const;
-  // The smallest that shows the layout, for a user who gives none.
+  // Returns the smallest shape that shows the layout, for a user who gives none.
   Shape sample_shape() const;
 
  private:
-  struct Step {
+  struct LayoutStep {
     Layout layout;
     bool inverted;
   };
-  std::vector<Step> steps_;
+  std::vector<LayoutStep> steps_;
 };
 
 struct RepackRequest {
   std::string layout;
   std::string source;
   std::string output;
-  // Globs. The tensors that match none are copied, if the output can hold several.
+  // Globs that pick the tensors to change. The tensors that match none are copied, if the output can hold several.
   std::vector<std::string> only;
 };
 
@@ -47,7 +46,8 @@ struct PackRequest {
   std::optional<Format> word;
 };
 
-// Each adds one tensor to `result`, and notes on what was done. Without a shape, it is worked out from the packed one.
+// Each adds one tensor to `result`, and notes on what was done. If no plain shape is given, it is derived from the
+// packed shape.
 void pack_entry(const LayoutName& name, const NamedTensor& entry, const PackRequest& options, Trace& result);
 void unpack_entry(const LayoutName& name, const NamedTensor& entry, const std::optional<Shape>& shape, Trace& result);
 

@@ -16,7 +16,7 @@
 namespace ulpscope {
 namespace {
 
-// Headerless bytes that are many enough are taken for whole elements of the plain tensor's format.
+// If there are enough headerless bytes, they are taken for whole elements of the plain tensor's format.
 PackingExample packing_example(const NamedTensor& plain, const NamedTensor& packed) {
   require(!plain.headerless, "nothing says what the bytes of {} are. Add a format and a shape, as in FILE:i8:48x96.",
           quote(plain.name));

@@ -20,7 +20,7 @@ struct LayoutInference {
   int64_t examples = 0;
 };
 
-// Two single tensors, or two files whose tensors pair by name.
+// Infers a layout from two single tensors, or from two files whose tensors pair by name.
 LayoutInference infer_from_files(const std::string& plain_source, const std::string& packed_source);
 
 struct PackerVerdict {

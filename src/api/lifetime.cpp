@@ -26,7 +26,7 @@ bool holds_report(const std::string& path) {
 }
 
 // A command that fails may not have come to all of its inputs, so the guard does not know them. An error therefore
-// replaces only what cannot be one.
+// replaces only a file that cannot be an input.
 bool cannot_be_input(const std::string& path) {
   std::error_code error;
   if (!fs::is_regular_file(path, error) || fs::is_empty(path, error) || holds_report(path)) return true;

@@ -16,15 +16,15 @@ struct GemmRequest {
   Source c;
   Source scale_a;
   Source scale_b;
-  // "F" or "F,F". Empty for the formats that A and B are stored in.
+  // The operands' formats, as "F" or "F,F". If this is empty, they are the formats that A and B are stored in.
   std::string formats;
-  // By default f16 if C is, and otherwise the widest that the operands have.
+  // The result's format. By default it is f16 if C is, and otherwise the widest that goes with the operands.
   std::optional<Format> result;
 };
 
 struct GemmResult {
   Mma mma;
-  // `d`, in the result's format.
+  // This holds the tensor `d`, in the result's format.
   Trace trace;
 };
 

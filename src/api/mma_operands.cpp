@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "numeric/convert.h"
 #include "numeric/mma/model.h"
 

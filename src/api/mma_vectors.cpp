@@ -34,9 +34,9 @@ void require_some_unit(const MmaFormats& formats) {
           name_of(formats.result));
 }
 
-class Vectors {
+class DotVectors {
  public:
-  Vectors(const VectorsRequest& request, bool results_are_f16)
+  DotVectors(const VectorsRequest& request, bool results_are_f16)
       : file(load_source(request.source)), path_(request.source) {
     const Shape shape = array("a").tensor.shape();
     require(shape.size() == 2 && array("b").tensor.shape() == shape,
@@ -54,7 +54,7 @@ class Vectors {
     if (formats.scales || file.find("scale_a") != nullptr || file.find("scale_b") != nullptr) find_scales();
   }
 
-  // Apart from the constructor, so that a unit can first refuse the formats.
+  // Reads the arrays. This is apart from the constructor, so that a unit can first refuse the formats.
   void read() {
     a_ = read_array(array("a"), rows * length_, read_operands, formats.a);
     b_ = read_array(array("b"), rows * length_, read_operands, formats.b);
@@ -148,7 +148,7 @@ class Vectors {
 }  // namespace
 
 DotResult dot_vectors(const VectorsRequest& request, const MatrixUnit& unit) {
-  Vectors vectors(request, false);
+  DotVectors vectors(request, false);
   DotResult result = {select_mma(unit, vectors.formats)};
   vectors.read();
   const Format format = result.mma.result;
@@ -168,7 +168,7 @@ Identification identify_unit(const VectorsRequest& request, const std::string& r
   if (!results.empty()) separate = load_source(results);
   flatten_headerless(separate);
   if (separate.entries.size() == 1) separate.entries[0].name = "d";
-  Vectors vectors(request, is_all_f16(separate, "d"));
+  DotVectors vectors(request, is_all_f16(separate, "d"));
   require_some_unit(vectors.formats);
   vectors.read();
   require(vectors.rows > 0, "{}: there are no rows to tell a unit by.", request.source);

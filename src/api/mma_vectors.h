@@ -15,14 +15,14 @@ namespace ulpscope {
 
 struct VectorsRequest {
   std::string source;
-  // "F" or "F,F". Empty for the formats that `a` and `b` are stored in.
+  // The operands' formats, as "F" or "F,F". If this is empty, they are the formats that `a` and `b` are stored in.
   std::string formats;
   std::optional<Format> result;
 };
 
 struct DotResult {
   Mma mma;
-  // `d`, as bit patterns.
+  // This holds the tensor `d`, as bit patterns.
   Trace trace;
   // Where the file has results of its own: how many of them were reproduced.
   std::optional<int64_t> matches;
@@ -31,7 +31,7 @@ struct DotResult {
 DotResult dot_vectors(const VectorsRequest& request, const MatrixUnit& unit);
 
 struct Identification {
-  struct Candidate {
+  struct UnitScore {
     const MatrixUnit* unit;
     int64_t matches;
   };
@@ -39,7 +39,7 @@ struct Identification {
   MmaFormats formats;
   int64_t rows = 0;
   // Every unit that has the formats, the best first.
-  std::vector<Candidate> ranking;
+  std::vector<UnitScore> ranking;
   std::vector<std::string> notes;
 };
 
@@ -48,7 +48,7 @@ Identification identify_unit(const VectorsRequest& request, const std::string& r
 
 struct ProbeFile {
   MmaFormats formats;
-  // `a`, `b` and `c`.
+  // This holds the tensors `a`, `b` and `c`.
   Trace trace;
   // Units that the probes cannot tell apart share a group.
   std::vector<std::vector<const MatrixUnit*>> groups;

@@ -26,7 +26,7 @@ struct ModelRequest {
 
 // How the kernels of a launch file are run.
 struct LaunchOptions {
-  // Such as "cuda". Empty for the default.
+  // The device's name, such as "cuda". It is empty for the default.
   std::string device;
   bool captures_mma = false;
 };

@@ -9,13 +9,13 @@
 
 namespace ulpscope {
 
-// Along the last axis.
+// Sums along the last axis.
 Tensor sum_rows(const Reduction& reduction, const Tensor& terms);
 
-// a * b + c for each element of three tensors of one shape.
+// Returns a * b + c for each element of three tensors of one shape.
 Tensor multiply_add(const Reduction& reduction, const Tensor& a, const Tensor& b, const Tensor& c);
 
-// A B + C, for [M, K], [K, N] and [M, N].
+// Returns A B + C, for [M, K], [K, N] and [M, N].
 Tensor multiply_tensors(const Reduction& reduction, const Tensor& a, const Tensor& b, const std::optional<Tensor>& c);
 
 }  // namespace ulpscope

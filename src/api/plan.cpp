@@ -4,7 +4,6 @@
 #include "api/inputs.h"
 #include "base/error.h"
 #include "base/json_writer.h"
-#include "base/text.h"
 #include "io/file.h"
 
 namespace ulpscope {

@@ -18,7 +18,7 @@ constexpr double kDrawRoundoff = 0x1p-8;
 // The Kolmogorov-Smirnov test. By the Dvoretzky-Kiefer-Wolfowitz inequality, true draws fail it once in a billion
 // times. A generator for bf16 has steps of kDrawRoundoff in its probabilities, and each value may have been rounded
 // after that.
-bool follows_distribution(std::vector<double> values, FunctionRef<double(double)> share_below) {
+bool follows_distribution(std::vector<double> values, FunctionRef<double(double)> cdf) {
   if (!std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) return false;
   std::ranges::sort(values);
   const auto count = static_cast<double>(values.size());
@@ -26,8 +26,7 @@ bool follows_distribution(std::vector<double> values, FunctionRef<double(double)
   for (size_t i = 0; i < values.size(); ++i) {
     const double step = kDrawRoundoff * std::abs(values[i]);
     const double before = static_cast<double>(i) / count;
-    if (share_below(values[i] - step) > before + limit || share_below(values[i] + step) < before + 1 / count - limit)
-      return false;
+    if (cdf(values[i] - step) > before + limit || cdf(values[i] + step) < before + 1 / count - limit) return false;
   }
   return true;
 }

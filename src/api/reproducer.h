@@ -1,6 +1,6 @@
 #pragma once
 
-// --reproducer DIR. docs/reproducer.md describes the folder.
+// The implementation of --reproducer DIR. docs/reproducer.md describes the folder.
 
 #include <string>
 #include <vector>

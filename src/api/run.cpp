@@ -10,9 +10,9 @@
 namespace ulpscope {
 namespace {
 
-class Recorder : public StageSink {
+class StageRecorder : public StageSink {
  public:
-  Recorder(const Model& model, FunctionRef<bool(size_t)> wants) : model_(model), wants_(wants) {}
+  StageRecorder(const Model& model, FunctionRef<bool(size_t)> wants) : model_(model), wants_(wants) {}
 
   bool wants(size_t stage) const override { return wants_(stage); }
   std::optional<Tensor> take(size_t stage, const Tensor& value) override {
@@ -57,7 +57,7 @@ RunResult run_model(const RunRequest& request) {
     if (request.stages.empty()) return stages[index].kind == StageKind::output;
     return std::ranges::any_of(request.stages, [&](const auto& pattern) { return selects(pattern, stages[index]); });
   };
-  Recorder recorder(*model, wants);
+  StageRecorder recorder(*model, wants);
   recorder.result.trace.notes = std::move(inputs.notes);
   with_context(request.model.model, [&] { model->run(inputs.tensors, request.precision, recorder); });
   return std::move(recorder.result);

@@ -20,14 +20,14 @@ struct RunRequest {
 // A stage that overflowed or underflowed.
 struct RangeEvent {
   StageInfo stage;
-  // "operands", "sums" or "values".
+  // What left the range: "operands", "sums" or "values".
   std::string_view part;
   RangeLoss loss;
 };
 
 struct RunResult {
   Trace trace;
-  // In the order of execution.
+  // The events are in the order of execution.
   std::vector<RangeEvent> range_events;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 struct RunnerRow {
   KernelLanguage language;
-  // Empty if the runner reads the name itself.
+  // The device's name. It is empty if the runner interprets the name itself.
   std::string_view device;
   RunnerFactory make;
 };

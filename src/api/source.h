@@ -12,7 +12,7 @@ struct Graph;
 
 // A SOURCE or a MODEL as it is typed, or else tensors or a graph that the caller holds in memory.
 struct Source {
-  // What messages call it, if it is in memory.
+  // The text as it was typed, or what messages call a source that is in memory.
   std::string name;
   std::shared_ptr<const Trace> in_memory;
   std::shared_ptr<const Graph> graph;

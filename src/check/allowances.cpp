@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/operator.h"
 #include "graph/own_attributes.h"
 #include "verdict/policy.h"
 
@@ -20,13 +19,14 @@ bool all_have_shape(std::span<const Array> results, const Shape& shape) {
   return std::ranges::all_of(results, [&](const Array& result) { return result && result.shape() == shape; });
 }
 
-// On a few values, the limits are too wide to tell a reproduction from a near miss.
+// Whether the emulation removes enough of the port's error. On a few values, the limits of the size test alone are too
+// wide to tell a reproduction from a near miss.
 bool is_nearer(const Trial& trial, const Array& emulated) {
   const Fit fit = trial.fit(trial.exact(), emulated);
   return fit.after < policy::kMostLeftByEmulation * fit.before;
 }
 
-// Each copy keeps its own rounding, and takes the branch of one result.
+// Returns the spread in which each copy keeps its own rounding error, but lies on the branch of one of the `results`.
 Spread spread_over(const Spread& spread, std::span<const Array> results, bool is_quantised) {
   Ensemble value = spread.ensemble().settled();
   value.copies.resize(kCopies);
@@ -70,7 +70,7 @@ void allow_for_hidden_choices(History& history, const Subgraph& region, const Op
 }
 
 Tensor allow_for_hidden_choices(History& history, const Subgraph& region, const OpenChoices& open,
-                                const Comparison& comparison, Stage& stage) {
+                                const StageComparison& comparison, Stage& stage) {
   const Array& exact = comparison.value.exact;
   std::vector<Array> widest = results_on_random_branches(history, region, Draw::widest);
   std::erase_if(widest, [&](const Array& result) { return !result || result.shape() != exact.shape(); });
@@ -85,7 +85,7 @@ Tensor allow_for_hidden_choices(History& history, const Subgraph& region, const 
   }
   const Statistics& statistics = *stage.statistics;
   const auto unequal = static_cast<double>(statistics.unequal);
-  // A count of rare events varies by its own root.
+  // The standard deviation of a count of rare events is the square root of its mean.
   const bool is_usual = unequal <= policy::kRmsLimit * (usual + std::sqrt(usual));
   const bool is_telling = unequal <= policy::kMostOverturned * static_cast<double>(statistics.count) ||
                           statistics.relative_rms <= policy::kQuantisedCeiling;
@@ -100,12 +100,12 @@ void allow_for_other_shapes(History& history, const Subgraph& region, Stage& sta
   stage.doubt(Doubt::open_choice, kSettleChoices);
 }
 
-void allow_for_other_turns(History& history, const Subgraph& region, Stage& stage) {
+void allow_for_other_iterations(History& history, const Subgraph& region, Stage& stage) {
   const auto has_premise = [](const Node& node) { return node.attributes.has(kErrorIfFalse); };
   if (std::ranges::any_of(region.graph.nodes, has_premise)) allow_for_other_shapes(history, region, stage);
 }
 
-void allow_for_swallowed_terms(const Trial& trial, MeasuredStage& measured, Stage& stage) {
+void allow_for_absorbed_terms(const Trial& trial, MeasuredStage& measured, Stage& stage) {
   const std::optional<CoherentError> error = measured.size.coherent_error;
   if (!error) return;
   const Array emulated = trial.emulate(trial.history().precision());
@@ -127,7 +127,7 @@ void allow_for_inherited_errors(MeasuredStage& measured, Stage& stage) {
               "far off. Dump the values inside that stage, or check the port in a higher precision.");
 }
 
-void allow_for_one_chain(const Trial& trial, MeasuredStage& measured, Stage& stage) {
+void allow_for_sequential_sum(const Trial& trial, MeasuredStage& measured, Stage& stage) {
   // One chain of a billion terms errs by less than this.
   if (measured.size.error.of_size > policy::kWeakestPass || stage.statistics->non_finite_mismatches > 0) return;
   // In 16 bits, the rounding of the result hides all that a chain of ordinary length does.

@@ -12,7 +12,7 @@ namespace ulpscope {
 // A model with a tensor for each of its inputs.
 template <typename Kind>
 struct Bound {
-  // As the user gave it.
+  // The model's name as the user gave it, for messages.
   std::string name;
   std::shared_ptr<const Kind> model;
   std::vector<Tensor> inputs;

@@ -7,8 +7,8 @@
 
 namespace ulpscope {
 
-// The way of every `check` and `diff`: pair, then measure and explain. The report holds the evidence, and its verdict
-// is what `decide` makes of that.
+// Runs the pipeline of every `check` and `diff`: it pairs the tensors, then measures and explains each pair. The report
+// holds the evidence, from which `decide` derives the verdict.
 Report check(Reference& reference, Port& port, const CheckOptions& options);
 
 }  // namespace ulpscope

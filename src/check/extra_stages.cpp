@@ -11,7 +11,8 @@
 namespace ulpscope {
 namespace {
 
-// Modules that were inferred from the nodes' origins would be inferred otherwise once nodes are added.
+// Returns the graph with each value's modules written out. They are otherwise inferred from the nodes' origins, and
+// added nodes would change that inference.
 Graph graph_with_modules(const GraphModel& model) {
   Graph graph = model.graph();
   for (size_t stage = 0; stage < model.stages().size(); ++stage)
@@ -33,7 +34,8 @@ struct Splice {
   int64_t length = 0;
 };
 
-// Later nodes read the earlier positions joined to those last ones, so that the walk can go on from the port's.
+// Adds the nodes of each splice. Later nodes read the earlier positions joined to the last ones, so that the walk can
+// go on from the port's values of the last positions.
 void splice_in(Graph& graph, const std::map<ValueId, Splice>& splices, int64_t count) {
   const auto literal = [&](int64_t number) {
     return graph.add(
@@ -66,7 +68,7 @@ void splice_in(Graph& graph, const std::map<ValueId, Splice>& splices, int64_t c
 
 }  // namespace
 
-std::shared_ptr<const GraphModel> with_second_names(const GraphModel& model, const Trace& port) {
+std::shared_ptr<const GraphModel> with_stages_for_aliases(const GraphModel& model, const Trace& port) {
   std::unordered_map<std::string, int> in_port;
   std::unordered_map<std::string, int> in_model;
   for (const NamedTensor& entry : port.entries) ++in_port[entry.name];

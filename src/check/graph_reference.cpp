@@ -63,7 +63,7 @@ void GraphReference::add_last_tokens(const Port& port, Pairing& pairing) {
 }
 
 Pairing GraphReference::pair(const Port& port, const CheckOptions& options) {
-  if (port.is_dump()) replace_model(with_second_names(*graph_.model, port.trace()));
+  if (port.is_dump()) replace_model(with_stages_for_aliases(*graph_.model, port.trace()));
   Pairing pairing = pair_up(side_for(port), port.side(), options.compare.pairing);
   add_last_tokens(port, pairing);
   return pairing;

@@ -20,12 +20,12 @@
 namespace ulpscope {
 namespace {
 
-// From the least noise to the most.
+// These are ordered from the least noise to the most.
 constexpr auto kWiderPrecisions = std::to_array<std::string_view>({"tf32", "f16", "bf16"});
 constexpr std::string_view kNarrowSums = "accumulate=f16";
 constexpr const char* kGuessed = "in a precision that is a guess";
 
-// As far as they can be read without a partner.
+// Returns an entry's floating-point values, if they can be read without a partner.
 std::optional<Tensor> floats_of(const NamedTensor& entry) {
   const std::vector<Tensor> readings = possible_readings(entry);
   if (readings.empty() || !is_float(readings[0].format())) return std::nullopt;
@@ -132,7 +132,8 @@ bool keeps_to_declared_halves(const GraphModel& model, const Port& port) {
          });
 }
 
-// Such a runtime may have running sums in f16, as Apple's does. A port that differs without them is undecided at best.
+// A runtime that keeps to the model's types may have running sums in f16, as Apple's does. A port that passes only with
+// such sums is undecided at best.
 Report check_at_declared_types(const Bound<GraphModel>& reference, Port& port, const CheckOptions& options) {
   Report report = walk_check(reference, port, Precision::declared(), options);
   report.guesses.emplace_back("the precision is taken to be the declared one, from the port's values");

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/operator.h"
 #include "noise/value_traits.h"
 #include "pairing/tokens.h"
 
@@ -68,7 +67,8 @@ Divergence divergence_of(const Tensor& port, const Tensor& model) {
     found.agreeing += std::ranges::max_element(p) - p.begin() == std::ranges::max_element(q) - q.begin() ? 1 : 0;
     to_log_probabilities(p);
     to_log_probabilities(q);
-    // With the terms q - p, whose sum is zero, none is negative, so a tiny divergence does not cancel.
+    // Adding q - p to each term leaves the sum unchanged and makes every term non-negative, so a tiny divergence is not
+    // lost to cancellation.
     for (size_t i = 0; i < p.size(); ++i) {
       const double gap = q[i] - p[i];
       const double term = std::isinf(p[i]) || gap > 1
@@ -102,13 +102,13 @@ void add_logit_figures(const Bound<GraphModel>& model, const Bound<GraphModel>& 
     const Divergence own = divergence_of(entry.tensor, exact);
     const Divergence expected = divergence_of(emulated, exact);
     const int64_t rows = count / stage->shape.back();
-    const auto share = [&](const Divergence& found) {
+    const auto agreement = [&](const Divergence& found) {
       return static_cast<double>(found.agreeing) / static_cast<double>(rows);
     };
     stage->figures.insert(stage->figures.end(), {{"kl_divergence", own.kl},
-                                                 {"top_token_agreement", share(own)},
+                                                 {"top_token_agreement", agreement(own)},
                                                  {"expected_kl_divergence", expected.kl},
-                                                 {"expected_top_token_agreement", share(expected)}});
+                                                 {"expected_top_token_agreement", agreement(expected)}});
     report.notes.insert(
         report.notes.begin(),
         fmt::format("{}: KL divergence {:.2g} from the model, and the same top token at {} of {} positions; "

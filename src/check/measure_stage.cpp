@@ -14,7 +14,7 @@ namespace {
 
 Array as_f64(const Tensor& tensor) { return Array::encoded(tensor, Element::f64).redeclared(Format::f64); }
 
-// Returns whether the two sides are equal.
+// Resets the stage's statistics, evidence and notes. Returns whether the two sides are equal.
 bool start_afresh(const Tensor& reference, const Tensor& port, Stage& stage) {
   stage.statistics = measure(reference, port);
   const bool is_equal = stage.statistics->unequal == 0;
@@ -102,7 +102,7 @@ void record_size(MeasuredStage& measured, Stage& stage) {
 }
 
 // Two or three digits are too few for a pass, but what they alone can account for is no fault.
-void doubt_few_digits(const Comparison& comparison, const MeasuredStage& measured, Stage& stage) {
+void doubt_few_digits(const StageComparison& comparison, const MeasuredStage& measured, Stage& stage) {
   const int digits = comparison.printing.digits;
   if (digits == 0 || digits >= policy::kFewestPrintedDigits || !stage.evidence.faults.empty()) return;
   const Array nearer = as_f64(without_printing_error(comparison.port, comparison.printing, measured.reference, 2));
@@ -113,7 +113,7 @@ void doubt_few_digits(const Comparison& comparison, const MeasuredStage& measure
 
 }  // namespace
 
-std::optional<MeasuredStage> measure_floats(const Comparison& comparison, Stage& stage) {
+std::optional<MeasuredStage> measure_floats(const StageComparison& comparison, Stage& stage) {
   const Tensor exact = comparison.value.exact.to_tensor();
   if (start_afresh(exact, comparison.port, stage)) return std::nullopt;
   MeasuredStage measured{.spread = Spread(comparison.value, comparison.grid, comparison.may_be_masked),
@@ -152,7 +152,7 @@ void take_out_rounding(const MeasuredStage& measured, const Array& values, Stage
   if (left.error.of_signal < size.unexplained.of_signal) size.unexplained = left.error;
 }
 
-Tensor measure_integers(const Comparison& comparison, std::span<const Array> others, Stage& stage) {
+Tensor measure_integers(const StageComparison& comparison, std::span<const Array> others, Stage& stage) {
   const Array& exact = comparison.value.exact;
   if (start_afresh(exact.to_tensor(), comparison.port, stage)) return exact.to_tensor();
   std::vector<double> values = comparison.port.values();

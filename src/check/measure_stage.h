@@ -13,28 +13,28 @@
 namespace ulpscope {
 
 // One dumped stage beside the values that correct ports would have.
-struct Comparison {
+struct StageComparison {
   const Ensemble& value;
-  // In the value's shape.
+  // The port's tensor, in the shape of `value`.
   Tensor port;
   Printing printing;
   // The rounding that the dumped values went through last, before any printing.
   Grid grid;
   bool may_be_masked = false;
-  // Whether every correct port has the very values, in a format that holds them.
+  // Whether every correct port has exactly these values, in a format that holds them.
   bool is_exact = false;
 };
 
-// For a floating-point stage. Nothing is left to search if the two are identical.
-std::optional<MeasuredStage> measure_floats(const Comparison& comparison, Stage& stage);
-// Repeats that with more noise allowed.
+// Measures a floating-point stage. Returns nothing if the two sides are identical, since no cause is then sought.
+std::optional<MeasuredStage> measure_floats(const StageComparison& comparison, Stage& stage);
+// Measures a floating-point stage again, against a wider spread.
 void measure_again(Spread wider, MeasuredStage& measured, Stage& stage);
 // Records that the port's rounding is known, and that without it the port would have these values.
 void take_out_rounding(const MeasuredStage& measured, const Array& values, Stage& stage);
 
-// For whole numbers. One is right if it is exact, or lies within the range of the copies and of the `others`, which are
-// the stage on other branches. Returns what the port was measured against: if the stage differs, that has the port's
-// own way out of each tie, so that only wrong values show as errors.
-Tensor measure_integers(const Comparison& comparison, std::span<const Array> others, Stage& stage);
+// Measures a stage of whole numbers. A value is right if it is exact, or lies within the range of the copies and of
+// `others`, which hold the stage on other branches. Returns what the port was measured against. If the stage differs,
+// that tensor has the port's own outcome of each tie, so that only wrong values show as errors.
+Tensor measure_integers(const StageComparison& comparison, std::span<const Array> others, Stage& stage);
 
 }  // namespace ulpscope

@@ -15,7 +15,7 @@ struct CheckOptions {
   bool finds_causes = true;
   // Whether re-anchored stages are also measured against the model's own run, which saved limits are applied to.
   bool measures_inherited_errors = false;
-  // Told the share of each pass over the model that is done. May be empty.
+  // Receives the fraction of each pass over the model that is done. It may be empty.
   Progress progress;
 };
 

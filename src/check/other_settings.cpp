@@ -15,7 +15,7 @@ void try_other_settings(std::span<const std::string> settings, ReferenceLoader l
   if (!options.finds_causes || !report.reanchored || settings.empty()) return;
   if (stage == report.stages.end() || !stage->causes.empty()) return;
 
-  // Later stages have no bearing on it.
+  // Later stages have no bearing on the one that differs, so they are left out.
   Trace earlier = port;
   std::erase_if(earlier.entries, [&](const NamedTensor& entry) {
     return std::ranges::count(stage + 1, report.stages.end(), entry.name, &Stage::port_name) > 0 &&

@@ -14,8 +14,8 @@ namespace ulpscope {
 // Loads the model again, with one KEY=VALUE changed.
 using ReferenceLoader = FunctionRef<std::unique_ptr<Reference>(const std::string&)>;
 
-// If the first stage that differs has no cause, and passes under one of `settings`, makes that its cause. `port` is
-// what the report is about.
+// If the first stage that differs has no cause, and passes under one of `settings`, makes that its cause. `port` is the
+// dump that the report is about.
 void try_other_settings(std::span<const std::string> settings, ReferenceLoader load, const Trace& port,
                         CheckOptions options, Report& report);
 

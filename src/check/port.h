@@ -17,19 +17,20 @@ class Reference;
 class Trial;
 struct MeasuredStage;
 
-// What a port computed. This class is a dump; one that can be run again overrides what that tells beyond a dump.
+// What a port computed. The base class is a dump. A port that can be run again overrides the methods to which further
+// runs can add evidence.
 class Port {
  public:
   explicit Port(Trace trace) : trace_(std::move(trace)) {}
   virtual ~Port() = default;
 
-  // Complete once the port is paired.
+  // The trace is complete only once the port is paired.
   const Trace& trace() const { return trace_; }
   const Pairing& pairing() const { return pairing_; }
   void replace_pairing(Pairing pairing) { pairing_ = std::move(pairing); }
   // A dump may hold a stage of the reference several times, in parts, or under a name that misleads.
   virtual bool is_dump() const { return true; }
-  // The entries of the trace, for pairing.
+  // Returns the entries of the trace as candidates for pairing.
   virtual Side side() const { return side_of(trace_); }
   virtual void pair_with(Reference& reference, const CheckOptions& options);
 
@@ -39,25 +40,29 @@ class Port {
   // Adds the doubts that hold under any rule.
   virtual void add_doubts(Report& /*report*/) const {}
 
-  // The precision with what the port is known to have besides.
+  // Returns `precision` with the further errors that the port is known to have, such as those of inexact functions.
   virtual Precision amended(Precision precision) const { return precision; }
 
-  // The walk calls the rest for one stage at a time.
+  // The walk calls the methods below for one stage at a time.
 
   // A port that we run ourselves leaves no doubt about how it rounds and sums.
   virtual bool has_known_arithmetic() const { return false; }
-  // For a stage that differs: measures it again, if the port has slight roundings that the model's graph does not show.
+  // Measures a stage that differs again, if the port has slight roundings that the model's graph does not show.
   virtual void allow_for_own_rounding(const Pair& /*pair*/, MeasuredStage& /*measured*/, Stage& /*stage*/) {}
-  // For a stage that still differs. Returns, as `search_model` does, whether the causes leave nothing but rounding.
+  // Looks for the causes of a stage that still differs. Returns, as `search_model` does, whether the causes leave
+  // nothing but rounding.
   virtual bool explain(const Trial& /*trial*/, const Pair& /*pair*/, Stage& /*stage*/,
                        FunctionRef<bool()> search_model) {
     return search_model();
   }
-  // A stage from the port's own earlier ones, with nothing rounded on the way. Empty if unknown or costly.
+  // Computes a stage from the port's own earlier stages with no rounding. The result is empty if that is impossible or
+  // costly.
   virtual Array without_rounding(const Pair& /*pair*/) const { return {}; }
-  // For a stage that does not differ: if its bound is weak, measures what is left without the port's rounding.
+  // Tightens the weak bound of a stage that does not differ, by measuring the error that is left without the port's
+  // rounding.
   virtual void tighten(const Trial& /*trial*/, const Pair& /*pair*/, Stage& /*stage*/) {}
-  // For a stage that has neither passed nor been explained. Empty if the advice is that for a dump.
+  // Returns advice on a stage that has neither passed nor been explained. It is empty if the usual advice for a dump
+  // applies.
   virtual std::string next_step(const Pair& /*pair*/, const Stage& /*stage*/) const { return {}; }
 
  protected:
@@ -75,7 +80,7 @@ struct DeviceFindings {
 // The stages of a model that has been run at its declared types: on a device, or by ourselves.
 class DevicePort : public Port {
  public:
-  // `provenance` has no entries. `findings` is called after the run.
+  // `provenance` holds files and notes, but no entries. `findings` is called after the run.
   DevicePort(const Bound<Model>& port, Trace provenance, FunctionRef<DeviceFindings()> findings);
 
   bool is_dump() const override { return false; }
@@ -84,7 +89,7 @@ class DevicePort : public Port {
   Precision amended(Precision precision) const override;
 
  private:
-  // Inner values need no partners.
+  // One candidate for each entry of the trace. They record that inner values need no partners.
   std::vector<Candidate> candidates_;
   DeviceFindings findings_;
 };

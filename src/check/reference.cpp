@@ -39,7 +39,7 @@ Report ModelReference::measure(Port& port, const CheckOptions& options) {
 
 Report ModelReference::compare_with_run(const Port& port, const CompareOptions& options) const {
   Pairing pairing = port.pairing();
-  // A rule about bits means those of the formats that the model declares.
+  // A rule about bits refers to the formats that the model declares.
   const bool is_bitwise =
       std::holds_alternative<ExactRule>(options.rule) || std::holds_alternative<UlpRule>(options.rule);
   const std::vector<StageInfo>& stages = bound_.model->stages();
@@ -54,7 +54,7 @@ Report ModelReference::compare_with_run(const Port& port, const CompareOptions& 
         reached.push_back({expected.entries.size(), pair.port, pair.by});
         expected.entries.push_back({stages[stage].name_like(port.trace().entries[pair.port].name), value});
       });
-  // What is left lies in branches that were not taken.
+  // The pairs that the run did not reach lie in branches that were not taken.
   for (const Pair* pair : pair_of) {
     if (pair != nullptr) pairing.unpaired.port.push_back(port.trace().entries[pair->port].name);
   }

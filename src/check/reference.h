@@ -14,7 +14,7 @@
 
 namespace ulpscope {
 
-// What a port is held to.
+// The side of a check that is taken to be right.
 class Reference {
  public:
   virtual ~Reference() = default;
@@ -22,9 +22,9 @@ class Reference {
   // Returns the stages of the reference's model, if it has one.
   virtual std::span<const StageInfo> stages() const { return {}; }
   virtual std::optional<Tokens> tokens() const { return std::nullopt; }
-  // A model may gain stages that only the port has.
+  // Pairs the port's tensors with the reference's. A model may gain stages here that only the port has.
   virtual Pairing pair(const Port& port, const CheckOptions& options) = 0;
-  // Yields the evidence on each pair, and explains those that differ.
+  // Gathers the evidence on each pair, and explains those that differ.
   virtual Report measure(Port& port, const CheckOptions& options) = 0;
   // Adds the evidence that was found before there were any pairs.
   virtual void add_findings(Report& /*report*/) const {}
@@ -54,23 +54,24 @@ class ModelReference : public Reference {
 
   // Opens a port's dump.
   virtual Trace read_dump(const std::string& source) const;
-  // The port that a graph is to this reference. `provenance` has no entries.
-  // A quantised port puts its weights into the model.
+  // Returns the kind of Port by which this reference judges a graph. `provenance` holds files and notes, but no
+  // entries. A quantised port puts its weights into the model.
   virtual std::unique_ptr<Port> graph_as_port(const Bound<GraphModel>& port, Trace provenance,
                                               const CheckOptions& options);
-  // Each throws, in the name of the option that needs it, unless the model is a graph.
+  // Returns the model as a graph. If it is none, this throws an error that names `option`, as does take_weights.
   virtual const Bound<GraphModel>& graph(std::string_view option) const;
   // Puts the port's weights into the model, and marks the lines of the map that paired them.
   virtual void take_weights(const Trace& weights, const std::string& source, PairingOptions& options);
-  // For a later case: the same reference on other inputs, with the port's weights in it already. Null if that cannot
-  // be.
+  // Returns this reference for the inputs of a later case, with the port's weights already in it. Returns null if the
+  // reference must be built anew.
   virtual std::unique_ptr<ModelReference> on_inputs(const Bound<Model>& /*bound*/) const { return nullptr; }
 
  protected:
+  // The most accurate precision that the model can be run in.
   virtual Precision truest_precision() const { return Precision::declared(); }
-  // The result refers to this reference.
+  // Returns the stages as candidates for pairing. The result must not outlive this reference.
   Side side() const;
-  // The port's own earlier stages play no part in it.
+  // Compares the port with one plain run of the model, with no re-anchoring.
   Report compare_with_run(const Port& port, const CompareOptions& options) const;
 
   Bound<Model> bound_;
@@ -107,7 +108,7 @@ class GraphReference : public ModelReference {
  private:
   Precision truest_precision() const override { return Precision::f64(); }
   void replace_model(std::shared_ptr<const GraphModel> model);
-  // It also offers the last tokens of each stage, if the port may have only those.
+  // Like side(), but also offers the last tokens of each stage, if the port may have only those.
   Side side_for(const Port& port) const;
   void add_last_tokens(const Port& port, Pairing& pairing);
   Report measure_rounding(Port& port, const CheckOptions& options) const;
@@ -115,9 +116,9 @@ class GraphReference : public ModelReference {
   void add_inherited_errors(const Port& port, Report& report) const;
 
   Bound<GraphModel> graph_;
-  // As it was given, with its own weights.
+  // The model as it was given, with its own weights.
   Bound<GraphModel> original_;
-  // With the port's weights, and no stages that a dump has added.
+  // The model with the port's weights, but without the stages that were added for a dump.
   std::shared_ptr<const GraphModel> with_weights_;
   std::optional<WeightFindings> weights_;
 };

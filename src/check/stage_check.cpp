@@ -15,8 +15,8 @@
 namespace ulpscope {
 namespace {
 
-// While a cause is sought, this share of the port's own error is the most that is put down to the cause's rounding.
-constexpr double kLargestRoundingShare = 0.01;
+// While a cause is sought, this fraction of the port's own error is the most that is put down to the cause's rounding.
+constexpr double kLargestRoundingFraction = 0.01;
 
 bool is_constant(const Array& values) {
   const double first = values.at(0);
@@ -29,7 +29,7 @@ bool is_constant(const Array& values) {
 
 }  // namespace
 
-StageCheck::StageCheck(WalkState& walk, const Pair& pair, const Comparison& comparison, Stage& stage)
+StageCheck::StageCheck(WalkState& walk, const Pair& pair, const StageComparison& comparison, Stage& stage)
     : walk_(walk),
       history_(walk.history),
       pair_(pair),
@@ -80,7 +80,7 @@ void StageCheck::finish() {
   if (stage_.differs()) {
     locate_by_token();
     measured_->spread.allow_for(measured_->port.values<double>(),
-                                std::min(measured_->size.expected_error, kLargestRoundingShare));
+                                std::min(measured_->size.expected_error, kLargestRoundingFraction));
   }
   const Trial trial(history_, region(), *measured_, comparison_.grid);
   explain(trial);
@@ -105,8 +105,8 @@ void StageCheck::take_second_looks() {
   if (stage_.differs()) walk_.port.allow_for_own_rounding(pair_, *measured_, stage_);
   if (!stage_.differs() || history_.writer(id_) == nullptr) return;
   const Trial trial(history_, region(), *measured_, comparison_.grid);
-  allow_for_swallowed_terms(trial, *measured_, stage_);
-  if (stage_.differs()) allow_for_one_chain(trial, *measured_, stage_);
+  allow_for_absorbed_terms(trial, *measured_, stage_);
+  if (stage_.differs()) allow_for_sequential_sum(trial, *measured_, stage_);
   const auto was_passed_over = [&](ValueId id) { return walk_.passed_over.contains(id); };
   if (stage_.differs() && std::ranges::any_of(region().sources, was_passed_over))
     allow_for_inherited_errors(*measured_, stage_);
@@ -154,7 +154,8 @@ void StageCheck::doubt_if_untestable() {
   }
 }
 
-// Returns nothing unless the stage runs along the tokens. Of several sequences, the worst counts.
+// Returns the RMS z of each token, or nothing if the stage has no axis of tokens. If there are several sequences, each
+// token gets its worst score.
 std::vector<float> StageCheck::token_scores() const {
   if (!walk_.tokens || (!walk_.tokens->are_ids() && walk_.port.trace().entries[pair_.port].joined_tokens == 0))
     return {};
@@ -204,7 +205,7 @@ void StageCheck::explain(const Trial& trial) {
   Port& port = walk_.port;
   bool is_explained = false;
   if (walk_.options.finds_causes && stage_.differs()) {
-    // The whole that a part was cut from has been searched.
+    // If the stage is a part of a larger tensor, that tensor has been searched already.
     const auto search = [&] {
       return stage_.paired_by == PairedBy::part || walk_.search.examine_failing(trial, stage_);
     };

@@ -20,7 +20,7 @@ struct WalkState {
   History& history;
   CauseSearch search;
   std::optional<Tokens> tokens;
-  // The stages that were undecided, and so were not built on.
+  // The stages that were undecided, and so were not re-anchored.
   std::unordered_set<ValueId> passed_over;
 };
 
@@ -28,12 +28,13 @@ struct WalkState {
 class StageCheck {
  public:
   // Measures the stage on the history's branch.
-  StageCheck(WalkState& walk, const Pair& pair, const Comparison& comparison, Stage& stage);
+  StageCheck(WalkState& walk, const Pair& pair, const StageComparison& comparison, Stage& stage);
 
-  // If the stage differs: moves the branch towards the port's values, and returns whether it moved. The stage must then
-  // be walked and measured again.
+  // If the stage differs, moves the branch towards the port's values. Returns whether it moved, in which case the stage
+  // must be walked and measured again.
   bool follow_choices();
-  // If the stage still differs: takes back the moves that are better counted as noise. The same then holds.
+  // If the stage still differs, takes back the moves that are better counted as noise. Returns whether there were any,
+  // in which case the stage must be walked and measured again.
   bool give_up_steps();
   // Allows for what a correct port may do beyond the noise model, and explains what is left.
   void finish();
@@ -52,11 +53,11 @@ class StageCheck {
   WalkState& walk_;
   History& history_;
   const Pair& pair_;
-  const Comparison& comparison_;
+  const StageComparison& comparison_;
   Stage& stage_;
   ValueId id_;
   std::optional<Subgraph> region_;
-  // Unset for whole numbers, and for floating-point ones that are identical.
+  // This is unset for a stage of whole numbers, and for a floating-point stage that is identical.
   std::optional<MeasuredStage> measured_;
   // What the port was measured against.
   Tensor reference_;

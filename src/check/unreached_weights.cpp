@@ -23,7 +23,8 @@ void UnreachedWeights::see(const Node& node, std::span<const Ensemble> operands)
       unreached_[&node] = {weight, {{0}, second.size()}};
     return;
   }
-  // The indices of an embedding are the user's own, and nobody expects those to cover it. These come from a choice.
+  // Only indices that come from a choice count. Those of an embedding are the user's own, and are not expected to cover
+  // the table.
   const bool takes_slices = node.is("GatherND") && second.rank() > 0 && second.shape().back() == 1 &&
                             node.attributes.integer("batch_dims", 0) == 0;
   const bool is_chosen = table == 1 || ((node.is("Gather") || takes_slices) && history_.is_data(node.inputs[1]));

@@ -16,17 +16,17 @@ class UnreachedWeights {
  public:
   explicit UnreachedWeights(const History& history) : history_(history) {}
 
-  // For each node that runs. A node that runs again replaces its count.
+  // Takes note of a node that runs. A node that runs again replaces its count.
   void see(const Node& node, std::span<const Ensemble> operands);
-  // By the name of the weight.
+  // Returns the unreached slices by the name of their weight.
   std::map<std::string, UnreachedSlices> slices() const;
 
  private:
-  // The constant that a value only rearranges, or kNoValue.
+  // Returns the constant that a value only rearranges or casts, or kNoValue.
   ValueId weight_behind(ValueId id) const;
 
   const History& history_;
-  // By the node that reads it: a weight, and what that node leaves out of it.
+  // For each node that reads a weight, this has the weight and the slices that the node leaves out.
   std::map<const Node*, std::pair<ValueId, UnreachedSlices>> unreached_;
 };
 

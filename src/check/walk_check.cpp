@@ -86,8 +86,8 @@ class CheckWalk : public Walk {
     return results;
   }
 
-  void advanced(double share_done) override {
-    if (state_.options.progress) state_.options.progress(share_done, "checking");
+  void advanced(double fraction_done) override {
+    if (state_.options.progress) state_.options.progress(fraction_done, "checking");
   }
 
   void observe(ValueId id, Ensemble& value) override {
@@ -98,7 +98,7 @@ class CheckWalk : public Walk {
     const Reconciled tensors = with_context("stage " + quote(stage.name),
                                             [&] { return reconcile(reference_for(id, value.exact, dumped), dumped); });
     if (tensors.shapes_agree()) {
-      const Comparison comparison = comparison_of(id, value, tensors);
+      const StageComparison comparison = comparison_of(id, value, tensors);
       StageCheck check(state_, pair, comparison, stage);
       const bool has_moved = ++rounds_[id] <= kMostBranchRounds && check.follow_choices();
       if (has_moved || check.give_up_steps()) {
@@ -108,8 +108,8 @@ class CheckWalk : public Walk {
       }
       check.finish();
       if (stage.differs() && !history_.branch().empty()) {
-        allow_for_other_turns(history_, history_.region(id, Rewrite(graph())), stage);
-        // A turn more or less looks just like a step that is doubled or left out.
+        allow_for_other_iterations(history_, history_.region(id, Rewrite(graph())), stage);
+        // One iteration of a loop more or fewer looks just like a step that is doubled or left out.
         if (!stage.differs()) stage.causes.clear();
       }
       if (dumped.is_kernel_result && state_.options.precision)
@@ -125,7 +125,7 @@ class CheckWalk : public Walk {
   }
 
  private:
-  // The inputs, and those of the anchors that the way to the wanted stages touches.
+  // Returns the inputs, and the anchored values that are read in computing the wanted stages.
   std::vector<Ensemble> known_for(std::span<const ValueId> wanted, std::span<const Array> inputs) const {
     std::vector<Ensemble> known(inputs.size());
     for (const GraphInput& input : graph().inputs) known[input.value] = stored(input.value, inputs[input.value]);
@@ -159,8 +159,8 @@ class CheckWalk : public Walk {
     return {.tensor = Tensor::from_values(format, exact.shape(), wide.values<double>(), {.saturate = true})};
   }
 
-  Comparison comparison_of(ValueId id, const Ensemble& value, const Reconciled& tensors) const {
-    Comparison comparison{value, tensors.port, tensors.port_printing};
+  StageComparison comparison_of(ValueId id, const Ensemble& value, const Reconciled& tensors) const {
+    StageComparison comparison{value, tensors.port, tensors.port_printing};
     if (!value.exact.is_float()) return comparison;
     const NodeRounding rounding = rounding_of(id);
     const Format dumped_as = tensors.port.format();
@@ -195,8 +195,8 @@ class CheckWalk : public Walk {
                                   name_of(returned));
   }
 
-  // A stage that was too noisy to pass, and was not anchored, has now been measured through as if it had not been
-  // dumped.
+  // Passes the earlier stages that were too noisy to pass by themselves. They were not anchored, so the test of stage
+  // `id` has covered them as if they had not been dumped.
   void vouch_for_earlier_stages(ValueId id) {
     if (unanchored_.empty()) return;
     for (const ValueId source : history_.region(id, Rewrite(graph())).sources) {
@@ -216,7 +216,8 @@ class CheckWalk : public Walk {
     }
   }
 
-  // A row's maximum equals one of its elements, whatever the rounding. Anchoring it would part the two.
+  // A row's maximum equals one of its elements, whatever the rounding. Anchoring the maximum alone would break that
+  // equality.
   bool is_extreme_of_shared_value(ValueId id) const {
     const Node* writer = history_.writer(id);
     while (writer != nullptr && writer->is(Family::rearrangement)) writer = history_.writer(writer->inputs[0]);
@@ -225,7 +226,7 @@ class CheckWalk : public Walk {
     return std::ranges::count_if(graph().nodes, reads_it) > 1;
   }
 
-  void go_on_from(ValueId id, const Comparison& comparison, const Stage& stage, Ensemble& value) {
+  void go_on_from(ValueId id, const StageComparison& comparison, const Stage& stage, Ensemble& value) {
     const Verdict verdict = stage.verdict();
     // Values that were excused and not verified must not be carried on.
     if (verdict == Verdict::undecided) {
@@ -234,12 +235,13 @@ class CheckWalk : public Walk {
       return;
     }
     // A dump of a weight, a mask, an angle or an exact value that passes is at best as good as the model's. But the
-    // port's way out of a tie holds for all that follows.
-    const bool is_port_s_own = value.exact.is_float()
-                                   ? value.is_noisy() && history_.writer(id) != nullptr && history_.is_data(id)
-                                   : history_.is_data(id) || verdict != Verdict::identical;
+    // port's outcome of a tie holds for all that follows.
+    const bool is_specific_to_port = value.exact.is_float()
+                                         ? value.is_noisy() && history_.writer(id) != nullptr && history_.is_data(id)
+                                         : history_.is_data(id) || verdict != Verdict::identical;
     const bool settles_choices = !value.is_noisy() && stage.choices.open > 0;
-    if (verdict != Verdict::differs && ((!is_port_s_own && !settles_choices) || is_extreme_of_shared_value(id))) return;
+    if (verdict != Verdict::differs && ((!is_specific_to_port && !settles_choices) || is_extreme_of_shared_value(id)))
+      return;
     has_anchored_a_fault_ |= verdict == Verdict::differs;
     const auto [digits, step] = comparison.printing;
     Grid grid = digits > 0 ? coarser(comparison.grid, Grid::of_text(digits, step)) : comparison.grid;
@@ -258,17 +260,17 @@ class CheckWalk : public Walk {
   std::unordered_map<ValueId, int> rounds_;
   // The inner stages that are undecided, with their places in the report.
   std::unordered_map<ValueId, size_t> unanchored_;
-  // For Report::outcomes.
+  // The outcomes of the choices, for Report::outcomes.
   std::map<ValueId, Array> outcomes_;
   bool must_walk_ = true;
   bool has_anchored_a_fault_ = false;
   Report report_;
-  // For each stage of the report.
+  // What was guessed about each stage of the report.
   std::vector<std::vector<std::string>> guesses_;
 };
 
-// Two bits take most values to zero, so that rounding errs as much as any fault.
-void require_telling(const Arithmetic& arithmetic) {
+// A format of two bits rounds most values to zero, so its rounding error is as large as any fault.
+void require_enough_bits(const Arithmetic& arithmetic) {
   for (const auto format : {arithmetic.storage, arithmetic.operands, arithmetic.activations, arithmetic.cache}) {
     if (format && info(*format).bits <= 2)
       fail(
@@ -304,7 +306,7 @@ void note_finer_precision(const Precision& precision, Report& report) {
 
 Report walk_check(const Bound<GraphModel>& reference, Port& port, const Precision& precision,
                   const CheckOptions& options) {
-  require_telling(precision.base);
+  require_enough_bits(precision.base);
   require_weight_types(reference.model->graph(), precision);
   const std::vector<Array> inputs = reference.model->bind(reference.inputs);
   const Precision amended = port.amended(precision);
@@ -316,7 +318,8 @@ Report walk_check(const Bound<GraphModel>& reference, Port& port, const Precisio
   report.guesses.insert(report.guesses.begin(), port.pairing().guesses.begin(), port.pairing().guesses.end());
   for (Stage& stage : report.stages) stage.precision = precision_text(precision);
   if (options.precision) note_finer_precision(precision, report);
-  // An empty stage, such as a cache at the first token, stands in nobody's way. But those alone are no evidence.
+  // An empty stage, such as a cache at the first token, does not prevent a pass. But empty stages alone are no
+  // evidence.
   const auto is_empty = [](const Stage& stage) { return passes(stage.verdict()) && element_count(stage.shape) == 0; };
   if (std::ranges::all_of(report.stages, is_empty)) {
     for (Stage& stage : report.stages)

@@ -19,7 +19,7 @@ struct Command {
   std::string_view summary;
   // Whole command lines. A command that runs has at least one.
   std::vector<std::string_view> examples;
-  // Besides --json and --threads, which every command has.
+  // The options besides --json and --threads, which every command has.
   std::vector<Option> options;
   // Returns the exit status. Null for a group of subcommands.
   int (*run)(const Arguments&) = nullptr;

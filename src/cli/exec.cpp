@@ -12,7 +12,7 @@
 namespace ulpscope::cli {
 namespace {
 
-// A shell gives 128 plus its number for a signal.
+// For a program that a signal ended, a shell reports 128 plus the signal's number.
 constexpr int kSignalStatus = 128;
 
 // What keeps "no fault" from meaning that all went well.

@@ -12,7 +12,6 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/inspect_model.h"
 
 namespace ulpscope::cli {
 namespace {
@@ -59,13 +58,13 @@ std::string remarks_on(const NamedTensor& entry, const std::optional<ValueSummar
   return join(remarks, ", ");
 }
 
-// Name, format, shape, min, max, mean, remarks.
-using Row = std::array<std::string, 7>;
+// The columns are name, format, shape, min, max, mean and remarks.
+using TableRow = std::array<std::string, 7>;
 
-Row row_of(const NamedTensor& entry, const std::optional<ValueSummary>& summary) {
+TableRow row_of(const NamedTensor& entry, const std::optional<ValueSummary>& summary) {
   const Tensor& tensor = entry.tensor;
-  Row row = {printable(entry.name), entry.headerless ? "bytes" : std::string(name_of(tensor.format())),
-             shape_text(tensor.shape())};
+  TableRow row = {printable(entry.name), entry.headerless ? "bytes" : std::string(name_of(tensor.format())),
+                  shape_text(tensor.shape())};
   if (summary && !std::isnan(summary->mean)) {
     const int digits = is_float(tensor.format()) ? 4 : 15;
     row[3] = fmt::format("{:.{}g}", summary->min, digits);
@@ -79,16 +78,16 @@ Row row_of(const NamedTensor& entry, const std::optional<ValueSummary>& summary)
 void print_table(const Inspection& inspection) {
   // One long name must not push every other row off the screen.
   constexpr size_t kWidestColumn = 60;
-  std::vector<Row> rows = {{"name", "format", "shape"}};
+  std::vector<TableRow> rows = {{"name", "format", "shape"}};
   for (size_t i = 0; i < inspection.summaries.size(); ++i) {
     rows.push_back(row_of(inspection.trace.entries[i], inspection.summaries[i]));
     if (inspection.summaries[i]) rows[0] = {"name", "format", "shape", "min", "max", "mean"};
   }
-  std::array<size_t, Row().size()> widths{};
-  for (const Row& row : rows) {
+  std::array<size_t, TableRow().size()> widths{};
+  for (const TableRow& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::clamp(row[i].size(), widths[i], kWidestColumn);
   }
-  for (const Row& row : rows) {
+  for (const TableRow& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       if (widths[i] > 0)

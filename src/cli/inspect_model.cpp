@@ -1,5 +1,3 @@
-#include "cli/inspect_model.h"
-
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 #include "api/model.h"
 #include "base/json_writer.h"
 #include "base/text.h"
+#include "cli/commands.h"
 
 namespace ulpscope::cli {
 namespace {

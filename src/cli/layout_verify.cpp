@@ -80,7 +80,8 @@ void print_audit_json(const PackerVerdict& verdict) {
   fmt::print("{}\n", json.end_object().text());
 }
 
-// "columns 32-34 of every row" if the faults fill such a box, or else its corners.
+// Returns text such as "all of columns 32-34" if the faults fill whole rows or columns, or else the corners of the box
+// around them.
 std::string extent_of_faults(const PackingFaults& faults, const Shape& shape) {
   const auto run = [&](std::string_view noun, size_t axis) {
     return faults.low[axis] == faults.high[axis] ? fmt::format("{} {}", noun, faults.low[axis])

@@ -77,7 +77,7 @@ int report_fault(const KernelFault& fault, bool json) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): reporting fails only without any memory.
   ulpscope::remove_unfinished_on_signals();
-  // Looked for here as well, so that a usage error is JSON too.
+  // --json is looked for before parsing, so that a usage error is JSON too.
   const auto* const own_end = std::find(argv, argv + argc, std::string_view("--"));
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) < own_end;
   try {

@@ -14,7 +14,7 @@
 namespace ulpscope::cli {
 namespace {
 
-// In the order of the enumeration.
+// Both arrays are indexed by Datapath::evidence.
 constexpr std::array<std::string_view, 3> kEvidenceKeys = {"hardware", "model", "ideal"};
 constexpr std::array<std::string_view, 3> kEvidenceWords = {"hardware captures", "published model only",
                                                             "ideal, by definition"};
@@ -37,7 +37,7 @@ std::vector<std::string_view> result_names(const Datapath& path) {
   return names;
 }
 
-// With the limits of the captures, so that a result outside them is not taken as confirmed.
+// The text includes the limits of the captures, so that a result outside them is not taken as confirmed.
 std::string evidence_text(const Datapath& path) {
   return fmt::format("{}{}{}", kEvidenceWords[static_cast<size_t>(path.evidence)], path.caveat.empty() ? "" : ": ",
                      path.caveat);

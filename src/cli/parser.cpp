@@ -37,7 +37,7 @@ void declare(CLI::App& app, const Option& option) {
   if (option.repeats && !option.names.starts_with('-')) declared->allow_extra_args();
 }
 
-// Each on a line of its own, after a line break. A group shows the first of each of its commands.
+// Returns a command's examples, each after a line break. A group shows the first example of each of its commands.
 std::string examples_of(const Command& command) {
   std::string text;
   for (const Command& inner : command.subcommands) text += fmt::format("\n  {}", inner.examples.front());

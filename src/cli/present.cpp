@@ -10,7 +10,7 @@
 namespace ulpscope::cli {
 namespace {
 
-// https://no-color.org
+// This follows the convention of https://no-color.org.
 bool wants_colour() {
   const char* const no_colour = std::getenv("NO_COLOR");
   const char* const terminal = std::getenv("TERM");

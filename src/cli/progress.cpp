@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kBarWidth = 40;
 constexpr int kTaskWidth = 24;
-// With "[", "] " and "100% ".
+// The other 8 characters are "[", "] " and "100% ".
 constexpr int kLineWidth = kBarWidth + kTaskWidth + 8;
 
 }  // namespace
@@ -21,8 +21,8 @@ ProgressBar::~ProgressBar() {
   if (shown_percent_ >= 0) std::fprintf(stderr, "\r%*s\r", kLineWidth, "");
 }
 
-void ProgressBar::show(double share_done, std::string_view task) {
-  const auto percent = static_cast<int>(100 * share_done);
+void ProgressBar::show(double fraction_done, std::string_view task) {
+  const auto percent = static_cast<int>(100 * fraction_done);
   if (!is_terminal_ || (percent == shown_percent_ && task == shown_task_)) return;
   shown_task_ = task;
   shown_percent_ = percent;

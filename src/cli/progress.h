@@ -16,10 +16,10 @@ class ProgressBar {
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
-  void show(double share_done, std::string_view task);
+  void show(double fraction_done, std::string_view task);
   // The bar must outlive the result.
   Progress as_progress() {
-    return [this](double share_done, std::string_view task) { show(share_done, task); };
+    return [this](double fraction_done, std::string_view task) { show(fraction_done, task); };
   }
 
  private:

@@ -30,7 +30,7 @@ void print_group(std::string_view heading, const std::vector<const RangeEvent*>&
   if (events.size() > kMostListed) fmt::print("  and {} more, which --json lists\n", events.size() - kMostListed);
 }
 
-double share_lost(const RangeEvent* event) {
+double fraction_lost(const RangeEvent* event) {
   return static_cast<double>(event->loss.underflow + event->loss.subnormal) / static_cast<double>(event->loss.values);
 }
 
@@ -42,7 +42,7 @@ void print_range_events(std::span<const RangeEvent> events) {
   for (const RangeEvent& event : events) {
     (event.loss.overflow > 0 ? overflows : underflows).push_back(&event);
   }
-  std::ranges::stable_sort(underflows, std::greater(), share_lost);
+  std::ranges::stable_sort(underflows, std::greater(), fraction_lost);
   print_group("overflow, in the order of execution:", overflows, [](const RangeEvent& event) {
     return fmt::format("{} of {} {} overflow {}", event.loss.overflow, event.loss.values, event.part,
                        name_of(event.loss.format));

@@ -49,8 +49,8 @@ Arguments read_words(const Options& words, const std::vector<Option>& known) {
 }
 
 // Adding the operands may fail too, so it happens within the command.
-void work(const Options& words, const std::vector<Option>& known, FunctionRef<void(Arguments&)> add_operands,
-          FunctionRef<void(const Arguments&)> body) {
+void run_as_command(const Options& words, const std::vector<Option>& known, FunctionRef<void(Arguments&)> add_operands,
+                    FunctionRef<void(const Arguments&)> body) {
   Arguments arguments = read_words(words, known);
   as_command(arguments, [&] {
     add_operands(arguments);
@@ -77,7 +77,8 @@ Outcome v1::check(const std::string& model, const Tensors& port, const Tensors& 
     arguments.add("PORT", source_of(port, "port"));
   };
   Report report;
-  work(options, check_options(), add_operands, [&](const Arguments& arguments) { report = check_as_asked(arguments); });
+  run_as_command(options, check_options(), add_operands,
+                 [&](const Arguments& arguments) { report = check_as_asked(arguments); });
   return outcome_of(report);
 }
 
@@ -87,14 +88,15 @@ Outcome v1::diff(const Tensors& reference, const Tensors& port, const Options& o
     arguments.add("PORT", source_of(port, "port"));
   };
   Report report;
-  work(options, diff_options(), add_operands, [&](const Arguments& arguments) { report = diff_as_asked(arguments); });
+  run_as_command(options, diff_options(), add_operands,
+                 [&](const Arguments& arguments) { report = diff_as_asked(arguments); });
   return outcome_of(report);
 }
 
 std::vector<StageValues> v1::run(const std::string& model, const Tensors& inputs, const Options& options) {
   const auto add_operands = [&](Arguments& arguments) { add_model(model, inputs, arguments); };
   std::vector<StageValues> stages;
-  work(options, run_options(), add_operands, [&](const Arguments& arguments) {
+  run_as_command(options, run_options(), add_operands, [&](const Arguments& arguments) {
     const RunResult result = run_model(run_request(arguments));
     for (const NamedTensor& entry : result.trace.entries) {
       const Tensor& tensor = entry.tensor;

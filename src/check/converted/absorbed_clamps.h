@@ -12,7 +12,7 @@
 namespace ulpscope {
 
 struct AbsorbedClamp {
-  // The model's own bounds, which a zero point may have moved the quantiser's by part of a step.
+  // The clamp's bounds in the model. A zero point may have moved the quantiser's bounds from these by part of a step.
   Interval bounds;
   // What the model calls the clamped value.
   std::string name;

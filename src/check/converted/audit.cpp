@@ -14,7 +14,7 @@
 namespace ulpscope {
 namespace {
 
-// With no rounding.
+// Returns the port's outputs with the `restored` constants put back, and with no result rounded.
 std::vector<Array> outputs_with(const GraphRun& port, std::span<const ChangedConstant> restored) {
   const Graph& graph = port.graph();
   std::vector<Array> inputs(graph.values.size());
@@ -29,7 +29,8 @@ std::vector<Array> outputs_with(const GraphRun& port, std::span<const ChangedCon
   return outputs;
 }
 
-// The widest gap at an output that moves by more than rounding, and not away from the model's. Otherwise 0.
+// Returns the widest gap at an output that restoring the constants moves by more than rounding, and not away from the
+// model's output. Returns 0 if there is no such output.
 double gap_that_matters(const GraphRun& reference, std::span<const Array> converted, std::span<const Array> restored) {
   const auto gap_to_model = [&](const Array& output) {
     double least = kInfinity;
@@ -47,10 +48,10 @@ double gap_that_matters(const GraphRun& reference, std::span<const Array> conver
   return widest;
 }
 
-void note_as_harmless(std::span<const Suspect> suspects, Report& report) {
+void note_as_harmless(std::span<const SuspectConstant> suspects, Report& report) {
   using enum ChangedConstant::How;
   for (const auto how : {raised, vanished, infinite}) {
-    const auto is_so = [&](const Suspect& suspect) { return suspect.constant.how == how; };
+    const auto is_so = [&](const SuspectConstant& suspect) { return suspect.constant.how == how; };
     const auto count = std::ranges::count_if(suspects, is_so);
     if (count == 0) continue;
     report.notes.push_back(fmt::format("{}{}. On these inputs, that moves no output by more than rounding",
@@ -59,7 +60,7 @@ void note_as_harmless(std::span<const Suspect> suspects, Report& report) {
   }
 }
 
-// Null if the value is no output.
+// Returns null if the value is not an output.
 const Array* output_of(const GraphRun& graph_run, ValueId id) {
   const auto found = std::ranges::find(graph_run.graph().outputs, id);
   return found == graph_run.graph().outputs.end() ? nullptr
@@ -69,18 +70,18 @@ const Array* output_of(const GraphRun& graph_run, ValueId id) {
 }  // namespace
 
 void audit_constants(const GraphRun& reference, const GraphRun& port, std::span<const ChangedConstant> named,
-                     std::span<const Suspect> suspects, Report& report) {
+                     std::span<const SuspectConstant> suspects, Report& report) {
   if (suspects.empty()) return;
   const std::vector<Array> converted = outputs_with(port, named);
   const auto gap_with_first = [&](size_t count) {
     std::vector<ChangedConstant> restored(named.begin(), named.end());
-    for (const Suspect& suspect : suspects.first(count)) restored.push_back(suspect.constant);
+    for (const SuspectConstant& suspect : suspects.first(count)) restored.push_back(suspect.constant);
     return gap_that_matters(reference, converted, outputs_with(port, restored));
   };
   const double gap = gap_with_first(suspects.size());
   if (gap == 0) return note_as_harmless(suspects, report);
 
-  // The first whose return, with those before it, shows.
+  // Bisection finds the first suspect that moves an output when it is restored together with those before it.
   size_t low = 0;
   for (size_t high = suspects.size() - 1; low < high;) {
     const size_t middle = (low + high) / 2;

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/text.h"
-#include "graph/operator.h"
 #include "measure/statistics.h"
 #include "numeric/rounding.h"
 
@@ -20,9 +19,9 @@ using How = ChangedConstant::How;
 
 constexpr double kSmallestHalf = 0x1p-24;
 constexpr double kLeastNormalHalf = 0x1p-14;
-// Far below f16, and yet its root and its reciprocal are ordinary f32 numbers.
+// This is far below the range of f16, and yet its root and its reciprocal are ordinary f32 numbers.
 constexpr double kNextToNothing = 0x1p-100;
-// No copy of a constant in 16 bits is further from it.
+// Rounding to 16 bits never moves a constant by a larger gap than this.
 constexpr double kRoundedGap = 0.01;
 constexpr std::string_view kEpsilon = "epsilon";
 
@@ -33,13 +32,13 @@ struct Literal {
   Tensor values;
 };
 
-std::vector<Literal> literals_on(const GraphRun& graph_run, const Way& way) {
+std::vector<Literal> literals_on(const GraphRun& graph_run, const GraphSlice& slice) {
   std::vector<Literal> literals;
-  literals.reserve(way.constants.size());
-  for (const ValueId id : way.constants) {
+  literals.reserve(slice.constants.size());
+  for (const ValueId id : slice.constants) {
     literals.push_back({id, "", graph_run.graph().values[id].constant.value_or(Tensor())});
   }
-  for (const ValueId id : way.computed) {
+  for (const ValueId id : slice.computed) {
     const Node& node = *graph_run.writer_of[id];
     if (id != node.outputs[0] || !node.attributes.has(kEpsilon)) continue;
     literals.push_back({id, kEpsilon, Tensor::from_values(Format::f64, {}, {{node.attributes.number(kEpsilon, 0)}})});
@@ -47,31 +46,32 @@ std::vector<Literal> literals_on(const GraphRun& graph_run, const Way& way) {
   return literals;
 }
 
-// The first node of the way that reads a constant.
-const Node* reader_of(const GraphRun& port, const Way& way, const Literal& literal) {
+// The first node of the slice that reads a constant.
+const Node* reader_of(const GraphRun& port, const GraphSlice& slice, const Literal& literal) {
   if (!literal.attribute.empty()) return port.writer_of[literal.id];
-  for (const ValueId id : way.computed) {
+  for (const ValueId id : slice.computed) {
     if (std::ranges::count(port.writer_of[id]->inputs, literal.id) != 0) return port.writer_of[id];
   }
   return nullptr;
 }
 
 // The first stage from a node's result on: a lowered operation may begin with temporaries.
-const std::string& stage_name_from(const GraphRun& graph_run, const Way& way, const Node& node) {
-  const auto found = std::ranges::find_if(way.computed, [&](ValueId id) {
+const std::string& stage_name_from(const GraphRun& graph_run, const GraphSlice& slice, const Node& node) {
+  const auto found = std::ranges::find_if(slice.computed, [&](ValueId id) {
     return graph_run.writer_of[id] >= &node && !graph_run.graph().values[id].temporary;
   });
-  return graph_run.graph().values[found == way.computed.end() ? way.computed.back() : *found].name;
+  return graph_run.graph().values[found == slice.computed.end() ? slice.computed.back() : *found].name;
 }
 
 // `the epsilon "eps" of the add "sum"`
-std::string title_of(const GraphRun& graph_run, const Way& way, const Literal& literal, std::string_view noun) {
+std::string title_of(const GraphRun& graph_run, const GraphSlice& slice, const Literal& literal,
+                     std::string_view noun) {
   const Value& value = graph_run.graph().values[literal.id];
-  const Node* reader = reader_of(graph_run, way, literal);
+  const Node* reader = reader_of(graph_run, slice, literal);
   std::string title = fmt::format("the {}", noun);
   if (literal.attribute.empty() && !value.temporary) title += ' ' + quote(value.name);
   if (reader == nullptr) return title;
-  return fmt::format("{} of the {} {}", title, reader->operation(), quote(stage_name_from(graph_run, way, *reader)));
+  return fmt::format("{} of the {} {}", title, reader->operation(), quote(stage_name_from(graph_run, slice, *reader)));
 }
 
 // The model's constant that a larger one of the port came from: as it is, or with its two axes exchanged.
@@ -81,14 +81,15 @@ struct Counterpart {
   double gap = 0;
 };
 
-std::optional<Counterpart> counterpart_of(const Array& values, const GraphRun& reference, const Way& way, double gap) {
+std::optional<Counterpart> counterpart_of(const Array& values, const GraphRun& reference, const GraphSlice& slice,
+                                          double gap) {
   std::optional<Counterpart> best;
   const Fingerprint fingerprint(values);
   const auto consider = [&](std::string_view name, const Array& candidate) {
     const double own = gap_between(Fingerprint(candidate), fingerprint);
     if (own < (best ? best->gap : gap)) best = {name, candidate.reshaped(values.shape()), own};
   };
-  for (const ValueId id : way.constants) {
+  for (const ValueId id : slice.constants) {
     const Value& value = reference.graph().values[id];
     if (!value.constant || value.constant->size() != values.size()) continue;
     const Array candidate = Array::from(*value.constant);

@@ -16,14 +16,14 @@ namespace ulpscope {
 
 struct ChangedConstant {
   enum class How : uint8_t {
-    // By one step at most. These have no kind and no description.
+    // The constant moved by one step at most. Such a change has no kind and no description.
     rounded,
-    // To the format's smallest number, from one that rounds to 0. Converters do that on purpose.
+    // A number that rounds to 0 became the format's smallest number. Converters do that on purpose.
     raised,
-    // To 0 from a number that is not. That is rounding, but not to an epsilon.
+    // A number other than 0 became 0. That is ordinary rounding, but it defeats an epsilon.
     vanished,
     infinite,
-    // In any other way, as by compression.
+    // The constant changed in any other way, as by compression.
     altered,
   };
 
@@ -33,12 +33,12 @@ struct ChangedConstant {
   std::string_view attribute;
   // The model's values. If it has no such constant, a number far beyond the format's range stands in.
   Tensor original;
-  // For Finding::kind.
+  // The kind of the Finding that reports this change.
   std::string_view kind;
   // A sentence, without its capital and its full stop.
   std::string description;
 
-  // `effect` is a sentence.
+  // Returns the description as a Finding, followed by `effect`, which is a whole sentence.
   Finding finding(std::string_view effect) const;
 };
 
@@ -55,8 +55,8 @@ std::vector<ChangedConstant> altered_constants(const GraphRun& reference, const 
 // Returns the port's constants that are one of the model's, rounded. One that was folded from several is not found.
 std::vector<ChangedConstant> rounded_constants(const GraphRun& reference, const GraphRun& port, const Segment& segment);
 
-// The f16 constants that have zeros or subnormal numbers, with each of those moved one step at random: what they might
-// have been before they were rounded or raised.
+// Returns the f16 constants that have zeros or subnormal numbers, with each such number moved one step at random. That
+// is what they might have been before they were rounded or raised.
 std::vector<ChangedConstant> dithered_constants(const GraphRun& port, const Segment& segment, Seed seed);
 
 // Puts these constants back into a part of the port.

@@ -14,13 +14,12 @@
 #include "explain/causes/trial.h"
 #include "graph/emulation.h"
 #include "numeric/special_values.h"
-#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
 
 // A weight this near to the model's is the same weight, changed. One that is further is more likely transposed, doubled
-// or left out, which the search of the model has better words for.
+// or left out, which the search of the model describes better.
 constexpr double kSameWeightGap = 0.3;
 constexpr double kAnyWeightGap = 2;
 
@@ -52,10 +51,10 @@ Spread widened(Spread spread, double roundoff, FunctionRef<double(int64_t)> meas
 }  // namespace
 
 PartialGraph GraphPort::part_for(size_t entry) const {
-  const Way& way = segments_[entry].port;
+  const GraphSlice& slice = segments_[entry].port;
   std::map<ValueId, Array> known;
-  for (const ValueId id : way.constants) known[id] = {};
-  for (const ValueId id : way.starts) {
+  for (const ValueId id : slice.constants) known[id] = {};
+  for (const ValueId id : slice.starts) {
     const auto source = entry_of_.find(id);
     if (source == entry_of_.end()) continue;
     const Array values = Array::from(run_.trace.entries[source->second].tensor);
@@ -64,9 +63,9 @@ PartialGraph GraphPort::part_for(size_t entry) const {
   return {port_, run_.sources[entry], [&](ValueId id) { return known.contains(id) ? known[id] : port_.givens[id]; }};
 }
 
-Array GraphPort::rerun(size_t entry, const PartialGraph& way, Context& context) const try {
+Array GraphPort::rerun(size_t entry, const PartialGraph& subgraph, Context& context) const try {
   std::map<ValueId, std::vector<double>> parts;
-  way.run(context, [&](ValueId id, const Array& value) { parts[id] = value.to_tensor().values(); });
+  subgraph.run(context, [&](ValueId id, const Array& value) { parts[id] = value.to_tensor().values(); });
   std::vector<double> values;
   for (const ValueId part : run_.sources[entry]) values.insert(values.end(), parts[part].begin(), parts[part].end());
   return Array::of(Format::f64, {std::ssize(values)}, values);
@@ -75,10 +74,10 @@ Array GraphPort::rerun(size_t entry, const PartialGraph& way, Context& context) 
 }
 
 Array GraphPort::unrounded(size_t entry, std::span<const ChangedConstant> restored) const {
-  PartialGraph way = part_for(entry);
-  restore_originals(way, restored);
+  PartialGraph subgraph = part_for(entry);
+  restore_originals(subgraph, restored);
   Context context;
-  return rerun(entry, way, context);
+  return rerun(entry, subgraph, context);
 }
 
 // The RMS of what one step in each of the port's tiniest constants does to each element.
@@ -93,8 +92,9 @@ std::vector<double> GraphPort::noise_of_tiny_constants(size_t entry, const Array
   return noise;
 }
 
-// The port may spell an operator as many steps, and each rounds. And a batch norm with a gain of 1e-8, folded into a
-// convolution, leaves weights that f16 cannot hold: that channel is then all error, and nothing beside the others.
+// The port may compute an operator in many steps, each of which rounds. Also, a batch norm with a gain of 1e-8, folded
+// into a convolution, leaves weights that f16 cannot hold. That channel is then all error, but negligible beside the
+// others.
 void GraphPort::allow_for_own_rounding(const Pair& pair, MeasuredStage& measured, Stage& stage) {
   const Segment& segment = segments_[pair.port];
   clamped_[pair.port] = clamped_constants(reference_, port_, segment, std::numeric_limits<int64_t>::max());
@@ -140,9 +140,9 @@ std::optional<Finding> GraphPort::find_loss_of_range(size_t entry) const {
     return part.own_id(id) == kNoValue ? RangeLoss() : emulation.losses(part.own_id(id)).stored;
   };
   const auto first_with = [&](auto has_loss) {
-    const std::vector<ValueId>& way = segments_[entry].port.computed;
-    const auto found = std::ranges::find_if(way, has_loss, loss_of);
-    return found == way.end() ? kNoValue : *found;
+    const std::vector<ValueId>& computed = segments_[entry].port.computed;
+    const auto found = std::ranges::find_if(computed, has_loss, loss_of);
+    return found == computed.end() ? kNoValue : *found;
   };
   ValueId id = first_with([](const RangeLoss& loss) { return loss.overflow > 0; });
   if (id == kNoValue) id = first_with([](const RangeLoss& loss) { return loss.is_notable(); });
@@ -195,7 +195,8 @@ Array GraphPort::without_rounding(const Pair& pair) const {
   return unrounded(pair.port, rounded_constants(reference_, port_, segment));
 }
 
-// Rounding could hide a fault in a dump. Here it can be left out, and what remains is the conversion's own error.
+// Rounding could hide a fault in a dump. A graph can be run without rounding, and what remains is the conversion's own
+// error.
 void GraphPort::tighten(const Trial& trial, const Pair& pair, Stage& stage) {
   const Array values = unrounded(pair.port, rounded_constants(reference_, port_, segments_[pair.port]));
   if (!would_pass(trial.measured().spread, values)) return;
@@ -224,8 +225,8 @@ std::string GraphPort::next_step(const Pair& pair, const Stage& stage) const {
                      join(steps, ", "), steps.size() == 1 ? "it reads" : "they read");
 }
 
-std::vector<Suspect> GraphPort::suspects() const {
-  std::vector<Suspect> suspects;
+std::vector<SuspectConstant> GraphPort::suspects() const {
+  std::vector<SuspectConstant> suspects;
   std::set<std::pair<ValueId, std::string_view>> seen;
   for (const ChangedConstant& constant : named_) seen.emplace(constant.id, constant.attribute);
   for (size_t entry = 0; entry < clamped_.size(); ++entry) {

@@ -12,8 +12,8 @@
 namespace ulpscope {
 
 GraphRun graph_run_of(const Bound<GraphModel>& bound, const Progress& progress, std::string_view task) {
-  const auto advanced = [&](double share_done) {
-    if (progress) progress(share_done, task);
+  const auto advanced = [&](double fraction_done) {
+    if (progress) progress(fraction_done, task);
   };
   advanced(0);
   return with_context(bound.name, [&] { return GraphRun(*bound.model, bound.inputs, advanced); });

@@ -53,7 +53,7 @@ class QuantisedPort : public GraphPort {
     Report report = GraphPort::measure_rounding(reference, options);
     excuse_unplaced_weights(report);
     if (options.progress) options.progress(0, "checking quantisers");
-    // Behind a stage that differs, an output's error is not that of the quantisers.
+    // After a stage that differs, an output's error is not that of the quantisers.
     if (std::ranges::none_of(report.stages, &Stage::differs)) weigh_quantisers(report);
     if (const size_t count = own_.quantisers.size(); count > 0) {
       report.rule += fmt::format(", and {} quantiser{} of activations", count, count == 1 ? "" : "s");
@@ -87,7 +87,8 @@ class QuantisedPort : public GraphPort {
     return stage == report.stages.end() ? nullptr : &*stage;
   }
 
-  // The reference has its own weight there, so the stage has the error of quantising that, which nothing bounds.
+  // Where a quantised weight of the port has no partner, the reference keeps its own weight. The stage then has the
+  // error of quantising that weight, which nothing bounds.
   void excuse_unplaced_weights(Report& report) const {
     for (size_t entry = 0; entry < segments().size(); ++entry) {
       const std::vector<ValueId>& constants = segments()[entry].port.constants;

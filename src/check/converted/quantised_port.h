@@ -12,7 +12,8 @@ namespace ulpscope {
 // quantises activations too, since the port must then round as the model does.
 bool adds_quantisers(const Bound<GraphModel>& reference, const Bound<GraphModel>& port, const CheckOptions& options);
 
-// Puts the port's weights into `reference`, which must outlive the result. `provenance` has no entries.
+// Puts the port's weights into `reference`, which must outlive the result. `provenance` holds files and notes, but no
+// entries.
 std::unique_ptr<Port> quantised_port(Bound<GraphModel>& reference, const Bound<GraphModel>& port, Trace provenance,
                                      const CheckOptions& options);
 

@@ -22,7 +22,7 @@ namespace {
 // The model's weight, the scale, their quotient and the real value may each have been rounded once.
 constexpr double kRoundingsOfALevel = 4;
 
-// How the codes that share one scale lie to the model's weights.
+// How well the codes that share one scale fit the model's weights.
 struct ScaleGroup {
   int64_t count = 0;
   int64_t misplaced = 0;
@@ -31,7 +31,8 @@ struct ScaleGroup {
   Interval gains{0, kInfinity};
   Interval shifts{-kInfinity, kInfinity};
 
-  // Both arguments are in steps from the zero point: a weight, and those that have its code as their nearest.
+  // Both arguments are in steps from the zero point. `nearest` is the interval of values that round to the weight's
+  // code.
   void add(double weight, Interval nearest) {
     ++count;
     shifts = {std::max(shifts.low, weight - nearest.high), std::min(shifts.high, weight - nearest.low)};
@@ -130,7 +131,7 @@ std::optional<Finding> wrong_parameter(const LevelFit& fit) {
                              std::isfinite(gains.high) ? (gains.low + gains.high) / 2 : gains.low)};
 }
 
-// Returns the model's weight in the port's order, if it is the very tensor that the stage's statistics come from.
+// Returns the model's weight in the port's order, if it is the same tensor that the stage's statistics come from.
 Array counterpart_in_port_order(const Tensor* model, const Tensor& port, const Statistics& statistics) {
   if (model == nullptr || model->size() != port.size() || !is_float(model->format())) return {};
   const auto is_it = [&](const Array& values) {

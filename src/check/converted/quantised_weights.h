@@ -15,7 +15,7 @@ struct QuantisedWeightFindings {
 };
 
 // Puts the twin's weights into the reference, as --weights would. The port declares the levels of each, so a weight is
-// also held to those: that passes a bias in 32 bits, and names a wrong scale or zero point.
+// also tested against its levels. That test passes a bias in 32 bits, and names a wrong scale or zero point.
 QuantisedWeightFindings take_quantised_weights(Bound<GraphModel>& reference, const SmoothTwin& twin,
                                                const PairingOptions& options);
 

@@ -30,9 +30,9 @@ struct QuantiserLoss {
   double clipping = 0;
   double rounding = 0;
 
-  double share_of(double squares) const { return squares == 0 ? 0 : std::sqrt(squares / energy); }
-  double rounding_share() const { return share_of(rounding); }
-  double clipping_share() const { return share_of(clipping); }
+  double fraction_of(double squares) const { return squares == 0 ? 0 : std::sqrt(squares / energy); }
+  double rounding_fraction() const { return fraction_of(rounding); }
+  double clipping_fraction() const { return fraction_of(clipping); }
 
   std::string clipping_text() const {
     return fmt::format(
@@ -41,7 +41,7 @@ struct QuantiserLoss {
   }
   std::string rounding_text() const {
     return fmt::format("{} has the range [{:.3g}, {:.3g}], and its rounding is {} of the values", title, range.low,
-                       range.high, percent_text(rounding_share()));
+                       range.high, percent_text(rounding_fraction()));
   }
 };
 
@@ -84,10 +84,10 @@ class QuantiserAuditor {
   QuantiserAudit audit(double cost_of_weights) && {
     std::vector<QuantiserLoss> losses = measure_losses();
     if (losses.empty()) return {};
-    const QuantiserLoss& coarsest = *std::ranges::max_element(losses, {}, &QuantiserLoss::rounding_share);
+    const QuantiserLoss& coarsest = *std::ranges::max_element(losses, {}, &QuantiserLoss::rounding_fraction);
     audit_.coarsest = fmt::format("The coarsest {}.", coarsest.rounding_text());
     for (const QuantiserLoss& loss : losses) {
-      if (loss.rounding_share() <= policy::kGrossError) continue;
+      if (loss.rounding_fraction() <= policy::kGrossError) continue;
       audit_.defects.push_back({loss.quantiser.real,
                                 {"coarse_quantiser", fmt::format("The {}.", loss.rounding_text()), true},
                                 false,
@@ -143,11 +143,11 @@ class QuantiserAuditor {
         fmt::format("The quantisers put the outputs off by {} of their signal, and by {} if none clips",
                     percent_text(real), percent_text(unclipped));
     if (real <= limit) {
-      const QuantiserLoss& worst = *std::ranges::max_element(losses, {}, &QuantiserLoss::clipping_share);
+      const QuantiserLoss& worst = *std::ranges::max_element(losses, {}, &QuantiserLoss::clipping_fraction);
       audit_.notes.push_back(fmt::format("the {}. {}", worst.clipping_text(), effect));
       return;
     }
-    // This finds the first whose clipping, with that of those before it, shows.
+    // Bisection finds the first quantiser whose clipping, together with that of those before it, exceeds the limit.
     size_t low = 0;
     for (size_t high = losses.size() - 1; low < high;) {
       const size_t middle = (low + high) / 2;
@@ -199,6 +199,6 @@ double worst_error(std::span<const Array> exact, std::span<const Array> port) {
   return worst;
 }
 
-std::string percent_text(double share) { return ratio_text(100 * share) + '%'; }
+std::string percent_text(double fraction) { return ratio_text(100 * fraction) + '%'; }
 
 }  // namespace ulpscope

@@ -1,6 +1,6 @@
 #pragma once
 
-// The smooth twin leaves out what the quantisers do to the activations. This measures that, on the port as it is.
+// The smooth twin leaves out what the quantisers do to the activations. The audit measures that loss on the real port.
 
 #include <optional>
 #include <span>
@@ -34,13 +34,13 @@ QuantiserAudit audit_quantisers(const GraphRun& port, const AbsorbedClamps& clam
                                 std::span<const ActivationQuantiser> quantisers, std::span<const Array> smooth_outputs,
                                 double cost_of_weights);
 
-// Measures an error as a stage's is. Both have the same size, and are not empty.
+// Measures an error in the same way as that of a stage. The arrays have one size, and are not empty.
 MeasuredError error_between(const Array& exact, const Array& port);
 
 // Returns the largest such error, of size or of signal, among two lists of outputs.
 double worst_error(std::span<const Array> exact, std::span<const Array> port);
 
-// Prints a share as a percentage with two digits.
-std::string percent_text(double share);
+// Formats a fraction as a percentage with two digits.
+std::string percent_text(double fraction);
 
 }  // namespace ulpscope

@@ -11,18 +11,18 @@
 
 namespace ulpscope {
 
-// Is shown a node, its operands and its first result.
+// A callback that receives a node, its operands and its first result.
 using NodeWatcher = FunctionRef<void(const Node&, std::span<const Array>, const Array&)>;
 
 // Runs a graph in f32, and returns its outputs.
 std::vector<Array> watched_run(const Graph& graph, std::vector<Array> known, NodeWatcher watch);
 
-// For each value, whether it follows from the weights alone.
+// Returns, for each value, whether it depends on the weights alone.
 std::vector<bool> fixed_values(const Graph& graph);
 
 inline bool is_integer_product(const Node& node) { return node.is_any_of({"MatMulInteger", "ConvInteger"}); }
 
-// Copies what says how a quantiser's scales are laid out.
+// Returns the attributes that say how a quantiser's scales are laid out.
 Attributes scale_layout(const Node& quantiser);
 
 struct Interval {

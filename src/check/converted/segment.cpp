@@ -10,8 +10,8 @@
 namespace ulpscope {
 namespace {
 
-Way way_to(const GraphRun& graph_run, std::span<const ValueId> stages, const std::set<ValueId>& paired) {
-  Way way;
+GraphSlice slice_to(const GraphRun& graph_run, std::span<const ValueId> stages, const std::set<ValueId>& paired) {
+  GraphSlice slice;
   std::set<ValueId> seen;
   std::vector<ValueId> pending(stages.begin(), stages.end());
   while (!pending.empty()) {
@@ -21,26 +21,26 @@ Way way_to(const GraphRun& graph_run, std::span<const ValueId> stages, const std
     if (!format || !seen.insert(id).second) continue;
     const Node* writer = graph_run.writer_of[id];
     if (graph_run.graph().values[id].constant) {
-      if (is_float(*format)) way.constants.push_back(id);
+      if (is_float(*format)) slice.constants.push_back(id);
     } else if (writer == nullptr || (paired.contains(id) && std::ranges::count(stages, id) == 0)) {
-      way.starts.push_back(id);
+      slice.starts.push_back(id);
     } else if (!graph_run.givens[id]) {
-      way.computed.push_back(id);
+      slice.computed.push_back(id);
       pending.insert(pending.end(), writer->inputs.begin(), writer->inputs.end());
     }
   }
-  std::ranges::sort(way.computed, {}, [&](ValueId id) { return std::pair(graph_run.writer_of[id], id); });
-  std::ranges::sort(way.constants);
-  return way;
+  std::ranges::sort(slice.computed, {}, [&](ValueId id) { return std::pair(graph_run.writer_of[id], id); });
+  std::ranges::sort(slice.constants);
+  return slice;
 }
 
-Format coarsest_on(const GraphRun& graph_run, const Way& way, ValueId stage) {
+Format coarsest_on(const GraphRun& graph_run, const GraphSlice& slice, ValueId stage) {
   // A last cast shows in the format of the stage's own values.
   const auto data_stage = graph_run.data_stage_of[stage];
   const bool ends_in_cast = data_stage && graph_run.data_stages[*data_stage].stored == stage &&
                             graph_run.data_stages[*data_stage].id != stage;
   Format format = graph_run.narrowest == Format::f64 ? Format::f64 : Format::f32;
-  for (const auto* ids : {&way.computed, &way.constants}) {
+  for (const auto* ids : {&slice.computed, &slice.constants}) {
     for (const ValueId id : *ids) {
       if (id != stage || !ends_in_cast) format = coarser_format(format, graph_run.format_of[id].value_or(format));
     }
@@ -66,7 +66,7 @@ std::vector<Segment> segments_of(const GraphRun& reference, const GraphRun& port
   const std::vector<ValueTraits> traits = value_traits(reference.graph(), reference.givens);
   for (const Pair& pair : run.pairing.pairs) {
     const ValueId id = reference.model.value_of(pair.reference);
-    // The walk does not go on from the port's masks and angles, so no way starts at one.
+    // The walk does not go on from the port's masks and angles, so no slice starts at one.
     if (!traits[id].is_data) continue;
     ours.insert(id);
     if (run.sources[pair.port].size() == 1) theirs.insert(run.sources[pair.port][0]);
@@ -74,8 +74,8 @@ std::vector<Segment> segments_of(const GraphRun& reference, const GraphRun& port
   std::vector<Segment> segments(run.sources.size());
   for (const Pair& pair : run.pairing.pairs) {
     Segment& segment = segments[pair.port];
-    segment.reference = way_to(reference, {{reference.model.value_of(pair.reference)}}, ours);
-    segment.port = way_to(port, run.sources[pair.port], theirs);
+    segment.reference = slice_to(reference, {{reference.model.value_of(pair.reference)}}, ours);
+    segment.port = slice_to(port, run.sources[pair.port], theirs);
     segment.format = coarsest_on(port, segment.port, run.sources[pair.port][0]);
   }
   return segments;
@@ -88,7 +88,7 @@ Precision declared_by_port(const Graph& reference, std::span<const Segment> segm
     coarsest = coarser_format(coarsest, segment.format);
     for (const auto* ids : {&segment.reference.computed, &segment.reference.constants, &segment.reference.starts}) {
       for (const ValueId id : *ids) {
-        // A paired stage is rounded as its own way says, whoever reads it.
+        // A paired stage is rounded as its own segment says, whoever reads it.
         const bool is_input = std::ranges::count(reference.inputs, id, &GraphInput::value) != 0;
         if (ids == &segment.reference.starts && !is_input) continue;
         Format& format = formats.try_emplace(id, segment.format).first->second;

@@ -8,28 +8,29 @@
 
 namespace ulpscope {
 
-// What one graph does on the way to a paired stage, from the paired stages before it.
-struct Way {
-  // In the order of execution, with the stage itself.
+// The part of one graph that computes a paired stage from the paired stages before it: a backward slice.
+struct GraphSlice {
+  // The values that are computed, in the order of execution. The stage itself is among them.
   std::vector<ValueId> computed;
-  // The floating-point ones.
+  // The floating-point constants that are read.
   std::vector<ValueId> constants;
-  // Inputs, and paired stages.
+  // The inputs and the paired stages that are read.
   std::vector<ValueId> starts;
 };
 
+// The slices of both graphs that compute one paired stage.
 struct Segment {
-  Way reference;
-  Way port;
-  // The coarsest that the port declares on its way.
+  GraphSlice reference;
+  GraphSlice port;
+  // The coarsest format that the port declares in its slice.
   Format format = Format::f32;
 };
 
-// One for each entry of the run's trace.
+// Returns one segment for each entry of the run's trace.
 std::vector<Segment> segments_of(const GraphRun& reference, const GraphRun& port, const PairedRun& run);
 
-// What the port declares, in terms of the reference's values: the coarsest format, except on the ways that it keeps in
-// a wider one.
+// Returns the precision that the port declares, in terms of the reference's values. It is the coarsest format, with an
+// override for the segments that the port keeps in a wider format.
 Precision declared_by_port(const Graph& reference, std::span<const Segment> segments);
 
 }  // namespace ulpscope

@@ -17,7 +17,7 @@ namespace ulpscope {
 namespace {
 
 // Codes, with what turns them into real values. All are values of the port, and the last two may be kNoValue.
-struct Coded {
+struct CodedValue {
   ValueId codes = kNoValue;
   ValueId scale = kNoValue;
   ValueId zero_point = kNoValue;
@@ -32,7 +32,7 @@ ValueId operand_or_none(const Node& node, size_t index) {
 // reads those instead, and the nodes that nothing needs any more are dropped at the end.
 class TwinBuilder : public NodeBuilder {
  public:
-  // With `unbounded`, the quantisers round.
+  // If `unbounded` is not null, the quantisers keep their rounding, and those in the set lose only their clipping.
   TwinBuilder(const GraphRun& port, const AbsorbedClamps& clamps, const std::set<ValueId>* unbounded)
       : port_(port), clamps_(clamps), unbounded_(unbounded), is_fixed_(fixed_values(port.graph())) {
     twin_.graph = port.graph();
@@ -67,9 +67,9 @@ class TwinBuilder : public NodeBuilder {
  private:
   struct SmoothCodes {
     ValueId value = kNoValue;
-    // The QuantizeLinear that they come from, if any.
+    // The QuantizeLinear that the codes come from, if any.
     const Node* source = nullptr;
-    // What they stand for, while they are still that node's own result.
+    // The real values that the codes stand for. It is set only while the codes are the direct result of `source`.
     ValueId real = kNoValue;
   };
 
@@ -160,7 +160,7 @@ class TwinBuilder : public NodeBuilder {
     }
   }
 
-  ValueId real_values(const Coded& coded) {
+  ValueId real_values(const CodedValue& coded) {
     const bool has_fixed_scale = is_fixed(coded.scale) && is_fixed(coded.zero_point);
     if (has_fixed_scale && is_fixed(coded.codes)) return weight(coded);
     const SmoothCodes* codes = smooth(coded.codes);
@@ -175,7 +175,7 @@ class TwinBuilder : public NodeBuilder {
   }
 
   // An embedding is dequantised after its rows have been gathered. The twin gathers them from the real table.
-  ValueId looked_up(Coded coded) {
+  ValueId looked_up(CodedValue coded) {
     std::vector<const Node*> moves;
     while (!is_fixed_[coded.codes]) {
       const Node* writer = port_.writer_of[coded.codes];
@@ -192,7 +192,7 @@ class TwinBuilder : public NodeBuilder {
     return real;
   }
 
-  bool undoes(const Coded& coded, const Node& quantiser) const {
+  bool undoes(const CodedValue& coded, const Node& quantiser) const {
     const Attributes layout = scale_layout(quantiser);
     const auto agrees = [&](std::string_view name) { return coded.layout.integer(name, 0) == layout.integer(name); };
     return are_same(coded.scale, quantiser.inputs[1]) && are_same(coded.zero_point, operand_or_none(quantiser, 2)) &&
@@ -252,7 +252,7 @@ class TwinBuilder : public NodeBuilder {
   }
 
   // Reserves a constant, which is computed only if the twin turns out to need it.
-  ValueId weight(const Coded& coded) {
+  ValueId weight(const CodedValue& coded) {
     const auto [place, is_new] = weight_ids_.try_emplace({coded.codes, coded.scale, coded.zero_point}, kNoValue);
     if (!is_new) return place->second;
     ValueId stored = coded.codes;
@@ -265,7 +265,7 @@ class TwinBuilder : public NodeBuilder {
     return place->second;
   }
 
-  void fold(ValueId id, const Coded& coded) {
+  void fold(ValueId id, const CodedValue& coded) {
     const bool has_blocks = coded.layout.integer("block_size", 0) != 0;
     const auto parameter = [&](ValueId own) {
       const Tensor values = fixed_tensor(own);
@@ -294,7 +294,7 @@ class TwinBuilder : public NodeBuilder {
     return values;
   }
 
-  // Returns whether each value is needed.
+  // Drops the nodes and constants that no output needs. Returns whether each value is needed.
   std::vector<bool> drop_unneeded() {
     std::vector<bool> is_needed(graph_.values.size());
     std::vector<Node> kept;
@@ -363,7 +363,7 @@ class TwinBuilder : public NodeBuilder {
   std::map<ValueId, SmoothCodes> smooth_;
   std::set<ValueId> scaled_products_;
   std::map<std::tuple<ValueId, ValueId, ValueId>, ValueId> weight_ids_;
-  std::map<ValueId, Coded> weights_;
+  std::map<ValueId, CodedValue> weights_;
 };
 
 }  // namespace

@@ -1,7 +1,8 @@
 #pragma once
 
-// A quantised graph with its weights dequantised, and its activations neither rounded nor clipped. What is left between
-// that and the model is the work of the conversion, which can be judged as sharply as any f32 port.
+// The smooth twin is a quantised graph with its weights dequantised, and its activations neither rounded nor clipped.
+// What is left between that and the model is the work of the conversion, which can be judged as sharply as any f32
+// port.
 
 #include <optional>
 #include <set>
@@ -13,7 +14,7 @@
 namespace ulpscope {
 
 struct QuantisedWeight {
-  // The twin's constant with its real values. That has the name of the codes.
+  // The twin's constant that holds the dequantised values. It is named after the codes.
   ValueId id = kNoValue;
   // The operands and the attributes of its DequantizeLinear.
   Tensor codes;

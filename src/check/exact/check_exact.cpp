@@ -1,11 +1,14 @@
 #include "check/exact/check_exact.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
-#include "check/exact/bits.h"
+#include "base/parallel.h"
 #include "check/exact/mma_captures.h"
 #include "check/exact/mma_locator.h"
 #include "check/exact/mma_sets.h"
@@ -16,11 +19,54 @@
 namespace ulpscope {
 namespace {
 
+// Where two tensors of one size would not have the same bits in one format. The sign of a zero counts; the sign and
+// the payload of a NaN do not.
+struct BitDifferences {
+  int64_t count = 0;
+  // How many of the unequal values are zeros of opposite signs.
+  int64_t zero_signs = 0;
+  // The row-major index of the first unequal value, or -1.
+  int64_t first = -1;
+};
+
+BitDifferences compare_range(const Tensor& reference, const Tensor& port, int64_t first, int64_t count) {
+  if (reference.format() == port.format() && reference.codes(first, count).text() == port.codes(first, count).text()) {
+    return {};
+  }
+  std::vector<double> expected(count);
+  std::vector<double> actual(count);
+  reference.read(first, expected);
+  port.read(first, actual);
+  BitDifferences found;
+  for (int64_t i = 0; i < count; ++i) {
+    const bool both_nan = std::isnan(expected[i]) && std::isnan(actual[i]);
+    if (both_nan || std::bit_cast<uint64_t>(expected[i]) == std::bit_cast<uint64_t>(actual[i])) continue;
+    if (found.count++ == 0) found.first = first + i;
+    if (expected[i] == actual[i]) ++found.zero_signs;
+  }
+  return found;
+}
+
+BitDifferences compare_bits(const Tensor& reference, const Tensor& port) {
+  constexpr int64_t kChunk = 1 << 14;
+  std::vector<BitDifferences> chunks((reference.size() + kChunk - 1) / kChunk);
+  parallel_for(reference.size(), kChunk, [&](int64_t begin, int64_t end) {
+    chunks[begin / kChunk] = compare_range(reference, port, begin, end - begin);
+  });
+  BitDifferences total;
+  for (const BitDifferences& chunk : chunks) {
+    if (total.count == 0) total.first = chunk.first;
+    total.count += chunk.count;
+    total.zero_signs += chunk.zero_signs;
+  }
+  return total;
+}
+
 // One stage of the report.
 struct ExactItem : ReplayedStage {
-  // Its place in the order of execution, as a stage of the model.
+  // The item's place in the order of execution, as the index of a stage of the model.
   size_t position = 0;
-  // Null unless it is the D of captured MMAs.
+  // This is null unless the item is the D of captured MMAs.
   const MmaSet* mmas = nullptr;
 };
 
@@ -66,7 +112,7 @@ class ExactCheck {
     report.rule = "bit for bit";
     report.reanchored = true;
     for (size_t i = 0; i < items.size(); ++i) {
-      // The advice of a comparison without a model.
+      // The advice so far is meant for a comparison without a model.
       if (items[i].actual) report.stages[i].next_step.clear();
       judge_bits(items[i], report.stages[i]);
       if (items[i].mmas != nullptr) judge_location(*items[i].mmas, report.stages[i]);
@@ -78,7 +124,7 @@ class ExactCheck {
   }
 
  private:
-  // Captured MMAs come before their product, or else before all.
+  // Captured MMAs come before their product, or before all stages if they have none.
   std::vector<ExactItem> in_order(const std::vector<ReplayedStage>& stages, std::span<const MmaSet> sets) const {
     std::vector<ExactItem> items;
     for (const MmaSet& set : sets) {
@@ -220,7 +266,7 @@ class ExactCheck {
   bool is_bitwise_;
   bool strays_locate_a_fault_ = false;
   std::vector<MmaCaptures> captures_;
-  // This pairs the model's stages.
+  // The pairs of the model's stages, without those of the captured matrices.
   Pairing pairing_;
 };
 

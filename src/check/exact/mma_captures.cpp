@@ -5,7 +5,6 @@
 #include <span>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "numeric/convert.h"
 
 namespace ulpscope {

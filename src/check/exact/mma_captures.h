@@ -36,13 +36,13 @@ class MmaCaptures {
   // `entries` are those of A, B, C and D. Throws if their shapes are not those of single instructions.
   MmaCaptures(const Trace& trace, std::array<size_t, 4> entries, const ExactModel& model);
 
-  // Such as "mma.LABEL".
+  // Returns the name that the four tensors share, such as "mma.LABEL".
   const std::string& name() const { return name_; }
   const std::array<size_t, 4>& entries() const { return entries_; }
   // The product of the model that the label names, if it does.
   std::optional<size_t> stage() const { return stage_; }
   int64_t count() const { return count_; }
-  // M, N and K.
+  // These return M, N and K.
   int64_t rows() const { return d().shape().rbegin()[1]; }
   int64_t columns() const { return d().shape().back(); }
   int64_t depth() const { return tensors_[0].shape().back(); }

@@ -71,11 +71,11 @@ MmaLocator::MmaLocator(const ExactModel& model, std::span<const MmaCaptures> cap
       }
     }
   }
-  std::ranges::sort(wanted_, {}, &Wanted::key);
+  std::ranges::sort(wanted_, {}, &WantedKey::key);
 }
 
 size_t MmaLocator::position_of(uint64_t key) const {
-  const auto found = std::ranges::lower_bound(wanted_, key, {}, &Wanted::key);
+  const auto found = std::ranges::lower_bound(wanted_, key, {}, &WantedKey::key);
   return found != wanted_.end() && found->key == key ? found - wanted_.begin() : wanted_.size();
 }
 

@@ -18,9 +18,10 @@
 namespace ulpscope {
 
 struct MmaLocation {
-  // In the model's order: the stages that the instruction is a step towards, or else those that have its operands.
+  // The stages that the instruction is a step towards, or else those that have its operands. They are in the model's
+  // order.
   std::vector<size_t> products;
-  // Why it is no step.
+  // Why the instruction is not a step of the model. It is empty if it is one.
   std::string fault;
 
   bool is_step() const { return fault.empty(); }
@@ -32,27 +33,27 @@ class MmaLocator {
 
   // Takes each step of a run.
   void visit(const MmaStep& step);
-  // After the run.
+  // Locates one captured instruction. Call it once every step of the run has been visited.
   MmaLocation locate(const MmaCaptures& group, int64_t index) const;
   // The K of each product's steps, by its stage.
   const std::map<size_t, int64_t>& depths() const { return depths_; }
 
  private:
-  struct Wanted {
+  struct WantedKey {
     uint64_t key = 0;
-    // The stages whose steps had it, a bit for each.
+    // The stages whose steps had this key, with a bit for each stage.
     uint64_t stages = 0;
   };
 
-  // Where the key is in `wanted_`, or the size of that.
+  // Returns the index of the key in `wanted_`, or the size of `wanted_` if it is absent.
   size_t position_of(uint64_t key) const;
   uint64_t stages_with(uint64_t key) const { return wanted_[position_of(key)].stages; }
   bool mark(uint64_t key, size_t stage);
   void mark_step(const MmaStep& step, std::optional<size_t> label);
 
   std::map<size_t, int64_t> depths_;
-  // Sorted by key.
-  std::vector<Wanted> wanted_;
+  // The keys of the captured instructions, sorted.
+  std::vector<WantedKey> wanted_;
 };
 
 }  // namespace ulpscope

@@ -15,16 +15,17 @@ namespace {
 Shape shape_of_set(const MmaSet& set, int64_t elements) {
   const MmaCaptures& first = *set.members.front().group;
   if (set.members.back().group == &first && std::ssize(set.members) == first.count()) return first.d().shape();
-  const bool is_even = std::ranges::all_of(set.members, [&](const MmaSet::Member& member) {
+  const bool is_even = std::ranges::all_of(set.members, [&](const MmaSet::CaptureIndex& member) {
     return member.group->rows() == first.rows() && member.group->columns() == first.columns();
   });
   return is_even ? Shape{std::ssize(set.members), first.rows(), first.columns()} : Shape{elements};
 }
 
 // `fill` writes the D of one member.
-Tensor gathered_d(const MmaSet& set, Format format, FunctionRef<void(const MmaSet::Member&, std::span<double>)> fill) {
+Tensor gathered_d(const MmaSet& set, Format format,
+                  FunctionRef<void(const MmaSet::CaptureIndex&, std::span<double>)> fill) {
   std::vector<int64_t> starts = {0};
-  for (const MmaSet::Member& member : set.members) {
+  for (const MmaSet::CaptureIndex& member : set.members) {
     starts.push_back(starts.back() + member.group->rows() * member.group->columns());
   }
   std::vector<double> values(starts.back());
@@ -39,7 +40,7 @@ MmaSet empty_set_of(const MmaCaptures& group) {
 }
 
 struct LocatedMma {
-  MmaSet::Member member;
+  MmaSet::CaptureIndex member;
   MmaLocation location;
   std::optional<size_t> product;
 };
@@ -76,16 +77,16 @@ void fill_empty_products(std::span<LocatedMma> mmas, const MmaLocator& locator) 
 Tensor MmaSet::captured_d() const {
   const Format first = members.front().group->d().format();
   const bool is_even =
-      std::ranges::all_of(members, [&](const Member& one) { return one.group->d().format() == first; });
-  return gathered_d(*this, is_even ? first : Format::f64, [](const Member& member, std::span<double> d) {
+      std::ranges::all_of(members, [&](const CaptureIndex& one) { return one.group->d().format() == first; });
+  return gathered_d(*this, is_even ? first : Format::f64, [](const CaptureIndex& member, std::span<double> d) {
     member.group->d().read(member.index * std::ssize(d), d);
   });
 }
 
 std::optional<Tensor> MmaSet::computed_d(const MatrixUnit& unit) const {
-  const auto mma_of = [&](const Member& member) { return find_mma(unit, member.group->formats()); };
-  if (!std::ranges::all_of(members, [&](const Member& member) { return mma_of(member).has_value(); })) return {};
-  return gathered_d(*this, Format::f16, [&](const Member& member, std::span<double> d) {
+  const auto mma_of = [&](const CaptureIndex& member) { return find_mma(unit, member.group->formats()); };
+  if (!std::ranges::all_of(members, [&](const CaptureIndex& member) { return mma_of(member).has_value(); })) return {};
+  return gathered_d(*this, Format::f16, [&](const CaptureIndex& member, std::span<double> d) {
     const CapturedMma one = member.group->at(member.index);
     std::ranges::copy(one.c, d.begin());
     mma_gemm(*mma_of(member), one.step().a, one.step().b, {d.data(), one.columns, true});

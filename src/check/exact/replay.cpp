@@ -18,7 +18,7 @@ std::optional<Tensor> Replay::take(size_t stage, const Tensor& value) {
   const std::string& name = model_.stages()[stage].name;
   NamedTensor dumped = port_.entries[pair.port];
   if (model_.is_selection(stage)) {
-    // It may be longer or shorter than the model's own, so it cannot borrow that one's shape.
+    // The port's selection may be longer or shorter than the model's, so it cannot borrow the model's shape.
     const Format format = dumped.stated_format.value_or(value.format());
     const Shape flat = {dumped.tensor.size() / bytes_of(format)};
     Tensor chosen = dumped.headerless ? Tensor(format, flat, dumped.tensor.codes()) : dumped.tensor;

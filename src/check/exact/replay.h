@@ -16,7 +16,7 @@ namespace ulpscope {
 struct ReplayedStage {
   Pair pair;
   Tensor expected;
-  // With integers read as the codes of the stage's format.
+  // The port's tensor, with integers read as the codes of the stage's format.
   NamedTensor dumped;
   // This holds the port's values in the stage's shape, unless the shapes clash.
   std::optional<Tensor> actual;
@@ -32,7 +32,7 @@ class Replay : public StageSink {
   std::optional<Tensor> take(size_t stage, const Tensor& value) override;
   void note(const std::string& text) override { notes.push_back(text); }
 
-  // In the order of execution.
+  // The dumped stages, in the order of execution.
   std::vector<ReplayedStage> stages;
   std::vector<std::string> notes;
   std::vector<std::string> guesses;

@@ -40,7 +40,7 @@ Measurement measure_unprinted(const Reconciled& pair, const ErrorScale& expected
   return result;
 }
 
-// The evidence of an error that is larger than plain rounding, once it has been examined.
+// Records the evidence of an error that is larger than plain rounding. The stage must have been examined for patterns.
 void judge_unexplained(Stage& stage) {
   std::erase_if(stage.patterns, [](const Finding& pattern) { return pattern.is_faint; });
   // A reference of zeros may be what is left of terms that cancel. Their size is unknown, and is taken to be 1.
@@ -72,7 +72,7 @@ void judge_small_errors(const Reconciled& pair, const Scores& scores, const Exam
   }
 }
 
-// With no model there is no telling signal from offset, so the shares are those of the values' size.
+// With no model there is no telling signal from offset, so errors are fractions of the values' size.
 void record_size(SizeTest size, const Reconciled& pair, Format precision, Stage& stage) {
   const int digits = std::max(pair.port_printing.digits, pair.reference_printing.digits);
   const int printed_bits = static_cast<int>((std::max(digits, policy::kFewestPrintedDigits) - 1) * std::log2(10)) + 1;
@@ -103,7 +103,7 @@ void doubt_small_fields(const Reconciled& pair, Format precision, Stage& stage) 
   stage.doubt(Doubt::no_limit, kDeriveLimits);
 }
 
-// Whole numbers, and formats so coarse that a result is rounded to them once, from a far better value.
+// Judges whole numbers, and formats so coarse that a result is rounded to them once, from a far more accurate value.
 void judge_codes(const Reconciled& pair, Format format, const ExamineOptions& options, Stage& stage) {
   const Statistics& statistics = *stage.statistics;
   const bool must_be_equal = !is_float(format) && !is_float(infer_precision(pair.reference, pair.port));
@@ -126,7 +126,7 @@ void judge_codes(const Reconciled& pair, Format format, const ExamineOptions& op
 void note_consistent_precision(const Scores& scores, Format precision, Stage& stage) {
   for (const Format format : {Format::f32, Format::f16, Format::bf16}) {
     const double factor = plain_rounding(precision) / plain_rounding(format);
-    // Values on the grid of f16 show the precision. Their error has only grown.
+    // Values on the grid of f16 prove that precision, so a larger error has grown and is no sign of bf16.
     if (factor >= 1 || precision == Format::f16 || !is_within_limits({scores.rms * factor, scores.max * factor}))
       continue;
     stage.notes.push_back(
@@ -163,8 +163,8 @@ Format precision_to_hold(const Reconciled& pair, const Statistics* statistics) {
 
 void judge_large_errors(const Reconciled& pair, const Scores& scores, Format precision, ExamineOptions options,
                         Stage& stage) {
-  // Patterns are measured against the coarser side, since the reference's own rounding is none. And a part of the port
-  // that is off its grid, such as a tail of garbage, must not hide that the rest is right.
+  // Patterns are measured against the coarser side, since the reference's own rounding must not count as a pattern.
+  // Also, a part of the port that is off its grid, such as a tail of garbage, must not hide that the rest is right.
   const Format reference = infer_precision(pair.reference, pair.port, stage.statistics->reference_fraction_bits);
   const Format coarsest = coarser(coarser(precision, precision_to_hold(pair, nullptr)), reference);
   if (coarsest != precision) options.expected = rounding_error_scale(pair.reference, coarsest);

@@ -21,7 +21,8 @@ struct Allowance {
   const Limit* limit = nullptr;
 };
 
-// By entry of the reference. A name that repeats takes its limits in turn; any name beats a glob.
+// Assigns a limit to each entry of the reference. A name that repeats takes its limits in turn, and a name wins over a
+// glob.
 void assign_limits(const Trace& reference, const Limits& limits, std::vector<Allowance>& allowances) {
   std::unordered_map<std::string, std::vector<const Limit*>> by_name;
   std::vector<const Limit*> globs;
@@ -142,7 +143,7 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
   const size_t count = pairing.pairs.size();
   report.stages.resize(count);
   std::vector<std::vector<std::string>> guesses(count);
-  // Kept by stage, so that the message does not depend on which thread fails first.
+  // Errors are kept by stage, so that the message does not depend on which thread fails first.
   std::vector<std::string> errors(count);
   parallel_for_each(static_cast<int64_t>(count), [&](int64_t i) {
     const Pair& indices = pairing.pairs[i];

@@ -10,7 +10,7 @@ namespace ulpscope {
 namespace {
 
 constexpr int kVersion = 1;
-// Room for another machine's order of summation.
+// The margin leaves room for another machine's order of summation.
 constexpr double kMargin = 2;
 
 std::optional<double> read_bound(const TomlValue& stage, std::string_view key) {

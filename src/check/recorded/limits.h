@@ -10,7 +10,7 @@
 
 namespace ulpscope {
 
-// At least one of the two is set.
+// The limits of one stage. At least one of the two bounds is set.
 struct Limit {
   std::string name;  // The reference's name for the stage, or a glob.
   std::optional<double> max_error;
@@ -21,7 +21,8 @@ using Limits = std::vector<Limit>;
 
 Limits read_limits(const std::string& path);
 
-// Twice the errors that the report measured. A stage that differs gets no limit, so that a fault is not made the norm.
+// Returns a file with twice the errors that the report measured. A stage that differs gets no limit, so that a fault is
+// not made the norm.
 std::string limits_text(const Report& report);
 
 }  // namespace ulpscope

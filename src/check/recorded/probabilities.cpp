@@ -12,36 +12,36 @@
 namespace ulpscope::rules {
 namespace {
 
-using Row = std::vector<double>;
+using ClassScores = std::vector<double>;
 
 constexpr int64_t kMaxRowLength = 1 << 21;
 constexpr size_t kTopK = 5;
 
-// The first row, of `count`, whose winner changed.
-struct Flips {
+// The number of rows whose argmax changed, and the first such row.
+struct ArgmaxFlips {
   int64_t count = 0;
   int64_t row = 0;
   size_t reference_winner = 0;
   size_t port_winner = 0;
   double margin = 0;  // Between the two, in the reference.
 
-  void append(const Flips& later) {
+  void append(const ArgmaxFlips& later) {
     const int64_t total = count + later.count;
     if (count == 0) *this = later;
     count = total;
   }
 };
 
-struct Tally {
+struct ProbabilityTally {
   int64_t invalid_rows = 0;
   double max_error = 0;
   double kl_sum = 0;
   double max_kl = 0;
   double overlap_sum = 0;
-  Flips flips;
-  Flips near_ties;
+  ArgmaxFlips flips;
+  ArgmaxFlips near_ties;
 
-  void append(const Tally& later) {
+  void append(const ProbabilityTally& later) {
     invalid_rows += later.invalid_rows;
     max_error = std::max(max_error, later.max_error);
     kl_sum += later.kl_sum;
@@ -52,7 +52,7 @@ struct Tally {
   }
 };
 
-void apply_softmax(Row& row) {
+void apply_softmax(ClassScores& row) {
   const double top = largest(row);
   combine(Binary::subtract, {row.data()}, {&top, true}, std::span(row));
   map_function(Unary::exp, row, row.data());
@@ -61,7 +61,7 @@ void apply_softmax(Row& row) {
 }
 
 // Of equal values the first wins, as in NumPy and PyTorch.
-std::vector<size_t> top_indices(const Row& row) {
+std::vector<size_t> top_indices(const ClassScores& row) {
   std::vector<size_t> top;
   for (size_t i = 0; i < row.size(); ++i) {
     if (top.size() == kTopK && row[i] <= row[top.back()]) continue;
@@ -71,8 +71,9 @@ std::vector<size_t> top_indices(const Row& row) {
   return top;
 }
 
-Tally tally_row(const Row& reference, const Row& port, int64_t number, double allowed_error) {
-  Tally tally;
+ProbabilityTally tally_row(const ClassScores& reference, const ClassScores& port, int64_t number,
+                           double allowed_error) {
+  ProbabilityTally tally;
   for (size_t i = 0; i < reference.size(); ++i) {
     if (!std::isfinite(reference[i]) || !std::isfinite(port[i])) return {.invalid_rows = 1};
     tally.max_error = std::max(tally.max_error, std::abs(port[i] - reference[i]));
@@ -94,13 +95,13 @@ Tally tally_row(const Row& reference, const Row& port, int64_t number, double al
   return tally;
 }
 
-Tally tally_rows(const Reconciled& pair, const ProbabilityRule& rule, int64_t length) {
+ProbabilityTally tally_rows(const Reconciled& pair, const ProbabilityRule& rule, int64_t length) {
   const int64_t rows = pair.reference.size() / length;
   const int64_t grain = (1 << 18) / length + 1;
-  std::vector<Tally> tasks((rows + grain - 1) / grain);
+  std::vector<ProbabilityTally> tasks((rows + grain - 1) / grain);
   parallel_for(rows, grain, [&](int64_t begin, int64_t end) {
-    Row reference(length);
-    Row port(length);
+    ClassScores reference(length);
+    ClassScores port(length);
     for (int64_t row = begin; row < end; ++row) {
       pair.reference.read(row * length, reference);
       pair.port.read(row * length, port);
@@ -115,12 +116,12 @@ Tally tally_rows(const Reconciled& pair, const ProbabilityRule& rule, int64_t le
       tasks[begin / grain].append(tally_row(reference, port, row, rule.max_error));
     }
   });
-  Tally total;
-  for (const Tally& task : tasks) total.append(task);
+  ProbabilityTally total;
+  for (const ProbabilityTally& task : tasks) total.append(task);
   return total;
 }
 
-std::string describe(const Flips& flips, int64_t rows) {
+std::string describe(const ArgmaxFlips& flips, int64_t rows) {
   return fmt::format(
       "{} of {} rows. In row {}, the reference picks {} and the port {}, which trails it by {:.3g} in "
       "the reference.",
@@ -141,7 +142,7 @@ void judge_probabilities(const Reconciled& pair, const ProbabilityRule& rule, St
           kMaxRowLength);
   require(length > 1 || !rule.from_logits, "the softmax of a single logit is always 1. Use --atol instead.");
 
-  const Tally tally = tally_rows(pair, rule, length);
+  const ProbabilityTally tally = tally_rows(pair, rule, length);
   const int64_t rows = statistics.count / length;
   if (tally.invalid_rows > 0) {
     stage.evidence.add(Fault::non_finite);

@@ -9,7 +9,7 @@
 
 namespace ulpscope {
 
-// Pass only what is plainly rounding at the precision that the port's values show.
+// Passes only what is plainly rounding at the precision that the port's values show.
 struct InferredRule {};
 
 struct ExactRule {};
@@ -41,7 +41,7 @@ struct LimitsRule {
 
 using Rule = std::variant<InferredRule, ExactRule, ToleranceRule, UlpRule, ProbabilityRule, BaselineRule, LimitsRule>;
 
-// For Report::rule.
+// Returns the text of Report::rule.
 std::string describe(const Rule& rule);
 
 }  // namespace ulpscope

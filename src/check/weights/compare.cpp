@@ -68,7 +68,7 @@ class WeightJudgement {
     }
     for (size_t i = 0; i < pairing_.port.size(); ++i) {
       const std::string& name = pairing_.port[i].name;
-      // PyTorch's batch norms keep that count for training alone.
+      // PyTorch's batch norms keep num_batches_tracked for training alone.
       if (!port_is_used_[i] && !is_ignored(name) && !name.ends_with("num_batches_tracked"))
         findings.unpaired.push_back(name);
     }
@@ -141,7 +141,8 @@ class WeightJudgement {
     return true;
   }
 
-  // llama.cpp finds its weights by their names, and takes the embedding where the head is missing.
+  // Returns what the port's name for a weight gets wrong, or nothing. llama.cpp finds its weights by their names, and
+  // takes the embedding where the head is missing.
   std::string_view misnaming(const WeightPair& pair) const {
     if (!is_for_llama_cpp_ || pair.by != PairedBy::content) return "";
     const WeightPlace& own = model_places_[pair.model];
@@ -177,7 +178,8 @@ class WeightJudgement {
     }
   }
 
-  // Its pieces start at `first`. One that has no partner stays the model's.
+  // Joins the partners of a weight's pieces, which start at index `first`. A piece that has no partner keeps the
+  // model's values.
   std::optional<PortWeight> partner_of_whole(size_t whole, size_t first) const {
     const WeightCut& cut = pairing_.cuts[whole];
     if (cut.lengths.empty()) return partners_[first];
@@ -190,7 +192,7 @@ class WeightJudgement {
       Shape shape = cut.shape;
       shape[cut.axis] = cut.lengths[i];
       const Tensor piece = converted(partner ? partner->values : pairing_.model[first + i].tensor, Format::f32);
-      // Views of one arranger would push each other out if they were read in turns.
+      // Views of one arranger would evict each other from its cache if they were read alternately.
       const bool takes_turns = cut.axis > 0 && partner;
       pieces.push_back(takes_turns ? Tensor(Format::f32, shape, piece.codes()) : piece.reshaped(shape));
     }
@@ -205,7 +207,7 @@ class WeightJudgement {
   std::vector<WeightPlace> model_places_ = places_of(pairing_.model);
   std::vector<WeightPlace> port_places_ = places_of(pairing_.port);
   bool is_for_llama_cpp_ = is_llama_cpp_model(port_);
-  // For each of the model's weights, with pieces in place of those that were cut.
+  // The partner of each of the model's weights, with pieces in place of the weights that were cut.
   std::vector<std::optional<PortWeight>> partners_;
   std::vector<bool> port_is_used_;
   Arranger arranger_;

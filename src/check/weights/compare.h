@@ -16,13 +16,13 @@ namespace ulpscope {
 
 // What is to be said about the port's weights.
 struct WeightFindings {
-  // One for each weight that was judged, in the model's order.
+  // There is one stage for each weight that was judged, in the model's order.
   std::vector<Stage> stages;
   // These weights of the port have no partner.
   std::vector<std::string> unpaired;
   std::vector<std::string> guesses;
   std::vector<std::string> notes;
-  // The user's, with the lines that paired a weight marked so.
+  // The user's map, in which the lines that paired a weight are marked.
   NameMap map;
 };
 
@@ -35,7 +35,7 @@ struct PortWeight {
 
 struct WeightComparison {
   WeightFindings findings;
-  // For each weight of the model.
+  // The port's partner of each weight of the model, if it has one.
   std::vector<std::optional<PortWeight>> partners;
   // The model's floating-point weights, or pieces of them, that have no partner.
   std::vector<std::string> missing;
@@ -43,7 +43,7 @@ struct WeightComparison {
   std::vector<Stage> trusted;
 };
 
-// Throws if none pairs.
+// Pairs the weights and judges each pair. Throws if no weight pairs.
 WeightComparison compare_weights(std::span<const NamedTensor> model, Trace port, const PairingOptions& options);
 
 // Whether the tensors are a converted or packed model, which `diff` judges as weights unless it is given a rule.

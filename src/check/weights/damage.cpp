@@ -28,7 +28,9 @@ struct RunErrors {
     squared_weights += other.squared_weights;
     along += other.along;
   }
-  bool loses(double share) const { return squared_errors > share * share * squared_weights && squared_weights > 0; }
+  bool loses(double fraction) const {
+    return squared_errors > fraction * fraction * squared_weights && squared_weights > 0;
+  }
   // ggml's search for an IQ3_S block now and then ends on the right codes with twice their scale.
   bool is_only_rescaled() const {
     const double gain = 1 + along / squared_weights;
@@ -66,13 +68,13 @@ LineErrors errors_of_line(std::span<const float> model, std::span<const float> p
 
 std::optional<int64_t> find_biased_line(std::span<const float> model, std::span<const float> port, int64_t columns) {
   const int64_t rows = std::ssize(model) / columns;
-  for (const bool run_down : {false, true}) {
-    const int64_t step = run_down ? 1 : columns;
-    std::vector<LineErrors> lines(run_down ? columns : rows);
+  for (const bool are_columns : {false, true}) {
+    const int64_t step = are_columns ? 1 : columns;
+    std::vector<LineErrors> lines(are_columns ? columns : rows);
     std::vector<double> sizes;
     LineErrors whole;
     for (int64_t first = 0; LineErrors& line : lines) {
-      line = errors_of_line(model, port, first, run_down ? columns : 1, run_down ? rows : columns);
+      line = errors_of_line(model, port, first, are_columns ? columns : 1, are_columns ? rows : columns);
       first += step;
       sizes.push_back(line.all.squared_errors);
       whole.all.add(line.all);
@@ -93,13 +95,13 @@ std::optional<int64_t> find_biased_line(std::span<const float> model, std::span<
   return std::nullopt;
 }
 
-std::optional<int64_t> find_damage(std::span<const float> model, std::span<const float> port, Lines lines) {
+std::optional<int64_t> find_damage(std::span<const float> model, std::span<const float> port, MatrixLines lines) {
   const int64_t rows = std::ssize(model) / lines.columns;
-  const int64_t length = lines.run_down ? rows : lines.columns;
-  const int64_t count = lines.run_down ? lines.columns : rows;
+  const int64_t length = lines.are_columns ? rows : lines.columns;
+  const int64_t count = lines.are_columns ? lines.columns : rows;
   const int64_t places = (length + kRunLength - 1) / kRunLength;
   const auto index_of = [&](int64_t line, int64_t i) {
-    return lines.run_down ? i * lines.columns + line : line * length + i;
+    return lines.are_columns ? i * lines.columns + line : line * length + i;
   };
   std::vector<RunErrors> runs(count * places);
   for (int64_t line = 0; line < count; ++line) {

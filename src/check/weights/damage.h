@@ -11,11 +11,11 @@
 
 namespace ulpscope {
 
-// The row-major index at which a line, or a run of 32 weights in one, starts that has lost its values.
-std::optional<int64_t> find_damage(std::span<const float> model, std::span<const float> port, Lines lines);
+// Returns the row-major index of the start of a line, or of a run of 32 weights in a line, that has lost its values.
+std::optional<int64_t> find_damage(std::span<const float> model, std::span<const float> port, MatrixLines lines);
 
-// The first index of a row or a column whose errors are no rounding to a grid: they follow its weights, have a mean, or
-// are as large as its weights where those of the others are small.
+// Returns the first index of a row or a column whose errors are not those of rounding to a grid: they correlate with
+// its weights, have a mean, or are as large as its weights where those of the others are small.
 std::optional<int64_t> find_biased_line(std::span<const float> model, std::span<const float> port, int64_t columns);
 
 }  // namespace ulpscope

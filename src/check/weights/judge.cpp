@@ -153,7 +153,7 @@ class WeightJudge {
   }
 
   // The least-squares gain from the model to the port, if it is too far from 1. Levels that minimise the squared error
-  // shrink the weights by that error's share of their energy, and clipping by up to a few times as much.
+  // shrink the weights by that error's fraction of their energy, and clipping by up to a few times as much.
   std::optional<double> unexplained_gain(double slack) const {
     double energy = 0;
     double excess = 0;
@@ -173,15 +173,15 @@ class WeightJudge {
   }
 
   // Groups run along the inputs of a layer, which may be the last axis, the first, or all but the first or the last.
-  std::vector<Lines> possible_lines() const {
+  std::vector<MatrixLines> possible_lines() const {
     const auto size = std::ssize(model_);
     Shape extents = shape_;
     std::erase(extents, 1);
-    std::vector<Lines> found;
+    std::vector<MatrixLines> found;
     if (extents.size() > 1) found = {{size / extents.front()}, {extents.back(), true}};
     if (extents.size() > 2) found.push_back({extents.back()});
-    std::erase_if(found, [&](Lines lines) {
-      return (lines.run_down ? size / lines.columns : lines.columns) < kShortestGroupedLine;
+    std::erase_if(found, [&](MatrixLines lines) {
+      return (lines.are_columns ? size / lines.columns : lines.columns) < kShortestGroupedLine;
     });
     if (found.empty()) found.push_back({size});
     return found;
@@ -192,7 +192,7 @@ class WeightJudge {
       return std::tuple(!levels.shows_levels(), levels.misplaced, levels.broken_lines);
     };
     std::optional<LevelEvidence> best;
-    for (const Lines lines : possible_lines()) {
+    for (const MatrixLines lines : possible_lines()) {
       const LevelEvidence levels = examine_levels(model_, port_, lines, slack);
       if (!best || badness(levels) < badness(*best)) best = levels;
       if (best->shows_levels() && best->misplaced == 0) break;

@@ -9,8 +9,8 @@ namespace ulpscope {
 // up on a block that matters little. GPTQ and AWQ round to a plain grid, of values that they have moved a little.
 enum class Calibration { none, of_scales, of_codes };
 
-// Whether rounding to a format, or quantisation, turns the model's weight into the port's. The two have one shape. Sets
-// the stage's statistics, evidence and notes. docs/weights.md has the tests.
+// Judges whether rounding to a format, or quantisation, turns the model's weight into the port's. The two have one
+// shape. Sets the stage's statistics, evidence and notes. docs/weights.md has the tests.
 void judge_weight(const Tensor& model, const Tensor& port, Stage& stage, Calibration calibration = Calibration::none);
 
 }  // namespace ulpscope

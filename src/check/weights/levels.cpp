@@ -16,19 +16,19 @@ constexpr double kFarthestCompensation = 3;
 // A subnormal f16 scale errs by up to 2^-25, and a code multiplies that by up to 127.
 constexpr double kSubnormalScaleError = 0x1p-18;
 
-struct Sample {
+struct LevelledWeight {
   float level;
   float weight;
   int64_t index;
 
   double error() const { return std::abs(double{level} - weight); }
-  bool operator<(const Sample& other) const {
+  bool operator<(const LevelledWeight& other) const {
     return level != other.level ? level < other.level : weight < other.weight;
   }
 };
 
 // A weight whose error is right only if the steps of its line are large enough.
-struct Suspect {
+struct SuspectWeight {
   double error = 0;
   int64_t index = 0;
   bool is_misrounded = false;
@@ -40,14 +40,14 @@ struct LineEvidence {
   int64_t merged_pairs = 0;
   // The smallest gap between levels, in the block where that is largest. No step in the line is much larger.
   double step = 0;
-  std::vector<Suspect> suspects;
+  std::vector<SuspectWeight> suspects;
 };
 
-void count_pairs(std::span<const Sample> block, LineEvidence& line) {
+void count_pairs(std::span<const LevelledWeight> block, LineEvidence& line) {
   double smallest_gap = 0;
   for (size_t i = 1; i < block.size(); ++i) {
-    const Sample& a = block[i - 1];
-    const Sample& b = block[i];
+    const LevelledWeight& a = block[i - 1];
+    const LevelledWeight& b = block[i];
     const double gap = double{b.level} - a.level;
     if (gap > 0 && (smallest_gap == 0 || gap < smallest_gap)) smallest_gap = gap;
     if (a.weight == b.weight || std::abs(double{b.weight} - a.weight) > std::max(a.error(), b.error())) continue;
@@ -58,7 +58,7 @@ void count_pairs(std::span<const Sample> block, LineEvidence& line) {
 }
 
 // `block` is sorted by level.
-void find_suspects(std::span<const Sample> block, double shift, LineEvidence& line) {
+void find_suspects(std::span<const LevelledWeight> block, double shift, LineEvidence& line) {
   const bool has_one_level = block.front().level == block.back().level;
   for (auto sample = block.begin(); sample != block.end(); ++sample) {
     const double error = sample->error();
@@ -78,10 +78,10 @@ void find_suspects(std::span<const Sample> block, double shift, LineEvidence& li
   }
 }
 
-LineEvidence examine_line(std::span<Sample> samples, double slack) {
+LineEvidence examine_line(std::span<LevelledWeight> samples, double slack) {
   LineEvidence line;
   double largest = 0;
-  for (const Sample& sample : samples) largest = std::max<double>(largest, std::abs(sample.weight));
+  for (const LevelledWeight& sample : samples) largest = std::max<double>(largest, std::abs(sample.weight));
   const auto block_at = [&](size_t first) {
     return samples.subspan(first, std::min<size_t>(kLevelBlock, samples.size() - first));
   };
@@ -109,7 +109,7 @@ LevelEvidence sum_up(std::span<const LineEvidence> lines) {
     total.merged_pairs += line.merged_pairs;
     const double step = std::max(line.step, usual_step);
     bool is_broken = false;
-    for (const Suspect& suspect : line.suspects) {
+    for (const SuspectWeight& suspect : line.suspects) {
       if (!suspect.is_misrounded && suspect.error <= step) continue;
       ++total.misplaced;
       is_broken |= !suspect.is_clipped && suspect.error > kFarthestCompensation * step;
@@ -124,16 +124,17 @@ LevelEvidence sum_up(std::span<const LineEvidence> lines) {
 
 }  // namespace
 
-LevelEvidence examine_levels(std::span<const float> model, std::span<const float> port, Lines lines, double slack) {
+LevelEvidence examine_levels(std::span<const float> model, std::span<const float> port, MatrixLines lines,
+                             double slack) {
   const int64_t rows = std::ssize(model) / lines.columns;
-  const int64_t length = lines.run_down ? rows : lines.columns;
-  std::vector<LineEvidence> evidence(lines.run_down ? lines.columns : rows);
+  const int64_t length = lines.are_columns ? rows : lines.columns;
+  std::vector<LineEvidence> evidence(lines.are_columns ? lines.columns : rows);
   parallel_for(std::ssize(evidence), 16, [&](int64_t begin, int64_t end) {
-    std::vector<Sample> samples;
+    std::vector<LevelledWeight> samples;
     for (int64_t line = begin; line < end; ++line) {
       samples.clear();
       for (int64_t i = 0; i < length; ++i) {
-        const int64_t index = lines.run_down ? i * lines.columns + line : line * length + i;
+        const int64_t index = lines.are_columns ? i * lines.columns + line : line * length + i;
         // The two sides agree on what is not finite, or they would not be here.
         if (std::isfinite(model[index]) && std::isfinite(port[index]))
           samples.push_back({port[index], model[index], index});

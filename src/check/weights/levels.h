@@ -12,31 +12,33 @@
 namespace ulpscope {
 
 // How a tensor is cut into lines: its rows, or its columns, as a matrix with `columns` columns.
-struct Lines {
+struct MatrixLines {
   int64_t columns = 0;
-  bool run_down = false;
+  bool are_columns = false;
 };
 
 struct LevelEvidence {
-  // Neighbours in value that are closer together than their errors are large, and those of them that share a level.
+  // Neighbours in value that are closer together than their errors are large, and how many of those pairs share a
+  // level.
   int64_t close_pairs = 0;
   int64_t merged_pairs = 0;
   // Weights that are not where rounding would put them.
   int64_t misplaced = 0;
-  // The lines in which one of those is several steps away and was not clipped.
+  // The lines in which a misplaced weight is several steps away and was not clipped.
   int64_t broken_lines = 0;
   // The row-major index of the misplaced weight with the largest error, or -1.
   int64_t worst = -1;
 
   // How the tensor was cut, and the step between levels in the median line.
-  Lines lines;
+  MatrixLines lines;
   double usual_step = 0;
 
   // About half of the close pairs merge under a fine quantiser, more under a coarse one, and none under other errors.
   bool shows_levels() const { return merged_pairs >= 8 && 4 * merged_pairs >= close_pairs; }
 };
 
-// `slack` is how far the rounding of scales may have moved a level, as a share of the largest weight in its line.
-LevelEvidence examine_levels(std::span<const float> model, std::span<const float> port, Lines lines, double slack);
+// `slack` is how far the rounding of scales may have moved a level, as a fraction of the largest weight in its line.
+LevelEvidence examine_levels(std::span<const float> model, std::span<const float> port, MatrixLines lines,
+                             double slack);
 
 }  // namespace ulpscope

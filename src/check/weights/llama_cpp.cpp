@@ -11,7 +11,8 @@
 namespace ulpscope {
 namespace {
 
-// These rotate neighbours. `transformers` rotates the two halves of a head, as the second kind does.
+// The rotary embedding of the kInterleaving architectures rotates neighbouring rows. That of kHalving rotates the two
+// halves of a head, as `transformers` does.
 constexpr auto kInterleaving =
     std::to_array<std::string_view>({"llama", "arcee", "deci", "granite", "granitemoe", "minicpm", "olmo", "smollm3"});
 constexpr auto kHalving = std::to_array<std::string_view>(
@@ -26,7 +27,7 @@ std::string setting_of(const Trace& trace, const std::string& key) {
 
 std::string architecture_of(const Trace& trace) { return setting_of(trace, "general.architecture"); }
 
-// It is the same in any order.
+// A constant vector is the same in any order, so it cannot show a wrong one.
 bool is_constant_vector(const Tensor& weight) {
   if (weight.shape().size() == 2) return false;
   const std::vector<double> values = weight.values();

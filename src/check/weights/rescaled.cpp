@@ -71,7 +71,7 @@ std::vector<std::vector<double>> excuse_rescaled_matrix(const Tensor& model, con
   Stage rescaled;
   judge_weight(Tensor::from_values(Format::f32, shape, values), port, rescaled);
   if (rescaled.differs() && rescaled.statistics->relative_rms > policy::kFineWeight) return {};
-  // The errors of a coarse quantiser alone spread the fitted factors by 0.67 of that.
+  // The errors of a coarse quantiser alone spread the fitted factors by 0.67 of this limit.
   if (spread < rescaled.statistics->relative_rms / std::sqrt(std::ranges::min(shape))) return {};
   doubt_rescaled(
       stage,

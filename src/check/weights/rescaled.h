@@ -15,7 +15,8 @@ namespace ulpscope {
 // returns the factors of each kind.
 std::vector<std::vector<double>> excuse_rescaled_matrix(const Tensor& model, const Tensor& port, Stage& stage);
 
-// Excuses a vector that was divided by some of those factors.
+// Turns the fault of a vector into a doubt if it was divided by one of the lists of `factors` that
+// excuse_rescaled_matrix returned.
 void excuse_rescaled_vector(const Tensor& model, const Tensor& port, std::span<const std::vector<double>> factors,
                             Stage& stage);
 

@@ -29,7 +29,7 @@ std::vector<Tensor*> weight_places(Graph& graph, std::span<Tensor> inputs) {
   return places;
 }
 
-struct Candidacy {
+struct GraphWeightMatch {
   // The weights in the order in which the model uses them.
   std::vector<ValueId> ids;
   WeightComparison comparison;
@@ -41,7 +41,8 @@ struct Candidacy {
   }
 };
 
-Candidacy compare_with(Graph& graph, std::span<Tensor> inputs, const Trace& port, const PairingOptions& options) {
+GraphWeightMatch compare_with(Graph& graph, std::span<Tensor> inputs, const Trace& port,
+                              const PairingOptions& options) {
   std::vector<Tensor*> places = weight_places(graph, inputs);
   std::vector<ValueId> ids;
   std::vector<NamedTensor> weights;
@@ -71,12 +72,13 @@ void drop_unread_constants(Graph& graph, const Graph& unfolded) {
 }
 
 // Keeps the graph with its batch norms folded if the port's weights fit that better.
-Candidacy best_candidacy(Graph& graph, std::span<Tensor> inputs, const Trace& port, const PairingOptions& options) {
+GraphWeightMatch best_weight_match(Graph& graph, std::span<Tensor> inputs, const Trace& port,
+                                   const PairingOptions& options) {
   Graph folded = graph;
   const int count = fold_batch_norms(folded);
   if (count == 0) return compare_with(graph, inputs, port, options);
   drop_unread_constants(folded, graph);
-  std::optional<Candidacy> plain;
+  std::optional<GraphWeightMatch> plain;
   try {
     plain = compare_with(graph, inputs, port, options);
     if (plain->failures() == 0) return *plain;
@@ -84,7 +86,7 @@ Candidacy best_candidacy(Graph& graph, std::span<Tensor> inputs, const Trace& po
     // Folding may have changed every weight beyond recognition. Any other error comes again.
     plain.reset();
   }
-  Candidacy other = compare_with(folded, inputs, port, options);
+  GraphWeightMatch other = compare_with(folded, inputs, port, options);
   if (plain && plain->failures() <= other.failures()) return *plain;
   graph = std::move(folded);
   other.comparison.findings.guesses.push_back(
@@ -125,7 +127,7 @@ void prepend(std::vector<T>& to, std::vector<T>& more) {
 
 WeightFindings substitute_weights(Graph& graph, std::span<Tensor> inputs, const Trace& port,
                                   const PairingOptions& options) {
-  auto [ids, comparison] = best_candidacy(graph, inputs, port, options);
+  auto [ids, comparison] = best_weight_match(graph, inputs, port, options);
   const std::vector<Tensor*> places = weight_places(graph, inputs);
   std::vector<std::string_view> activations(graph.values.size());
   size_t count = 0;

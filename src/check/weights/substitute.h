@@ -1,6 +1,6 @@
 #pragma once
 
-// --weights SOURCE. See docs/weights.md.
+// The implementation of --weights SOURCE. See docs/weights.md.
 
 #include <span>
 
@@ -10,7 +10,8 @@
 namespace ulpscope {
 
 // Puts the port's weights in the place of the model's, which are the constants of `graph` and those of its `inputs`
-// that have a fallback, and judges each. It folds the batch norms first if the port has. Throws if none pairs.
+// that have a fallback, and judges each. It folds the batch norms first if the port has folded them. Throws if no
+// weight pairs.
 WeightFindings substitute_weights(Graph& graph, std::span<Tensor> inputs, const Trace& port,
                                   const PairingOptions& options);
 
