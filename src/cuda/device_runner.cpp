@@ -30,9 +30,9 @@ bool may_synchronize_its_grid(const PtxKernel& kernel) {
 }
 
 // A context of our own: destroying it frees all that was loaded and allocated, and a host program's is left alone.
-class Context {
+class DriverContext {
  public:
-  Context() {
+  DriverContext() {
     int device = 0;
     std::array<char, 256> name{};
     driver().check(driver().get_device(&device, 0), "find a GPU");
@@ -41,9 +41,9 @@ class Context {
     driver().check(driver().create_context(&handle_, 0, device), "open the GPU");
     driver().pop_context(nullptr);
   }
-  ~Context() { driver_.destroy_context(handle_); }
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
+  ~DriverContext() { driver_.destroy_context(handle_); }
+  DriverContext(const DriverContext&) = delete;
+  DriverContext& operator=(const DriverContext&) = delete;
 
   const std::string& device_name() const { return name_; }
 
@@ -156,8 +156,8 @@ class DeviceRunner : public Runner {
 
  private:
   const Launch& launch_;
-  Context context_;
-  // One for each pass.
+  DriverContext context_;
+  // There is a kernel and a function for each pass.
   std::vector<PtxKernel> kernels_;
   std::vector<Handle> functions_;
   std::vector<Address> addresses_;

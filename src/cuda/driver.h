@@ -45,7 +45,7 @@ inline constexpr int kErrorLogOption = 5;
 inline constexpr int kErrorLogSizeOption = 6;
 inline constexpr int kDynamicSharedMemoryAttribute = 8;
 
-// Loaded and initialised on first use. Throws if there is no driver or no GPU.
+// Returns the driver, which is loaded and initialised on first use. Throws if there is no driver or no GPU.
 const Driver& driver();
 
 }  // namespace ulpscope::cuda

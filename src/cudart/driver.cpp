@@ -57,7 +57,7 @@ ULPSCOPE_EXPORT Status cuTensorMapEncodeTiled(void* result, uint32_t type, uint3
     if (const std::string flaw = map.flaw(); !flaw.empty()) throw Refusal{kInvalidValue, flaw + "."};
     std::memcpy(result, &map, sizeof(map));
   });
-  // An error of the driver is none of the runtime.
+  // An error of the driver API does not become the runtime's last error.
   last_error() = before;
   return status;
 }

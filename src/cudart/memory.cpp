@@ -23,7 +23,7 @@ enum CopyKind : uint8_t { kHostToHost, kHostToDevice, kDeviceToHost, kDeviceToDe
 
 constexpr size_t kPitchAlignment = 512;
 
-// By slot, for what the program has allocated or registered and not yet freed.
+// Returns the type of each allocation that the program has made or registered and not yet freed, keyed by its slot.
 std::map<size_t, MemoryType>& memory_types() {
   static auto* const types = new std::map<size_t, MemoryType>;
   return *types;

@@ -23,7 +23,7 @@ struct Property {
 
 constexpr std::array<size_t, 2> kPropertiesBytes = {1008, 1032};
 
-// All others are 0. Programs divide by the clocks and the bus, so those have the values of an H100.
+// Any property that is not listed is 0. Programs divide by the clocks and the bus, so those have the values of an H100.
 std::vector<Property> properties_of(const ptx::Architecture& gpu) {
   return {
       {0, {288, 288}, kDeviceBytes, 8},                      // totalGlobalMem

@@ -28,7 +28,7 @@ using ptx::Address;
 using ptx::address_of;
 using Handle = void*;
 
-// What the device says that it has.
+// The size of memory that the device reports.
 inline constexpr size_t kDeviceBytes = size_t{16} << 30;
 
 enum Status : int {  // NOLINT(performance-enum-size): it is C's cudaError_t.
@@ -52,14 +52,14 @@ struct Refusal {
 // The device code of one source file.
 struct Binary {
   std::vector<const void*> fat_binaries;
-  // Empty until it is first used.
+  // This is empty until the binary is first used.
   std::vector<ptx::LoadedModule*> modules;
 };
 
 struct Symbol {
   Binary* binary;
   std::string name;
-  // For a kernel, as cudaFuncSetAttribute has set them.
+  // The attributes of a kernel, as cudaFuncSetAttribute has set them.
   int64_t most_dynamic_shared = -1;
   bool allows_large_clusters = false;
 };
@@ -67,7 +67,7 @@ struct Symbol {
 class Runtime {
  public:
   Binary& add_binary(std::vector<const void*> fat_binaries);
-  // By the address of its stand-in on the host.
+  // Registers a symbol under the address of its stand-in on the host.
   void add_symbol(const void* host, Symbol symbol) { symbols_.insert_or_assign(host, std::move(symbol)); }
   void remove_binary(Binary& binary);
 
@@ -79,7 +79,7 @@ class Runtime {
   ptx::Kernel& kernel(const void* host);
   Address variable(const void* host);
 
-  // Such as "allocation 3 of cudaMalloc".
+  // Returns a name such as "allocation 3 of cudaMalloc".
   std::string next_allocation_name(std::string_view call) {
     return fmt::format("allocation {} of {}", ++allocations_, call);
   }
@@ -102,7 +102,7 @@ Status call(std::string_view name, FunctionRef<void(Runtime&)> body) noexcept;
 void refusing(Status status, FunctionRef<void()> body);
 
 Status& last_error();
-// See device/exec_protocol.h.
+// Appends a record for the `exec` command to read; see device/exec_protocol.h.
 void add_record(std::string_view word, std::string_view text);
 
 template <typename T, typename Value>

@@ -57,7 +57,7 @@ ULPSCOPE_ALIAS(cudaEventRecord, _ptsz);
 ULPSCOPE_ALIAS(cudaEventRecord, WithFlags);
 ULPSCOPE_ALIAS(cudaEventRecord, WithFlags_ptsz);
 
-// It is the interpreter's time.
+// The time is that which the interpreter took, and says nothing about a GPU.
 ULPSCOPE_EXPORT Status cudaEventElapsedTime(float* milliseconds, const TimedEvent* start, const TimedEvent* end) {
   if (start == nullptr || end == nullptr) return last_error() = kInvalidValue;
   return answer(milliseconds, std::chrono::duration<float, std::milli>(end->recorded - start->recorded).count());

@@ -71,7 +71,7 @@ class WriteGuess {
       Allocation* allocation = memory.find(load_unaligned<Address>(&parameters[word * sizeof(Address)])).allocation;
       if (allocation == nullptr) continue;
       const bool is_filled = is_all_written(allocation->states);
-      // Reading it then needs no checks.
+      // A fully written allocation can drop its byte states, so that reading it needs no checks.
       if (is_filled && !allocation->is_scratch) allocation->states = {};
       allocation->may_change = allocation->may_change || !is_filled || kernel.written_words.contains(word);
       arguments_.emplace_back(word, allocation);

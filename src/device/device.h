@@ -25,10 +25,10 @@ struct DeviceOptions {
   const MatrixUnit* unit = nullptr;
   int64_t step_limit = kDefaultStepLimit;
   std::vector<Waiver> waivers;
-  // If not, neither races nor reads of unwritten memory are looked for.
+  // If false, neither races nor reads of unwritten memory are looked for.
   bool checks_faults = true;
   bool captures_mma = false;
-  // See KernelLaunch.
+  // This is explained at KernelLaunch::stores_replicas.
   bool stores_replicas = false;
 };
 
@@ -68,11 +68,11 @@ class Device {
 
   // The module lasts as long as the device.
   LoadedModule& load(std::shared_ptr<const Module> module);
-  // Links it on first use, and refuses what cannot be run.
+  // Links the kernel on first use, and refuses what cannot be run.
   Kernel& kernel(LoadedModule& module, std::string_view symbol);
   // The address at which the host reads and writes a __device__ or __constant__ variable.
   Address variable(const LoadedModule& module, std::string_view symbol);
-  // Gives all such variables their initial values again.
+  // Gives all __device__ and __constant__ variables their initial values again.
   void reset_variables();
 
   // Throws an Error for a launch that the GPU would refuse. Returns the shape with the kernel's own cluster, if it has

@@ -11,9 +11,9 @@
 namespace ulpscope::ptx {
 namespace {
 
-// As cudaMalloc promises.
+// This is the alignment that cudaMalloc promises.
 constexpr std::align_val_t kAllocationAlignment{256};
-// Each launch takes time for each slot.
+// Only so many freed allocations are remembered, since each slot adds to the time of every launch.
 constexpr size_t kMostRemembered = 256;
 
 void check_size(const Allocation& allocation, size_t size) {

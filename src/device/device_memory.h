@@ -22,7 +22,7 @@ inline constexpr std::byte kUnwrittenByte{0xFF};
 class DeviceMemory {
  public:
   struct Place {
-    // Null for an address that is not the device's. Otherwise the offset may still be out of bounds.
+    // This is null for an address that is not the device's. Otherwise the offset may still be out of bounds.
     Allocation* allocation = nullptr;
     uint64_t offset = 0;
     size_t slot = 0;
@@ -30,13 +30,14 @@ class DeviceMemory {
 
   DeviceMemory();
 
-  // Memory that starts unwritten. The description's data and states are ignored.
+  // Allocates memory that starts unwritten. The description's data and states are ignored.
   Address allocate(Allocation description, size_t size);
-  // Memory that the caller owns, and keeps alive until it is freed. It becomes visible at the host's addresses too.
+  // Maps memory that the caller owns, and keeps alive until it is freed. It becomes visible at the host's addresses
+  // too.
   Address map_host(Allocation allocation);
   // Makes an allocation visible at the host's addresses, and returns its start there.
   std::byte* show_to_host(Address address);
-  // With `remembers`, an access soon after is told apart from any other stray one.
+  // Frees an allocation. With `remembers`, its name is kept for a while, so that a use after free is reported as one.
   void free(size_t slot, bool remembers);
 
   Place find(Address address) const;
@@ -52,7 +53,7 @@ class DeviceMemory {
   // The rest is for the Device, whose variables have fixed slots.
   const GlobalMemory& table() const { return table_; }
   size_t reserve(size_t count);
-  // It starts as zeros.
+  // Allocates memory in a given slot, filled with zeros.
   Allocation& put(size_t slot, Allocation description, size_t size);
   void clear(size_t slot);
 
@@ -64,9 +65,9 @@ class DeviceMemory {
 
   struct Range {
     std::byte* data;
-    // Null for the host's own memory.
+    // This is null for the host's own memory.
     Allocation* allocation;
-    // Empty if it keeps none.
+    // This is empty if the allocation keeps no byte states.
     std::span<ByteState> states;
   };
 
@@ -78,7 +79,7 @@ class DeviceMemory {
   GlobalMemory table_;
   std::vector<size_t> free_slots_;
   std::deque<size_t> freed_;
-  // The slots of what is visible at the host's addresses, by those.
+  // The slots of the allocations that are visible at the host's addresses, keyed by those addresses.
   std::map<Address, size_t> on_host_;
 };
 

@@ -30,7 +30,7 @@ struct EntryHeader {
   uint16_t kind;
   uint16_t version;
   uint32_t header_size;
-  // With padding.
+  // The size of the contents, with padding.
   uint64_t size;
   uint32_t compressed_size;
   std::array<uint32_t, 2> unused;

@@ -14,7 +14,7 @@ namespace ulpscope::ptx {
 struct EmbeddedPtx {
   enum class Compression : uint8_t { none, lz4, zstd };
 
-  // 90 for compute_90.
+  // The target architecture, such as 90 for compute_90.
   int target = 0;
   // Whether it is for that architecture or its family alone, as compute_90a is.
   bool is_specific = false;
@@ -28,10 +28,10 @@ struct EmbeddedPtx {
 // All of a fat binary in memory, by the size that its header states.
 std::span<const std::byte> fat_binary_at(const void* start);
 
-// Machine code is left out.
+// Returns the PTX entries of a fat binary. Machine code is left out.
 std::vector<EmbeddedPtx> read_fat_binary(std::span<const std::byte> bytes);
 
-// The one that a GPU of that compute capability would compile. Null if there is none.
+// Returns the PTX that a GPU of that compute capability would compile, or null if there is none.
 const EmbeddedPtx* choose_ptx(std::span<const EmbeddedPtx> all, int capability);
 
 }  // namespace ulpscope::ptx

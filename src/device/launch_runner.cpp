@@ -25,7 +25,7 @@ struct CaptureGroup {
 
 constexpr std::string_view kMatrixNames = "ABCD";
 
-// Standard output is the report's.
+// What kernels print goes to standard error, since the report has standard output.
 void show_printed(std::string_view text) {
   if (!text.empty()) fmt::print(stderr, "{}{}", printable_output(text), text.ends_with('\n') ? "" : "\n");
 }
@@ -240,8 +240,8 @@ class Interpreter : public Runner {
     for (size_t index = 0; index < passes; ++index) {
       KernelOutput output;
       launch_pass(index, output, GlobalByte{&allocation, byte});
-      const auto writer = std::ranges::find(output.sightings, true, &Sighting::writes);
-      if (writer == output.sightings.end()) continue;
+      const auto writer = std::ranges::find(output.watched_accesses, true, &AccessRecord::writes);
+      if (writer == output.watched_accesses.end()) continue;
       const LaunchShape shape = device_.fitted(*kernels_[index], shape_of(launch_.passes[index]));
       return fmt::format(" Its neighbour {} is written in {} by {} of {}, at {}.",
                          element_text(byte / allocation.element_bytes, allocation.shape),
@@ -272,10 +272,10 @@ class Interpreter : public Runner {
 
   const Launch& launch_;
   Device device_;
-  // One for each pass.
+  // These have an entry for each pass.
   std::vector<Kernel*> kernels_;
   std::vector<std::vector<SymbolCopy>> symbol_copies_;
-  // One for each buffer.
+  // These have an entry for each buffer.
   std::vector<std::optional<Bytes>> contents_;
   std::vector<Address> addresses_;
   std::vector<CaptureGroup> captures_;

@@ -10,7 +10,7 @@ namespace ulpscope::ptx {
 
 std::unique_ptr<Runner> make_interpreter(const Launch& launch);
 
-// To measure what the checks cost: it looks for no races and no unwritten memory.
+// This runner looks for no races and no unwritten memory. It serves to measure what those checks cost.
 std::unique_ptr<Runner> make_unchecked_interpreter(const Launch& launch);
 
 }  // namespace ulpscope::ptx

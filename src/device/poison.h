@@ -1,7 +1,7 @@
 #pragma once
 
-// Memory that the host also writes, unseen. It starts as a pattern that no computation gives, and counts as unwritten
-// for as long as it holds that.
+// Tracks unwritten bytes in memory that the host also writes, where the interpreter cannot see it. Such memory starts
+// as a pattern that no computation gives, and counts as unwritten for as long as it holds that pattern.
 
 #include <cstddef>
 #include <span>
@@ -14,7 +14,8 @@ namespace ulpscope::ptx {
 // The pattern is a NaN in f16, bf16, f32 and f64.
 void fill_with_poison(std::span<std::byte> bytes);
 
-// Only whole aligned runs of 2, 4 or 8 bytes count. Empty if there is none.
+// Returns byte states in which each aligned run of `run` bytes (2, 4 or 8) that holds the pattern is unwritten. The
+// result is empty if there is no such run.
 std::vector<ByteState> states_by_poison(std::span<const std::byte> bytes, size_t run);
 
 }  // namespace ulpscope::ptx

@@ -14,7 +14,7 @@ namespace ulpscope {
 // The tensor of a buffer's `file`. Adds what was read to `files`.
 Tensor load_buffer_file(const LaunchBuffer& buffer, std::vector<std::string>& files);
 
-// For a buffer that is an image: the colours that a picture's samples stand for, in the buffer's channels.
+// Converts a picture's samples to the colours that they stand for, in the channels of a buffer that is an image.
 Tensor read_as_image(const LaunchBuffer& buffer, const Tensor& tensor, std::vector<std::string>& notes);
 
 // The tensor as the buffer would hold it. Says in `notes` if that changes a value.

@@ -11,7 +11,7 @@
 namespace ulpscope {
 namespace {
 
-// Also bounds the depth of the recursion.
+// The limit on the length also bounds the depth of the recursion.
 constexpr size_t kMaxExpressionLength = 256;
 
 bool is_name_letter(unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; }

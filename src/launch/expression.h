@@ -11,7 +11,7 @@ namespace ulpscope {
 bool is_size_name(std::string_view text);
 
 // The value of arithmetic on named sizes, such as "ceil(W / 8)". Division is exact. The result is unset if `value_of`
-// leaves one of the names so.
+// returns no value for one of the names.
 std::optional<double> evaluate_sizes(std::string_view text,
                                      FunctionRef<std::optional<double>(std::string_view)> value_of);
 

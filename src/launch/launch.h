@@ -27,14 +27,15 @@ struct LaunchBuffer {
   BufferRole role = BufferRole::scratch;
   Format format = Format::f32;
   Shape shape;
-  // As the file has it: an extent that depends on the inputs is free.
+  // The shape as the file declares it, in which an extent that depends on the inputs is free.
   std::vector<Dimension> declared_shape;
-  // What it holds before the first pass: at most one of a SOURCE, one code throughout, and the index of an input to
-  // copy.
+  // At most one of these says what the buffer holds before the first pass: a file to load, a code to fill it with, or
+  // the index of an input to copy.
   std::string file;
   std::optional<uint64_t> fill;
   std::optional<size_t> copy_of;
-  // Null unless it is a texture, whose texels start with the elements of its last axis.
+  // The format of the texels, or null unless the buffer is a texture. Each texel starts with the elements of the last
+  // axis.
   const TextureFormat* texture = nullptr;
   // Whether it takes the samples of an image file as colours.
   bool is_image = false;
@@ -62,11 +63,11 @@ struct Override {
 
 // A pointer or a number.
 struct ArgumentField {
-  // In bytes from the start of its argument.
+  // The offset in bytes from the start of the argument.
   size_t offset = 0;
-  // An index into Launch::buffers. Unset for a number.
+  // A pointer's buffer, as an index into Launch::buffers. It is unset for a number.
   std::optional<size_t> buffer;
-  // u64 for a pointer.
+  // A pointer has the format u64.
   Format format = Format::u64;
   // A number's code, or how many bytes into its buffer a pointer points.
   uint64_t code = 0;
@@ -77,11 +78,11 @@ struct PassArgument {
   std::vector<ArgumentField> fields;
   size_t size = 0;
   size_t alignment = 1;
-  // WGSL: its variable, if the pass goes by names; and a sampler, which has no fields.
+  // In WGSL, `name` is the shader's variable if the pass binds by names. An argument that is a sampler has no fields.
   std::string name;
   std::optional<Sampler> sampler;
 
-  // As a kernel receives it, given the address of each of the launch's buffers.
+  // Returns the bytes that a kernel receives, given the address of each of the launch's buffers.
   std::vector<std::byte> bytes(std::span<const uint64_t> addresses) const;
 };
 
@@ -94,22 +95,22 @@ struct NamedBuffer {
 using Extents3 = std::array<uint32_t, 3>;
 
 struct Pass {
-  // The entry, unless the file gives it another.
+  // The name of the pass is its entry, unless the file gives it another.
   std::string name;
   // A path that can be opened as it is.
   std::string source;
   std::string entry;
   Extents3 grid = {1, 1, 1};
-  // May be unset for WGSL, where the shader states it.
+  // The block may be unset for WGSL, where the shader states it.
   std::optional<Extents3> block;
   // Dynamic shared memory, in bytes.
   uint32_t shared_memory = 0;
   std::vector<PassArgument> arguments;
   // Stages that are what a buffer holds right after the pass.
   std::vector<NamedBuffer> snapshots;
-  // CUDA: variables that a buffer is copied to right before it.
+  // The CUDA variables that a buffer is copied to right before the pass.
   std::vector<NamedBuffer> symbols;
-  // For a .cu source.
+  // The compiler flags for a .cu source.
   std::vector<std::string> nvcc_flags;
   std::vector<Override> overrides;
   // An input that the pass computes unless the user gives it.
@@ -124,14 +125,14 @@ struct Launch {
   KernelLanguage language = KernelLanguage::ptx;
   std::vector<LaunchBuffer> buffers;
   std::vector<Pass> passes;
-  // Null unless the file or a setting names one.
+  // The matrix unit is null unless the file or a setting names one.
   const MatrixUnit* unit = nullptr;
-  // How many instructions the warps of one block may execute. Unset for the interpreter's own limit.
+  // How many instructions the warps of one block may execute. If it is unset, the interpreter's own limit holds.
   std::optional<int64_t> step_limit;
   std::vector<ptx::Waiver> waivers;
   // These are the limits of the WebGPU device that the user's host asks for.
   WebGpuLimits limits = kDefaultLimits;
-  // Empty for the language's usual way to run.
+  // The device to run on, or empty for the default of the kernels' language.
   std::string device;
   bool captures_mma = false;
 };

@@ -29,7 +29,7 @@ struct Reading {
 
 class LaunchModel : public Model {
  public:
-  // With `extents`, it is ready to run.
+  // The model is ready to run only if `extents` is given.
   LaunchModel(LaunchFile file, RunnerFactory make_runner, const FreeExtents* extents)
       : file_(std::move(file)),
         make_runner_(make_runner),
@@ -135,7 +135,7 @@ class LaunchModel : public Model {
     }
   }
 
-  // In the order in which the passes first touch them.
+  // Lists the stages and outputs in the order in which the passes first touch them.
   void list_results() {
     std::vector<bool> is_listed(launch_.buffers.size());
     const auto list = [&](size_t index, const Pass& pass) {
@@ -214,7 +214,7 @@ class LaunchModel : public Model {
   std::vector<std::string> files_;
   std::vector<InputInfo> inputs_;
   std::vector<StageInfo> stages_;
-  // One for each stage but the runner's captures. The inputs come first.
+  // There is a reading for each stage except the runner's captures. The inputs come first.
   std::vector<Reading> readings_;
   // The files of the buffers that are no inputs.
   std::map<size_t, Tensor> constants_;

@@ -15,7 +15,7 @@ namespace ulpscope {
 std::unique_ptr<Model> load_launch(const std::string& path, std::span<const std::string> settings,
                                    RunnerFactory make_runner);
 
-// What runs a launch that has been fitted to its inputs. Null for any other model.
+// Returns the Runner of a launch that has been fitted to its inputs, and null for any other model.
 Runner* runner_of(const Model& model);
 
 }  // namespace ulpscope

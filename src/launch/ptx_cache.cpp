@@ -19,7 +19,7 @@ std::string variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-// A line of an entry. Empty if the file is gone.
+// Returns the line that an entry has for one dependency, or an empty string if the file is gone.
 std::string dependency_line(const std::string& path) {
   return path_exists(path) ? fmt::format("{} {}", sha256(map_file(path).text()), path) : "";
 }

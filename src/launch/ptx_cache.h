@@ -15,13 +15,13 @@ class PtxCache {
   // The first word is the path of nvcc. A file that changes from now on keeps the result out of the cache.
   explicit PtxCache(std::span<const std::string> command);
 
-  // In both, the files that nvcc read become inputs of the command, as with map_file.
+  // Both find and keep record the files that nvcc read as inputs of the command, as map_file does.
   std::optional<std::string> find() const;
   // A cache that cannot be written only costs time.
   void keep(const std::string& ptx, std::span<const std::string> dependencies) const;
 
  private:
-  // Empty if the user has no cache folder.
+  // The path of the entry, or empty if the user has no cache folder.
   std::filesystem::path entry_;
   std::filesystem::file_time_type start_ = std::filesystem::file_time_type::clock::now();
 };

@@ -31,7 +31,7 @@ std::vector<std::string> entry_symbols(std::string_view text) {
   return symbols;
 }
 
-// As its author would write it, such as "kernels::softmax<float, 4>".
+// Returns a kernel's name as its author would write it, such as "kernels::softmax<float, 4>".
 std::string written_name(const std::string& symbol) {
   const std::unique_ptr<char, decltype(&std::free)> demangled(
       symbol.starts_with("_Z") ? abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr) : nullptr, &std::free);
@@ -80,7 +80,7 @@ std::string find_symbol(const PtxSource& source, const Pass& pass) {
 }
 
 PtxSource read_source(const Launch& launch, const Pass& pass) {
-  // Read in either case, so that a missing file gets the usual message.
+  // A .cu file is read here too, so that a missing file gets the usual message.
   const Bytes contents = with_context(pass.source, [&] { return map_file(pass.source); });
   if (extension_of(pass.source) == "cu") return {pass.source + " (as PTX)", compile_to_ptx(launch, pass), true};
   require(pass.nvcc_flags.empty(), "line {}: nvcc_flags are for a .cu source, and {} is compiled already.", pass.line,

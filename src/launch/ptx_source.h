@@ -1,6 +1,6 @@
 #pragma once
 
-// From the source of a CUDA pass to PTX, for the interpreter and for a device alike.
+// Turns the source of a CUDA pass into PTX, for the interpreter and for a device alike.
 
 #include <memory>
 #include <string>
@@ -18,13 +18,14 @@ struct PtxSource {
 };
 
 struct PtxKernel {
-  // Shared by the passes that have the same source and flags.
+  // Passes that have the same source and flags share this text.
   std::shared_ptr<const PtxSource> source;
   // The name of its .entry, which is mangled unless the kernel is extern "C".
   std::string symbol;
 };
 
-// One for each pass. A .cu is compiled with line information, for the architecture of the launch's unit, or for sm_90.
+// Returns a kernel for each pass. A .cu is compiled with line information, for the architecture of the launch's unit,
+// or for sm_90.
 std::vector<PtxKernel> load_ptx_kernels(const Launch& launch);
 
 }  // namespace ulpscope

@@ -14,7 +14,7 @@
 namespace ulpscope {
 namespace {
 
-// In the order of the enumeration.
+// The names are in the order of BufferRole.
 constexpr auto kRoleNames = std::to_array<std::string_view>({"input", "output", "stage", "scratch"});
 
 BufferRole read_role(const TomlValue& value) {

@@ -11,13 +11,13 @@
 
 namespace ulpscope {
 
-// The [buffers] of a launch file. `folder` is what its paths are relative to.
+// Reads the [buffers] of a launch file. `folder` is what its paths are relative to.
 std::vector<LaunchBuffer> read_buffers(const TomlValue& table, const Sizes& sizes, const std::string& folder);
 
 // The index of the buffer that a string names.
 size_t buffer_named(const TomlValue& name, std::span<const LaunchBuffer> buffers);
 
-// A format whose codes fill whole bytes, which is all that a kernel's memory can be described by.
+// Parses the name of a format. Its codes must fill whole bytes, since only such formats can describe a kernel's memory.
 Format stored_format(const std::string& name, int line);
 
 // The code of a number or an expression. Throws if the format does not come near it.

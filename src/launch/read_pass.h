@@ -9,11 +9,11 @@
 
 namespace ulpscope {
 
-// One [[pass]] of a launch file. `folder` is what its paths are relative to.
+// Reads one [[pass]] of a launch file. `folder` is what its paths are relative to.
 Pass read_pass(const TomlValue& table, std::span<const LaunchBuffer> buffers, const Sizes& sizes,
                const std::string& folder);
 
-// By the extension of its source.
+// Tells the language of a pass by the extension of its source.
 KernelLanguage language_of(const Pass& pass);
 
 }  // namespace ulpscope

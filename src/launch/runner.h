@@ -20,7 +20,7 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
-  // For the report, such as "the PTX interpreter with the hopper unit".
+  // Describes the runner for the report, such as "the PTX interpreter with the hopper unit".
   virtual std::string description() const = 0;
 
   // Begins a run, and forgets any before it. `contents` has an entry for each buffer, unset if it starts unwritten.
@@ -30,7 +30,8 @@ class Runner {
   // A copy of what the buffer holds now. Throws a KernelFault where it can tell that a part was never written.
   virtual Bytes read(size_t buffer) = 0;
 
-  // After the last pass: why another device might give other results, such as an access outside a buffer.
+  // Returns reasons why another device might give other results, such as an access outside a buffer. It is called after
+  // the last pass.
   virtual std::vector<std::string> doubts() { return {}; }
 
   // The operators of a model that these kernels may compute with WGSL's inexact built-in functions.
@@ -38,7 +39,8 @@ class Runner {
 
   // Further outputs that the runner records itself.
   virtual std::vector<std::string> capture_names() const { return {}; }
-  // By its index among those, after the last pass. Unset if the run never came to it.
+  // Returns a capture by its index in capture_names(), after the last pass. It is unset if the run never reached its
+  // instruction.
   virtual std::optional<Tensor> capture(size_t /*index*/) { return std::nullopt; }
 };
 

@@ -25,7 +25,7 @@ struct TextureFormat {
   size_t texel_bytes() const { return static_cast<size_t>(channels) * bytes_of(format); }
 };
 
-// The keys `texture` and `image` of a buffer whose format and shape have been read.
+// Reads the keys `texture` and `image` of a buffer whose format and shape have been read.
 void read_texture_keys(const TomlValue& table, LaunchBuffer& buffer);
 
 }  // namespace ulpscope

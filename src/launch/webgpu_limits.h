@@ -8,7 +8,7 @@
 
 namespace ulpscope {
 
-// In the order of kDefaultLimits.
+// The enumerators are in the order of kDefaultLimits.
 enum class WebGpuLimit : uint8_t {
   texture_extent,
   groups,

@@ -10,12 +10,12 @@
 
 namespace ulpscope {
 
-// An argument such as { sampler = "linear", address = "repeat" }.
+// Reads an argument such as { sampler = "linear", address = "repeat" }.
 Sampler read_sampler(const TomlValue& table);
 
 std::vector<Override> read_overrides(const TomlValue& table, const Sizes& sizes);
 
-// The table [required_limits]. As in WebGPU, a limit that is worse than the default has no effect.
+// Reads the table [required_limits]. As in WebGPU, a limit that is worse than the default has no effect.
 WebGpuLimits read_required_limits(const TomlValue& table);
 
 }  // namespace ulpscope

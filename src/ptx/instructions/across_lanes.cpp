@@ -1,4 +1,5 @@
-// Shuffles, votes and the like. The warp has brought each lane's first source to a Meeting; the last is the mask.
+// Shuffles, votes and the like. The warp has brought each lane's first source to a Meeting, and the last source is the
+// mask of lanes.
 
 #include <algorithm>
 #include <array>
@@ -35,7 +36,7 @@ void for_each_group(Warp& warp, const Instruction& in, LaneMask lanes, Visit vis
 
 enum class ShuffleMode : uint8_t { up, down, butterfly, index };
 
-// Negative if it is out of range.
+// Returns the lane that `lane` reads from, or -1 if that is out of range.
 template <ShuffleMode kMode>
 int shuffled_lane(int lane, uint32_t b, uint32_t c) {
   const int step = static_cast<int>(b % kWarpSize);
@@ -51,7 +52,7 @@ int shuffled_lane(int lane, uint32_t b, uint32_t c) {
 void mark_shuffle(Warp& warp, const Instruction& in, int lane, int from, bool is_absent) {
   Mark mark = has_lane(warp.meeting().marked, from) ? warp.meeting().marks[from] : Mark();
   if (is_absent && warp.block().launch().checks_faults && !in.waives(FaultKind::unwritten_read)) {
-    mark = {ones(32), warp.cluster().origins().add({Origin::Kind::absent_lane, &in, &warp, lane, nullptr, from})};
+    mark = {ones(32), warp.cluster().origins().add({MarkOrigin::Kind::absent_lane, &in, &warp, lane, nullptr, from})};
   }
   mark.add(warp.mark_of(in.sources[1], lane).spread());
   warp.set_mark(in.results[0], lane, mark);

@@ -66,10 +66,10 @@ void begin_copy(Warp& warp, const Instruction& in, LaneMask lanes) {
   });
 }
 
-void decode_copy(Decoder& decoder, Instruction& in) {
+void decode_copy(FunctionDecoder& decoder, Instruction& in) {
   const size_t hints = in.choices[1] == 0 ? 1 : 0;
-  const std::vector<Term>& terms = decoder.terms(3 + hints, 4 + hints);
-  const int64_t size = terms[2].kind == Term::Kind::integer ? terms[2].value : 0;
+  const std::vector<SyntaxTerm>& terms = decoder.terms(3 + hints, 4 + hints);
+  const int64_t size = terms[2].kind == SyntaxTerm::Kind::integer ? terms[2].value : 0;
   require(size == 16 || (in.choices[0] == 0 && (size == 4 || size == 8)),
           "cp.async copies 16 bytes, or with .ca 4 or 8.");
   decoder.add_address(terms[0], Space::shared, in);

@@ -79,7 +79,7 @@ void update_memory(Warp& warp, const Instruction& in, LaneMask lanes, UpdateFunc
   });
 }
 
-void decode_atomic(Decoder& decoder, Instruction& in) {
+void decode_atomic(FunctionDecoder& decoder, Instruction& in) {
   require(in.type().bytes() * in.count <= 16, "an access of more than 16 bytes is not supported.");
   const bool compares = decoder.opcode().find(".cas") != std::string::npos;
   decoder.read_operands(compares ? "t = @ t t" : decoder.opcode().starts_with("red") ? "= @ x l?" : "x = @ x l?", in);
@@ -120,7 +120,7 @@ constexpr auto kAtomicRows = std::to_array<Row>({
     fence_row("fence sc|acq_rel|acquire|release? SCOPE"),
     fence_row("fence acquire|release sync_restrict::* cluster"),
     hint("fence proxy alias", "="),
-    // The barrier that follows it orders the initialisation here.
+    // This fence can be left out, since the barrier that follows it orders the initialisation in the interpreter.
     hint("fence mbarrier_init release cluster", "="),
 });
 

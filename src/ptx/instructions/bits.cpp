@@ -37,7 +37,7 @@ uint64_t look_up_logic(const Instruction& /*in*/, Lane& x) {
 }
 
 uint64_t permute_bytes(const Instruction& in, Lane& x) {
-  // For each of the modes, and each value of the selector's two low bits.
+  // The table has the byte selectors for each mode, and for each value of the two low bits of c.
   constexpr std::array<std::array<uint16_t, 4>, 6> kSelectors = {{{0x3210, 0x4321, 0x5432, 0x6543},
                                                                   {0x5670, 0x6701, 0x7012, 0x0123},
                                                                   {0x0000, 0x1111, 0x2222, 0x3333},

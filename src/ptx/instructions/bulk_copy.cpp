@@ -24,14 +24,14 @@ uint32_t bulk_size(const Warp& warp, const Instruction& in, int lane) {
   return size;
 }
 
-std::vector<Piece> pieces_from(uint64_t address, uint32_t size) {
-  std::vector<Piece> pieces(size / kChunk);
+std::vector<GlobalChunk> pieces_from(uint64_t address, uint32_t size) {
+  std::vector<GlobalChunk> pieces(size / kChunk);
   for (size_t i = 0; i < pieces.size(); ++i) pieces[i] = {address + i * kChunk, kChunk};
   return pieces;
 }
 
-Reduction reduction_of(const Instruction& in) {
-  return in.has(Flag::relaxed) ? Reduction{reduction_function(in.choices[0]), &in.type(), true} : Reduction();
+BulkReduction reduction_of(const Instruction& in) {
+  return in.has(Flag::relaxed) ? BulkReduction{reduction_function(in.choices[0]), &in.type(), true} : BulkReduction();
 }
 
 void load_in_bulk(Warp& warp, const Instruction& in, LaneMask lanes) {
@@ -71,7 +71,7 @@ void copy_between_blocks(Warp& warp, const Instruction& in, LaneMask lanes) {
 void store_asynchronously(Warp& warp, const Instruction& in, LaneMask lanes) {
   const int width = in.type().bytes();
   const auto size = static_cast<uint32_t>(width * in.count);
-  const Reduction reduction = reduction_of(in);
+  const BulkReduction reduction = reduction_of(in);
   for (const int lane : EachLane{lanes}) {
     BulkTransfer transfer(warp, in, lane, size);
     Mark mark;
@@ -87,19 +87,20 @@ void store_asynchronously(Warp& warp, const Instruction& in, LaneMask lanes) {
   }
 }
 
-void decode_asynchronous_store(Decoder& decoder, Instruction& in) {
+void decode_asynchronous_store(FunctionDecoder& decoder, Instruction& in) {
   decoder.use_async_proxy();
   require(in.type().bytes() * in.count <= 16, "an access of more than 16 bytes is not supported.");
-  const std::vector<Term>& terms = decoder.terms(3, 3);
+  const std::vector<SyntaxTerm>& terms = decoder.terms(3, 3);
   decoder.add_address(terms[0], Space::shared, in);
   decoder.add_address(terms[2], Space::shared, in);
-  for (const Term& item : Decoder::elements(terms[1], in.count)) in.sources.push_back(decoder.source(item, in.type()));
+  for (const SyntaxTerm& item : FunctionDecoder::elements(terms[1], in.count))
+    in.sources.push_back(decoder.source(item, in.type()));
   decoder.emit(std::move(in));
 }
 
-void decode_bulk_copy(Decoder& decoder, Instruction& in) {
+void decode_bulk_copy(FunctionDecoder& decoder, Instruction& in) {
   const size_t count = 3 + extra_bulk_operands(decoder);
-  const std::span<const Term> terms = decoder.terms(count, count);
+  const std::span<const SyntaxTerm> terms = decoder.terms(count, count);
   const bool stores = in.execute == store_in_bulk;
   add_bulk_sources(decoder, in, terms[stores ? 1 : 0], terms[stores ? 0 : 1], terms.subspan(3));
   in.sources.push_back(decoder.source(terms[2], bits_type(32)));
@@ -155,19 +156,19 @@ constexpr auto kBulkCopyRows = std::to_array<Row>({
 
 }  // namespace
 
-size_t extra_bulk_operands(const Decoder& decoder) {
+size_t extra_bulk_operands(const FunctionDecoder& decoder) {
   return std::ranges::count_if(std::array{"mbarrier::complete_tx::bytes", "multicast::cluster", "L2::cache_hint"},
                                [&](std::string_view modifier) { return decoder.has_modifier(modifier); });
 }
 
-void add_bulk_sources(Decoder& decoder, Instruction& in, const Term& shared, const Term& other,
-                      std::span<const Term> rest) {
+void add_bulk_sources(FunctionDecoder& decoder, Instruction& in, const SyntaxTerm& shared, const SyntaxTerm& other,
+                      std::span<const SyntaxTerm> rest) {
   decoder.use_async_proxy();
   decoder.add_address(shared, Space::shared, in);
   decoder.add_address(other, in.execute == copy_between_blocks ? Space::shared : Space::generic, in);
   const bool has_barrier = decoder.has_modifier("mbarrier::complete_tx::bytes");
-  decoder.add_address(has_barrier ? rest[0] : Term{.kind = Term::Kind::address}, Space::shared, in);
-  // A mask is never wider than 16 bits, so this stands for none.
+  decoder.add_address(has_barrier ? rest[0] : SyntaxTerm{.kind = SyntaxTerm::Kind::address}, Space::shared, in);
+  // A mask of blocks is never wider than 16 bits, so a 32-bit constant stands for no mask.
   in.sources.push_back(decoder.has_modifier("multicast::cluster") ? decoder.source(rest[1], bits_type(16))
                                                                   : decoder.linker().constant(0, 32));
   if (decoder.has_modifier("reduce")) in.set(Flag::relaxed);

@@ -12,14 +12,14 @@ namespace ulpscope::ptx {
 enum BulkSource : uint8_t { kBulkShared, kBulkOther, kBulkBarrier, kBulkBlocks, kBulkSize };
 
 // Reads the first four sources. `rest` are the operands from the mbarrier on, if the copy has one.
-void add_bulk_sources(Decoder& decoder, Instruction& in, const Term& shared, const Term& other,
-                      std::span<const Term> rest);
+void add_bulk_sources(FunctionDecoder& decoder, Instruction& in, const SyntaxTerm& shared, const SyntaxTerm& other,
+                      std::span<const SyntaxTerm> rest);
 // How many operands the modifiers add: an mbarrier, a mask of blocks and a cache policy.
-size_t extra_bulk_operands(const Decoder& decoder);
+size_t extra_bulk_operands(const FunctionDecoder& decoder);
 
 // Writes the transfer to the tile in each block that the instruction names, and counts it at their mbarriers.
 void deliver(Warp& warp, const Instruction& in, int lane, BulkTransfer& transfer, const SharedTile& tile);
-// What the thread's next cp.async.bulk.commit_group closes.
+// Returns the completion of the group that the thread's next cp.async.bulk.commit_group closes.
 CompletionId open_bulk_group(Warp& warp, int lane);
 
 }  // namespace ulpscope::ptx

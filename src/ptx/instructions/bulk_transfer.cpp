@@ -33,7 +33,7 @@ void BulkTransfer::require_known(Mark mark) const {
 
 // Calls visit(access, first, size) for runs of 32 pieces, whose lane 0 is the piece `first`.
 template <typename Visit>
-void BulkTransfer::for_each_piece(std::span<const Piece> pieces, Use use, Visit visit) const {
+void BulkTransfer::for_each_piece(std::span<const GlobalChunk> pieces, Use use, Visit visit) const {
   for (size_t first = 0; first < pieces.size(); first += kWarpSize) {
     alignas(64) std::array<uint64_t, kWarpSize> addresses = {};
     alignas(64) std::array<uint32_t, kWarpSize> sizes = {};
@@ -55,7 +55,7 @@ void BulkTransfer::for_each_piece(std::span<const Piece> pieces, Use use, Visit 
   }
 }
 
-void BulkTransfer::read_global(std::span<const Piece> pieces) {
+void BulkTransfer::read_global(std::span<const GlobalChunk> pieces) {
   for_each_piece(pieces, Use::reads, [&](const Access& access, size_t first, uint32_t size) {
     for (const int lane : EachLane{access.note_read()}) set_mark(first + lane, access.mark(lane));
     for (const int lane : EachLane{access.lanes()}) {
@@ -66,7 +66,7 @@ void BulkTransfer::read_global(std::span<const Piece> pieces) {
 }
 
 // Returns whether the bytes at `place` stay as they are.
-bool BulkTransfer::put(std::byte* place, size_t chunk, uint32_t size, const Reduction& reduction) const {
+bool BulkTransfer::put(std::byte* place, size_t chunk, uint32_t size, const BulkReduction& reduction) const {
   if (size == kChunk && reduction.function == nullptr) {
     const auto value = load_unaligned<Mark::Bits>(&bytes_[chunk * kChunk]);
     const bool is_unchanged = load_unaligned<Mark::Bits>(place) == value;
@@ -91,7 +91,7 @@ bool BulkTransfer::put(std::byte* place, size_t chunk, uint32_t size, const Redu
   return is_unchanged;
 }
 
-void BulkTransfer::write_global(std::span<const Piece> pieces, const Reduction& reduction) const {
+void BulkTransfer::write_global(std::span<const GlobalChunk> pieces, const BulkReduction& reduction) const {
   const Use use = reduction.function != nullptr ? Use::updates : Use::writes;
   for_each_piece(pieces, use, [&](const Access& access, size_t first, uint32_t size) {
     if (use == Use::updates) access.note_read_of_known("takes part in a reduction");
@@ -139,7 +139,7 @@ void BulkTransfer::read_shared(const SharedTile& tile, CompletionId completion) 
   }
 }
 
-void BulkTransfer::write_shared(const SharedTile& tile, CompletionId completion, const Reduction& reduction) const {
+void BulkTransfer::write_shared(const SharedTile& tile, CompletionId completion, const BulkReduction& reduction) const {
   const auto [region, offsets] = locate(tile, reduction.function != nullptr ? Use::updates : Use::writes, completion);
   const uint32_t size = std::min<size_t>(bytes_.size(), kChunk);
   for (size_t chunk = 0; chunk < offsets.size(); ++chunk) {

@@ -12,14 +12,15 @@
 
 namespace ulpscope::ptx {
 
-// What a chunk of shared memory is in global memory. The size is less than 16 at the edge of a tensor, and 0 beyond it.
-struct Piece {
+// The bytes of global memory that correspond to one chunk of shared memory. The size is less than 16 at the edge of a
+// tensor, and 0 beyond it.
+struct GlobalChunk {
   uint64_t address = 0;
   uint32_t size = 0;
 };
 
 // How a copy combines its elements with those at its destination. With no function, it replaces them.
-struct Reduction {
+struct BulkReduction {
   UpdateFunction function = nullptr;
   const Type* type = nullptr;
   bool flushes = false;
@@ -29,42 +30,42 @@ struct Reduction {
 struct SharedTile {
   uint64_t address = 0;
   uint32_t alignment = kChunk;
-  // As in TensorMap.
+  // The swizzle mode, coded as in TensorMap.
   uint32_t swizzle = 0;
 };
 
 class BulkTransfer {
  public:
-  // It starts as `size` bytes that repeat `fill`.
+  // The transfer starts as `size` bytes that repeat `fill`.
   BulkTransfer(Warp& warp, const Instruction& in, int lane, uint32_t size, uint16_t fill = 0);
 
   std::span<std::byte> bytes() { return bytes_; }
   void set_mark(size_t chunk, Mark mark);
 
-  void read_global(std::span<const Piece> pieces);
-  void write_global(std::span<const Piece> pieces, const Reduction& reduction) const;
+  void read_global(std::span<const GlobalChunk> pieces);
+  void write_global(std::span<const GlobalChunk> pieces, const BulkReduction& reduction) const;
   void read_shared(const SharedTile& tile, CompletionId completion);
-  void write_shared(const SharedTile& tile, CompletionId completion, const Reduction& reduction = {}) const;
+  void write_shared(const SharedTile& tile, CompletionId completion, const BulkReduction& reduction = {}) const;
 
  private:
   struct Located {
     const Region& region;
-    // Each of its chunks has its offset here.
+    // The offset in the region of each chunk of the tile.
     std::vector<uint32_t> offsets;
   };
 
   Mark mark(size_t chunk) const { return marks_.empty() ? Mark() : marks_[chunk]; }
   template <typename Visit>
-  void for_each_piece(std::span<const Piece> pieces, Use use, Visit visit) const;
+  void for_each_piece(std::span<const GlobalChunk> pieces, Use use, Visit visit) const;
   Located locate(const SharedTile& tile, Use use, CompletionId completion) const;
-  bool put(std::byte* place, size_t chunk, uint32_t size, const Reduction& reduction) const;
+  bool put(std::byte* place, size_t chunk, uint32_t size, const BulkReduction& reduction) const;
   void require_known(Mark mark) const;
 
   Warp& warp_;
   const Instruction& in_;
   int lane_;
   std::vector<std::byte> bytes_;
-  // One for each chunk, or none if no chunk has unknown bits.
+  // There is a mark for each chunk, or none if no chunk has unknown bits.
   std::vector<Mark> marks_;
 };
 

@@ -16,28 +16,28 @@ namespace ulpscope::ptx {
 namespace {
 
 struct CallTerms {
-  std::span<const Term> results;
-  const Term* callee = nullptr;
-  std::span<const Term> arguments;
+  std::span<const SyntaxTerm> results;
+  const SyntaxTerm* callee = nullptr;
+  std::span<const SyntaxTerm> arguments;
 };
 
-CallTerms split_call(const Decoder& decoder) {
-  std::span<const Term> terms = decoder.terms(1, 4);
+CallTerms split_call(const FunctionDecoder& decoder) {
+  std::span<const SyntaxTerm> terms = decoder.terms(1, 4);
   CallTerms call;
-  if (terms[0].kind == Term::Kind::list) {
+  if (terms[0].kind == SyntaxTerm::Kind::list) {
     call.results = terms[0].items;
     terms = terms.subspan(1);
   }
-  require(!terms.empty() && terms[0].kind == Term::Kind::name, "the call names no function.");
+  require(!terms.empty() && terms[0].kind == SyntaxTerm::Kind::name, "the call names no function.");
   call.callee = terms.data();
-  if (terms.size() > 1 && terms[1].kind == Term::Kind::list) call.arguments = terms[1].items;
+  if (terms.size() > 1 && terms[1].kind == SyntaxTerm::Kind::list) call.arguments = terms[1].items;
   return call;
 }
 
-// Between two variables in local memory, which have one size.
+// Copies between two variables in local memory, which have the same size.
 void copy_variable(Warp& warp, const Instruction& in, LaneMask lanes) {
   Block& block = warp.block();
-  Origins& origins = warp.cluster().origins();
+  MarkOrigins& origins = warp.cluster().origins();
   const Region& to = block.memory().region_at(kWindow + warp.get(in.sources[0], 0));
   const Region& from = block.memory().region_at(kWindow + warp.get(in.sources[1], 0));
   while (lanes != 0) {
@@ -55,9 +55,9 @@ void copy_variable(Warp& warp, const Instruction& in, LaneMask lanes) {
   }
 }
 
-void emit_transfer(Decoder& decoder, const Binding& to, const Binding& from) {
+void emit_transfer(FunctionDecoder& decoder, const CallBinding& to, const CallBinding& from) {
   require(to.bytes == from.bytes, "the call passes {} bytes where {} are expected.", from.bytes, to.bytes);
-  const auto address = [&](const Binding& binding) { return decoder.linker().constant(binding.address, 64); };
+  const auto address = [&](const CallBinding& binding) { return decoder.linker().constant(binding.address, 64); };
   const std::string type = to.bytes == 0 ? "pred" : fmt::format("b{}", 8 * to.bytes);
   if (to.is_register() && from.is_register()) return decoder.emit("mov." + type, {to.value}, {from.value});
   if (to.is_register()) return decoder.emit("ld.local." + type, {to.value}, {address(from)});
@@ -73,7 +73,7 @@ void enter_function(Warp& warp, const Instruction& in, LaneMask lanes) {
   warp.go(lanes, callee.start);
 }
 
-void emit_system_call(Decoder& decoder, const Function& function, const CallTerms& call) {
+void emit_system_call(FunctionDecoder& decoder, const Function& function, const CallTerms& call) {
   const SystemCall* system = find_system_call(function.name);
   require(system != nullptr, "{} is called, but not defined here. Only printf and assert are provided.",
           quote(demangled(function.name)));
@@ -82,15 +82,15 @@ void emit_system_call(Decoder& decoder, const Function& function, const CallTerm
   std::vector<Operand> values;
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     const int bytes = system->argument_bytes[i];
-    const Binding own = {.value = values.emplace_back(decoder.linker().new_register(8 * bytes)), .bytes = bytes};
+    const CallBinding own = {.value = values.emplace_back(decoder.linker().new_register(8 * bytes)), .bytes = bytes};
     emit_transfer(decoder, own, decoder.binding(call.arguments[i], own, false));
   }
-  const Binding result = {.value = decoder.linker().new_register(32), .bytes = 4};
+  const CallBinding result = {.value = decoder.linker().new_register(32), .bytes = 4};
   decoder.emit({.execute = system->execute, .results = {result.value}, .sources = values});
-  for (const Term& term : call.results) emit_transfer(decoder, decoder.binding(term, result, true), result);
+  for (const SyntaxTerm& term : call.results) emit_transfer(decoder, decoder.binding(term, result, true), result);
 }
 
-void emit_call(Decoder& decoder, const Function& function, const CallTerms& call) {
+void emit_call(FunctionDecoder& decoder, const Function& function, const CallTerms& call) {
   if (!function.is_defined) return emit_system_call(decoder, function, call);
   require(!function.is_entry, "{} is a kernel, and cannot be called.", function.name);
   require(call.arguments.size() == function.parameters.size() && call.results.size() == function.results.size(),
@@ -108,9 +108,9 @@ void emit_call(Decoder& decoder, const Function& function, const CallTerms& call
   }
 }
 
-bool fits_call(const Decoder& decoder, const Function& function, const CallTerms& call) {
-  const auto fit = [&](std::span<const Term> terms, const std::vector<std::string_view>& names) {
-    return std::ranges::equal(terms, names, [&](const Term& term, std::string_view name) {
+bool fits_call(const FunctionDecoder& decoder, const Function& function, const CallTerms& call) {
+  const auto fit = [&](std::span<const SyntaxTerm> terms, const std::vector<std::string_view>& names) {
+    return std::ranges::equal(terms, names, [&](const SyntaxTerm& term, std::string_view name) {
       const Declaration* given = decoder.declaration(term);
       return given == nullptr || given->bytes() == function.scopes[0].declarations.at(name).bytes();
     });
@@ -119,7 +119,7 @@ bool fits_call(const Decoder& decoder, const Function& function, const CallTerms
          fit(call.results, function.results);
 }
 
-void emit_indirect_call(Decoder& decoder, const CallTerms& call, uint32_t after) {
+void emit_indirect_call(FunctionDecoder& decoder, const CallTerms& call, uint32_t after) {
   Linker& linker = decoder.linker();
   const Operand pointer = decoder.source(*call.callee, bits_type(64));
   for (const size_t index : linker.indirect_callees()) {
@@ -136,7 +136,7 @@ void emit_indirect_call(Decoder& decoder, const CallTerms& call, uint32_t after)
   decoder.trap("calls through a pointer that is not that of a function with these parameters.");
 }
 
-void decode_call(Decoder& decoder, Instruction& /*in*/) {
+void decode_call(FunctionDecoder& decoder, Instruction& /*in*/) {
   const CallTerms call = split_call(decoder);
   const uint32_t after = decoder.branch_on_guard();
   const Function* function = decoder.function_named(*call.callee);

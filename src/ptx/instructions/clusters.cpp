@@ -11,10 +11,10 @@ namespace {
 void test_cluster_barrier(Warp& warp, const Instruction& in, LaneMask lanes) {
   const bool has_passed = warp.cluster().has_passed(warp, in, lanes);
   warp.set_all(in.results[0], lanes, has_passed ? 0 : 1);
-  if (!has_passed) warp.give_way();
+  if (!has_passed) warp.yield_at_next_loop();
 }
 
-void decode_cluster_wait(Decoder& decoder, Instruction& in) {
+void decode_cluster_wait(FunctionDecoder& decoder, Instruction& in) {
   const uint32_t after = decoder.branch_on_guard();
   const uint32_t again = decoder.new_label();
   const Operand must_wait = in.results.emplace_back(decoder.linker().new_register(1));
@@ -24,7 +24,8 @@ void decode_cluster_wait(Decoder& decoder, Instruction& in) {
   decoder.place(after);
 }
 
-// Kernels map an address for every lane, and then use only those whose rank exists. So the others get one of no memory.
+// Kernels map an address for every lane, and then use only those whose rank exists. So a rank that does not exist gives
+// a null address, and no fault.
 void map_address(Warp& warp, const Instruction& in, LaneMask lanes) {
   for (const int lane : EachLane{lanes}) {
     const uint64_t rank = warp.get(in.sources[1], lane);

@@ -16,7 +16,8 @@ constexpr int kEqual = 2;
 constexpr int kGreater = 4;
 constexpr int kUnordered = 8;
 
-// When each comparison holds: those of ORDER, and then the others of FLOAT_ORDER, or lo, ls, hi and hs.
+// The relations under which each comparison of ORDER holds. The further comparisons of FLOAT_ORDER, and lo, ls, hi and
+// hs, are derived from these.
 constexpr auto kOrderings =
     std::to_array<int>({kEqual, kLess | kGreater, kLess, kLess | kEqual, kGreater, kGreater | kEqual});
 
@@ -59,7 +60,7 @@ uint64_t set_value(const Instruction& in, Lane& x) {
   return result;
 }
 
-void check_combination(Decoder& decoder, Instruction& in) {
+void check_combination(FunctionDecoder& decoder, Instruction& in) {
   const size_t count = in.choices[1] < 3 ? 4 : 3;
   decoder.terms(count, count);
   decoder.emit(std::move(in));

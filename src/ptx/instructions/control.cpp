@@ -8,12 +8,12 @@
 namespace ulpscope::ptx {
 namespace {
 
-void decode_branch(Decoder& decoder, Instruction& in) {
+void decode_branch(FunctionDecoder& decoder, Instruction& in) {
   in.target = decoder.label(decoder.terms(1, 1)[0]);
   decoder.emit(std::move(in));
 }
 
-void decode_indexed_branch(Decoder& decoder, Instruction& /*in*/) {
+void decode_indexed_branch(FunctionDecoder& decoder, Instruction& /*in*/) {
   const Operand index = decoder.source(decoder.terms(2, 2)[0], bits_type(32));
   const std::vector<uint32_t> labels = decoder.labels_of_table(decoder.terms()[1]);
   const uint32_t after = decoder.branch_on_guard();
@@ -26,7 +26,7 @@ void decode_indexed_branch(Decoder& decoder, Instruction& /*in*/) {
   decoder.place(after);
 }
 
-void decode_return(Decoder& decoder, Instruction& /*in*/) {
+void decode_return(FunctionDecoder& decoder, Instruction& /*in*/) {
   const Operand address = decoder.routine().return_address;
   address.bits == 0 ? decoder.emit("exit", {}, {}) : decoder.emit("#return", {}, {address});
 }
@@ -46,8 +46,8 @@ void wait_at_barrier(Warp& warp, const Instruction& in, LaneMask lanes) {
   warp.go(lanes, warp.block().program().index_of(in), Path::Wait::barrier);
 }
 
-// See machine/barrier.h.
-void decode_barrier(Decoder& decoder, Instruction& in) {
+// Puts the sources in the order that machine/barrier.h describes.
+void decode_barrier(FunctionDecoder& decoder, Instruction& in) {
   const bool reduces = in.types[0] != nullptr;
   const bool has_count = decoder.terms().size() > (reduces ? 3 : 1) || in.choices[0] == 1;
   decoder.read_operands(reduces ? (has_count ? "t = u u p" : "t = u p") : (has_count ? "= u u" : "= u"), in);
@@ -68,7 +68,7 @@ constexpr auto kControlRows = std::to_array<Row>({
     {"exit", "=", nullptr, [](Warp& warp, const Instruction&, LaneMask lanes) { warp.exit(lanes); }, Flow::ends},
     {.pattern = "trap|brkpt",
      .operands = "=",
-     .decode = [](Decoder& decoder, Instruction&) { decoder.trap("executes a trap."); }},
+     .decode = [](FunctionDecoder& decoder, Instruction&) { decoder.trap("executes a trap."); }},
     {.pattern = "#trap", .execute = raise_trap, .flow = Flow::ends},
     barrier_row("bar|barrier cta? <sync|arrive> aligned?"),
     barrier_row("bar|barrier cta? <red> <popc> aligned? u32"),

@@ -50,7 +50,7 @@ uint64_t float_to_integer(const Instruction& in, Lane& x) {
 
 uint64_t float_to_float(const Instruction& in, Lane& x) { return converted_result(in, converted_source(in, x.a)); }
 
-// Of two sources, the first goes to the upper half.
+// If there are two sources, the first goes to the upper half.
 uint64_t floats_to_pair(const Instruction& in, Lane& x) {
   const bool is_packed = in.types[1]->count == 2;
   const uint64_t high = is_packed ? x.a >> in.types[1]->element_bits() : x.a;

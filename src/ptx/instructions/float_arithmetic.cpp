@@ -12,11 +12,11 @@
 namespace ulpscope::ptx {
 namespace {
 
-struct Floats {
+struct FloatSources {
   double a, b, c;
 };
 
-using FloatOperation = double (*)(const Instruction&, Floats);
+using FloatOperation = double (*)(const Instruction&, FloatSources);
 
 uint64_t on_each_float(const Instruction& in, const Lane& x, FloatOperation operation) {
   const Type& type = in.type();
@@ -37,47 +37,49 @@ uint64_t on_floats(const Instruction& in, Lane& x) {
 bool is_double(const Instruction& in) { return in.type().format == Format::f64; }
 
 template <typename Operation>
-double directed(const Instruction& in, Floats x, Operation operation) {
+double directed(const Instruction& in, FloatSources x, Operation operation) {
   return in_direction(is_double(in) ? in.rounding : Direction::nearest_even, x.a, x.b, x.c, operation);
 }
 
-double float_add(const Instruction& in, Floats x) { return float_sum(x.a, x.b, in.type().format, in.rounding); }
-double float_subtract(const Instruction& in, Floats x) { return float_add(in, {x.a, std::isnan(x.b) ? x.b : -x.b}); }
-double float_multiply(const Instruction& in, Floats x) {
+double float_add(const Instruction& in, FloatSources x) { return float_sum(x.a, x.b, in.type().format, in.rounding); }
+double float_subtract(const Instruction& in, FloatSources x) {
+  return float_add(in, {x.a, std::isnan(x.b) ? x.b : -x.b});
+}
+double float_multiply(const Instruction& in, FloatSources x) {
   return directed(in, x, [](double a, double b, double) { return a * b; });
 }
-double float_fuse(const Instruction& in, Floats x) {
+double float_fuse(const Instruction& in, FloatSources x) {
   if (!is_double(in)) return float_add(in, {x.a * x.b, x.c});
   return directed(in, x, [](double a, double b, double c) { return std::fma(a, b, c); });
 }
-double float_divide(const Instruction& in, Floats x) {
+double float_divide(const Instruction& in, FloatSources x) {
   return directed(in, x, [](double a, double b, double) { return a / b; });
 }
-double float_reciprocal(const Instruction& in, Floats x) { return float_divide(in, {1, x.a}); }
-double float_root(const Instruction& in, Floats x) {
+double float_reciprocal(const Instruction& in, FloatSources x) { return float_divide(in, {1, x.a}); }
+double float_root(const Instruction& in, FloatSources x) {
   return directed(in, x, [](double a, double, double) { return std::sqrt(a); });
 }
-double float_negate(const Instruction& /*in*/, Floats x) { return -x.a; }
-double float_magnitude(const Instruction& /*in*/, Floats x) { return std::abs(x.a); }
+double float_negate(const Instruction& /*in*/, FloatSources x) { return -x.a; }
+double float_magnitude(const Instruction& /*in*/, FloatSources x) { return std::abs(x.a); }
 
 template <bool kGreater>
-double extreme_source(const Instruction& in, Floats x) {
+double extreme_source(const Instruction& in, FloatSources x) {
   const double of_two = float_extreme(in, kGreater, x.a, x.b);
   return in.sources.size() > 2 ? float_extreme(in, kGreater, of_two, x.c) : of_two;
 }
 
 // The approximate instructions give the true value here, rounded to nearest.
 
-double approximate_quotient(const Instruction& /*in*/, Floats x) {
+double approximate_quotient(const Instruction& /*in*/, FloatSources x) {
   // It multiplies by the reciprocal, which is flushed to zero.
   return std::abs(x.b) > 0x1p126 ? x.a * std::copysign(0.0, x.b) : x.a / x.b;
 }
-double reciprocal_root(const Instruction& /*in*/, Floats x) { return 1 / std::sqrt(x.a); }
-double sine(const Instruction& /*in*/, Floats x) { return std::sin(x.a); }
-double cosine(const Instruction& /*in*/, Floats x) { return std::cos(x.a); }
-double binary_logarithm(const Instruction& /*in*/, Floats x) { return std::log2(x.a); }
-double binary_power(const Instruction& /*in*/, Floats x) { return power_of_two(x.a); }
-double hyperbolic_tangent(const Instruction& /*in*/, Floats x) { return std::tanh(x.a); }
+double reciprocal_root(const Instruction& /*in*/, FloatSources x) { return 1 / std::sqrt(x.a); }
+double sine(const Instruction& /*in*/, FloatSources x) { return std::sin(x.a); }
+double cosine(const Instruction& /*in*/, FloatSources x) { return std::cos(x.a); }
+double binary_logarithm(const Instruction& /*in*/, FloatSources x) { return std::log2(x.a); }
+double binary_power(const Instruction& /*in*/, FloatSources x) { return power_of_two(x.a); }
+double hyperbolic_tangent(const Instruction& /*in*/, FloatSources x) { return std::tanh(x.a); }
 
 // These f64 instructions take and give only the upper 32 bits.
 template <FloatOperation kOperation>

@@ -24,8 +24,8 @@ uint64_t encode_in_direction(double value, Format format, Direction direction, b
   return goes_outward && decode(cut, format) != value ? cut + 1 : cut;
 }
 
-// Whether it is below the least normal value when rounded to the format's full precision, which doubling leaves room
-// for. An H200 flushes such a result even where gradual underflow would round it up to a normal one.
+// Whether the value is below the least normal one after rounding to the format's full precision. Doubling it first
+// keeps that precision. An H200 flushes such a result even where gradual underflow would round it up to a normal one.
 bool is_tiny(double value, Format format, Direction direction) {
   if (std::abs(value) >= min_normal(format)) return false;
   return std::abs(decode(encode_in_direction(2 * value, format, direction, false), format)) < 2 * min_normal(format);

@@ -16,13 +16,13 @@ double float_source(uint64_t code, Format format, bool flushes);
 // odd, and a NaN becomes the GPU's only one.
 uint64_t float_result(double value, Format format, const Instruction& instruction, bool flushes);
 
-// a + b for float_result: rounded in `direction` for f64, and otherwise to odd.
+// Returns a + b for float_result. The sum is rounded in `direction` for f64, and otherwise to odd.
 double float_sum(double a, double b, Format format, Direction direction);
 
 // The greater or the lesser of two values under .abs, .NaN and .xorsign. -0 is less than +0.
 double float_extreme(const Instruction& instruction, bool takes_greater, double a, double b);
 
-// The result of f64 arithmetic in a direction.
+// Returns the result of an f64 operation that is rounded in `direction`.
 template <typename Operation>
 double in_direction(Direction direction, double a, double b, double c, Operation operation) {
   if (direction == Direction::nearest_even) return operation(a, b, c);

@@ -12,8 +12,8 @@ namespace {
 
 constexpr uint32_t kRowBytes = 16;
 
-// With the marks of its elements, if there are any.
-class Square {
+// One 8 x 8 matrix, with the marks of its elements if there are any.
+class Matrix8x8 {
  public:
   void* row(int index) { return &codes_[8 * index]; }
 
@@ -74,7 +74,7 @@ LaneMask row_lanes(Warp& warp, const Instruction& in) {
 }
 
 void load_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
-  std::array<Square, 4> squares;
+  std::array<Matrix8x8, 4> squares;
   for_each_access(warp, in, {Use::reads, in.space, kRowBytes}, row_lanes(warp, in), [&](const Access& access) {
     for (const int lane : EachLane{access.note_read()}) squares[lane / 8].mark_row(lane % 8, access.mark(lane));
     for_lanes(access.lanes(),
@@ -88,7 +88,7 @@ void load_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
 }
 
 void store_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
-  std::array<Square, 4> squares;
+  std::array<Matrix8x8, 4> squares;
   for (int i = 0; i < in.count; ++i) {
     squares[i].read(warp, in.sources[1 + i]);
     if (in.has(Flag::trans)) squares[i].transpose();
@@ -105,7 +105,7 @@ void store_matrices(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
 }
 
 void move_matrix(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
-  Square square;
+  Matrix8x8 square;
   square.read(warp, in.sources[0]);
   square.transpose();
   square.write(warp, in.results[0]);

@@ -9,7 +9,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-// For types of one element and of two.
+// Applies an operation to a scalar, or to each half of a pair such as s16x2.
 template <Whole (*kOperation)(Whole, Whole)>
 uint64_t on_integers(const Instruction& in, Lane& x) {
   const Type& type = in.type();

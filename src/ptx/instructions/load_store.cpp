@@ -14,7 +14,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-// One element of each lane's vector, which lies `skip` bytes into it.
+// Loads one element of each lane's vector, which lies `skip` bytes into it.
 template <typename Element, typename Register>
 void load_element(const Access& access, size_t skip, Register* __restrict values) {
   const std::byte* data = access.region().data + skip;
@@ -90,7 +90,7 @@ void load_shared_words(Warp& warp, const Instruction& in, LaneMask lanes) {
   warp.clear_marks(in.results[0], lanes);
 }
 
-// These return the lanes that changed what was there.
+// The store functions return the lanes that changed what was in memory.
 template <typename Element, typename Register>
 LaneMask store_element(const Access& access, size_t skip, const Register* values) {
   std::byte* data = access.region().data + skip;
@@ -150,7 +150,7 @@ void store(Warp& warp, const Instruction& in, LaneMask lanes) {
   });
 }
 
-// A .b128 is moved as two halves.
+// Returns the base-2 logarithm of an element's bytes. It first turns a .b128 into a vector of two .b64.
 int size_class(Instruction& in) {
   if (in.type().bits == 128) {
     require(in.count == 1, "a vector of .b128 values is not supported.");
@@ -162,7 +162,7 @@ int size_class(Instruction& in) {
 }
 
 // An access of 32 bytes becomes two.
-void emit_access(Decoder& decoder, Instruction& in) {
+void emit_access(FunctionDecoder& decoder, Instruction& in) {
   if (in.type().bytes() * in.count <= 16) return decoder.emit(std::move(in));
   in.count /= 2;
   Instruction upper = in;
@@ -191,7 +191,7 @@ void choose_store(Instruction& in) {
 }
 
 // A kernel's parameter is the same for every thread, so it becomes a constant.
-void decode_load(Decoder& decoder, Instruction& in) {
+void decode_load(FunctionDecoder& decoder, Instruction& in) {
   Linker& linker = decoder.linker();
   const Declaration* variable = in.space == Space::parameter ? decoder.declaration(decoder.terms()[1]) : nullptr;
   const int64_t size = in.type().bytes();
@@ -238,7 +238,7 @@ constexpr auto kMemoryRows = std::to_array<Row>({
     {.pattern = "createpolicy fractional L2::evict_last|L2::evict_normal|L2::evict_first|L2::evict_unchanged "
                 "L2::evict_first|L2::evict_unchanged? b64",
      .decode =
-         [](Decoder& decoder, Instruction& in) {
+         [](FunctionDecoder& decoder, Instruction& in) {
            decoder.emit("mov.b64", {decoder.result(decoder.terms(1, 2)[0], in.type())},
                         {decoder.linker().constant(0, 64)});
          }},

@@ -44,7 +44,7 @@ struct Codes {
   }
 };
 
-using Operands = std::array<Codes, 3>;
+using OperandCodes = std::array<Codes, 3>;
 
 struct Columns {
   alignas(64) std::array<double, kMostElements> values;
@@ -59,7 +59,7 @@ struct Columns {
   double* data() { return values.data(); }
 };
 
-void multiply_floats(const MatrixForm& form, Operands& codes) {
+void multiply_floats(const MatrixForm& form, OperandCodes& codes) {
   Columns a(codes[0], form, 0);
   Columns b(codes[1], form, 1);
   Columns sums(codes[kSums], form, kSums);
@@ -74,7 +74,7 @@ void multiply_floats(const MatrixForm& form, Operands& codes) {
   }
 }
 
-void multiply_integers(const MatrixForm& form, Operands& codes, bool saturates) {
+void multiply_integers(const MatrixForm& form, OperandCodes& codes, bool saturates) {
   const Columns a(codes[0], form, 0);
   const Columns b(codes[1], form, 1);
   const Columns c(codes[kSums], form, kSums);
@@ -90,7 +90,7 @@ void multiply_integers(const MatrixForm& form, Operands& codes, bool saturates) 
 }
 
 void multiply_plainly(Warp& warp, const Instruction& in, const MatrixForm& form) {
-  Operands codes;
+  OperandCodes codes;
   const Operand* sources = in.sources.data();
   for (size_t i = 0; i < codes.size(); sources += form.fragments[i++].registers())
     codes[i].read(warp, sources, form.fragments[i]);

@@ -10,12 +10,13 @@
 
 namespace ulpscope::ptx {
 
-// m, n and k, from the modifier such as m16n8k16.
+// Returns m, n and k from a modifier such as m16n8k16.
 std::array<int, 3> matrix_shape(std::string_view opcode);
 
 Fragment fragment_of(MatrixRole role, Format format, const std::array<int, 3>& shape);
 
-// An index into Program::matrix_forms. The form of a wgmma is that of one of its four warps.
+// Returns an index into Program::matrix_forms, and adds the form if it is new. The form of a wgmma is that of one of
+// its four warps.
 uint32_t find_matrix_form(Linker& linker, const std::array<int, 3>& shape, const MmaFormats& formats,
                           const MatrixUnit& unit);
 
@@ -30,13 +31,15 @@ void mark_product(Warp& warp, const Instruction& instruction, const Fragment& su
                   std::span<const Mark> columns, const Operand* c);
 
 // The registers of an operand. wmma gives each fragment of f16 factors eight, and repeats them to fill those.
-std::vector<Operand> fragment_operands(Decoder& decoder, const Term& term, const Fragment& fragment, bool is_result);
+std::vector<Operand> fragment_operands(FunctionDecoder& decoder, const SyntaxTerm& term, const Fragment& fragment,
+                                       bool is_result);
 
-// For Row::decode and Row::execute. The instruction's types are those of D, A, B and C.
-void decode_matrix_product(Decoder& decoder, Instruction& instruction);
+// These serve as Row::decode and Row::execute. The instruction's types are those of D, A, B and C.
+void decode_matrix_product(FunctionDecoder& decoder, Instruction& instruction);
 void multiply_matrices(Warp& warp, const Instruction& instruction, LaneMask lanes);
 
-constexpr Row product_row(std::string_view pattern, void (*decode)(Decoder&, Instruction&) = decode_matrix_product) {
+constexpr Row product_row(std::string_view pattern,
+                          void (*decode)(FunctionDecoder&, Instruction&) = decode_matrix_product) {
   return {
       .pattern = pattern, .execute = multiply_matrices, .flow = Flow::joins_warp, .decode = decode, .known_sources = 0};
 }

@@ -82,24 +82,25 @@ Fragment fragment_of(MatrixRole role, Format format, const std::array<int, 3>& s
   return {role, format, role == MatrixRole::b ? n : m, role == MatrixRole::accumulator ? n : k};
 }
 
-std::vector<Operand> fragment_operands(Decoder& decoder, const Term& term, const Fragment& fragment, bool is_result) {
+std::vector<Operand> fragment_operands(FunctionDecoder& decoder, const SyntaxTerm& term, const Fragment& fragment,
+                                       bool is_result) {
   const bool is_padded = decoder.opcode().starts_with("wmma") && fragment.format == Format::f16 &&
                          fragment.role != MatrixRole::accumulator;
   const bool takes_floats = fragment.format == Format::f32 || fragment.format == Format::f64;
   std::vector<Operand> operands;
-  for (const Term& item : Decoder::elements(term, is_padded ? 8 : fragment.registers())) {
-    const Type& type = takes_floats && item.kind != Term::Kind::integer ? *find_type(name_of(fragment.format))
-                                                                        : bits_type(fragment.register_bits());
+  for (const SyntaxTerm& item : FunctionDecoder::elements(term, is_padded ? 8 : fragment.registers())) {
+    const Type& type = takes_floats && item.kind != SyntaxTerm::Kind::integer ? *find_type(name_of(fragment.format))
+                                                                              : bits_type(fragment.register_bits());
     operands.push_back(is_result ? decoder.result(item, type) : decoder.source(item, type));
   }
   return operands;
 }
 
-void decode_matrix_product(Decoder& decoder, Instruction& in) {
+void decode_matrix_product(FunctionDecoder& decoder, Instruction& in) {
   require(in.types[0] == in.types[3], "{} is not supported: C and D must have one type.", decoder.opcode());
   require(decoder.opcode().find(".col.row") == std::string::npos || decoder.opcode().starts_with("wmma"),
           "mma takes only .row.col.");
-  const std::vector<Term>& terms = decoder.terms(4, 4);
+  const std::vector<SyntaxTerm>& terms = decoder.terms(4, 4);
   in.target =
       find_matrix_form(decoder.linker(), matrix_shape(decoder.opcode()),
                        {in.types[1]->format, in.types[2]->format, in.type().format}, *decoder.linker().options().unit);

@@ -19,7 +19,7 @@ namespace {
 struct BarrierObject {
   uint64_t pending : 20;
   uint64_t expected : 20;
-  // Announced and not yet transferred. A copy may come before its announcement.
+  // The bytes that are announced and not yet transferred. A copy may come before its announcement.
   int64_t bytes : 22;
   uint64_t phase : 2;
 };
@@ -124,7 +124,7 @@ void arrive_after_copies(Warp& warp, const Instruction& in, LaneMask lanes) {
   });
 }
 
-// Of several barriers that threads wait for in vain, one with a wrong count of bytes is the likelier cause.
+// If threads wait in vain at several barriers, one with a wrong count of bytes is the likelier cause.
 void give_up_if_deadlocked(Warp& warp, const Instruction& in, const Access& access, int lane, BarrierObject object) {
   if (warp.cluster().deadlock_level() < (object.bytes != 0 ? 1 : 2)) return;
   const int64_t bytes = object.bytes;
@@ -153,7 +153,7 @@ void test_phase(Warp& warp, const Instruction& in, LaneMask lanes) {
       passed |= has_passed << lane;
       warp.set(in.results[0], lane, has_passed);
     }
-    if (passed != access.lanes()) warp.give_way();
+    if (passed != access.lanes()) warp.yield_at_next_loop();
     if (passed != 0) warp.block().note_synchronisation();
     for (LaneMask alike = 0; (passed &= ~alike) != 0;) {
       const int lane = first_lane(passed);

@@ -9,8 +9,8 @@
 
 namespace ulpscope::ptx {
 
-// Calls `copy` with what a wait for the current phase of the mbarrier at a shared address completes, and then counts
-// `bytes` as transferred there.
+// Calls `copy` with the completion of the current phase of the mbarrier at the shared address `barrier`, and then
+// counts `bytes` as transferred there.
 void copy_in_transaction(Warp& warp, const Instruction& in, int lane, uint64_t barrier, uint32_t bytes,
                          FunctionRef<void(CompletionId)> copy);
 

@@ -115,7 +115,8 @@ void print_formatted(Warp& warp, const Instruction& in, LaneMask lanes) {
     const std::string format = memory.text(warp.get(in.sources[0], lane));
     const std::string text = printer.print(format);
     warp.block().output(warp).print(text);
-    // This is about the time that it takes, so that an endless loop ends as soon with it as without.
+    // The steps are charged roughly by the time that printing takes, so that an endless loop reaches the step limit as
+    // soon with a printf as without.
     warp.block().spend_steps(std::ssize(format) * 4 + std::ssize(text) * 2 + printer.count() * 64 + 32, in,
                              warp.thread(lane));
     warp.set(in.results[0], lane, printer.count());

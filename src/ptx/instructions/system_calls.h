@@ -16,7 +16,7 @@ struct SystemCall {
   Handler execute;
 };
 
-// Null if there is none of that name.
+// Returns null if no system call has that name.
 const SystemCall* find_system_call(std::string_view name);
 
 }  // namespace ulpscope::ptx

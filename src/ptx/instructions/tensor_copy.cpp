@@ -15,7 +15,7 @@ namespace {
 
 constexpr uint32_t kTileAlignment = 128;
 constexpr uint32_t kMapAlignment = 64;
-// Twice or four times over, it is a NaN in f32 and f64 as it is in f16 and bf16.
+// This pattern is a NaN in f16 and bf16, and also in f32 and f64 when it is repeated to fill them.
 constexpr uint16_t kFillingNan = 0x7FF7;
 
 TensorMap read_tensor_map(Warp& warp, const Instruction& in, int lane) {
@@ -51,8 +51,8 @@ TensorMap read_tensor_map(Warp& warp, const Instruction& in, int lane) {
   return map;
 }
 
-// The box, row by row.
-std::vector<Piece> pieces_of_box(const Warp& warp, const Instruction& in, int lane, const TensorMap& map) {
+// Returns the pieces of global memory that the box covers, row by row.
+std::vector<GlobalChunk> pieces_of_box(const Warp& warp, const Instruction& in, int lane, const TensorMap& map) {
   const auto corner = [&](size_t axis) { return sign_extended(warp.get(in.sources[kBulkSize + axis], lane), 32); };
   const int64_t width = bytes_of(map.format());
   if (corner(0) * width % kChunk != 0) {
@@ -68,7 +68,7 @@ std::vector<Piece> pieces_of_box(const Warp& warp, const Instruction& in, int la
     warp.fault(FaultKind::out_of_bounds, in, lane, "copies a box that is larger than shared memory.");
   const int64_t first = corner(0) * width;
   const int64_t end = first + map.row_bytes();
-  std::vector<Piece> pieces(rows * map.row_bytes() / kChunk);
+  std::vector<GlobalChunk> pieces(rows * map.row_bytes() / kChunk);
   auto piece = pieces.begin();
   for (int64_t row = 0; row < rows; ++row) {
     uint64_t start = map.address;
@@ -95,7 +95,7 @@ void round_to_tf32(std::span<std::byte> bytes) {
 void load_tensor(Warp& warp, const Instruction& in, LaneMask lanes) {
   for (const int lane : EachLane{lanes}) {
     const TensorMap map = read_tensor_map(warp, in, lane);
-    const std::vector<Piece> pieces = pieces_of_box(warp, in, lane, map);
+    const std::vector<GlobalChunk> pieces = pieces_of_box(warp, in, lane, map);
     BulkTransfer transfer(warp, in, lane, pieces.size() * kChunk, map.fills_with_nan != 0 ? kFillingNan : 0);
     transfer.read_global(pieces);
     if (map.format() == Format::tf32) round_to_tf32(transfer.bytes());
@@ -103,7 +103,7 @@ void load_tensor(Warp& warp, const Instruction& in, LaneMask lanes) {
   }
 }
 
-Reduction tensor_reduction(const Warp& warp, const Instruction& in, int lane, const TensorMap& map) {
+BulkReduction tensor_reduction(const Warp& warp, const Instruction& in, int lane, const TensorMap& map) {
   if (!in.has(Flag::relaxed)) return {};
   const Format format = map.format() == Format::tf32 ? Format::f32 : map.format();
   if (is_float(format) && in.choices[1] > 2)
@@ -130,7 +130,7 @@ void store_tensor(Warp& warp, const Instruction& in, LaneMask lanes) {
     const auto is_negative = [&](Operand coordinate) { return sign_extended(warp.get(coordinate, lane), 32) < 0; };
     if (std::ranges::any_of(std::span(in.sources).subspan(kBulkSize), is_negative))
       warp.fault(FaultKind::out_of_bounds, in, lane, "stores a box at a negative coordinate, as only a load may.");
-    const std::vector<Piece> pieces = pieces_of_box(warp, in, lane, map);
+    const std::vector<GlobalChunk> pieces = pieces_of_box(warp, in, lane, map);
     BulkTransfer transfer(warp, in, lane, pieces.size() * kChunk);
     transfer.read_shared({address_source(warp, in, kBulkShared, lane), kTileAlignment, map.swizzle},
                          open_bulk_group(warp, lane));
@@ -138,16 +138,18 @@ void store_tensor(Warp& warp, const Instruction& in, LaneMask lanes) {
   }
 }
 
-void decode_tensor_copy(Decoder& decoder, Instruction& in) {
+void decode_tensor_copy(FunctionDecoder& decoder, Instruction& in) {
   const size_t count = 2 + extra_bulk_operands(decoder);
-  const std::span<const Term> terms = decoder.terms(count, count);
+  const std::span<const SyntaxTerm> terms = decoder.terms(count, count);
   const bool stores = in.execute == store_tensor;
-  const Term& tensor = terms[stores ? 0 : 1];
-  require(tensor.kind == Term::Kind::address && tensor.items.size() == 2 && tensor.items[0].kind == Term::Kind::name,
+  const SyntaxTerm& tensor = terms[stores ? 0 : 1];
+  require(tensor.kind == SyntaxTerm::Kind::address && tensor.items.size() == 2 &&
+              tensor.items[0].kind == SyntaxTerm::Kind::name,
           "expected a tensor map with coordinates, such as [%rd1, {{%r1, %r2}}].");
-  const Term map = {.kind = Term::Kind::address, .name = tensor.items[0].name, .value = tensor.items[0].value};
+  const SyntaxTerm map = {
+      .kind = SyntaxTerm::Kind::address, .name = tensor.items[0].name, .value = tensor.items[0].value};
   add_bulk_sources(decoder, in, terms[stores ? 1 : 0], map, terms.subspan(2));
-  for (const Term& coordinate : Decoder::elements(tensor.items[1], in.choices[0] + 1))
+  for (const SyntaxTerm& coordinate : FunctionDecoder::elements(tensor.items[1], in.choices[0] + 1))
     in.sources.push_back(decoder.source(coordinate, bits_type(32)));
   decoder.emit(std::move(in));
 }
@@ -155,11 +157,11 @@ void decode_tensor_copy(Decoder& decoder, Instruction& in) {
 struct MapField {
   size_t offset;
   int bytes;
-  // 0 unless there is one for each of so many axes.
+  // The number of axes that each have this field, or 0 if the map has just one.
   int axes = 0;
 };
 
-// In the order of the row's alternatives.
+// The fields are in the order of the alternatives in the pattern of tensormap.replace.
 constexpr auto kMapFields = std::to_array<MapField>({
     {offsetof(TensorMap, address), 8},
     {offsetof(TensorMap, last_axis), 4},
@@ -173,13 +175,13 @@ constexpr auto kMapFields = std::to_array<MapField>({
     {offsetof(TensorMap, fills_with_nan), 4},
 });
 
-// It becomes an ordinary store.
-void decode_map_edit(Decoder& decoder, Instruction& in) {
+// tensormap.replace becomes an ordinary store.
+void decode_map_edit(FunctionDecoder& decoder, Instruction& in) {
   const MapField& field = kMapFields[in.choices[0]];
-  const std::vector<Term>& terms = decoder.terms(field.axes > 0 ? 3 : 2, field.axes > 0 ? 3 : 2);
+  const std::vector<SyntaxTerm>& terms = decoder.terms(field.axes > 0 ? 3 : 2, field.axes > 0 ? 3 : 2);
   const int64_t axis = field.axes > 0 ? terms[1].value : 0;
   require(in.type().bytes() == field.bytes, "this field of a tensor map has {} bits.", 8 * field.bytes);
-  require(field.axes == 0 || (terms[1].kind == Term::Kind::integer && axis >= 0 && axis < field.axes),
+  require(field.axes == 0 || (terms[1].kind == SyntaxTerm::Kind::integer && axis >= 0 && axis < field.axes),
           "the axis must be a number below {}.", field.axes);
   const std::string space = in.space == Space::generic ? "" : fmt::format(".{}", space_name(in.space));
   Instruction store = decoder.linker().form(fmt::format("st{}.{}", space, in.type().name)).instruction;
@@ -212,8 +214,8 @@ void copy_tensor_map(Warp& warp, const Instruction& in, LaneMask /*lanes*/) {
   warp.meet(kAllLanes);
 }
 
-void decode_map_copy(Decoder& decoder, Instruction& in) {
-  const std::vector<Term>& terms = decoder.terms(3, 3);
+void decode_map_copy(FunctionDecoder& decoder, Instruction& in) {
+  const std::vector<SyntaxTerm>& terms = decoder.terms(3, 3);
   decoder.add_address(terms[0], Space::global, in);
   decoder.add_address(terms[1], Space::shared, in);
   Instruction plain = {

@@ -15,7 +15,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-// The registers of A, if it has any, and then those of D follow these.
+// The sources of a wgmma. The registers of A, if it has any, and then those of D start at kWgmmaRegisters.
 enum WgmmaSource : uint8_t { kDescriptorA, kDescriptorB, kAccumulates, kWgmmaOptions, kWgmmaRegisters };
 // The bits of kWgmmaOptions.
 enum WgmmaOption : uint8_t { kNegatesA = 1, kNegatesB = 2, kTransposesA = 4, kTransposesB = 8 };
@@ -86,7 +86,7 @@ void capture_values(const float* values, int rows, int columns, Format format, A
   }
 }
 
-// It is called before the product for A, B and C, and after it for D.
+// Captures A, B and C when it is called before the product, and D when it is called after it.
 void capture_product(std::span<Warp> warps, const Instruction& in, GroupProduct& product, bool is_done) {
   const MatrixForm& form = product.form;
   const auto by_columns = [](int row, int column) { return column * kTileLines + row; };
@@ -149,12 +149,13 @@ void multiply_in_warpgroup(Warpgroup& group, const Instruction& in) {
   }
 }
 
-bool read_switch(const Term& term, int64_t off, int64_t on) {
-  require(term.kind == Term::Kind::integer && (term.value == off || term.value == on), "expected {} or {}.", off, on);
+bool read_switch(const SyntaxTerm& term, int64_t off, int64_t on) {
+  require(term.kind == SyntaxTerm::Kind::integer && (term.value == off || term.value == on), "expected {} or {}.", off,
+          on);
   return term.value == on;
 }
 
-void decode_warpgroup_product(Decoder& decoder, Instruction& in) {
+void decode_warpgroup_product(FunctionDecoder& decoder, Instruction& in) {
   const MatrixUnit& unit = *decoder.linker().options().unit;
   require(architecture_of(&unit).capability == 90, "wgmma exists on Hopper alone, and the unit is {}.", unit.name);
   decoder.use_async_proxy();
@@ -167,10 +168,10 @@ void decode_warpgroup_product(Decoder& decoder, Instruction& in) {
                        unit.name == "hopper" ? parse_unit("hopper-wgmma") : unit);
   const std::array<Fragment, 3> fragments = decoder.linker().program().matrix_forms[in.target].fragments;
 
-  const bool a_is_in_registers = decoder.terms(4, 8)[1].kind == Term::Kind::vector;
+  const bool a_is_in_registers = decoder.terms(4, 8)[1].kind == SyntaxTerm::Kind::vector;
   const size_t scales = in.type().is_float() ? 2 : 0;
   const size_t transposes = in.types[1]->bits != 16 ? 0 : a_is_in_registers ? 1 : 2;
-  const std::vector<Term>& terms = decoder.terms(4 + scales + transposes, 4 + scales + transposes);
+  const std::vector<SyntaxTerm>& terms = decoder.terms(4 + scales + transposes, 4 + scales + transposes);
   uint64_t options = 0;
   if (scales > 0)
     options |= (read_switch(terms[4], 1, -1) ? kNegatesA : 0) | (read_switch(terms[5], 1, -1) ? kNegatesB : 0);
@@ -193,7 +194,7 @@ void join_warpgroup(Warp& warp, const Instruction& in, LaneMask lanes) {
   warp.go(lanes, warp.block().program().index_of(in), Path::Wait::barrier);
 }
 
-void decode_group_instruction(Decoder& decoder, Instruction& in) {
+void decode_group_instruction(FunctionDecoder& decoder, Instruction& in) {
   decoder.use_async_proxy();
   decoder.emit(std::move(in));
 }

@@ -19,8 +19,8 @@ constexpr int kMostLines = 256;
 // A core matrix has 8 chunks.
 constexpr int kCoreRows = 8;
 
-struct Descriptor {
-  explicit Descriptor(uint64_t bits)
+struct MatrixDescriptor {
+  explicit MatrixDescriptor(uint64_t bits)
       : start((bits & 0x3FFF) << 4),
         leading((bits >> 16 & 0x3FFF) << 4),
         stride((bits >> 32 & 0x3FFF) << 4),
@@ -93,7 +93,7 @@ void mark_lines(Warp& warp, const Instruction& in, const SharedFactor& factor, c
 void read_shared_factor(std::span<Warp> warps, const Instruction& in, const SharedFactor& factor,
                         CompletionId completion, float* values, std::vector<Mark>& marks) {
   Warp& warp = warps[0];
-  const Descriptor descriptor(factor.descriptor);
+  const MatrixDescriptor descriptor(factor.descriptor);
   const Region& region = warp.block().memory().shared_region_at(descriptor.start);
   if (region.space != Space::shared) {
     warp.fault(

@@ -28,12 +28,12 @@ struct SharedFactor {
   Format format;
   int first_line;
   int lines;
-  // If so, neighbours in memory are in different lines. Otherwise they are neighbours along k.
+  // If true, neighbours in memory are in different lines. Otherwise they are neighbours along k.
   bool is_transposed;
 };
 
 // Fills `values` with tiles of up to kTileLines lines, each as [k, lines]. `marks` has an entry for each line if any
-// has an unknown element. The read must be in order for all of `warps`, and lasts until `completion`.
+// has an unknown element. The read must be free of races for all of `warps`, and lasts until `completion`.
 void read_shared_factor(std::span<Warp> warps, const Instruction& in, const SharedFactor& factor,
                         CompletionId completion, float* values, std::vector<Mark>& marks);
 

@@ -29,7 +29,7 @@ void check_tile_alignment(Warp& warp, const Instruction& in, LaneMask lanes) {
 // Emits the instructions that move one fragment.
 class TileMover {
  public:
-  TileMover(Decoder& decoder, const Instruction& in, MatrixRole role, const Term& address)
+  TileMover(FunctionDecoder& decoder, const Instruction& in, MatrixRole role, const SyntaxTerm& address)
       : decoder_(decoder),
         fragment_(fragment_of(role, in.type().format, matrix_shape(decoder.opcode()))),
         // Memory runs along the fragment's rows unless it is column-major, and B is seen transposed.
@@ -90,14 +90,14 @@ class TileMover {
     return result;
   }
 
-  // Every lane finds an element equally far from its first.
+  // Returns each lane's address of an element, which lies equally far from the first element in every lane.
   Operand address_of(int element) {
     const auto [row, column] = fragment_.place(0, element);
     const Operand line = value("mad.wide.s32", 64, {number(is_along_rows_ ? row : column), stride_, first_});
     return value("add.s64", 64, {line, number((is_along_rows_ ? column : row) * fragment_.element_bits() / 8, 64)});
   }
 
-  Decoder& decoder_;
+  FunctionDecoder& decoder_;
   Fragment fragment_;
   bool is_along_rows_;
   std::string space_;
@@ -106,7 +106,7 @@ class TileMover {
   Operand first_;
 };
 
-void decode_tile_load(Decoder& decoder, Instruction& in) {
+void decode_tile_load(FunctionDecoder& decoder, Instruction& in) {
   const MatrixRole role = std::array{MatrixRole::a, MatrixRole::b, MatrixRole::accumulator}[in.choices[1]];
   TileMover mover(decoder, in, role, decoder.terms(2, 3)[1]);
   const std::vector<Operand> results = fragment_operands(decoder, decoder.terms()[0], mover.fragment(), true);
@@ -117,7 +117,7 @@ void decode_tile_load(Decoder& decoder, Instruction& in) {
   decoder.emit("#tile", {}, {});
 }
 
-void decode_tile_store(Decoder& decoder, Instruction& in) {
+void decode_tile_store(FunctionDecoder& decoder, Instruction& in) {
   TileMover mover(decoder, in, MatrixRole::accumulator, decoder.terms(2, 3)[0]);
   const std::vector<Operand> sources = fragment_operands(decoder, decoder.terms()[1], mover.fragment(), false);
   for (int i = 0; i < std::ssize(sources); ++i) mover.store(sources[i], i);
@@ -125,7 +125,7 @@ void decode_tile_store(Decoder& decoder, Instruction& in) {
 }
 
 // The opcode names only the types of D and C.
-void decode_half_product(Decoder& decoder, Instruction& in) {
+void decode_half_product(FunctionDecoder& decoder, Instruction& in) {
   in.types = {in.types[0], find_type("f16"), find_type("f16"), in.types[1]};
   decode_matrix_product(decoder, in);
 }
@@ -133,7 +133,7 @@ void decode_half_product(Decoder& decoder, Instruction& in) {
 constexpr Row tile_load_row(std::string_view pattern) { return {.pattern = pattern, .decode = decode_tile_load}; }
 constexpr Row tile_store_row(std::string_view pattern) { return {.pattern = pattern, .decode = decode_tile_store}; }
 
-// Of the choices a, b and c, those that a row does not have are left empty.
+// A row leaves empty those of the alternatives a, b and c that it does not take, so that each keeps its index.
 constexpr auto kWmmaRows = std::to_array<Row>({
     tile_load_row("wmma load sync aligned? <row|col> <a|b> TILE SPACE? f16|bf16|s8|u8"),
     tile_load_row("wmma load sync aligned? <row|col> <a|b> m16n16k8 SPACE? tf32"),

@@ -8,7 +8,7 @@
 
 namespace ulpscope::ptx {
 
-// For each instruction, the number of the straight run of code that it is in.
+// Returns the number of each instruction's basic block.
 inline std::vector<uint32_t> basic_blocks(std::span<const Instruction> code) {
   std::vector<uint32_t> blocks(code.size() + 1);
   for (size_t i = 0; i < code.size(); ++i) {

@@ -14,7 +14,7 @@ struct BasicBlock {
   bool is_reached = false;
   std::vector<uint32_t> successors;
   std::vector<uint32_t> predecessors;
-  // If it is the header of a loop: the blocks that branch back to it.
+  // The blocks that branch back to this one, if it is the header of a loop.
   std::vector<uint32_t> latches;
   // The blocks that must come later, and the number that must come earlier.
   std::vector<uint32_t> later;
@@ -45,7 +45,8 @@ class FlowGraph {
     for (uint32_t header = 0; header < blocks_.size(); ++header) put_exits_last(header);
   }
 
-  // As near to the written order as the constraints allow. Blocks that are never reached are left out.
+  // Returns the blocks as near to their written order as the constraints allow. Blocks that are never reached are left
+  // out.
   std::vector<const BasicBlock*> order() {
     std::vector<const BasicBlock*> sorted;
     std::set<uint32_t> ready = {0};
@@ -56,7 +57,7 @@ class FlowGraph {
         if (--blocks_[later].waits_for == 0) ready.insert(later);
       }
     }
-    // Loops with several entries may leave some over. Any order gives the same results, short of activemask.
+    // Loops with several entries may leave some blocks unsorted. Any order gives the same results, short of activemask.
     for (const BasicBlock& block : blocks_) {
       if (block.waits_for > 0) sorted.push_back(&block);
     }
@@ -70,7 +71,7 @@ class FlowGraph {
     ++blocks_[second].waits_for;
   }
 
-  // Depth first, to tell the edges that close loops from the others.
+  // A depth-first search tells the back edges of loops from the other edges.
   void search() {
     std::vector<bool> is_open(blocks_.size());
     std::vector<std::pair<uint32_t, size_t>> stack = {{0, 0}};

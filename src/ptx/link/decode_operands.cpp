@@ -1,4 +1,4 @@
-// The part of Decoder that turns names and numbers into operands.
+// The part of FunctionDecoder that turns names and numbers into operands.
 
 #include <algorithm>
 #include <charconv>
@@ -9,7 +9,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-void check_width(const Term& term, Operand operand, const Type& type, bool may_be_wider) {
+void check_width(const SyntaxTerm& term, Operand operand, const Type& type, bool may_be_wider) {
   if (operand.bits == type.bits || (may_be_wider && operand.bits > type.bits)) return;
   const std::string found = operand.bits == 1 ? "is a predicate" : fmt::format("has {} bits", operand.bits);
   fail("{} {}, but the instruction takes a .{} there.", term.name, found, type.name);
@@ -31,10 +31,10 @@ const Type& type_of_code(char code, const Instruction& instruction) {
 
 }  // namespace
 
-Decoder::Named Decoder::find(std::string_view name) const {
+FunctionDecoder::Named FunctionDecoder::find(std::string_view name) const {
   const size_t first_digit = name.find_last_not_of("0123456789") + 1;
   for (int index = statement_->scope; index >= 0; index = function_.scopes[index].parent) {
-    const Scope& scope = function_.scopes[index];
+    const LexicalScope& scope = function_.scopes[index];
     if (const auto found = scope.declarations.find(name); found != scope.declarations.end()) return {&found->second};
     for (size_t split = first_digit; split < name.size(); ++split) {
       const auto found = scope.numbered.find(name.substr(0, split));
@@ -48,7 +48,7 @@ Decoder::Named Decoder::find(std::string_view name) const {
   return {found == module.variable_index.end() ? nullptr : &module.variables[found->second]};
 }
 
-std::optional<Operand> Decoder::find_register(std::string_view name) {
+std::optional<Operand> FunctionDecoder::find_register(std::string_view name) {
   const auto [declaration, number] = find(name);
   if (declaration == nullptr) return std::nullopt;
   if (!declaration->unsupported.empty()) fail("{} is a {}, which is not supported.", name, declaration->unsupported);
@@ -59,7 +59,7 @@ std::optional<Operand> Decoder::find_register(std::string_view name) {
   return found->second;
 }
 
-std::array<Operand, 2> Decoder::halves(const Term& term) {
+std::array<Operand, 2> FunctionDecoder::halves(const SyntaxTerm& term) {
   const auto [declaration, number] = find(term.name);
   require(declaration != nullptr && declaration->space == Space::registers && declaration->type->bits == 128,
           "{} is not declared as a .b128 register.", term.name);
@@ -72,25 +72,25 @@ std::array<Operand, 2> Decoder::halves(const Term& term) {
   return both;
 }
 
-const Function* Decoder::function_named(const Term& term) const {
+const Function* FunctionDecoder::function_named(const SyntaxTerm& term) const {
   const Module& module = linker_.module();
   const auto found = module.function_index.find(term.name);
   const bool is_hidden = find(term.name).declaration != nullptr;
   return found == module.function_index.end() || is_hidden ? nullptr : &module.functions[found->second];
 }
 
-bool Decoder::is_predicate(const Term& term) const {
+bool FunctionDecoder::is_predicate(const SyntaxTerm& term) const {
   const Declaration* found = declaration(term);
   return found != nullptr && found->type->kind == TypeKind::predicate;
 }
 
-bool Decoder::is_kernel_parameter(const Declaration& variable) const {
+bool FunctionDecoder::is_kernel_parameter(const Declaration& variable) const {
   return function_.is_entry && variable.space == Space::parameter &&
          std::ranges::count(function_.parameters, variable.name) > 0 &&
          &function_.scopes[0].declarations.at(variable.name) == &variable;
 }
 
-uint64_t Decoder::address_of(const Declaration& variable) {
+uint64_t FunctionDecoder::address_of(const Declaration& variable) {
   const auto own = function_.scopes[0].declarations.find(variable.name);
   const bool is_local =
       variable.space == Space::local || (variable.space == Space::parameter && !is_kernel_parameter(variable));
@@ -106,7 +106,7 @@ uint64_t Decoder::address_of(const Declaration& variable) {
   return found->second = linker_.add_local(variable);
 }
 
-Binding Decoder::bind(std::string_view name) {
+CallBinding FunctionDecoder::bind(std::string_view name) {
   const Declaration* declaration = find(name).declaration;
   const std::optional<Operand> value = find_register(name);
   require(declaration != nullptr && (declaration->space == Space::parameter || (value && !function_.is_entry)),
@@ -115,7 +115,7 @@ Binding Decoder::bind(std::string_view name) {
   return {.address = address_of(*declaration), .bytes = declaration->bytes()};
 }
 
-Binding Decoder::binding(const Term& term, const Binding& partner, bool is_result) {
+CallBinding FunctionDecoder::binding(const SyntaxTerm& term, const CallBinding& partner, bool is_result) {
   const Declaration* declaration = find(term.name).declaration;
   if (declaration != nullptr && declaration->space == Space::parameter) return bind(term.name);
   const int bits = partner.is_register() ? partner.value.bits : static_cast<int>(8 * partner.bytes);
@@ -125,8 +125,8 @@ Binding Decoder::binding(const Term& term, const Binding& partner, bool is_resul
   return {.value = is_result ? result(term, type) : source(term, type), .bytes = partner.bytes};
 }
 
-Operand Decoder::source(const Term& term, const Type& type, bool may_be_wider) {
-  if (term.kind != Term::Kind::name) return linker_.constant(literal_bits(term, type), type.bits);
+Operand FunctionDecoder::source(const SyntaxTerm& term, const Type& type, bool may_be_wider) {
+  if (term.kind != SyntaxTerm::Kind::name) return linker_.constant(literal_bits(term, type), type.bits);
   require(!term.negated || type.kind == TypeKind::predicate, "only a predicate can be negated.");
   std::optional<Operand> operand = find_register(term.name);
   if (!operand) {
@@ -149,8 +149,8 @@ Operand Decoder::source(const Term& term, const Type& type, bool may_be_wider) {
   return linker_.constant(address, type.bits);
 }
 
-Operand Decoder::result(const Term& term, const Type& type, bool may_be_wider) {
-  require(term.kind == Term::Kind::name && !term.negated && term.value == 0, "a result must go to a register.");
+Operand FunctionDecoder::result(const SyntaxTerm& term, const Type& type, bool may_be_wider) {
+  require(term.kind == SyntaxTerm::Kind::name && !term.negated && term.value == 0, "a result must go to a register.");
   if (term.name == "_") return linker_.new_register(type.bits);
   const std::optional<Operand> operand = find_register(term.name);
   require(operand.has_value(), "{} is not declared as a register.", term.name);
@@ -158,8 +158,8 @@ Operand Decoder::result(const Term& term, const Type& type, bool may_be_wider) {
   return *operand;
 }
 
-void Decoder::add_address(const Term& term, Space space, Instruction& instruction) {
-  require(term.kind == Term::Kind::address && term.items.empty(), "expected an address, such as [%rd1+4].");
+void FunctionDecoder::add_address(const SyntaxTerm& term, Space space, Instruction& instruction) {
+  require(term.kind == SyntaxTerm::Kind::address && term.items.empty(), "expected an address, such as [%rd1+4].");
   instruction.displacements.at(instruction.sources.size()) = term.value;
   if (const std::optional<Operand> base = find_register(term.name)) {
     require(base->bits >= 32, "{} is too narrow for an address.", term.name);
@@ -177,22 +177,23 @@ void Decoder::add_address(const Term& term, Space space, Instruction& instructio
   instruction.sources.push_back(linker_.constant(address, 64));
 }
 
-std::span<const Term> Decoder::elements(const Term& term, size_t count) {
-  const auto items = term.kind == Term::Kind::vector ? std::span(term.items) : std::span(&term, 1);
+std::span<const SyntaxTerm> FunctionDecoder::elements(const SyntaxTerm& term, size_t count) {
+  const auto items = term.kind == SyntaxTerm::Kind::vector ? std::span(term.items) : std::span(&term, 1);
   require(items.size() == count, "expected {} in braces, found {}.", count, items.size());
   return items;
 }
 
-const std::vector<Term>& Decoder::terms(size_t least, size_t most) const {
+const std::vector<SyntaxTerm>& FunctionDecoder::terms(size_t least, size_t most) const {
   const size_t count = terms().size();
   require(count >= least && count <= most, "{} takes {} operands, not {}.", statement_->opcode,
           count < least ? least : most, count);
   return terms();
 }
 
-void Decoder::read_operand(std::string_view code, const Term& term, bool is_result, Instruction& instruction) {
+void FunctionDecoder::read_operand(std::string_view code, const SyntaxTerm& term, bool is_result,
+                                   Instruction& instruction) {
   if (code[0] == '@') return add_address(term, instruction.space, instruction);
-  if (code.ends_with("|p") && term.kind == Term::Kind::pair) {
+  if (code.ends_with("|p") && term.kind == SyntaxTerm::Kind::pair) {
     read_operand(code.substr(0, 1), term.items[0], true, instruction);
     return read_operand("p", term.items[1], true, instruction);
   }
@@ -203,7 +204,7 @@ void Decoder::read_operand(std::string_view code, const Term& term, bool is_resu
   const Type& type = type_of_code(code[0], instruction);
   const bool may_be_wider = code[0] == 'T' || code[0] == 'S' || code[0] == 'v';
   const bool is_vector = code[0] == 'v' || code[0] == 'x' || code[0] == 'U';
-  for (const Term& item : is_vector ? elements(term, instruction.count) : std::span(&term, 1)) {
+  for (const SyntaxTerm& item : is_vector ? elements(term, instruction.count) : std::span(&term, 1)) {
     if (is_result) {
       instruction.results.push_back(result(item, type, may_be_wider));
     } else {
@@ -212,10 +213,10 @@ void Decoder::read_operand(std::string_view code, const Term& term, bool is_resu
   }
 }
 
-void Decoder::read_operands(std::string_view signature, Instruction& instruction) {
+void FunctionDecoder::read_operands(std::string_view signature, Instruction& instruction) {
   const std::vector<std::string_view> codes = split_at(signature, ' ');
   const size_t most = std::ranges::count_if(codes, [](std::string_view code) { return code != "=" && code != "c"; });
-  const std::vector<Term>& given = terms(most - std::ranges::count(signature, '?'), most);
+  const std::vector<SyntaxTerm>& given = terms(most - std::ranges::count(signature, '?'), most);
   bool is_result = true;
   size_t next = 0;
   for (const std::string_view code : codes) {

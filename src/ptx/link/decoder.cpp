@@ -23,7 +23,7 @@ bool fits_lane_kernel(std::string_view opcode, const Instruction& instruction) {
 
 }  // namespace
 
-Signature Decoder::decode() {
+Signature FunctionDecoder::decode() {
   const Module& module = linker_.module();
   routine_ = linker_.program().routines.size();
   linker_.program().routines.push_back({.function = &function_});
@@ -57,7 +57,7 @@ Signature Decoder::decode() {
 }
 
 // Each function has a stack of its own, which is empty whenever the function is entered.
-void Decoder::open_stack() {
+void FunctionDecoder::open_stack() {
   const auto uses_stack = [](const Statement& one) {
     return one.opcode.starts_with("alloca") || one.opcode.starts_with("stack");
   };
@@ -67,17 +67,17 @@ void Decoder::open_stack() {
   emit("mov.b64", {stack_pointer_}, {linker_.constant(address_of(kStack) + kAllocaBytes, 64)});
 }
 
-bool Decoder::has_modifier(std::string_view modifier) const {
+bool FunctionDecoder::has_modifier(std::string_view modifier) const {
   return std::ranges::count(split_at(opcode(), '.'), modifier) > 0;
 }
 
-void Decoder::use_async_proxy() {
+void FunctionDecoder::use_async_proxy() {
   const MatrixUnit& unit = *linker_.options().unit;
   require(architecture_of(&unit).has_clusters(), "{} needs Hopper or later, and the unit is {}.", opcode(), unit.name);
   linker_.program().uses_async_proxy = true;
 }
 
-void Decoder::decode_statement() {
+void FunctionDecoder::decode_statement() {
   const Form& form = linker_.form(statement_->opcode);
   guard_ = statement_->guard ? source(*statement_->guard, bits_type(1)) : Operand();
   Instruction instruction = form.instruction;
@@ -86,7 +86,7 @@ void Decoder::decode_statement() {
   emit(std::move(instruction));
 }
 
-void Decoder::finish() {
+void FunctionDecoder::finish() {
   place(function_.statements.size());
   guard_ = {};
   if (function_.is_entry) {
@@ -102,7 +102,7 @@ void Decoder::finish() {
   append_in_convergence_order(std::move(code_), all);
 }
 
-void Decoder::append(const std::string& opcode, Instruction instruction) {
+void FunctionDecoder::append(const std::string& opcode, Instruction instruction) {
   instruction.guard = guard_;
   instruction.statement = statement_;
   instruction.routine = routine_;
@@ -113,10 +113,10 @@ void Decoder::append(const std::string& opcode, Instruction instruction) {
   code_.push_back(std::move(instruction));
 }
 
-void Decoder::emit(Instruction instruction) { append(statement_->opcode, std::move(instruction)); }
+void FunctionDecoder::emit(Instruction instruction) { append(statement_->opcode, std::move(instruction)); }
 
-void Decoder::emit(const std::string& opcode, std::vector<Operand> results, std::vector<Operand> sources,
-                   uint32_t target) {
+void FunctionDecoder::emit(const std::string& opcode, std::vector<Operand> results, std::vector<Operand> sources,
+                           uint32_t target) {
   Instruction instruction = linker_.form(opcode).instruction;
   instruction.results = std::move(results);
   instruction.sources = std::move(sources);
@@ -124,12 +124,12 @@ void Decoder::emit(const std::string& opcode, std::vector<Operand> results, std:
   append(opcode, std::move(instruction));
 }
 
-void Decoder::branch(uint32_t label, Operand condition) {
+void FunctionDecoder::branch(uint32_t label, Operand condition) {
   emit("bra", {}, {}, label);
   code_.back().guard = condition;
 }
 
-uint32_t Decoder::branch_on_guard() {
+uint32_t FunctionDecoder::branch_on_guard() {
   const uint32_t label = new_label();
   Operand skips = std::exchange(guard_, {});
   skips.negated = !skips.negated;
@@ -137,18 +137,18 @@ uint32_t Decoder::branch_on_guard() {
   return label;
 }
 
-void Decoder::trap(std::string message) {
+void FunctionDecoder::trap(std::string message) {
   std::vector<std::string>& messages = linker_.program().trap_messages;
   messages.push_back(std::move(message));
   emit("#trap", {}, {}, messages.size() - 1);
 }
 
-uint32_t Decoder::new_label() {
+uint32_t FunctionDecoder::new_label() {
   positions_.push_back(0);
   return positions_.size() - 1;
 }
 
-uint32_t Decoder::label(const Term& term) {
+uint32_t FunctionDecoder::label(const SyntaxTerm& term) {
   for (int scope = statement_->scope; scope >= 0; scope = function_.scopes[scope].parent) {
     const auto& labels = function_.scopes[scope].labels;
     if (const auto found = labels.find(term.name); found != labels.end()) return found->second;
@@ -156,13 +156,13 @@ uint32_t Decoder::label(const Term& term) {
   fail("there is no label {} here.", term.name);
 }
 
-std::vector<uint32_t> Decoder::labels_of_table(const Term& term) {
+std::vector<uint32_t> FunctionDecoder::labels_of_table(const SyntaxTerm& term) {
   for (int scope = statement_->scope; scope >= 0; scope = function_.scopes[scope].parent) {
     const auto& tables = function_.scopes[scope].branch_targets;
     const auto found = tables.find(term.name);
     if (found == tables.end()) continue;
     std::vector<uint32_t> labels(found->second.size());
-    std::ranges::transform(found->second, labels.begin(), [&](const Term& name) { return label(name); });
+    std::ranges::transform(found->second, labels.begin(), [&](const SyntaxTerm& name) { return label(name); });
     return labels;
   }
   fail("there are no .branchtargets {} here.", term.name);

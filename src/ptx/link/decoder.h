@@ -1,6 +1,6 @@
 #pragma once
 
-// From the statements of one function to instructions.
+// Turns the statements of one function into instructions.
 
 #include <array>
 #include <map>
@@ -14,9 +14,9 @@
 
 namespace ulpscope::ptx {
 
-class Decoder {
+class FunctionDecoder {
  public:
-  Decoder(Linker& linker, const Function& function) : linker_(linker), function_(function) {}
+  FunctionDecoder(Linker& linker, const Function& function) : linker_(linker), function_(function) {}
 
   // Appends the function to the program.
   Signature decode();
@@ -26,39 +26,40 @@ class Decoder {
   Linker& linker() { return linker_; }
   Routine& routine() { return linker_.program().routines[routine_]; }
   const std::string& opcode() const { return statement_->opcode; }
-  const std::vector<Term>& terms() const { return statement_->operands; }
+  const std::vector<SyntaxTerm>& terms() const { return statement_->operands; }
   bool has_modifier(std::string_view modifier) const;
-  // Refuses a unit that is older than Hopper.
+  // Records that the program uses the asynchronous proxy, and refuses a unit that is older than Hopper.
   void use_async_proxy();
-  // Throws unless there are that many.
-  const std::vector<Term>& terms(size_t least, size_t most) const;
-  // As Row::operands says.
+  // Returns the statement's operands, and throws unless there are from `least` to `most` of them.
+  const std::vector<SyntaxTerm>& terms(size_t least, size_t most) const;
+  // Reads the statement's operands by a signature in the notation of Row::operands.
   void read_operands(std::string_view signature, Instruction& instruction);
 
-  Operand source(const Term& term, const Type& type, bool may_be_wider = false);
-  Operand result(const Term& term, const Type& type, bool may_be_wider = false);
+  Operand source(const SyntaxTerm& term, const Type& type, bool may_be_wider = false);
+  Operand result(const SyntaxTerm& term, const Type& type, bool may_be_wider = false);
   // The lower and the upper half of a .b128 register.
-  std::array<Operand, 2> halves(const Term& term);
+  std::array<Operand, 2> halves(const SyntaxTerm& term);
   // The local address below which the function's next alloca goes.
   Operand stack_pointer() const { return stack_pointer_; }
-  void add_address(const Term& term, Space space, Instruction& instruction);
-  // The items of a vector, which must have that length. One alone needs no braces.
-  static std::span<const Term> elements(const Term& term, size_t count);
-  // An argument or a result of a call, that goes with one of the callee's.
-  Binding binding(const Term& term, const Binding& partner, bool is_result);
-  // Null if there is none.
-  const Declaration* declaration(const Term& term) const { return find(term.name).declaration; }
-  bool is_predicate(const Term& term) const;
+  void add_address(const SyntaxTerm& term, Space space, Instruction& instruction);
+  // Returns the items of a vector, which must number `count`. A single item needs no braces.
+  static std::span<const SyntaxTerm> elements(const SyntaxTerm& term, size_t count);
+  // Returns the caller's argument or result that goes with the callee's `partner`.
+  CallBinding binding(const SyntaxTerm& term, const CallBinding& partner, bool is_result);
+  // Returns the declaration of a name, or null if there is none.
+  const Declaration* declaration(const SyntaxTerm& term) const { return find(term.name).declaration; }
+  bool is_predicate(const SyntaxTerm& term) const;
   bool is_kernel_parameter(const Declaration& variable) const;
-  // Null if the name is not that of a function.
-  const Function* function_named(const Term& term) const;
+  // Returns null if the name is not that of a function.
+  const Function* function_named(const SyntaxTerm& term) const;
 
-  uint32_t label(const Term& term);
-  std::vector<uint32_t> labels_of_table(const Term& term);
+  uint32_t label(const SyntaxTerm& term);
+  std::vector<uint32_t> labels_of_table(const SyntaxTerm& term);
   uint32_t new_label();
   void place(uint32_t label) { positions_[label] = code_.size(); }
 
-  // All that is emitted has the statement's guard, until this turns it into a branch to the label that it returns.
+  // Each emitted instruction has the statement's guard. This function emits a branch on the guard instead, which skips
+  // to the label that it returns, and leaves the later instructions unguarded.
   uint32_t branch_on_guard();
   void emit(Instruction instruction);
   // Names that start with # are those of instructions that PTX has no name for.
@@ -76,8 +77,8 @@ class Decoder {
   Named find(std::string_view name) const;
   std::optional<Operand> find_register(std::string_view name);
   uint64_t address_of(const Declaration& variable);
-  Binding bind(std::string_view name);
-  void read_operand(std::string_view code, const Term& term, bool is_result, Instruction& instruction);
+  CallBinding bind(std::string_view name);
+  void read_operand(std::string_view code, const SyntaxTerm& term, bool is_result, Instruction& instruction);
   void open_stack();
   void decode_statement();
   void append(const std::string& opcode, Instruction instruction);
@@ -91,7 +92,7 @@ class Decoder {
   Operand carry_;
   Operand stack_pointer_;
   std::vector<Instruction> code_;
-  // Each label has its position in code_ here. The first stand for the function's statements.
+  // The position in code_ of each label. The first labels stand for the function's statements.
   std::vector<uint32_t> positions_;
   std::map<std::pair<const Declaration*, int64_t>, Operand> registers_;
   std::map<const Declaration*, uint64_t> locals_;

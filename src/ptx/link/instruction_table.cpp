@@ -50,7 +50,7 @@ constexpr auto kNamedGroups = std::to_array<NamedGroup>({
     {"PREFETCH", "L2::64B|L2::128B|L2::256B"},
 });
 
-// In the order of the enumerations.
+// The names are in the order of Flag and of Direction.
 constexpr auto kFlagNames = std::to_array<std::string_view>(
     {"ftz",     "sat",      "satfinite",       "relu",    "NaN",   "xorsign",  "hi",      "wide",
      "cc",      "shiftamt", "clamp",           "aligned", "trans", "volatile", "relaxed", "acquire",
@@ -58,15 +58,15 @@ constexpr auto kFlagNames = std::to_array<std::string_view>(
 constexpr auto kDirectionNames = std::to_array<std::string_view>({"rn", "rna", "rz", "rm", "rp"});
 constexpr auto kIntegralNames = std::to_array<std::string_view>({"rni", "", "rzi", "rmi", "rpi"});
 
-struct Group {
+struct ModifierGroup {
   std::vector<std::string_view> alternatives;
   bool is_optional = false;
   bool is_recorded = false;
 };
 
-struct Pattern {
+struct OpcodePattern {
   const Row* row;
-  std::vector<Group> groups;
+  std::vector<ModifierGroup> groups;
 };
 
 std::optional<size_t> position_in(std::span<const std::string_view> words, std::string_view word) {
@@ -76,7 +76,7 @@ std::optional<size_t> position_in(std::span<const std::string_view> words, std::
 
 bool is_form_of(std::string_view modifier, std::string_view alternative) { return glob_matches(alternative, modifier); }
 
-void add_alternatives(std::string_view text, Group& group) {
+void add_alternatives(std::string_view text, ModifierGroup& group) {
   for (const std::string_view word : split_at(text, '|')) {
     const auto* named = std::ranges::find(kNamedGroups, word, &NamedGroup::name);
     if (named == kNamedGroups.end()) {
@@ -87,23 +87,23 @@ void add_alternatives(std::string_view text, Group& group) {
   }
 }
 
-Group parse_group(std::string_view text) {
-  Group group = {.is_optional = text.ends_with('?'), .is_recorded = text.starts_with('<')};
+ModifierGroup parse_group(std::string_view text) {
+  ModifierGroup group = {.is_optional = text.ends_with('?'), .is_recorded = text.starts_with('<')};
   if (group.is_optional) text.remove_suffix(1);
   add_alternatives(group.is_recorded ? text.substr(1, text.size() - 2) : text, group);
   return group;
 }
 
-const std::multimap<std::string_view, Pattern>& patterns_by_name() {
+const std::multimap<std::string_view, OpcodePattern>& patterns_by_name() {
   static const auto patterns = [] {
-    std::multimap<std::string_view, Pattern> all;
+    std::multimap<std::string_view, OpcodePattern> all;
     for (const auto rows : {integer_rows(), bit_rows(),    float_rows(),     comparison_rows(),  conversion_rows(),
                             move_rows(),    memory_rows(), copy_rows(),      atomic_rows(),      memory_barrier_rows(),
                             control_rows(), call_rows(),   warp_rows(),      matrix_rows(),      fragment_rows(),
                             wmma_rows(),    wgmma_rows(),  bulk_copy_rows(), tensor_copy_rows(), cluster_rows()}) {
       for (const Row& row : rows) {
         const std::vector<std::string_view> words = split_at(row.pattern, ' ');
-        Pattern pattern = {&row, {}};
+        OpcodePattern pattern = {&row, {}};
         for (const std::string_view word : std::span(words).subspan(1)) pattern.groups.push_back(parse_group(word));
         for (const std::string_view name : split_at(words[0], '|')) all.emplace(name, pattern);
       }
@@ -130,7 +130,7 @@ void read_modifier(std::string_view modifier, Instruction& instruction) {
 }
 
 // Modifiers may come in any order, as ptxas takes them, except that types keep theirs.
-std::optional<Instruction> match(const Pattern& pattern, std::vector<std::string_view> modifiers) {
+std::optional<Instruction> match(const OpcodePattern& pattern, std::vector<std::string_view> modifiers) {
   const Row& row = *pattern.row;
   Instruction instruction = {.flow = row.flow,
                              .execute = row.execute,
@@ -139,7 +139,7 @@ std::optional<Instruction> match(const Pattern& pattern, std::vector<std::string
                              .moves_bits = row.moves_bits,
                              .known_sources = row.known_sources};
   size_t recorded = 0;
-  for (const Group& group : pattern.groups) {
+  for (const ModifierGroup& group : pattern.groups) {
     const auto found = std::ranges::find_first_of(modifiers, group.alternatives, is_form_of);
     const bool is_present = found != modifiers.end();
     if (!is_present && !group.is_optional) return std::nullopt;
@@ -168,9 +168,9 @@ Form find_form(std::string_view opcode) {
   require(first != last, "the instruction {} is not supported. docs/ptx.md lists those that are.", opcode);
   std::vector<std::string_view> unknown = modifiers;
   for (auto candidate = first; candidate != last; ++candidate) {
-    const Pattern& pattern = candidate->second;
+    const OpcodePattern& pattern = candidate->second;
     if (auto instruction = match(pattern, modifiers)) return {pattern.row, std::move(*instruction)};
-    for (const Group& group : pattern.groups) {
+    for (const ModifierGroup& group : pattern.groups) {
       std::erase_if(unknown, [&](std::string_view word) {
         return std::ranges::any_of(group.alternatives, [&](std::string_view one) { return is_form_of(word, one); });
       });

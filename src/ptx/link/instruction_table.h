@@ -9,7 +9,7 @@
 
 namespace ulpscope::ptx {
 
-class Decoder;
+class FunctionDecoder;
 
 struct Row {
   // The name, and then groups of modifiers: "cvt rn|rz ftz? f32 f64". An opcode matches if it has one modifier of each
@@ -25,14 +25,14 @@ struct Row {
   // - @: an address.
   // - c: the carry flag, which the text does not name.
   // - |p: a second result, which may be absent.
-  // One that ends in ? may be absent. Empty if `decode` reads them.
+  // An operand that ends in ? may be absent. The signature is empty if `decode` reads the operands.
   std::string_view operands;
   // One of these two does the work.
   LaneFunction compute = nullptr;
   Handler execute = nullptr;
   Flow flow = Flow::straight;
   // Completes the instruction and emits it, or several in its place.
-  void (*decode)(Decoder&, Instruction&) = nullptr;
+  void (*decode)(FunctionDecoder&, Instruction&) = nullptr;
   // Picks the handler that fits the modifiers.
   void (*specialise)(Instruction&) = nullptr;
   bool moves_bits = false;
@@ -40,15 +40,15 @@ struct Row {
   WarpgroupHandler on_warpgroup = nullptr;
 };
 
-// For an instruction that only moves bits; see Instruction::moves_bits.
+// Flags the row of an instruction that only moves bits; see Instruction::moves_bits.
 constexpr Row moving(Row row) {
   row.moves_bits = true;
   return row;
 }
 
-// For one that changes no result, and is left out.
+// Makes the row of an instruction that changes no result, and is therefore left out of the program.
 constexpr Row hint(std::string_view pattern, std::string_view operands) {
-  return {.pattern = pattern, .operands = operands, .decode = [](Decoder&, Instruction&) {}};
+  return {.pattern = pattern, .operands = operands, .decode = [](FunctionDecoder&, Instruction&) {}};
 }
 
 std::span<const Row> integer_rows();

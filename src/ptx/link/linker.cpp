@@ -4,14 +4,13 @@
 #include <bit>
 #include <cstring>
 #include <set>
+#include <vector>
 
 #include "base/text.h"
 #include "numeric/rounding.h"
 #include "ptx/link/decoder.h"
-#include "ptx/link/exchange_seeds.h"
 #include "ptx/link/register_allocation.h"
 #include "ptx/link/unset_registers.h"
-#include "ptx/link/wgmma_registers.h"
 #include "ptx/machine/special_registers.h"
 #include "ptx/program/addresses.h"
 #include "ptx/program/architecture.h"
@@ -42,19 +41,66 @@ void apply_waivers(Program& program, std::span<const Waiver> waivers) {
   }
 }
 
+// A loop of atom.cas takes its first guess from a plain load, which may race harmlessly with other threads' exchanges.
+// Sets Flag::seeds_exchange on what comes before an atom.cas, or before a call that leads to one, in the same function
+// and with no barrier between.
+void mark_exchange_seeds(Program& program) {
+  // Callees come first, so a call finds its callee's answer here.
+  std::vector<bool> exchanges(program.routines.size());
+  Instruction* first = program.code.data();
+  for (Instruction& instruction : program.code) {
+    const bool is_call = instruction.has(Flag::calls);
+    const bool is_barrier = instruction.flow == Flow::leaves && !is_call;
+    if (is_barrier || first->routine != instruction.routine) first = &instruction;
+    if (!instruction.has(Flag::compares) && !(is_call && exchanges[instruction.target])) continue;
+    exchanges[instruction.routine] = true;
+    for (; first != &instruction; ++first) first->set(Flag::seeds_exchange);
+  }
+}
+
+// Finds the registers that a wgmma uses, and those that their bits are moved to. Sets Instruction::is_watched wherever
+// another instruction uses one. It runs before the `count` registers are allocated.
+std::vector<bool> watch_wgmma_registers(Program& program, size_t count) {
+  std::vector<bool> watched(count);
+  bool has_grown = false;
+  const auto watch = [&](Operand operand) {
+    has_grown = has_grown || !watched[operand.slot];
+    watched[operand.slot] = true;
+  };
+  const auto has_watched = [&](const std::vector<Operand>& operands) {
+    return std::ranges::any_of(operands, [&](Operand operand) { return watched[operand.slot]; });
+  };
+  for (const Instruction& instruction : program.code) {
+    if (instruction.on_warpgroup == nullptr) continue;
+    std::ranges::for_each(instruction.results, watch);
+    const size_t known = std::min<size_t>(instruction.known_sources, instruction.sources.size());
+    std::for_each(instruction.sources.begin() + static_cast<ptrdiff_t>(known), instruction.sources.end(), watch);
+  }
+  while (has_grown) {
+    has_grown = false;
+    for (Instruction& instruction : program.code) {
+      if (instruction.on_warpgroup != nullptr) continue;
+      if (instruction.moves_bits && has_watched(instruction.sources)) std::ranges::for_each(instruction.results, watch);
+      instruction.is_watched = has_watched(instruction.sources) || has_watched(instruction.results);
+    }
+  }
+  return watched;
+}
+
 }  // namespace
 
-uint64_t literal_bits(const Term& term, const Type& type) {
-  require(term.kind == Term::Kind::integer || term.kind == Term::Kind::f32 || term.kind == Term::Kind::f64,
+uint64_t literal_bits(const SyntaxTerm& term, const Type& type) {
+  require(term.kind == SyntaxTerm::Kind::integer || term.kind == SyntaxTerm::Kind::f32 ||
+              term.kind == SyntaxTerm::Kind::f64,
           "expected a register or a number.");
   const auto bits = static_cast<uint64_t>(term.value);
   const bool is_full_float = type.format == Format::f32 || type.format == Format::f64;
-  if (term.kind == Term::Kind::integer) {
+  if (term.kind == SyntaxTerm::Kind::integer) {
     if (type.kind == TypeKind::predicate) return bits != 0 ? 1 : 0;
     require(!is_full_float, "a whole number is no .{} operand. Write it with a point.", type.name);
     return bits & ones(type.bits);
   }
-  const Format written = term.kind == Term::Kind::f32 ? Format::f32 : Format::f64;
+  const Format written = term.kind == SyntaxTerm::Kind::f32 ? Format::f32 : Format::f64;
   if (info(written).bits == type.bits && (is_full_float || type.kind == TypeKind::bits)) return bits;
   require(is_full_float, "this floating-point number is no .{} operand.", type.name);
   return encode(decode(bits, written), type.format);
@@ -162,12 +208,12 @@ uint64_t Linker::add_local(const Declaration& variable) {
   return window_address(kFirstLocalSlot + program_.locals.size() - 1);
 }
 
-uint64_t Linker::initial_value(const Term& term, const Type& type) {
-  if (term.kind == Term::Kind::byte_of) {
+uint64_t Linker::initial_value(const SyntaxTerm& term, const Type& type) {
+  if (term.kind == SyntaxTerm::Kind::byte_of) {
     const auto mask = static_cast<uint64_t>(term.value);
     return initial_value(term.items[0], bits_type(64)) >> std::countr_zero(mask) % 64 & 0xFF;
   }
-  if (term.kind != Term::Kind::name) return literal_bits(term, type);
+  if (term.kind != SyntaxTerm::Kind::name) return literal_bits(term, type);
   if (const auto function = module().function_index.find(term.name); function != module().function_index.end()) {
     return function_address(function->second);
   }
@@ -200,7 +246,7 @@ const Signature* Linker::routine(const Function& function) {
   if (!is_new) return &*found->second;
   require(++depth_ < kDeepestCalls, "calls are nested more than {} deep.", kDeepestCalls);
   const int callers_level = std::exchange(level_, level);
-  found->second = Decoder(*this, function).decode();
+  found->second = FunctionDecoder(*this, function).decode();
   level_ = callers_level;
   --depth_;
   require(program_.code.size() <= kMostInstructions, "the kernel has more than {} instructions.", kMostInstructions);
@@ -210,8 +256,9 @@ const Signature* Linker::routine(const Function& function) {
 const std::vector<size_t>& Linker::indirect_callees() {
   if (indirect_callees_) return *indirect_callees_;
   std::set<size_t> callees;
-  const auto consider = [&](const Term& term) {
-    const auto found = module().function_index.find(term.kind == Term::Kind::byte_of ? term.items[0].name : term.name);
+  const auto consider = [&](const SyntaxTerm& term) {
+    const auto found =
+        module().function_index.find(term.kind == SyntaxTerm::Kind::byte_of ? term.items[0].name : term.name);
     if (found != module().function_index.end()) callees.insert(found->second);
   };
   for (const Declaration& variable : module().variables) {

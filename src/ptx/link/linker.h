@@ -22,7 +22,7 @@ class PlacedError : public Error {
 };
 
 // A parameter or a result of a function: a register, or a variable in local memory.
-struct Binding {
+struct CallBinding {
   Operand value;
   uint64_t address = 0;
   int64_t bytes = 0;
@@ -32,8 +32,8 @@ struct Binding {
 
 struct Signature {
   uint32_t routine = 0;
-  std::vector<Binding> parameters;
-  std::vector<Binding> results;
+  std::vector<CallBinding> parameters;
+  std::vector<CallBinding> results;
 };
 
 class Linker {
@@ -54,11 +54,11 @@ class Linker {
   Operand parameter(const Declaration& variable, int64_t offset, const Type& type, int bits);
   size_t register_count() const { return registers_; }
 
-  // For a variable of which there is one: not in local memory.
+  // Returns the address of a variable that threads share, which is any that is not in local memory.
   uint64_t address_of(const Declaration& variable);
   uint64_t add_local(const Declaration& variable);
 
-  // Decodes the function unless that is done. Null if it would be too deep in a recursion.
+  // Decodes the function on first use. Returns null if it would be too deep in a recursion.
   const Signature* routine(const Function& function);
   // The functions whose addresses the module takes.
   const std::vector<size_t>& indirect_callees();
@@ -67,7 +67,7 @@ class Linker {
   uint64_t add_windowed(const Declaration& variable);
   int64_t shared_offset(const Declaration& variable);
   std::vector<std::byte> initial_bytes(const Declaration& variable);
-  uint64_t initial_value(const Term& term, const Type& type);
+  uint64_t initial_value(const SyntaxTerm& term, const Type& type);
 
   Program& program_;
   LinkOptions options_;
@@ -77,7 +77,7 @@ class Linker {
   std::map<std::pair<uint64_t, int>, Operand> constants_;
   std::map<const Declaration*, uint64_t> addresses_;
   std::optional<uint64_t> dynamic_shared_;
-  // By function and level of recursion. Unset while it is being decoded.
+  // The signatures, keyed by function and level of recursion. One is unset while its function is being decoded.
   std::map<std::pair<const Function*, int>, std::optional<Signature>> routines_;
   int level_ = 0;
   int depth_ = 0;
@@ -85,6 +85,6 @@ class Linker {
 };
 
 // The bits of a number as an operand of a type.
-uint64_t literal_bits(const Term& term, const Type& type);
+uint64_t literal_bits(const SyntaxTerm& term, const Type& type);
 
 }  // namespace ulpscope::ptx

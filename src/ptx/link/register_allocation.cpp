@@ -20,7 +20,7 @@ struct RegisterUse {
   uint32_t block = kNone;
   uint32_t last = 0;
   int bits = 0;
-  // Written for all lanes before it is read, and in no other block.
+  // Whether it is written for all lanes before it is read, and used in one basic block only.
   bool is_temporary = false;
   bool is_read = false;
   bool is_only_tested = true;
@@ -80,7 +80,7 @@ void allocate_registers(Program& program, const std::vector<bool>& is_pinned) {
   for (auto& special : program.specials) fixed.push_back(&special.first);
   for (ParameterValue& parameter : program.parameters) fixed.push_back(&parameter.operand);
   for (const Operand* operand : fixed) uses[operand->slot].block = RegisterUse::kNone;
-  // A fault reads these, even in a function that never returns.
+  // The message of a fault reads the return addresses, even in a function that never returns.
   for (const Routine& routine : program.routines) {
     if (routine.return_address.bits != 0) uses[routine.return_address.slot].is_temporary = false;
   }
@@ -93,7 +93,8 @@ void allocate_registers(Program& program, const std::vector<bool>& is_pinned) {
         {(program.register_bytes - start) / 4, static_cast<uint32_t>(kNanInEveryFormat & ones(bits))});
   }
 
-  // By width. Lanes of one warp may be in different blocks, and must not overlap each other's values.
+  // The free slots are pooled by width. Lanes of one warp may be in different blocks, and must not overlap each other's
+  // values.
   std::array<std::vector<uint32_t>, 2> free;
   const auto assign = [&](Operand& operand) {
     RegisterUse& use = uses[operand.slot];

@@ -17,7 +17,7 @@ class ReachedNames {
     for (size_t next = 0; next < functions_.size() || !open_.empty();) {
       if (open_.empty()) {
         for (const Statement& statement : functions_[next++]->statements) {
-          for (const Term& term : statement.operands) visit(term);
+          for (const SyntaxTerm& term : statement.operands) visit(term);
         }
         continue;
       }
@@ -31,8 +31,8 @@ class ReachedNames {
   const std::vector<const Function*>& functions() const { return functions_; }
 
  private:
-  void visit(const Term& term) {
-    for (const Term& item : term.items) visit(item);
+  void visit(const SyntaxTerm& term) {
+    for (const SyntaxTerm& item : term.items) visit(item);
     if (term.name.empty() || !names_.insert(term.name).second) return;
     if (const auto found = module_.function_index.find(term.name); found != module_.function_index.end()) {
       const Function* function = &module_.functions[found->second];
@@ -50,7 +50,7 @@ class ReachedNames {
 
 // Exported symbols come first, then the others, each in the order of their first declarations. A function stands for
 // the variables that it declares. Names are views of the module's text, so their addresses give that order.
-struct Placed {
+struct SharedSymbol {
   bool is_internal;
   const char* symbol;
   const Declaration* variable;
@@ -58,14 +58,14 @@ struct Placed {
   auto rank() const { return std::tuple(is_internal, symbol, variable->name.data()); }
 };
 
-// With -G, the most aligned come first, and of those the smallest. Ties fall as in a merge sort that deals onto two
-// piles.
-std::vector<Placed> sorted_for_debugging(const std::vector<Placed>& all) {
+// With -G, the most aligned come first, and of those the smallest. Ties are ordered as by a merge sort that deals the
+// items alternately onto two piles.
+std::vector<SharedSymbol> sorted_for_debugging(const std::vector<SharedSymbol>& all) {
   if (all.size() < 2) return all;
-  std::array<std::vector<Placed>, 2> piles;
+  std::array<std::vector<SharedSymbol>, 2> piles;
   for (size_t i = all.size(); i-- > 0;) piles[i % 2].push_back(all[i]);
-  const auto key = [](const Placed& one) { return std::pair(-one.variable->alignment(), one.variable->bytes()); };
-  std::vector<Placed> merged;
+  const auto key = [](const SharedSymbol& one) { return std::pair(-one.variable->alignment(), one.variable->bytes()); };
+  std::vector<SharedSymbol> merged;
   std::ranges::merge(sorted_for_debugging(piles[0]), sorted_for_debugging(piles[1]), std::back_inserter(merged), {},
                      key, key);
   return merged;
@@ -77,28 +77,28 @@ int64_t rounded_up(int64_t offset, int64_t alignment) { return (offset + alignme
 
 SharedLayout lay_out_shared(const Module& module, const Function& entry) {
   const ReachedNames reached(module, entry);
-  std::vector<Placed> order;
+  std::vector<SharedSymbol> order;
   const auto consider = [&](const Declaration& variable, bool is_exported, std::string_view symbol) {
     if (variable.space == Space::shared && reached.contains(variable.name))
       order.push_back({!is_exported, &symbol.front(), &variable});
   };
   for (const Declaration& variable : module.variables) consider(variable, variable.is_exported, variable.name);
   for (const Function* function : reached.functions()) {
-    for (const Scope& scope : function->scopes) {
+    for (const LexicalScope& scope : function->scopes) {
       for (const auto& [name, variable] : scope.declarations)
         consider(variable, function->is_exported, module.function_index.find(function->name)->first);
     }
   }
-  std::ranges::sort(order, {}, &Placed::rank);
+  std::ranges::sort(order, {}, &SharedSymbol::rank);
   int64_t dynamic_alignment = 16;
-  for (const Placed& placed : order) {
+  for (const SharedSymbol& placed : order) {
     if (placed.variable->is_extern) dynamic_alignment = std::max(dynamic_alignment, placed.variable->alignment());
   }
-  std::erase_if(order, [](const Placed& placed) { return placed.variable->is_extern; });
+  std::erase_if(order, [](const SharedSymbol& placed) { return placed.variable->is_extern; });
   if (module.is_debug) order = sorted_for_debugging(order);
 
   SharedLayout layout;
-  for (const Placed& placed : order) {
+  for (const SharedSymbol& placed : order) {
     const Declaration& variable = *placed.variable;
     layout.offsets[&variable] = rounded_up(layout.static_bytes, variable.alignment());
     layout.static_bytes = layout.offsets[&variable] + variable.bytes();

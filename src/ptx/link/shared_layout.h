@@ -10,7 +10,7 @@
 namespace ulpscope::ptx {
 
 struct SharedLayout {
-  // From the start of the kernel's own shared memory. An .extern variable lies after all the others.
+  // Offsets count from the start of the kernel's own shared memory. An .extern variable lies after all the others.
   std::map<const Declaration*, int64_t> offsets;
   int64_t static_bytes = 0;
   int64_t dynamic_offset = 0;

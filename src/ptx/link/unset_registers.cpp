@@ -16,7 +16,7 @@ struct RegisterLife {
   std::vector<Program::UnsetRegister> open_reads;
 };
 
-// By slot, for the registers that Program::register_fills covers.
+// Returns the writes and reads of each register that Program::register_fills covers, keyed by its slot.
 std::map<uint32_t, RegisterLife> register_lives(const Program& program, const std::vector<uint32_t>& blocks) {
   uint32_t end = 0;
   for (const Program::RegisterFill fill : program.register_fills) end += 4 * fill.words;

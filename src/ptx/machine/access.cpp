@@ -69,8 +69,8 @@ Access::Access(Warp& warp, const Instruction& instruction, const AccessRequest& 
     take_stray_lane(first, address, base);
     return;
   }
-  const Bounds bounds = {displacement - base, static_cast<uint32_t>(region.size - request.size), request.size,
-                         request.alignment, static_cast<uint32_t>(base)};
+  const OffsetBounds bounds = {displacement - base, static_cast<uint32_t>(region.size - request.size), request.size,
+                               request.alignment, static_cast<uint32_t>(base)};
   const Located located = (operand.is_wide() ? warp.tools().locate_wide : warp.tools().locate)(
       is_given ? request.addresses : warp.values<void>(operand), bounds, offsets_.data());
   lanes_ = lanes & located.inside;
@@ -98,7 +98,8 @@ Access::Access(Warp& warp, const Instruction& instruction, const AccessRequest& 
   }
 }
 
-// Raises the fault of a lane whose address is wrong. If that is waived, the access is that lane's alone, to zeros.
+// Raises the fault of a lane whose address is wrong. If the fault is waived, the access covers that lane alone, and
+// goes to a spare region of zeros.
 void Access::take_stray_lane(int lane, uint64_t address, uint64_t base) {
   const Region& region = *region_;
   const auto offset = static_cast<int64_t>(address - base);
@@ -196,7 +197,7 @@ void Access::note_read_of_known(std::string_view use) const {
   }
 }
 
-// Calls visit(place, lanes): once if all lanes have one address, which is the rule for a flag.
+// Calls visit(place, lanes) for each lane, or just once if all lanes have one address, as is usual for a flag.
 template <typename Visit>
 void Access::for_each_place(Visit visit) const {
   if (is_uniform_) return visit(data(0), kAllLanes);
@@ -205,7 +206,7 @@ void Access::for_each_place(Visit visit) const {
 
 Mark mark_of_bytes(Warp& warp, const Instruction& instruction, int lane, const Region& region, uint32_t offset,
                    uint32_t size) {
-  Origins& origins = warp.cluster().origins();
+  MarkOrigins& origins = warp.cluster().origins();
   Mark mark;
   if (region.states == nullptr || instruction.waives(FaultKind::unwritten_read)) return mark;
   for (uint32_t byte = 0; byte < size; ++byte) {
@@ -215,7 +216,7 @@ Mark mark_of_bytes(Warp& warp, const Instruction& instruction, int lane, const R
       mark.origin = origins.of_copy(state);
     } else if (!mark) {
       const int64_t within = offset + byte - int64_t{region.stride} * warp.thread(lane);
-      mark.origin = origins.add({Origin::Kind::unwritten_memory, &instruction, &warp, lane, &region, within});
+      mark.origin = origins.add({MarkOrigin::Kind::unwritten_memory, &instruction, &warp, lane, &region, within});
     }
     mark.bits |= Mark::Bits{unknown_bits(*state)} << 8 * byte;
   }
@@ -284,7 +285,7 @@ void mark_copied_bytes(Warp& warp, const Region& region, uint32_t offset, uint32
 void Access::write_mark(int lane, Mark mark) const {
   if (!mark) return;
   if (Allocation* allocation = region_->allocation) {
-    const bool is_race = warp_.cluster().origins()[mark.origin].kind == Origin::Kind::race;
+    const bool is_race = warp_.cluster().origins()[mark.origin].kind == MarkOrigin::Kind::race;
     if (!is_race && instruction_.waives(FaultKind::unwritten_read)) return;
     const bool may_keep = allocation->is_scratch && region_->states != nullptr && !is_race;
     if (!may_keep || allocation->first_unknown.empty()) {

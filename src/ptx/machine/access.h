@@ -1,6 +1,6 @@
 #pragma once
 
-// A warp's access to memory. All fault checks on memory are made here, but for those of shared_races.h.
+// A warp's access to memory. All fault checks on memory are made here, except those of shared_races.h.
 
 #include <array>
 #include <cstddef>
@@ -14,7 +14,7 @@ namespace ulpscope::ptx {
 struct AccessRequest {
   Use use;
   Space space;
-  // In bytes, for each lane.
+  // The number of bytes that each lane accesses.
   uint32_t size;
   uint32_t alignment = size;
   // Which of the instruction's sources has the addresses.
@@ -38,11 +38,11 @@ class Access {
   const Region& region() const { return *region_; }
   // Whether all 32 lanes take part, each right after the one before.
   bool is_dense() const { return is_dense_; }
-  // Whether all 32 take part, and have one address.
+  // Whether all 32 lanes take part, and have one address.
   bool is_uniform() const { return is_uniform_; }
   // Whether the LaneTools may gather at the offsets.
   bool can_gather() const { return lanes_ == kAllLanes && region_->size <= INT32_MAX; }
-  // How many bytes from the region's start they may read. In local memory, that takes in the copy of the last lane.
+  // How many bytes from the region's start a gather may read. In local memory, that includes the copy of the last lane.
   uint32_t extent() const { return region_->size + (region_->stride * warp_.thread(kWarpSize - 1)); }
   const uint32_t* offsets() const { return offsets_.data(); }
   std::byte* data(int lane) const { return region_->data + offsets_[lane]; }
@@ -50,12 +50,12 @@ class Access {
   // Called before the bytes are read. Returns the lanes for which some are unknown, or in a race.
   LaneMask note_read() const;
   Mark mark(int lane) const;
-  // For a read where such a lane is a fault at once. `use` completes "The value ...".
+  // Notes a read for which unknown or racing bytes are a fault at once. `use` completes "The value ...".
   void note_read_of_known(std::string_view use) const;
 
-  // Called after they are written. `unchanged` are the lanes that wrote what was there.
+  // Called after the bytes are written. `unchanged` are the lanes that wrote what was there.
   void note_write(LaneMask unchanged = 0, bool is_in_flight = false) const;
-  // Called after that, for a lane that wrote unknown bytes.
+  // Called after note_write, for a lane that wrote unknown bytes.
   void write_mark(int lane, Mark mark) const;
 
  private:
@@ -74,11 +74,11 @@ class Access {
   void settle_conflict(const Conflict& conflict, bool writes) const;
   void look_for_later_writes() const;
   void look_for_watched_byte(bool writes) const;
-  Sighting sighting(int lane, bool writes) const;
-  std::string race_story(int lane, uint64_t byte, const Sighting& other) const;
-  std::string watched_race_story(int lane, uint64_t byte, bool writes) const;
-  template <typename Story>
-  void contest(int lane, ByteMask bytes, Story story) const;
+  AccessRecord access_record(int lane, bool writes) const;
+  std::string describe_race(int lane, uint64_t byte, const AccessRecord& other) const;
+  std::string describe_watched_race(int lane, uint64_t byte, bool writes) const;
+  template <typename MakeMessage>
+  void contest(int lane, ByteMask bytes, MakeMessage make_message) const;
 
   alignas(64) std::array<uint32_t, kWarpSize> offsets_;
   Warp& warp_;

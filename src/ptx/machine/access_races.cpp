@@ -11,24 +11,25 @@
 namespace ulpscope::ptx {
 namespace {
 
-bool are_at_odds(const Sighting& one, const Sighting& other) {
+bool are_in_race(const AccessRecord& one, const AccessRecord& other) {
   return one.turn.is_concurrent_with(other.turn) && (one.writes || other.writes) && (one.is_plain || other.is_plain);
 }
 
 }  // namespace
 
 // Marks some bytes of the lane's chunk as read in a race.
-template <typename Story>
-void Access::contest(int lane, ByteMask bytes, Story story) const {
+template <typename MakeMessage>
+void Access::contest(int lane, ByteMask bytes, MakeMessage make_message) const {
   const uint32_t first = (region_->shared_offset + offsets_[lane]) % kChunk;
   const uint32_t own = bytes >> first & ones(static_cast<int>(request_.size));
   if (own == 0) return;
-  Origins& origins = warp_.cluster().origins();
-  Mark mark = {0, origins.add({Origin::Kind::race, &instruction_, &warp_, issuer(lane), region_,
+  MarkOrigins& origins = warp_.cluster().origins();
+  Mark mark = {0, origins.add({MarkOrigin::Kind::race, &instruction_, &warp_, issuer(lane), region_,
                                offsets_[lane] + std::countr_zero(own)})};
-  Origin& origin = origins[mark.origin];
-  if (origin.story.empty() && origin.region == region_ && origin.offset == offsets_[lane] + std::countr_zero(own))
-    origin.story = story(origin.offset);
+  MarkOrigin& origin = origins[mark.origin];
+  if (origin.race_message.empty() && origin.region == region_ &&
+      origin.offset == offsets_[lane] + std::countr_zero(own))
+    origin.race_message = make_message(origin.offset);
   for (const int byte : EachLane{own}) mark.bits |= Mark::Bits{0xFF} << 8 * byte;
   contested_ |= lane_bit(lane);
   race_marks_.resize(kWarpSize);
@@ -58,8 +59,8 @@ void Access::note_shared_read() const {
     const auto found =
         hindsight->shared_loads.find({cluster.index(), access.stamp.by(lane).bits, access.offsets[lane] / kChunk});
     if (found == hindsight->shared_loads.end()) continue;
-    contest(lane, found->second.bytes, [&](uint64_t) { return found->second.story; });
-    // It makes room in the detector for the other readers of those bytes.
+    contest(lane, found->second.bytes, [&](uint64_t) { return found->second.race_message; });
+    // Leaving this lane out makes room in the detector for the other readers of those bytes.
     if ((bytes_in_chunk(access.offsets[lane], access.size) & ~found->second.bytes) == 0)
       access.lanes &= ~lane_bit(lane);
   }
@@ -90,8 +91,8 @@ void Access::note_shared_write(LaneMask unchanged, bool is_in_flight) const {
   }
 }
 
-// An access that is not plain counts as a read, which is at odds with plain writes alone. If it writes, it is also at
-// odds with plain reads, but for those that merely decide whether, or from what guess, to try an atomic operation.
+// An atomic or volatile access is entered as a read, so it conflicts only with plain writes. If it writes, it also
+// conflicts with plain reads, except those that merely decide whether, or from what guess, to try an atomic operation.
 void Access::note_global(bool writes, LaneMask excused) const {
   const Block& block = warp_.block();
   const bool is_plain = strength_ == Strength::plain;
@@ -124,11 +125,11 @@ void Access::settle_conflict(const Conflict& conflict, bool writes) const {
   const uint32_t first = offsets_[lane] % kChunk;
   if (request_.use == Use::reads) {
     return contest(lane, conflict.written << first,
-                   [&](uint64_t byte) { return watched_race_story(lane, byte, false); });
+                   [&](uint64_t byte) { return describe_watched_race(lane, byte, false); });
   }
   Hindsight& hindsight = warp_.cluster().hindsight();
   if (conflict.written == 0) {
-    const Sighting own = sighting(lane, true);
+    const AccessRecord own = access_record(lane, true);
     const GlobalByte chunk = {region_->allocation, offsets_[lane] - first};
     auto bytes = static_cast<ByteMask>(conflict.read << first);
     for (auto [at, end] = hindsight.later_writes.equal_range(chunk); at != end; ++at) {
@@ -143,9 +144,9 @@ void Access::settle_conflict(const Conflict& conflict, bool writes) const {
     }
   }
   const uint64_t byte = offsets_[lane] + std::countr_zero(conflict.written != 0 ? conflict.written : conflict.read);
-  const std::string story = watched_race_story(lane, byte, writes);
-  if (story.empty()) throw Restart{Restart::Reason::race, region_->allocation, byte};
-  throw KernelFault(fault_word(FaultKind::race), story);
+  const std::string race_message = describe_watched_race(lane, byte, writes);
+  if (race_message.empty()) throw Restart{Restart::Reason::race, region_->allocation, byte};
+  throw KernelFault(fault_word(FaultKind::race), race_message);
 }
 
 void Access::look_for_later_writes() const {
@@ -154,15 +155,15 @@ void Access::look_for_later_writes() const {
   for (const int lane : EachLane{lanes_}) {
     const GlobalByte chunk = {region_->allocation, offsets_[lane] / kChunk * kChunk};
     for (auto [at, end] = later_writes.equal_range(chunk); at != end; ++at) {
-      const Sighting& writer = at->second.writer;
-      if (at->second.has_happened || !are_at_odds(writer, sighting(lane, false))) continue;
+      const AccessRecord& writer = at->second.writer;
+      if (at->second.has_happened || !are_in_race(writer, access_record(lane, false))) continue;
       if (is_guess && !writer.is_plain) continue;
-      contest(lane, at->second.bytes, [&](uint64_t byte) { return race_story(lane, byte, writer); });
+      contest(lane, at->second.bytes, [&](uint64_t byte) { return describe_race(lane, byte, writer); });
     }
   }
 }
 
-Sighting Access::sighting(int lane, bool writes) const {
+AccessRecord Access::access_record(int lane, bool writes) const {
   return {warp_.block().turn_of(warp_), warp_.thread(issuer(lane)), &instruction_, writes,
           strength_ == Strength::plain};
 }
@@ -171,26 +172,27 @@ void Access::look_for_watched_byte(bool writes) const {
   Hindsight& hindsight = warp_.cluster().hindsight();
   for (const int lane : EachLane{lanes_}) {
     if (hindsight.watched->offset - offsets_[lane] >= request_.size) continue;
-    const Sighting own = sighting(lane, writes);
-    const Sighting* last = hindsight.sightings.empty() ? nullptr : &hindsight.sightings.back();
+    const AccessRecord own = access_record(lane, writes);
+    const AccessRecord* last = hindsight.watched_accesses.empty() ? nullptr : &hindsight.watched_accesses.back();
     if (last != nullptr && last->turn == own.turn && last->writes == writes && last->is_plain == own.is_plain) return;
-    hindsight.sightings.push_back(own);
+    hindsight.watched_accesses.push_back(own);
   }
 }
 
-// Empty unless that byte is being watched.
-std::string Access::watched_race_story(int lane, uint64_t byte, bool writes) const {
+// Returns the message of the race, or an empty string unless that byte is being watched.
+std::string Access::describe_watched_race(int lane, uint64_t byte, bool writes) const {
   const Hindsight* hindsight = warp_.cluster().hindsight_if_in_order();
   if (hindsight == nullptr || hindsight->watched != GlobalByte{region_->allocation, byte}) return "";
-  const Sighting own = sighting(lane, writes);
+  const AccessRecord own = access_record(lane, writes);
   const bool is_unpublished = warp_.block().has_synchronised() && warp_.block().program().orders_memory;
-  const auto other = std::find_if(hindsight->sightings.rbegin(), hindsight->sightings.rend(), [&](const Sighting& one) {
-    return are_at_odds(one, own) && (!is_unpublished || (one.writes && one.turn.block != own.turn.block));
-  });
-  return race_story(lane, byte, other == hindsight->sightings.rend() ? own : *other);
+  const auto other = std::find_if(
+      hindsight->watched_accesses.rbegin(), hindsight->watched_accesses.rend(), [&](const AccessRecord& one) {
+        return are_in_race(one, own) && (!is_unpublished || (one.writes && one.turn.block != own.turn.block));
+      });
+  return describe_race(lane, byte, other == hindsight->watched_accesses.rend() ? own : *other);
 }
 
-std::string Access::race_story(int lane, uint64_t byte, const Sighting& other) const {
+std::string Access::describe_race(int lane, uint64_t byte, const AccessRecord& other) const {
   const Block& block = warp_.block();
   const LaunchShape& shape = block.launch().shape;
   const Signals& signals = warp_.cluster().global().signals();

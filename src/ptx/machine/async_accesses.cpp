@@ -97,9 +97,9 @@ void AsyncAccesses::add(const AsyncOperation& operation, uint32_t start, std::sp
 const AsyncOperation* AsyncAccesses::conflict(uint32_t offset, uint32_t size, Use use, int thread) {
   for (const uint32_t index : histories_[history_of(offset)]) {
     const AsyncOperation& other = operations_[index];
-    const bool is_at_odds =
+    const bool overlaps_unsafely =
         (use == Use::writes || other.use != use) && (other.bytes & bytes_in_chunk(offset, size)) != 0;
-    if (is_at_odds && !is_complete(other.completion, thread)) return &other;
+    if (overlaps_unsafely && !is_complete(other.completion, thread)) return &other;
   }
   return nullptr;
 }

@@ -17,17 +17,17 @@ using CompletionId = uint32_t;
 
 struct AsyncOperation {
   const Instruction* instruction = nullptr;
-  // The one that began it.
+  // The thread that began the operation.
   int thread = 0;
   CompletionId completion = 0;
   Use use = Use::reads;
-  // It accesses these bytes of each chunk.
+  // The bytes that the operation accesses in each chunk.
   ByteMask bytes = UINT16_MAX;
 };
 
 class AsyncAccesses {
  public:
-  // With no bytes it does nothing.
+  // If `bytes` is 0, nothing is tracked.
   AsyncAccesses(size_t bytes, const Ordering& order);
 
   bool is_active() const { return !chunks_.empty(); }
@@ -38,20 +38,21 @@ class AsyncAccesses {
   void open(CompletionId& completion);
   // A wait for `later` is from now on one for `earlier` too.
   void chain(CompletionId earlier, CompletionId later);
-  // The thread has waited for it.
+  // Records that the thread has waited for `completion`.
   void complete(CompletionId completion, int thread);
 
   // Enters an operation on the chunks at these offsets from `start`.
   void add(const AsyncOperation& operation, uint32_t start, std::span<const uint32_t> offsets);
   // Chunks that have the same number here have met the same operations. It is 0 for none.
   uint32_t history_of(uint32_t offset) const { return chunks_[offset / kChunk]; }
-  // An operation on those bytes that is in flight for `thread`, unless both read or both update.
+  // Returns an operation on those bytes that is in flight for `thread`, or null. Two reads, or two updates, are no
+  // conflict.
   const AsyncOperation* conflict(uint32_t offset, uint32_t size, Use use, int thread);
   // Returns the lanes of an access that touch a chunk with an operation not yet found complete for their whole warp.
   LaneMask doubtful_lanes(const SharedAccess& access) const {
     return has_operations() ? find_doubtful_lanes(access) : 0;
   }
-  // A bulk copy that no thread has waited for.
+  // Returns a bulk copy that no thread has waited for, or null.
   const AsyncOperation* forgotten_copy() const;
 
  private:
@@ -66,11 +67,11 @@ class AsyncAccesses {
   bool is_complete(CompletionId completion, int thread);
 
   const Ordering& order_;
-  // The first of each stands for none.
+  // Index 0 of each of these two vectors stands for none.
   std::vector<AsyncOperation> operations_;
   std::vector<Completion> completions_;
-  // Each lists the indices of the last operation that replaced all of a chunk, and of the others since then.
-  // Neighbouring chunks share one.
+  // A history lists the indices of the last operation that replaced all of a chunk, and of the others since then.
+  // Neighbouring chunks share a history.
   std::vector<std::vector<uint32_t>> histories_;
   std::vector<uint32_t> chunks_;
 };

@@ -3,18 +3,20 @@
 // What a block needs to know of the instructions bar and barrier. Their sources are the barrier's number, the number
 // of threads, and for a reduction the predicate.
 
+#include <array>
 #include <cstdint>
 
 #include "ptx/machine/warp.h"
 
 namespace ulpscope::ptx {
 
-// In Instruction::choices[0], where the others wait. For a reduction, choices[1] is popc, and or or.
+// The value of Instruction::choices[0] for bar.arrive, the only form that does not wait. For a reduction, choices[1]
+// selects .popc, .and or .or.
 inline constexpr uint8_t kBarrierArrives = 1;
 
 struct BarrierOperands {
   uint32_t number = 0;
-  // 0 for all.
+  // The number of threads that take part, or 0 for the whole block.
   uint32_t threads = 0;
   bool waits = true;
   // Whether all lanes of a warp must execute the very same instruction.
@@ -30,6 +32,9 @@ inline BarrierOperands barrier_operands(const Warp& warp, const Instruction& ins
           .is_aligned = instruction.has(Flag::aligned)};
 }
 
-uint32_t barrier_result(const Instruction& instruction, uint32_t true_votes, uint32_t votes);
+inline uint32_t barrier_result(const Instruction& instruction, uint32_t true_votes, uint32_t votes) {
+  const std::array<uint32_t, 3> popc_and_or = {true_votes, true_votes == votes, true_votes != 0};
+  return popc_and_or[instruction.choices[1]];
+}
 
 }  // namespace ulpscope::ptx

@@ -135,7 +135,7 @@ void Block::give_output(KernelOutput& all) {
   }
 }
 
-// Meeting there orders no access to memory: see Warpgroup::Group for what does.
+// The meeting of the four warps orders no access to memory. See Warpgroup::Group for what does.
 bool Block::arrive_in_warpgroup(const Warp& warp, const Instruction& instruction) {
   const size_t group = warp.index() / kWarpgroupWarps;
   if (warp.paths()[0].lanes != kAllLanes || group >= warpgroups_.size()) {
@@ -231,7 +231,7 @@ bool Block::try_to_complete(Barrier& barrier) {
 }
 
 void Block::report_deadlock() const {
-  // A warp that is at odds with itself is the likelier cause.
+  // A warp whose own lanes wait at different places is the likelier cause.
   const Warp& stuck = warps_[first_lane((alive_ & ~held_) != 0 ? alive_ & ~held_ : alive_)];
   const Path path = std::ranges::min(stuck.paths(), {}, [](const Path& one) { return first_lane(one.lanes); });
   const Instruction& instruction = program().code[path.position];

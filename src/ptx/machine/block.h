@@ -1,6 +1,6 @@
 #pragma once
 
-// One block of threads: its warps, its memory and its barriers. An object serves for one block after another.
+// One block of threads: its warps, its memory and its barriers. An object is reused for one block after another.
 
 #include <array>
 #include <cstdint>
@@ -25,7 +25,7 @@ class Block {
   // Gives each warp that can run a turn. Returns whether one of them is spinning.
   bool run_round();
   bool has_finished() const { return alive_ == 0; }
-  // Appends it in the order of the warps.
+  // Moves the warps' output to `all`, in the order of the warps.
   void give_output(KernelOutput& all);
 
   Cluster& cluster() const { return cluster_; }
@@ -46,21 +46,23 @@ class Block {
   void note_copy() { has_copied_ = true; }
 
   Turn turn_of(const Warp& warp) const { return {index_, phase_, warp.index()}; }
-  // Some threads have been ordered after others, so accesses before and after this are not known to be concurrent.
+  // Records that some threads have been ordered after others, so accesses before and after this call are not known to
+  // be concurrent.
   void begin_phase() { ++phase_; }
   // Whether a thread has used a fence, or the value of an atomic or volatile access. From then on the block may know
   // that another has finished with some global memory.
   bool has_synchronised() const { return has_synchronised_; }
   void note_synchronisation() { has_synchronised_ = true; }
-  // See signals.h.
+  // These functions record which of the block's writes are published to other blocks; see signals.h.
   void note_plain_write(const Warp& warp) { publisher_.note_write(phase_, warp.index()); }
   void note_fence(const Warp& warp) { publisher_.note_fence(phase_, warp.index()); }
   void note_signal(const Warp& warp, bool releases);
   uint32_t signal_count(const Warp& warp) const { return publisher_.count(warp.index()); }
 
-  // A thread of another block accesses this one's shared memory, which must exist at that time on any GPU.
+  // Records that a thread of another block accesses this block's shared memory, which must exist at that time on any
+  // GPU.
   void note_visit(const Warp& visitor, const Instruction& instruction, int lane);
-  // What the warps that have exited had done and knew of. It is kept only in a cluster of several blocks.
+  // The merged vector clock of the warps that have exited. It is kept only in a cluster of several blocks.
   const VectorClock& exited() const { return exited_; }
 
   int64_t steps() const { return steps_; }
@@ -71,10 +73,10 @@ class Block {
 
  private:
   struct Barrier {
-    // Warps, and a bit for each that waits.
+    // The number of warps that have arrived, and a bit for each warp that waits.
     uint32_t arrivals = 0;
     uint32_t waiting = 0;
-    // Threads, or 0 for all that have not exited.
+    // The number of threads expected, or 0 for all that have not exited.
     uint32_t expected = 0;
     uint32_t votes = 0;
     uint32_t true_votes = 0;
@@ -107,7 +109,7 @@ class Block {
   uint32_t phase_ = 0;
   bool has_synchronised_ = false;
   bool has_copied_ = false;
-  // Null unless the kernel orders memory.
+  // This is null unless the kernel orders memory.
   BlockSignals* signals_ = nullptr;
   Publisher publisher_;
   BlockMemory memory_;
@@ -119,7 +121,7 @@ class Block {
   uint32_t held_ = 0;
   std::array<Barrier, 16> barriers_;
   VectorClock exited_;
-  // The last of each visiting warp.
+  // The last visit of each warp of another block, keyed by the warp's id.
   std::map<int, Visit> visits_;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Blocks that run together and can reach each other's shared memory. Without clusters, each block is one by itself.
-// An object serves for one cluster after another.
+// Blocks that run together and can reach each other's shared memory. Without clusters, each block is one by itself. An
+// object is reused for one cluster after another.
 
 #include <cstdint>
 #include <deque>
@@ -16,7 +16,7 @@ namespace ulpscope::ptx {
 
 // What is kept of an mbarrier besides its 8 bytes.
 struct MbarrierHistory {
-  // What all arrivals so far have released, and what they had when the last phase completed.
+  // The clock that all arrivals so far have released, and that clock as it was when the last phase completed.
   VectorClock arrived;
   VectorClock completed;
   // The copies that count towards the current phase, and those of the last complete phase that had any.
@@ -30,9 +30,10 @@ class Cluster {
   Cluster(const KernelLaunch& launch, GlobalView& global, Hindsight* hindsight);
 
   void start(int64_t index);
-  // Whether it has finished. If not, it has waited long for memory to change, and another cluster should have a turn.
+  // Runs the cluster, and returns whether it has finished. If not, it has waited long for memory to change, and another
+  // cluster should have a turn.
   bool run();
-  // In the order of the blocks and their warps.
+  // Returns the output in the order of the blocks and their warps.
   KernelOutput take_output();
   int64_t steps() const;
 
@@ -40,9 +41,9 @@ class Cluster {
   int64_t index() const { return index_; }
   int size() const { return size_; }
   Block& block(int rank) { return blocks_[rank]; }
-  // By the numbers that they have in the cluster.
+  // Finds a warp by its id within the cluster.
   Warp& warp(int id) { return blocks_[id / block_warps_].warp(id % block_warps_); }
-  // Such as "thread (1, 0, 0)", with its block unless that is `here`.
+  // Returns a name such as "thread (1, 0, 0)", with the thread's block unless that is `here`.
   std::string thread_name(int id, const Block& here);
 
   GlobalView& global() { return global_; }
@@ -52,20 +53,21 @@ class Cluster {
   Ordering& order() { return order_; }
   RaceDetector& races() { return races_; }
   AsyncAccesses& async() { return async_; }
-  Origins& origins() { return origins_; }
-  // By its offset among the shared memories.
+  MarkOrigins& origins() { return origins_; }
+  // Finds an mbarrier's history by its offset among the cluster's shared memories.
   MbarrierHistory& mbarrier(uint32_t offset) { return mbarriers_[offset]; }
 
-  // barrier.cluster. The lanes may go on once `has_passed` is true.
+  // These functions implement barrier.cluster. The lanes may go on once `has_passed` is true.
   void arrive(Warp& warp, const Instruction& instruction, LaneMask lanes);
   bool has_passed(Warp& warp, const Instruction& instruction, LaneMask lanes);
   bool has_met() const { return has_met_; }
 
-  // A thread has done something that others may be waiting for.
+  // Records that a thread has done something that others may be waiting for.
   void note_progress() { has_progressed_ = true; }
-  // A thread has looked at memory that another cluster may change, or has slept.
+  // Records that a thread has polled memory that another cluster may change, or has slept.
   void note_poll() { has_polled_ = true; }
-  // How far past any doubt it is that the threads only wait for each other: 0 not yet, then 1 for a round, then 2.
+  // Returns 0 while the threads may still make progress. After very many idle rounds it returns 1 for one round, in
+  // which the likeliest causes of a deadlock are reported, and then 2.
   int deadlock_level() const;
   // Whether, in its last turn, it changed memory by an atomic or volatile access.
   bool has_signalled() const { return has_signalled_; }
@@ -74,7 +76,7 @@ class Cluster {
  private:
   // A bit for each lane of a warp.
   struct BarrierLanes {
-    // Since the barrier last completed.
+    // These lanes have arrived since the barrier last completed.
     LaneMask arrived = 0;
     // These lanes have arrived, and have yet to wait.
     LaneMask owing = 0;
@@ -91,7 +93,7 @@ class Cluster {
   Ordering order_;
   RaceDetector races_;
   AsyncAccesses async_;
-  Origins origins_;
+  MarkOrigins origins_;
   std::unordered_map<uint32_t, MbarrierHistory> mbarriers_;
   std::deque<Block> blocks_;
 

@@ -36,7 +36,8 @@ struct GlobalAccess {
   LaneMask excused = 0;
   // Whether the block has seen a flag, which may say that the others have finished reading.
   bool may_follow_reads = false;
-  // Null unless the kernel orders memory. Such a flag may then follow any access but an unpublished write.
+  // The signals of all blocks, or null unless the kernel orders memory. If it does, a flag that the block has seen is
+  // taken to follow every access except an unpublished write.
   const Signals* signals = nullptr;
   // How many signals the warp has given so far.
   uint32_t signal_count = 0;
@@ -55,10 +56,11 @@ class Footprint {
 
   // Appends to `conflicts` where the access or a concurrent turn writes what the other touches.
   void add(const GlobalAccess& access, std::vector<Conflict>& conflicts);
-  // This does so among atomic writes and plain reads alone, where two writes are no conflict. Reads count from the
-  // first such write on, so that other kernels pay nothing.
+  // Finds conflicts between atomic writes and plain reads alone. Two atomic writes are no conflict. Reads count from
+  // the first such write on, so that other kernels pay nothing.
   void add_beside_atomics(const GlobalAccess& access, std::vector<Conflict>& conflicts);
-  // Takes in another thread's. Returns whether one of the two wrote a byte that the other touched.
+  // Merges the footprint of another CPU thread into this one. Returns whether one of the two wrote a byte that the
+  // other touched.
   bool absorb(Footprint& other);
 
  private:
@@ -73,7 +75,8 @@ class Footprint {
     Touched operator|(Touched other) const { return {read | other.read, written | other.written}; }
   };
 
-  // Sorted as the last turn that came here saw them. The next one sorts them anew.
+  // The accesses to 64 bytes, classified relative to `turn`, the last turn that touched them. The next turn
+  // reclassifies them.
   struct Word {
     Turn turn;
     Touched own;

@@ -22,7 +22,7 @@ void run_in_order(const KernelLaunch& launch, Hindsight& hindsight, KernelOutput
   std::deque<std::unique_ptr<Cluster>> waiting;
   std::unique_ptr<Cluster> cluster;
   int64_t next = 0;
-  // Since a cluster last finished.
+  // This counts the steps since a cluster last finished.
   int64_t steps = 0;
   while (next < launch.shape.clusters() || !waiting.empty()) {
     // Clusters that are merely long get to finish before they have used up the limit between them.
@@ -58,19 +58,19 @@ void run_in_order(const KernelLaunch& launch, Hindsight& hindsight, KernelOutput
   }
 }
 
-// One thread's share of a grid.
-struct Worker {
+// The part of a grid that one CPU thread runs.
+struct GridWorker {
   std::optional<GlobalView> global;
   std::vector<std::pair<int64_t, KernelOutput>> outputs;
   int64_t steps = 0;
-  // It takes no cluster after one that has thrown.
+  // A worker takes no cluster after one that has thrown.
   std::optional<Restart> restart;
   std::exception_ptr failure;
   int64_t failed_cluster = INT64_MAX;
 };
 
 // What the workers share.
-struct Progress {
+struct GridProgress {
   // Neighbouring clusters touch neighbouring memory, so they are taken in batches.
   int64_t batch = 1;
   std::atomic<int64_t> next = 0;
@@ -79,7 +79,7 @@ struct Progress {
   std::atomic<size_t> captured_bytes = 0;
 };
 
-void work_on_grid(const KernelLaunch& launch, Worker& worker, Progress& progress) {
+void work_on_grid(const KernelLaunch& launch, GridWorker& worker, GridProgress& progress) {
   Cluster cluster(launch, worker.global.emplace(launch.global), nullptr);
   for (int64_t index = 0;; ++index) {
     if (index % progress.batch == 0) index = progress.next.fetch_add(progress.batch);
@@ -107,20 +107,20 @@ void work_on_grid(const KernelLaunch& launch, Worker& worker, Progress& progress
 }
 
 void run_in_parallel(const KernelLaunch& launch, int64_t threads, KernelOutput& output) {
-  std::vector<Worker> workers(threads);
-  Progress progress = {.batch = std::clamp<int64_t>(launch.shape.clusters() / threads / 32, 1, 64),
-                       .end = launch.shape.clusters()};
+  std::vector<GridWorker> workers(threads);
+  GridProgress progress = {.batch = std::clamp<int64_t>(launch.shape.clusters() / threads / 32, 1, 64),
+                           .end = launch.shape.clusters()};
   parallel_for_each(threads, [&](int64_t index) { work_on_grid(launch, workers[index], progress); });
-  for (const Worker& worker : workers) {
+  for (const GridWorker& worker : workers) {
     if (worker.restart) throw Restart(*worker.restart);
   }
-  for (Worker& worker : std::span(workers).subspan(1)) {
+  for (GridWorker& worker : std::span(workers).subspan(1)) {
     if (workers[0].global->absorb(*worker.global)) throw Restart();
   }
 
-  const Worker& first_to_fail = *std::ranges::min_element(workers, {}, &Worker::failed_cluster);
+  const GridWorker& first_to_fail = *std::ranges::min_element(workers, {}, &GridWorker::failed_cluster);
   std::map<int64_t, KernelOutput*> outputs;
-  for (Worker& worker : workers) {
+  for (GridWorker& worker : workers) {
     output.steps += worker.steps;
     for (auto& [cluster, own] : worker.outputs) outputs[cluster] = &own;
   }
@@ -190,7 +190,7 @@ void run_grid(const KernelLaunch& launch, KernelOutput& output) {
     if (!restart) break;
     backup.restore();
     output = {};
-    hindsight.sightings.clear();
+    hindsight.watched_accesses.clear();
     hindsight.new_suspects = 0;
     for (auto& [chunk, write] : hindsight.later_writes) write.has_happened = false;
     switch (restart->reason) {
@@ -203,7 +203,7 @@ void run_grid(const KernelLaunch& launch, KernelOutput& output) {
         break;
     }
   }
-  output.sightings = std::move(hindsight.sightings);
+  output.watched_accesses = std::move(hindsight.watched_accesses);
 }
 
 }  // namespace ulpscope::ptx

@@ -41,8 +41,8 @@ struct GlobalByte {
   auto operator<=>(const GlobalByte&) const = default;
 };
 
-// An access to global memory.
-struct Sighting {
+// One access to global memory, recorded so that a message can name its thread and line.
+struct AccessRecord {
   Turn turn;
   int thread = 0;
   const Instruction* instruction = nullptr;
@@ -56,28 +56,29 @@ using ByteMask = uint16_t;
 struct Hindsight {
   struct LaterWrite {
     ByteMask bytes = 0;
-    Sighting writer;
-    // Whether this run has come to it. The footprint then judges the reads that follow.
+    AccessRecord writer;
+    // Whether this run has reached the write. The footprint then judges the reads that follow.
     bool has_happened = false;
   };
 
   struct SuspectLoad {
     ByteMask bytes = 0;
-    // The message of the fault.
-    std::string story;
+    // The message of the fault, should the loaded value be used.
+    std::string race_message;
   };
 
   std::optional<GlobalByte> watched;
-  std::vector<Sighting> sightings;
-  // The writes that overtake reads, by the start of their run of 16 bytes.
+  std::vector<AccessRecord> watched_accesses;
+  // The writes that race with earlier reads, keyed by the start of their 16-byte chunk.
   std::multimap<GlobalByte, LaterWrite> later_writes;
-  // By the index of the cluster and the bits of the load's Stamp, and then by the run of 16 bytes.
+  // The suspect loads from shared memory, keyed by the index of the cluster, the bits of the load's Stamp, and the
+  // 16-byte chunk.
   std::map<std::tuple<int64_t, uint64_t, uint32_t>, SuspectLoad> shared_loads;
 
   // A true race shows at its first few suspects, so a run stops once it has found this many.
   int64_t patience = 256;
   int64_t new_suspects = 0;
-  // After many runs, a load in a race is taken to be used.
+  // This becomes false after many runs. The value of a load in a race is then assumed to be used.
   bool takes_suspects = true;
 
   void count_suspect() {

@@ -19,14 +19,14 @@ inline constexpr int64_t kDefaultStepLimit = 100'000'000;
 struct LaunchShape {
   Dim3 grid = {1, 1, 1};
   Dim3 block = {1, 1, 1};
-  // In blocks. It divides the grid.
+  // The extents of a cluster, in blocks. They divide those of the grid.
   Dim3 cluster = {1, 1, 1};
   uint32_t dynamic_shared = 0;
-  // If not, the blocks have no workspace for a barrier across the grid.
+  // If false, the blocks have no workspace for a barrier across the grid.
   bool is_cooperative = true;
 
   int64_t clusters() const { return volume(grid) / volume(cluster); }
-  // Such as "block (0, 0, 0)" and "thread (1, 0, 0)".
+  // These return names such as "block (0, 0, 0)" and "thread (1, 0, 0)".
   std::string block_name(int64_t index) const;
   std::string thread_name(int thread) const;
 };
@@ -34,15 +34,15 @@ struct LaunchShape {
 struct KernelLaunch {
   const Program& program;
   const GlobalMemory& global;
-  // Laid out as Program::variables says.
+  // The bytes of the parameters, laid out as Program::variables says.
   std::vector<std::byte> parameters;
   GivenConstants constants;
   LaunchShape shape;
   // How many blocks the GPU holds at once. No kernel can count on more.
   int64_t resident_blocks = 1;
-  // Instructions of all the warps of one block.
+  // How many instructions the warps of one block may execute in total.
   int64_t step_limit = kDefaultStepLimit;
-  // If not, neither races nor reads of unwritten memory are looked for.
+  // If false, neither races nor reads of unwritten memory are looked for.
   bool checks_faults = true;
   bool captures_mma = false;
   // Triton lets all threads that hold one element of a tensor store it to shared memory with one instruction. Fused
@@ -56,9 +56,9 @@ struct KernelOutput {
   MmaCaptureSet captures;
   int64_t steps = 0;
   // The accesses to KernelLaunch::watched.
-  std::vector<Sighting> sightings;
+  std::vector<AccessRecord> watched_accesses;
 
-  // What is beyond the first megabyte is dropped, as from a driver's buffer.
+  // Appends to `printed`. Text beyond the first megabyte is dropped, as from a driver's buffer.
   void print(std::string_view text);
   void take_from(KernelOutput& later);
 };

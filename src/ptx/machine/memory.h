@@ -20,7 +20,8 @@ namespace ulpscope::ptx {
 class Block;
 struct KernelLaunch;
 
-// What is known of each byte; see unwritten.h. The other values are copies too, and are a mask of the unknown bits.
+// What is known of each byte; see unwritten.h. Any value without a name here also stands for a copy of unknown data,
+// and is the mask of its unknown bits.
 enum class ByteState : uint8_t { written = 0, copy_of_unwritten = 0xA5, unwritten = 0xFF };
 
 constexpr bool is_copy(ByteState state) { return state != ByteState::written && state != ByteState::unwritten; }
@@ -35,25 +36,26 @@ bool is_all_written(std::span<const ByteState> states);
 
 // A buffer or a variable in global memory.
 struct Allocation {
-  // Such as `buffer "x"`.
+  // What messages call it, such as `buffer "x"`.
   std::string name;
-  // For messages. A variable has no shape.
+  // The element size and shape let messages name an element. A variable has no shape.
   int element_bytes = 0;
   Shape shape;
   std::span<std::byte> data;
-  // Empty if all of it is written.
+  // The state of each byte, or empty if all bytes are written.
   std::vector<ByteState> states;
   // Whether kernels also reach it at the address that `data` has on the host, which is then a multiple of 16.
   bool is_host_visible = false;
   bool is_freed = false;
   // Whether the launch is expected to write it. A wrong guess only costs time; see grid.h.
   bool may_change = false;
-  // Whether unknown values may be stored here, as long as nothing uses them; and the story of the first such value.
+  // Whether unknown values may be stored here, as long as nothing uses them. `first_unknown` is the fault message for
+  // the first such value.
   bool is_scratch = false;
   std::string first_unknown;
 };
 
-// By their slots (addresses.h). Some may be null.
+// The allocations, indexed by slot (addresses.h). Some may be null.
 using GlobalMemory = std::vector<Allocation*>;
 
 // What the host has given some constant variables, by their slots.
@@ -62,28 +64,28 @@ using GivenConstants = std::map<size_t, std::span<const std::byte>>;
 // An allocation or a variable, as one block sees it.
 struct Region {
   std::byte* data = nullptr;
-  // Null if all of it is written, or if nobody asks.
+  // The state of each byte. It is null if all bytes are written, or if faults are not checked.
   ByteState* states = nullptr;
   // Its address in its own space.
   uint64_t base = 0;
   uint64_t size = 0;
-  // Generic for a slot with nothing in it.
+  // The space is generic for a slot with nothing in it.
   Space space = Space::generic;
-  // In local memory, from one thread's copy to the next.
+  // The distance from one thread's copy of a local variable to the next.
   uint32_t stride = 0;
   // Where it starts among the shared memories of the cluster.
   uint32_t shared_offset = 0;
-  // Null unless the allocation may change.
+  // This is null unless the allocation may change.
   Footprint* footprint = nullptr;
-  // One of these.
+  // At most one of these two is set.
   Allocation* allocation = nullptr;
   const Variable* variable = nullptr;
-  // Null unless it is the shared memory of another block.
+  // The block whose shared memory this is, if that is another block. Otherwise it is null.
   Block* owner = nullptr;
 
-  // Such as `shared variable "tile"`.
+  // Returns a name such as `shared variable "tile"`.
   std::string name() const;
-  // Such as `byte 12 of buffer "x" (element [0, 3])`.
+  // Returns a location such as `byte 12 of buffer "x" (element [0, 3])`.
   std::string place(int64_t offset) const;
 };
 
@@ -101,14 +103,15 @@ class GlobalView {
     return slot < slots_.size() ? slots_[slot] : host_region_at(address);
   }
   Signals& signals() { return signals_; }
-  // Takes in another thread's footprints. Returns whether one of the two wrote a byte that the other touched.
+  // Merges the footprints of another CPU thread into these. Returns whether one of the two wrote a byte that the other
+  // touched.
   bool absorb(GlobalView& other);
 
  private:
   const Region& host_region_at(uint64_t address) const;
 
   std::vector<Region> slots_;
-  // In the order of their addresses.
+  // The regions that are visible at the host's addresses, sorted by address.
   std::vector<Region> on_host_;
   std::deque<Footprint> footprints_;
   Signals signals_;
@@ -126,7 +129,7 @@ class BlockMemory {
   // Called for each block of a cluster in the order of their ranks. `owner` is null for this one.
   void add_neighbour(const BlockMemory& neighbour, Block* owner);
   void start_block();
-  // The threads have entered a function that has this variable.
+  // Marks a local variable as unwritten, for lanes that have just entered its function.
   void forget_local(size_t local, int first_thread, LaneMask lanes);
 
   // The region whose slot holds a generic address.
@@ -141,7 +144,8 @@ class BlockMemory {
   // Zeros that stand for whatever a waived access out of bounds would reach.
   const Region& spare_region(uint32_t size);
 
-  // These take an address of shared memory, generic or not. The first gives the same place in another block.
+  // These take an address of shared memory, generic or not. address_in returns the same place in the block of another
+  // rank, and rank_of the rank of the block that the address is in.
   uint64_t address_in(int rank, uint64_t address) const;
   int rank_of(uint64_t address) const;
 
@@ -161,7 +165,7 @@ class BlockMemory {
   Region spare_;
 };
 
-// Such as "[2, 7]".
+// Returns the position of an element as text, such as "[2, 7]".
 std::string element_text(int64_t index, const Shape& shape);
 
 }  // namespace ulpscope::ptx

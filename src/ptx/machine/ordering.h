@@ -1,6 +1,6 @@
 #pragma once
 
-// Which events in one cluster happen before which. Threads and warps are numbered through all its blocks.
+// The happens-before relation of the events in one cluster. Threads and warps are numbered through all its blocks.
 //
 // Time is a counter that each synchronisation advances. An event comes before what another thread does now if it is
 // older than the last barrier of all threads, or than the last meeting of the warp that they are both in; or else if
@@ -30,7 +30,7 @@ struct Event {
 
 class Ordering {
  public:
-  // With no warps it does nothing.
+  // If `warps` is 0, nothing is tracked.
   Ordering(int warps, bool follows_proxy_fences);
 
   bool is_active() const { return threads_ > 0; }
@@ -38,9 +38,9 @@ class Ordering {
   uint32_t last_barrier() const { return all_met_; }
 
   void start(bool resets_time);
-  // All threads meet.
+  // Records a barrier of all threads.
   void barrier();
-  // `is_whole` if those are all the lanes that have not exited.
+  // Records that some lanes of a warp synchronise. `is_whole` says that they are all the lanes that have not exited.
   void meet(int warp, LaneMask lanes, bool is_whole) {
     if (!is_active()) return;
     if (is_whole && warps_[warp].has_one_clock) {
@@ -65,7 +65,8 @@ class Ordering {
     return clock != nullptr && event.time < (*clock)[event.thread];
   }
 
-  // For an event that does: some lanes of the thread's warp for which it does too, the thread's own among them.
+  // Takes an event that comes before what `thread` does now. Returns lanes of the thread's warp for which the same is
+  // known to hold, the thread's own among them.
   LaneMask lanes_in_step(Event event, int thread) const {
     const WarpState& warp = warps_[thread / kWarpSize];
     const bool is_own = event.thread / kWarpSize == thread / kWarpSize;
@@ -73,7 +74,7 @@ class Ordering {
     return is_for_all ? kAllLanes : lane_bit(thread % kWarpSize);
   }
 
-  // fence.proxy.async. It covers every write that comes before it, whichever thread made that.
+  // Records a fence.proxy.async. It covers every write that comes before it, whichever thread made that.
   void fence_proxy(int warp, LaneMask lanes, bool is_whole);
   bool is_fenced_for_all(Event write) const { return write.time < fenced_[write.thread]; }
   // Whether such a fence lies between the write and what `thread` does now.
@@ -95,10 +96,10 @@ class Ordering {
   uint32_t now_ = 0;
   uint32_t all_met_ = 0;
   std::vector<WarpState> warps_;
-  // Empty if no thread has one.
+  // The vector clock of each thread, or empty if no thread has one.
   std::vector<std::shared_ptr<const VectorClock>> clocks_;
   std::map<const std::byte*, VectorClock> flags_;
-  // The second half of a clock that all threads have. Empty unless proxy fences are followed.
+  // The second half of a clock that all threads have. It is empty unless proxy fences are followed.
   std::vector<uint32_t> fenced_;
 };
 

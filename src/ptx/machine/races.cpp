@@ -132,7 +132,8 @@ std::span<const Race> RaceDetector::read(const SharedAccess& access) {
   return found_;
 }
 
-// Before `access` takes the place of `last`.
+// Called before `access` replaces `last` in a cell. It keeps `last` in `other` if that is another thread's access, and
+// prefers one from another warp.
 inline void RaceDetector::keep_beside(Stamp last, Stamp access, Stamp& other) const {
   const uint64_t apart = (last.bits ^ access.bits) & Stamp::kThreadBits;
   const bool other_is_near = is_old(other) || other.warp() == access.warp();

@@ -4,8 +4,8 @@
 // another here.
 //
 // Most reads are far from all that has been written since the last barrier, and no write comes near them before the
-// next. Those are only noted in a log, which is entered into the cells if such a write does come. So is a dense write
-// that no other access comes near.
+// next. Those are only noted in a log, which is entered into the cells if such a write does come. A dense write that no
+// other access comes near is logged too.
 
 #include <array>
 #include <cstddef>
@@ -22,7 +22,7 @@
 
 namespace ulpscope::ptx {
 
-// No thread accesses more at once, and bulk copies move multiples of it.
+// The size of a chunk. No thread accesses more bytes at once, and bulk copies move whole chunks.
 inline constexpr uint32_t kChunk = 16;
 
 constexpr ByteMask bytes_in_chunk(uint32_t offset, uint32_t size) {
@@ -38,7 +38,8 @@ constexpr std::string_view verb_of(Use use) {
 // Two accesses are no race if one is atomic and the other is not plain.
 enum class Strength : uint8_t { plain, volatile_, atomic };
 
-// One access. From the top: the time, the instruction, whether it repeats a write, the strength, and the thread.
+// One access, packed into 64 bits. From the highest bits down, they hold the time, the instruction, whether it repeats
+// a write, the strength, and the thread.
 struct Stamp {
   static constexpr int kThreadWidth = 13;
   static constexpr int kTimeShift = 35;
@@ -70,17 +71,17 @@ struct Race {
 
 // What the lanes of a warp access.
 struct SharedAccess {
-  // With the thread of lane 0.
+  // The stamp names the thread of lane 0.
   Stamp stamp;
   LaneMask lanes;
   uint32_t size;
-  Reach reach;
+  OffsetRange reach;
   // Whether all 32 lanes write, each right after the one before.
   bool is_dense_write;
   std::array<uint32_t, kWarpSize> offsets;
 };
 
-// Some of the chunks that shared memory is made of.
+// A set of the 16-byte chunks of shared memory.
 class ChunkSet {
  public:
   explicit ChunkSet(size_t chunks) : words_(chunks / 64 + 1) {}
@@ -88,11 +89,11 @@ class ChunkSet {
   void clear();
   bool is_empty() const;
   void put(uint32_t offset, bool is_member);
-  // All from the lowest offset to the highest.
-  void add(Reach reach) {
+  // Adds every chunk from the lowest offset to the highest.
+  void add(OffsetRange reach) {
     for_each_word(reach, [&](uint32_t word, uint64_t bits) { words_[word] |= bits; });
   }
-  bool meets(Reach reach) const {
+  bool meets(OffsetRange reach) const {
     uint64_t common = 0;
     for_each_word(reach, [&](uint32_t word, uint64_t bits) { common |= words_[word] & bits; });
     return common != 0;
@@ -102,7 +103,7 @@ class ChunkSet {
  private:
   // Calls visit(index, bits) for each word that the reach touches.
   template <typename Visit>
-  [[gnu::always_inline]] static void for_each_word(Reach reach, Visit visit) {
+  [[gnu::always_inline]] static void for_each_word(OffsetRange reach, Visit visit) {
     const uint32_t first = reach.low / kChunk;
     const uint32_t last = reach.high / kChunk;
     uint64_t bits = ~uint64_t{0} << first % 64;
@@ -115,16 +116,16 @@ class ChunkSet {
 
 class RaceDetector {
  public:
-  // With no bytes it does nothing.
+  // If `bytes` is 0, nothing is tracked.
   RaceDetector(size_t bytes, Ordering& order, const Program& program);
 
   bool is_active() const { return !granules_.empty(); }
 
   void start();
-  // All threads of the cluster meet.
+  // Records a barrier of all threads of the cluster.
   void barrier();
 
-  // The races that these return are good until the next call.
+  // The races that read, write and overwrite return stay valid until the next such call.
   std::span<const Race> read(const SharedAccess& access);
   // A read may be built in this place, which spares a copy.
   SharedAccess& next_in_log() { return *log_end_; }
@@ -137,7 +138,7 @@ class RaceDetector {
   }
   // Threads may all store one value. `repeating` are the lanes that change nothing by their write.
   std::span<const Race> write(const SharedAccess& access, LaneMask repeating);
-  // Dates a write that was in flight to now.
+  // Completes a write that was in flight, and gives it the current time.
   void land(uint32_t offset, uint32_t size);
 
   // The accesses to some bytes that do not come before a write that `thread` begins now through the asynchronous proxy.
@@ -199,7 +200,7 @@ class RaceDetector {
   // them.
   ChunkSet logged_;
   size_t indexed_ = 0;
-  // Since the last barrier, or by a copy that was in flight then.
+  // The chunks written since the last barrier, or by a copy that was in flight then.
   ChunkSet written_;
   // If false, `written_` is empty.
   bool has_written_ = false;

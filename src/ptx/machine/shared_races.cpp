@@ -71,7 +71,7 @@ void SharedSite::overtake(const Race& race) const {
       hindsight.shared_loads[{warp.cluster().index(), race.earlier.bits, (region.shared_offset + offset) / kChunk}];
   if ((race.bytes & ~load.bytes) == 0) return;
   if (!hindsight.takes_suspects) throw race_with(race);
-  if (load.bytes == 0) load.story = race_with(race).what();
+  if (load.bytes == 0) load.race_message = race_with(race).what();
   load.bytes |= race.bytes;
   hindsight.count_suspect();
 }
@@ -86,7 +86,7 @@ void note_async_access(const AsyncRequest& request) {
     return SharedSite{warp, request.instruction, request.lane, request.use, request.region, offset};
   };
   const bool writes = request.use != Use::reads;
-  // Swizzles make a few histories take turns.
+  // Under a swizzle, neighbouring chunks alternate between a few histories, so those already checked are cached.
   std::array<uint32_t, 64> checked = {};
   for (const uint32_t offset : request.offsets) {
     const uint32_t history = async.history_of(start + offset);

@@ -21,14 +21,15 @@ struct SharedSite {
 
   KernelFault race_with(const Race& race) const;
   KernelFault race_with(const AsyncOperation& operation) const;
-  // For a site that writes: raises the fault, unless the other access is a load whose value may go unused.
+  // Handles a race in which this access is the write. It raises the fault, unless the other access is a load whose
+  // value may go unused.
   void overtake(const Race& race) const;
 };
 
 // An access through the asynchronous proxy.
 struct AsyncRequest {
   const Instruction& instruction;
-  // The warps that it must be in order for. It is begun by `lane` of the first.
+  // The access must be free of races for all these warps. It is begun by `lane` of the first.
   std::span<Warp> warps;
   int lane;
   const Region& region;
@@ -36,7 +37,7 @@ struct AsyncRequest {
   std::span<const uint32_t> offsets;
   Use use;
   CompletionId completion;
-  // Less only for a single access of a thread.
+  // The bytes accessed in each chunk, which are fewer than all only for a single access of a thread.
   uint32_t size = kChunk;
 };
 

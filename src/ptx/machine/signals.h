@@ -39,7 +39,7 @@ class Publisher {
     unfenced_warps_ |= lane_bit(warp);
   }
 
-  // It covers the warp's own writes, and all those before the last barrier.
+  // A fence covers the warp's own writes, and all writes before the last barrier.
   void note_fence(uint32_t phase, int warp) {
     enter(phase);
     unfenced_warps_ &= ~lane_bit(warp);
@@ -72,7 +72,7 @@ class Publisher {
   bool has_earlier_unfenced_ = false;
 };
 
-// By the index of the block. One that has finished without a signal may be left out.
+// The signals, keyed by the index of the block. A block that has finished without a signal may be left out.
 using Signals = std::unordered_map<int64_t, BlockSignals>;
 
 }  // namespace ulpscope::ptx

@@ -31,7 +31,7 @@ struct ThreadPlace {
 struct SpecialRegister {
   std::string_view name;
   uint32_t (*value)(const ThreadPlace&);
-  // If so, it is the same for all threads of a block. If not, it is the same in all blocks.
+  // If true, the value is the same for all threads of a block. If false, it is the same in all blocks.
   bool varies_by_block = false;
   int bits = 32;
 };

@@ -63,7 +63,8 @@ void follow_computation(Warp& warp, const Instruction& instruction, LaneMask act
   for (const Operand result : instruction.results) warp.clear_marks(result, lanes & ~(marked | undecided));
 }
 
-// The instructions between a branch and the place where its ways meet. Empty unless they only compute.
+// Returns the instructions between a branch and the place where its sides rejoin, or none unless all of them only
+// compute.
 std::span<const Instruction> arithmetic_after(const Instruction& branch, std::span<const Instruction> code) {
   const size_t first = &branch - code.data() + 1;
   size_t end = branch.target;
@@ -77,7 +78,7 @@ std::span<const Instruction> arithmetic_after(const Instruction& branch, std::sp
   return end > first ? code.subspan(first, end - first) : std::span<const Instruction>();
 }
 
-// Returns the lanes that take one.
+// Returns the lanes that start a Detour at this branch.
 LaneMask start_detours(Warp& warp, const Instruction& branch, LaneMask active) {
   const LaneMask marked = warp.marked_lanes(branch.guard) & active;
   const auto code =
@@ -85,7 +86,7 @@ LaneMask start_detours(Warp& warp, const Instruction& branch, LaneMask active) {
   LaneMask started = 0;
   for (const int lane : EachLane{code.empty() ? 0 : marked}) {
     const Mark mark = warp.mark_of(branch.guard, lane);
-    if (warp.cluster().origins()[mark.origin].kind != Origin::Kind::race) continue;
+    if (warp.cluster().origins()[mark.origin].kind != MarkOrigin::Kind::race) continue;
     warp.detours().push_back({lane_bit(lane), mark.spread(), code});
     started |= lane_bit(lane);
   }
@@ -104,14 +105,14 @@ void end_detours(Warp& warp, const Instruction& instruction, LaneMask active) {
 
 }  // namespace
 
-void Origins::clear() {
+void MarkOrigins::clear() {
   if (origins_.empty()) return;
   origins_.clear();
   indices_.clear();
   copies_.clear();
 }
 
-uint32_t Origins::add(const Origin& origin) {
+uint32_t MarkOrigins::add(const MarkOrigin& origin) {
   const uint64_t instruction = origin.warp->block().program().index_of(*origin.instruction);
   const uint64_t key = instruction << 32 | origin.warp->thread_id(origin.lane) << 2 | static_cast<int>(origin.kind);
   const auto [found, is_new] = indices_.try_emplace(key, origins_.size());
@@ -141,28 +142,29 @@ void require_known(Warp& warp, Operand operand, const Instruction& instruction, 
 
 std::optional<KernelFault> unknown_use(Warp& warp, Mark mark, const Instruction& instruction, int lane,
                                        std::string_view use) {
-  const Origin& origin = warp.cluster().origins()[mark.origin];
+  const MarkOrigin& origin = warp.cluster().origins()[mark.origin];
   const Region* region = origin.region;
-  if (origin.kind == Origin::Kind::race) {
-    if (origin.story.empty())
+  if (origin.kind == MarkOrigin::Kind::race) {
+    if (origin.race_message.empty())
       throw Restart{Restart::Reason::race, region->allocation, static_cast<uint64_t>(origin.offset)};
-    return KernelFault(fault_word(FaultKind::race), origin.story);
+    return KernelFault(fault_word(FaultKind::race), origin.race_message);
   }
   if (instruction.waives(FaultKind::unwritten_read)) return std::nullopt;
   const Block& block = origin.warp->block();
   const bool was_stored = region != nullptr && region->allocation != nullptr && is_copy(region->states[origin.offset]);
   const std::string read =
-      origin.kind == Origin::Kind::unset_register ? "reads a variable that was never given a value"
-      : origin.kind == Origin::Kind::absent_lane
+      origin.kind == MarkOrigin::Kind::unset_register ? "reads a variable that was never given a value"
+      : origin.kind == MarkOrigin::Kind::absent_lane
           ? fmt::format("shuffles from lane {}, which takes no part", origin.offset)
           : fmt::format("reads {}, which {}", region->place(origin.offset),
                         was_stored ? "holds a value from unwritten memory" : "nothing has written");
   const bool is_same_thread = origin.warp == &warp && origin.lane == lane;
   const std::string user = is_same_thread ? "" : " in " + warp.cluster().thread_name(warp.thread_id(lane), block);
-  const std::string story = was_stored ? " The first such value there: " + region->allocation->first_unknown : "";
+  const std::string first_stored =
+      was_stored ? " The first such value there: " + region->allocation->first_unknown : "";
   return fault_at(
       block, FaultKind::unwritten_read, *origin.instruction, origin.warp->thread(origin.lane),
-      fmt::format("{}. The value {}{} at {}.{}", read, use, user, block.program().place_of(instruction), story));
+      fmt::format("{}. The value {}{} at {}.{}", read, use, user, block.program().place_of(instruction), first_stored));
 }
 
 }  // namespace ulpscope::ptx

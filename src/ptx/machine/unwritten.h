@@ -26,10 +26,10 @@ struct Mark {
   uint32_t origin = 0;
 
   explicit operator bool() const { return bits != 0; }
-  // That of up to 8 bytes, from byte `first` on.
+  // Returns the mark of up to 8 bytes, from byte `first` on.
   Mark part(int first, int size) const { return {bits >> 8 * first & ones(8 * size), origin}; }
   Mark part_below(uint32_t size) const { return {size < 16 ? bits & ((Bits{1} << 8 * size) - 1) : bits, origin}; }
-  // For a value that is computed from this one.
+  // Returns the mark of a value that is computed from this one. Any unknown bit makes all its bits unknown.
   Mark spread() const { return {bits != 0 ? ones(64) : 0, origin}; }
   void add(Mark other, int first = 0) {
     if (bits == 0) origin = other.origin;
@@ -39,23 +39,24 @@ struct Mark {
 
 using LaneMarks = std::array<Mark, kWarpSize>;
 
-struct Origin {
+struct MarkOrigin {
   enum class Kind : uint8_t { unwritten_memory, unset_register, absent_lane, race };
 
   Kind kind = Kind::unwritten_memory;
   const Instruction* instruction = nullptr;
   const Warp* warp = nullptr;
   int lane = 0;
-  // Null if it is no load.
+  // The region that was read, or null if the origin is no load.
   const Region* region = nullptr;
-  // For a shuffle, the lane that takes no part.
+  // The byte offset in the region or, for a shuffle, the lane that takes no part.
   int64_t offset = 0;
   // The message for a race. In global memory it is empty until a run has watched that byte.
-  std::string story;
+  std::string race_message;
 };
 
-// Lanes that a value in a race has sent one way or another through plain arithmetic, as inside a logarithm. That is no
-// use of the value yet, and whatever either way computes is marked where they meet.
+// Lanes that have branched on a value in a race, where both sides of the branch are plain arithmetic, as inside a
+// logarithm. That does not count as a use of the value yet. Whatever either side computes is marked where the sides
+// rejoin.
 struct Detour {
   LaneMask lanes = 0;
   Mark mark;
@@ -63,30 +64,30 @@ struct Detour {
 };
 
 // The origins of one cluster's marks.
-class Origins {
+class MarkOrigins {
  public:
   void clear();
   bool empty() const { return origins_.empty(); }
   // A thread has one origin of each kind for each instruction: the first.
-  uint32_t add(const Origin& origin);
-  Origin& operator[](uint32_t index) { return origins_[index]; }
+  uint32_t add(const MarkOrigin& origin);
+  MarkOrigin& operator[](uint32_t index) { return origins_[index]; }
 
-  // For a byte of shared or local memory that is a copy.
+  // The index of the origin for a byte of shared or local memory that holds a copy of unknown data.
   uint32_t& of_copy(const ByteState* state) { return copies_[state]; }
 
  private:
-  std::vector<Origin> origins_;
+  std::vector<MarkOrigin> origins_;
   std::unordered_map<uint64_t, uint32_t> indices_;
   std::unordered_map<const ByteState*, uint32_t> copies_;
 };
 
-// Before an instruction runs in a warp that has marks. `active` are the lanes that reach it, and `lanes` those whose
-// guard holds.
+// Propagates marks through an instruction. It is called before the instruction runs, in a warp that has marks. `active`
+// are the lanes that reach it, and `lanes` those whose guard holds.
 void follow_marks(Warp& warp, const Instruction& instruction, LaneMask active, LaneMask lanes);
 
-// `use` completes "The value ...".
+// Raises a fault if the operand has unknown bits in any of the lanes. `use` completes "The value ...".
 void require_known(Warp& warp, Operand operand, const Instruction& instruction, LaneMask lanes, std::string_view use);
-// Unset if the fault is waived.
+// Returns the fault for a use of an unknown value, or nothing if the fault is waived.
 std::optional<KernelFault> unknown_use(Warp& warp, Mark mark, const Instruction& instruction, int lane,
                                        std::string_view use);
 

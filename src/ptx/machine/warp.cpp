@@ -12,7 +12,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-// How often a warp may look at a flag before its next loop gives way.
+// How often a warp may poll a flag before its next backward branch yields to other warps.
 constexpr int kPollsInTurn = 16;
 
 // Lanes meet at different instructions if those differ in their operands alone.
@@ -71,7 +71,7 @@ void Warp::mark_unset_registers() {
   for (const auto& [operand, reader] : program_.unset_registers) {
     if (program_.code[reader].waives(FaultKind::unwritten_read)) continue;
     for (const int lane : EachLane{alive_}) {
-      const Origin origin = {Origin::Kind::unset_register, &program_.code[reader], this, lane};
+      const MarkOrigin origin = {MarkOrigin::Kind::unset_register, &program_.code[reader], this, lane};
       set_mark(operand, lane, {ones(64), cluster_.origins().add(origin)});
     }
   }
@@ -134,7 +134,7 @@ void Warp::poll() {
   cluster_.note_poll();
 }
 
-void Warp::give_way() { polls_ = kPollsInTurn; }
+void Warp::yield_at_next_loop() { polls_ = kPollsInTurn; }
 
 bool Warp::take_fresh_fence() { return std::exchange(fresh_fence_phase_, std::nullopt) == block_.turn_of(*this).phase; }
 
@@ -218,9 +218,9 @@ void Warp::leave(const Instruction& instruction, LaneMask active, LaneMask lanes
   const uint32_t position = program_.index_of(instruction);
   go(active & ~lanes, position + 1);
   if (instruction.flow == Flow::branch) {
-    const bool gives_way = instruction.target <= position && polls_ >= kPollsInTurn;
-    if (gives_way) polls_ = 0;
-    go(lanes, instruction.target, gives_way ? Path::Wait::turn : Path::Wait::none);
+    const bool yields = instruction.target <= position && polls_ >= kPollsInTurn;
+    if (yields) polls_ = 0;
+    go(lanes, instruction.target, yields ? Path::Wait::turn : Path::Wait::none);
   } else if (instruction.flow == Flow::leaves || instruction.flow == Flow::ends) {
     instruction.execute(*this, instruction, lanes);
   } else {
@@ -291,7 +291,8 @@ void Warp::meet_here(const Instruction& instruction, LaneMask lanes) {
   instruction.execute(*this, instruction, lanes);
 }
 
-// When no path can run: completes one meeting whose lanes have all come, by whatever instructions.
+// Completes one meeting whose lanes have all arrived, possibly at different instructions. It is called when no path can
+// run.
 bool Warp::meet_across_paths() {
   for (const Path& path : paths_) {
     if (path.wait != Path::Wait::lanes) continue;

@@ -70,7 +70,7 @@ class Warp {
   static size_t row_of(Operand operand) { return operand.slot / (kWarpSize * sizeof(uint32_t)); }
 
   void start();
-  // Until every lane has exited or waits: at a barrier, for lanes that do not come, or for its next turn.
+  // Runs until every lane has exited or waits: at a barrier, for lanes that do not come, or for its next turn.
   void run();
 
   Block& block() const { return block_; }
@@ -125,7 +125,7 @@ class Warp {
     if (marked_[row_of(operand)] == 0) --marked_rows_;
   }
 
-  // For the handlers of instructions that leave or end.
+  // The handlers of Flow::leaves and Flow::ends call these to say where their lanes go on.
   void go(LaneMask lanes, uint32_t position, Path::Wait wait = Path::Wait::none);
   void exit(LaneMask lanes);
   // Lets the lanes at barriers go on.
@@ -134,21 +134,21 @@ class Warp {
   const Meeting& meeting() const { return meeting_; }
   // The lanes that a waiting or joining lane waits for, whether they have exited or not.
   LaneMask members(const Instruction& instruction, int lane) const;
-  // From here on, each of the lanes comes after all that any of them has done.
+  // Synchronises the lanes: what each does from here on comes after all that any of them has done.
   void meet(LaneMask lanes);
-  // The lanes have looked at memory that others may change.
+  // Records that the lanes have read memory that others may change.
   void poll();
-  // The lanes have found a barrier incomplete, so the next loop lets other warps run.
-  void give_way();
+  // Makes the next backward branch yield to other warps. It is called when the lanes have found a barrier incomplete.
+  void yield_at_next_loop();
   bool has_fenced() const { return has_fenced_; }
   void fence();
-  // Whether the warp has fenced in this phase, and not asked since.
+  // Returns whether the warp has fenced in this phase, and since the last call of this function.
   bool take_fresh_fence();
   WgmmaRegisters& wgmma_registers() { return wgmma_registers_; }
-  // By lane. Only those that have begun a bulk copy have an entry.
+  // The groups are keyed by lane. Only lanes that have begun a bulk copy have an entry.
   std::map<int, BulkGroups>& bulk_groups() { return bulk_groups_; }
   CopyQueue& copies(int lane) { return copies_[lane]; }
-  // Completes all their copies.
+  // Completes every cp.async that these lanes have in flight.
   void land_copies(LaneMask lanes);
 
  private:
@@ -171,12 +171,12 @@ class Warp {
   int id_;
   std::shared_ptr<std::byte> registers_;
   LaneMask alive_ = 0;
-  // All but the one that runs. No two have the same position and wait.
+  // All paths except the one that is running. No two have the same position and wait.
   std::vector<Path> paths_;
   int polls_ = 0;
   bool has_fenced_ = false;
   std::optional<uint32_t> fresh_fence_phase_;
-  // The entries of `marked_` that are not 0.
+  // The number of entries of `marked_` that are not 0.
   int marked_rows_ = 0;
   std::vector<Detour> detours_;
   std::vector<LaneMask> marked_;

@@ -22,7 +22,7 @@ class WgmmaRegisters {
   void fence();
   // `group` counts the warpgroup's groups from 1.
   void begin(Warp& warp, const Instruction& wgmma, bool reads_accumulator, uint32_t group);
-  // The groups up to `last` are complete.
+  // Records that the groups up to `last` are complete.
   void wait(uint32_t last);
   // Called before an instruction that is watched.
   void follow(Warp& warp, const Instruction& instruction, LaneMask lanes);
@@ -30,7 +30,7 @@ class WgmmaRegisters {
  private:
   struct State {
     const Instruction* writer = nullptr;
-    // 0 unless the writer is a wgmma.
+    // The writer's group, or 0 unless the writer is a wgmma.
     uint32_t group = 0;
     // How many fences came before the write.
     uint32_t fences = 0;
@@ -51,7 +51,7 @@ class Warpgroup {
   void start();
   std::span<Warp, kWarpgroupWarps> warps() const { return warps_; }
 
-  // Adds a wgmma to the open group, and returns the completion of that.
+  // Adds a wgmma to the open group, and returns that group's completion.
   CompletionId begin(const Instruction& wgmma, bool reads_accumulator);
   void commit();
   // `pending` is how many of the latest groups may stay in flight.

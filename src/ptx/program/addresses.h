@@ -12,7 +12,7 @@ namespace ulpscope::ptx {
 inline constexpr int kGlobalSlotBits = 40;
 inline constexpr size_t kFirstGlobalSlot = 256;
 inline constexpr size_t kMostGlobalSlots = 1 << 20;
-// Offsets have 32 bits.
+// An offset into a buffer has 32 bits, which limits the buffer's size.
 inline constexpr uint64_t kLargestBuffer = UINT32_MAX;
 
 // The other spaces have slots in one window of the generic space. Addresses of shared and constant memory must fit 32
@@ -21,7 +21,7 @@ inline constexpr int kWindowSlotBits = 20;
 inline constexpr size_t kFirstLocalSlot = size_t{1} << (31 - kWindowSlotBits);
 inline constexpr uint64_t kWindow = uint64_t{1} << (kGlobalSlotBits - 1);
 inline constexpr size_t kWindowSlots = kWindow >> kWindowSlotBits;
-// Also the most local memory that a GPU gives to a thread.
+// The size limit of a variable in the window. It is also the most local memory that a GPU gives to a thread.
 inline constexpr int64_t kLargestWindowed = int64_t{1} << (kWindowSlotBits - 1);
 
 // The low bits of a shared variable's address are those that it has on a GPU, since alignment, swizzles and matrix
@@ -30,12 +30,12 @@ inline constexpr int64_t kReservedSharedBytes = 1024;
 inline constexpr uint32_t kSharedAddressBits = (1 << 18) - 1;
 
 constexpr uint64_t global_address(size_t slot) { return (2 * (kFirstGlobalSlot + slot) + 1) << (kGlobalSlotBits - 1); }
-// Far beyond any slot in use for an address that is not global.
+// Returns the slot of a global address. Any other address gives a slot far beyond those in use.
 constexpr size_t global_slot(uint64_t address) { return (address >> kGlobalSlotBits) - kFirstGlobalSlot; }
 constexpr uint64_t window_address(size_t slot) { return (2 * slot + 1) << (kWindowSlotBits - 1); }
 constexpr uint64_t function_address(size_t function) { return kWindow / 2 + 16 * function; }
 
-// A driver provides this for cooperative launches.
+// The workspace for a barrier across the grid, which a driver provides for cooperative launches.
 inline constexpr uint64_t kGridWorkspace = global_address(0);
 inline constexpr int64_t kGridWorkspaceBytes = 8;
 

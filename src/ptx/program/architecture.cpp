@@ -6,7 +6,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-// In rising order. nvcc 13 compiles for nothing older than sm_75.
+// The rows are in rising order of compute capability. nvcc 13 compiles for nothing older than sm_75.
 constexpr auto kArchitectures = std::to_array<Architecture>({
     {"volta", "V100", 70, "sm_75", 96 << 10, 96 << 10, 2048, 80},
     {"turing", "T4", 75, "sm_75", 64 << 10, 64 << 10, 1024, 40},

@@ -22,12 +22,12 @@ inline constexpr int kAssumedRegisters = 32;
 inline constexpr int kDefaultSharedBytes = 48 << 10;
 
 struct Architecture {
-  // That of its unit for mma.sync.
+  // The name of the matrix unit that runs its mma.sync.
   std::string_view name;
   std::string_view card;
-  // 90 for compute capability 9.0.
+  // The compute capability, such as 90 for 9.0.
   int capability;
-  // What nvcc compiles for.
+  // The target that nvcc compiles for.
   std::string_view target;
   int block_shared_bytes;
   int multiprocessor_shared_bytes;
@@ -46,11 +46,11 @@ struct Architecture {
   }
 };
 
-// Hopper's for no unit, and for a unit that is not NVIDIA's.
+// Returns the architecture of a unit. That is Hopper for a null unit, and for one that is not NVIDIA's.
 const Architecture& architecture_of(const MatrixUnit* unit);
 // Throws for a unit that no architecture has.
 const MatrixUnit& parse_nvidia_unit(std::string_view name);
-// The one that a module is compiled for. `target` is 80 for sm_80.
+// Returns the architecture that a module is compiled for. `target` is 80 for sm_80.
 const Architecture& architecture_of_target(int target);
 
 }  // namespace ulpscope::ptx

@@ -21,7 +21,7 @@ struct Instruction;
 struct Operand {
   // The byte offset in the warp's registers. Until those are allocated, an index into the linker's list.
   uint32_t slot = 0;
-  // As declared. The value is zero-extended from there. 0 for no operand.
+  // The declared width, from which the value is zero-extended. A width of 0 means that there is no operand.
   uint8_t bits = 0;
   bool negated = false;
 
@@ -57,9 +57,9 @@ enum class Flag : uint8_t {
   // clang-format off
   ftz, sat, satfinite, relu, nan, xorsign, hi, wide, cc, shiftamt, clamp, aligned, trans,
   volatile_, relaxed, acquire, release, acq_rel, shared_cluster, abs, integral, compares, calls, copies,
-  // Found by the linker: the result is read somewhere, and it is read by comparisons alone.
+  // The linker sets these if the result is read anywhere, and if comparisons alone read it.
   result_is_used, result_is_only_tested,
-  // Also found there: if it is a load, it may give a loop of atom.cas its first guess.
+  // The linker sets this where a load may give a loop of atom.cas its first guess.
   seeds_exchange,
   // clang-format on
 };
@@ -73,7 +73,7 @@ struct Instruction {
   Operand guard;
   Flow flow = Flow::straight;
   bool has_wide_result = false;
-  // Whether it uses a register that may belong to a wgmma.
+  // Whether it uses a register that may belong to a wgmma in flight (warpgroup.h).
   bool is_watched = false;
   // A bit for each FaultKind that the user has waived here.
   uint8_t waived = 0;
@@ -81,25 +81,26 @@ struct Instruction {
   uint32_t target = 0;
   uint32_t flags = 0;
   Handler execute = nullptr;
-  // For an instruction in which each thread minds only its own operands.
+  // Computes one thread's result. It is set if each thread uses only its own operands.
   LaneFunction compute = nullptr;
-  // For one that four warps execute together, once `execute` has brought them all here.
+  // Runs an instruction that four warps execute together, once `execute` has brought them all here.
   WarpgroupHandler on_warpgroup = nullptr;
 
   std::vector<Operand> results;
   std::vector<Operand> sources;
-  // Added to those of the first three sources that are addresses.
+  // The constant offsets of the first three sources, where those are addresses.
   std::array<int64_t, 3> displacements = {};
-  // In the order in which the opcode names them.
+  // The types, in the order in which the opcode names them.
   std::array<const Type*, 4> types = {};
   // For each <group> of the row's pattern, which alternative was written.
   std::array<uint8_t, 3> choices = {};
   Direction rounding = Direction::nearest_even;
   Space space = Space::generic;
-  // From v2, v4, x2 and so on.
+  // The length of a vector operand, from a modifier such as v2, v4 or x2.
   uint8_t count = 1;
-  // See unwritten.h. Whether each bit of the result is a constant or a copy of one bit of a source; and how many of
-  // the sources must be known. A handler that takes unknown ones marks its own results.
+  // These two say how unknown bits propagate (unwritten.h). With `moves_bits`, each bit of the result is a constant or
+  // a copy of one bit of a source. The first `known_sources` sources must have no unknown bits. A handler that accepts
+  // unknown sources marks its own results.
   bool moves_bits = false;
   uint8_t known_sources = kAllSources;
 

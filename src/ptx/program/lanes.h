@@ -15,7 +15,7 @@ constexpr LaneMask lane_bit(int lane) { return LaneMask{1} << lane; }
 constexpr bool has_lane(LaneMask lanes, int lane) { return (lanes >> lane & 1) != 0; }
 constexpr int first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
 
-// For `for (const int lane : EachLane{lanes})`. It is its own iterator.
+// Iterates over the lanes of a mask, as in `for (const int lane : EachLane{lanes})`. It is its own iterator.
 struct EachLane {
   LaneMask rest;
 
@@ -37,8 +37,8 @@ template <typename Body>
   }
 }
 
-// An instruction for all lanes at once. A register is an array of 32 values, of 64 bits each if it is that wide and of
-// 32 bits otherwise. `result` may be one of the sources.
+// Computes an instruction for all 32 lanes at once. A register is an array of 32 values, of 64 bits each if it is that
+// wide and of 32 bits otherwise. `result` may be one of the sources.
 using LaneKernel = void (*)(void* result, const void* a, const void* b, const void* c, const void* d);
 
 }  // namespace ulpscope::ptx

@@ -47,16 +47,19 @@ struct Fragment {
 };
 
 struct MatrixForm {
-  // Such as "m16n8k16_f16_f32".
+  // The shape and formats as text, such as "m16n8k16_f16_f32".
   std::string name;
-  // A, B, and C or D.
+  // The fragments of A, of B, and of C or D.
   std::array<Fragment, 3> fragments;
-  // For each of them, column by column: which element it is of the registers, as they lie one after another.
+  // For each fragment, maps an element's column-major index in the matrix to its index in the registers, as those lie
+  // one after another.
   std::array<std::vector<uint16_t>, 3> positions;
-  // The fast twin of that. For each register: where in its matrix the first element of lane 0 is.
+  // The SIMD path uses these instead of `positions`. For each register, `corners` has the index in the matrix of lane
+  // 0's first element.
   std::array<FragmentTools, 3> tools = {};
   std::array<std::vector<uint16_t>, 3> corners;
-  // With A and B exchanged, since the transpose of D is computed. Unset for integers.
+  // The arithmetic of the matrix unit, with A and B exchanged, since the transpose of D is computed. It is unset for
+  // integers.
   std::optional<Mma> mma;
 
   int m() const { return fragments[0].rows; }

@@ -25,11 +25,11 @@ struct Variable {
   int64_t size = 0;
   // Where it starts in a block's shared memory, in a thread's local memory, or among the kernel's parameters.
   int64_t offset = 0;
-  // The shared memory whose size the launch gives.
+  // Whether it is the dynamic shared memory, whose size the launch gives.
   bool is_dynamic = false;
-  // Shared memory that kernels may use without writing it first.
+  // Whether it is shared memory that kernels may read without writing it first.
   bool starts_as_zeros = false;
-  // For global and constant memory. Zeros follow.
+  // The initial bytes of a global or constant variable. Any bytes beyond these are zeros.
   std::vector<std::byte> initial;
 };
 
@@ -37,16 +37,16 @@ struct Variable {
 struct Routine {
   const Function* function = nullptr;
   uint32_t start = 0;
-  // Absent for the kernel.
+  // The register that holds where to return to. The kernel itself has none.
   Operand return_address;
   // The indices of its .local variables.
   std::vector<size_t> locals;
 };
 
-// A constant that the launch gives.
+// A part of a kernel parameter, which is held in a register as a constant.
 struct ParameterValue {
   Operand operand;
-  // Among the kernel's parameters.
+  // The byte offset among the kernel's parameters.
   int64_t offset = 0;
   const Type* type = nullptr;
 };
@@ -56,7 +56,7 @@ struct Program {
   const Function* entry = nullptr;
   // Callees come before their callers, and the blocks of a function in the order in which divergent lanes should run.
   std::vector<Instruction> code;
-  // The kernel is the first.
+  // The first routine is the kernel.
   std::vector<Routine> routines;
   std::vector<MatrixForm> matrix_forms;
   std::vector<std::string> trap_messages;
@@ -67,10 +67,11 @@ struct Program {
   // Whether it has a wgmma or a bulk copy, which reach shared memory through the asynchronous proxy.
   bool uses_async_proxy = false;
 
-  // By their slots (addresses.h): shared, constant and the kernel's parameters from 0, locals from kFirstLocalSlot.
+  // The variables, indexed by slot (addresses.h). Shared and constant variables and the kernel's parameters count from
+  // slot 0, and locals from kFirstLocalSlot.
   std::vector<Variable> variables;
   std::vector<Variable> locals;
-  // By their slots in global memory.
+  // The global variables, keyed by their slots in global memory.
   std::map<size_t, Variable> globals;
   int64_t parameter_bytes = 0;
   int64_t shared_bytes = 0;
@@ -93,7 +94,7 @@ struct Program {
   std::vector<UnsetRegister> unset_registers;
   std::vector<std::pair<Operand, uint64_t>> constants;
   std::vector<ParameterValue> parameters;
-  // With their indices in special_registers().
+  // The special registers that the code reads, each with its index in special_registers().
   std::vector<std::pair<Operand, size_t>> specials;
 
   uint32_t index_of(const Instruction& instruction) const { return &instruction - code.data(); }
@@ -101,9 +102,9 @@ struct Program {
 };
 
 struct LinkOptions {
-  // For mma and wmma. If null, that of the module's target.
+  // The unit that runs mma and wmma. If it is null, the module's target decides.
   const MatrixUnit* unit = nullptr;
-  // If not, every instruction runs its plain twin.
+  // If false, every instruction runs its plain scalar twin.
   bool uses_simd = true;
   // The slot in global memory of the module's first variable. The others follow it.
   size_t first_slot = 1;

@@ -18,7 +18,7 @@ struct TensorMap {
   uint64_t address = 0;
   // CUTLASS and Triton clear a bit of this word, to work around a fault of some drivers.
   uint64_t reserved = 0;
-  // In bytes, from the second axis on.
+  // The strides in bytes, from the second axis on.
   std::array<uint64_t, kMostTensorAxes - 1> strides = {};
   std::array<uint32_t, kMostTensorAxes> extents = {};
   std::array<uint32_t, kMostTensorAxes> box = {};
@@ -26,15 +26,15 @@ struct TensorMap {
   uint32_t last_axis = 0;
   uint32_t element_type = 0;
   uint32_t interleave = 0;
-  // 0 for none, and 1, 2 or 3 for rows of 32, 64 or 128 bytes.
+  // The swizzle mode is 0 for none, and 1, 2 or 3 for rows of 32, 64 or 128 bytes.
   uint32_t swizzle = 0;
   uint32_t fills_with_nan = 0;
 
-  // These two need a map with no flaw.
+  // format() and row_bytes() are valid only if flaw() is empty.
   Format format() const;
   uint32_t row_bytes() const { return box[0] * bytes_of(format()); }
   bool flushes() const { return element_type == 8 || element_type == 12; }
-  // Why a driver would refuse it, as a clause. Empty if it is valid.
+  // Returns why a driver would refuse the map, as a clause, or an empty string if it is valid.
   std::string flaw() const;
 };
 

@@ -10,7 +10,7 @@
 namespace ulpscope::ptx {
 namespace {
 
-// In the order of the enumeration.
+// The words are in the order of FaultKind.
 constexpr auto kFaultWords = std::to_array<std::string_view>(
     {"race", "unwritten_read", "out_of_bounds", "misaligned", "unwritten_output", "barrier", "step_limit", "trap"});
 

@@ -22,12 +22,12 @@ enum class FaultKind : uint8_t {
   trap,
 };
 
-// The word for it in KernelFault::kind().
+// Returns the word that KernelFault::kind() has for this kind of fault.
 std::string fault_word(FaultKind kind);
 
 struct Waiver {
   FaultKind kind;
-  // Without its folder, as faults name it.
+  // The file name without its folder, as faults give it.
   std::string file;
   int line = 0;
 

@@ -7,7 +7,8 @@
 
 namespace ulpscope::ptx {
 
-// 2^x for results of f32 or narrower, within 2^-46 of it. It has no branch and no call, so a loop over it vectorises.
+// Returns 2^x with a relative error below 2^-46, which suffices for results of f32 or narrower. It has no branch and no
+// call, so a loop over it vectorises.
 [[gnu::always_inline]] inline double power_of_two(double x) {
   // Taylor's series, whose first term that is left out is below (ln(2) / 2)^12 / 12!, or 2^-47.
   constexpr auto kTerms = [] {

@@ -20,14 +20,14 @@ HWY_INLINE float in(float x) {
   return kFlushes && (bits(x) & kInfinityBits) == 0 ? number(bits(x) & kSign) : x;
 }
 
-// A GPU has one NaN.
+// Returns the bits of a result. A GPU gives the same bits for every NaN.
 template <bool kFlushes = false>
 HWY_INLINE u32 out(float x) {
   return std::isnan(x) ? ~kSign : bits(in<kFlushes>(x));
 }
 
-// A result that may have been rounded up from a subnormal needs `doubled`, the same of doubled operands, to tell
-// whether it is flushed. See is_tiny in instructions/floats.cpp.
+// A result that may have been rounded up from a subnormal needs `doubled`, which is twice the result as computed from
+// doubled operands, to tell whether it is flushed. See is_tiny in instructions/floats.cpp.
 template <bool kFlushes>
 HWY_INLINE u32 out(float x, float doubled) {
   return out(kFlushes && std::abs(doubled) < 0x1p-125F ? number(bits(x) & kSign) : x);
@@ -54,7 +54,7 @@ HWY_INLINE float greater(float a, float b) {
   return a == b ? number(bits(a) & bits(b)) : ((a > b) | std::isnan(b)) ? a : b;
 }
 
-// As add_to_odd in numeric/exact_sum.h, but to f32.
+// Rounds a sum to odd as add_to_odd in numeric/exact_sum.h does, but to f32.
 HWY_INLINE float sum_to_odd(double x, double y) {
   const double sum = x + y;
   const double from_y = sum - x;
@@ -146,7 +146,7 @@ inline void add_whole_number_kernels(KernelTable& table) {
   table.add("cvt.rzi.f32.f32 cvt.rzi.ftz.f32.f32", each([](float a) { return out(std::trunc(a)); }));
 }
 
-// expf() is made of these two, and of ex2.
+// nvcc builds expf() from these two instructions and ex2.
 inline void add_exponential_kernels(KernelTable& table) {
   table.add("cvt.sat.f32.f32", each([](float a) { return a > 0 ? (a < 1 ? a : 1) : 0; }));
   table.add("fma.rm.f32", each([](float a, float b, float c) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Fast ways from the fragments of a matrix instruction to matrices and back. Matrices are held column by column.
+// SIMD conversions from the fragments of a matrix instruction to matrices and back. Matrices are held column by column.
 
 #include <cstdint>
 
@@ -17,11 +17,11 @@ struct RegisterPlace {
 // An i32 is moved as the bits of a float.
 struct FragmentTools {
   void (*unpack)(const uint32_t* codes, float* values, RegisterPlace place) = nullptr;
-  // Null for a format that no accumulator has.
+  // This is null for a format that no accumulator has.
   void (*pack)(const float* values, uint32_t* codes, RegisterPlace place) = nullptr;
 };
 
-// Null for f64.
+// Both functions of the result are null for f64.
 FragmentTools fragment_tools(Format format);
 
 // A is m x k, B is seen transposed as n x k, and both hold whole numbers of 8 bits at most. m is a multiple of 8.

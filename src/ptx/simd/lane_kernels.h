@@ -9,7 +9,7 @@
 
 namespace ulpscope::ptx {
 
-// By opcode. Each has the bits of its row's `compute`.
+// The kernels, keyed by opcode. Each gives the same bits as its row's `compute`.
 using LaneKernels = std::map<std::string, LaneKernel, std::less<>>;
 const LaneKernels& lane_kernels();
 

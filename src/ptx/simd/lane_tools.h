@@ -11,8 +11,8 @@
 
 namespace ulpscope::ptx {
 
-// What makes an offset of an address, and which offsets are allowed.
-struct Bounds {
+// An address plus `shift` is an offset into a region. Offsets up to `last` are in bounds for an access of `size` bytes.
+struct OffsetBounds {
   uint64_t shift;
   uint32_t last;
   uint32_t size;
@@ -23,13 +23,14 @@ struct Bounds {
 
 struct Located {
   LaneMask inside;
-  // If all are inside: whether each offset is `size` more than the one before, and whether all are equal.
+  // Whether each offset is `size` more than the one before, and whether all are equal. Both are valid only if all lanes
+  // are inside.
   bool is_dense;
   bool is_uniform;
 };
 
 // The least and the greatest of some offsets.
-struct Reach {
+struct OffsetRange {
   uint32_t low;
   uint32_t high;
 };
@@ -44,7 +45,7 @@ struct WordPattern {
   alignas(64) std::array<uint32_t, kWarpSize> indices = {};
   bool is_near = false;
   // The least and the greatest address.
-  Reach reach = {};
+  OffsetRange reach = {};
 
   // The variable that they point into. Its size is 0 if they are not a multiple of 4 apart, or if there is none.
   const std::byte* data = nullptr;
@@ -52,21 +53,21 @@ struct WordPattern {
   const void* states = nullptr;
   uint32_t size = 0;
   uint32_t base = 0;
-  // What makes an offset in the race detector of an address.
+  // An address plus this shift is its offset in the race detector.
   uint32_t shift = 0;
 };
 
-// The plain ones are for registers of 32 bits, and the wide ones for 64.
+// A function whose name ends in _wide takes registers of 64 bits. The others take registers of 32.
 struct LaneTools {
   LaneMask (*equal_lanes)(const uint32_t* values, uint32_t value);
   void (*blend)(void* kept, const void* values, LaneMask lanes);
   void (*blend_wide)(void* kept, const void* values, LaneMask lanes);
-  Located (*locate)(const void* addresses, const Bounds& bounds, uint32_t* offsets);
-  Located (*locate_wide)(const void* addresses, const Bounds& bounds, uint32_t* offsets);
-  // Also writes the offsets with `base` added.
-  Reach (*reach)(const uint32_t* offsets, LaneMask lanes, uint32_t base, uint32_t* moved);
-  // A word for each of the 32 lanes, at offsets within `size` bytes, which are below 2^31; and whether all such words
-  // are zero.
+  Located (*locate)(const void* addresses, const OffsetBounds& bounds, uint32_t* offsets);
+  Located (*locate_wide)(const void* addresses, const OffsetBounds& bounds, uint32_t* offsets);
+  // Returns the range of the lanes' offsets with `base` added, and writes those sums to `moved`.
+  OffsetRange (*reach)(const uint32_t* offsets, LaneMask lanes, uint32_t base, uint32_t* moved);
+  // `gather` loads a word for each of the 32 lanes, and `are_zeros` tells whether all those words are zero. The offsets
+  // lie within `size` bytes, which is below 2^31.
   void (*gather)(const void* memory, uint32_t size, const uint32_t* offsets, uint32_t* values);
   bool (*are_zeros)(const void* memory, uint32_t size, const uint32_t* offsets);
   // Fills in the part of a pattern that the addresses decide. Returns whether they are a multiple of 4 apart.

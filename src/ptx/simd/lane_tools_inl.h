@@ -66,9 +66,9 @@ void blend(void* kept, const void* values, LaneMask lanes) {
 }
 
 template <bool kIsWide>
-Located locate(const void* addresses, const Bounds& bounds, u32* offsets) {
+Located locate(const void* addresses, const OffsetBounds& bounds, u32* offsets) {
   const auto* const halves = static_cast<const u32*>(addresses);
-  const Bounds own = bounds;
+  const OffsetBounds own = bounds;
   const Words first = words(halves[0]);
   Words gaps = words(0);
   Words spread = words(0);
@@ -90,7 +90,7 @@ Located locate(const void* addresses, const Bounds& bounds, u32* offsets) {
   return {inside, is_zero(gaps), is_zero(spread)};
 }
 
-inline Reach reach(const u32* offsets, LaneMask lanes, u32 base, u32* moved) {
+inline OffsetRange reach(const u32* offsets, LaneMask lanes, u32 base, u32* moved) {
   Words low = words(UINT32_MAX);
   Words high = words(0);
   ULPSCOPE_FOR_VECTORS_OF_LANES(i) {

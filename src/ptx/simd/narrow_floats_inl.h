@@ -39,11 +39,11 @@ struct Narrow {
                   (code << (32 - kInfo.bits) & kSign));
   }
 
-  // To nearest even. The formats of 8 bits saturate, as their only conversions do.
+  // Rounds to nearest, with ties to even. The formats of 8 bits saturate, as their only conversions do.
   HWY_INLINE static u32 code(float x) {
     constexpr u32 kLeastNormal = kRebias + (1 << 23);
     constexpr u32 kLimit = kInfo.bits == 8 ? kLargest : kLargest + 1;
-    // Its last place is the step of the subnormals.
+    // The ulp of this number is the spacing of the format's subnormals, so adding it rounds to one of them.
     constexpr u32 kAligner = kLeastNormal + (kShift << 23);
     const u32 magnitude = bits(x) & ~kSign;
     const u32 subnormal = bits(number(magnitude) + number(kAligner)) - kAligner;

@@ -39,22 +39,24 @@ size_t number_length(std::string_view text) {
   return has_signed_exponent ? length + word_length(text.substr(length), false) : length;
 }
 
-Term literal(std::string_view text) {
+SyntaxTerm literal(std::string_view text) {
   const auto whole = [&](std::string_view digits, auto value, auto... base) {
     const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value, base...);
     if (error != std::errc() || end != digits.data() + digits.size()) fail("{} is not a number.", quote(text));
     return std::bit_cast<int64_t>(value);
   };
   const int prefix = text.size() > 2 && text[0] == '0' ? text[1] | 0x20 : 0;
-  if (prefix == 'f' && text.size() == 10) return {.kind = Term::Kind::f32, .value = whole(text.substr(2), 0UL, 16)};
-  if (prefix == 'd' && text.size() == 18) return {.kind = Term::Kind::f64, .value = whole(text.substr(2), 0UL, 16)};
+  if (prefix == 'f' && text.size() == 10)
+    return {.kind = SyntaxTerm::Kind::f32, .value = whole(text.substr(2), 0UL, 16)};
+  if (prefix == 'd' && text.size() == 18)
+    return {.kind = SyntaxTerm::Kind::f64, .value = whole(text.substr(2), 0UL, 16)};
   if (prefix != 'x' && text.find_first_of(".eE") != std::string_view::npos) {
-    return {.kind = Term::Kind::f64, .value = whole(text, 0.0)};
+    return {.kind = SyntaxTerm::Kind::f64, .value = whole(text, 0.0)};
   }
   const std::string_view digits = text.substr(0, text.size() - (text.ends_with('U') ? 1 : 0));
   const int64_t value = prefix == 'x' || prefix == 'b' ? whole(digits.substr(2), 0UL, prefix == 'x' ? 16 : 2)
                                                        : whole(digits, 0UL, text[0] == '0' ? 8 : 10);
-  return {.kind = Term::Kind::integer, .value = value};
+  return {.kind = SyntaxTerm::Kind::integer, .value = value};
 }
 
 struct BinaryOperator {
@@ -80,8 +82,8 @@ constexpr auto kBinaryOperators = std::to_array<BinaryOperator>({
      }},
 });
 
-int64_t integer_of(const Term& term) {
-  require(term.kind == Term::Kind::integer, "expected a whole number.");
+int64_t integer_of(const SyntaxTerm& term) {
+  require(term.kind == SyntaxTerm::Kind::integer, "expected a whole number.");
   return term.value;
 }
 
@@ -157,23 +159,23 @@ void Lexer::unexpected(std::string_view wanted) const {
 
 int64_t Lexer::integer() { return integer_of(expression(0)); }
 
-Term Lexer::unary() {
+SyntaxTerm Lexer::unary() {
   require(++depth_ <= kDeepestTerm, "an expression is nested too deeply.");
-  Term term;
+  SyntaxTerm term;
   if (accept("(")) {
     term = expression(0);
     expect(")");
   } else if (accept("+")) {
     term = unary();
   } else if (accept("~")) {
-    term = {.kind = Term::Kind::integer, .value = ~integer_of(unary())};
+    term = {.kind = SyntaxTerm::Kind::integer, .value = ~integer_of(unary())};
   } else if (accept("-")) {
     term = unary();
     const auto bits = static_cast<uint64_t>(term.value);
-    const uint64_t sign = uint64_t{1} << (term.kind == Term::Kind::f32 ? 31 : 63);
-    term.value = static_cast<int64_t>(term.kind == Term::Kind::integer ? -bits : bits ^ sign);
+    const uint64_t sign = uint64_t{1} << (term.kind == SyntaxTerm::Kind::f32 ? 31 : 63);
+    term.value = static_cast<int64_t>(term.kind == SyntaxTerm::Kind::integer ? -bits : bits ^ sign);
   } else if (accept("WARP_SZ")) {
-    term = {.kind = Term::Kind::integer, .value = 32};
+    term = {.kind = SyntaxTerm::Kind::integer, .value = 32};
   } else {
     term = literal(expect(Token::Kind::number, "an operand"));
   }
@@ -181,8 +183,8 @@ Term Lexer::unary() {
   return term;
 }
 
-Term Lexer::expression(int least_precedence) {
-  Term left = unary();
+SyntaxTerm Lexer::expression(int least_precedence) {
+  SyntaxTerm left = unary();
   while (true) {
     const auto* found = std::ranges::find(kBinaryOperators, next_.text, &BinaryOperator::symbol);
     if (found == kBinaryOperators.end() || found->precedence < least_precedence) return left;
@@ -192,8 +194,8 @@ Term Lexer::expression(int least_precedence) {
   }
 }
 
-Term Lexer::named() {
-  Term term = {.name = take().text};
+SyntaxTerm Lexer::named() {
+  SyntaxTerm term = {.name = take().text};
   if (term.name == "generic" && accept("(")) {
     term = {.generic = true, .name = expect(Token::Kind::word, "a variable")};
     expect(")");
@@ -202,9 +204,9 @@ Term Lexer::named() {
   return term;
 }
 
-Term Lexer::enclosed(Term::Kind kind, std::string_view closer) {
+SyntaxTerm Lexer::enclosed(SyntaxTerm::Kind kind, std::string_view closer) {
   require(++depth_ <= kDeepestTerm, "an operand is nested too deeply.");
-  Term whole = {.kind = kind};
+  SyntaxTerm whole = {.kind = kind};
   if (!accept(closer)) {
     do whole.items.push_back(term());
     while (accept(","));
@@ -214,16 +216,16 @@ Term Lexer::enclosed(Term::Kind kind, std::string_view closer) {
   return whole;
 }
 
-Term Lexer::term(bool in_call) {
-  if (in_call && accept("(")) return enclosed(Term::Kind::list, ")");
-  Term first;
+SyntaxTerm Lexer::term(bool in_call) {
+  if (in_call && accept("(")) return enclosed(SyntaxTerm::Kind::list, ")");
+  SyntaxTerm first;
   if (accept("{")) {
-    first = enclosed(Term::Kind::vector, "}");
+    first = enclosed(SyntaxTerm::Kind::vector, "}");
   } else if (accept("[")) {
     // Textures and tensor maps have several parts.
-    first = enclosed(Term::Kind::address, "]");
-    if (first.items.size() == 1 && first.items[0].kind <= Term::Kind::integer) {
-      first = {.kind = Term::Kind::address, .name = first.items[0].name, .value = first.items[0].value};
+    first = enclosed(SyntaxTerm::Kind::address, "]");
+    if (first.items.size() == 1 && first.items[0].kind <= SyntaxTerm::Kind::integer) {
+      first = {.kind = SyntaxTerm::Kind::address, .name = first.items[0].name, .value = first.items[0].value};
     }
   } else if (accept("!")) {
     first = {.negated = true, .name = expect(Token::Kind::word, "a predicate")};
@@ -233,7 +235,7 @@ Term Lexer::term(bool in_call) {
     return expression(0);
   }
   if (!accept("|")) return first;
-  return {.kind = Term::Kind::pair, .items = {first, {.name = expect(Token::Kind::word, "a predicate")}}};
+  return {.kind = SyntaxTerm::Kind::pair, .items = {first, {.name = expect(Token::Kind::word, "a predicate")}}};
 }
 
 }  // namespace ulpscope::ptx

@@ -16,7 +16,7 @@ struct Token {
   int line = 1;
 };
 
-// Tokens, and the operands that are made of them. Errors name no line: that is line().
+// Splits PTX text into tokens, and reads operands from them. Its errors have no line number: the caller adds line().
 class Lexer {
  public:
   explicit Lexer(std::string_view text);
@@ -29,18 +29,18 @@ class Lexer {
   std::string_view expect(Token::Kind kind, std::string_view what);
   [[noreturn]] void unexpected(std::string_view wanted) const;
 
-  // A constant expression.
+  // Reads a constant expression and returns its value.
   int64_t integer();
-  // Parentheses enclose a list if `in_call`, and otherwise an expression.
-  Term term(bool in_call = false);
+  // Reads one operand. Parentheses enclose a list if `in_call`, and otherwise an expression.
+  SyntaxTerm term(bool in_call = false);
 
  private:
   void skip_blanks();
   void advance();
-  Term expression(int least_precedence);
-  Term unary();
-  Term named();
-  Term enclosed(Term::Kind kind, std::string_view closer);
+  SyntaxTerm expression(int least_precedence);
+  SyntaxTerm unary();
+  SyntaxTerm named();
+  SyntaxTerm enclosed(SyntaxTerm::Kind kind, std::string_view closer);
 
   std::string_view rest_;
   Token next_;

@@ -35,7 +35,7 @@ std::string demangled(std::string_view name) {
   if (!full) return mangled;
   std::string_view text = full.get();
   if (!text.ends_with(')')) {
-    // A static variable of a function.
+    // A static variable of a function is named without that function.
     const size_t function_end = text.rfind(")::");
     return std::string(function_end == std::string_view::npos ? text : text.substr(function_end + 3));
   }

@@ -16,7 +16,7 @@
 namespace ulpscope::ptx {
 
 // An operand, or an element of an initialiser.
-struct Term {
+struct SyntaxTerm {
   enum class Kind : uint8_t {
     name,     // With `value` as an offset.
     integer,  //
@@ -34,26 +34,27 @@ struct Term {
   bool generic = false;  // generic(name)
   std::string_view name;
   int64_t value = 0;
-  std::vector<Term> items;
+  std::vector<SyntaxTerm> items;
 };
 
 struct Declaration {
   std::string_view name;
   Space space = Space::registers;
   const Type* type = nullptr;
-  // Elements. An array with no extent and no initialiser has none.
+  // The number of elements. An array with no extent and no initialiser has none.
   int64_t count = 1;
-  // For %r<N>, which declares the registers %r0 to %r(N-1).
+  // >The N of %r<N>, which declares the registers %r0 to %r(N-1).
   int64_t numbered = 0;
   bool is_extern = false;
   // Whether it is .visible or .weak.
   bool is_exported = false;
-  // From .align, or 0.
+  // The alignment that .align states, or 0.
   int64_t stated_alignment = 0;
-  // Such as .texref. It is refused where it is used, so that the module's other kernels can run.
+  // A type that the interpreter lacks, such as .texref. The variable is refused where it is used, so that the module's
+  // other kernels can run.
   std::string_view unsupported;
-  // By the index of the element.
-  std::vector<std::pair<int64_t, Term>> initial;
+  // The initial values, each with the index of its element.
+  std::vector<std::pair<int64_t, SyntaxTerm>> initial;
   int line = 0;
 
   int64_t bytes() const { return count * type->bytes(); }
@@ -70,8 +71,8 @@ struct SourceLine {
 
 struct Statement {
   std::string opcode;
-  std::optional<Term> guard;
-  std::vector<Term> operands;
+  std::optional<SyntaxTerm> guard;
+  std::vector<SyntaxTerm> operands;
   int scope = 0;
   int line = 0;
   SourceLine source;
@@ -80,13 +81,13 @@ struct Statement {
 };
 
 // What a pair of braces declares.
-struct Scope {
+struct LexicalScope {
   int parent = -1;
   std::map<std::string_view, Declaration> declarations;
   std::map<std::string_view, Declaration> numbered;
   // The index of the statement that follows each label.
   std::map<std::string_view, size_t> labels;
-  std::map<std::string_view, std::vector<Term>> branch_targets;
+  std::map<std::string_view, std::vector<SyntaxTerm>> branch_targets;
 };
 
 struct Function {
@@ -95,18 +96,18 @@ struct Function {
   bool is_defined = false;
   bool is_exported = false;
   int line = 0;
-  // Declared in the first scope.
+  // The names of the parameters and results, which are declared in the first scope.
   std::vector<std::string_view> parameters;
   std::vector<std::string_view> results;
-  // From .maxntid and .reqntid.
+  // The block extents that .maxntid and .reqntid state.
   std::optional<std::array<int64_t, 3>> largest_block;
   std::optional<std::array<int64_t, 3>> required_block;
-  // From .reqnctapercluster, and whether a launch counts its grid in clusters.
+  // The cluster extents that .reqnctapercluster states, and whether a launch counts its grid in clusters.
   std::optional<std::array<int64_t, 3>> required_cluster;
   bool counts_clusters = false;
   // A directive that this function cannot be run with.
   std::string_view unsupported;
-  std::vector<Scope> scopes;
+  std::vector<LexicalScope> scopes;
   std::vector<Statement> statements;
 };
 
@@ -115,12 +116,12 @@ struct Module {
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
-  // For messages.
+  // What messages call the module.
   std::string name;
   // Whether it was compiled for this run alone, so that its own lines mean nothing to the user.
   bool is_transient = false;
   std::string text;
-  // 80 for sm_80.
+  // The target architecture, such as 80 for sm_80.
   int target = 0;
   // Whether it is compiled with -G.
   bool is_debug = false;
@@ -130,9 +131,9 @@ struct Module {
   std::map<std::string_view, size_t> function_index;
   std::map<int, std::string_view> source_files;
 
-  // Without its folder.
+  // Returns the name of a line's source file, without its folder.
   std::string_view file_of(SourceLine source) const;
-  // Such as "softmax.ptx:41 (softmax.cu:12)".
+  // Returns a statement's location for messages, such as "softmax.ptx:41 (softmax.cu:12)".
   std::string place_of(const Statement& statement) const;
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kMostElements = int64_t{1} << 31;
 
-// They change no result.
+// These directives change no result, so they are ignored.
 constexpr auto kTuningDirectives =
     std::to_array<std::string_view>({".minnctapersm", ".maxnctapersm", ".maxnreg", ".noreturn", ".maxclusterrank",
                                      ".explicitcluster", ".abi_preserve", ".abi_preserve_control"});
@@ -96,7 +96,7 @@ class Parser {
     while (lexer_.accept(",")) lexer_.integer();
   }
 
-  // What comes before the name.
+  // Reads the part of a declaration that comes before the name: its state space, alignment and type.
   Declaration declaration_head() {
     if (!next_space()) lexer_.unexpected("a state space such as .param");
     Declaration head = {.space = *next_space(), .line = line()};
@@ -147,9 +147,9 @@ class Parser {
   // Reads the initialiser of the elements from `first` on.
   void initialise(Declaration& declaration, std::span<const int64_t> extents, int64_t first) {
     if (extents.empty()) {
-      Term value = lexer_.term();
-      if (value.kind == Term::Kind::integer && lexer_.accept("(")) {
-        value = {.kind = Term::Kind::byte_of, .value = value.value, .items = {lexer_.term()}};
+      SyntaxTerm value = lexer_.term();
+      if (value.kind == SyntaxTerm::Kind::integer && lexer_.accept("(")) {
+        value = {.kind = SyntaxTerm::Kind::byte_of, .value = value.value, .items = {lexer_.term()}};
         lexer_.expect(")");
       }
       declaration.initial.emplace_back(first, std::move(value));
@@ -176,12 +176,12 @@ class Parser {
     return all;
   }
 
-  static void declare(Scope& scope, const Declaration& declaration) {
+  static void declare(LexicalScope& scope, const Declaration& declaration) {
     auto& names = declaration.numbered > 0 ? scope.numbered : scope.declarations;
     require(names.emplace(declaration.name, declaration).second, "{} is declared twice.", declaration.name);
   }
 
-  std::vector<std::string_view> parameters(Scope& scope) {
+  std::vector<std::string_view> parameters(LexicalScope& scope) {
     std::vector<std::string_view> names;
     if (!lexer_.accept("(")) return names;
     while (!lexer_.accept(")")) {
@@ -219,7 +219,7 @@ class Parser {
   }
 
   void function(bool is_entry, bool is_exported) {
-    Function function = {.is_entry = is_entry, .is_exported = is_exported, .line = line(), .scopes = {Scope()}};
+    Function function = {.is_entry = is_entry, .is_exported = is_exported, .line = line(), .scopes = {LexicalScope()}};
     if (!is_entry) function.results = parameters(function.scopes[0]);
     function.name = word("a name");
     function.parameters = parameters(function.scopes[0]);
@@ -271,7 +271,7 @@ class Parser {
     outermost_[here] = inlined_at_;
   }
 
-  void label(Scope& scope, std::string_view name, size_t statement) {
+  void label(LexicalScope& scope, std::string_view name, size_t statement) {
     // An indirect call is matched against the functions themselves.
     if (lexer_.accept(".callprototype") || lexer_.accept(".calltargets")) return skip_past(";");
     if (lexer_.accept(".branchtargets")) {
@@ -300,7 +300,7 @@ class Parser {
   Lexer lexer_;
   SourceLine source_;
   SourceLine inlined_at_;
-  // By file, line and column: where the latest .loc of that position was inlined.
+  // Maps a file, line and column to where the latest .loc of that position was inlined.
   std::map<std::array<int, 3>, SourceLine> outermost_;
 };
 

@@ -47,7 +47,7 @@ constexpr auto kTypes = [] {
   });
 }();
 
-// In the order of the enumeration.
+// The names are in the order of Space.
 constexpr auto kSpaceNames =
     std::to_array<std::string_view>({"generic", "global", "shared", "local", "const", "param", "reg"});
 

@@ -28,9 +28,9 @@ struct Type {
   bool is_float() const { return kind == TypeKind::floating; }
 };
 
-// The name is without its dot. Null if there is no such type.
+// Finds a type by its name without the dot. Returns null if there is no such type.
 const Type* find_type(std::string_view name);
-// The untyped one of a width: b8, b16, b32 or b64, and pred for one bit.
+// Returns the untyped type of a width: b8, b16, b32 or b64, and pred for one bit.
 const Type& bits_type(int bits);
 
 enum class Space : uint8_t { generic, global, shared, local, constant, parameter, registers };
