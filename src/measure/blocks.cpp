@@ -8,7 +8,7 @@
 namespace ulpscope {
 namespace {
 
-// Fetched together, because an encoded tensor pays for each request.
+// The codes of this many blocks are fetched together, because each request to an encoded tensor has a fixed cost.
 constexpr int64_t kBlocksPerFetch = 256;
 
 }  // namespace

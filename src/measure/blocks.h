@@ -9,7 +9,7 @@
 
 namespace ulpscope {
 
-// Both sides of one block, in buffers that the visitor may overwrite.
+// The reference's and the port's values of one block, in buffers that the visitor may overwrite.
 struct Block {
   int64_t first;  // The row-major index of its first element.
   std::span<double> reference;
@@ -17,8 +17,8 @@ struct Block {
   kernels::Upcoming upcoming;
 };
 
-// Cuts a tensor into blocks that stay in the L1 cache. A block is a number of whole rows, or an even share of one row.
-// Rows run along the last axis that is longer than 1.
+// Cuts a tensor into blocks that stay in the L1 cache. A block is a number of whole rows, or one of several nearly
+// equal parts of a row. Rows run along the last axis that is longer than 1.
 class Blocks {
  public:
   static constexpr int64_t kMaxLength = 1024;
@@ -28,7 +28,7 @@ class Blocks {
   int64_t count() const { return count_; }
   int64_t row_length() const { return row_length_; }
   int64_t blocks_per_row() const { return blocks_per_row_; }
-  // The index of a block's first element; for `count()`, the tensor's size.
+  // Returns the index of a block's first element. For the block number `count()`, it returns the tensor's size.
   int64_t start(int64_t block) const;
 
   // Decodes the blocks [begin, end) of both tensors, in order.

@@ -16,14 +16,16 @@ constexpr std::array<double, Blocks::kMaxLength> kNoFloors{};
 
 // The mean magnitude without zeros, masks and outliers, or 0.
 double typical_magnitude(std::span<const double> values) {
-  constexpr double kOutlier = 16;  // Times the mean magnitude: 13 standard deviations of Gaussian values.
+  // An outlier is this many times the mean magnitude, which is 13 standard deviations of Gaussian values.
+  constexpr double kOutlier = 16;
   const auto mean = [](const kernels::Magnitudes& sums) { return sums.sum / std::max<int64_t>(sums.count, 1); };
   const kernels::Magnitudes all = kernels::sum_magnitudes(values, std::numeric_limits<double>::infinity());
   const double cap = kOutlier * mean(all);
   return all.max <= cap ? mean(all) : mean(kernels::sum_magnitudes(values, cap));
 }
 
-// The median magnitude of each column over a few rows; nothing for very long rows.
+// Returns the median magnitude of each column over a sample of rows. The result is empty if there are fewer than three
+// rows, or if they are very long.
 std::vector<double> column_scales(const Tensor& reference, int64_t columns) {
   constexpr int64_t kSampledRows = 15;
   constexpr int64_t kLongestRow = 1 << 16;

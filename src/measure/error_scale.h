@@ -14,7 +14,7 @@ namespace ulpscope {
 // A length for each element, against which its error is measured.
 class ErrorScale {
  public:
-  // absolute + relative * |reference|
+  // Each length is absolute + relative * |reference|.
   static ErrorScale linear(double absolute, double relative);
 
   // Like `linear`, but an element counts as no smaller than what is typical of its row or of its column. The error of a
@@ -22,12 +22,13 @@ class ErrorScale {
   // rows, channels or masks hide every other error.
   static ErrorScale local(const Tensor& reference, double absolute, double relative);
 
-  // One length for each element of the reference.
+  // Takes the lengths from a tensor that has one for each element of the reference.
   static ErrorScale given(Tensor lengths);
 
   ErrorScale scaled(double factor) const;
 
-  // For one of the reference's Blocks, or whole rows of one.
+  // Writes the lengths for one block of the reference, or for whole rows of one block. `first` is the index of the
+  // first element.
   void fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const;
 
   // Writes z for each element of a block.
@@ -46,9 +47,9 @@ class ErrorScale {
 
   double absolute_ = 0;
   double relative_ = 0;
-  int64_t row_length_ = 0;  // 0 unless local.
+  int64_t row_length_ = 0;  // This is 0 unless local() made the scale.
   std::vector<double> column_scales_;
-  std::optional<Tensor> lengths_;  // Times `relative_`.
+  std::optional<Tensor> lengths_;  // These are multiplied by `relative_`.
 };
 
 }  // namespace ulpscope

@@ -11,7 +11,7 @@
 namespace ulpscope {
 namespace {
 
-struct Squares {
+struct FieldSquares {
   double values = 0;
   double errors = 0;
   int64_t count = 0;
@@ -21,16 +21,16 @@ struct Squares {
 
 }  // namespace
 
-std::optional<Field> worst_field(const Tensor& reference, const Tensor& port, const FieldLimits& limits) {
+std::optional<FieldError> worst_field(const Tensor& reference, const Tensor& port, const FieldLimits& limits) {
   constexpr int64_t kMostRead = 1 << 18;
   const int64_t columns = Blocks(reference.shape()).row_length();
   const int64_t rows = reference.size() / columns;
   if (rows < 2) return std::nullopt;
   const int64_t read = std::min(columns, kMostRead / policy::kMostFields);
   const std::vector<int64_t> sampled = spread_indices(rows, kMostRead / read);
-  std::vector<Squares> of_rows(sampled.size());
-  std::vector<Squares> of_columns(read);
-  Squares all;
+  std::vector<FieldSquares> of_rows(sampled.size());
+  std::vector<FieldSquares> of_columns(read);
+  FieldSquares all;
   std::vector<double> expected(read);
   std::vector<double> actual(read);
   for (size_t row = 0; row < sampled.size(); ++row) {
@@ -39,18 +39,18 @@ std::optional<Field> worst_field(const Tensor& reference, const Tensor& port, co
     for (int64_t column = 0; column < read; ++column) {
       const double error = actual[column] - expected[column];
       if (!std::isfinite(error) || expected[column] < policy::kMaskLevel) continue;
-      for (Squares* squares : {&of_rows[row], &of_columns[column], &all}) squares->add(expected[column], error);
+      for (FieldSquares* squares : {&of_rows[row], &of_columns[column], &all}) squares->add(expected[column], error);
     }
   }
 
-  std::optional<Field> worst;
+  std::optional<FieldError> worst;
   double worst_excess = 1;
   for (const bool is_row : {true, false}) {
-    const std::vector<Squares>& lines = is_row ? of_rows : of_columns;
+    const std::vector<FieldSquares>& lines = is_row ? of_rows : of_columns;
     const double limit = (is_row ? rows : columns) <= policy::kMostFields ? limits.in_tables : limits.elsewhere;
     for (size_t i = 0; i < lines.size(); ++i) {
-      const Squares& line = lines[i];
-      // The larger ones are held to their own size already.
+      const FieldSquares& line = lines[i];
+      // Rows and columns with larger values are already measured against their own size by ErrorScale::local.
       const bool is_small =
           4 * line.values / static_cast<double>(line.count) < all.values / static_cast<double>(all.count);
       if (line.count < policy::kShortestLine || !is_small || line.values == 0) continue;

@@ -8,20 +8,21 @@
 namespace ulpscope {
 
 // A row or a column, and its relative RMS error.
-struct Field {
+struct FieldError {
   bool is_row = false;
   int64_t index = 0;
   double error = 0;
 };
 
 struct FieldLimits {
-  // For a tensor of a few long columns, or of a few long rows.
+  // This limit applies to the columns of a tensor that has only a few columns, and likewise to rows.
   double in_tables = 0;
   double elsewhere = 0;
 };
 
-// The row or column that is furthest beyond its limit, among those that are small beside the whole tensor. Of a large
-// tensor, evenly spread rows are read.
-std::optional<Field> worst_field(const Tensor& reference, const Tensor& port, const FieldLimits& limits);
+// Returns the row or column whose error is furthest beyond its limit, among those whose values are small compared with
+// the whole tensor's. In a large tensor, only a sample of evenly spread rows is read, and only the first 16,384 columns
+// of each.
+std::optional<FieldError> worst_field(const Tensor& reference, const Tensor& port, const FieldLimits& limits);
 
 }  // namespace ulpscope

@@ -16,7 +16,7 @@ namespace {
 
 using Values = std::vector<double>;
 
-// The finite ones among the first values and some that are spread over the tensor.
+// Returns a sample of finite values, taken from the start of the tensor and from places spread over all of it.
 Values some_values(const Tensor& tensor) {
   constexpr int64_t kCount = 256;
   Values values(std::min(tensor.size(), kCount));
@@ -82,7 +82,8 @@ Format infer_precision(const Tensor& tensor, const Tensor& partner, std::optiona
   for (const Format format : {Format::e5m2, Format::e4m3, Format::bf16, Format::f16, Format::tf32}) {
     const int grid_bits = info(format).fraction_bits;
     if (bits > grid_bits || !holds_all(format, values)) continue;
-    // Or else the partner shows that the exact values are not short, and these use nearly all of the grid's bits.
+    // The values were also rounded to this format if the partner's need clearly more bits, and these use nearly all the
+    // bits of the format.
     const bool was_shortened = grid_bits > 3 && other_bits > grid_bits + 2 && bits >= grid_bits - 2;
     if (was_shortened || uses_last_bit_widely(values, grid_bits)) return format;
   }
@@ -100,7 +101,7 @@ double plain_rounding(Format precision) {
 }
 
 ErrorScale rounding_error_scale(const Tensor& reference, Format precision) {
-  // Small enough that a difference of 1 is far above it.
+  // Integers must be equal, so their scale is far below a difference of 1.
   constexpr double kExact = 0x1p-8;
   if (!is_float(precision)) return ErrorScale::linear(is_float(reference.format()) ? 0.25 : kExact, 0);
   // Kernels flush f32 subnormals to zero, but keep those of narrower formats, which are normal in f32.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The precision that values show, and the error that it plainly explains.
+// Infers from a tensor's values which format they were rounded to, and gives the error that such rounding explains.
 
 #include <optional>
 
@@ -10,10 +10,11 @@
 namespace ulpscope {
 
 // The format that `tensor` was last rounded to: the stored one, unless its values were evidently widened from another.
-// Whole numbers on both sides count as i64. `fraction_bits` is that of Statistics; without it, a sample stands in.
+// Whole numbers on both sides count as i64. `fraction_bits` is the count that Statistics has for `tensor`. Without it,
+// the count is taken from a sample.
 Format infer_precision(const Tensor& tensor, const Tensor& partner, std::optional<int> fraction_bits = {});
 
-// The one with the wider steps. Integers are exact, so a floating-point format beats them.
+// Returns the format with the wider steps. Integers are exact, so any floating-point format counts as coarser.
 Format coarser(Format a, Format b);
 
 // Half of the relative error that is plainly rounding for a result in this floating-point format.

@@ -47,15 +47,16 @@ struct Lanes {
 };
 
 // Access to a whole vector of an array.
-struct Whole {
+struct WholeVector {
   size_t index;
 
   HWY_INLINE Vector load(const double* array) const { return hn::LoadU(d, array + index); }
   HWY_INLINE void store(Vector vector, double* array) const { hn::StoreU(vector, d, array + index); }
 };
 
-// Access to the end of an array. Lanes past it read as zero. No memcpy: a call would push the sums out of registers.
-struct Partial {
+// Access to the end of an array. Lanes past it read as zero. It avoids memcpy, because a call would push the sums out
+// of registers.
+struct PartialVector {
   size_t index;
   size_t count;
 
@@ -78,14 +79,14 @@ struct Partial {
 template <typename Body>
 HWY_INLINE void for_each_vector(size_t lane, size_t size, const Body& body, size_t step = kLanes) {
   size_t index = lane;
-  for (; index + hn::Lanes(d) <= size; index += step) body(Whole{index});
-  if (hn::Lanes(d) > 1 && index < size) body(Partial{index, size - index});
+  for (; index + hn::Lanes(d) <= size; index += step) body(WholeVector{index});
+  if (hn::Lanes(d) > 1 && index < size) body(PartialVector{index, size - index});
 }
 
 // Counts the lanes of masks, each of which is -1 where it is set.
-class Counter {
+class MaskCounter {
  public:
-  HWY_INLINE Counter() : counts_(hn::Zero(kSigned)) {}
+  HWY_INLINE MaskCounter() : counts_(hn::Zero(kSigned)) {}
 
   HWY_INLINE void add(hn::Mask<Tag> mask) { counts_ -= hn::BitCast(kSigned, hn::VecFromMask(d, mask)); }
   HWY_INLINE int64_t total() const { return hn::GetLane(hn::SumOfLanes(kSigned, counts_)); }
@@ -101,7 +102,7 @@ HWY_INLINE void prefetch(const Upcoming& upcoming, size_t index) {
 
 ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming) {
   Lanes totals[8];
-  Counter unequal;
+  MaskCounter unequal;
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
     const Vector zero = hn::Zero(d);
     Vector error = zero, error_squares = zero, reference_squares = zero, port_squares = zero;
@@ -148,7 +149,7 @@ void fill_lengths(Lengths lengths, std::span<double> results) {
 
 ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, Upcoming upcoming) {
   Lanes all_squares, all_max;
-  Counter above_one;
+  MaskCounter above_one;
   const Vector cap = hn::Set(d, kMaxScore);
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
     Vector squares = hn::Zero(d), max = hn::Zero(d);
@@ -163,7 +164,7 @@ ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, 
       at.store(z, scores);
       squares += z * z;
       max = hn::Max(max, z);
-      // Not by z, whose rounding could hide an error that is one bit too large.
+      // This compares the error and not z, since the rounding of z could hide an error that is one bit too large.
       above_one.add(error > length);
     });
     all_squares.set(lane, squares);
@@ -173,10 +174,10 @@ ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, 
 }
 
 Magnitudes sum_magnitudes(Values values, double cap) {
-  // The step is odd, so that it falls in with no period of the data.
+  // The step is an odd number of vectors, so that it does not coincide with a power-of-two period in the data.
   const size_t step = values.size() >= 512 ? 7 * kLanes : kLanes;
   Lanes all_sums, all_max;
-  Counter count;
+  MaskCounter count;
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
     Vector sum = hn::Zero(d), max = hn::Zero(d);
     const auto add = [&](auto at) HWY_ATTR {
@@ -196,7 +197,7 @@ Magnitudes sum_magnitudes(Values values, double cap) {
 
 RunSums sum_run(Values scores, const double* port, double threshold) {
   Lanes all_squares, all_calm_squares, all_zero_squares;
-  Counter above, far_above, zeros;
+  MaskCounter above, far_above, zeros;
   for (size_t lane = 0; lane < kLanes; lane += hn::Lanes(d)) {
     Vector squares = hn::Zero(d), calm_squares = hn::Zero(d), zero_squares = hn::Zero(d);
     for_each_vector(lane, scores.size(), [&](auto at) HWY_ATTR {
@@ -222,14 +223,15 @@ RunSums sum_run(Values scores, const double* port, double threshold) {
 using Positions = hn::Vec<hn::RebindToSigned<Tag>>;
 
 // The number of grid points from zero to the one nearest to each value, with its sign.
-HWY_INLINE Positions position(Vector values, const Grid& grid) {
+HWY_INLINE Positions position(Vector values, const FloatGrid& grid) {
   const Positions magnitude = hn::BitCast(kSigned, hn::Abs(values));
   const Positions one = hn::Set(kSigned, 1);
-  // As when encoding: below the format's normal range only the significand stays, and is shifted further.
+  // Below the format's normal range only the significand is kept, and it is shifted further, as when encoding a
+  // subnormal.
   const int normal_field = grid.min_exponent + 1023;
   const Positions field = hn::Min(hn::Max(hn::ShiftRight<52>(magnitude), one), hn::Set(kSigned, normal_field));
   const Positions distance = hn::Set(kSigned, 52 - grid.fraction_bits + normal_field) - field;
-  // Doubled, so that there is a bit to round by even where nothing is shifted out.
+  // The value is doubled, so that there is a rounding bit even where nothing is shifted out.
   const auto doubled = hn::ShiftLeft<1>(hn::BitCast(kUnsigned, magnitude - hn::ShiftLeft<52>(field - one)));
   const auto shift = hn::BitCast(kUnsigned, hn::Min(distance, hn::Set(kSigned, 54)));
   const auto unit = hn::Set(kUnsigned, 1);
@@ -239,8 +241,8 @@ HWY_INLINE Positions position(Vector values, const Grid& grid) {
   return hn::Xor(steps, sign) - sign;
 }
 
-Steps count_steps(Values reference, Values port, Grid grid, Upcoming upcoming) {
-  Counter some, several;
+Steps count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming) {
+  MaskCounter some, several;
   auto max = hn::Zero(kUnsigned);
   const Vector infinity = hn::Set(d, std::numeric_limits<double>::infinity());
   const auto add = [&](auto at) HWY_ATTR {
@@ -297,7 +299,7 @@ ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, 
   return HWY_DYNAMIC_DISPATCH(score)(reference, port, lengths, scores, upcoming);
 }
 
-Steps count_steps(Values reference, Values port, Grid grid, Upcoming upcoming) {
+Steps count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming) {
   return HWY_DYNAMIC_DISPATCH(count_steps)(reference, port, grid, upcoming);
 }
 

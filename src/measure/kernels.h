@@ -36,7 +36,7 @@ struct ErrorSums {
   uint64_t reference_bits = 0;  // The OR of all values.
   uint64_t port_bits = 0;
 };
-// If any value is not finite, then neither is `error`, and the rest means nothing.
+// If any value is not finite, then neither is ErrorSums::error, and the other fields are meaningless.
 ErrorSums sum_errors(Values reference, Values port, Upcoming upcoming);
 
 // length[i] = absolute + relative * max(|sizes[i]|, floors[i], floor)
@@ -49,7 +49,7 @@ struct Lengths {
 };
 void fill_lengths(Lengths lengths, std::span<double> results);
 
-// Caps z, so that sums of squares stay finite. A NaN or infinite error scores this too.
+// z is capped at this value, so that sums of squares stay finite. A NaN or an infinite error gets this score too.
 inline constexpr double kMaxScore = 1e30;
 
 struct ScoreSums {
@@ -77,13 +77,13 @@ struct RunSums {
   double calm_squares = 0;  // This sums the scores that are not above the threshold.
   double zero_squares = 0;  // This sums the scores above the threshold where the port is zero.
   int64_t above = 0;
-  int64_t far_above = 0;  // 8 times the threshold.
+  int64_t far_above = 0;  // This counts the scores above 8 times the threshold.
   int64_t zeros = 0;
 };
 RunSums sum_run(Values scores, const double* port, double threshold);
 
 // A floating-point format's grid, which goes on past its largest finite number.
-struct Grid {
+struct FloatGrid {
   int fraction_bits;
   int min_exponent;
 };
@@ -97,8 +97,9 @@ struct Steps {
     *this = {none + more.none, at_most_one + more.at_most_one, max > more.max ? max : more.max};
   }
 };
-// Counts the elements by the steps between their nearest grid points. If one is not finite, they are 0 steps apart.
-Steps count_steps(Values reference, Values port, Grid grid, Upcoming upcoming);
+// Counts the elements by the number of grid steps between their two values, each rounded to the grid. If either value
+// is not finite, they count as 0 steps apart.
+Steps count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming);
 
 // Adds the square of each value to its element of `totals`, and returns the sum of the squares.
 double add_squares(Values values, double* totals);

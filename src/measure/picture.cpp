@@ -21,7 +21,7 @@ int bin_of(double z) {
 
 void draw(int64_t first, std::span<const double> scores, ErrorPicture& picture) {
   const int64_t width = picture.tensor_columns;
-  // A cell at a time, so that no element needs a division.
+  // The loop takes one cell at a time, so that no element needs a division.
   while (!scores.empty()) {
     const int64_t column = first % width * picture.columns / width;
     const int64_t next_start = ((column + 1) * width + picture.columns - 1) / picture.columns;

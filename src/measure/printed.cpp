@@ -14,8 +14,8 @@ double half_digit(double value, const Printing& printing) {
   return std::max(printing.step, std::pow(10, std::floor(std::log10(std::abs(value))) + 1 - printing.digits)) / 2;
 }
 
-// Nothing if some value cannot have been printed from the format's grid. Otherwise the bits of luck that it would take
-// for all of them to be that near to it by chance.
+// Returns the evidence that the values were printed from the format's grid, in bits: -log2 of the probability that all
+// lie so near to it by chance. Returns nothing if some value is too far from the grid.
 std::optional<double> evidence_of_grid(const std::vector<double>& values, const Printing& printing, Format format) {
   double bits = 0;
   for (const double value : values) {
@@ -37,7 +37,7 @@ Tensor before_printing(const Tensor& printed, const Printing& printing, Format p
     const std::optional<double> evidence = evidence_of_grid(values, printing, format);
     if (!evidence || (format != partner && *evidence < kMinEvidence)) continue;
     for (double& value : values) value = round_to(value, format);
-    // Kept wide, so that a few round numbers are not mistaken for a narrow precision.
+    // The result is stored as f32, so that a few round numbers are not mistaken for a narrow precision.
     return Tensor::from_values(Format::f32, printed.shape(), values);
   }
   return printed;

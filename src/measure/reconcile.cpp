@@ -14,7 +14,7 @@ using enum Format;
 constexpr std::array kFloatFormats = {f32, f16, bf16, f64, e4m3, e5m2};
 constexpr std::array kIntegerFormats = {i32, i64, i16, u16, u8, i8};
 
-// The formats in which `bytes` hold as many elements as `partner`; its own first.
+// Returns the formats in which `raw` holds as many elements as `partner`. The partner's format comes first.
 std::vector<Format> fitting_formats(const NamedTensor& raw, const Tensor& partner) {
   std::vector<Format> formats = {raw.stated_format.value_or(partner.format())};
   if (!raw.stated_format) {

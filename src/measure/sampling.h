@@ -13,10 +13,11 @@ constexpr uint64_t scramble(uint64_t seed) {
   return seed ^ (seed >> 32);
 }
 
-// Up to `count` rising indices below `size`: one from each of that many equal stretches.
+// Returns a stratified sample of up to `count` increasing indices below `size`, one from each of that many equal
+// ranges.
 std::vector<int64_t> spread_indices(int64_t size, int64_t count);
 
-// The lower median, or 0 of no values. Reorders them.
+// Returns the lower median, or 0 if there are no values. It reorders the values.
 double median(std::span<double> values);
 
 }  // namespace ulpscope

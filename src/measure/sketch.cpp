@@ -5,7 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "measure/kernels.h"
 #include "measure/sampling.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
@@ -87,7 +86,8 @@ bool Sketch::has_magnitudes_like(const Sketch& other) const {
 std::optional<double> Sketch::distance_if_alike(const Sketch& other) const {
   const bool can_correlate = !direction_.empty() && !other.direction_.empty();
   if (can_correlate) {
-    // Between unit vectors the squared distance is 2 - 2 correlation, so most strangers are known after a few terms.
+    // Between unit vectors the squared distance is 2 - 2 correlation, so most unrelated sketches are rejected after a
+    // few terms.
     float gap = 0;
     for (size_t i = 0; i < direction_.size(); ++i) {
       gap += (direction_[i] - other.direction_[i]) * (direction_[i] - other.direction_[i]);
@@ -100,7 +100,7 @@ std::optional<double> Sketch::distance_if_alike(const Sketch& other) const {
     errors += (values_[i] - other.values_[i]) * (values_[i] - other.values_[i]);
     squares += (values_[i] * values_[i] + other.values_[i] * other.values_[i]) / 2;
   }
-  const double distance = std::sqrt(errors / squares);  // NaN for two tensors of zeros, which prove nothing.
+  const double distance = std::sqrt(errors / squares);  // This is NaN for two tensors of zeros, which prove nothing.
   return can_correlate || distance <= kNearlyEqual ? std::optional(distance) : std::nullopt;
 }
 

@@ -11,7 +11,8 @@ namespace ulpscope {
 
 inline constexpr double kMinCorrelation = 0.9;
 
-// The start of a sketch's direction. Kept side by side, these turn away most strangers without a cache miss.
+// The first components of a sketch's direction. They are stored inline, so most unrelated sketches are rejected without
+// a cache miss.
 struct ShortSketch {
   std::array<float, 48> direction{};
   bool is_known = false;
@@ -50,8 +51,9 @@ class Sketch {
 
  private:
   int64_t size_;
-  std::vector<double> values_;    // With 0 for masks and for what is not finite.
-  std::vector<float> direction_;  // The values less their mean, at length 1; empty if too short or flat.
+  std::vector<double> values_;  // Masks and non-finite values are replaced by 0.
+  // The values minus their mean, normalised to length 1. It is empty if they are too few or nearly constant.
+  std::vector<float> direction_;
 };
 
 }  // namespace ulpscope

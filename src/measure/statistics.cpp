@@ -18,7 +18,7 @@ namespace {
 constexpr int64_t kBlocksPerTask = 256;
 
 // Sums over consecutive blocks.
-struct Totals {
+struct BlockTotals {
   kernels::ErrorSums errors;
   kernels::ScoreSums scores;
   int64_t worst_index = -1;
@@ -27,7 +27,7 @@ struct Totals {
   int64_t mismatches = 0;
   int64_t first_mismatch = -1;
 
-  void append(const Totals& later) {
+  void append(const BlockTotals& later) {
     if (later.errors.max_error > errors.max_error) worst_index = later.worst_index;
     if (mismatches == 0) first_mismatch = later.first_mismatch;
     errors.error += later.errors.error;
@@ -47,8 +47,8 @@ struct Totals {
   }
 };
 
-// Counts the elements that are not finite on both sides, and makes them zeros, which add to no sum.
-void set_aside_non_finite(const Block& block, Totals& totals) {
+// Counts the elements where either side is not finite, and replaces both values by zeros, which add to no sum.
+void set_aside_non_finite(const Block& block, BlockTotals& totals) {
   for (size_t i = 0; i < block.port.size(); ++i) {
     const double reference = block.reference[i];
     const double port = block.port[i];
@@ -63,8 +63,8 @@ void set_aside_non_finite(const Block& block, Totals& totals) {
   }
 }
 
-void add_block(const Block& block, const ErrorScale* error_scale, Totals& totals) {
-  Totals own{.errors = kernels::sum_errors(block.reference, block.port, block.upcoming)};
+void add_block(const Block& block, const ErrorScale* error_scale, BlockTotals& totals) {
+  BlockTotals own{.errors = kernels::sum_errors(block.reference, block.port, block.upcoming)};
   if (!std::isfinite(own.errors.error)) {
     set_aside_non_finite(block, own);
     own.errors = kernels::sum_errors(block.reference, block.port, {});
@@ -82,7 +82,7 @@ void add_block(const Block& block, const ErrorScale* error_scale, Totals& totals
 }
 
 // Integers beyond 2^53 can differ and still be the same f64, so their errors are taken again from the integers.
-void recount_wide_integers(const Tensor& reference, const Tensor& port, Totals& totals) {
+void recount_wide_integers(const Tensor& reference, const Tensor& port, BlockTotals& totals) {
   const auto widen = [](int64_t value, Format format) {
     return format == Format::u64 ? static_cast<__int128>(static_cast<uint64_t>(value)) : static_cast<__int128>(value);
   };
@@ -109,7 +109,7 @@ void recount_wide_integers(const Tensor& reference, const Tensor& port, Totals& 
 
 int fraction_bits_used(uint64_t all_bits) { return 52 - std::countr_zero(all_bits | uint64_t{1} << 52); }
 
-Statistics summarise(const Totals& totals, const Tensor& reference, const Tensor& port) {
+Statistics summarise(const BlockTotals& totals, const Tensor& reference, const Tensor& port) {
   const kernels::ErrorSums& sums = totals.errors;
   Statistics result{.count = reference.size(),
                     .finite = reference.size() - totals.non_finite,
@@ -146,14 +146,14 @@ Measurement measure_with(const Tensor& reference, const Tensor& port, const Erro
     fail("cannot compare {} with {} element by element", shape_text(reference.shape()), shape_text(port.shape()));
   }
   const Blocks blocks(reference.shape());
-  std::vector<Totals> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
+  std::vector<BlockTotals> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
   parallel_for(blocks.count(), kBlocksPerTask, [&](int64_t begin, int64_t end) {
-    Totals totals;
+    BlockTotals totals;
     blocks.visit(reference, port, begin, end, [&](const Block& block) { add_block(block, error_scale, totals); });
     tasks[begin / kBlocksPerTask] = totals;
   });
-  Totals totals;
-  for (const Totals& task : tasks) totals.append(task);
+  BlockTotals totals;
+  for (const BlockTotals& task : tasks) totals.append(task);
   if (!is_float(reference.format()) && !is_float(port.format()) && totals.errors.max_reference >= 0x1p53) {
     recount_wide_integers(reference, port, totals);
   }

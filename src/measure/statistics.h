@@ -22,7 +22,8 @@ struct Measurement {
   Scores scores;
 };
 
-// One pass over two tensors of the same size, in constant memory. No bit depends on the threads or the SIMD target.
+// Compares two tensors of the same size in one pass, in constant memory. No bit of the result depends on the number of
+// threads or on the SIMD target.
 Statistics measure(const Tensor& reference, const Tensor& port);
 Measurement measure(const Tensor& reference, const Tensor& port, const ErrorScale& error_scale);
 

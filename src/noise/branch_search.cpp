@@ -46,7 +46,7 @@ class RegionRun {
     return operands;
   }
 
-  // Empty if the branch leads nowhere, as when it takes an index out of range.
+  // Returns the region's result. It is empty if evaluation fails on this branch, as when an index is out of range.
   Array result(Context& context) const try {
     Array found;
     evaluate(graph_, known_, graph_.outputs, context, [&](ValueId, Array& value) { found = value; });
@@ -63,30 +63,31 @@ class RegionRun {
   std::vector<Array> inputs_;
 };
 
-// A result of a node that the stage only rearranges or casts, and each of the stage's elements' place in it.
-struct Shown {
+// A choice node's result that the stage only rearranges or casts. `places` has the index in that result of each element
+// of the stage.
+struct VisibleChoice {
   const Node* node = nullptr;
   bool is_first_result = false;
   Array places;
 };
 
-Shown shown_by(History& history, const Subgraph& region, const Branch& branch) {
+VisibleChoice shown_by(History& history, const Subgraph& region, const Branch& branch) {
   const std::vector<const Node*> writer = writers(region.graph);
   const auto only_moves = [&](const Node* node) {
     const auto is_data = [&](ValueId id) { return id != kNoValue && history.is_data(region.sources[id]); };
     return node != nullptr && !branch.contains(node) && (node->is(Family::cast) || node->is(Family::rearrangement)) &&
            std::ranges::none_of(std::span(node->inputs).subspan(1), is_data);
   };
-  std::vector<ValueId> way = region.graph.outputs;
-  while (only_moves(writer[way.back()])) way.push_back(writer[way.back()]->inputs[0]);
-  const Node* const source = writer[way.back()];
+  std::vector<ValueId> chain = region.graph.outputs;
+  while (only_moves(writer[chain.back()])) chain.push_back(writer[chain.back()]->inputs[0]);
+  const Node* const source = writer[chain.back()];
   if (!branch.contains(source)) return {};
 
-  Array places(Element::i64, Format::i64, history.shape(region.sources[way.back()]));
+  Array places(Element::i64, Format::i64, history.shape(region.sources[chain.back()]));
   std::iota(places.writable<int64_t>().begin(), places.writable<int64_t>().end(), 0);
-  way.pop_back();
-  const ValueId result = way.empty() ? region.graph.outputs[0] : writer[way.back()]->inputs[0];
-  for (const ValueId id : std::views::reverse(way)) {
+  chain.pop_back();
+  const ValueId result = chain.empty() ? region.graph.outputs[0] : writer[chain.back()]->inputs[0];
+  for (const ValueId id : std::views::reverse(chain)) {
     const Node& node = *writer[id];
     if (node.is(Family::cast)) continue;
     std::vector<Array> operands = {places};
@@ -98,7 +99,7 @@ Shown shown_by(History& history, const Subgraph& region, const Branch& branch) {
   return {source, source->op->max_outputs == 2 && result == source->outputs[0], places};
 }
 
-Array outcomes_shown(const Alternatives& alternatives, const Shown& shown, std::span<const double> port) {
+Array outcomes_shown(const Alternatives& alternatives, const VisibleChoice& shown, std::span<const double> port) {
   Array seen(Element::f64, Format::f64, alternatives.exact().shape());
   std::ranges::fill(seen.writable<double>(), kNan);
   for (int64_t i = 0; i < shown.places.size(); ++i) {
@@ -156,7 +157,7 @@ OpenChoices follow_port(History& history, const Subgraph& region, std::span<cons
   OpenChoices open;
   if (history.branch_in(region).empty()) return open;
   RegionRun run(history, region);
-  const Shown shown = shown_by(history, region, run.branch);
+  const VisibleChoice shown = shown_by(history, region, run.branch);
   const auto passes = static_cast<int>(std::clamp(kWork / history.work_of(region, false), kFewestPasses, kMostPasses));
   Context plain;
   BranchContext context(plain, run.branch);

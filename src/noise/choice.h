@@ -1,7 +1,8 @@
 #pragma once
 
 // A node whose result jumps at a threshold makes choices: one for each element, or for each row of a ranking. Rounding
-// can turn those that are close. All noisy copies follow the same outcomes, a branch, and this is the record of it.
+// can turn those that are close. All noisy copies follow the same outcomes, a branch, which the types in this file
+// record.
 
 #include <cstdint>
 #include <memory>
@@ -14,12 +15,14 @@
 
 namespace ulpscope {
 
-// Outcomes are held as f64 in the shape of the node's last result: the indices of a ranking, or else its only result.
+// The record of one node's choices. Outcomes are held as f64 in the shape of the node's last result: the indices of a
+// ranking, or else its only result.
 struct Choice {
-  // The error of the scores, as f32: of each ranked one, or of each element's distance from its threshold. Empty if
+  // The expected error, as f32, of each ranked score, or of each element's distance from its threshold. It is empty if
   // every port has the same scores.
   Array sigma;
-  // The outcomes that the port is taken to have, with NaN where the exact one stands. Empty if all do.
+  // The outcomes that the port is taken to have, with NaN where the exact one stands. It is empty if all outcomes are
+  // the exact ones.
   Array taken;
 };
 
@@ -27,9 +30,9 @@ using Branch = std::unordered_map<const Node*, Choice>;
 
 // Another outcome of one choice.
 struct Move {
-  // The element, or the row of a ranking.
+  // The index of the choice: an element, or the row of a ranking.
   int64_t site = 0;
-  // How far the scores must err for it, in sigmas.
+  // How far the scores must err to give this outcome, in sigmas.
   double margin = 0;
   std::vector<double> outcome;
 };
@@ -50,18 +53,19 @@ class Alternatives {
   virtual ~Alternatives() = default;
 
   const Array& exact() const { return exact_; }
-  // The number of places that a site has in the outcomes, and where one of them is.
+  // width() is the number of entries that one site has in the array of outcomes, and place() is the index of one of
+  // those entries.
   virtual int64_t width() const { return 1; }
   virtual int64_t place(int64_t site, int64_t /*offset*/) const { return site; }
 
-  // The choices that could go another way.
+  // The number of choices that could have another outcome.
   virtual int64_t open_count() const = 0;
-  // The admissible outcomes that are one change away from the current ones, by site and then by margin.
+  // The admissible outcomes that are one change away from the current ones, sorted by site and then by margin.
   virtual std::vector<Move> moves(const Array& current) const = 0;
-  // An outcome of the site that changes all that depends on it. It need not be admissible.
-  virtual std::vector<double> upset(const Move& move) const { return move.outcome; }
-  // All outcomes: the `wanted` ones where some scores within their errors give those, and elsewhere, or where NaN is
-  // wanted, exact ones.
+  // Returns an outcome for the move's site that changes everything that depends on the site. It need not be admissible.
+  virtual std::vector<double> perturbed(const Move& move) const { return move.outcome; }
+  // Returns the outcomes of all sites. A site takes its `wanted` outcome if that is admissible, which means that some
+  // scores within their errors give it. Otherwise, or where `wanted` is NaN, it takes the exact outcome.
   virtual Array admitted(const Array& wanted) const = 0;
   // The outcomes that would give these values of the node's first result.
   virtual Array outcomes_behind(const Array& first_result) const { return first_result; }
@@ -73,24 +77,24 @@ class Alternatives {
   Array exact_;
 };
 
-// Null if the choice's errors are those of operands of another shape.
+// Returns null if the choice's sigma was recorded for operands of another shape.
 std::unique_ptr<Alternatives> alternatives_of(const Node& node, std::span<const Array> operands, const Choice& choice);
 std::unique_ptr<Alternatives> ranking_alternatives(const Node& node, std::span<const Array> operands,
                                                    const Array& sigma);
 std::unique_ptr<Alternatives> threshold_alternatives(const Node& node, std::span<const Array> operands,
                                                      const Array& sigma);
 
-// How many sigmas from a tie a choice is still open, among this many.
+// Returns the distance from a tie, in sigmas, within which a choice is open, in a node that makes this many choices.
 double reach_among(int64_t choices);
 
-// Choice::taken for these outcomes.
+// Converts outcomes to the form of Choice::taken, which keeps only those that differ from the exact ones.
 Array departures(const Array& outcomes, const Array& exact);
 
 // Runs the node with the outcomes of Choice::taken. A ranking returns all its results, asked for or not.
 std::vector<Array> evaluate_taking(const Node& node, std::span<const Array> operands, const Array& taken,
                                    Context& context);
 
-// Another arithmetic, held to a branch.
+// Wraps another Context, and forces each node that makes choices to take the outcomes of a branch.
 class BranchContext : public Context {
  public:
   BranchContext(Context& inner, const Branch& branch) : Context(inner.working()), inner_(inner), branch_(branch) {}

@@ -1,5 +1,5 @@
-// A node that makes choices, in the walk: its copies all take the outcomes of the branch, and the error of its scores
-// is recorded so that other outcomes can be tried later.
+// How the walk runs a node that makes choices. Its copies all take the outcomes of the branch, and the error of its
+// scores is recorded so that other outcomes can be tried later.
 
 #include <algorithm>
 #include <cmath>
@@ -60,7 +60,7 @@ double largest_relative_variance(const Ensemble& divisor) {
   return largest;
 }
 
-// Choice::sigma, in the given shape.
+// Computes Choice::sigma, broadcast to the given shape.
 Array sigma_of_scores(const NodeRun& run, const Shape& shape) {
   const Ensemble& first = run.operands[0];
   const bool compares = run.node.is(Family::comparison);
@@ -88,7 +88,8 @@ Array sigma_of_scores(const NodeRun& run, const Shape& shape) {
   return sigma;
 }
 
-// A copy's k-th value is its own, as a port's is, unless the branch has put another index there.
+// Each copy takes the top values of its own noisy scores, as a port does. Where the branch has put another index, the
+// copy takes its score at that index.
 std::vector<Ensemble> with_ranked_values(const NodeRun& run, std::vector<Array> exact, const Array& taken) {
   const Array indices = exact[1];
   return run.for_each_copy(std::move(exact), Element::f64, [&](int, const std::vector<Array>& operands) {

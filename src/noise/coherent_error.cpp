@@ -1,4 +1,5 @@
-// Gains and offsets. Each is fitted to the port's errors by least squares, and then to each copy's in the same way.
+// Finds gains and offsets. Each is fitted to the port's errors by least squares, and then to each copy's in the same
+// way.
 
 #include <algorithm>
 #include <array>
@@ -60,17 +61,18 @@ void add_element(const Spread& spread, int64_t i, double value, LineFit& fit) {
   fit.add(exact, value - exact, sigma);
 }
 
-struct Suspect {
+struct CoherentCandidate {
   CoherentError error;
-  // Student's t for this many lines, and what kernels may add unseen.
+  // `t_limit` is the critical value of Student's t for this many rows or columns. `allowance` is the amount that
+  // roundings hidden inside kernels may add.
   double t_limit = 0;
   double allowance = 0;
-  // In standard errors of independent elements.
+  // How far the amount exceeds the allowance, in standard errors of independent elements.
   double excess = 0;
 };
 
 void consider(const Spread& spread, const LineFit& fit, CoherentError error, double t_limit,
-              std::vector<Suspect>& suspects) {
+              std::vector<CoherentCandidate>& candidates) {
   // Where rounding swamps the values, its errors are not small enough to add up linearly.
   if (fit.count < policy::kShortestLine ||
       fit.squared_values < std::pow(policy::kLeastResolution, 2) * fit.squared_sigmas)
@@ -79,7 +81,7 @@ void consider(const Spread& spread, const LineFit& fit, CoherentError error, dou
   const Grid grid{std::min(lineage.fraction_bits, spread.grid().fraction_bits)};
   for (const bool is_gain : {true, false}) {
     const double information = fit.information(is_gain);
-    // The RMS z that an amount of 1 is worth.
+    // This is the RMS z that a gain or an offset of 1 would cause.
     const double resolution = std::sqrt(information / fit.count);
     if (is_gain && !(resolution > policy::kLeastResolution)) continue;
     error.is_gain = is_gain;
@@ -95,12 +97,12 @@ void consider(const Spread& spread, const LineFit& fit, CoherentError error, dou
         may_be_systematic ? (is_line ? policy::kLeastSystematicLineZ : policy::kLeastSystematicZ) / resolution : 0;
     const double excess = (std::abs(error.amount) - allowance) * std::sqrt(information);
     if (excess > t_limit && std::abs(error.amount) > error.limit)
-      suspects.push_back({error, t_limit, allowance, excess});
+      candidates.push_back({error, t_limit, allowance, excess});
   }
 }
 
-// Calls visit(index) for the elements of the tensor, the row or the column, at every `stride`-th column of the first
-// two.
+// Calls visit(index) for the elements of the error's tensor, row or column. In a tensor or a row, it visits only every
+// `stride`-th column.
 template <typename Visit>
 void for_each_in(const CoherentError& error, const Spread& spread, int64_t stride, const Visit& visit) {
   const int64_t columns = spread.columns();
@@ -113,10 +115,12 @@ void for_each_in(const CoherentError& error, const Spread& spread, int64_t strid
   }
 }
 
-// The mean square of the copies' own amounts. If they are thinned out, it errs on the large side.
+// Returns the mean square of the gains or offsets that are fitted to the copies. If only some columns of the copies are
+// kept, it is an overestimate.
 double variance_in_copies(const CoherentError& error, const Spread& spread) {
   if (spread.kept_copies().empty()) return 0;
-  // Where sigma is finite, so is every copy, and all but the sums of their errors are the same for each.
+  // Where sigma is finite, so is every copy. The copies' fits therefore have all sums in common, except the two that
+  // contain the errors.
   LineFit common;
   std::array<double, kCopies> errors{};
   std::array<double, kCopies> x_errors{};
@@ -171,24 +175,26 @@ std::optional<CoherentError> find_coherent_error(const Spread& spread, const Arr
   LineFit whole;
   for (const LineFit& fit : of_rows) whole.add(fit);
 
-  std::vector<Suspect> suspects;
+  std::vector<CoherentCandidate> candidates;
   const auto consider_all = [&](std::span<const LineFit> fits, Extent extent) {
     if (fits.empty() || (fits.size() == 1 && extent != Extent::tensor)) return;
     const double t_limit = t_two_sided_point(policy::kFalseAlarmRate / static_cast<double>(fits.size()), kCopies);
-    for (int64_t i = 0; i < std::ssize(fits); ++i) consider(spread, fits[i], {extent, i}, t_limit, suspects);
+    for (int64_t i = 0; i < std::ssize(fits); ++i) consider(spread, fits[i], {extent, i}, t_limit, candidates);
   };
   consider_all({&whole, 1}, Extent::tensor);
   consider_all(of_rows, Extent::row);
   consider_all(of_columns, Extent::column);
 
-  // Rounding errors are correlated, so the copies' own amounts decide. Those cost a pass each, and few need them.
-  constexpr size_t kMostSuspects = 8;
-  std::ranges::stable_sort(suspects, std::greater(), &Suspect::excess);
-  suspects.resize(std::min(suspects.size(), kMostSuspects));
-  for (Suspect& suspect : suspects) {
-    const double variance = variance_in_copies(suspect.error, spread);
-    suspect.error.limit = std::max(suspect.error.limit, suspect.allowance + suspect.t_limit * std::sqrt(variance));
-    if (std::abs(suspect.error.amount) > suspect.error.limit) return suspect.error;
+  // Rounding errors are correlated, so the copies' own amounts decide. Fitting the copies costs a pass for each
+  // candidate, so only the strongest few are tested.
+  constexpr size_t kMostCandidates = 8;
+  std::ranges::stable_sort(candidates, std::greater(), &CoherentCandidate::excess);
+  candidates.resize(std::min(candidates.size(), kMostCandidates));
+  for (CoherentCandidate& candidate : candidates) {
+    const double variance = variance_in_copies(candidate.error, spread);
+    candidate.error.limit =
+        std::max(candidate.error.limit, candidate.allowance + candidate.t_limit * std::sqrt(variance));
+    if (std::abs(candidate.error.amount) > candidate.error.limit) return candidate.error;
   }
   return std::nullopt;
 }

@@ -28,7 +28,8 @@ std::optional<std::vector<Array>> if_comparable(std::span<const Ensemble> result
   }
 }
 
-// A cast's role depends on its types. One to a wide type changes nothing unless that is narrower than what ports store.
+// A cast's role depends on its types. A cast to a float of more than 8 bits changes nothing unless that type is
+// narrower than what ports store.
 Role cast_role(const NodeRun& run) {
   const Array& input = run.operands[0].exact;
   const Format target = run.node.is("Cast") ? run.node.attributes.format("to") : run.operands[1].exact.declared();
@@ -88,7 +89,8 @@ std::vector<Ensemble> NodeRun::for_each_copy(std::vector<Array> exact, Element w
     }
     std::optional<std::vector<Array>> values;
     if (has_noisy_integers) {
-      // A tie in a size or an index can leave a copy with no result of the same shape. It then takes the exact ones.
+      // A tie in a size or an index can leave a copy with no result of the same shape. That copy then uses the exact
+      // integer operands.
       values = if_comparable(results, [&] { return evaluate(copy, own); });
       for (size_t i = 0; i < own.size(); ++i) {
         if (!own[i].is_float()) own[i] = shared[i];

@@ -18,7 +18,7 @@ struct NodeRun {
   std::span<Ensemble> operands;
   NodeRounding rounding;
   Seed seed;
-  // For one part of a node that is cut: its number, and its exact result if that is known.
+  // If the node is cut into parts, these are the number of this part and, where it is known, its exact result.
   uint64_t part = 0;
   Array known_result;
 
@@ -37,17 +37,18 @@ struct NodeRun {
                                       FunctionRef<std::vector<Array>(int, std::vector<Array>)> evaluate) const;
 };
 
-// For a node that rounds: arithmetic, or a composite of it.
+// Runs a node that rounds: an arithmetic operator, or a composite of such operators.
 std::vector<Ensemble> run_rounded(const NodeRun& run);
 
 // Whether rounding, or the order of equal scores, can change the outcomes of a node that has this role.
 bool makes_choices(const NodeRun& run, Role role);
-// For such a node. Records the error of its scores, and drops the outcomes that this does not admit.
+// Runs a node for which makes_choices() holds. It records the error of the scores in `choice`, and drops the outcomes
+// that this error does not admit.
 std::vector<Ensemble> run_choices(const NodeRun& run, Choice& choice);
-// For any other node whose results are exact functions of its operands.
+// Runs a node that makes no choices and whose results are exact functions of its operands.
 std::vector<Ensemble> run_unrounded(const NodeRun& run, Role role);
 
-// Results that every port has exactly.
+// Wraps results that every port has exactly.
 std::vector<Ensemble> without_noise(std::vector<Array> exact);
 
 }  // namespace ulpscope

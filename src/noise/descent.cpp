@@ -14,8 +14,8 @@ namespace {
 
 constexpr int kNoOwner = -1;
 
-// One way of putting sites into groups: site / divisor % modulus.
-struct Grouping {
+// A rule that puts sites into groups by the key site / divisor % modulus.
+struct SiteGrouping {
   int64_t divisor = 1;
   int64_t modulus = INT64_MAX;
 
@@ -40,11 +40,12 @@ class Descent {
     if (!values_) return outcomes_;
     const Shape& shape = outcomes_.shape();
     const int64_t row = shape.empty() || alternatives_.width() > 1 ? 1 : shape.back();
-    // From single sites, by way of rows and columns, to one group of all, which is always right and takes longest.
-    std::vector<Grouping> groupings = {{}};
+    // The groupings go from single sites, through rows and columns, to one group of all sites. The last is always
+    // valid, and is the slowest.
+    std::vector<SiteGrouping> groupings = {{}};
     if (row > 1 && row < outcomes_.size()) groupings.insert(groupings.end(), {{.divisor = row}, {.modulus = row}});
     groupings.push_back({.modulus = 1});
-    for (const Grouping& grouping : groupings) {
+    for (const SiteGrouping& grouping : groupings) {
       if (!is_far(std::vector<int>(values_.size(), 0), 1)[0]) break;
       descend(grouping);
     }
@@ -58,8 +59,8 @@ class Descent {
     return values && values.size() == std::ssize(target_.port) ? values : Array();
   }
 
-  // The square of z between two values of an element. Whole numbers are simply right or wrong, and the root still leads
-  // a count towards the right one.
+  // The square of z between two values of an element. Whole numbers have no sigma, so any difference gets a large cost.
+  // That cost grows with the root of the difference, which lets the descent move a count towards its right value.
   double distance(int64_t i, double a, double b) const {
     constexpr double kWrong = 1e4;
     if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
@@ -90,32 +91,33 @@ class Descent {
     for (int64_t i = 0; i < std::ssize(outcome); ++i) outcomes.set(alternatives_.place(site, i), outcome[i]);
   }
 
-  // The group that each element of the stage depends on most. Pass b upsets the groups whose number has bit b set, so
-  // the passes in which an element changes spell that number. Nothing if many elements depend on several groups.
-  std::optional<std::vector<int>> find_owners(std::span<const Move> moves, const Grouping& grouping,
+  // Returns the group that each element of the stage depends on most. Pass b perturbs the groups whose number has bit b
+  // set, so the passes in which an element changes give the bits of that number. Returns nothing if many elements
+  // depend on several groups.
+  std::optional<std::vector<int>> find_owners(std::span<const Move> moves, const SiteGrouping& grouping,
                                               const std::map<int64_t, int>& numbers) {
     constexpr double kMostShared = 0.25;
     std::vector<int> owners(values_.size(), 0);
     if (numbers.size() == 1) return owners;
-    std::vector<Move> upsets;
+    std::vector<Move> perturbations;
     for (const Move& move : moves) {
-      if (upsets.empty() || upsets.back().site != move.site)
-        upsets.push_back({move.site, 0, alternatives_.upset(move)});
+      if (perturbations.empty() || perturbations.back().site != move.site)
+        perturbations.push_back({move.site, 0, alternatives_.perturbed(move)});
     }
-    const auto with_upset = [&](int bit) {
+    const auto with_perturbation = [&](int bit) {
       Array outcomes = unshared(outcomes_, Element::f64);
-      for (const Move& upset : upsets) {
-        if (bit < 0 || (numbers.at(grouping.key(upset.site)) >> bit & 1) != 0)
-          apply(upset.site, upset.outcome, outcomes);
+      for (const Move& perturbed : perturbations) {
+        if (bit < 0 || (numbers.at(grouping.key(perturbed.site)) >> bit & 1) != 0)
+          apply(perturbed.site, perturbed.outcome, outcomes);
       }
       return evaluate(outcomes);
     };
-    const Array all = with_upset(-1);
+    const Array all = with_perturbation(-1);
     if (!all) return std::nullopt;
     double changed = 0;
     for (int64_t i = 0; i < all.size(); ++i) changed += distance(i, all.at(i), values_.at(i));
     for (int bit = 0; bit < static_cast<int>(std::bit_width(numbers.size() - 1)); ++bit) {
-      const Array some = with_upset(bit);
+      const Array some = with_perturbation(bit);
       if (!some) return std::nullopt;
       double shared = 0;
       for (int64_t i = 0; i < all.size(); ++i) {
@@ -132,7 +134,7 @@ class Descent {
     return owners;
   }
 
-  void descend(const Grouping& grouping) {
+  void descend(const SiteGrouping& grouping) {
     if (passes_left_ <= 0) return;
     std::vector<Move> moves = alternatives_.moves(outcomes_);
     std::map<int64_t, int> numbers;

@@ -7,13 +7,14 @@
 
 namespace ulpscope {
 
-// The port's values of a stage, and their expected errors. Those are empty for whole numbers.
+// The port's values of a stage, and their expected errors. `sigma` is empty for whole numbers.
 struct DescentTarget {
   std::span<const double> port;
   const Array& sigma;
 };
 
-// The stage's exact values as f64 for all the outcomes of one node, or nothing if there are none.
+// Maps the outcomes of one node to the stage's exact values, as f64. It returns an empty array if the outcomes give no
+// result.
 using StageOfOutcomes = FunctionRef<Array(const Array&)>;
 
 // The admissible outcomes that bring a stage nearest to the port, by coordinate descent from `start`, in at most

@@ -9,7 +9,7 @@
 namespace ulpscope {
 
 Ensemble Ensemble::rounded(const Array& exact, const Grid& grid, Seed seed) {
-  // Widened once here, and not once for each copy.
+  // The value is widened to f64 once here, and not once for each copy.
   return {.exact = grid.is_coarse() ? exact : exact.as(Element::f64),
           .pending = Pending{grid, seed},
           .lineage = {grid.fraction_bits}};

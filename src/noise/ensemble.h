@@ -14,18 +14,20 @@
 
 namespace ulpscope {
 
-// With 8, the limits must be far wider to keep false alarms as rare: 101 against 23 for one element among ten million.
+// The number of Monte Carlo samples. With only 8, the limits would have to be far wider to keep false alarms as rare:
+// 101 sigmas instead of 23, for one element among ten million.
 inline constexpr int kCopies = 16;
 
-// What the arithmetic behind a value was like, since the inputs or the port's own values.
+// A summary of the arithmetic that produced a value, starting from the inputs or from the port's own values.
 struct Lineage {
-  // The fewest of any format on the way.
+  // The fewest fraction bits of any format that the value went through.
   int fraction_bits = 52;
-  // Whether a kernel on the way may truncate, and so err the same way throughout.
+  // Whether some kernel before the value may truncate, which biases all its errors in one direction.
   bool may_truncate = false;
   // Whether the steps of a quantiser on the way count as noise.
   bool is_quantised = false;
-  // For the coarsest quantiser of the precision on the way: those of a format that errs as much. It hides no gain.
+  // The fraction bits of a floating-point format that errs as much as the coarsest quantiser that the precision
+  // applied. They are kept apart from `fraction_bits`, because a quantiser does not excuse a gain.
   int quantiser_bits = 52;
 
   void add(const Lineage& other) {
@@ -44,20 +46,22 @@ struct Ensemble {
   struct Pending {
     Grid grid;
     Seed seed;
-    // If there is one: the standard deviation, as f32, of an error that each element had before it was rounded.
+    // If it is not empty, this is the standard deviation, as f32, of an error that each element had before it was
+    // rounded.
     Array sigma;
   };
 
   Array exact;
-  // At most one of these three is there. With none, every port has the exact value.
+  // At most one of `copies`, `pending` and `deferred` is set. If none is, every port has the exact value.
   std::vector<Array> copies;
   std::optional<Pending> pending;
   std::shared_ptr<DeferredCopies> deferred;
-  // For scores on the way to a softmax: the part of each that came from a mask. Empty if none did.
+  // For scores that lead to a softmax, this is the part of each score that came from a mask. It is empty if no mask
+  // went in.
   Array mask;
   Lineage lineage;
 
-  // A value that each port holds a rounding of.
+  // Makes the ensemble of a value that each port rounds to `grid`.
   static Ensemble rounded(const Array& exact, const Grid& grid, Seed seed);
 
   explicit operator bool() const { return static_cast<bool>(exact); }
@@ -66,15 +70,15 @@ struct Ensemble {
   Array copy(int index) const;
   // Moves one noisy copy out of the ensemble, to save its memory.
   Array take_copy(int index) { return copies.empty() ? copy(index) : std::exchange(copies[index], {}); }
-  // The ensemble with all its copies made.
+  // Returns the ensemble with its pending or deferred copies computed.
   Ensemble settled() const;
   // The mean squared deviation of the copies from the exact value, as f64.
   Array variance() const;
 };
 
 // The copies of a large value, which are computed a part at a time when they are asked for. A chain of nodes then takes
-// each part through all its steps while that is in the cache, and the whole copies never exist. Not for several
-// threads.
+// each part through all its steps while that is in the cache, and the whole copies never exist. The class is not
+// thread-safe.
 class DeferredCopies {
  public:
   // `reads` is how often the chain's later nodes take each part. `length` counts the nodes of the chain so far.
@@ -83,7 +87,7 @@ class DeferredCopies {
 
   const Division& division() const { return division_; }
   int length() const { return length_; }
-  // The last part that was asked for is kept.
+  // Returns one part. The most recent part is cached.
   const Ensemble& part(int64_t index);
   // Gives a part to a later node of the chain. After its last read, the part is kept no longer.
   Ensemble take_part(int64_t index);
@@ -104,7 +108,7 @@ class DeferredCopies {
 // One part of a value that has no deferred copies, along the division's axis.
 Ensemble part_of(const Ensemble& value, const Division& division, int64_t index);
 
-// In place, if nothing else shares the values.
+// Applies one random rounding (see Jitter) to the values. It works in place if nothing else shares them.
 Array jittered(Array values, const Grid& grid, Seed seed);
 
 }  // namespace ulpscope

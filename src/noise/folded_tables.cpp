@@ -12,7 +12,7 @@ namespace {
 
 // Two rows fit any wave, and a third may by chance.
 constexpr int64_t kFewestPositions = 4;
-// This is a share of the amplitude. It covers entries in bf16, and f32 angles up to position 100,000.
+// This is a fraction of the amplitude. It covers entries in bf16, and f32 angles up to position 100,000.
 constexpr double kWaveTolerance = 0.03;
 
 // Column j is amplitude * cos(frequencies[j] * row), or the same with a sine.
@@ -21,7 +21,7 @@ struct Waves {
   std::vector<double> frequencies;
 };
 
-// From the first row that has turned far enough for the angle to be well conditioned.
+// Estimates a column's frequency from the first row whose angle is large enough to be well conditioned.
 double frequency_of(const Array& table, int64_t columns, int64_t column, double amplitude) {
   const bool is_cosine = table.at(column) != 0;
   const int64_t rows = table.size() / columns;
@@ -63,7 +63,8 @@ std::optional<Waves> find_waves(const Array& table) {
     waves.frequencies.push_back(frequency_of(table, columns, column, waves.amplitude));
     gains.push_back(2 * std::cos(waves.frequencies.back()));
   }
-  // A wave, and nothing else, has x[p + 1] + x[p - 1] = 2 cos(frequency) x[p]. Its errors do not add up along the rows.
+  // A wave, and nothing else, has x[p + 1] + x[p - 1] = 2 cos(frequency) x[p]. The errors of this test do not add up
+  // along the rows.
   for (int64_t i = columns; i + columns < table.size(); ++i) {
     const double excess = table.at(i + columns) + table.at(i - columns) - gains[i % columns] * table.at(i);
     if (!(std::abs(excess) < kWaveTolerance * waves.amplitude)) return std::nullopt;
@@ -83,7 +84,7 @@ Array folded_table_sigma(const Array& constant, double angle_error) {
     const int64_t position = i / columns;
     const double shift = angle_error * waves->frequencies[i % columns] * static_cast<double>(position);
     const double value = constant.at(i) / waves->amplitude;
-    // The slope, and at a crest the curvature.
+    // The error follows the wave's slope, and at a crest, where the slope is zero, its curvature.
     sigma.set(i, waves->amplitude * shift * std::sqrt(std::max(1 - value * value, 0.0) + shift * shift));
   }
   return sigma;

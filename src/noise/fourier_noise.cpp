@@ -12,9 +12,9 @@
 namespace ulpscope {
 namespace {
 
-// Measured. For a length that is no power of two, onnxruntime uses a chirp whose angles, of up to pi times the length,
-// are rounded before they are reduced. That errs by 1.35 length 2^-24 of the spectrum's RMS, at lengths from 400 to
-// 8,000.
+// This constant was measured. For a length that is no power of two, onnxruntime uses a chirp whose angles, of up to pi
+// times the length, are rounded before they are reduced. That errs by 1.35 length 2^-24 of the spectrum's RMS, at
+// lengths from 400 to 8,000.
 constexpr double kChirpError = 1.35 / 4;
 
 // What one pass of an FFT stores feeds a set of bins that are equal modulo a divisor of the length, and its error

@@ -5,7 +5,7 @@ namespace {
 
 // Copies are held in f64, and jitter needs some bits below the grid. An f64 port is therefore held to 2^-44.
 constexpr int kFinestFractionBits = 44;
-// Keeps the square of a step a normal f64 number.
+// This limit keeps the square of a step a normal f64 number.
 constexpr int kLowestExponent = -400;
 
 }  // namespace

@@ -19,11 +19,12 @@ struct Grid {
   // Whether a value that lies on the grid is left as it is. That holds for an input and for a correctly rounded result,
   // but not for an approximation, nor for a dump that may be a rounded copy.
   bool is_exact_on_grid = false;
-  // Whether the values are such a dump, so that equal ones may stand for unequal ones.
+  // Whether the values come from a dump that may be a rounded copy, so that equal values may stand for unequal ones.
   bool may_hide_differences = false;
 
   static Grid of(Format format, bool flushes_subnormals = false);
-  // For numbers that were printed with so many significant digits, and to no finer a place than `step`, which may be 0.
+  // The grid of numbers that were printed with this many significant digits, and to no finer a place than `step`, which
+  // may be 0.
   static Grid of_text(int digits, double step);
 
   // Whether rounding to it dwarfs f32's, so that noisy copies may be held in f32.
@@ -33,7 +34,7 @@ struct Grid {
   // Jitter spans this many steps. One f32 operator of a graph is often several in a port, such as a power by exp and
   // log.
   double width() const { return fraction_bits >= 23 ? 4 : 1; }
-  // The largest relative error of such a rounding.
+  // The largest relative error of one jitter on this grid.
   double roundoff() const { return std::ldexp(width() / 2, -fraction_bits); }
   double min_normal() const { return power_of_two(min_exponent); }
 
@@ -48,7 +49,7 @@ struct Grid {
   }
 };
 
-// At least as coarse as both, everywhere.
+// Returns a grid that is at least as coarse as both, at every magnitude.
 Grid coarser(const Grid& a, const Grid& b);
 
 }  // namespace ulpscope

@@ -67,8 +67,8 @@ void History::forget_results() {
 }
 
 void History::release(std::span<const ValueId> values) {
-  // A value and its reshaped forms share their contents, and must not pass for being in use by the walk on that
-  // account.
+  // A value and its reshaped forms share one buffer. All but one of them are dropped first, so that this sharing is not
+  // mistaken for a use by the walk.
   std::unordered_set<const std::byte*> seen;
   for (const ValueId id : values) {
     if (id == kNoValue || !is_data(id) || !records_[id].kept) continue;
@@ -85,7 +85,8 @@ void History::keep(ValueId id, const Array& value) {
   records_[id].kept = value;
   kept_.emplace(bytes_in(value), id);
   kept_bytes_ += bytes_in(value);
-  // The largest go first. What stays is the narrow stream between layers, from which the rest is soon computed again.
+  // The largest values are dropped first. What stays is the narrow stream between layers, from which the rest is soon
+  // computed again.
   while (kept_bytes_ > std::min(kMostKeptBytes, memory_budget() / 8)) drop(kept_.rbegin()->second);
 }
 
@@ -161,7 +162,7 @@ Array History::evaluate(const Subgraph& region, Element working) {
       if (is_changed && id != kNoValue && !region.changed[id] && !known[id]) known[id] = value(region.sources[id]);
     }
   }
-  // Of the inputs, only those that are still read are worth decoding.
+  // Only the inputs that are still read are worth decoding.
   for (const Step& step : schedule(region.graph, region.graph.outputs, [&](ValueId id) { return bool{known[id]}; })) {
     for (const ValueId id : step.node->inputs) {
       const ValueId source = id == kNoValue ? kNoValue : region.sources[id];
@@ -196,7 +197,8 @@ double History::work_of(const Subgraph& region, bool changed_only) const {
   for (const Node& node : region.graph.nodes) {
     const ValueId result = node.outputs[0];
     if (result == kNoValue || region.sources[result] == kNoValue || (changed_only && !region.changed[result])) continue;
-    // The node of the whole graph, since a rewritten one costs about as much as the one that it replaces.
+    // The cost is taken from the node of the whole graph, since a rewritten node costs about as much as the one that it
+    // replaces.
     const Node& own = *writer(region.sources[result]);
     const Shape& extents = shape(region.sources[result]);
     const auto terms = static_cast<double>(own.is(Family::product) && own.inputs.size() > 1 ? terms_of(own) : 0);

@@ -14,18 +14,18 @@
 
 namespace ulpscope {
 
-// What the walk has seen so far, for going over the way to a stage again.
+// A record of what the walk has computed so far, from which the subgraph that leads to a stage can be evaluated again.
 class History : public GraphFacts {
  public:
-  // `inputs` has a place for each value.
+  // `inputs` is indexed by ValueId, and has an entry for every value of the graph.
   History(const Graph& graph, std::vector<Array> inputs, const Precision& precision);
 
   const Precision& precision() const { return precision_; }
   const std::vector<ValueTraits>& traits() const { return traits_; }
 
-  // The exact value of a node's result. Its shape is kept for good, and its contents while there is room.
+  // Records the exact value of a node's result. Its shape is always kept, and its contents while there is room.
   void remember(ValueId id, const Array& value);
-  // From here on the walk goes on from the port's values, which were rounded to `grid`.
+  // Re-anchors a value: the walk continues from the port's `values`, which were rounded to `grid`.
   void anchor(ValueId id, const Tensor& values, const Grid& grid, bool has_masks);
   bool is_anchor(ValueId id) const { return records_[id].anchor.has_value(); }
   // The outcomes of the choices so far.
@@ -39,7 +39,7 @@ class History : public GraphFacts {
   // Lets go of values that the walk has freed, once no stage is likely to need them again.
   void release(std::span<const ValueId> values);
 
-  // Whether the value exists by now.
+  // Whether the value is an input or a constant, or has been computed.
   bool has(ValueId id) const;
   const Shape& shape(ValueId id) const;
   bool is_float(ValueId id) const;
@@ -50,16 +50,17 @@ class History : public GraphFacts {
   // The port's values and how they were rounded, or nothing if the value is no anchor.
   std::optional<Ensemble> anchored(ValueId id) const;
 
-  // The way to `result` from the anchors and inputs before it.
+  // Returns the subgraph that computes `result` from the anchors and inputs before it.
   Subgraph region(ValueId result, const Rewrite& rewrite) const;
-  // The inputs of a region, in a place for each of its values.
+  // Returns the inputs of a region, indexed by the region's own ValueIds.
   std::vector<Array> inputs_of(const Subgraph& region);
-  // Its result in plain arithmetic. Only what a rewrite changed, or what was not kept, is computed.
+  // Returns a region's result in plain arithmetic. Only the values that a rewrite changed, or that were not kept, are
+  // computed.
   Array evaluate(const Subgraph& region, Element working);
-  // About how many terms each result of a node that has run is the sum of. 0 if it sums nothing.
+  // Returns roughly how many terms are summed into each result of a node that has run, or 0 if the node sums nothing.
   int64_t terms_of(const Node& node) const;
-  // What one run of a region costs, in element operations of about a nanosecond. Counting those, and not time, makes
-  // budgets repeat.
+  // What one run of a region costs, in element operations of about a nanosecond. Budgets count operations and not time,
+  // so that they are deterministic.
   double work_of(const Subgraph& region, bool changed_only) const;
 
  private:
@@ -83,7 +84,7 @@ class History : public GraphFacts {
   std::vector<Array> inputs_;
   std::vector<Record> records_;
   Branch branch_;
-  // The kept values by size.
+  // The kept values, ordered by their size in bytes.
   std::set<std::pair<size_t, ValueId>> kept_;
   size_t kept_bytes_ = 0;
 };

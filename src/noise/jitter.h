@@ -12,8 +12,8 @@
 
 namespace ulpscope {
 
-// One made-up rounding: to the nearest point of a grid that is shifted by b and stretched by 1 / a, for an a near 1. So
-// x moves by -w(a |x| / step + b) step / a, where w(t) = t - round(t).
+// One random rounding of Monte Carlo arithmetic. It rounds to the nearest point of a grid that is shifted by b and
+// stretched by 1 / a, for an a near 1. So x moves by -w(a |x| / step + b) step / a, where w(t) = t - round(t).
 //
 // Like real rounding, and unlike independent noise, it treats equal values alike, so it does not average out over a
 // flat region; it erases differences that are far below a step; it is odd; and it never moves a value by more than its
@@ -21,18 +21,20 @@ namespace ulpscope {
 //
 // Two close values are seldom rounded apart, so all copies could miss the full step that their difference then has. One
 // rounding in five therefore scatters: its sawtooth is far shorter than a step, which keeps only equal values together.
-// For a dump that may hide differences, every second one does, and it then goes by the element's place too, at a
-// rate of its own: with one rate, some pairs of places would stay together in all copies.
+// For a dump that may hide differences, every second rounding scatters, and its phase then also advances with the
+// element's index. Each rounding has its own rate of advance, since with one rate some pairs of elements would stay
+// together in all copies.
 template <typename T>
 struct Jitter {
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   static constexpr Bits kExponentMask = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
-  // Less the bits of a power of two, these are the bits of its reciprocal.
+  // Subtracting the bits of a power of two from this constant gives the bits of its reciprocal.
   static constexpr Bits kTwiceOne = 2 * std::bit_cast<Bits>(T{1});
 
-  // In f32, the sawtooth of an f16 grid then still has 6 bits.
+  // The teeth in one step of a rounding that scatters. With this many, the sawtooth of an f16 grid still has 6 bits
+  // when it is computed in f32.
   static constexpr T kTeethInStep = 31;
-  // The phases repeat after so many places, which f32 counts exactly.
+  // The phases repeat after this many elements, so that the index is exact in f32.
   static constexpr size_t kPlaces = 1 << 12;
 
   Jitter(const Grid& grid, Seed seed)
@@ -46,7 +48,8 @@ struct Jitter {
         lowest_binade(std::max(static_cast<T>(grid.min_normal()), std::numeric_limits<T>::min() * T{0x1p40})),
         flush_below(grid.flushes_subnormals ? static_cast<T>(grid.min_normal()) : 0) {}
 
-  // Between 4% and 16% from 1, so that neighbours on the real grid do not all move alike.
+  // Returns the factor a. It is between 4% and 16% away from 1, so that neighbours on the real grid do not all move
+  // alike.
   static double stretch(double uniform) { return 1 + std::copysign(0.04, uniform - 0.5) + 0.24 * (uniform - 0.5); }
 
   static bool scatters(const Grid& grid, Seed seed) {

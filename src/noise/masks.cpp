@@ -20,7 +20,7 @@ Array very_negative_part(const Array& values) {
 }
 
 Array mask_in_source(const Array& values) {
-  // Zero, the mask, and the sum of two masks.
+  // The levels of a mask are zero, the mask's value, and the sum of two masks.
   constexpr size_t kMostLevels = 3;
   Array part = very_negative_part(values);
   std::set<double> levels = {0};

@@ -1,4 +1,4 @@
-// How large a stage's error is in fact, beside its values and beside their variation.
+// Measures a stage's actual error, relative to the size of its values and relative to their variation.
 
 #include <algorithm>
 #include <cmath>
@@ -14,19 +14,19 @@ bool is_measurable(const Spread& spread, int64_t i) { return std::isfinite(sprea
 
 // What errors are measured against. The signal is the distance from the column's mean, since a channel with a large
 // constant offset carries little information. A single row, or rows that repeat, have only their size.
-struct Scales {
+struct SignalScales {
   std::vector<double> column_means;
   // No element's size or signal counts as less than these.
   double least_size = 0;
   double least_signal = 0;
-  double median_share = 0;
+  double median_sigma_ratio = 0;
   double squared_size = 0;
   double squared_signal = 0;
 };
 
-Scales scales_of(const Spread& spread) {
+SignalScales scales_of(const Spread& spread) {
   constexpr int64_t kSampled = 1024;
-  struct Sums {
+  struct ColumnSums {
     std::vector<double> values;
     std::vector<double> squares;
     std::vector<double> counts;
@@ -37,8 +37,8 @@ Scales scales_of(const Spread& spread) {
   std::vector<double> origins(columns);
   for (int64_t column = 0; column < columns; ++column)
     origins[column] = is_measurable(spread, column) ? exact[column] : 0;
-  Sums all{std::vector<double>(columns), std::vector<double>(columns), std::vector<double>(columns)};
-  const auto add_row = [&](int64_t row, std::span<const double> values, Sums& part) {
+  ColumnSums all{std::vector<double>(columns), std::vector<double>(columns), std::vector<double>(columns)};
+  const auto add_row = [&](int64_t row, std::span<const double> values, ColumnSums& part) {
     for (int64_t column = 0; column < columns; ++column) {
       if (!is_measurable(spread, row * columns + column)) continue;
       const double value = values[column] - origins[column];
@@ -47,14 +47,14 @@ Scales scales_of(const Spread& spread) {
       part.counts[column] += 1;
     }
   };
-  for (const Sums& part : sum_rows_in_parts(spread, spread.exact_array(), all, add_row)) {
+  for (const ColumnSums& part : sum_rows_in_parts(spread, spread.exact_array(), all, add_row)) {
     for (int64_t column = 0; column < columns; ++column) {
       all.values[column] += part.values[column];
       all.squares[column] += part.squares[column];
       all.counts[column] += part.counts[column];
     }
   }
-  Scales scales{.column_means = std::vector<double>(columns)};
+  SignalScales scales{.column_means = std::vector<double>(columns)};
   double count = 0;
   for (int64_t column = 0; column < columns; ++column) {
     if (all.counts[column] == 0) continue;
@@ -86,12 +86,12 @@ Scales scales_of(const Spread& spread) {
   };
   scales.least_size = least_of(sizes, scales.squared_size);
   scales.least_signal = least_of(distances, scales.squared_signal);
-  if (!distances.empty()) scales.median_share = median(sigmas) / median(distances);
+  if (!distances.empty()) scales.median_sigma_ratio = median(sigmas) / median(distances);
   return scales;
 }
 
-// Sums of squares, as they are and over each element's own scale.
-struct ErrorSums {
+// Sums of squares, both unscaled and divided by each element's own scale.
+struct ScaledErrorSums {
   double count = 0;
   double errors = 0;
   double sigmas = 0;
@@ -100,13 +100,13 @@ struct ErrorSums {
   double sigmas_by_signal = 0;
 };
 
-// An error of zero is no share of anything.
+// An error of zero gives 0, even if `whole` is zero too.
 double root_of_ratio(double squares, double whole) { return squares == 0 ? 0 : std::sqrt(squares / whole); }
 
 }  // namespace
 
 WorstRow measure_error(const Spread& spread, const Array& port, SizeTest& size) {
-  const Scales scales = scales_of(spread);
+  const SignalScales scales = scales_of(spread);
   const auto exact = spread.exact();
   const auto sigma = spread.sigma().values<double>();
   const int64_t columns = spread.columns();
@@ -115,8 +115,8 @@ WorstRow measure_error(const Spread& spread, const Array& port, SizeTest& size) 
   const double least_size = std::max(scales.least_size, kTiny);
   const double least_signal = std::max(scales.least_signal, kTiny);
   std::vector<double> row_errors(std::ssize(exact) / columns);
-  const auto add_row = [&](int64_t row, std::span<const double> values, ErrorSums& part) {
-    ErrorSums own = part;
+  const auto add_row = [&](int64_t row, std::span<const double> values, ScaledErrorSums& part) {
+    ScaledErrorSums own = part;
     double row_sum = 0;
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t i = row * columns + column;
@@ -135,8 +135,8 @@ WorstRow measure_error(const Spread& spread, const Array& port, SizeTest& size) 
     row_errors[row] = std::sqrt(row_sum / static_cast<double>(columns));
     part = own;
   };
-  ErrorSums all;
-  for (const ErrorSums& part : sum_rows_in_parts(spread, port, all, add_row)) {
+  ScaledErrorSums all;
+  for (const ScaledErrorSums& part : sum_rows_in_parts(spread, port, all, add_row)) {
     all = {all.count + part.count,
            all.errors + part.errors,
            all.sigmas + part.sigmas,
@@ -145,13 +145,14 @@ WorstRow measure_error(const Spread& spread, const Array& port, SizeTest& size) 
            all.sigmas_by_signal + part.sigmas_by_signal};
   }
 
-  // A ratio of RMS values goes by the largest elements, and a mean of ratios by the many small ones. Both must hold.
+  // A ratio of RMS values is dominated by the largest elements, and a mean of ratios by the many small ones. The larger
+  // of the two is reported.
   size.error.of_size =
       std::max(root_of_ratio(all.errors, scales.squared_size), root_of_ratio(all.errors_by_size, all.count));
   size.error.of_signal =
       std::max(root_of_ratio(all.errors, scales.squared_signal), root_of_ratio(all.errors_by_signal, all.count));
   size.expected_share = std::max({root_of_ratio(all.sigmas, scales.squared_signal),
-                                  root_of_ratio(all.sigmas_by_signal, all.count), scales.median_share});
+                                  root_of_ratio(all.sigmas_by_signal, all.count), scales.median_sigma_ratio});
   const auto worst = std::ranges::max_element(row_errors);
   if (columns >= policy::kShortestLine) size.error.of_row = *worst;
   size.unexplained = size.error;

@@ -35,7 +35,7 @@ Array Conversion::of(const Array& values, Seed seed) const {
 
 Lineage Conversion::lineage() const {
   if (!quantiser) return {grid.fraction_bits};
-  // Its scales may be held in f16.
+  // A quantiser's scales may be held in f16.
   return {.fraction_bits = info(Format::f16).fraction_bits,
           .may_truncate = quantiser->mode == RoundingMode::toward_zero,
           .quantiser_bits = fraction_bits_of(quantiser->format)};
@@ -129,7 +129,8 @@ Roundoffs NodeRounding::roundoffs(const Node& node, Format declared) const {
   if (operands == Format::tf32 || (is_float(operands) && arithmetic_.operand_rounding == RoundingMode::toward_zero)) {
     roundoffs.truncated_operand = unit_roundoff(info(operands).fraction_bits);
   }
-  // Of the units for 16 bits, Volta's keeps the fewest: as many as an f32 has.
+  // Among the matrix units for 16-bit operands, Volta's keeps the fewest bits of each term, which is as many as an f32
+  // has.
   if (is_float(operands) && Grid::of(operands).is_coarse())
     roundoffs.truncated_term = unit_roundoff(info(Format::f32).fraction_bits);
   if (const auto mma = on_unit ? find_mma(*arithmetic_.unit, {operands, operands}) : std::nullopt) {

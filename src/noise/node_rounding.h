@@ -14,7 +14,8 @@ namespace ulpscope {
 
 // A conversion of a factor or a stored value. Each noisy copy makes it with errors of its own.
 struct Conversion {
-  // That of a format with no scales, or else the quantiser and the axis that its rows and blocks run along.
+  // A format with no scales is described by `grid`. A scaled format is described by `quantiser`, and by the axis that
+  // its rows and blocks run along.
   Grid grid;
   std::optional<Quantiser> quantiser;
   int axis = 0;
@@ -31,14 +32,16 @@ class NodeRounding {
   bool is_data() const { return is_data_; }
   bool is_compared() const { return is_compared_; }
   const Arithmetic& arithmetic() const { return arithmetic_; }
-  // For one step of a composite operator.
+  // Returns the rounding of one step of a composite operator.
   NodeRounding for_step(const Node& step) const;
-  // The format that a value is stored in, if the model declares it as `declared`. With scales, that is f32.
+  // The format that a value is stored in, if the model declares it as `declared`. For a scaled format it is f32, and
+  // stored_conversion() does the rounding.
   Format stored_format(Format declared) const;
   Grid stored_grid(Format declared) const;
   // The quantiser that a stored value then goes through, if any.
   std::optional<Conversion> stored_conversion(const Array& value) const;
-  // What a factor of a product goes through, in order. Nothing if it is on the operands' grid already.
+  // Returns the conversions that a factor of a product goes through, in order. There are none if the factor is already
+  // on the operands' grid.
   std::vector<Conversion> factor_conversions(const Node& step, size_t index, const Array& factor) const;
   // What the node adds to the lineage of a result.
   Lineage lineage(const Node& node, Format declared) const;

@@ -73,7 +73,7 @@ void add_bell_draws(std::span<T> values, const float* sigma, uint32_t counter) {
   for (; i < values.size(); ++i) values[i] += sigma[i] * bell_draw(counter + static_cast<uint32_t>(i));
 }
 
-// As many values of either type as a vector of f64 holds.
+// Both tags have as many lanes as a vector of f64.
 using Wide = hn::ScalableTag<double>;
 using Narrow = hn::Rebind<float, Wide>;
 

@@ -34,15 +34,16 @@ struct VarianceFloors {
   }
 };
 
-// Raises each variance to its floor and takes the root, which is infinite unless it and the exact value are finite.
+// Raises each variance to its floor, and replaces it by its square root. The sigma is infinite where the variance or
+// the exact value is not finite.
 void variances_to_sigmas(std::span<double> values, std::span<const double> exact, const VarianceFloors& floors);
 
 // deviations = copy - exact
 void find_deviations(const Array& copy, std::span<const double> exact, std::span<float> deviations);
-// exact + deviations, for an exact value that is held as f64.
+// Returns exact + deviations, for an exact value that is held as f64.
 Array with_deviations(const Array& exact, std::span<const float> deviations, Element element);
 
-// Each has an entry for each value.
+// Each of these arrays has one entry for each value.
 struct ScaledScores {
   const float* sigma;
   const float* score;

@@ -12,13 +12,13 @@ namespace ulpscope {
 
 OperatorNoise sum_noise(const NoiseSite& site);
 OperatorNoise scatter_noise(const NoiseSite& site);
-// Empty for an operator that is not one of WGSL's inexact functions.
+// The result is empty for an operator that is not one of WGSL's inexact functions.
 OperatorNoise shader_noise(const NoiseSite& site);
 OperatorNoise fourier_noise(const NoiseSite& site);
 OperatorNoise norm_noise(const NoiseSite& site);
 OperatorNoise batch_norm_noise(const NoiseSite& site);
 
-// term(index) for each index. One that is not finite becomes 0: infinities stay as they are.
+// Returns term(index) for each index. A term that is not finite becomes 0, so that an infinite result gets no noise.
 template <typename Term>
 std::vector<float> tabulate(int64_t count, const Term& term) {
   std::vector<float> values(count);

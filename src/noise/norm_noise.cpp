@@ -20,7 +20,8 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   const double stored = kRoundingSigma * site.roundoffs.stored;
   const double summed = sum_roundoff(site.roundoffs, length);
   const double epsilon = site.node.epsilon();
-  // How far the mean is from zero, in deviations. Its square is what a one-pass variance loses to cancellation.
+  // How far the mean is from zero, in standard deviations. Its square is what a one-pass variance loses to
+  // cancellation.
   std::vector<double> offset(of_x.size());
   std::vector<double> spread(of_x.size());
   for (size_t row = 0; row < offset.size(); ++row) {
@@ -43,8 +44,8 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   return noise;
 }
 
-// Ports fold it into x s + t, with t = bias - mean s, and round the deviation, s, x s and t. Each can be far larger
-// than the result, and mean s far larger than t. All but x s are rounded once for a whole channel.
+// Ports fold a batch norm into x s + t, with t = bias - mean s, and round the deviation, s, x s and t. Each can be far
+// larger than the result, and mean s far larger than t. All but x s are rounded once for a whole channel.
 OperatorNoise batch_norm_noise(const NoiseSite& site) {
   std::vector<Array> operands(site.inputs.begin(), site.inputs.end());
   operands[2] = zeros_like(operands[2]);

@@ -18,7 +18,8 @@ struct Moments {
 
 std::vector<Moments> row_moments(std::span<const double> values, int64_t length);
 
-// In f64. As a norm's gain it leaves the bias, and as its bias the scaled input.
+// Returns f64 zeros in the shape of `values`. A norm with a gain of zeros gives its bias, and one with a bias of zeros
+// gives its scaled input.
 Array zeros_like(const Array& values);
 
 }  // namespace ulpscope

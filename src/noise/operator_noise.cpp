@@ -1,9 +1,7 @@
 #include "noise/operator_noise.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <string_view>
 
 #include "graph/context.h"
 #include "noise/noise_kernels.h"
@@ -13,7 +11,7 @@
 namespace ulpscope {
 namespace {
 
-// sigma(|x|, |y|) for an operator that maps x to y element by element.
+// Returns noise of standard deviation sigma(|x|, |y|), for an operator that maps x to y element by element.
 template <typename Sigma>
 OperatorNoise elementwise(const NoiseSite& site, const Sigma& sigma) {
   const Array input = site.inputs[0].as(Element::f64);
@@ -28,20 +26,20 @@ OperatorNoise approximation_noise(const NoiseSite& site) {
   return elementwise(site, [v](double, double y) { return v * (1 + 2 * y); });
 }
 
-// Computed as 2^(x log2 e), where the product is rounded.
+// Kernels compute exp(x) as 2^(x log2 e), where the product is rounded.
 OperatorNoise exponential_noise(const NoiseSite& site) {
   const double v = site.roundoffs.scalar;
   return elementwise(site, [v](double x, double y) { return v * y * x / 4; });
 }
 
-// x times a gate near 0 or 1, such as (1 + erf) / 2, whose steps may each be stored.
+// The operator is x times a gate near 0 or 1, such as (1 + erf) / 2, whose steps may each be stored.
 OperatorNoise gate_noise(const NoiseSite& site) {
   const double v = site.roundoffs.scalar;
   const double gate = kRoundingSigma / 2 * site.roundoffs.stored + v;
   return elementwise(site, [=](double x, double y) { return gate * x + 2 * v * y; });
 }
 
-// Passes through a value near 1 that may be stored, as in exp(x) - 1 or log(1 + exp x).
+// The operator passes through a value near 1 that may be stored, as in exp(x) - 1 or log(1 + exp x).
 OperatorNoise near_one_noise(const NoiseSite& site) {
   const double sigma = kRoundingSigma * site.roundoffs.stored + site.roundoffs.scalar;
   return elementwise(site, [sigma](double, double) { return sigma; });
@@ -49,7 +47,7 @@ OperatorNoise near_one_noise(const NoiseSite& site) {
 
 // A mask that covers a whole row erases its scores, if the stored sums cannot tell them apart. A port with a milder
 // mask or wider sums keeps them, and one with an infinite mask may give zeros, so the row may be any distribution. The
-// elements of one have an RMS of at most 1 / sqrt(length).
+// elements of a distribution have an RMS of at most 1 / sqrt(length).
 void add_noise_of_erased_rows(const NoiseSite& site, int64_t length, int64_t stride, std::span<float> sigma) {
   const Array& scores = site.inputs[0];
   const double level = std::min(policy::kMaskLevel, -1 / site.roundoffs.stored);
@@ -63,7 +61,7 @@ void add_noise_of_erased_rows(const NoiseSite& site, int64_t length, int64_t str
   }
 }
 
-// Decomposed, it stores x - max, which is about log y.
+// A port that decomposes a softmax stores x - max, which is about log y.
 OperatorNoise softmax_noise(const NoiseSite& site) {
   const Shape& shape = site.result.shape();
   const auto later_axes = std::span(shape).subspan((site.node.axis() + std::ssize(shape)) % shape.size());
@@ -73,7 +71,7 @@ OperatorNoise softmax_noise(const NoiseSite& site) {
   const double stored = kRoundingSigma * site.roundoffs.stored;
   if (site.node.op->noise == NoiseRule::log_softmax)
     return elementwise(site, [=](double, double y) { return base + stored * (1 + y); });
-  // In f32: a probability too small for it needs no noise.
+  // The logarithm is taken in f32, since a probability that underflows f32 needs no noise.
   OperatorNoise noise =
       elementwise(site, [=](double, double y) { return y * (base + stored * (1 - std::log(static_cast<float>(y)))); });
   add_noise_of_erased_rows(site, length, element_count(later_axes) / length, noise.sigma);
@@ -139,10 +137,10 @@ OperatorNoise operand_sum_noise(const NoiseSite& site) {
     squares.push_back(Context().apply("Mul", {x, x}));
   }
   const Array energy = site.evaluate_with(squares);
-  const double share = site.node.is("Mean") ? 1 / count : 1;
+  const double weight = site.node.is("Mean") ? 1 / count : 1;
   const double roundoff = kRoundingSigma * site.roundoffs.stored;
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
-            return roundoff * std::sqrt((count - 2) * (share * energy.at(i) + std::pow(site.result.at(i), 2)) / 2);
+            return roundoff * std::sqrt((count - 2) * (weight * energy.at(i) + std::pow(site.result.at(i), 2)) / 2);
           })};
 }
 

@@ -25,7 +25,8 @@ struct Roundoffs {
   double position = 0;
   // One addition to a running sum has this roundoff.
   double accumulator = 0;
-  // How many terms join a running sum that is as narrow as a stored value with each of its roundings. 0 if it is wider.
+  // If the running sum is as narrow as a stored value, this many terms are added to it between two roundings. For a
+  // wider sum it is 0.
   int narrow_sum_stride = 0;
   // This is 0 unless an operand may be truncated rather than rounded, which shrinks all products alike.
   double truncated_operand = 0;
@@ -37,20 +38,20 @@ struct Roundoffs {
   bool has_shader_functions = false;
 };
 
-// For the first result of a node. Empty if rounding that result is all the error there is.
+// The noise in the first result of a node. It is empty if the rounding of that result is the only error.
 struct OperatorNoise {
   // Each element gets an independent draw with this standard deviation.
   std::vector<float> sigma;
-  // Each is multiplied by one draw for each row, which stands for the error of a statistic of that row.
+  // Each pattern is multiplied by one draw for each row, which stands for the error of a statistic of that row.
   std::vector<std::vector<float>> row_patterns;
   int64_t row_length = 0;
-  // The draws repeat after so many rows, as channels do from one sample to the next.
+  // The draws repeat after this many rows, as channels do from one sample to the next.
   int64_t distinct_rows = std::numeric_limits<int64_t>::max();
   // Whether no kernel would give a negative result.
   bool is_non_negative = false;
 
   bool empty() const { return sigma.empty(); }
-  // `values` must not be shared.
+  // Adds one draw of the noise in place. `values` must not be shared.
   void add_to(Array& values, Seed seed) const;
 };
 
@@ -65,7 +66,7 @@ struct NoiseSite {
   Array evaluate_with(std::span<const Array> operands) const;
 };
 
-// The standard deviation of a rounding error, as a share of the roundoff: uniform errors, averaged over a binade.
+// The standard deviation of a rounding error, as a fraction of the roundoff: uniform errors, averaged over a binade.
 inline constexpr double kRoundingSigma = 0.4;
 
 OperatorNoise operator_noise(const NoiseSite& given);

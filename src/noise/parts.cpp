@@ -11,12 +11,14 @@ namespace {
 
 // The copies of a smaller value are cheap to hold.
 constexpr int64_t kSmallestDeferred = 1 << 19;
-// This is one block of the GEMM. If the other factor is converted, each panel repeats that, so they are wider.
+// A part's width is a multiple of this, which is one block of columns of the f32 GEMM. The parts decide which noise is
+// drawn, so this must not follow the GEMM's tuning. If the other factor is converted, each part repeats the conversion,
+// so the parts are wider.
 constexpr int64_t kPanelColumns = 384;
 constexpr int64_t kPanelColumnsWithConversion = 8 * kPanelColumns;
 
 // Each node of a chain holds on to its operands. The tanh form of GELU has 8, and casts may come between them.
-constexpr int kLongestChain = 24;
+constexpr int kLongestDeferredChain = 24;
 
 using Readers = std::vector<std::vector<const Node*>>;
 
@@ -25,7 +27,7 @@ bool readers_meet_again(ValueId id, const Readers& readers) {
   std::set<const Node*> waiting(readers[id].begin(), readers[id].end());
   for (int taken = 0; waiting.size() > 1; ++taken) {
     const Node* node = waiting.extract(waiting.begin()).value();
-    if (taken == kLongestChain || !node->op->is_elementwise) return false;
+    if (taken == kLongestDeferredChain || !node->op->is_elementwise) return false;
     waiting.insert(readers[node->outputs[0]].begin(), readers[node->outputs[0]].end());
   }
   return readers[id].size() <= 1 || (*waiting.begin())->op->is_elementwise;
@@ -59,7 +61,7 @@ std::vector<Ensemble> operands_for_parts(const NodeRun& run, const Cut& cut) {
     Ensemble& operand = operands[i];
     const bool is_divided = cut.axes[i] != 0;
     const bool comes_in_parts = operand.deferred && operand.deferred->division() == cut.division.along(cut.axes[i]);
-    // Jitter that goes by an element's place must be made before the element moves.
+    // Jitter that depends on an element's index must be applied before the element moves.
     const bool may_stay_pending = operand.pending && is_divided && !operand.pending->grid.may_hide_differences;
     if (comes_in_parts) {
       operand = {.deferred = operand.deferred};
@@ -154,7 +156,7 @@ std::vector<Ensemble> run_in_parts(const NodeRun& run, int deferrable_reads) {
   const auto copies = std::make_shared<DeferredCopies>(
       cut->division, parts_of(run, held, *cut, run.node.is(Family::product) ? exact : Array()), deferrable_reads,
       length);
-  const bool saves_memory = exact.size() >= std::max(kSmallestDeferred, 2 * copied) && length <= kLongestChain;
+  const bool saves_memory = exact.size() >= std::max(kSmallestDeferred, 2 * copied) && length <= kLongestDeferredChain;
   // If the first part is exact in every port, all of the result may be.
   if (deferrable_reads == 0 || !saves_memory || !exact.is_float() || !copies->part(0).is_noisy())
     return {copies->whole(exact)};

@@ -19,7 +19,7 @@ class Seed {
   }
 
   constexpr uint64_t bits() const { return bits_; }
-  // In [0, 1).
+  // Returns a number in [0, 1).
   constexpr double uniform() const { return static_cast<double>(bits_ >> 11) * 0x1p-53; }
 
  private:
@@ -28,14 +28,16 @@ class Seed {
   uint64_t bits_ = 0;
 };
 
-// Chris Wellons's "lowbias32" multipliers. 32-bit arithmetic is what SIMD has.
+// These are the multipliers of Chris Wellons's "lowbias32" hash. A 32-bit hash is used because every SIMD target can
+// multiply 32-bit integers.
 inline constexpr uint32_t kMixFirst = 0x7FEB352D;
 inline constexpr uint32_t kMixSecond = 0x846CA68B;
 // Four bytes sum to 510 on average, with a variance of 4 (256^2 - 1) / 12.
 inline constexpr int kByteSumMean = 510;
 inline constexpr float kByteSumScale = 1 / 147.8005F;
 
-// Nearly Gaussian, with mean 0 and variance 1: a sum of four uniform bytes. Only its variance matters to the verdict.
+// Returns a nearly Gaussian number with mean 0 and variance 1, made from a sum of four uniform bytes. Only its variance
+// matters to the verdict.
 constexpr float bell_draw(uint32_t counter) {
   uint32_t x = (counter ^ (counter >> 16)) * kMixFirst;
   x = (x ^ (x >> 15)) * kMixSecond;

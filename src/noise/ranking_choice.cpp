@@ -13,7 +13,7 @@ namespace ulpscope {
 namespace {
 
 // Indices into a row, best first.
-using Order = std::vector<int64_t>;
+using RankOrder = std::vector<int64_t>;
 
 // One row's scores, with the sign that puts the largest first, and the range that a port may have each in.
 struct ScoreRow {
@@ -27,16 +27,16 @@ struct ScoreRow {
     return score[a] == score[b] ? 0 : std::abs(score[a] - score[b]) / std::hypot(sigma[a], sigma[b]);
   }
   bool overlap(int64_t a, int64_t b) const { return low[a] <= high[b] && low[b] <= high[a]; }
-  void sort(Order& order) const {
+  void sort(RankOrder& order) const {
     std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return score[a] > score[b]; });
   }
   // The indices that are not in `order`, best first.
-  Order others(const Order& order) const {
+  RankOrder others(const RankOrder& order) const {
     std::vector<bool> is_taken(score.size());
     for (const int64_t index : order) {
       if (index >= 0) is_taken[index] = true;
     }
-    Order rest;
+    RankOrder rest;
     for (int64_t index = 0; index < std::ssize(score); ++index) {
       if (!is_taken[index]) rest.push_back(index);
     }
@@ -61,7 +61,8 @@ class RankingAlternatives : public Alternatives {
     stride_ = element_count(later_axes.subspan(1));
     rows_ = scores_.size() / length_;
     width_ = exact_.size() / rows_;
-    // Each of two scores takes its part of the reach of their difference.
+    // Each score's range gets 1 / sqrt(2) of the reach. For two equal sigmas, the ranges then overlap just when the
+    // scores' difference is within reach.
     reach_ = reach_among(exact_.size()) / std::numbers::sqrt2;
   }
 
@@ -72,7 +73,7 @@ class RankingAlternatives : public Alternatives {
     int64_t count = 0;
     for (int64_t site = 0; site < rows_; ++site) {
       const ScoreRow row = row_of(site);
-      const Order order = order_in(exact_, site);
+      const RankOrder order = order_in(exact_, site);
       bool is_open = !is_sorted_ && width_ > 1;
       for (int64_t i = 1; i < width_; ++i) is_open |= row.overlap(order[i - 1], order[i]);
       for (const int64_t other : row.others(order)) is_open |= row.overlap(other, order.back());
@@ -87,16 +88,16 @@ class RankingAlternatives : public Alternatives {
     std::vector<Move> found;
     for (int64_t site = 0; site < rows_; ++site) {
       const ScoreRow row = row_of(site);
-      const Order order = order_in(current, site);
+      const RankOrder order = order_in(current, site);
       const size_t first = found.size();
-      const auto propose = [&](const Order& other, double margin) {
+      const auto propose = [&](const RankOrder& other, double margin) {
         if (is_admissible(row, other)) found.push_back({site, margin, {other.begin(), other.end()}});
       };
       const auto has_room = [&] { return found.size() - first < kMostMoves; };
       for (const int64_t other : row.others(order)) {
         for (int64_t i = width_ - 1; i >= 0 && has_room(); --i) {
           if (!row.overlap(other, order[i])) continue;
-          Order replaced = order;
+          RankOrder replaced = order;
           replaced[i] = other;
           if (is_sorted_) std::rotate(replaced.begin() + i, replaced.begin() + i + 1, replaced.end());
           propose(replaced, row.score[other] >= row.score[order[i]] ? 0 : row.margin(other, order[i]));
@@ -105,7 +106,7 @@ class RankingAlternatives : public Alternatives {
       for (int64_t distance = 1; distance < width_; ++distance) {
         for (int64_t i = 0; i + distance < width_ && has_room(); ++i) {
           if (is_sorted_ && !row.overlap(order[i], order[i + distance])) continue;
-          Order swapped = order;
+          RankOrder swapped = order;
           std::swap(swapped[i], swapped[i + distance]);
           propose(swapped, is_sorted_ ? row.margin(swapped[i], swapped[i + distance]) : 0);
         }
@@ -116,16 +117,16 @@ class RankingAlternatives : public Alternatives {
   }
 
   // The move itself may only reorder what is then summed, so this takes the worst scores in place of the best.
-  std::vector<double> upset(const Move& move) const override {
-    const Order all = row_of(move.site).others({});
+  std::vector<double> perturbed(const Move& move) const override {
+    const RankOrder all = row_of(move.site).others({});
     return {all.rbegin(), all.rbegin() + width_};
   }
 
   Array admitted(const Array& wanted) const override {
     Array outcomes = unshared(exact_, Element::f64);
     for (int64_t site = 0; site < rows_; ++site) {
-      Order order = order_in(wanted, site);
-      const Order exact = order_in(exact_, site);
+      RankOrder order = order_in(wanted, site);
+      const RankOrder exact = order_in(exact_, site);
       if (std::ranges::equal(order, exact, [](int64_t a, int64_t b) { return a < 0 || a == b; })) continue;
       const ScoreRow row = row_of(site);
       drop_impossible(row, order);
@@ -133,7 +134,7 @@ class RankingAlternatives : public Alternatives {
       for (int64_t i = 0; i < width_; ++i) {
         if (order[i] < 0 && std::ranges::count(order, exact[i]) == 0) order[i] = exact[i];
       }
-      const Order rest = row.others(order);
+      const RankOrder rest = row.others(order);
       for (auto next = rest.begin(); int64_t& index : order) index = index < 0 ? *next++ : index;
       if (is_admissible(row, order)) store(order, site, outcomes);
     }
@@ -144,7 +145,7 @@ class RankingAlternatives : public Alternatives {
     Array outcomes(Element::f64, Format::f64, exact_.shape());
     for (int64_t site = 0; site < rows_; ++site) {
       const ScoreRow row = row_of(site);
-      Order free = row.others({});
+      RankOrder free = row.others({});
       for (int64_t i = 0; i < width_; ++i) {
         const double seen = sign_ * first_result.at(place(site, i));
         const auto nearest =
@@ -165,7 +166,7 @@ class RankingAlternatives : public Alternatives {
         const double error = scale * row.sigma[i] * bell_draw(static_cast<uint32_t>(own.bits() + i));
         row.score[i] = std::clamp(row.score[i] + error, row.low[i], row.high[i]);
       }
-      Order order(length_);
+      RankOrder order(length_);
       std::iota(order.begin(), order.end(), 0);
       // A stable sort of a shuffled row breaks exact ties at random.
       shuffle(order, own);
@@ -181,17 +182,17 @@ class RankingAlternatives : public Alternatives {
     Flips found;
     double squared_loss = 0;
     int64_t flat_rows = 0;
-    int64_t strangers = 0;
+    int64_t newcomers = 0;
     for (int64_t site = 0; site < rows_; ++site) {
-      Order order = order_in(outcomes, site);
-      const Order exact = order_in(exact_, site);
+      RankOrder order = order_in(outcomes, site);
+      const RankOrder exact = order_in(exact_, site);
       if (order == exact || (!is_sorted_ && std::ranges::is_permutation(order, exact))) continue;
       const ScoreRow row = row_of(site);
       if (!is_sorted_) row.sort(order);
       ++found.count;
       std::vector<bool> is_exact(length_);
       for (const int64_t index : exact) is_exact[index] = true;
-      strangers += std::ranges::count_if(order, [&](int64_t index) { return !is_exact[index]; });
+      newcomers += std::ranges::count_if(order, [&](int64_t index) { return !is_exact[index]; });
       const double spread = deviation_of(row.score);
       flat_rows += spread == 0 ? 1 : 0;
       for (int64_t i = 0; i < width_; ++i) {
@@ -209,7 +210,7 @@ class RankingAlternatives : public Alternatives {
     // Among a few choices, most may be near ties by chance.
     found.are_overwhelming |=
         exact_.size() >= policy::kFewestConstant &&
-        static_cast<double>(strangers) > policy::kMostOverturned * static_cast<double>(exact_.size());
+        static_cast<double>(newcomers) > policy::kMostOverturned * static_cast<double>(exact_.size());
     return found;
   }
 
@@ -230,9 +231,9 @@ class RankingAlternatives : public Alternatives {
     return row;
   }
 
-  // With -1 for whatever is no index of the row.
-  Order order_in(const Array& outcomes, int64_t site) const {
-    Order order(width_);
+  // Returns a site's outcomes as indices, with -1 for any value that is not a valid index into the row.
+  RankOrder order_in(const Array& outcomes, int64_t site) const {
+    RankOrder order(width_);
     for (int64_t i = 0; i < width_; ++i) {
       const double index = outcomes.at(place(site, i));
       const bool is_index = index >= 0 && index < static_cast<double>(length_) && index == std::floor(index);
@@ -241,12 +242,12 @@ class RankingAlternatives : public Alternatives {
     return order;
   }
 
-  void store(const Order& order, int64_t site, Array& outcomes) const {
+  void store(const RankOrder& order, int64_t site, Array& outcomes) const {
     for (int64_t i = 0; i < width_; ++i) outcomes.set(place(site, i), static_cast<double>(order[i]));
   }
 
-  // Whether some scores within their ranges give this order. Each is put as high as those before it allow.
-  bool is_admissible(const ScoreRow& row, const Order& order) const {
+  // Whether some scores within their ranges give this order. Each score is put as high as those before it allow.
+  bool is_admissible(const ScoreRow& row, const RankOrder& order) const {
     std::vector<bool> is_taken(length_);
     double level = kInfinity;
     for (const int64_t index : order) {
@@ -260,8 +261,9 @@ class RankingAlternatives : public Alternatives {
     return true;
   }
 
-  // Sets to -1 each index that repeats or cannot have its place, so that it does not cost the others theirs.
-  void drop_impossible(const ScoreRow& row, Order& order) const {
+  // Sets to -1 each index that repeats or cannot have its place, so that it does not make the rest of the order
+  // inadmissible.
+  void drop_impossible(const ScoreRow& row, RankOrder& order) const {
     std::vector<double> lows = row.low;
     std::vector<double> highs = row.high;
     std::ranges::sort(lows, std::greater());
@@ -277,7 +279,7 @@ class RankingAlternatives : public Alternatives {
     }
   }
 
-  static void shuffle(Order& order, Seed seed) {
+  static void shuffle(RankOrder& order, Seed seed) {
     for (size_t i = 1; i < order.size(); ++i) std::swap(order[i], order[seed.then(i).bits() % (i + 1)]);
   }
 

@@ -21,17 +21,17 @@ constexpr uint64_t kSeedsInPart = 2 * uint64_t{kCopies};
 
 struct StepPlan {
   Element working = Element::f64;
-  // For the two factors of a product, and its bias.
+  // These are the conversions of a product's two factors and of its bias.
   std::array<std::vector<Conversion>, 3> conversions;
   OperatorNoise noise;
-  // Unset if the step rounds nothing.
+  // This is unset if the step rounds nothing.
   std::optional<Grid> result_grid;
   // Whether a result of 1 stays so. Where a model compares a quotient, a value over itself must be 1.
   bool keeps_ones = false;
   // The parts of a node round to the same grids, but each draws noise of its own.
   uint64_t part = 0;
 
-  // Each takes the seed of this step in one copy.
+  // converted() and stored() both take the seed of this step in one copy.
   Array converted(size_t index, Array operand, Seed seed) const {
     seed = seed.then(0);
     for (const Conversion& conversion : conversions[index]) operand = conversion.of(operand, seed = seed.then(index));
@@ -75,7 +75,7 @@ class NoisePlanner : public Context {
   }
 
   std::vector<StepPlan> plans;
-  // What the conversions of factors add.
+  // The lineage that the node's products, and the conversions of their factors, add to its results.
   Lineage lineage;
 
  private:
@@ -151,7 +151,7 @@ bool is_exact_in_every_port(const NodeRun& run, std::span<const StepPlan> plans,
   return !run.has_noisy_operands() && has_one_answer && std::ranges::all_of(results, is_held);
 }
 
-// Empty unless the node is a wide product whose weight is at most rounded.
+// Returns no copies unless the node is a wide product whose weight is at most rounded.
 std::vector<Array> wide_product_copies(const NodeRun& run, const StepPlan& plan, const Array& result) {
   const std::vector<Array> operands = run.exact_operands();
   if (!plan.result_grid || !is_wide_product(run.node, operands, result, plan.working)) return {};

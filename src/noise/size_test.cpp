@@ -12,7 +12,7 @@
 namespace ulpscope {
 namespace {
 
-// Enough for telling few independent elements from many.
+// A sample of this size is enough to tell few independent elements from many.
 constexpr int64_t kSampleSize = 1024;
 
 double rms_limit(double effective_count, double false_alarm_rate, double least) {
@@ -22,7 +22,7 @@ double rms_limit(double effective_count, double false_alarm_rate, double least) 
 }
 
 // Sums over the elements that count.
-struct Totals {
+struct ScoreTotals {
   std::vector<double> row_squares;
   std::vector<double> column_squares;
   double count = 0;
@@ -32,13 +32,13 @@ struct Totals {
   double squared_values = 0;
 };
 
-Totals total_up(const Spread& spread, const Array& port) {
+ScoreTotals total_up(const Spread& spread, const Array& port) {
   const auto exact = spread.exact();
   const auto sigma = spread.sigma().values<double>();
   const int64_t columns = spread.columns();
   std::vector<double> row_squares(std::ssize(exact) / columns);
-  Totals all{.column_squares = std::vector<double>(columns)};
-  const auto add_row = [&](int64_t row, std::span<const double> values, Totals& part) {
+  ScoreTotals all{.column_squares = std::vector<double>(columns)};
+  const auto add_row = [&](int64_t row, std::span<const double> values, ScoreTotals& part) {
     double row_sum = 0;
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t i = row * columns + column;
@@ -53,7 +53,7 @@ Totals total_up(const Spread& spread, const Array& port) {
     }
     part.squared_scores += row_squares[row] = row_sum;
   };
-  for (const Totals& part : sum_rows_in_parts(spread, port, all, add_row)) {
+  for (const ScoreTotals& part : sum_rows_in_parts(spread, port, all, add_row)) {
     for (int64_t column = 0; column < columns; ++column) all.column_squares[column] += part.column_squares[column];
     all.count += part.count;
     all.squared_scores += part.squared_scores;
@@ -81,7 +81,7 @@ std::vector<int64_t> sample(const Spread& spread, int64_t first, int64_t stride,
   return indices;
 }
 
-// The stage's own test, on each row or column, at a rate that all of them share.
+// Applies the test of the RMS z to each row or each column. The false alarm rate is divided among them.
 std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const double> squares, bool is_row) {
   const int64_t lines = std::ssize(squares);
   const int64_t length = std::ssize(spread.exact()) / lines;
@@ -89,7 +89,7 @@ std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const doubl
   const double rms = std::sqrt(squares[worst] / static_cast<double>(length));
   if (lines == 1 || length < policy::kShortestLine || rms <= policy::kLineLimit) return std::nullopt;
   const auto indices = is_row ? sample(spread, worst * length, 1, length) : sample(spread, worst, lines, length);
-  // Halved, because the worst line is apt to be one whose count the copies overestimate.
+  // The effective count is halved, because the worst line is apt to be one whose count the copies overestimate.
   const double count = std::max(1.0, spread.effective_count(indices) / 2);
   const double limit = rms_limit(count, policy::kFalseAlarmRate / static_cast<double>(lines), policy::kLineLimit);
   return rms > limit ? std::optional(BadLine{is_row, worst, rms, limit}) : std::nullopt;
@@ -98,7 +98,7 @@ std::optional<BadLine> find_bad_line(const Spread& spread, std::span<const doubl
 }  // namespace
 
 SizeTest test_size(const Spread& spread, const Array& port) {
-  const Totals totals = total_up(spread, port);
+  const ScoreTotals totals = total_up(spread, port);
   SizeTest test{.rms_z_limit = policy::kRmsLimit, .max_z_limit = policy::kMaxLimit};
   if (totals.count == 0) return test;
   test.expected_error = totals.squared_values > 0 ? std::sqrt(totals.squared_sigmas / totals.squared_values) : 0;

@@ -14,10 +14,10 @@
 namespace ulpscope {
 namespace {
 
-// The copies of so many elements take up to 256 MiB. Those of a larger stage are thinned out to about a quarter of
+// The copies of this many elements take up to 256 MiB. Those of a larger stage are thinned out to about a quarter of
 // that.
 constexpr int64_t kMostDense = 1 << 21;
-// A gain or an offset of a row is then known in each copy to 3% of a sigma.
+// With this many columns, a gain or an offset of a row is known in each copy to 3% of a sigma.
 constexpr int64_t kFewestKeptColumns = 1024;
 
 }  // namespace
@@ -36,7 +36,7 @@ Spread::Spread(Ensemble value, const Grid& grid, bool may_be_masked)
   if (!shape.empty()) columns_ = shape.back();
   if (shape.size() > 1) rows_ = shape[shape.size() - 2];
   if (value_.pending && value_.pending->sigma) value_ = value_.settled();
-  // One pending rounding is what the floor of a step stands for, so it needs no copies.
+  // The variance floor of step^2 / 12 already covers one pending rounding, so that rounding needs no copies.
   if (value_.pending) grid_ = coarser(grid_, std::exchange(value_.pending, std::nullopt)->grid);
 
   if (value_.deferred &&
@@ -57,7 +57,7 @@ Spread::Spread(Ensemble value, const Grid& grid, bool may_be_masked)
 }
 
 Array Spread::thin_out_copies() {
-  // An odd stride does not keep step with heads or blocks.
+  // The stride is odd, so that it does not coincide with the period of heads or blocks.
   stride_ = std::min(4 * exact_.size() / kMostDense, columns_ / kFewestKeptColumns) | 1;
   const Division& division = value_.deferred->division();
   const int64_t rows = exact_.size() / columns_;
@@ -127,13 +127,13 @@ void Spread::find_floors(std::span<const double> variance) {
   parallel_for(matrices, 1 + (1 << 14) / (rows_ * columns_), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin * rows_; row < end * rows_; ++row) {
       double* column_floors = column_floors_.data() + row / rows_ * columns_;
-      const double column_share = policy::kVarianceFloor / static_cast<double>(rows_);
+      const double column_weight = policy::kVarianceFloor / static_cast<double>(rows_);
       double sum = 0;
       for (int64_t column = 0; column < columns_; ++column) {
         const int64_t i = row * columns_ + column;
         const double term = std::isfinite(variance[i]) && !is_masked(i) ? variance[i] : 0;
         sum += term;
-        column_floors[column] += term * column_share;
+        column_floors[column] += term * column_weight;
       }
       row_floors_[row] = sum * policy::kVarianceFloor / static_cast<double>(columns_);
     }

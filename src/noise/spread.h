@@ -21,21 +21,22 @@ namespace ulpscope {
 // event, and the last term keeps that from becoming a huge score.
 class Spread {
  public:
-  // The value is not empty, and `grid` is that of the dump. Masked scores are left out of all means.
+  // `value` must not be empty, and `grid` is that of the dump. Masked scores are left out of all means.
   Spread(Ensemble value, const Grid& grid, bool may_be_masked);
 
   const Ensemble& ensemble() const { return value_; }
   const Grid& grid() const { return grid_; }
   const Array& exact_array() const { return exact_; }
   std::span<const double> exact() const { return exact_.values<double>(); }
-  // Infinite where the exact value or some copy is not finite.
+  // Sigma is infinite where the exact value or some copy is not finite.
   const Array& sigma() const { return sigma_; }
   // The length of the last axis that is longer than 1.
   int64_t columns() const { return columns_; }
 
-  // The copies of a very large stage, such as logits, are kept for only every so many columns. Otherwise this is 1.
+  // The copies of a very large stage, such as logits, are kept only for every stride()-th column. For other stages the
+  // stride is 1.
   int64_t stride() const { return stride_; }
-  // Each copy at those columns. Empty if every port has the exact value, or a rounding of it.
+  // Returns the kept columns of each copy. There are none if every port has the exact value, or a rounding of it.
   std::span<const Array> kept_copies() const { return stride_ > 1 ? thinned_ : value_.copies; }
   int64_t kept_columns() const { return (columns_ + stride_ - 1) / stride_; }
   // The copies at any one element. For a column that is not kept, its part of the stage is computed again.
@@ -44,7 +45,7 @@ class Spread {
   // Whether any exact score is masked, and whether this one is.
   bool has_masks() const { return !masked_.empty(); }
   bool is_masked(int64_t index) const { return has_masks() && masked_[index] != 0; }
-  // Whether a value is one of the ways to spell a masked score here.
+  // Whether the stage has masked scores, and the value is negative enough to stand for one.
   bool spells_mask(double value) const { return has_masks() && value < policy::kMaskLevel; }
   // Whether the value stands for the exact one, as one mask does for another.
   bool is_same_mask(int64_t index, double value) const { return is_masked(index) && value < policy::kMaskLevel; }
@@ -53,8 +54,9 @@ class Spread {
   // Whether the exact value is finite, but not every copy's.
   bool is_unbounded(int64_t index) const;
 
-  // For explaining a port that differs: what it computes instead has rounding errors too, `relative` to how far it is
-  // from the exact value. Where the model gives an exact zero, they would otherwise outweigh all other elements.
+  // Widens the sigmas before a cause is sought for a port that differs. What such a port computes has rounding errors
+  // too, of `relative` times its distance from the exact value. Where the model gives an exact zero, those errors would
+  // otherwise outweigh all other elements.
   void allow_for(std::span<const double> port, double relative);
 
   // Raises each sigma to at least the given one.
@@ -65,14 +67,15 @@ class Spread {
   double effective_count(std::span<const int64_t> indices) const;
 
  private:
-  // Returns the variance.
+  // Computes the deferred copies part by part, keeps every stride_-th column of them, and returns the variance of all
+  // elements.
   Array thin_out_copies();
   void find_floors(std::span<const double> variance);
 
   Ensemble value_;
   Array exact_;
   Grid grid_;
-  // Empty if no score is masked.
+  // This is empty if no score is masked.
   std::vector<char> masked_;
   int64_t rows_ = 1;  // The last two long axes make a matrix.
   int64_t columns_ = 1;
@@ -84,7 +87,8 @@ class Spread {
 };
 
 // Calls add_row(row, values, part) for each row of a stage, with that row of `port`, and returns the parts, which start
-// as copies of `blank`. Their number is fixed, so sums that are added up in their order do not depend on the threads.
+// as copies of `blank`. The number of parts depends only on the shape, so adding them up in order gives a sum that does
+// not depend on the threads.
 template <typename Part, typename AddRow>
 std::vector<Part> sum_rows_in_parts(const Spread& spread, const Array& port, const Part& blank, const AddRow& add_row) {
   const int64_t rows = std::ssize(spread.exact()) / spread.columns();

@@ -13,7 +13,7 @@
 namespace ulpscope {
 namespace {
 
-// Up to here, the error of an f32 sum stays under that of rounding to 16 bits, even in a truncating unit.
+// Up to this many terms, the error of an f32 sum stays under that of rounding to 16 bits, even in a truncating unit.
 constexpr int64_t kLongestNegligibleSum = 4096;
 
 Array squared(const Array& values) {
@@ -38,7 +38,7 @@ std::vector<Array> with_factors(const NoiseSite& site, Array (*transform)(const 
 }
 
 // The operator itself, on squared factors, sums the squares of its terms. Terms of one sign do not cancel, so f32 gives
-// enough digits. It takes half the time, but may lack the range.
+// enough digits. f32 takes half the time, but may lack the range.
 Array summed_squares(const NoiseSite& site) {
   constexpr float kSmallestTrusted = 1e-25F;
   const std::vector<Array> factors = with_factors(site, squared);
@@ -94,7 +94,8 @@ double largest_whole_number(const Array& values) {
 
 double square(double x) { return x * x; }
 
-// 1 for equal terms, and about 1 / K for K terms of either sign.
+// Measures how far the terms of a sum agree in sign and size. It is 1 for equal terms, and about 1 / K for K terms of
+// random sign.
 double agreement_of(double sum, double squared_terms, double count) {
   return squared_terms > 0 ? std::min(square(sum) / (count * squared_terms), 1.0) : 0;
 }
@@ -145,7 +146,7 @@ OperatorNoise sum_noise(const NoiseSite& site) {
   const bool is_plain = roundoffs.accumulator <= 0x1p-24 && roundoffs.truncated_operand == 0;
   if (is_plain && roundoffs.is_coarse_throughout && count <= kLongestNegligibleSum) return {};
 
-  // These lack the operator's own scale.
+  // These sums do not include the operator's own scale, which is Gemm's alpha or the 1 / K of a mean.
   const Array squares = summed_squares(site);
   const auto k = static_cast<double>(count);
   double scale = site.node.is("Gemm") ? site.node.attributes.number("alpha", 1) : 1;
@@ -172,7 +173,7 @@ OperatorNoise sum_noise(const NoiseSite& site) {
   const auto y = site.result.values<double>();
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
             const double squared_terms = scale * e[i];
-            // The cuts of terms of either sign cancel.
+            // The truncation errors of terms of either sign cancel.
             const double agreement = agreement_of(y[i], squared_terms, k);
             return std::sqrt((walk / 2 + drift) * squared_terms +
                              (walk / 3 + drift + shrinkage + cuts * agreement) * square(y[i]));

@@ -15,7 +15,7 @@
 namespace ulpscope {
 namespace {
 
-// Margins are found by trying these, in sigmas, and last the reach.
+// A margin is found by trying errors of these sizes, in sigmas, and finally an error of the full reach.
 constexpr std::array kMarginSteps = {0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 5.0};
 
 class ThresholdAlternatives : public Alternatives {
@@ -41,7 +41,7 @@ class ThresholdAlternatives : public Alternatives {
   }
 
   std::vector<Move> moves(const Array& current) const override {
-    // By site and outcome.
+    // This maps a site and an outcome to the least margin that gives the outcome.
     std::map<std::pair<int64_t, double>, double> margins;
     for_each_margin([&](double margin, std::span<const Array> tried) {
       for (const Array& outcomes : tried) {
@@ -128,7 +128,8 @@ class ThresholdAlternatives : public Alternatives {
     return outcomes;
   }
 
-  // For scores that are too low and too high by `margin` sigmas, and for those that this takes to zero.
+  // Returns three sets of outcomes: with the scores lowered by `margin` sigmas, with them raised by as much, and with
+  // those within that distance of zero set to zero.
   std::array<Array, 3> outcomes_at(double margin) const {
     return {
         outcomes_for([&](int64_t i, double score) { return score - margin * sigma_.at(i); }),
@@ -161,7 +162,8 @@ class ThresholdAlternatives : public Alternatives {
   }
 
   const Node& node_;
-  // The first holds the scores, in the shape of the outcomes. A comparison is made one of a difference with zero.
+  // The first operand holds the scores, in the shape of the outcomes. A comparison of a with b is rewritten as a
+  // comparison of a - b with zero.
   std::vector<Array> operands_;
   Array sigma_;
   double reach_;

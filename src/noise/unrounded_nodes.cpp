@@ -10,7 +10,7 @@
 namespace ulpscope {
 namespace {
 
-// f32 if that is what every copy of the operands is held in.
+// Returns f32 if the copies of all noisy floating-point operands are held in f32, and otherwise f64.
 Element working_element(const NodeRun& run) {
   Element working = Element::f64;
   for (const Ensemble& operand : run.operands) {
@@ -41,7 +41,7 @@ const Ensemble* sole_pending_operand(const NodeRun& run) {
 
 std::vector<Ensemble> run_movement(const NodeRun& run, std::vector<Array> exact) {
   const Ensemble* source = sole_pending_operand(run);
-  // Jitter that goes by an element's place must be made before the element moves.
+  // Jitter that depends on an element's index must be applied before the element moves.
   const auto stays = [&](const Array& result) {
     return result.bytes() == source->exact.bytes() && result.size() == source->exact.size();
   };

@@ -16,7 +16,8 @@ int long_axes(const Shape& shape) {
   return static_cast<int>(std::ranges::count_if(shape, [](int64_t extent) { return extent > 1; }));
 }
 
-// A diffusion model's time steps: a short vector that is spread against frequencies before anything else is done to it.
+// Recognises a diffusion model's time steps: a short vector that is broadcast against frequencies before anything else
+// is done to it.
 bool is_time_step(const Graph& graph, ValueId input, const Array& value) {
   constexpr int64_t kLargestBatch = 64;
   return value.rank() <= 1 && value.size() <= kLargestBatch && std::ranges::all_of(graph.nodes, [&](const Node& node) {
@@ -25,8 +26,8 @@ bool is_time_step(const Graph& graph, ValueId input, const Array& value) {
          });
 }
 
-// Pixels, audio samples and the sums of a quantised product. Positions, masks and lengths are held in wide types, and
-// are never far below zero.
+// Whether an integer input holds data, such as pixels, audio samples or the sums of a quantised product. Positions,
+// masks and lengths are held in wide types, and are never far below zero.
 bool holds_samples(const Array& value) {
   if (value.size() == 0) return false;
   const auto [least, most] = std::ranges::minmax(value.values<int64_t>());
@@ -109,7 +110,7 @@ void mark_biased_rankings(const Graph& graph, std::vector<ValueTraits>& traits) 
   const auto is_read = [&](ValueId id) { return id != kNoValue && (is_ranked[id] || is_used_otherwise[id]); };
   const auto is_only_ranked = [&](ValueId id) { return id != kNoValue && is_ranked[id] && !is_used_otherwise[id]; };
   const std::vector<const Node*> writer = writers(graph);
-  // The candidates' bias, perhaps reshaped to broadcast.
+  // Returns the constant bias of the candidates that a value is, or is a reshaping of. Otherwise it returns kNoValue.
   const auto bias_behind = [&](ValueId id) {
     while (writer[id] != nullptr && writer[id]->is(Family::rearrangement)) id = writer[id]->inputs[0];
     const auto& constant = graph.values[id].constant;

@@ -16,8 +16,8 @@ namespace ulpscope {
 // values, and may replace them.
 class Walk : public Traversal<Ensemble> {
  public:
-  // `traits` has an entry for each value. The walk follows `branch`, and records its choices there. All must outlive
-  // it.
+  // `traits` has an entry for each value. The walk follows `branch`, and records its choices there. All four arguments
+  // must outlive the walk.
   Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision, Branch& branch);
 
   // An input or a weight as the ports hold it: exactly if their format can, and otherwise rounded.

@@ -12,9 +12,9 @@
 namespace ulpscope {
 namespace {
 
-// Below this, the weight stays in a core's cache.
+// A weight with fewer elements than this stays in a core's cache.
 constexpr int64_t kSmallestWideWeight = 1 << 16;
-// Enough that no two copies take the same draws, nor any copy those of a close neighbour of another's.
+// With this many channels, no two copies take their draws from the same channel or from closely neighbouring ones.
 constexpr int64_t kFewestChannels = 4 * int64_t{kCopies};
 // This limits the stacked deviations and their products together. With more rows than that, packing the weight again is
 // cheap.
@@ -71,7 +71,7 @@ WeightError weight_error(const WideProduct& product) {
   const Array& weight = product.operands[1];
   const Array errors = Context(grid.element()).apply("Sub", {jittered(weight, grid, product.seed), weight});
   const Array drawn = product_of(product.node, x, errors.as(Element::f32), Element::f32).as(Element::f32);
-  // In f64, since the square of a bf16 number may not fit an f32.
+  // The variance is computed in f64, since the square of a bf16 number may not fit an f32.
   const Array variance =
       product_of(product.node, Context().apply("Mul", {x, x}), rounding_variance(weight, grid), Element::f64);
   const auto variances = variance.values<double>();
@@ -116,7 +116,8 @@ bool is_wide_product(const Node& node, std::span<const Array> operands, const Ar
   if (!is_plain || !has_rows || weight.size() < kSmallestWideWeight) return false;
   const int64_t channels = channels_of(node, weight.shape());
   // Taking the deviations and putting them back costs about two passes over the operand and the result. That saves a
-  // pass over the weight, and half of each multiply-add that would be in f64. A pass is worth 32 of those.
+  // pass over the weight, and half of each multiply-add that would be in f64. A pass over one element costs as much as
+  // 32 such halves.
   const int64_t saved = weight.size() + (working == Element::f64 ? result.size() * (weight.size() / channels) / 32 : 0);
   if (saved < 2 * (operands[0].size() + result.size())) return false;
   const bool has_other_bias = operands.size() > 2 && operands[2] && operands[2].shape() != Shape{channels};

@@ -19,8 +19,8 @@
 
 namespace ulpscope {
 
-// Whether the node is such a product, for its exact operands and result. Its copies would otherwise be computed in
-// `working`.
+// Whether the node is a product whose copies WideProduct can compute, and faster, given its exact operands and result.
+// Its copies would otherwise be computed in `working`.
 bool is_wide_product(const Node& node, std::span<const Array> operands, const Array& result, Element working);
 
 struct WideProduct {
@@ -29,7 +29,7 @@ struct WideProduct {
   const Array& result;
   // What ports round the weight to, unless they hold it exactly.
   std::optional<Grid> weight_grid;
-  // An operand other than the weight, as one copy has it.
+  // operand_copy(index, copy) returns an operand other than the weight, as one copy has it.
   FunctionRef<Array(size_t, int)> operand_copy;
   Seed seed;
 

@@ -18,15 +18,15 @@ namespace {
 constexpr double kDefaultMargin = 3;
 
 // One operation of the user's model, which may have been lowered to several nodes.
-struct Operation {
+struct SourceOperation {
   WideOperation names;
   std::vector<const Node*> nodes;
   double work = 0;
   double largest = 0;
 };
 
-std::vector<Operation> operations_of(const Graph& graph, const PrecisionRuns& runs) {
-  std::vector<Operation> operations;
+std::vector<SourceOperation> operations_of(const Graph& graph, const PrecisionRuns& runs) {
+  std::vector<SourceOperation> operations;
   std::map<std::string, size_t> places;
   for (const Node& node : graph.nodes) {
     const PrecisionRuns::NodeFacts& facts = runs.facts(node);
@@ -35,7 +35,7 @@ std::vector<Operation> operations_of(const Graph& graph, const PrecisionRuns& ru
     const std::string& name = node.origin.operation.empty() ? graph.values[*result].name : node.name;
     const auto [place, is_new] = places.emplace(name, operations.size());
     if (is_new) operations.push_back({{name, node.name.empty() ? name : node.name, std::string(node.operation())}});
-    Operation& operation = operations[place->second];
+    SourceOperation& operation = operations[place->second];
     operation.nodes.push_back(&node);
     operation.work += facts.work;
     operation.largest = std::max(operation.largest, facts.largest);
@@ -45,7 +45,7 @@ std::vector<Operation> operations_of(const Graph& graph, const PrecisionRuns& ru
 
 class Planner {
  public:
-  using Set = std::set<size_t>;
+  using OperationSet = std::set<size_t>;
 
   Planner(const GraphModel& model, std::span<const Tensor> inputs, const Precision& precision, const Progress& progress)
       : graph_(model.graph()),
@@ -55,41 +55,42 @@ class Planner {
         progress_(progress) {}
 
   Plan plan(std::optional<double> max_error) {
-    const Set for_range = safe_range();
+    const OperationSet for_range = safe_range();
     const double error = run(for_range).error;
     max_error_ = max_error ? *max_error : kDefaultMargin * std::min(error, error_of_digits());
-    Set wide = for_range;
+    OperationSet wide = for_range;
     if (!(error <= max_error_) || std::isinf(error)) wide = accurate(for_range);
     return described(wide, for_range);
   }
 
  private:
-  Precision with(const Set& wide) const {
+  Precision with(const OperationSet& wide) const {
     std::map<std::string, std::vector<std::string>> stages;
     for (const size_t index : wide)
       stages[operations_[index].names.operation].push_back(operations_[index].names.stage);
     Precision precision = base_;
-    // A result may have the name of a module, and the operator keeps most of that module's other operations out.
+    // A result may have the same name as a module. Naming the operator too keeps the override from matching most of
+    // that module's other operations.
     for (auto& [operation, names] : stages)
       precision.overrides.push_back({{operation}, std::move(names), {{"precision", "f32"}}});
     return precision;
   }
 
-  PrecisionRuns::Run run(const Set& wide) const { return runs_.run(with(wide)); }
+  PrecisionRuns::Outcome run(const OperationSet& wide) const { return runs_.run(with(wide)); }
 
   // A converter casts the operands of a narrow operation too, so both the writer and the readers of a large value are
   // wide.
-  Set safe_range() const {
-    Set wide;
+  OperationSet safe_range() const {
+    OperationSet wide;
     for (size_t i = 0; i < operations_.size(); ++i) {
       const Arithmetic own = arithmetic_of(graph_, *operations_[i].nodes.back(), base_);
       const Format stored = own.stored_format(Format::f32);
       if (info(stored).bits == 16 && operations_[i].largest > max_finite(stored)) wide.insert(i);
     }
-    // What is left are operands and sums inside an operation. One overflow hides those after it.
+    // The remaining overflows are those of operands and sums inside an operation. One overflow hides those after it.
     while (const Node* node = run(wide).overflow) {
       const auto found = std::ranges::find_if(
-          operations_, [&](const Operation& one) { return std::ranges::count(one.nodes, node) > 0; });
+          operations_, [&](const SourceOperation& one) { return std::ranges::count(one.nodes, node) > 0; });
       require(found != operations_.end() && wide.insert(found - operations_.begin()).second,
               "{} overflows even in f32.", quote(graph_.values[node->outputs[0]].name));
     }
@@ -104,14 +105,15 @@ class Planner {
     return runs_.run(twin).error;
   }
 
-  bool suffices(const Set& wide) const {
-    const PrecisionRuns::Run result = run(wide);
+  bool suffices(const OperationSet& wide) const {
+    const PrecisionRuns::Outcome result = run(wide);
     return result.overflow == nullptr && result.error <= max_error_ && std::isfinite(result.error);
   }
 
-  // Narrows all of these that can be, by halving a group that cannot. Returns whether there was any.
-  bool narrow(std::span<const size_t> group, Set& wide, size_t& done, size_t count) const {
-    Set fewer = wide;
+  // Removes from `wide` as many of the group's operations as the error limit allows, and bisects a group that cannot be
+  // removed whole. Returns whether any was removed.
+  bool narrow(std::span<const size_t> group, OperationSet& wide, size_t& done, size_t count) const {
+    OperationSet fewer = wide;
     for (const size_t index : group) fewer.erase(index);
     const bool can_be = !group.empty() && suffices(fewer);
     if (can_be) wide = std::move(fewer);
@@ -124,9 +126,9 @@ class Planner {
     return narrow(group.subspan(group.size() / 2), wide, done, count) || in_first;
   }
 
-  // From all operations in f32, the most costly are narrowed first.
-  Set accurate(const Set& for_range) const {
-    Set wide;
+  // Starts with all operations in f32, and narrows the most costly ones first.
+  OperationSet accurate(const OperationSet& for_range) const {
+    OperationSet wide;
     for (size_t i = 0; i < operations_.size(); ++i) wide.insert(i);
     require(suffices(wide), "even with every operation in f32 the error is {:.2g}, and --max-error is {:.2g}.",
             run(wide).error, max_error_);
@@ -141,7 +143,7 @@ class Planner {
     return wide;
   }
 
-  Plan described(const Set& wide, const Set& for_range) const {
+  Plan described(const OperationSet& wide, const OperationSet& for_range) const {
     Plan plan{.precision = with(wide),
               .operation_count = std::ssize(operations_),
               .max_error = max_error_,
@@ -149,7 +151,7 @@ class Planner {
               .error = run(wide).error};
     double all_work = 0;
     for (size_t i = 0; i < operations_.size(); ++i) {
-      const Operation& operation = operations_[i];
+      const SourceOperation& operation = operations_[i];
       all_work += operation.work;
       // The overrides of `base_` count too, and so does whatever else a name matches.
       if (arithmetic_of(graph_, *operation.nodes.back(), plan.precision) ==
@@ -165,7 +167,7 @@ class Planner {
 
   const Graph& graph_;
   PrecisionRuns runs_;
-  std::vector<Operation> operations_;
+  std::vector<SourceOperation> operations_;
   const Precision& base_;
   const Progress& progress_;
   double max_error_ = 0;

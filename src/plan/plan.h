@@ -14,22 +14,25 @@
 namespace ulpscope {
 
 struct WideOperation {
-  // That of its result, and its own, which converters go by.
+  // `stage` is the name of the operation's result. `node` is the operation's own name, which converters select it by.
   std::string stage;
   std::string node;
   std::string operation;
-  // The largest value that it reads or writes, if that is beyond the precision's range. Otherwise it is for accuracy.
+  // The largest value that it reads or writes, if that is beyond the precision's range. If this is empty, the operation
+  // is kept in f32 for accuracy.
   std::optional<double> largest;
 };
 
 struct Plan {
   Precision precision;
-  // In the order of execution.
+  // The operations that stay in f32, in the order of execution.
   std::vector<WideOperation> wide;
   int64_t operation_count = 0;
-  // This is a share of the multiplications and the other results that one run computes.
+  // The fraction of one run's work that stays in f32. Work counts the multiplications of products, and the result
+  // elements of other operations.
   double wide_share = 0;
-  // Each is the largest relative RMS error of an output, against f64.
+  // These are the limit, the error without the plan, and the error with it. An error is the largest relative RMS error
+  // of any output, against f64.
   double max_error = 0;
   double error_before = 0;
   double error = 0;

@@ -23,7 +23,8 @@ double largest_of(const Array& array, bool may_be_masked) {
   return largest;
 }
 
-// Whole numbers, such as indices, are right or wrong, so there it is the share of those that differ.
+// Returns the relative RMS error. Whole numbers, such as indices, are right or wrong, so for them it returns the
+// fraction that differ.
 double relative_error(const Array& exact, const Array& values) {
   if (exact.shape() != values.shape()) return kInfinity;
   double errors = 0;
@@ -92,11 +93,11 @@ std::vector<Array> PrecisionRuns::outputs(Context& context) const {
   return results;
 }
 
-PrecisionRuns::Run PrecisionRuns::run(const Precision& precision) const {
+PrecisionRuns::Outcome PrecisionRuns::run(const Precision& precision) const {
   Emulation emulation(graph_, precision);
   emulation.watch_ranges();
   const std::vector<Array> results = outputs(emulation);
-  Run run;
+  Outcome run;
   for (size_t i = 0; i < results.size(); ++i) run.error = std::max(run.error, relative_error(exact_[i], results[i]));
   const auto overflows = [&](ValueId id) {
     if (id == kNoValue || is_mask_[id]) return false;

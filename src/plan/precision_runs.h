@@ -14,11 +14,12 @@ class PrecisionRuns {
   struct NodeFacts {
     bool computes_floats = false;
     double work = 0;
-    // Among its finite operands and results. Masks do not count, since any very low score will do for one.
+    // The largest magnitude among the node's finite operands and results. Masks do not count, since any very low score
+    // will do for one.
     double largest = 0;
   };
 
-  struct Run {
+  struct Outcome {
     // The largest relative RMS error of an output.
     double error = 0;
     // The first node that overflows, if any does.
@@ -28,7 +29,7 @@ class PrecisionRuns {
   PrecisionRuns(const GraphModel& model, std::span<const Tensor> inputs);
 
   const NodeFacts& facts(const Node& node) const { return facts_[&node - graph_.nodes.data()]; }
-  Run run(const Precision& precision) const;
+  Outcome run(const Precision& precision) const;
 
  private:
   class Recording;

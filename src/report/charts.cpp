@@ -18,7 +18,7 @@ struct Shade {
   std::string_view label;
 };
 
-// Cool up to what rounding gives a single element, and warm above.
+// The colours are cool up to the z that rounding gives a single element, and warm above it.
 constexpr auto kShades = std::to_array<Shade>({{0, "equal"},
                                                {1, "to 1"},
                                                {4, "4"},
@@ -152,7 +152,7 @@ std::string short_label(const Stage& stage) {
   return wording::mark(stage.verdict()) + (first > 0 ? "&#8230;" : "") + wording::markup(label.substr(first));
 }
 
-// The stages that get a label, where there is room for `room` of them. Those that did not pass are served first.
+// The stages that get a label, where there is room for `room` of them. Those that did not pass have priority.
 std::set<size_t> labelled(std::span<const Stage* const> stages, size_t room) {
   const size_t gap = (stages.size() + room - 1) / room;
   std::set<size_t> places;

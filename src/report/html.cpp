@@ -66,20 +66,20 @@ std::string link_to(const Report& report, const Stage& stage) {
   return fmt::format(R"(<a href="#stage-{}">{}</a>)", &stage - report.stages.data(), markup(wording::label(stage)));
 }
 
-using Cells = std::vector<std::string>;
+using HtmlRow = std::vector<std::string>;
 
 // The cells are HTML. With no rows, there is no table.
-std::string brief_table(std::string_view title, const Cells& headings, const std::vector<Cells>& rows) {
+std::string brief_table(std::string_view title, const HtmlRow& headings, const std::vector<HtmlRow>& rows) {
   if (rows.empty()) return "";
   std::string html = fmt::format(R"(<h2>{}</h2><div class="scroll"><table class="brief"><tr><th>{}</th></tr>)", title,
                                  join(headings, "</th><th>"));
-  for (const Cells& row : rows) html += fmt::format("<tr><td>{}</td></tr>\n", join(row, "</td><td>"));
+  for (const HtmlRow& row : rows) html += fmt::format("<tr><td>{}</td></tr>\n", join(row, "</td><td>"));
   return html + "</table></div>\n";
 }
 
 // The stages of each case follow one another.
 std::string case_table(const Report& report) {
-  std::vector<Cells> rows;
+  std::vector<HtmlRow> rows;
   for (std::span<const Stage> rest = report.stages; !rest.empty();) {
     const int number = rest.front().case_number;
     const auto own = rest.first(
@@ -96,7 +96,7 @@ std::string case_table(const Report& report) {
 }
 
 std::string choice_table(const Report& report) {
-  std::vector<Cells> rows;
+  std::vector<HtmlRow> rows;
   for (const Stage& stage : report.stages) {
     const ChoiceCounts& choices = stage.choices;
     if (choices.flipped == 0) continue;
@@ -108,9 +108,10 @@ std::string choice_table(const Report& report) {
                      rows);
 }
 
-// Each line of what was covered starts with its subject, which is a size and an equals sign or else one word.
+// Each line of KernelCases::covered starts with its subject, which is either one word or the name of a size and an
+// equals sign.
 std::string kernel_coverage(const KernelCases& kernel) {
-  std::vector<Cells> rows = {{"cases", std::to_string(kernel.judged)}};
+  std::vector<HtmlRow> rows = {{"cases", std::to_string(kernel.judged)}};
   if (kernel.typical_bound > 0)
     rows.push_back({"typical bound", fmt::format("{:.2g}% of the signal", 100 * kernel.typical_bound)});
   for (const std::string& line : kernel.covered) {
@@ -121,7 +122,7 @@ std::string kernel_coverage(const KernelCases& kernel) {
   return brief_table("Covered", {"What", "Tried"}, rows) + titled_list("Left out", kernel.left_out);
 }
 
-// The prime suspect, then the other stages that differ, then the undecided ones.
+// Orders the stages that did not pass: the prime suspect, then the other stages that differ, then the undecided ones.
 std::vector<size_t> failures_by_interest(const Report& report) {
   std::vector<size_t> order;
   for (size_t i = 0; i < report.stages.size(); ++i) {
@@ -177,7 +178,8 @@ std::string table(const Report& report) {
 }
 
 std::string page(std::string_view title, std::string_view body) {
-  // The policy is a second guard, behind escaping: whatever a name holds, nothing runs and nothing is fetched.
+  // The Content-Security-Policy is a second guard, behind escaping: whatever a name holds, nothing runs and nothing is
+  // fetched.
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">

@@ -15,7 +15,7 @@ void write_text_or_null(std::string_view key, const std::string& text, JsonWrite
 }
 
 void write_statistics(const Stage& stage, JsonWriter& json) {
-  // Tensors of different sizes have no error, and the keys are promised.
+  // Tensors of different sizes have no statistics, but the schema promises these keys for every stage.
   const Statistics statistics = stage.statistics.value_or(Statistics{
       .max_error = kNan, .mean_error = kNan, .rms_error = kNan, .relative_rms = kNan, .cosine = kNan, .psnr = kNan});
   json.member("max_error", statistics.max_error)

@@ -25,7 +25,8 @@ size_t focus_of(const Report& report) {
   return focus - report.stages.data();
 }
 
-// All stages if they are few; or else the focus, the two before it, the next failures and the last stage.
+// Shows all stages if they are few. Otherwise it shows the focus, the two before it, the next failures and the last
+// stage.
 std::vector<char> rows_to_show(const Report& report, size_t focus) {
   const size_t count = report.stages.size();
   std::vector<char> shown(count, count <= kMaxRows + 2 ? 1 : 0);
@@ -39,9 +40,9 @@ std::vector<char> rows_to_show(const Report& report, size_t focus) {
   return shown;
 }
 
-class Screen {
+class TerminalPage {
  public:
-  Screen(const Report& report, bool colour) : report_(report), colour_(colour) {}
+  TerminalPage(const Report& report, bool colour) : report_(report), colour_(colour) {}
 
   std::string render() {
     add_line("", wording::overview(report_));
@@ -158,7 +159,7 @@ class Screen {
       for (const std::string& line : kernel.left_out) add_line("left out: ", line);
     }
     for (const std::string& line : wording::failing_case(kernel)) add_line("", line);
-    // It is for pasting, so it stays on one line.
+    // The replay call is for pasting, so it stays on one line.
     if (!kernel.replay.empty()) text_ += fmt::format("Replay: {}\n", printable(kernel.replay));
   }
 
@@ -171,6 +172,6 @@ class Screen {
 
 }  // namespace
 
-std::string render_terminal(const Report& report, bool colour) { return Screen(report, colour).render(); }
+std::string render_terminal(const Report& report, bool colour) { return TerminalPage(report, colour).render(); }
 
 }  // namespace ulpscope

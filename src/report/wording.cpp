@@ -14,8 +14,8 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string share_text(double share) {
-  return share >= 1e-3 && share < 1 ? fmt::format("{:.2g}%", 100 * share) : fmt::format("{:.1e}", share);
+std::string fraction_text(double fraction) {
+  return fraction >= 1e-3 && fraction < 1 ? fmt::format("{:.2g}%", 100 * fraction) : fmt::format("{:.1e}", fraction);
 }
 
 std::string passing_conclusion(const Report& report) {
@@ -25,7 +25,7 @@ std::string passing_conclusion(const Report& report) {
     const double bound = report.kernel->typical_bound;
     return fmt::format(
         "{}: no case differs{}", name_of(report.verdict()),
-        bound > 0 ? fmt::format("; half of them rule out errors above {} of the signal", share_text(bound)) : "");
+        bound > 0 ? fmt::format("; half of them rule out errors above {} of the signal", fraction_text(bound)) : "");
   }
   if (report.verdict() == Verdict::identical) return fmt::format("identical: {} equal in every element", all);
   if (report.verdict() == Verdict::within_tolerance) return fmt::format("within_tolerance: {} within the rule", all);
@@ -38,7 +38,7 @@ std::string passing_conclusion(const Report& report) {
   }
   std::string text = fmt::format("rounding: {} within rounding", all);
   if (bound > 0) {
-    text += fmt::format("; errors above {} of the signal, spread over a tensor, are ruled out", share_text(bound));
+    text += fmt::format("; errors above {} of the signal, spread over a tensor, are ruled out", fraction_text(bound));
   }
   if (bypassed > 0) text += fmt::format(", except in {} that later ones vouch for", counted(bypassed, "noisy stage"));
   return text;
@@ -98,7 +98,7 @@ std::string conclusion(const Report& report) {
 
 std::string growth(const Report& report) {
   constexpr size_t kShown = 3;
-  constexpr int64_t kTrend = 4;  // Stages.
+  constexpr int64_t kTrend = 4;  // A trend takes at least this many undecided stages.
   if (report.jumps.empty()) {
     const bool is_gradual = report.verdict() == Verdict::undecided && !report.reanchored &&
                             std::ranges::count(report.stages, Verdict::undecided, &Stage::verdict) >= kTrend;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The sentences that the renderers share. Users' names are in them as they are.
+// The sentences that the renderers share. They contain users' names unescaped.
 
 #include <string>
 #include <string_view>
@@ -13,18 +13,18 @@ namespace ulpscope::wording {
 // A stage's name, with its case if there are several.
 std::string label(const Stage& stage);
 
-// "differs: first at layers.0.attn", or what a pass rules out.
+// The line that states the verdict, with the first stage that did not pass, or with the error that a pass rules out.
 std::string conclusion(const Report& report);
 
-// Where the error jumps, or that it does not. Empty if that would add nothing to the first failure.
+// Where the error jumps, or that it does not. It is empty if that would add nothing to the first failure.
 std::string growth(const Report& report);
 
-// "paired 96 of 97 tensors; rule: exact"
+// The opening line, such as "paired 96 of 97 stages; rule: exact".
 std::string overview(const Report& report);
-// When a kernel fails, and its smallest case.
+// The lines that give the condition under which a kernel fails, and its smallest failing case.
 std::vector<std::string> failing_case(const KernelCases& kernel);
 
-// "layers.0.attn (port: blk.0.attn, [2, 512, 64], model.py:88)"
+// The title of a stage, such as "layers.0.attn [2, 512, 64] (model.py:88; port: blk.0.attn)".
 std::string heading(const Stage& stage);
 
 // The relative RMS error, or the largest error where that is not finite.
@@ -36,10 +36,10 @@ std::vector<std::string> details(const Stage& stage);
 // One line for each side that has unpaired tensors, and one for those of both, with at most `limit` names.
 std::vector<std::string> unpaired(const Unpaired& tensors, size_t limit);
 
-// In HTML, the sign that tells a verdict from the others without colour, and a space. Empty for a pass.
+// In HTML, the sign that tells a verdict from the others without colour, and a space. It is empty for a pass.
 std::string mark(Verdict verdict);
 
-// Printable text that stays text in HTML and XML, also inside an attribute.
+// Makes text printable and escapes it for HTML and XML, including their attributes.
 std::string markup(std::string_view text);
 
 }  // namespace ulpscope::wording

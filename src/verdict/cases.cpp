@@ -32,7 +32,7 @@ std::set<std::string> names_that_pass(const std::vector<Stage>& stages) {
   return names;
 }
 
-// A stage that one case could not test is no doubt if another has.
+// A stage that one case could not test raises no doubt if it passes in another case.
 void drop_doubts_of_tested_stages(std::vector<Stage>& stages) {
   const std::set<std::string> tested = names_that_pass(stages);
   for (Stage& stage : stages) {
@@ -78,7 +78,7 @@ Report pooled_for_kernel(std::vector<Report> cases, KernelCases kernel, std::opt
     return stage.verdict() == Verdict::undecided &&
            (tested.contains(stage.name) || (stage.name.ends_with(".grad") && !tested.empty()));
   });
-  // Their advice is for a port that can dump more.
+  // The stages' advice assumes a port that can dump more tensors, which a kernel cannot.
   for (Stage& stage : all.stages) stage.next_step.clear();
   all.port = "kernel";
   all.kernel = std::move(kernel);

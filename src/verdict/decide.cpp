@@ -16,11 +16,11 @@ std::string_view name_of(Verdict verdict) {
 
 namespace {
 
-// An added error that large lifts the RMS z over its limit, even if it opposes all the rounding that is there.
+// An added error of this size lifts the RMS z over its limit, even if it opposes all the rounding that is there.
 double bound_of_noise(const SizeTest& size) { return size.error.of_signal + size.rms_z_limit * size.expected_share; }
 
-// A port that is far closer than it need be has no room for a fault, so it is held to what it shows, with the same
-// margin.
+// A port whose error is far below the expected one has no room for a fault. Its bound is then taken from its measured
+// error, with the same margin.
 bool is_close(const SizeTest& size) {
   return (1 + size.rms_z_limit) * size.unexplained.of_signal <= policy::kWeakestPass;
 }
@@ -39,7 +39,7 @@ bool exceeds_ceiling(const SizeTest& size) {
 }
 
 bool is_too_weak(const SizeTest& size) {
-  // A baseline is the user's own word on how much error will do.
+  // By giving a baseline, the user has said how much error is acceptable.
   if (size.expectation == Expectation::baseline) return false;
   const bool is_bounded = bound_of_noise(size) <= policy::kWeakestPass || is_close(size);
   return !is_bounded || !(size.unexplained.of_signal <= size.ceiling);

@@ -7,14 +7,14 @@
 
 namespace ulpscope {
 
-// From best to worst.
+// The verdicts are ordered from best to worst.
 enum class Verdict : uint8_t { identical, rounding, within_tolerance, undecided, differs };
 
 std::string_view name_of(Verdict verdict);
 inline bool passes(Verdict verdict) { return verdict < Verdict::undecided; }
 
-// The only source of a Verdict. More error or more doubt never improves it, and the order of the evidence is of no
-// account.
+// The only source of a Verdict. More error or more doubt never improves it, and the order of the evidence does not
+// matter.
 Verdict decide(const Evidence& evidence);
 
 // Adds the evidence of another stage or another case. The verdict on the pool is the worse of the two.
@@ -26,8 +26,8 @@ bool exceeds_limits(const SizeTest& size);
 bool exceeds_ceiling(const SizeTest& size);
 // Whether a gross fault could hide in the stage's rounding.
 bool is_too_weak(const SizeTest& size);
-// The share of the signal that an added error, spread over the tensor, could not reach and still pass. It is never
-// below the measured error.
+// Returns the bound of a pass, as a fraction of the signal: an added error of this size, spread over the tensor, could
+// not pass. The bound is never below the measured error.
 double ruled_out(const SizeTest& size);
 
 }  // namespace ulpscope

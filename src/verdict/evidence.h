@@ -12,7 +12,7 @@ namespace ulpscope {
 // The closest agreement that a comparison can claim if nothing speaks against it.
 enum class Agreement : uint8_t { not_compared, identical, rounding, within_tolerance };
 
-// Each proves that the port is wrong.
+// Each fault proves that the port is wrong.
 enum class Fault : uint8_t {
   shape,
   // A NaN or an infinity on one side alone.
@@ -39,7 +39,7 @@ enum class Fault : uint8_t {
   kernel,
 };
 
-// Each withholds a pass, and proves nothing.
+// Each doubt withholds a pass, but proves nothing.
 enum class Doubt : uint8_t {
   not_compared,
   // The comparison could not have failed on these inputs.
@@ -95,21 +95,21 @@ enum class Expectation : uint8_t { walk, baseline, plain_rounding };
 
 // How far the port is from the exact values. Every element counts, whatever rounding could do to it.
 struct MeasuredError {
-  // As a share of the values' size, in the whole stage and in its worst row.
+  // The error as a fraction of the values' size, in the whole stage and in its worst row.
   double of_size = 0;
   double of_row = 0;
-  // As a share of the signal, which is how much the values vary.
+  // The error as a fraction of the signal, which is how much the values vary.
   double of_signal = 0;
 };
 
-// The errors of a stage beside those that rounding would give. z is an element's error over its expected error.
+// The errors of a stage compared with those that rounding would give. z is an element's error over its expected error.
 struct SizeTest {
   Expectation expectation = Expectation::walk;
-  // Relative RMS, like Statistics::relative_rms.
+  // The expected error as a relative RMS, like Statistics::relative_rms.
   double expected_error = 0;
   double rms_z = 0;
   double rms_z_limit = 0;
-  // Whether it has few values, and an RMS z that is within its limit but that rounding seldom gives.
+  // Whether the stage has few values, and an RMS z that is within its limit but that rounding seldom gives.
   bool is_unlikely = false;
   double max_z = 0;
   double max_z_limit = 0;
@@ -117,12 +117,12 @@ struct SizeTest {
   std::optional<CoherentError> coherent_error;
 
   MeasuredError error;
-  // What is left of it once the port's own rounding is taken out, where that could be reproduced.
+  // What is left of `error` once the port's own rounding is taken out, where that could be reproduced.
   MeasuredError unexplained;
-  // The largest error, as a share of the values' size, that is put down to the port's precision.
+  // The largest error, as a fraction of the values' size, that can be attributed to the port's precision.
   double ceiling = 0;
 
-  // The expected error as a share of the signal.
+  // The expected error as a fraction of the signal.
   double expected_share = 0;
   // Whether later stages were measured from earlier ones, as if this one had not been dumped.
   bool is_bypassed = false;

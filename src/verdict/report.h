@@ -23,9 +23,10 @@ namespace ulpscope {
 struct Finding {
   std::string kind;    // A stable word for scripts, such as "gelu_tanh" or "axes_permuted".
   std::string detail;  // Whole sentences.
-  // So slight that rounding in a trained network can look the same. It casts doubt on a pass, but proves no fault.
+  // Whether the effect is so slight that rounding in a trained network can look the same. Such a finding casts doubt on
+  // a pass, but proves no fault.
   bool is_faint = false;
-  // A gain or an offset, which many causes have as their symptom.
+  // Whether the finding is a gain or an offset, which many causes have as their symptom.
   bool is_symptom = false;
 };
 
@@ -54,7 +55,8 @@ struct ErrorPicture {
 // The choices on the way to a stage that were so close to a tie that either outcome counted as right.
 struct ChoiceCounts {
   int64_t open = 0;
-  // This counts the choices that the port made the other way. The next is the widest of their margins in sigmas.
+  // `flipped` counts the choices where the port took another outcome than the exact one, and `widest_margin` is the
+  // widest of their margins in sigmas.
   int64_t flipped = 0;
   double widest_margin = 0;
 };
@@ -62,24 +64,26 @@ struct ChoiceCounts {
 enum class PairedBy : uint8_t { name, map, similar_name, content, position, part };
 
 struct Stage {
-  std::string name;  // On the reference's side.
+  std::string name;  // The stage's name in the reference.
   std::string port_name;
   PairedBy paired_by = PairedBy::name;
-  std::string origin;  // Such as "model.py:88".
-  // Among several cases, the one that it is from, counted from 1. Otherwise 0.
+  std::string origin;  // The source location, such as "model.py:88".
+  // The case that the stage is from, counted from 1. It is 0 if there is only one case.
   int case_number = 0;
   Shape shape;
   Evidence evidence;
-  // Absent if the two sides have different numbers of elements.
+  // This is absent if the two sides have different numbers of elements.
   std::optional<Statistics> statistics;
-  // If the stage was judged from the port's own earlier stages: the same against the reference's, where asked for.
+  // If the stage was judged from the port's own earlier stages, these are its statistics against the reference's own
+  // run, with inherited errors. They are computed on request.
   std::optional<Statistics> inherited;
   ChoiceCounts choices;
-  // If it differs and runs along the model's tokens: the first one whose errors are too large.
+  // If the stage differs and has an axis of tokens, this is the first token whose errors are too large.
   std::optional<int64_t> first_token;
-  // For a picture of a stage that runs along the tokens: the RMS z of each. It is NaN where the port has none.
+  // The RMS z of each token, for the chart of a stage that has an axis of tokens. It is NaN for a token that the port
+  // did not dump.
   std::vector<float> token_scores;
-  std::string precision;  // Whose rounding the stage was held to, if any.
+  std::string precision;  // The precision that the stage was held to, if any.
   std::vector<Figure> figures;
   // Changes to the model that reproduce the port, best first.
   std::vector<Finding> causes;
@@ -91,7 +95,7 @@ struct Stage {
 
   Verdict verdict() const { return decide(evidence); }
   bool differs() const { return verdict() == Verdict::differs; }
-  // Null unless its errors were compared with expected ones.
+  // Returns null unless the stage's errors were compared with expected ones.
   const SizeTest* size() const { return evidence.sizes.empty() ? nullptr : &evidence.sizes.front(); }
   // Adds a doubt, and what to do about it.
   void doubt(Doubt kind, std::string advice) {
@@ -104,7 +108,7 @@ struct Stage {
 struct Unpaired {
   std::vector<std::string> reference;
   std::vector<std::string> port;
-  // The user said that this is meant.
+  // Whether the user allowed tensors to stay unpaired.
   bool allowed = false;
 
   bool stands_in_the_way() const { return !allowed && !(reference.empty() && port.empty()); }
@@ -124,7 +128,7 @@ struct FileHash {
 // A doubt about the port as a whole.
 struct Reservation {
   Doubt kind;
-  // It continues "every stage passes, but".
+  // This text completes the sentence "every stage passes, but".
   std::string text;
   std::string next_step;
 };
@@ -132,7 +136,7 @@ struct Reservation {
 // Slices of a weight, such as experts, that nothing reads.
 struct UnreachedSlices {
   std::set<int64_t> indices;
-  // The number of values in each.
+  // The number of values in each slice.
   int64_t size = 0;
 
   void keep_common(const UnreachedSlices& other) {
@@ -142,9 +146,9 @@ struct UnreachedSlices {
 
 // What the inputs left untested.
 struct Coverage {
-  // By the name of the weight.
+  // The key is the name of the weight.
   std::map<std::string, UnreachedSlices> unreached;
-  // 0 if the model takes no tokens.
+  // The most tokens in any case, or 0 if the model takes no tokens.
   int64_t longest_sequence = 0;
 };
 
@@ -156,8 +160,8 @@ struct KernelCases {
   std::vector<std::string> covered;
   // Each is a kind of case, and why it was not judged.
   std::vector<std::string> left_out;
-  // These are empty but for a failure. They hold its smallest case, what continues "it fails", and a call that repeats
-  // it.
+  // These three are empty unless the kernel failed. They hold the smallest failing case, the condition that completes
+  // the sentence "It fails", and a call that repeats the failure.
   std::string smallest;
   std::string condition;
   std::string replay;
@@ -165,17 +169,17 @@ struct KernelCases {
 };
 
 struct Report {
-  // As the user named them.
+  // The two sides, as the user named them.
   std::string reference;
   std::string port;
-  std::string rule;  // Such as "rtol 0.001, atol 1e-05".
+  std::string rule;  // The rule of the comparison, such as "rtol 0.001, atol 1e-05".
   // Whether each stage was computed from the port's own earlier values, so that no error is inherited.
   bool reanchored = false;
-  // In the order of execution, as far as it is known.
+  // The stages are in the order of execution, as far as it is known.
   std::vector<Stage> stages;
-  // So many of them, at the front, are the port's own weights.
+  // The first `weight_count` stages are the port's own weights.
   size_t weight_count = 0;
-  std::vector<Jump> jumps;  // In order. None if the stages are reanchored.
+  std::vector<Jump> jumps;  // The jumps are in the order of the stages. There are none if the stages are reanchored.
   Unpaired unpaired;
   // What stopped a kernel or broke its contract, so that there are no stages.
   std::optional<Finding> fault;
@@ -191,7 +195,7 @@ struct Report {
   // For a graph that holds for one branch: the outcomes of the choices that the check took, by their values' names.
   std::vector<std::pair<std::string, Tensor>> outcomes;
 
-  // That of the stages, the unpaired tensors, the fault and the reservations, pooled.
+  // Pools the evidence of the stages, the unpaired tensors, the fault and the reservations.
   Evidence evidence() const;
   Verdict verdict() const { return decide(evidence()); }
   std::optional<std::string> first_difference() const;
@@ -202,8 +206,8 @@ struct Report {
 std::string ratio_text(double ratio);
 
 // Stores the statistics, and what they show under any rule: a NaN or an infinity on one side is a fault, a stage with
-// next to nothing finite tests nothing, and equal values are identical. Returns whether that leaves the rule nothing to
-// add.
+// next to nothing finite tests nothing, and equal values are identical. Returns true if the values are equal or have a
+// non-finite mismatch, so that no rule need be applied.
 bool record_statistics(const Statistics& statistics, Stage& stage);
 
 // The first stage that differs, or else the first that is undecided, or null.

@@ -22,9 +22,9 @@ struct Statistics {
   double rms_error = 0;
   double relative_rms = 0;  // The RMS error over the reference's RMS.
   double cosine = 1;
-  double psnr = 0;  // In dB. The peak is the reference's largest magnitude, or 255 for u8.
+  double psnr = 0;  // The unit is dB. The peak is the reference's largest magnitude, or 255 for u8.
 
-  int64_t worst_index = -1;  // Row-major; -1 if no element is unequal.
+  int64_t worst_index = -1;  // The index is row-major, and is -1 if no element is unequal.
   double worst_reference = 0;
   double worst_port = 0;
 

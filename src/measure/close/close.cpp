@@ -48,7 +48,7 @@ class CloseTest {
         floats_(screen_for<float>()),
         doubles_(screen_for<double>()) {}
 
-  // A quick answer for the usual block. If it is no, the block may still be close.
+  // A quick test that most close blocks pass. A block that fails it may still be close.
   bool is_plainly_close(const CodeBlock& block) const {
     if (is_float(actual_) && is_float(expected_)) {
       return format_ == Format::f64 ? passes(block, doubles_) : passes(block, floats_);
@@ -107,7 +107,7 @@ class CloseTest {
   }
 
  private:
-  // What PyTorch holds a Python number in, beside a tensor of the working format.
+  // The format in which PyTorch holds a Python scalar when it is combined with a tensor of the working format.
   Format scalar_format() const { return format_ == Format::f64 ? Format::f64 : Format::f32; }
 
   static void round(Buffer<double>& values, size_t length, Format format) {
@@ -115,7 +115,8 @@ class CloseTest {
     if (format != Format::f64) round_array(used, format, used);
   }
 
-  // Both sides in the working format, and their distance, which is 0 just where they count as equal.
+  // Decodes both sides into the working format, and computes their distance. The distance is 0 exactly where they count
+  // as equal.
   void read(const CodeBlock& block, Buffer<double>& actual, Buffer<double>& expected, Buffer<double>& distance) const {
     decode_array(block.actual, actual_, std::span(actual.data(), block.length));
     decode_array(block.expected, expected_, std::span(expected.data(), block.length));
@@ -143,7 +144,7 @@ class CloseTest {
   // in relative terms, or two subnormal steps. It rounds the error too, but never past a limit that is on the grid. The
   // screen's own arithmetic in T adds less than four steps of T.
   template <typename T>
-  Screen<T> screen_for() const {
+  CloseScreen<T> screen_for() const {
     using Limits = std::numeric_limits<T>;
     const double shrink = 1 - ulp(1, format_) - 4 * Limits::epsilon();
     // A subnormal T would slow the screen down.
@@ -154,7 +155,7 @@ class CloseTest {
   }
 
   template <typename T>
-  bool passes(const CodeBlock& block, const Screen<T>& screen) const {
+  bool passes(const CodeBlock& block, const CloseScreen<T>& screen) const {
     const auto values = [&](const std::byte* codes, Format format, Buffer<T>& buffer) {
       const bool is_native = format == scalar_format() && reinterpret_cast<uintptr_t>(codes) % alignof(T) == 0;
       if (is_native) return reinterpret_cast<const T*>(codes);
@@ -174,8 +175,8 @@ class CloseTest {
   // The tolerances, rounded as the full test rounds them.
   double rtol_;
   double atol_;
-  Screen<float> floats_;
-  Screen<double> doubles_;
+  CloseScreen<float> floats_;
+  CloseScreen<double> doubles_;
 };
 
 Mismatches search_blocks(const Tensor& actual, const Tensor& expected, const Closeness& closeness, bool screens) {

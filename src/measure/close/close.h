@@ -1,6 +1,7 @@
 #pragma once
 
-// torch.isclose, down to the last rounding of its own arithmetic, so that `assert_close` passes what PyTorch's does.
+// This reproduces torch.isclose, including the roundings of its own arithmetic, so that `assert_close` passes exactly
+// what PyTorch's passes.
 
 #include <cstdint>
 
@@ -16,7 +17,7 @@ struct Closeness {
 
 // The elements that are not close.
 struct Mismatches {
-  // NaN counts as the largest, and the first of equals wins.
+  // The largest error and its index. NaN counts as the largest, and among equal errors the first is kept.
   struct Largest {
     double value = -1;
     int64_t index = -1;
@@ -29,10 +30,11 @@ struct Mismatches {
   Largest relative;
 };
 
-// For tensors of one size, in constant memory. Two formats meet in the one that PyTorch would promote them to.
+// Compares two tensors of the same size, in constant memory. If their formats differ, the test is made in the format
+// that PyTorch would promote them to.
 Mismatches find_mismatches(const Tensor& actual, const Tensor& expected, const Closeness& closeness);
 
-// The plain twin, which gives every element the full test.
+// The plain twin of find_mismatches(). It gives every element the full test, with no SIMD screen.
 Mismatches find_mismatches_plain(const Tensor& actual, const Tensor& expected, const Closeness& closeness);
 
 }  // namespace ulpscope

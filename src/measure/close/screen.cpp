@@ -15,9 +15,9 @@ HWY_BEFORE_NAMESPACE();
 namespace ulpscope::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// For a count that is a multiple of the lanes.
+// `count` must be a multiple of the number of lanes.
 template <typename Tag, typename T>
-HWY_INLINE bool vectors_pass(Tag d, const Screen<T>& screen, const T* actual, const T* expected, size_t count) {
+HWY_INLINE bool vectors_pass(Tag d, const CloseScreen<T>& screen, const T* actual, const T* expected, size_t count) {
   const auto rtol = hn::Set(d, screen.rtol);
   const auto atol = hn::Set(d, screen.atol);
   const auto cap = hn::Set(d, screen.cap);
@@ -32,23 +32,23 @@ HWY_INLINE bool vectors_pass(Tag d, const Screen<T>& screen, const T* actual, co
 }
 
 template <typename T>
-HWY_INLINE bool elements_pass(const Screen<T>& screen, const T* actual, const T* expected, size_t count) {
+HWY_INLINE bool elements_pass(const CloseScreen<T>& screen, const T* actual, const T* expected, size_t count) {
   const hn::ScalableTag<T> d;
   const size_t whole = count - count % hn::Lanes(d);
   return vectors_pass(d, screen, actual, expected, whole) &&
          vectors_pass(hn::CappedTag<T, 1>(), screen, actual + whole, expected + whole, count - whole);
 }
 
-bool floats_pass(const Screen<float>& screen, const float* actual, const float* expected, size_t count) {
+bool floats_pass(const CloseScreen<float>& screen, const float* actual, const float* expected, size_t count) {
   return elements_pass(screen, actual, expected, count);
 }
 
-bool doubles_pass(const Screen<double>& screen, const double* actual, const double* expected, size_t count) {
+bool doubles_pass(const CloseScreen<double>& screen, const double* actual, const double* expected, size_t count) {
   return elements_pass(screen, actual, expected, count);
 }
 
-// Rounds values that are not negative to the nearest of a format whose exponent has no upper end. Adding a power of two
-// whose last place in f64 is the format's last place at that value makes the hardware do so.
+// Rounds non-negative values to nearest, in a format whose exponent has no upper limit. It adds and subtracts a power
+// of two whose ulp in f64 equals the format's ulp at the value, so the hardware does the rounding.
 class Rounder {
  public:
   explicit Rounder(Format format)
@@ -66,10 +66,10 @@ class Rounder {
   double scale_;
 };
 
-// For a count that is a multiple of the lanes.
+// `count` must be a multiple of the number of lanes.
 template <typename Tag>
 HWY_INLINE bool tally_vectors(Tag d, const FullTest test, double* actual, double* expected, size_t count,
-                              Tally& tally) {
+                              MismatchTally& tally) {
   const Rounder to_scalar(test.scalar_format);
   const Rounder to_format(test.format);
   const auto largest = hn::Set(d, max_finite(test.format));
@@ -98,7 +98,7 @@ HWY_INLINE bool tally_vectors(Tag d, const FullTest test, double* actual, double
   return hn::AllTrue(d, are_finite);
 }
 
-bool tally_doubles(const FullTest& test, double* actual, double* expected, size_t count, Tally& tally) {
+bool tally_doubles(const FullTest& test, double* actual, double* expected, size_t count, MismatchTally& tally) {
   const hn::ScalableTag<double> d;
   const size_t whole = count - count % hn::Lanes(d);
   return tally_vectors(d, test, actual, expected, whole, tally) &&
@@ -116,16 +116,16 @@ HWY_EXPORT(floats_pass);
 HWY_EXPORT(doubles_pass);
 HWY_EXPORT(tally_doubles);
 
-bool all_pass(const Screen<float>& screen, const float* actual, const float* expected, size_t count) {
+bool all_pass(const CloseScreen<float>& screen, const float* actual, const float* expected, size_t count) {
   return HWY_DYNAMIC_DISPATCH(floats_pass)(screen, actual, expected, count);
 }
 
-bool all_pass(const Screen<double>& screen, const double* actual, const double* expected, size_t count) {
+bool all_pass(const CloseScreen<double>& screen, const double* actual, const double* expected, size_t count) {
   return HWY_DYNAMIC_DISPATCH(doubles_pass)(screen, actual, expected, count);
 }
 
-std::optional<Tally> tally_mismatches(const FullTest& test, double* actual, double* expected, size_t count) {
-  Tally tally;
+std::optional<MismatchTally> tally_mismatches(const FullTest& test, double* actual, double* expected, size_t count) {
+  MismatchTally tally;
   return HWY_DYNAMIC_DISPATCH(tally_doubles)(test, actual, expected, count, tally) ? std::optional(tally)
                                                                                    : std::nullopt;
 }
