@@ -20,12 +20,12 @@ constexpr size_t kMostKept = size_t{96} << 20;
 // The system limits the number of mappings.
 constexpr size_t kSmallestInFile = size_t{256} << 10;
 
-class Pool {
+class BufferPool {
  public:
   std::byte* take(size_t size) {
     const std::scoped_lock lock(mutex_);
     const auto [first, end] = blocks_.equal_range(size);
-    // The last of its size was freed last, and is the likeliest to be in a cache.
+    // Of the blocks with this size, the last was freed most recently, and is the likeliest to be in a cache.
     return first == end ? nullptr : remove(std::prev(end));
   }
 
@@ -60,9 +60,9 @@ class Pool {
   size_t kept_ = 0;
 };
 
-// Never destroyed, because a buffer may outlive static destruction inside a host program.
-Pool& pool() {
-  static Pool& instance = *new Pool;
+// The pool is never destroyed, because a buffer may outlive static destruction inside a host program.
+BufferPool& pool() {
+  static BufferPool& instance = *new BufferPool;
   return instance;
 }
 
@@ -77,7 +77,7 @@ void require_room(size_t in_use) {
 
 std::atomic<size_t> bytes_in_use = 0;
 std::atomic<size_t> bytes_in_files = 0;
-// 0 while nobody has asked for one.
+// This is 0 while no call of with_memory_budget is running.
 std::atomic<size_t> requested_budget = 0;
 
 std::shared_ptr<std::byte> buffer_in_file(size_t size) try {
@@ -99,14 +99,15 @@ std::shared_ptr<std::byte> allocate_buffer(size_t size) {
   require(size <= kMaxBufferBytes, "one value would take {} GiB, and the limit is {} GiB. Try smaller inputs.",
           size >> 30, kMaxBufferBytes >> 30);
   if (size < kSmallestKept) return {allocate(size), [](std::byte* memory) { ::operator delete(memory, kAlignment); }};
-  // Eight sizes to each power of two, so that near misses share a block.
+  // Round up to one of eight sizes per power of two, so that requests of nearly equal size can reuse a block.
   const size_t step = std::bit_floor(size) / 8;
   size = (size + step - 1) / step * step;
   require_room(bytes_in_use + bytes_in_files + size);
   if (size >= kSmallestInFile && bytes_in_use + size > memory_budget()) return buffer_in_file(size);
   std::byte* memory = pool().take(size);
   if (memory == nullptr) {
-    // The peak is reached when such a block is taken, and filling it costs more than getting the others again.
+    // Memory use peaks when a block this large is allocated, so the pool is emptied first. Filling the new block costs
+    // more than allocating the pooled ones again.
     if (size >= kMostKept / 2) release_freed_memory();
     memory = allocate(size);
   }

@@ -10,7 +10,7 @@ namespace ulpscope {
 // No single value of an evaluation may be larger than this.
 inline constexpr size_t kMaxBufferBytes = size_t{16} << 30;
 
-// Uninitialised memory, aligned for any SIMD vector. Throws past the limit above.
+// Returns uninitialised memory, aligned for any SIMD vector. Throws if `size` exceeds kMaxBufferBytes.
 //
 // An evaluation frees and allocates large blocks of a few sizes at a high rate. The C library hands such blocks back to
 // the kernel, and faulting them in again costs more than most operators do, so a bounded amount is kept for reuse.

@@ -32,7 +32,7 @@ class Bytes {
   std::span<const std::byte> span() const { return view_; }
   std::string_view text() const { return {reinterpret_cast<const char*>(data()), size()}; }
 
-  // Throws if the range is not inside. Readers check first, to give a message that names the item.
+  // Throws if the range is not inside these bytes. File readers check first, to give a message that names the item.
   Bytes slice(size_t offset, size_t length) const;
 
  private:

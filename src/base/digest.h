@@ -5,7 +5,7 @@
 
 namespace ulpscope {
 
-// As 64 hexadecimal digits.
+// Returns the SHA-256 digest as 64 hexadecimal digits.
 std::string sha256(std::string_view bytes);
 
 }  // namespace ulpscope

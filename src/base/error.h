@@ -14,7 +14,7 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Out of line, so that each of the many checks costs its caller a single call.
+// This is out of line, so that each of the many checks costs its caller a single call.
 [[noreturn]] void throw_error(fmt::string_view message, fmt::format_args arguments);
 
 template <typename... Args>

@@ -1,8 +1,8 @@
 #pragma once
 
-// Keeps the outputs of a command off its inputs. Whatever opens a file to read it calls `protect_input`, and whatever
-// replaces a file calls `require_replaceable`. Files are told apart by device and inode, so no spelling or link hides
-// one.
+// Keeps a command from overwriting its own inputs. Code that opens a file to read it calls `protect_input`, and code
+// that replaces a file calls `require_replaceable`. Files are identified by device and inode, so another spelling of
+// the path or a link makes no difference.
 
 #include <string>
 
@@ -12,11 +12,11 @@ namespace ulpscope {
 
 class InputGuard;
 
-// Runs one command, with a guard of its own. Outside this, the functions below do nothing.
+// Runs one command with a guard of its own. Outside such a call, the functions below do nothing.
 void with_input_guard(FunctionRef<void()> body);
 
 void protect_input(const std::string& path);
-// For an input that is plainly meant to be updated.
+// Lifts the protection from an input that the command is meant to update.
 void allow_replacing(const std::string& path);
 // Throws if the command has read that file.
 void require_replaceable(const std::string& path);

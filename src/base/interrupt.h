@@ -1,6 +1,6 @@
 #pragma once
 
-// Stopping long work from outside, as Ctrl-C does in Python.
+// Lets a caller stop long work from outside, as Ctrl-C does in Python.
 
 #include <exception>
 
@@ -8,7 +8,7 @@
 
 namespace ulpscope {
 
-// Not an Error, so that nothing takes it for a fault of the input and carries on.
+// This is not an Error, so that no handler takes it for bad input and carries on.
 class Interrupted : public std::exception {
  public:
   const char* what() const noexcept override { return "interrupted"; }
@@ -18,10 +18,12 @@ class Interrupted : public std::exception {
 // throws Interrupted from its next stopping point.
 void run_interruptibly(FunctionRef<bool()> wants_to_stop, FunctionRef<void()> body);
 
-// Each item of a parallel loop is a stopping point. A long loop that has none calls this, at a cost of a few ns.
+// Throws Interrupted if a stop was requested, and otherwise costs a few ns. Each item of a parallel loop is such a
+// stopping point already; a long serial loop calls this itself.
 void stop_if_interrupted();
 
-// A stopping point that asks at once, however recent the last question was. It comes before what cannot be undone.
+// A stopping point that calls `wants_to_stop` even if the last call was recent. Use it before a step that cannot be
+// undone.
 void stop_if_interrupted_by_now();
 
 }  // namespace ulpscope

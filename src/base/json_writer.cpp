@@ -75,7 +75,7 @@ JsonWriter& JsonWriter::integer(int64_t number) {
 }
 
 std::string JsonWriter::text(bool indented) const {
-  // ASCII only, so that no control character of a user's name reaches a terminal.
+  // The output is ASCII only, so that no control character of a user's name reaches a terminal.
   return document_->root.dump(indented ? 2 : -1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 

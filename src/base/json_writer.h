@@ -55,7 +55,7 @@ class JsonWriter {
     return key(name).value(item);
   }
 
-  // Indented, or on one line.
+  // Returns the document, either indented or on one line.
   std::string text(bool indented = true) const;
 
  private:

@@ -6,7 +6,7 @@
 
 namespace ulpscope {
 
-// A defect that running a kernel brought to light. It is a finding about the port, and so no Error.
+// A defect found by running a kernel. It is a finding about the port and not bad input, so it is not an Error.
 class KernelFault : public std::runtime_error {
  public:
   // `kind` is a stable word for scripts, such as "out_of_bounds". The message names the pass, the thread, the buffer

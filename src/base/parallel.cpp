@@ -17,10 +17,10 @@
 namespace ulpscope {
 namespace {
 
-// One call of run_interruptibly, as every thread that works for it sees it.
-class Watch {
+// The state of one call of run_interruptibly, shared by all the threads that work for it.
+class InterruptWatch {
  public:
-  explicit Watch(FunctionRef<bool()> wants_to_stop) : wants_to_stop_(wants_to_stop) {}
+  explicit InterruptWatch(FunctionRef<bool()> wants_to_stop) : wants_to_stop_(wants_to_stop) {}
 
   void stop_if_asked(bool asks_at_once) {
     if (!stopped_ && std::this_thread::get_id() == caller_ && (asks_at_once || os::coarse_time() >= next_question_)) {
@@ -39,12 +39,12 @@ class Watch {
   std::atomic<bool> stopped_ = false;
 };
 
-thread_local Watch* current_watch = nullptr;
+thread_local InterruptWatch* current_watch = nullptr;
 
 }  // namespace
 
 void run_interruptibly(FunctionRef<bool()> wants_to_stop, FunctionRef<void()> body) {
-  Watch watch(wants_to_stop);
+  InterruptWatch watch(wants_to_stop);
   const ScopedValue scope(current_watch, &watch);
   body();
 }

@@ -17,7 +17,7 @@ void parallel_for_each(int64_t count, FunctionRef<void(int64_t)> body);
 // Runs `body` with its parallel loops spread over `threads` threads; 0 means one for each core.
 void with_threads(int threads, FunctionRef<void()> body);
 
-// How many threads a parallel loop would use here.
+// Returns how many threads a parallel loop would use if it started here.
 int thread_count();
 
 }  // namespace ulpscope

@@ -7,7 +7,8 @@
 
 namespace ulpscope {
 
-// Gets the share of a task that is done, and the task's name, such as "checking". It may be empty.
+// A callback that receives the completed fraction of a task, and the task's name, such as "checking". The callback may
+// be empty.
 using Progress = std::function<void(double, std::string_view)>;
 
 // Reports a task that has `total` units of work: once as it begins, and then whenever some are done.

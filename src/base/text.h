@@ -5,11 +5,11 @@
 
 namespace ulpscope {
 
-// `text` as valid UTF-8 that cannot steer a terminal: control characters, line breaks, direction overrides and stray
-// bytes become \xNN escapes.
+// Returns `text` as valid UTF-8 that cannot steer a terminal: control characters, line breaks, direction overrides and
+// stray bytes become \xNN escapes.
 std::string printable(std::string_view text);
 
-// A user's name for a message: printable, and in double quotes.
+// Formats a name from the user's input for a message: printable, and in double quotes.
 std::string quote(std::string_view name);
 
 // Only ASCII letters change.

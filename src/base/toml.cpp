@@ -16,7 +16,7 @@ namespace {
 
 using Type = TomlValue::Type;
 
-// In the order of the enumeration.
+// The names are in the order of TomlValue::Type.
 constexpr std::array<std::string_view, 7> kTypeNames = {"a table",  "a list",        "text in quotes", "a whole number",
                                                         "a number", "true or false", "a date or time"};
 

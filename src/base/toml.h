@@ -14,7 +14,7 @@ struct TomlValue {
   enum class Type : uint8_t { table, array, string, integer, number, boolean, date };
 
   Type type = Type::table;
-  // Its name in the table that holds it. The items of an array have the array's.
+  // The value's name in the table that holds it. The items of an array have the array's name.
   std::string key;
   int line = 0;
   // A string's contents, or how a number or a boolean is written.
@@ -22,10 +22,10 @@ struct TomlValue {
   // The members of a table or the items of an array, in the order of the file.
   std::vector<TomlValue> items;
 
-  // Null if the table has no such member.
+  // Returns null if the table has no such member.
   const TomlValue* find(std::string_view name) const;
 
-  // Each of the rest throws, with the line, where the document is not as asked.
+  // The functions below throw, with the line number, if a key is missing or unknown or a value has another type.
   const TomlValue& at(std::string_view name) const;
   void allow_only(std::initializer_list<std::string_view> names) const;
   const std::string& as_string() const;

@@ -35,7 +35,7 @@ class ByteReader {
     return std::bit_cast<T>(bytes);
   }
 
-  // A length of that type, and then as many bytes.
+  // Reads a length of the type Length, and then that many bytes.
   template <typename Length>
   std::string_view counted() {
     return take(read<Length>());

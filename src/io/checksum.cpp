@@ -17,13 +17,13 @@ namespace {
 
 void verify_all(std::span<const Checksum* const> checksums) {
   constexpr int64_t kPieceBytes = 4 << 20;
-  struct Piece {
+  struct ChecksumPiece {
     const Checksum* whole;
     int64_t first;
     int64_t size;
     uint32_t crc;
   };
-  std::vector<Piece> pieces;
+  std::vector<ChecksumPiece> pieces;
   std::unordered_set<const Checksum*> seen;
   for (const Checksum* checksum : checksums) {
     if (checksum == nullptr || checksum->bytes.size() == 0 || !seen.insert(checksum).second) continue;
@@ -38,11 +38,11 @@ void verify_all(std::span<const Checksum* const> checksums) {
     }
   }
   parallel_for_each(std::ssize(pieces), [&](int64_t index) {
-    Piece& piece = pieces[index];
+    ChecksumPiece& piece = pieces[index];
     piece.crc = libdeflate_crc32(0, piece.whole->bytes.codes(piece.first, piece.size).data(), piece.size);
   });
   uLong crc = 0;
-  for (const Piece& piece : pieces) {
+  for (const ChecksumPiece& piece : pieces) {
     crc = piece.first == 0 ? piece.crc : crc32_combine(crc, piece.crc, piece.size);
     if (piece.first + piece.size == piece.whole->bytes.size() && crc != piece.whole->crc) {
       const std::string& path = piece.whole->path;

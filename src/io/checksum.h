@@ -16,7 +16,7 @@ struct Checksum {
   uint32_t crc = 0;
 };
 
-// Each throws for the first that does not hold. Null pointers and repeats cost nothing.
+// Both functions throw for the first checksum that does not match. Null and repeated checksums are skipped.
 void verify_checksums(std::span<const NamedTensor> entries);
 void verify_checksum(const Checksum* checksum);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What include/ulpscope/dump.h writes. docs/dump.md gives the layout.
+// Reads the files that include/ulpscope/dump.h writes. docs/dump.md gives the layout.
 
 #include <string>
 #include <string_view>

@@ -58,7 +58,7 @@ class Reinterpreted : public View {
   int64_t offset_;
 };
 
-struct Axis {
+struct StridedAxis {
   int64_t extent;
   int64_t stride;
 };
@@ -66,7 +66,7 @@ struct Axis {
 class Strided : public View {
  public:
   // There are at least two axes.
-  Strided(const Tensor& storage, std::vector<Axis> axes, int64_t offset)
+  Strided(const Tensor& storage, std::vector<StridedAxis> axes, int64_t offset)
       : View(storage, "strided"), axes_(std::move(axes)), offset_(offset) {}
 
   void read(int64_t first, int64_t count, std::byte* codes) const override {
@@ -95,8 +95,8 @@ class Strided : public View {
 
   template <int64_t kWidth>
   void gather(const std::byte* storage, int64_t first, int64_t count, std::byte* codes) const {
-    const Axis column_axis = axes_.back();
-    const Axis row_axis = axes_[axes_.size() - 2];
+    const StridedAxis column_axis = axes_.back();
+    const StridedAxis row_axis = axes_[axes_.size() - 2];
     while (count > 0) {
       const int64_t columns = std::min(count, column_axis.extent - first % column_axis.extent);
       const int64_t rows_left = row_axis.extent - first / column_axis.extent % row_axis.extent;
@@ -114,15 +114,15 @@ class Strided : public View {
     }
   }
 
-  std::vector<Axis> axes_;
+  std::vector<StridedAxis> axes_;
   int64_t offset_;
   mutable std::mutex mutex_;
   mutable Bytes storage_;
 };
 
 // The fewest axes that visit the same elements in the same order.
-std::vector<Axis> merged_axes(const Shape& shape, const std::vector<int64_t>& strides) {
-  std::vector<Axis> axes;
+std::vector<StridedAxis> merged_axes(const Shape& shape, const std::vector<int64_t>& strides) {
+  std::vector<StridedAxis> axes;
   for (size_t i = 0; i < shape.size(); ++i) {
     if (shape[i] == 1) continue;
     if (!axes.empty() && axes.back().stride == shape[i] * strides[i]) {
@@ -260,7 +260,7 @@ Tensor strided(const Tensor& storage, Shape shape, const std::vector<int64_t>& s
     fail("shape {} with strides {} and offset {} reaches outside its storage of {} elements", shape_text(shape),
          shape_text(strides), offset, storage.size());
   }
-  std::vector<Axis> axes = merged_axes(shape, strides);
+  std::vector<StridedAxis> axes = merged_axes(shape, strides);
   if (axes.empty() || (axes.size() == 1 && axes[0].stride == 1)) {
     return reinterpreted(storage, storage.format(), std::move(shape), offset * bytes_of(storage.format()));
   }
@@ -293,7 +293,7 @@ Shape complex_shape(Shape shape) {
 }
 
 Tensor strided_complex(const Tensor& parts, const Shape& shape, std::vector<int64_t> strides, int64_t offset) {
-  // A number that is clamped lies outside any storage, before and after.
+  // Clamping avoids an overflow. A stride or an offset that it changes lies outside any storage, before and after.
   const auto doubled = [](int64_t count) { return 2 * std::clamp<int64_t>(count, -1, kMaxElements); };
   std::ranges::transform(strides, strides.begin(), doubled);
   strides.push_back(1);

@@ -13,10 +13,10 @@
 
 namespace ulpscope {
 
-// As a u8 vector.
+// Returns the bytes as a u8 vector.
 Tensor byte_tensor(const Bytes& bytes);
 
-// The codes of `source`, from `byte_offset` on, taken as codes of another format.
+// Reads the bytes of `source`, from `byte_offset` on, as codes of another format.
 Tensor reinterpreted(const Tensor& source, Format format, Shape shape, int64_t byte_offset = 0);
 
 // Element (i, j, ...) is element `offset + i * strides[0] + j * strides[1] + ...` of `storage`. No stride is negative.
@@ -34,7 +34,8 @@ Tensor converted(const Tensor& source, Format format, Rounding rounding = {});
 
 // Complex numbers are real tensors with one more axis, last, for the real and the imaginary part.
 Shape complex_shape(Shape shape);
-// `strided` for such numbers. `parts` is real, and the shape, the strides and the offset count whole numbers.
+// Like `strided`, for complex numbers. `parts` holds their real and imaginary parts, while the shape, the strides and
+// the offset count complex numbers.
 Tensor strided_complex(const Tensor& parts, const Shape& shape, std::vector<int64_t> strides, int64_t offset = 0);
 
 // Hands over the codes in order, a few megabytes at a time.

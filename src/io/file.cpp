@@ -1,7 +1,6 @@
 #include "io/file.h"
 
 #include <atomic>
-#include <cctype>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -13,6 +12,7 @@
 #include "base/interrupt.h"
 #include "base/os/files.h"
 #include "base/os/system.h"
+#include "base/text.h"
 
 namespace ulpscope {
 namespace {
@@ -23,8 +23,8 @@ std::filesystem::file_status status_of(const std::string& path) {
   return std::filesystem::status(path, ignored);
 }
 
-// Hidden, so that a folder of dumps can be read while it is being written; and beside its target, so that renaming it
-// is atomic.
+// The temporary file is hidden, so that a folder of dumps can be read while it is being written. It lies beside its
+// target, so that renaming it is atomic.
 std::string temporary_beside(const std::string& target) {
   static std::atomic<int> serial = 0;
   return fmt::format("{}.ulpscope-{}-{}.tmp", target.substr(0, target.rfind('/') + 1), os::process_id(), serial++);
@@ -61,9 +61,7 @@ bool is_same_file(const std::string& a, const std::string& b) {
 std::string extension_of(std::string_view path) {
   const size_t dot = path.find_last_of("./");
   if (dot == std::string_view::npos || path[dot] == '/') return "";
-  std::string extension(path.substr(dot + 1));
-  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return extension;
+  return lower_case(path.substr(dot + 1));
 }
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {

@@ -17,10 +17,11 @@ namespace ulpscope {
 // input of the command, which no OutputFile replaces.
 Bytes map_file(const std::string& path);
 
-// A look at a file that is no input, such as an earlier output. False unless it is a regular file that can be read.
+// Looks at a file without making it an input of the command, as for an earlier output. Returns false unless it is a
+// regular file that can be read.
 bool file_starts_with(const std::string& path, std::string_view start);
 
-// Throws if the file is empty, or only stands in for the real one.
+// Throws if the file is empty, or is a Git LFS pointer.
 void require_contents(const Bytes& contents);
 
 bool path_exists(const std::string& path);
@@ -28,7 +29,7 @@ bool is_folder(const std::string& path);
 // Whether both paths lead to one regular file.
 bool is_same_file(const std::string& a, const std::string& b);
 
-// In lower case and without the dot; empty if the file's name has none.
+// Returns the extension in lower case and without the dot. It is empty if the file's name has none.
 std::string extension_of(std::string_view path);
 
 // A file that appears whole or not at all: it takes its name in `commit`, and is removed if that is never reached.
@@ -46,7 +47,7 @@ class OutputFile {
   void close();
   void commit();
 
-  // For formats that fill in a header afterwards.
+  // Formats that fill in a header afterwards need this.
   void seek(int64_t offset);
 
  private:

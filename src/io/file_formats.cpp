@@ -41,7 +41,7 @@ constexpr FileFormat kFileFormats[] = {
     {"JSON", "json", nullptr, read_json},
 };
 
-// Besides the names of number formats, as in "x.f16".
+// These extensions mark raw values, and so does the name of a number format, as in "x.f16".
 constexpr std::string_view kHeaderlessExtensions = "bin raw dat";
 
 bool lists(std::string_view words, std::string_view word) {

@@ -19,7 +19,7 @@ struct FileFormat {
   Trace (*read)(const Bytes& contents, const std::string& path);
 };
 
-// Null if the extension is of no format that has a header.
+// Returns null unless the path's extension is that of a format in the table.
 const FileFormat* format_named_by(std::string_view path);
 
 // Whether the extension is one of a tensor file, with or without a header.

@@ -21,7 +21,7 @@
 namespace ulpscope {
 namespace {
 
-// Also ends a cycle of links.
+// This limit also ends a cycle of links.
 constexpr int kMaxFolderDepth = 16;
 
 using Paths = std::set<std::string, bool (*)(std::string_view, std::string_view)>;
@@ -54,7 +54,7 @@ bool describes_model(std::string_view path) {
   return std::ranges::any_of(kEndings, [&](std::string_view ending) { return path.ends_with(ending); });
 }
 
-// Prose, source code, and what ulpscope itself writes about a folder.
+// Whether the file is prose, source code, or a report that ulpscope itself writes about a folder.
 bool is_document(std::string_view path) {
   constexpr auto kExtensions = std::to_array<std::string_view>(
       {"md", "rst", "html", "xml", "toml", "map", "jinja", "py", "sh", "c", "cc", "cpp", "h", "cu", "ptx", "wgsl"});
@@ -63,7 +63,7 @@ bool is_document(std::string_view path) {
          name == "Makefile";
 }
 
-// Anything but text without values. A log may give a time or a version in a sentence.
+// Returns false only for plain text without values. A .log file may give a time or a version in a sentence.
 bool may_hold_numbers(const std::string& path) {
   if (!os::is_readable(path)) return true;
   const Bytes contents = map_file(path);
@@ -91,44 +91,45 @@ Trace read_member(const std::string& path) {
   return trace;
 }
 
-struct File {
+struct FolderFile {
   std::string path;  // Within the folder.
   Trace trace;
   std::exception_ptr error;
 };
 
 // Reports the first fault in the order of the paths, whichever thread finds one first.
-void read_all(const std::string& root, std::vector<File>& files) {
+void read_all(const std::string& root, std::vector<FolderFile>& files) {
   parallel_for_each(std::ssize(files), [&](int64_t index) {
-    File& file = files[index];
+    FolderFile& file = files[index];
     try {
       file.trace = read_member(root + file.path);
     } catch (const Error&) {
       file.error = std::current_exception();
     }
   });
-  for (const File& file : files) {
+  for (const FolderFile& file : files) {
     if (file.error) std::rethrow_exception(file.error);
   }
 }
 
 // An index, or the first shard of a GGUF file, stands for the shards that it has read.
-void drop_shards(const std::string& root, std::vector<File>& files) {
+void drop_shards(const std::string& root, std::vector<FolderFile>& files) {
   Paths shards(natural_less);
-  for (const File& file : files) {
+  for (const FolderFile& file : files) {
     if (shards.contains(root + file.path)) continue;
     for (size_t i = 1; i < file.trace.files.size(); ++i) shards.insert(file.trace.files[i]);
   }
-  std::erase_if(files, [&](const File& file) { return shards.contains(root + file.path); });
+  std::erase_if(files, [&](const FolderFile& file) { return shards.contains(root + file.path); });
 }
 
 bool starts_with_digit(std::string_view name) { return name.find_first_of("0123456789") == 0; }
 
-// The files that decide about names and order. One of plain numbers, such as the settings of a run, does so only alone.
-std::vector<const File*> main_files(const std::vector<File>& files) {
-  std::vector<const File*> with_tensors;
-  std::vector<const File*> with_numbers;
-  for (const File& file : files) {
+// Returns the files that decide the names and the order of the tensors. A file of plain numbers, such as the settings
+// of a run, counts only if no file has tensors.
+std::vector<const FolderFile*> main_files(const std::vector<FolderFile>& files) {
+  std::vector<const FolderFile*> with_tensors;
+  std::vector<const FolderFile*> with_numbers;
+  for (const FolderFile& file : files) {
     if (file.trace.entries.empty()) continue;
     (std::ranges::all_of(file.trace.entries, &NamedTensor::is_plain_number) ? with_numbers : with_tensors)
         .push_back(&file);
@@ -137,11 +138,11 @@ std::vector<const File*> main_files(const std::vector<File>& files) {
 }
 
 // Whether the files are parts of one set of names, as shards and ONNX test folders are.
-bool names_stand_alone(const std::vector<const File*>& files) {
-  // dump.h has chosen that file's name, and the user those inside.
+bool names_stand_alone(const std::vector<const FolderFile*>& files) {
+  // dump.h chose the name of this file, while the user chose the names inside it.
   if (files.size() == 1 && files[0]->path.ends_with(".ulpdump")) return true;
-  std::map<std::string_view, const File*> owners;
-  for (const File* file : files) {
+  std::map<std::string_view, const FolderFile*> owners;
+  for (const FolderFile* file : files) {
     const bool has_tensors = !std::ranges::all_of(file->trace.entries, &NamedTensor::is_plain_number);
     for (const NamedTensor& entry : file->trace.entries) {
       if (has_tensors && entry.is_plain_number) continue;
@@ -152,10 +153,10 @@ bool names_stand_alone(const std::vector<const File*>& files) {
   return true;
 }
 
-// One line for each distinct note, however many files have it.
-std::vector<std::string> merged_notes(const std::string& folder, const std::vector<File>& files) {
+// Returns one line for each distinct note, however many files have it.
+std::vector<std::string> merged_notes(const std::string& folder, const std::vector<FolderFile>& files) {
   std::map<std::string_view, std::vector<std::string>> paths_by_note;
-  for (const File& file : files) {
+  for (const FolderFile& file : files) {
     if (file.trace.entries.empty() && file.trace.skipped.empty())
       paths_by_note["skipped, as not tensors"].push_back(file.path);
     for (const std::string& note : file.trace.notes) paths_by_note[note].push_back(file.path);
@@ -173,16 +174,17 @@ Trace read_folder(const std::string& folder) {
   const std::string root = folder.ends_with('/') ? folder : folder + '/';
   Paths paths(natural_less);
   list_files(root, "", 0, paths);
-  std::vector<File> files;
+  std::vector<FolderFile> files;
   for (const std::string& path : paths) files.push_back({path});
   read_all(root, files);
   drop_shards(root, files);
 
   Trace trace{.notes = merged_notes(folder, files)};
-  const std::vector<const File*> main = main_files(files);
-  trace.ordered = main.size() == 1 ? main[0]->trace.ordered : std::ranges::all_of(main, starts_with_digit, &File::path);
+  const std::vector<const FolderFile*> main = main_files(files);
+  trace.ordered =
+      main.size() == 1 ? main[0]->trace.ordered : std::ranges::all_of(main, starts_with_digit, &FolderFile::path);
   const bool keep_names = names_stand_alone(main);
-  for (File& file : files) {
+  for (FolderFile& file : files) {
     with_context(folder, [&] { require_tensor_count(trace.entries.size() + file.trace.entries.size()); });
     const std::string stem = file.path.substr(0, file.path.rfind('.'));
     const auto full_name = [&](const std::string& name) {

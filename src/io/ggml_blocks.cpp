@@ -40,7 +40,7 @@ std::array<uint8_t, kCount> with_high_bits(std::array<uint8_t, kCount> low, cons
   return low;
 }
 
-// The three ways in which a group of codes becomes values.
+// A group of codes becomes values by `scale`, `scale_and_shift` or `look_up`.
 template <int kCount, typename Code>
 void scale(const Code* __restrict codes, int zero, float step, float* __restrict values) {
   for (int i = 0; i < kCount; ++i) values[i] = step * static_cast<float>(codes[i] - zero);
@@ -63,7 +63,8 @@ void look_up(const uint8_t* nibbles, const Levels& levels, float step, float* va
 constexpr Levels kDoubledE2m1 = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 constexpr Levels kNonLinear = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 
-// Each comment gives a block's fields and their bytes. d and m are an f16 step and minimum.
+// The comment on each type lists a block's fields in order, each followed by its size in bytes. As in ggml, d is an f16
+// step and m an f16 minimum.
 
 // d 2, codes 16
 void q4_0(const uint8_t* block, float* values) {
@@ -165,12 +166,12 @@ void iq4_xs(const uint8_t* block, float* values) {
 
 // runs of 32, 16 and 4 bytes, d 2. A byte is a fraction of 256 whose base-3 digits are codes, the first one highest.
 void tq1_0(const uint8_t* block, float* values) {
-  struct Run {
+  struct TernaryRun {
     int bytes;
     int digits;
   };
   const float d = half_at(block + 52);
-  for (const Run run : {Run{32, 5}, Run{16, 5}, Run{4, 4}}) {
+  for (const TernaryRun run : {TernaryRun{32, 5}, TernaryRun{16, 5}, TernaryRun{4, 4}}) {
     for (int digit = 0, power = 1; digit < run.digits; ++digit, power *= 3) {
       for (int i = 0; i < run.bytes; ++i) *values++ = d * ((block[i] * power % 256 * 3 >> 8) - 1);
     }
@@ -321,9 +322,9 @@ constexpr GgmlBlockType kBlockTypes[] = {
     {41, "Q1_0"},
 };
 
-class Blocks : public Encoding {
+class GgmlEncoding : public Encoding {
  public:
-  Blocks(const GgmlBlockType& type, Bytes data) : type_(type), data_(std::move(data)) {}
+  GgmlEncoding(const GgmlBlockType& type, Bytes data) : type_(type), data_(std::move(data)) {}
 
   void read(int64_t first, int64_t count, std::byte* codes) const override {
     const auto* block = reinterpret_cast<const uint8_t*>(data_.data()) + first / type_.values * type_.bytes;
@@ -362,7 +363,7 @@ Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data) {
   const int64_t row = shape.empty() ? 1 : shape.back();
   require(row % type.values == 0, "its rows of {} are not whole {} blocks of {}.", row, type.name, type.values);
   Bytes blocks = data.slice(0, element_count(shape) / type.values * type.bytes);
-  return {Format::f32, std::move(shape), std::make_shared<Blocks>(type, std::move(blocks))};
+  return {Format::f32, std::move(shape), std::make_shared<GgmlEncoding>(type, std::move(blocks))};
 }
 
 }  // namespace ulpscope

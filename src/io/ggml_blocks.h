@@ -16,18 +16,19 @@ struct GgmlBlockType {
   std::string_view name;
   int values = 0;
   int bytes = 0;
-  // Null for a type that is known by name only.
+  // This is null for a type that is known by name only.
   void (*dequantise)(const uint8_t* block, float* values) = nullptr;
 };
 
-// Null for a plain type, or an unknown one.
+// Returns null for a type that is not quantised, or unknown.
 const GgmlBlockType* find_ggml_block_type(uint32_t id);
 
-// What ggml's CPU kernels convert activations to for a product with this weight, in the words of a precision. It is the
-// weight's vec_dot_type in ggml-cpu.c. Q4_1 and Q5_1 take Q8_1, which is Q8_0 with the sum of each block beside it.
+// Returns the format to which ggml's CPU kernels convert activations for a product with this weight, as a precision
+// names it. It is the weight's vec_dot_type in ggml-cpu.c. Q4_1 and Q5_1 take Q8_1, which is Q8_0 with the sum of each
+// block beside it.
 std::string_view ggml_activations_for(const Tensor& weight);
 
-// An f32 tensor from the blocks at the start of `data`. The type must be one that can be dequantised.
+// Returns an f32 view of the blocks at the start of `data`. The type must be one that can be dequantised.
 Tensor dequantised(const GgmlBlockType& type, Shape shape, const Bytes& data);
 
 }  // namespace ulpscope

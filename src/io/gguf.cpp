@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view kMagic = "GGUF";
 constexpr uint32_t kDefaultAlignment = 32;
 
-// Types of metadata values, and the size of each; 0 where it varies.
+// These are the types of metadata values. kValueBytes gives the size of each type, or 0 where it varies.
 constexpr uint32_t kUint16 = 2;
 constexpr uint32_t kUint32 = 4;
 constexpr uint32_t kString = 8;
@@ -163,7 +163,7 @@ Metadata add_shard(const Bytes& contents, Trace& trace) {
   return metadata;
 }
 
-// As llama.cpp and the gguf package name shards.
+// Returns the end of a shard's file name, as llama.cpp and the gguf package write it.
 std::string shard_ending(int shard, int count) { return fmt::format("-{:05}-of-{:05}.gguf", shard + 1, count); }
 
 Trace read_all_shards(const std::string& path, const Metadata& own) {

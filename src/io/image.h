@@ -1,6 +1,6 @@
 #pragma once
 
-// Between the integer samples of an image file and values from 0 to 1.
+// Converts between the integer samples of an image file and values from 0 to 1.
 
 #include <cstdint>
 #include <string>
@@ -10,16 +10,17 @@
 
 namespace ulpscope {
 
-// Whether it is what a PNG file holds: u8 or u16, [height, width] or [height, width, 1 to 4 channels].
+// Whether the tensor is laid out as a PNG file's samples: u8 or u16, [height, width] or [height, width, 1 to 4
+// channels].
 bool holds_image_samples(const Tensor& tensor);
 
-// Such samples over their largest code, as [height, width, channels]. Grey is repeated, and a missing alpha
-// is 1. `channels` is 3 or 4, or 1 for grey samples.
+// Divides image samples by their largest code, and returns [height, width, channels]. Grey is repeated, and a missing
+// alpha is 1. `channels` is 3 or 4, or 1 for grey samples.
 Tensor colours_from_samples(const Tensor& samples, Format format, int64_t channels);
-// What the user should hear of that.
+// Returns the note that tells the user how colours_from_samples read an input.
 std::string image_reading_note(std::string_view input, const Tensor& samples, int64_t channels);
 
-// u8 samples of the same shape. Values outside 0 to 1 are clamped, and NaN becomes 0.
+// Returns u8 samples of the same shape. Values outside 0 to 1 are clamped, and NaN becomes 0.
 Tensor samples_from_colours(const Tensor& colours);
 
 }  // namespace ulpscope

@@ -17,18 +17,18 @@ namespace {
 // zlib counts in 32 bits.
 constexpr int64_t kMaxStep = int64_t{1} << 30;
 
-// A place in a stream. It holds the last 32 KiB of output, and takes about 40 KiB.
-class Cursor {
+// A position in a deflate stream, with zlib's state there. It holds the last 32 KiB of output, and takes about 40 KiB.
+class InflateCursor {
  public:
-  explicit Cursor(const Bytes& stream) : end_(reinterpret_cast<const Bytef*>(stream.data() + stream.size())) {
+  explicit InflateCursor(const Bytes& stream) : end_(reinterpret_cast<const Bytef*>(stream.data() + stream.size())) {
     if (inflateInit2(&state_, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
     state_.next_in = end_ - stream.size();
   }
-  Cursor(const Cursor& other) : end_(other.end_), position_(other.position_), crc_(other.crc_) {
+  InflateCursor(const InflateCursor& other) : end_(other.end_), position_(other.position_), crc_(other.crc_) {
     if (inflateCopy(&state_, const_cast<z_stream*>(&other.state_)) != Z_OK) throw std::bad_alloc();
   }
-  Cursor& operator=(const Cursor&) = delete;
-  ~Cursor() { inflateEnd(&state_); }
+  InflateCursor& operator=(const InflateCursor&) = delete;
+  ~InflateCursor() { inflateEnd(&state_); }
 
   int64_t position() const { return position_; }
   uint32_t crc() const { return crc_; }
@@ -67,7 +67,7 @@ class Inflated : public Encoding {
         spacing_(std::max(kMinSpacing, size / kMaxCheckpoints)) {}
 
   void read(int64_t first, int64_t count, std::byte* codes) const override {
-    std::unique_ptr<Cursor> cursor = take_cursor(first);
+    std::unique_ptr<InflateCursor> cursor = take_cursor(first);
     std::array<std::byte, 1 << 15> skipped;
     while (cursor->position() < first) {
       advance(*cursor, skipped.data(), std::min(first - cursor->position(), std::ssize(skipped)));
@@ -85,7 +85,7 @@ class Inflated : public Encoding {
   static constexpr size_t kMaxIdle = 32;
 
   // The nearest cursor that is not past `position`.
-  std::unique_ptr<Cursor> take_cursor(int64_t position) const {
+  std::unique_ptr<InflateCursor> take_cursor(int64_t position) const {
     const std::scoped_lock lock(mutex_);
     const int64_t passed = std::min(position / spacing_, std::ssize(checkpoints_));
     auto best = idle_.end();
@@ -96,27 +96,28 @@ class Inflated : public Encoding {
       best = cursor;
     }
     if (best == idle_.end()) {
-      return passed == 0 ? std::make_unique<Cursor>(stream_) : std::make_unique<Cursor>(*checkpoints_[passed - 1]);
+      return passed == 0 ? std::make_unique<InflateCursor>(stream_)
+                         : std::make_unique<InflateCursor>(*checkpoints_[passed - 1]);
     }
-    std::unique_ptr<Cursor> cursor = std::move(*best);
+    std::unique_ptr<InflateCursor> cursor = std::move(*best);
     idle_.erase(best);
     return cursor;
   }
 
-  void leave(std::unique_ptr<Cursor> cursor) const {
+  void leave(std::unique_ptr<InflateCursor> cursor) const {
     const std::scoped_lock lock(mutex_);
     if (idle_.size() == kMaxIdle) idle_.erase(idle_.begin());
     idle_.push_back(std::move(cursor));
   }
 
   // Reads up to `count` bytes, stopping at the next checkpoint, and returns how many.
-  int64_t advance(Cursor& cursor, std::byte* output, int64_t count) const {
+  int64_t advance(InflateCursor& cursor, std::byte* output, int64_t count) const {
     count = std::min({count, spacing_ - cursor.position() % spacing_, kMaxStep});
     const bool intact = cursor.read(output, count) && (cursor.position() < size_ || cursor.crc() == crc_);
     require(intact, "{}: the compressed data is damaged. Copy or write the file again.", where_);
     const std::scoped_lock lock(mutex_);
     if (cursor.position() == (std::ssize(checkpoints_) + 1) * spacing_) {
-      checkpoints_.push_back(std::make_unique<Cursor>(cursor));
+      checkpoints_.push_back(std::make_unique<InflateCursor>(cursor));
     }
     return count;
   }
@@ -127,8 +128,8 @@ class Inflated : public Encoding {
   std::string where_;
   int64_t spacing_;
   mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Cursor>> checkpoints_;  // At spacing_, 2 spacing_, and so on.
-  mutable std::vector<std::unique_ptr<Cursor>> idle_;
+  mutable std::vector<std::unique_ptr<InflateCursor>> checkpoints_;  // At spacing_, 2 spacing_, and so on.
+  mutable std::vector<std::unique_ptr<InflateCursor>> idle_;
 };
 
 }  // namespace

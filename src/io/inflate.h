@@ -8,7 +8,7 @@
 
 namespace ulpscope {
 
-// The most that deflate can achieve: 258 bytes from two bits.
+// The highest compression ratio that deflate can achieve: 258 bytes from two bits.
 inline constexpr uint64_t kMaxDeflateRatio = 1032;
 
 // The `size` bytes that a raw deflate stream holds, as a u8 vector that can be read in pieces and in any order. A read

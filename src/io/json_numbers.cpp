@@ -34,7 +34,7 @@ std::string with_non_finite_quoted(std::string_view document) {
 std::optional<PrintedNumber> number_in(const JsonEvent& event) {
   if (event.kind == JsonKind::boolean) return parse_printed_number(event.text == "true" ? "1" : "0");
   const std::optional<PrintedNumber> number = parse_printed_number(event.text);
-  // Strings are how JSON holds what is not finite; any other is a label, even if it is made of digits.
+  // JSON holds NaN and the infinities as strings. Any other string is a label, even if it is made of digits.
   return event.kind == JsonKind::string && number && number->last_place ? std::nullopt : number;
 }
 
@@ -50,7 +50,7 @@ class ArrayCollector {
     open_.push_back({std::move(name), event.kind == JsonKind::array, trace_.entries.size()});
   }
 
-  // For a message.
+  // Says where in the document the collector is, as the start of an error message.
   std::string place() const {
     if (open_.empty() || (open_.back().name.empty() && !array_)) return "";
     return fmt::format("in {}: ", open_.back().name.empty() ? "the array" : quote(open_.back().name));
@@ -90,7 +90,7 @@ class ArrayCollector {
 
   void add_scalar(const JsonEvent& event, std::string name) {
     const bool is_in_list = !open_.empty() && open_.back().is_array;
-    // In a list of words, "nan" is one of them.
+    // In a list of strings, "nan" is a word and not a number.
     const bool is_word = is_in_list && event.kind == JsonKind::string;
     const std::optional<PrintedNumber> number = is_word ? std::nullopt : number_in(event);
     if (!number && event.kind == JsonKind::number) return add_unread(trace_, std::move(name), "f64 cannot hold it");
@@ -168,7 +168,7 @@ class ArrayCollector {
   static constexpr std::string_view kNullMessage =
       "null stands among numbers, and may mean NaN or an infinity. Write those as \"nan\", \"inf\" and \"-inf\".";
 
-  std::vector<Container> open_;  // Down to the outermost list of `array_`.
+  std::vector<Container> open_;  // The open containers, down to the outermost list of `array_`.
   std::optional<PrintedArray> array_;
   bool after_null_ = false;
   Trace trace_;

@@ -7,10 +7,10 @@
 
 namespace ulpscope {
 
-// Every number and every rectangular array of numbers in a JSON document, named by the keys that lead to it.
+// Reads every number and every rectangular array of numbers in a JSON document, named by the keys that lead to it.
 Trace read_json_numbers(const Bytes& contents, const std::string& path);
 
-// JSON Lines whose first line is an object. They are read as a list of those objects.
+// Reads JSON Lines whose first line is an object, as a list of those objects.
 Trace read_json_lines(const Bytes& contents, const std::string& path);
 
 }  // namespace ulpscope

@@ -11,13 +11,13 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Under 1 GB as a tree. A safetensors header has about eight for each tensor.
+// A tree of this many values takes under 1 GB. A safetensors header has about eight for each tensor.
 constexpr int kMaxJsonValues = 8'000'000;
 
 // The library's SAX interface.
-class Walker {
+class SaxHandler {
  public:
-  explicit Walker(FunctionRef<void(const JsonEvent&)> visit) : visit_(visit) {}
+  explicit SaxHandler(FunctionRef<void(const JsonEvent&)> visit) : visit_(visit) {}
 
   bool null() { return emit(JsonKind::null, "null"); }
   bool boolean(bool truth) { return emit(JsonKind::boolean, truth ? "true" : "false"); }
@@ -38,7 +38,7 @@ class Walker {
     return true;
   }
   static bool parse_error(size_t, const std::string&, const Json::exception& error) {
-    // After the library's code for the error, and before its quotation of input of any length.
+    // Drop the library's error code at the start, and its quotation of the input, which may have any length.
     const std::string_view message = error.what();
     fail("invalid JSON: {}.", message.substr(0, message.find("; last read")).substr(message.find("] ") + 2));
   }
@@ -63,7 +63,7 @@ class Walker {
 }  // namespace
 
 void walk_json(std::string_view document, FunctionRef<void(const JsonEvent&)> visit) {
-  Walker walker(visit);
+  SaxHandler walker(visit);
   Json::sax_parse(document.data(), document.data() + document.size(), &walker);
 }
 

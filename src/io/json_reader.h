@@ -22,7 +22,7 @@ struct JsonEvent {
 
 inline constexpr int kMaxJsonDepth = 100;
 
-// For documents that may be large.
+// Visits each event in order without building a tree, for documents that may be large.
 void walk_json(std::string_view document, FunctionRef<void(const JsonEvent&)> visit);
 
 struct JsonValue {
@@ -31,7 +31,7 @@ struct JsonValue {
   std::string text;
   std::vector<JsonValue> items;  // An array or an object has them in the document's order.
 
-  // The member of that name, or null.
+  // Returns the member of that name, or null.
   const JsonValue* find(std::string_view name) const;
   // Each throws if the member is missing or the value is of another kind.
   const JsonValue& at(std::string_view name) const;

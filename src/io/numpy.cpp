@@ -21,7 +21,7 @@ constexpr int64_t kMaxDictBytes = 1 << 20;
 // NumPy stores a type that it lacks as opaque bytes. Version 1 of our files names it in a comment, which NumPy ignores.
 constexpr std::string_view kFormatComment = "# ulpscope 1 ";
 
-// The header is a Python dict with three keys. Returns all that follows one of them.
+// The header is a Python dict with three keys. Returns the rest of the header from the value of `key` on.
 std::string_view value_of(std::string_view dict, std::string_view key) {
   const size_t colon = dict.find(':', dict.find(key));
   const size_t start = colon == std::string_view::npos ? colon : dict.find_first_not_of(" \t", colon + 1);

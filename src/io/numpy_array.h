@@ -15,12 +15,12 @@ struct NumpyLayout {
   bool big_endian = false;
   bool fortran_order = false;
   Shape shape;
-  // For a type that NumPy itself lacks.
+  // The format that the file names for a type that NumPy itself lacks.
   std::optional<Format> stated_format;
   int64_t data_offset = 0;
 };
 
-// Such as "f4". Empty if NumPy has no such type.
+// Returns NumPy's type code, such as "f4". It is empty if NumPy has no such type.
 std::string_view numpy_type_of(Format format);
 
 // Adds a tensor, a label for strings, or else an unread part. Throws unless the elements fill `bytes` to its end.

@@ -32,7 +32,8 @@ enum : uint8_t {
   kDataLocation = 14,
 };
 
-// What raw_data would hold. An entry of an integer list is one code, or one byte of packed codes.
+// Converts a tensor's typed list to the bytes that raw_data would hold. An entry of an integer list is one code, or one
+// byte of packed codes.
 Bytes listed_bytes(const Message& tensor, Format format) {
   if (format == Format::f32) return tensor.fixed_width(kFloatData);
   if (format == Format::f64) return tensor.fixed_width(kDoubleData);
@@ -55,8 +56,8 @@ size_t external_count(const Message& tensor, std::string_view key, size_t fallba
 }
 
 bool lies_in(const fs::path& file, const fs::path& folder) {
-  const fs::path way = file.lexically_relative(folder);
-  return !way.empty() && *way.begin() != "..";
+  const fs::path from_folder = file.lexically_relative(folder);
+  return !from_folder.empty() && *from_folder.begin() != "..";
 }
 
 // A model must not be able to make us read, and then write out, any other file of the user's.

@@ -17,7 +17,7 @@ namespace ulpscope {
 
 // The format of a TensorProto.DataType. Unset for strings, complex numbers and unknown types.
 std::optional<Format> onnx_format(int64_t data_type);
-// For messages about the types that have no format.
+// Names a type that has no format, for messages.
 std::string onnx_type_name(int64_t data_type);
 
 std::string_view onnx_tensor_name(const Message& tensor);

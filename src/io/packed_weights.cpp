@@ -105,7 +105,7 @@ class PackedLayer : public Encoding {
   Bytes codes_;
   Bytes zeros_;
   Tensor scales_;
-  // For each input.
+  // The quantisation group of each input.
   std::vector<int64_t> groups_;
   int64_t inputs_ = 0;
   int64_t outputs_ = 0;

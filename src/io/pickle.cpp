@@ -28,9 +28,9 @@ enum class Opcode : uint8_t {
   // clang-format on
 };
 
-class Machine {
+class PickleMachine {
  public:
-  Machine(ByteReader& reader, std::deque<PickleValue>& values, std::deque<std::string>& global_names)
+  PickleMachine(ByteReader& reader, std::deque<PickleValue>& values, std::deque<std::string>& global_names)
       : reader_(reader), values_(values), global_names_(global_names) {}
 
   const PickleValue* run() {
@@ -237,7 +237,7 @@ const PickleValue* PickleValue::find(std::string_view key) const {
 
 Pickle::Pickle(ByteReader& reader) {
   const size_t start = reader.position();
-  root_ = Machine(reader, values_, global_names_).run();
+  root_ = PickleMachine(reader, values_, global_names_).run();
   size_in_bytes_ = reader.position() - start;
 }
 

@@ -33,12 +33,12 @@ struct PickleValue {
   using Values = std::vector<const PickleValue*>;
 
   Kind kind = Kind::other;
-  int64_t integer = 0;  // Also for a boolean.
+  int64_t integer = 0;  // A boolean is held here too.
   double real = 0;
   std::string_view text;                   // A string, bytes, or the "module.name" of a global or of what is called.
-  Values items;                            // They are in a sequence or a set, or appended to a call's result.
+  Values items;                            // The items of a sequence or a set, or those appended to a call's result.
   Values pairs;                            // Keys and values in turn: of a dict, or set in the result of a call.
-  const PickleValue* arguments = nullptr;  // A call, an instance or a persistent id has them.
+  const PickleValue* arguments = nullptr;  // These belong to a call, an instance or a persistent id.
   const PickleValue* state = nullptr;      // What __setstate__ would be given.
 
   // The item at that index. Throws if there is none, or if it is not of that kind.

@@ -18,7 +18,7 @@ NumpyLayout layout_of(const PickleValue& dtype) {
           .stated_format = code.kind == Kind::global ? find_format(code.text) : std::nullopt};
 }
 
-// Protocol 2 has no bytes. It writes the string whose code points they are, in UTF-8.
+// Protocol 2 has no type for bytes. It writes a UTF-8 string with one code point for each byte.
 std::string from_code_points(std::string_view text) {
   std::string bytes;
   bytes.reserve(text.size());

@@ -12,17 +12,18 @@ namespace ulpscope {
 
 struct PickledArray {
   NumpyLayout layout;
-  // Bytes, or for an array of objects a list of them.
+  // The array's bytes, or the list of its items if it is an array of objects.
   const PickleValue* data = nullptr;
-  // If it is not empty, the data is in the order of `layout.shape`, and the array has these axes of that.
+  // If this is not empty, the data is stored in the order of `layout.shape`, and the array is its transpose by these
+  // axes.
   std::vector<int64_t> axes;
   bool is_scalar = false;
 };
 
-// Nothing if `call` makes something else.
+// Returns nothing unless `call` makes a NumPy array or scalar.
 std::optional<PickledArray> pickled_array(const PickleValue& call);
 
-// A copy of a value that is bytes, in any protocol.
+// Copies a Python bytes object, however the pickle's protocol encodes it.
 Bytes pickled_bytes(const PickleValue& value);
 
 }  // namespace ulpscope

@@ -22,7 +22,7 @@ using Kind = PickleValue::Kind;
 constexpr size_t kMaxDepth = 100;
 constexpr size_t kMaxNameBytes = 1024;
 constexpr int64_t kMaxRepeatedVisits = 100'000;
-// In elements and in bytes of text, beyond four for each byte of the file.
+// The budget for elements and bytes of text that are visited, in addition to four for each byte of the file.
 constexpr int64_t kMaxRepeatedWork = 1 << 24;
 
 bool is_number(const PickleValue& value) {
@@ -45,7 +45,7 @@ std::string key_text(const PickleValue& key, bool inside_tuple = false) {
   return text;
 }
 
-// The format that NumPy gives a list of such numbers.
+// Returns the numbers as a tensor, in the format that NumPy would give such a list.
 Tensor tensor_of_numbers(const PickleValue::Values& numbers, Shape shape) {
   const auto has = [&](Kind kind) { return std::ranges::find(numbers, kind, &PickleValue::kind) != numbers.end(); };
   if (!has(Kind::real)) {
@@ -156,7 +156,7 @@ class ObjectWalker {
     return text.has_value();
   }
 
-  // Nothing if the value holds, or may hold, a number.
+  // Returns the value as the text of a label, or nothing if it holds, or may hold, a number.
   std::optional<std::string> text_of(const PickleValue& value, int depth = 0) {
     constexpr int kMaxLabelDepth = 4;
     spend(work_left_, 1 + std::ssize(value.text));
@@ -238,8 +238,8 @@ class ObjectWalker {
     }
   }
 
-  // These are no results: private flags, the versions of a state dict's modules, the mode of a TorchScript module, and
-  // the tokenizer's own copy of a BatchEncoding.
+  // Whether an attribute is bookkeeping and not a result: a private flag, the versions of a state dict's modules, the
+  // mode of a TorchScript module, or the tokenizer's own copy of a BatchEncoding.
   static bool is_bookkeeping(const PickleValue& object, std::string_view key, const PickleValue& attribute) {
     if (key.starts_with('_') && (attribute.kind == Kind::boolean || attribute.kind == Kind::none)) return true;
     if (object.text == "collections.OrderedDict") return key == "_metadata";

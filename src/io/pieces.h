@@ -9,10 +9,10 @@
 
 namespace ulpscope {
 
-// The positions `first` to `first + count - 1` of one axis, which must be inside it.
+// Returns the positions `first` to `first + count - 1` along one axis. They must lie inside the tensor.
 Tensor slice_of(const Tensor& whole, int axis, int64_t first, int64_t count);
 
-// The pieces have one format, and one shape but for that axis.
+// Concatenates pieces that have the same format, and the same shape except along `axis`.
 Tensor joined(std::vector<Tensor> pieces, int axis);
 
 }  // namespace ulpscope

@@ -17,18 +17,18 @@ namespace {
 constexpr int64_t kMaxPixels = int64_t{1} << 28;
 
 // libpng's simplified interface corrects gamma, which would change the numbers, so this uses the full one.
-class Decoder {
+class PngDecoder {
  public:
-  explicit Decoder(std::string_view contents)
+  explicit PngDecoder(std::string_view contents)
       : rest_(contents),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, [](png_structp, png_const_charp) {})),
         info_(png_create_info_struct(png_)) {
     if (info_ == nullptr) throw std::bad_alloc();
     png_set_read_fn(png_, this, on_read);
   }
-  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
 
   Tensor decode() {
     guarded([&] { png_read_info(png_, info_); });
@@ -71,13 +71,13 @@ class Decoder {
   }
 
   static void on_error(png_structp png, png_const_charp message) {
-    auto& error = static_cast<Decoder*>(png_get_error_ptr(png))->error_;
+    auto& error = static_cast<PngDecoder*>(png_get_error_ptr(png))->error_;
     std::snprintf(error.data(), error.size(), "%s", message);
     png_longjmp(png, 1);
   }
 
   static void on_read(png_structp png, png_bytep data, size_t count) {
-    std::string_view& rest = static_cast<Decoder*>(png_get_io_ptr(png))->rest_;
+    std::string_view& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) png_error(png, "the file ends early");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(data), count));
   }
@@ -94,7 +94,7 @@ bool is_png(std::string_view contents) { return contents.starts_with("\x89PNG\r\
 
 Trace read_png(const Bytes& contents, const std::string& /*path*/) {
   if (!is_png(contents.text())) fail("this is not a PNG file: it starts with {}.", quote(contents.text().substr(0, 8)));
-  return {.entries = {{.tensor = Decoder(contents.text()).decode()}}, .ordered = true};
+  return {.entries = {{.tensor = PngDecoder(contents.text()).decode()}}, .ordered = true};
 }
 
 std::string encode_png(const Tensor& image) {

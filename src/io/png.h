@@ -10,7 +10,7 @@ namespace ulpscope {
 
 bool is_png(std::string_view contents);
 
-// The stored samples, with no gamma or colour correction: u8 or u16, [height, width] for grey and otherwise
+// Returns the stored samples, with no gamma or colour correction: u8 or u16, [height, width] for grey and otherwise
 // [height, width, channels]. A palette becomes its colours.
 Trace read_png(const Bytes& contents, const std::string& path);
 

@@ -50,7 +50,7 @@ std::optional<PrintedNumber> parse_printed_number(std::string_view word) {
     if (number.last_place == 0 && parse_all(negative ? word : magnitude, integer) && (integer != 0 || !negative))
       number.integer = integer;
   } else {
-    // Without an exponent it is a bit pattern, not a value.
+    // A hexadecimal number without an exponent is a bit pattern, not a value.
     const bool hexadecimal = magnitude.starts_with("0x") && magnitude.find('p') != std::string_view::npos;
     if (!hexadecimal || !parse_all(magnitude.substr(2), number.value, std::chars_format::hex)) return std::nullopt;
   }

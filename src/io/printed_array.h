@@ -12,12 +12,12 @@ namespace ulpscope {
 
 struct PrintedNumber {
   double value = 0;
-  std::optional<int64_t> integer;  // If it is written as one, and fits.
-  int digits = 0;                  // Significant ones; 0 for zero, and for what was printed exactly.
+  std::optional<int64_t> integer;  // This is set if it is written as an integer that fits.
+  int digits = 0;                  // Significant digits; 0 for zero, and for a value printed exactly.
   std::optional<int> last_place;   // The power of ten of the last digit.
 };
 
-// What printf, Python and JavaScript print: "12", "-1.5e-3", "1.", "0.5f", "0x1.8p+1", "nan", "-Infinity".
+// Parses what printf, Python and JavaScript print: "12", "-1.5e-3", "1.", "0.5f", "0x1.8p+1", "nan", "-Infinity".
 std::optional<PrintedNumber> parse_printed_number(std::string_view word);
 
 // Parses a number, or Python's True or False, as they stand in a list.
@@ -34,12 +34,12 @@ class PrintedArray {
   bool empty() const { return codes_.empty(); }
   size_t depth() const { return lengths_.size(); }
 
-  // i64 if every number is written as an integer, and otherwise f64.
+  // The tensor is i64 if every number is written as an integer, and otherwise f64.
   NamedTensor finish(std::string name);
 
  private:
-  std::vector<int64_t> lengths_;  // So far, of each list that is open.
-  Shape shape_;                   // -1 until a list at that depth has been closed.
+  std::vector<int64_t> lengths_;  // The number of items so far in each open list.
+  Shape shape_;                   // An extent is -1 until a list at that depth has been closed.
   std::vector<int64_t> codes_;
   bool integers_ = true;
   int digits_ = 0;

@@ -53,7 +53,7 @@ Message::Field Message::last(int number, Wire wire) const {
   return found == fields_.rend() ? Field() : expect(*found, wire);
 }
 
-Bytes Message::share(std::string_view payload) const {
+Bytes Message::payload_bytes(std::string_view payload) const {
   return payload.empty() ? Bytes() : bytes_.slice(payload.data() - bytes_.text().data(), payload.size());
 }
 
@@ -70,7 +70,7 @@ float Message::number(int field) const {
 
 std::string_view Message::text(int field) const { return last(field, Wire::delimited).payload; }
 
-Bytes Message::bytes(int field) const { return share(text(field)); }
+Bytes Message::bytes(int field) const { return payload_bytes(text(field)); }
 
 std::vector<int64_t> Message::integers(int field) const {
   std::vector<int64_t> values;
@@ -101,7 +101,7 @@ std::vector<std::string_view> Message::texts(int field) const {
 
 std::vector<Message> Message::messages(int field) const {
   std::vector<Message> values;
-  for (const std::string_view payload : texts(field)) values.emplace_back(share(payload));
+  for (const std::string_view payload : texts(field)) values.emplace_back(payload_bytes(payload));
   return values;
 }
 
@@ -111,7 +111,7 @@ Bytes Message::fixed_width(int field) const {
   for (const Field& entry : fields_) {
     if (entry.number != field) continue;
     if (entry.wire == Wire::varint) fail_damaged();
-    if (whole) return share(entry.payload);
+    if (whole) return payload_bytes(entry.payload);
     joined += entry.payload;
   }
   return Bytes::adopt(std::move(joined));

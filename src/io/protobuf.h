@@ -24,11 +24,11 @@ class Message {
   Bytes bytes(int field) const;
   Message message(int field) const { return Message(bytes(field)); }
 
-  // Repeated fields, whether packed or not.
+  // These read repeated fields, whether packed or not.
   std::vector<int64_t> integers(int field) const;
   std::vector<std::string_view> texts(int field) const;
   std::vector<Message> messages(int field) const;
-  // The values of a repeated float or double field, end to end: in place if they were packed.
+  // Returns the values of a repeated float or double field, end to end. Packed values are not copied.
   Bytes fixed_width(int field) const;
 
  private:
@@ -42,7 +42,7 @@ class Message {
 
   static Field expect(const Field& field, Wire wire);
   Field last(int number, Wire wire) const;
-  Bytes share(std::string_view payload) const;
+  Bytes payload_bytes(std::string_view payload) const;
 
   Bytes bytes_;
   std::vector<Field> fields_;

@@ -73,7 +73,8 @@ void add_stored_tensor(const JsonValue& entry, const Bytes& data, Trace& trace) 
                                                              : Tensor(row->format, std::move(shape), codes)});
 }
 
-// The format has no gaps and no overlaps, so either is a fault of the writer that would otherwise pass for the model's.
+// The format allows no gaps and no overlaps. Either is a bug in the writer, which would otherwise look like a
+// difference in the values.
 void check_coverage(const JsonValue& header, size_t data_size) {
   std::multimap<int64_t, const JsonValue*> by_start;
   for (const JsonValue& entry : header.items) {

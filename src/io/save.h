@@ -8,7 +8,7 @@
 namespace ulpscope {
 
 struct SaveOptions {
-  bool compress = false;  // For .npz.
+  bool compress = false;  // Only a .npz file can be compressed.
   Progress progress;
 };
 

@@ -14,15 +14,15 @@ namespace ulpscope {
 inline constexpr std::string_view kComplexNote = "complex numbers are read with a last axis of 2: real and imaginary";
 inline constexpr std::string_view kFurtherSaves = "more data follows the first save. Save one dict, or a file for each";
 
-// `reason` says why, and what to try.
+// Records a part that may hold numbers but could not be read. `reason` says why, and what to try.
 void add_unread(Trace& trace, std::string name, std::string_view reason);
 
-// Labels of one name that follow one another, as the items of a list do, are joined.
+// Records a part that is text. Consecutive labels of one name, such as the items of a list, are joined.
 void add_label(Trace& trace, std::string name, std::string_view text);
 
 void add_note_once(Trace& trace, std::string_view note);
 
-// One note for each reason, and one for the labels.
+// Returns one note for each reason, and one for the labels.
 std::vector<std::string> notes_on_skipped(const Trace& trace);
 
 }  // namespace ulpscope

@@ -17,7 +17,7 @@
 namespace ulpscope {
 namespace {
 
-struct Description {
+struct FormatAndShape {
   Format format;
   std::optional<Shape> shape;
 };
@@ -30,16 +30,16 @@ size_t path_length(const std::string& source) {
   fail("{} does not exist. Give a tensor file or a folder of them.", quote(source.substr(0, source.find(':', 1))));
 }
 
-// "f32" or "f32:2x3". Nothing if the text does not start with a format.
-std::optional<Description> parse_description(std::string_view text) {
+// Parses "f32" or "f32:2x3". Returns nothing if the text does not start with a format.
+std::optional<FormatAndShape> parse_description(std::string_view text) {
   const size_t colon = text.find(':');
   const std::optional<Format> format = find_format(text.substr(0, colon));
   if (!format) return std::nullopt;
-  if (colon == std::string::npos) return Description{*format};
-  return Description{*format, parse_shape(text.substr(colon + 1))};
+  if (colon == std::string::npos) return FormatAndShape{*format};
+  return FormatAndShape{*format, parse_shape(text.substr(colon + 1))};
 }
 
-void describe_bytes(NamedTensor& entry, const Description& description) {
+void describe_bytes(NamedTensor& entry, const FormatAndShape& description) {
   const int64_t size = entry.tensor.size();
   const int width = bytes_of(description.format);
   const std::string_view format = name_of(description.format);
@@ -58,7 +58,7 @@ void describe_bytes(NamedTensor& entry, const Description& description) {
       .name = entry.name, .tensor = reinterpreted(entry.tensor, description.format, shape), .checksum = entry.checksum};
 }
 
-void describe(NamedTensor& entry, const Description& description) {
+void describe(NamedTensor& entry, const FormatAndShape& description) {
   if (entry.headerless) return describe_bytes(entry, description);
   Tensor& tensor = entry.tensor;
   // Programs without a narrow floating-point type save its codes as integers.
@@ -77,7 +77,7 @@ void describe(NamedTensor& entry, const Description& description) {
 }
 
 // In a folder, a description is meant for the files that lack one.
-void describe_all(Trace& trace, const Description& description) {
+void describe_all(Trace& trace, const FormatAndShape& description) {
   const bool only_headerless = std::ranges::any_of(trace.entries, &NamedTensor::headerless);
   const bool has_tensors = !std::ranges::all_of(trace.entries, &NamedTensor::is_plain_number);
   for (NamedTensor& entry : trace.entries) {

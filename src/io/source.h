@@ -19,13 +19,15 @@ Trace load_source(const std::string& source);
 // Reads a source without verifying checksums, for a listing that shows no values.
 Trace list_source(const std::string& source);
 
-// Keeps outputs off a SOURCE that will be read only later.
+// Keeps the command's outputs from overwriting a SOURCE that will be read only later.
 void protect_source(const std::string& source);
 
-// For uses that want weights or operands: leaves out the plain numbers, with a note, unless there is nothing else.
+// Leaves out the plain numbers, with a note, unless there is nothing else. Callers that want only weights or operands
+// use this.
 void drop_plain_numbers(Trace& trace);
 
-// For uses with no partner to lend a shape: each headerless entry of a stated format becomes a vector of that format.
+// Makes each headerless entry of a stated format a vector of that format. Callers use this if no other tensor can
+// supply a shape.
 void flatten_headerless(Trace& trace);
 
 }  // namespace ulpscope

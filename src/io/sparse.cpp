@@ -10,23 +10,24 @@
 namespace ulpscope {
 namespace {
 
-// A run is the elements of the dense axes at one sparse index. Both numbers count runs.
-struct Run {
+// A run is the elements of the dense axes at one sparse index. `place` is its position in the dense tensor and
+// `stored_at` that among the stored values, both counted in runs.
+struct StoredRun {
   int64_t place;
   int64_t stored_at;
 };
 
-class Scattered : public Encoding {
+class SparseEncoding : public Encoding {
  public:
-  Scattered(std::vector<Run> runs, int64_t run_length, const Tensor& values)
+  SparseEncoding(std::vector<StoredRun> runs, int64_t run_length, const Tensor& values)
       : runs_(std::move(runs)), run_length_(run_length), format_(values.format()), values_(values.codes()) {
-    std::ranges::stable_sort(runs_, {}, &Run::place);
+    std::ranges::stable_sort(runs_, {}, &StoredRun::place);
   }
 
   void read(int64_t first, int64_t count, std::byte* codes) const override {
     const int64_t width = bytes_of(format_);
     std::memset(codes, 0, count * width);
-    auto run = std::ranges::lower_bound(runs_, first / run_length_, {}, &Run::place);
+    auto run = std::ranges::lower_bound(runs_, first / run_length_, {}, &StoredRun::place);
     for (; run != runs_.end() && run->place * run_length_ < first + count; ++run) {
       const int64_t start = run->place * run_length_;
       const int64_t begin = std::max(start, first);
@@ -53,7 +54,7 @@ class Scattered : public Encoding {
     encode_array(std::span<const double>(sums), format_, target);
   }
 
-  std::vector<Run> runs_;
+  std::vector<StoredRun> runs_;
   int64_t run_length_;
   Format format_;
   Bytes values_;
@@ -69,10 +70,10 @@ std::vector<int64_t> indices_in(const Tensor& tensor) {
   return numbers;
 }
 
-Tensor scattered(std::vector<Run> runs, const Tensor& values, const Shape& shape, size_t sparse_axes) {
+Tensor scattered(std::vector<StoredRun> runs, const Tensor& values, const Shape& shape, size_t sparse_axes) {
   const int64_t run_length = element_count(std::span(shape).subspan(sparse_axes));
   require_fit(values.size() % run_length == 0 && values.size() / run_length == std::ssize(runs));
-  return {values.format(), shape, std::make_shared<Scattered>(std::move(runs), run_length, values)};
+  return {values.format(), shape, std::make_shared<SparseEncoding>(std::move(runs), run_length, values)};
 }
 
 }  // namespace
@@ -84,7 +85,7 @@ Tensor from_coordinates(const Tensor& indices, const Tensor& values, const Shape
   const int64_t axes = indices.shape()[0];
   const int64_t count = indices.shape()[1];
   const std::vector<int64_t> coordinates = indices_in(indices);
-  std::vector<Run> runs(count);
+  std::vector<StoredRun> runs(count);
   for (int64_t i = 0; i < count; ++i) {
     runs[i].stored_at = i;
     for (int64_t axis = 0; axis < axes; ++axis) {
@@ -116,7 +117,7 @@ Tensor from_compressed(const Tensor& starts, const Tensor& indices, const Tensor
 
   const std::vector<int64_t> bounds = indices_in(starts);
   const std::vector<int64_t> positions = indices_in(indices);
-  std::vector<Run> runs;
+  std::vector<StoredRun> runs;
   const auto add_block = [&](int64_t batch, int64_t row, int64_t column) {
     for (int64_t i = 0; i < height * width; ++i) {
       runs.push_back(

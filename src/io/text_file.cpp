@@ -34,7 +34,8 @@ using Form = Section::Form;
 
 bool is_letter(char c) { return std::isalpha(static_cast<unsigned char>(c)) != 0; }
 
-// What stands before the values, without its colon. Nothing if it holds a value itself, or starts a row of cells.
+// Returns the label that stands before the values, without its colon. Returns nothing if the text holds a value itself,
+// or starts a row of cells.
 std::optional<std::string_view> label_in(std::string_view text) {
   if (!text.empty() && !is_blank(text.back()) && !text.ends_with(':') && !text.ends_with('=')) return std::nullopt;
   text = trimmed(text.substr(0, text.find_last_not_of(" \t:=") + 1));
@@ -43,7 +44,7 @@ std::optional<std::string_view> label_in(std::string_view text) {
   return is_label ? std::optional(text) : std::nullopt;
 }
 
-// Where the name starts that ends at `end`, such as "tensor" or "np.float32".
+// Returns the start of the name that ends at `end`, such as "tensor" or "np.float32".
 size_t start_of_word(std::string_view line, size_t end) {
   while (end > 0 && (std::isalnum(static_cast<unsigned char>(line[end - 1])) != 0 || line[end - 1] == '.')) --end;
   return end;
@@ -67,8 +68,8 @@ std::optional<Section> labelled_lists_or_scalar(std::string_view line) {
   return std::nullopt;
 }
 
-// Without a colon, only one number that is not whole is taken for a value, and not among rows, where it is a damaged
-// one.
+// Reads a line such as "loss: 0.5". Without a colon or an equals sign, the value must be a single number that is not
+// whole, and the line must not stand among rows, where it would be a damaged row.
 std::optional<Section> labelled_numbers(std::string_view line, bool is_among_rows) {
   const size_t mark = line.find_first_of(":=");
   const size_t end = mark != std::string_view::npos ? mark : line.find_last_of(" \t");
@@ -106,7 +107,7 @@ class SectionSplitter {
  private:
   size_t position() const { return text_.size() - rest_.size(); }
 
-  // The text from the start of `part`, which lies in it, to that position.
+  // Returns the text from the start of `part`, which is a view into it, up to the position `end`.
   std::string_view up_to(std::string_view part, size_t end) const {
     return text_.substr(0, end).substr(part.data() - text_.data());
   }
@@ -166,7 +167,7 @@ class SectionSplitter {
 
 class TextCollector {
  public:
-  // What is wrong with one labelled tensor does not keep the others from being read.
+  // An error in one labelled tensor does not keep the others from being read.
   void read(const Section& section) {
     const int64_t line = section.first_line.number;
     if (section.form == Form::unlabelled) return take(section, read_printed_tensor(section.values, line));
@@ -175,7 +176,7 @@ class TextCollector {
       if (printed.entry) return take(section, std::move(printed));
       titles_.push_back(section.first_line);
     } catch (const Error& error) {
-      // Such as "Output [1, 3] of the layer".
+      // The line may be a title, such as "Output [1, 3] of the layer".
       const std::string_view text = section.first_line.text;
       const bool is_title = brackets_opened(text) == 0 && !numbers_in_line(text).has_fraction &&
                             text.find("...") == std::string_view::npos;
@@ -246,7 +247,7 @@ class TextCollector {
 
   Trace trace_{.ordered = true};
   std::vector<TextLine> titles_;
-  // The lines of the last entries, as far as those are labelled whole numbers.
+  // The lines of the most recent entries that are labelled whole numbers. They may yet turn out to be titles.
   std::vector<TextLine> counts_;
   bool has_unlabelled_ = false;
   std::string_view heading_;

@@ -8,10 +8,10 @@
 
 namespace ulpscope {
 
-// Whether a file of no known extension starts as printed numbers do, and raw values all but never.
+// Whether a file of no known extension starts as printed numbers do. Raw binary values almost never do.
 bool looks_like_text_numbers(std::string_view contents);
 
-// The tensors that were printed to a file, each named by its label, as in "output: tensor([1., 2.])".
+// Reads the tensors that were printed to a file, each named by its label, as in "output: tensor([1., 2.])".
 // Text without a line of numbers gives no tensor, and a note.
 Trace read_text(const Bytes& contents, const std::string& path);
 

@@ -18,14 +18,15 @@ using Cells = std::vector<std::string_view>;
 
 std::string excerpt(std::string_view text) { return quote(text.substr(0, 40)); }
 
-// A space stands for any run of blanks. Beside semicolons or tabs, a comma is a decimal mark.
+// Returns the line's separator, where a space stands for any run of blanks. Beside semicolons or tabs, a comma is a
+// decimal mark.
 char separator_of(std::string_view line) {
   if (line.find(';') != kNone) return ';';
   const bool tabs_separate = line.find('\t') != kNone && line.find(",\t") == kNone;
   return line.find(',') != kNone && !tabs_separate ? ',' : ' ';
 }
 
-// Without quotes, and without the empty cells that a separator at the end leaves.
+// Splits a line into cells. Quotes are removed, and so are the empty cells that a separator at the end leaves.
 void split(std::string_view line, Cells& cells) {
   const char separator = separator_of(line);
   cells.clear();
@@ -46,7 +47,7 @@ std::optional<PrintedNumber> parse_cell(std::string_view cell) {
   return parse_printed_number(std::string(cell).replace(comma, 1, "."));
 }
 
-// Such as "1,234" or "-12,345".
+// Whether the comma may be a thousands separator, as in "1,234" or "-12,345".
 bool may_group_thousands(std::string_view cell) {
   if (cell.starts_with('-')) cell.remove_prefix(1);
   const size_t comma = cell.find(',');
@@ -62,7 +63,7 @@ bool may_group_thousands(std::string_view cell) {
   fail("{} is not a number. Remove it, or put # before a line that is not data.", excerpt(word));
 }
 
-// Also a number that is only spelled wrongly, such as "1.5x", "1.234,5", "#N/A" or one with a typographic minus.
+// Whether the cell is a number or a misspelt one, such as "1.5x", "1.234,5", "#N/A" or one with a typographic minus.
 bool resembles_number(std::string_view cell) {
   const size_t digits = std::ranges::count_if(cell, [](char c) { return c >= '0' && c <= '9'; });
   return parse_cell(cell) || cell.starts_with("−") || cell.find('#') != kNone ||
@@ -236,11 +237,11 @@ class TextReader {
   std::vector<std::string> notes_;
   std::vector<TextLine> titles_;
   std::string index_;
-  std::string doubtful_title_;  // An error, if numbers follow.
+  std::string doubtful_title_;  // This message is thrown if numbers follow.
   bool has_index_column_ = false;
   bool may_follow_headings_ = false;
   int parentheses_ = 0;
-  // Examples that tell what a comma means.
+  // These are sample cells, kept to decide what a comma means.
   std::string_view with_comma_;
   std::string_view with_point_;
   std::string_view split_decimal_;

@@ -16,7 +16,7 @@ struct TextLine {
 };
 
 struct PrintedTensor {
-  // It has no name. Empty if no line holds only numbers.
+  // The tensor, which has no name yet. This is empty if no line holds only numbers.
   std::optional<NamedTensor> entry;
   // The lines above the numbers.
   std::vector<TextLine> titles;
@@ -25,7 +25,7 @@ struct PrintedTensor {
   std::vector<std::string> notes;
 };
 
-// One tensor, from rows of numbers (printf, numpy.savetxt, CSV) or from the bracketed lists that Python prints.
+// Reads one tensor from rows of numbers (printf, numpy.savetxt, CSV) or from the bracketed lists that Python prints.
 // `first_line` is the number of the text's first line, for messages.
 PrintedTensor read_printed_tensor(std::string_view text, int64_t first_line);
 

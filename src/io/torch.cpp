@@ -57,8 +57,8 @@ Trace read_archive(const Bytes& contents, const std::string& path) {
   return trace;
 }
 
-// Five pickles: the magic number, a version, facts about the system, the object, and the keys of the storages. Then
-// each storage, after a 64-bit count of its elements.
+// A legacy file has five pickles: the magic number, a version, facts about the system, the object, and the keys of the
+// storages. Each storage follows, after a 64-bit count of its elements.
 Trace read_legacy(const Bytes& contents) {
   ByteReader reader(contents.text());
   for (int preamble = 0; preamble < 3; ++preamble) Pickle{reader};
@@ -86,7 +86,7 @@ Trace read_legacy(const Bytes& contents) {
   return trace;
 }
 
-// After the protocol, and from protocol 4 on the length of a frame.
+// The magic number follows the protocol and, from protocol 4 on, the length of a frame.
 bool is_legacy(std::string_view contents) {
   return contents.starts_with('\x80') &&
          contents.substr(0, 11 + kLegacyMagic.size()).find(kLegacyMagic) != std::string_view::npos;

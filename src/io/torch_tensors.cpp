@@ -24,7 +24,7 @@ constexpr int kMaxCallsForTensor = 8;
 struct ElementType {
   std::string_view name;
   int bytes;
-  // For a complex type, that of its parts. For a quantised one, that of its codes.
+  // A complex type has the format of its parts, and a quantised type that of its codes.
   std::optional<Format> format;
   bool is_complex = false;
 };
@@ -154,7 +154,8 @@ class Rebuilder {
     return TorchTensor{storages_.big_endian ? byte_swapped(tensor) : tensor, member.checksum, type.is_complex};
   }
 
-  // Then come requires_grad and hooks, a dtype in v3, and any metadata, which marks a negated or conjugated view.
+  // After the arguments of `view` come requires_grad and hooks, a dtype in v3, and any metadata, which marks a negated
+  // or conjugated view.
   std::optional<TorchTensor> dense(const PickleValue& arguments, bool has_dtype) {
     std::optional<TorchTensor> result = view(arguments, has_dtype ? &arguments.item(6, Kind::global) : nullptr);
     const size_t place = has_dtype ? 7 : 6;
@@ -173,7 +174,8 @@ class Rebuilder {
     return result;
   }
 
-  // Then comes (scheme, scale, zero point), or for each channel (scheme, scales, zero points, axis).
+  // After the arguments of `view` comes (scheme, scale, zero point), or (scheme, scales, zero points, axis) for
+  // per-channel quantisation.
   std::optional<TorchTensor> quantised(const PickleValue& arguments) {
     std::optional<TorchTensor> result = view(arguments, nullptr);
     if (!result) return std::nullopt;
@@ -184,7 +186,7 @@ class Rebuilder {
     std::vector<double> zeros;
     int64_t channel_stride = 1;
     if (scheme == "torch.per_tensor_affine") {
-      // PyTorch rounds this scale to f32 before it multiplies, and those of channels not.
+      // PyTorch rounds a per-tensor scale to f32 before it multiplies. It does not round per-channel scales.
       scales = {round_to(parameters.item(1, Kind::real).real, Format::f32)};
       zeros = {static_cast<double>(parameters.item(2, Kind::integer).integer)};
     } else if (scheme.starts_with("torch.per_channel_affine") && parameters.item(1).kind == Kind::call) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// PyTorch's ways to rebuild a tensor from a pickle, which are those of torch/_utils.py.
+// Rebuilds tensors from a pickle, as the functions of torch/_utils.py do.
 
 #include <map>
 #include <memory>
@@ -24,14 +24,14 @@ int storage_element_bytes(const PickleValue& id);
 
 struct TorchTensor {
   Tensor tensor;
-  // Null if nothing is left to verify.
+  // This is null if nothing is left to verify.
   std::shared_ptr<const Checksum> checksum;
   bool is_complex = false;
-  // The elements that were decoded to make it.
+  // The number of elements that were decoded to make the tensor.
   int64_t cost = 0;
 };
 
-// Nothing if `call` does not make a tensor of a supported kind.
+// Returns nothing if `call` does not make a tensor of a supported kind.
 std::optional<TorchTensor> rebuild_tensor(const PickleValue& call, const TorchStorages& storages);
 
 }  // namespace ulpscope

@@ -12,7 +12,7 @@ struct Escape {
 };
 
 constexpr Escape kEscapes[] = {{'/', "%2F"}, {'\\', "%5C"}, {'.', "%2E"}, {':', "%3A"}, {'%', "%25"}};
-// Windows takes both.
+// Windows takes both characters as path separators.
 constexpr std::string_view kSeparators = "/\\";
 
 std::optional<char> escaped_character(std::string_view text) {

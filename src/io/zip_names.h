@@ -11,7 +11,7 @@ namespace ulpscope {
 // The comment of a member whose name was changed. Other programs' members are never decoded.
 inline constexpr std::string_view kEncodedNameComment = "ulpscope 1: the name is percent-encoded";
 
-// Most names stay as they are, and no two become one.
+// Most names stay as they are, and distinct names stay distinct.
 std::string encode_member_name(std::string_view name);
 std::string decode_member_name(std::string_view name);
 

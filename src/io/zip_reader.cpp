@@ -50,7 +50,7 @@ ByteReader record_at(std::string_view archive, uint64_t offset, std::string_view
   return reader;
 }
 
-struct Directory {
+struct ZipDirectory {
   uint64_t entries;
   uint64_t start;
   // Where the archive's offsets count from. That is not the start of the file if it follows another archive.
@@ -58,9 +58,9 @@ struct Directory {
   bool is_followed = false;
 };
 
-// The directory lies just before this record.
+// Reads the end-of-directory record at `at`. The directory lies just before it.
 template <typename Count, typename Offset>
-Directory read_end_record(std::string_view file, size_t at, std::string_view signature, size_t bytes_before_count) {
+ZipDirectory read_end_record(std::string_view file, size_t at, std::string_view signature, size_t bytes_before_count) {
   ByteReader reader = record_at(file, at, signature);
   reader.take(bytes_before_count);
   const auto entries = reader.read<Count>();
@@ -71,7 +71,7 @@ Directory read_end_record(std::string_view file, size_t at, std::string_view sig
 }
 
 // Finds the directory of the file's last archive.
-Directory find_directory(std::string_view file) {
+ZipDirectory find_directory(std::string_view file) {
   const size_t tail = file.size() - std::min(file.size(), kEndBytes + kMaxComment);
   const size_t found = file.substr(tail).rfind(kEnd);
   require(found != std::string_view::npos && file.size() - (tail + found) >= kEndBytes,
@@ -79,16 +79,16 @@ Directory find_directory(std::string_view file) {
   const size_t end = tail + found;
   const bool is_zip64 =
       end >= kEnd64Bytes + kLocatorBytes && file.substr(end - kLocatorBytes).starts_with(kEnd64Locator);
-  Directory directory = is_zip64
-                            ? read_end_record<uint64_t, uint64_t>(file, end - kLocatorBytes - kEnd64Bytes, kEnd64, 28)
-                            : read_end_record<uint16_t, uint32_t>(file, end, kEnd, 6);
+  ZipDirectory directory =
+      is_zip64 ? read_end_record<uint64_t, uint64_t>(file, end - kLocatorBytes - kEnd64Bytes, kEnd64, 28)
+               : read_end_record<uint16_t, uint32_t>(file, end, kEnd, 6);
   // The record ends with the length of a comment, and some writers pad the file with zeros.
   const size_t after = end + kEndBytes + load_unaligned<uint16_t>(&file[end + kEndBytes - 2]);
   directory.is_followed = file.find_first_not_of('\0', after) != std::string_view::npos;
   return directory;
 }
 
-struct Entry {
+struct ZipEntry {
   std::string_view name;
   std::string_view comment;
   uint16_t flags;
@@ -100,7 +100,7 @@ struct Entry {
 };
 
 // A number that does not fit 32 bits is all ones in the entry, and is given in full in an extra field.
-void apply_extra_fields(ByteReader fields, Entry& entry) {
+void apply_extra_fields(ByteReader fields, ZipEntry& entry) {
   while (fields.rest().size() >= 4) {
     const auto kind = fields.read<uint16_t>();
     ByteReader field(fields.counted<uint16_t>());
@@ -110,8 +110,8 @@ void apply_extra_fields(ByteReader fields, Entry& entry) {
   }
 }
 
-Entry read_entry(ByteReader& reader) {
-  Entry entry{};
+ZipEntry read_entry(ByteReader& reader) {
+  ZipEntry entry{};
   expect(reader, kDirectoryEntry);
   reader.take(4);  // Versions.
   entry.flags = reader.read<uint16_t>();
@@ -132,22 +132,22 @@ Entry read_entry(ByteReader& reader) {
 }
 
 // The offsets of the result count from the start of the file.
-std::vector<Entry> read_entries(std::string_view file, const Directory& directory) {
+std::vector<ZipEntry> read_entries(std::string_view file, const ZipDirectory& directory) {
   ByteReader reader(file);
   reader.take(directory.start);
-  std::vector<Entry> entries;
-  // The count wraps around in archives from old writers, so it is only a least number.
+  std::vector<ZipEntry> entries;
+  // The count wraps around in archives from old writers, so it is only a lower bound.
   while (entries.size() < directory.entries || reader.rest().starts_with(kDirectoryEntry)) {
     require_tensor_count(entries.size() + 1);
-    Entry& entry = entries.emplace_back(read_entry(reader));
+    ZipEntry& entry = entries.emplace_back(read_entry(reader));
     require_intact(entry.offset < directory.start - directory.origin, reader.position());
     entry.offset += directory.origin;
   }
   return entries;
 }
 
-// No checksum covers a name or a size, but each is written twice.
-Tensor bytes_of_entry(const Entry& entry, const Bytes& file, std::string where) {
+// No checksum covers a name or a size, but each is written twice, so the two are compared.
+Tensor bytes_of_entry(const ZipEntry& entry, const Bytes& file, std::string where) {
   require((entry.flags & kEncryptedFlag) == 0, "it is encrypted. Unpack the archive first.");
   require(entry.method == kStored || entry.method == kDeflated,
           "it uses compression method {}, and only deflate is supported. Unpack the archive first.", entry.method);
@@ -174,16 +174,16 @@ ZipArchive read_zip(const Bytes& contents, const std::string& path) {
   std::string_view file = contents.text();
   if (!file.starts_with("PK")) fail("this is not a zip archive: it starts with {}.", quote(file.substr(0, 8)));
   ZipArchive archive;
-  std::vector<Entry> entries;
+  std::vector<ZipEntry> entries;
   // Archives are found from their ends, so the first is found last.
   do {
-    const Directory directory = find_directory(file);
+    const ZipDirectory directory = find_directory(file);
     entries = read_entries(file, directory);
-    file = file.substr(0, entries.empty() ? directory.start : std::ranges::min(entries, {}, &Entry::offset).offset);
+    file = file.substr(0, entries.empty() ? directory.start : std::ranges::min(entries, {}, &ZipEntry::offset).offset);
     archive.has_surplus = archive.has_surplus || directory.is_followed || !file.empty();
   } while (file.size() >= kEndBytes && file.substr(file.size() - kEndBytes).starts_with(kEnd));
 
-  for (const Entry& entry : entries) {
+  for (const ZipEntry& entry : entries) {
     const std::string where = "member " + quote(entry.name);
     const Tensor bytes =
         with_context(where, [&] { return bytes_of_entry(entry, contents, fmt::format("{}: {}", path, where)); });

@@ -19,16 +19,17 @@ struct ZipMember {
 };
 
 struct ZipArchive {
-  // In the order of the archive, without folders.
+  // The members are in the order of the archive. Folders are left out.
   std::vector<ZipMember> members;
   // Whether the file holds more than this archive, as it does after a second save.
   bool has_surplus = false;
 };
 
-// The name in the first local header, or nothing if this is no zip archive. It tells one kind of archive from another.
+// Returns the name in the first local header, or nothing if this is no zip archive. The name tells a NumPy archive from
+// a PyTorch one.
 std::string_view first_zip_member(std::string_view contents);
 
-// The first archive of the file.
+// Reads the first archive of the file.
 ZipArchive read_zip(const Bytes& contents, const std::string& path);
 
 }  // namespace ulpscope

@@ -18,14 +18,14 @@ constexpr uLong kUtf8Flag = 1 << 11;
 
 }  // namespace
 
-// An OutputFile as minizip wants it.
+// Adapts an OutputFile to minizip's callbacks.
 struct ZipWriter::Archive {
   OutputFile& file;
   bool deflate;
   zipFile handle = nullptr;
   uint64_t position = 0;
   uint64_t file_position = 0;
-  std::exception_ptr error;  // Must not unwind through minizip's C.
+  std::exception_ptr error;  // An exception is kept here, since it must not unwind through C code.
 
   uLong write(const void* data, uLong count) {
     try {
@@ -47,7 +47,7 @@ struct ZipWriter::Archive {
         .ztell64_file = [](voidpf self, voidpf) -> ZPOS64_T { return static_cast<Archive*>(self)->position; },
         .zseek64_file = [](voidpf self, voidpf, ZPOS64_T offset, int origin) -> long {
           static_cast<Archive*>(self)->position = offset;
-          // Writing a new archive needs no other kind.
+          // Writing a new archive only ever seeks from the start.
           return origin == ZLIB_FILEFUNC_SEEK_SET ? 0 : -1;
         },
         .zclose_file = [](voidpf, voidpf) { return 0; },
@@ -77,7 +77,7 @@ void ZipWriter::add(const std::string& name, std::string_view header, const Tens
   require(member.size() <= kMaxNameLength && name.find('\0') == std::string::npos,
           "a zip archive cannot hold the name {}. Write a .safetensors file instead.", quote(name.substr(0, 100)));
   const zip_fileinfo attributes{.tmz_date = {.tm_mday = 1, .tm_year = 1980}};
-  // Well short of 4 GiB, since deflate can also expand.
+  // Switch to zip64 well short of 4 GiB, since deflate can also expand the data.
   const bool zip64 = tensor.size() * bytes_of(tensor.format()) >= int64_t{1} << 31;
   zipFile handle = archive_->handle;
   archive_->check(zipOpenNewFileInZip4_64(handle, member.c_str(), &attributes, nullptr, 0, nullptr, 0, comment.c_str(),

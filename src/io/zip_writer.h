@@ -16,7 +16,7 @@ class ZipWriter {
   ZipWriter(OutputFile& file, bool deflate);
   ~ZipWriter();
 
-  // A member that holds `header` and then the codes of `tensor`.
+  // Adds a member that holds `header` and then the codes of `tensor`.
   void add(const std::string& name, std::string_view header, const Tensor& tensor, ProgressCounter& written);
   void finish();
 

@@ -18,10 +18,10 @@ class Settings {
   Settings(std::span<const std::string> assignments, std::initializer_list<std::string_view> keys);
 
   std::optional<std::string> text(std::string_view key) const;
-  // One of `choices`, and the first of them if it is not set.
+  // Returns one of `choices`, and the first of them if the key is not set.
   std::string_view choice(std::string_view key, std::initializer_list<std::string_view> choices) const;
   std::optional<int64_t> integer(std::string_view key, int64_t lowest, int64_t highest) const;
-  // Separated by commas.
+  // Reads whole numbers that are separated by commas.
   std::optional<std::vector<int64_t>> integers(std::string_view key, int64_t lowest, int64_t highest) const;
 
  private:

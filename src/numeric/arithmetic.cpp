@@ -17,7 +17,7 @@ using Span = Scaling::Span;
 using Text = std::string_view;
 
 constexpr std::array<Text, 7> kPresets = {"declared", "f64", "f32", "tf32", "f16", "bf16", "ggml"};
-// In the order of their enumerations.
+// Each list of names is in the order of the values that they stand for.
 constexpr std::array<Text, 3> kSpans = {"none", "tensor", "row"};
 constexpr std::array<Text, 2> kTruths = {"false", "true"};
 constexpr std::array<Text, 2> kFunctions = {"accurate", "wgsl"};
@@ -48,7 +48,8 @@ bool parse_whole(Text text, T& number) {
   return error == std::errc() && end == text.data() + text.size();
 }
 
-// The setter of each format that values are converted to. `unset` is the word for no format.
+// Sets `format`, which is the storage, operands, activations or cache of `arithmetic`. `unset` is the word for no
+// format.
 void set_value_format(Arithmetic& arithmetic, std::optional<Format>& format, Text value, Text unset) {
   const std::optional<Format> plain = find_format(value);
   if (value == unset) {
@@ -123,19 +124,19 @@ std::string format_text(std::optional<Format> format, Text unset = "") {
   return std::string(format ? name_of(*format) : unset);
 }
 
-struct Key {
+struct SettingKey {
   Text name;
   void (*set)(Arithmetic&, Text);
   std::string (*get)(const Arithmetic&);
 };
 
 template <bool Arithmetic::* Member>
-constexpr Key switch_key(Text name) {
+constexpr SettingKey switch_key(Text name) {
   return {name, [](Arithmetic& a, Text value) { a.*Member = parse_choice<bool>(value, kTruths); },
           [](const Arithmetic& a) { return std::string(kTruths[a.*Member]); }};
 }
 
-constexpr auto kKeys = std::to_array<Key>({
+constexpr auto kKeys = std::to_array<SettingKey>({
     {"storage", [](Arithmetic& a, Text value) { set_value_format(a, a.storage, value, "declared"); },
      [](const Arithmetic& a) { return format_text(a.storage, "declared"); }},
     {"operands", [](Arithmetic& a, Text value) { set_value_format(a, a.operands, value, "stored"); },
@@ -171,7 +172,7 @@ constexpr auto kKeys = std::to_array<Key>({
 }  // namespace
 
 Mma Arithmetic::mma(Format a, Format b) const {
-  // Scales in f32 belong to the kernel's epilogue. Those in 8 bits are the unit's to apply.
+  // A kernel applies f32 scales in its epilogue, while the matrix unit itself applies 8-bit scales.
   const bool unit_scales = scales.span == Span::block && is_narrow(scales.format) && is_narrow(a);
   return select_mma(
       *unit, {a, b, accumulate, unit_scales ? std::optional(BlockScales{scales.format, scales.block}) : std::nullopt});
@@ -206,10 +207,10 @@ void apply_setting(Arithmetic& arithmetic, std::string_view key, std::string_vie
     arithmetic = *preset;
     return;
   }
-  const auto found = std::ranges::find(kKeys, key, &Key::name);
+  const auto found = std::ranges::find(kKeys, key, &SettingKey::name);
   if (found == kKeys.end()) {
     std::array<Text, kKeys.size()> names;
-    std::ranges::transform(kKeys, names.begin(), &Key::name);
+    std::ranges::transform(kKeys, names.begin(), &SettingKey::name);
     fail("{} is not a setting. Use {}.", quote(key), join(names, ", "));
   }
   with_context(key, [&] { found->set(arithmetic, value); });
@@ -234,7 +235,7 @@ std::string arithmetic_text(const Arithmetic& arithmetic) {
   }
   const Arithmetic start = arithmetic.follows_ggml ? find_preset("ggml").value_or(Arithmetic()) : Arithmetic();
   std::vector<std::string> settings(arithmetic.follows_ggml ? 1 : 0, "ggml");
-  for (const Key& key : kKeys) {
+  for (const SettingKey& key : kKeys) {
     const std::string value = key.get(arithmetic);
     if ((key.name == "accumulate" && !arithmetic.follows_ggml) || value != key.get(start))
       settings.push_back(fmt::format("{}={}", key.name, value));

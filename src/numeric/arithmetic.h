@@ -20,12 +20,13 @@ struct Scaling {
   Span span = Span::none;
   int block = 0;
   Format format = Format::f32;  // The scales themselves are held in this.
-  // For Span::fixed: the scale that a calibration found.
+  // The scale that a calibration found. Only Span::fixed uses it.
   double fixed_scale = 0;
-  // For integers: the code that stands for zero, or else whether the range of the values decides that.
+  // An integer format may have a zero point, the code that stands for zero. It is either given, or fitted to the range
+  // of the values.
   std::optional<int> zero_point;
   bool fits_zero_point = false;
-  // Whether an e8m0 scale is the least one that clamps nothing.
+  // Whether an e8m0 scale is rounded up to the smallest power of two that clamps no value.
   bool rounds_up = false;
 
   bool operator==(const Scaling&) const = default;
@@ -36,11 +37,12 @@ struct Quantiser {
   Format format = Format::i8;
   Scaling scales;
   RoundingMode mode = RoundingMode::nearest_even;
-  // Spreads the levels by this factor, and keeps their range. It gives other errors of about the same size.
+  // Multiplies the step between levels by this factor, and keeps their range. That gives different rounding errors of
+  // about the same size.
   double stretch = 1;
 };
 
-// Takes a block format such as "mxfp8" or "q8_0".
+// Looks up a block format by a name such as "mxfp8" or "q8_0".
 std::optional<Quantiser> find_quantiser(std::string_view name);
 
 // How a port computes one operation. The default is `declared`.
@@ -48,18 +50,20 @@ struct Arithmetic {
   // Inputs, weights and results are stored in this, or else in the type that the model gives each. A value that the
   // model declares with 8 bits or fewer keeps that type whatever is set here.
   std::optional<Format> storage;
-  // What matrix products and convolutions convert their factors to. Empty: they stay as they are stored.
+  // Matrix products and convolutions convert their factors to this format. If it is empty, they stay as stored.
   std::optional<Format> operands;
-  // In a product outside attention, the factor that is no weight is converted to this, or else as `operands` says.
+  // In a product outside attention, the factor that is not a weight is converted to this format. If it is empty,
+  // `operands` applies.
   std::optional<Format> activations;
-  // What the keys and the values of an attention are held in, before they become operands. Empty: as they are stored.
+  // The keys and values of an attention are held in this format before they become operands. If it is empty, they stay
+  // as stored.
   std::optional<Format> cache;
   // Every running sum has this format.
   Format accumulate = Format::f64;
-  // Computes the matrix products and convolutions. Null: they are sums like any other.
+  // This unit computes the matrix products and convolutions. If it is null, they are sums like any other.
   const MatrixUnit* unit = nullptr;
   ReductionOrder order;
-  // Whether a product joins its sum without a rounding of its own.
+  // Whether multiply-adds are fused, so that a product is not rounded before it is added.
   bool fused = true;
   // Whether subnormal stored values, operands and running sums become zeros of the same sign. A unit's sums follow the
   // unit's own rules.
@@ -79,21 +83,21 @@ struct Arithmetic {
   Format stored_format(Format declared) const {
     return info(declared).bits <= 8 ? declared : storage.value_or(declared);
   }
-  // The format in which such a value enters a product.
+  // The format in which a value that the model declares as `declared` enters a product.
   Format operand_format(Format declared) const { return operands.value_or(stored_format(declared)); }
   bool is_scaled(Format format) const { return scales.span != Scaling::Span::none && info(format).bits <= 8; }
   // Whether a scale may be shared across the columns or heads of a value, which then cannot be computed apart.
   bool has_wide_scales() const { return scales.span == Scaling::Span::tensor || (storage && is_scaled(*storage)); }
-  // Nothing unless the format is scaled.
+  // Returns nothing unless the format is scaled.
   std::optional<Quantiser> quantiser(Format format, RoundingMode mode = RoundingMode::nearest_even) const {
     return is_scaled(format) ? std::optional(Quantiser{format, scales, mode}) : std::nullopt;
   }
   Reduction reduction() const { return {accumulate, order, fused, flush_to_zero}; }
-  // What `unit` is asked to compute for operands in `a` and `b`. Throws if it cannot.
+  // Selects the datapath of `unit` for operands in the formats `a` and `b`. Throws if the unit has none.
   Mma mma(Format a, Format b) const;
 };
 
-// "declared", "f64", "f32", "tf32", "f16", "bf16" or "ggml", or another name of one of those formats.
+// Looks up "declared", "f64", "f32", "tf32", "f16", "bf16" or "ggml". An alias of one of those formats works too.
 std::optional<Arithmetic> find_preset(std::string_view name);
 
 // Changes one setting, by the words of docs/precision.md. The key "precision" takes a preset, and replaces them all.
@@ -102,7 +106,7 @@ void apply_setting(Arithmetic& arithmetic, std::string_view key, std::string_vie
 // Throws if settings contradict each other.
 void validate(const Arithmetic& arithmetic);
 
-// A preset's name, or else settings that parse_precision reads back.
+// Returns a preset's name, or else a list of settings that parse_precision reads back.
 std::string arithmetic_text(const Arithmetic& arithmetic);
 
 }  // namespace ulpscope

@@ -43,7 +43,7 @@ void decode_piece(const std::byte* codes, size_t count, Format format, T* values
   if (format == kFormatOf<T>) {
     std::memcpy(values, codes, count * sizeof(T));
   } else if (format == Format::f64) {
-    // Reached only with T = float, where decoding is rounding.
+    // This is reached only with T = float, where decoding an f64 means rounding it.
     std::array<double, kChunk> wide;
     for (size_t first = 0; first < count; first += kChunk) {
       const size_t length = std::min(kChunk, count - first);

@@ -84,8 +84,9 @@ size_t encode_from(const Source* values, size_t count, Format format, Rounding r
 }
 
 #if HWY_TARGET <= HWY_AVX2
-// From f32 to f16 or bf16, to nearest even: what whole models go through, and a few instructions each. These would keep
-// the payload of a NaN, so the loop stops before the first, or before opposite infinities that it cannot tell from one.
+// Rounds f32 to f16 or bf16, to nearest even. Whole models go through these two conversions, so they have a loop of a
+// few instructions. That loop would keep the payload of a NaN, so it stops before the first NaN. It also stops before
+// infinities of opposite signs, which its test cannot tell from a NaN.
 template <Format kFormat>
 size_t encode_halves(const float* values, size_t count, std::byte* codes) {
   constexpr size_t kPrefetchDistance = 512;
@@ -136,7 +137,7 @@ size_t encode_halves(const float* values, size_t count, std::byte* codes) {
   return i;
 }
 
-// The way back from f16, which is how most stored weights come. It too stops before the first NaN.
+// Decodes f16, the format of most stored weights. Like encode_halves, it stops before the first NaN.
 template <typename Target>
 size_t decode_halves(const std::byte* codes, size_t count, Target* values) {
   const hn::ScalableTag<Target> d;

@@ -12,9 +12,10 @@ namespace ulpscope {
 namespace {
 
 // Rows of A, or of B transposed, with whatever scales they have.
-class Side {
+class ScaledOperand {
  public:
-  Side(const Arithmetic& arithmetic, const Factor& factor, const Matrix& rows, RangeLoss* loss) : values_(rows) {
+  ScaledOperand(const Arithmetic& arithmetic, const Factor& factor, const Matrix& rows, RangeLoss* loss)
+      : values_(rows) {
     const auto quantiser = arithmetic.quantiser(factor.format, arithmetic.operand_rounding);
     if (!quantiser) return;
     scaled_ = scale_matrix(rows, factor.tensor_range, *quantiser);
@@ -28,7 +29,7 @@ class Side {
   Matrix values(int64_t first, int64_t count) const { return values_.block(0, values_.rows, first, count); }
   const std::optional<ScaledMatrix>& scaled() const { return scaled_; }
 
-  // What the epilogue multiplies each row by for the stretch of k from `first`.
+  // Returns the factor by which the epilogue multiplies each row, for the block of k that starts at `first`.
   std::vector<double> epilogue_scales(int64_t first, bool unit_scales) const {
     std::vector<double> scales(values_.rows, scaled_ ? scaled_->tensor_scale : 1);
     for (int64_t i = 0; scaled_ && !unit_scales && first < values_.columns && i < values_.rows; ++i) {
@@ -48,8 +49,8 @@ void emulated_gemm(const Arithmetic& arithmetic, const Factor& a, const Factor& 
   const std::optional<Mma> mma =
       arithmetic.unit != nullptr ? std::optional(arithmetic.mma(a.format, b.format)) : std::nullopt;
   const bool unit_scales = mma && mma->scales;
-  const Side rows(arithmetic, a, a.values, loss);
-  const Side columns(arithmetic, b, b.values.transposed(), loss);
+  const ScaledOperand rows(arithmetic, a, a.values, loss);
+  const ScaledOperand columns(arithmetic, b, b.values.transposed(), loss);
   const auto multiply = [&](int64_t first, int64_t count, const Product& sums) {
     const Matrix left = rows.values(first, count);
     const Matrix right = columns.values(first, count).transposed();
@@ -64,12 +65,12 @@ void emulated_gemm(const Arithmetic& arithmetic, const Factor& a, const Factor& 
 
   // Block scales that the unit does not apply make the kernel start afresh for each block.
   const bool by_blocks = scaled && !unit_scales && arithmetic.scales.span == Scaling::Span::block;
-  const int64_t stretch = by_blocks ? arithmetic.scales.block : std::max<int64_t>(length, 1);
+  const int64_t block_length = by_blocks ? arithmetic.scales.block : std::max<int64_t>(length, 1);
   const bool in_f64 = arithmetic.accumulate == Format::f64;
   const int64_t width = b.values.columns;
   std::vector<double> sums(a.values.rows * width);
-  for (int64_t first = 0; first == 0 || first < length; first += stretch) {
-    multiply(first, stretch, {sums.data(), width});
+  for (int64_t first = 0; first == 0 || first < length; first += block_length) {
+    multiply(first, block_length, {sums.data(), width});
     const std::vector<double> row_scales = rows.epilogue_scales(first, unit_scales);
     const std::vector<double> column_scales = columns.epilogue_scales(first, unit_scales);
     const bool adds = c.accumulate || first > 0;

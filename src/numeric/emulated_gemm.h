@@ -11,13 +11,14 @@ namespace ulpscope {
 struct Factor {
   Matrix values;
   Format format;
-  // For scales: that of the tensor that the matrix is taken from.
+  // The range of the whole tensor that the matrix is taken from. Per-tensor scales are computed from it.
   ValueRange tensor_range;
 };
 
-// A matrix product as a port with this arithmetic computes it. The sums start from zero. Scales, and what `c` holds if
-// it accumulates, are applied afterwards in f32, as in a kernel's epilogue; in f64 if the sums are.
-// What scaling and rounding cost the operands is added to `loss`, unless that is null.
+// Computes a matrix product as a port with this arithmetic does. The sums start from zero. The scales are applied
+// afterwards, as in a kernel's epilogue, and then the contents of `c` are added if it accumulates. The epilogue works
+// in f32, or in f64 if the sums are f64. The operands' overflows and underflows are added to `loss`, unless that is
+// null.
 void emulated_gemm(const Arithmetic& arithmetic, const Factor& a, const Factor& b, const Product& c,
                    RangeLoss* loss = nullptr);
 

@@ -8,7 +8,7 @@
 namespace ulpscope {
 namespace {
 
-// What the rounded `sum` of x and y lost, exactly (Knuth's TwoSum).
+// Returns the exact rounding error of `sum`, the f64 sum of x and y (Knuth's TwoSum).
 double lost_in(double sum, double x, double y) {
   const double from_y = sum - x;
   return (x - (sum - from_y)) + (y - from_y);
@@ -38,7 +38,8 @@ double sum_to_odd(std::span<double> terms) {
     terms[kept] = carried;
     parts = kept + 1;
   }
-  // From the top, the first inexact addition decides: all that is left lies below the last bit of what it lost.
+  // Adding from the largest part down, the first inexact addition decides the result: all the remaining parts lie below
+  // the last bit of its rounding error.
   double total = 0;
   while (parts > 0) {
     const double part = terms[--parts];

@@ -1,6 +1,5 @@
 #include "numeric/format.h"
 
-#include <cctype>
 #include <string>
 #include <vector>
 
@@ -14,8 +13,7 @@ std::optional<Format> find_format(std::string_view name) {
     if (name.starts_with(module)) name.remove_prefix(module.size());
   }
   if (name.find(' ') != std::string_view::npos) return std::nullopt;
-  std::string word = fmt::format(" {} ", name);
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string word = fmt::format(" {} ", lower_case(name));
   for (const FormatInfo& row : kFormats) {
     if (fmt::format(" {} {} ", row.name, row.aliases).find(word) != std::string::npos) return row.format;
   }

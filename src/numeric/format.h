@@ -52,7 +52,7 @@ struct FormatInfo {
   }
 };
 
-// In the order of the enumeration.
+// The rows are in the order of Format.
 inline constexpr auto kFormats = [] {
   using enum Format;
   constexpr auto kFloat = NumberKind::floating;
@@ -95,7 +95,7 @@ constexpr bool is_float(Format format) { return info(format).kind == NumberKind:
 
 // Takes a name or an alias in any case, with or without a prefix such as "torch." or "np.".
 std::optional<Format> find_format(std::string_view name);
-// An unknown name throws, with the list of known ones.
+// Like find_format, but an unknown name throws with the list of known ones.
 Format parse_format(std::string_view name);
 
 }  // namespace ulpscope

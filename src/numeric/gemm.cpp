@@ -32,7 +32,7 @@ constexpr int64_t kBlockRowBytes = 1536;
 template <typename T>
 using Tag = hn::CappedTag<T, 64 / sizeof(T)>;
 
-// `count` values, `stride` apart, into contiguous ones of another type.
+// Copies `count` values that lie `stride` apart into a contiguous row, and converts their type.
 template <typename T, typename Source>
 HWY_INLINE void gather_row(const Source* HWY_RESTRICT source, int64_t stride, int64_t count, T* HWY_RESTRICT target) {
   const Tag<T> d;
@@ -81,23 +81,23 @@ HWY_NOINLINE void pack_panels(const Source* values, const Matrix& b, int64_t wid
 
 // A row of A that is needed soon. A tile fetches one element of it in each step, while the sums keep the processor
 // busy.
-struct Upcoming {
+struct UpcomingRow {
   const std::byte* first;
   int64_t stride;
 };
 
-HWY_INLINE Upcoming upcoming_row(const Matrix& a, int64_t row) {
+HWY_INLINE UpcomingRow upcoming_row(const Matrix& a, int64_t row) {
   return std::visit(
       [&]<typename Source>(const Source* values) {
-        return Upcoming{reinterpret_cast<const std::byte*>(values + std::min(row, a.rows - 1) * a.row_stride),
-                        a.column_stride == 1 ? int64_t{sizeof(Source)} : 0};
+        return UpcomingRow{reinterpret_cast<const std::byte*>(values + std::min(row, a.rows - 1) * a.row_stride),
+                           a.column_stride == 1 ? int64_t{sizeof(Source)} : 0};
       },
       a.data);
 }
 
 template <int kVectors, typename T>
 HWY_NOINLINE void multiply_tile(const T* HWY_RESTRICT rows, const T* HWY_RESTRICT panel, int64_t depth, bool accumulate,
-                                T* HWY_RESTRICT tile, int64_t tile_stride, Upcoming upcoming = {}) {
+                                T* HWY_RESTRICT tile, int64_t tile_stride, UpcomingRow upcoming = {}) {
   const Tag<T> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   hn::Vec<Tag<T>> sums[kTileRows * kVectors];
@@ -124,7 +124,7 @@ HWY_INLINE void prefetch_tile(const T* tile, int64_t tile_stride, int64_t width)
   }
 }
 
-// A tile that sticks out of the result is computed on the side.
+// A tile that crosses the edge of the result is computed in a scratch tile.
 template <typename T>
 HWY_NOINLINE void multiply_edge(const T* rows, const T* panel, int64_t depth, bool accumulate, T* tile,
                                 int64_t tile_stride, int64_t height, int64_t width) {
@@ -151,7 +151,7 @@ HWY_NOINLINE void copy_rows(const Matrix& a, T* rows) {
   std::fill(rows + a.rows * kDepth, rows + kTileRows * kDepth, T{0});
 }
 
-// One thread's share. The rows of `b` are at most kBlockRowBytes long once packed.
+// Computes one thread's part of the product. The rows of `b` are at most kBlockRowBytes long once packed.
 template <typename T>
 void multiply_block(const Matrix& a, const Matrix& b, T* c, int64_t c_stride, bool accumulate) {
   static thread_local const auto scratch = allocate_buffer(kDepth * kBlockRowBytes);
@@ -191,7 +191,7 @@ void multiply_blocks(const Matrix& a, const Matrix& b, T* c, int64_t c_stride, b
       std::clamp<int64_t>(a.rows * a.columns / 64 * b.columns / (kWorkPerThread / 64), 1, thread_count());
   const auto width = static_cast<int64_t>(kTileVectors * hn::Lanes(Tag<T>()));
   const int64_t panels = pieces(b.columns, width);
-  // Equal shares for the threads. Columns are split first, because each further block of rows packs B again.
+  // The threads get equal parts. Columns are split first, because each further block of rows packs B again.
   const int64_t fewest = pieces(panels, kBlockRowBytes / (width * static_cast<int64_t>(sizeof(T))));
   const int64_t across = std::min(pieces(fewest, threads) * threads, panels);
   const int64_t strips = pieces(a.rows, kTileRows);

@@ -18,12 +18,12 @@ struct Matrix {
   double at(int64_t row, int64_t column) const {
     return std::visit([&](auto* values) -> double { return values[row * row_stride + column * column_stride]; }, data);
   }
-  // Cut short at the matrix's edges.
+  // Returns a submatrix, cut short at this matrix's edges.
   Matrix block(int64_t first_row, int64_t height, int64_t first_column, int64_t width) const;
   std::vector<double> row(int64_t index) const;
 };
 
-// Where a product goes. Its type is the one that the product is computed in.
+// The destination of a matrix product. Its element type is the one that the product is computed in.
 struct Product {
   std::variant<double*, float*> data;
   int64_t row_stride = 0;
@@ -42,7 +42,7 @@ struct Product {
 // on the blocking, nor on the number of threads, nor on the SIMD target.
 void gemm(const Matrix& a, const Matrix& b, const Product& c);
 
-// The plain twin: three loops.
+// The plain twin of gemm: three nested loops that give the same bits.
 void gemm_plain(const Matrix& a, const Matrix& b, const Product& c);
 
 }  // namespace ulpscope

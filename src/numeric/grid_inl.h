@@ -22,7 +22,7 @@ using Doubles = hn::Vec<DoubleTag>;
 
 HWY_INLINE Doubles splat(double value) { return hn::Set(DoubleTag(), value); }
 
-// 2^floor(log2 |x|): 0 for zero, and infinity for what is not finite.
+// Returns 2^floor(log2 |x|), which is 0 for zero, and infinity for an infinity or a NaN.
 template <typename V>
 HWY_INLINE V leading_power(V x) {
   return hn::And(x, hn::Set(hn::DFromV<V>(), std::numeric_limits<hn::TFromV<V>>::infinity()));
@@ -34,23 +34,23 @@ HWY_INLINE Doubles leading_power(Doubles x, double least) {
   return hn::Min(hn::Max(leading_power(x), splat(least)), splat(0x1p500));
 }
 
-// 1 / power for a power of two, by negating the exponent.
+// Computes 1 / power for a power of two, by negating the exponent.
 HWY_INLINE Doubles reciprocal(Doubles power) {
   const hn::RebindToSigned<DoubleTag> d;
   return hn::BitCast(DoubleTag(), hn::BitCast(d, splat(0x1p1023)) - hn::BitCast(d, power));
 }
 
-// x cut to a multiple of a power of two, toward zero or toward minus infinity.
+// These two cut x to a multiple of `step`, a power of two: chop toward zero, and down toward minus infinity.
 HWY_INLINE Doubles chop(Doubles x, Doubles step) { return hn::Trunc(x * reciprocal(step)) * step; }
 HWY_INLINE Doubles down(Doubles x, Doubles step) { return hn::Floor(x * reciprocal(step)) * step; }
 
-// Zero, with the sign of x, where x is smaller than `least`.
+// Replaces x by a zero of the same sign where |x| is smaller than `least`.
 template <typename V>
 HWY_INLINE V flushed(V x, V least) {
   return hn::IfThenElse(hn::Abs(x) < least, hn::And(x, hn::SignBit(hn::DFromV<V>())), x);
 }
 
-// The twin of the function in exact_sum.h.
+// The SIMD twin of add_to_odd in exact_sum.h.
 HWY_INLINE Doubles add_to_odd(Doubles x, Doubles y) {
   const hn::RebindToSigned<DoubleTag> d;
   const Doubles sum = x + y;
@@ -60,7 +60,7 @@ HWY_INLINE Doubles add_to_odd(Doubles x, Doubles y) {
   return hn::IfThenElse(hn::Abs(lost) > splat(0), hn::BitCast(DoubleTag(), hn::Or(toward_zero, hn::Set(d, 1))), sum);
 }
 
-// The values of a format that is narrower than f64 and has infinities.
+// Rounds f64 lanes to a format that is narrower than f64 and has infinities.
 class LaneGrid {
  public:
   explicit LaneGrid(Format format)
@@ -71,10 +71,10 @@ class LaneGrid {
 
   HWY_INLINE Doubles min_normal() const { return splat(min_normal_); }
 
-  // 2 to the stored exponent.
+  // Returns 2 to the power of the exponent with which the format stores x.
   HWY_INLINE Doubles weight(Doubles x) const { return leading_power(x, min_normal_); }
 
-  // Infinity where the exponent is too large for the format.
+  // Replaces x by infinity where its exponent is too large for the format.
   HWY_INLINE Doubles overflowed(Doubles x) const { return x * splat(to_f64_top_) * splat(from_f64_top_); }
 
   HWY_INLINE Doubles nearest(Doubles x) const {

@@ -11,10 +11,10 @@ namespace ulpscope::math {
 // ln 2 in two parts. A fused multiply-add takes a whole multiple of the first off an argument of exp exactly.
 inline constexpr double kLn2High = std::numbers::ln2;
 inline constexpr double kLn2Low = 2.3190468138462996e-17;
-// Outside these, exp is 0 or infinity.
+// Below and above these arguments, exp is 0 and infinity in f64.
 inline constexpr double kExpLowest = -746;
 inline constexpr double kExpHighest = 710;
-// Beyond these, tanh is 1 and erfc is 0.
+// Beyond these arguments, tanh is 1 and erfc is 0 in f64.
 inline constexpr double kTanhLimit = 20;
 inline constexpr double kErfcLimit = 28;
 inline constexpr double kErfcPivot = 3;
@@ -32,12 +32,12 @@ inline constexpr std::array kExpRemainder = [] {
 //   erf(x) = x + x kErfNearZero(x^2) for |x| < 1;
 //   erfc(x) = exp(-x^2) kErfcTail((x - p) / (x + p)) / (x + p) from 1 to kErfcLimit.
 
-// Off by at most 7.4e-18 before its coefficients are rounded.
+// This polynomial is off by at most 7.4e-18 before its coefficients are rounded.
 inline constexpr std::array kErfNearZero = {-7.795898827002142e-10, 1.3720064546777686e-08, -1.6208483801871705e-07,
                                             1.6447424703317362e-06, -1.492473690741966e-05, 0.00012055294904839707,
                                             -0.0008548325975389692, 0.0052239776071164225,  -0.02686617064323777,
                                             0.11283791670945006,    -0.37612638903183543,   0.12837916709551256};
-// Off by at most 8.5e-18 before its coefficients are rounded.
+// This polynomial is off by at most 8.5e-18 before its coefficients are rounded.
 inline constexpr std::array kErfcTail = {
     -5.682981840514271e-09, 1.1223211577856124e-07, -2.122157358448551e-07, -4.76951213966825e-07,
     1.0128141777893936e-06, 2.794230670962226e-06,  -4.761140034717217e-06, -1.7476752713732984e-05,

@@ -27,7 +27,8 @@ bool has_key(const std::vector<Setting>& settings, std::string_view key) {
   return std::ranges::find(settings, key, &Setting::key) != settings.end();
 }
 
-// A preset replaces all the rest, and a block format such as mxfp8 brings scales that other settings may change.
+// Settings are applied by rank. A preset comes first, since it replaces all the rest. A block format such as mxfp8
+// comes next, since it brings scales that other settings may change.
 int rank_of(const Setting& setting) {
   if (setting.key == "precision") return 0;
   return find_quantiser(setting.value) ? 1 : 2;

@@ -16,32 +16,34 @@ struct Precision {
     std::string value;
   };
 
-  // Changes some settings where both lists have a glob that matches. An empty list matches everything.
+  // Changes some settings for the operations that match a glob of `operators` and a glob of `stages`. An empty list
+  // matches everything.
   struct Override {
     std::vector<std::string> operators;
     std::vector<std::string> stages;
     std::vector<Setting> settings;
 
     bool matches(std::string_view op, std::span<const std::string_view> names) const;
-    // "operator Softmax, stage layers.0.*"
+    // Describes what is matched, as in "operator Softmax, stage layers.0.*".
     std::string target_text() const;
   };
 
   Arithmetic base;
-  // Where several match, the later wins.
+  // Where several overrides match, the later one wins.
   std::vector<Override> overrides;
 
   static Precision declared() { return {}; }
   static Precision f64() { return {.base = {.storage = Format::f64}}; }
 
-  // For the operation of type `op` whose result is named `stage`. Throws if its overrides contradict each other.
+  // Returns the arithmetic of the operation of type `op` whose result is named `stage`. Throws if its overrides
+  // contradict each other.
   Arithmetic at(std::string_view op, std::string_view stage) const { return at(op, std::span(&stage, 1)); }
   // Returns the arithmetic of an operation with several names, any of which a stage glob may match.
   Arithmetic at(std::string_view op, std::span<const std::string_view> names) const;
 
-  // Each result is computed in f64 and rounded to the type that the model gives it.
+  // In the declared precision, each result is computed in f64 and rounded to the type that the model gives it.
   bool is_declared() const { return overrides.empty() && base == declared().base; }
-  // Nothing is rounded but casts to 8 bits or fewer.
+  // In f64, nothing is rounded but casts to 8 bits or fewer.
   bool is_f64() const { return overrides.empty() && base == f64().base; }
 };
 
@@ -49,10 +51,10 @@ struct Precision {
 // ("f16,unit=hopper"), or the path of a .toml file. Without a preset, sums accumulate in f32 unless storage is f64.
 Precision parse_precision(std::string_view text);
 
-// One line for reports, the same for every spelling of a precision.
+// Returns one line for reports, which is the same for every spelling of a precision.
 std::string precision_text(const Precision& precision);
 
-// A .toml file that parse_precision reads as this precision.
+// Returns the text of a .toml file that parse_precision reads as this precision.
 std::string precision_file_text(const Precision& precision);
 
 }  // namespace ulpscope

@@ -7,15 +7,16 @@
 
 namespace ulpscope {
 
-// What a format's range cost some values. Those that were not finite to begin with count for nothing.
+// Counts the values that fell outside a format's normal range when they were rounded. Values that were not finite to
+// begin with count as no loss.
 struct RangeLoss {
   Format format = Format::f32;
   int64_t values = 0;
-  // Became an infinity or a NaN, or were clamped.
+  // These values became an infinity or a NaN, or were clamped.
   int64_t overflow = 0;
-  // Became zero.
+  // These values became zero.
   int64_t underflow = 0;
-  // Were rounded to a subnormal, with fewer bits than the format has.
+  // These values were rounded to a subnormal, with fewer bits than the format has.
   int64_t subnormal = 0;
   // The largest magnitude before rounding.
   double largest = 0;

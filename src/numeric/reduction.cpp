@@ -62,7 +62,7 @@ double reduce(const Reduction& reduction, std::span<const double> a, const doubl
   return result.round(sums.back());
 }
 
-// The ordinary GEMM in the type T, whatever the type of `c`, and then each result rounded.
+// Runs the ordinary GEMM in the type T, whatever the type of `c`, and then rounds each result.
 template <typename T>
 void chain_gemm(const Adder& result, const Matrix& a, const Matrix& b, const Product& c) {
   std::vector<T> sums(a.rows * b.columns);

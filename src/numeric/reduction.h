@@ -15,8 +15,8 @@ struct Reduction {
   // Each running sum is rounded to this, to nearest even.
   Format format = Format::f32;
   ReductionOrder order;
-  // Whether a product, or a term from a wider format, joins a running sum without a rounding of its own. One that
-  // starts a sum is always rounded; in a tree, that is each one to the left of its +.
+  // Whether a product, or a term from a wider format, is added to a running sum without being rounded first. A term
+  // that starts a sum is always rounded; in a tree, that is each leaf to the left of its +.
   bool fused = true;
   bool flush_to_zero = false;
 
@@ -29,11 +29,11 @@ double ordered_sum(const Reduction& reduction, std::span<const double> terms, do
 // The factors must fit f32 unless the format is f64.
 double ordered_dot(const Reduction& reduction, std::span<const double> a, std::span<const double> b, double start = 0);
 
-// ordered_dot for each result, with SIMD and threads; it starts from what `c` holds if that accumulates. The bits are
-// the same for any number of threads and SIMD target, NaN payloads aside.
+// Computes ordered_dot for each result, with SIMD and threads. The sums start from what `c` holds if it accumulates.
+// The bits are the same for any number of threads and SIMD target, NaN payloads aside.
 void ordered_gemm(const Reduction& reduction, const Matrix& a, const Matrix& b, const Product& c);
 
-// The plain twin.
+// The plain twin of ordered_gemm.
 void ordered_gemm_plain(const Reduction& reduction, const Matrix& a, const Matrix& b, const Product& c);
 
 }  // namespace ulpscope

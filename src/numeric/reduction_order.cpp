@@ -13,16 +13,16 @@ namespace {
 
 using Kind = ReductionOrder::Kind;
 
-// The threads of the largest block on a GPU.
+// The largest block on a GPU has this many threads.
 constexpr int kMaxLanes = 1024;
 constexpr int kMaxLeaves = 4096;
 
-// In the order of the enumeration.
+// The names are in the order of ReductionOrder::Kind.
 constexpr std::array<std::string_view, 5> kNames = {"sequential", "pairwise", "lanes:", "", "wide"};
 
 std::string_view name_of(Kind kind) { return kNames[static_cast<size_t>(kind)]; }
 
-// Removes a whole number from the front of `text`. Negative if there is none.
+// Removes a whole number from the front of `text` and returns it, or -1 if there is none.
 int take_number(std::string_view& text) {
   int number = -1;
   text.remove_prefix(std::from_chars(text.data(), text.data() + text.size(), number).ptr - text.data());

@@ -16,13 +16,13 @@ struct ReductionOrder {
     tree,        // An explicit tree of n leaves for each n terms; the trees' sums are added in sequence.
     wide,        // In sequence in f64, with a single rounding to the accumulator's format at the end.
   };
-  // In `tree`: add the two latest values.
+  // This entry of `tree` adds the two latest values.
   static constexpr int kAdd = -1;
 
   Kind kind = Kind::sequential;
-  // A power of two.
+  // The number of lanes for Kind::lanes, which is a power of two.
   int lanes = 1;
-  // In postfix form: the index of a term, or kAdd.
+  // The expression for Kind::tree, in postfix form. Each entry is the index of a term, or kAdd.
   std::vector<int> tree;
 
   bool operator==(const ReductionOrder&) const = default;
@@ -32,7 +32,7 @@ struct ReductionOrder {
 // "(0+2)+(1+3)". Without brackets + groups from the left.
 ReductionOrder parse_reduction_order(std::string_view text);
 
-// What parse_reduction_order reads back.
+// Returns the text that parse_reduction_order reads back as this order.
 std::string order_text(const ReductionOrder& order);
 
 }  // namespace ulpscope

@@ -22,7 +22,7 @@ void pairwise(int64_t first, int64_t count, Visit visit) {
   visit({add});
 }
 
-// What `lane` holds once the butterfly has covered the distances down to `distance`.
+// Visits the steps for the sum that `lane` holds once the butterfly has covered the distances down to `distance`.
 void butterfly(int64_t lane, int64_t distance, int64_t lanes, int64_t count, Visit visit) {
   if (distance == lanes) {
     visit({push, lane});
@@ -35,7 +35,7 @@ void butterfly(int64_t lane, int64_t distance, int64_t lanes, int64_t count, Vis
   visit({add});
 }
 
-// The tree over the terms from `first`, without those from `count` on.
+// Visits the steps of one tree over the terms from `first` on. Terms at `count` and beyond are skipped.
 void tree(const std::vector<int>& postfix, int64_t first, int64_t count, Visit visit) {
   std::vector<bool> present;
   for (size_t i = 0; i < postfix.size(); ++i) {

@@ -23,7 +23,7 @@ struct ReductionStep {
   int64_t stride = 1;
 };
 
-// The steps that leave the sum of `count` terms and an initial value alone on the stack.
+// Visits the steps that add up `count` terms and an initial value. They leave only that sum on the stack.
 void for_each_step(const ReductionOrder& order, int64_t count, FunctionRef<void(const ReductionStep&)> visit);
 
 }  // namespace ulpscope

@@ -12,10 +12,10 @@ namespace {
 
 constexpr uint64_t low_bits(int count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
-// For exponents of normal f64 numbers.
+// The exponent must be that of a normal f64 number.
 double power_of_two(int exponent) { return std::bit_cast<double>(static_cast<uint64_t>(exponent + 1023) << 52); }
 
-// floor(log2 |value|) for a normal number, and -1023 for anything smaller.
+// Returns floor(log2 |value|) for a normal number, and -1023 for anything smaller.
 int exponent_of(double value) { return static_cast<int>((std::bit_cast<uint64_t>(value) >> 52) & 0x7FF) - 1023; }
 
 double round_to_integer(double value, RoundingMode mode) {

@@ -26,7 +26,7 @@ struct Rounding {
 // - Integer formats always saturate, and NaN gives 0. Anything but zero is true.
 uint64_t encode(double value, Format format, Rounding rounding = {});
 
-// Exact, except for 64-bit integers beyond 2^53. Bits that are no part of the code are ignored.
+// Decoding is exact, except for 64-bit integers beyond 2^53. Bits that are no part of the code are ignored.
 double decode(uint64_t code, Format format);
 
 // The value of an integer format's code. u64 codes from 2^63 up wrap around.

@@ -54,7 +54,7 @@ Levels levels_for(const ValueRange& values, const Quantiser& quantiser, double t
   };
   if (!scaling.fits_zero_point)
     return {scale(std::max(-values.least, values.most), codes.most - zero_point), zero_point};
-  // As ONNX's DynamicQuantizeLinear does it.
+  // The zero point is fitted as in ONNX's DynamicQuantizeLinear.
   const double step = scale(values.most - values.least, codes.most - codes.least);
   return {step,
           std::clamp(std::nearbyint(codes.least - values.least / (step * tensor_scale)), codes.least, codes.most)};

@@ -25,7 +25,7 @@ struct ScaledMatrix {
   double scale(int64_t row, int64_t block_index) const { return scales[row * blocks + block_index] * tensor_scale; }
 };
 
-// The least and the largest of some values and zero. Both are NaN if any value is not finite.
+// The range of some values, widened to include zero. Both ends are NaN if any value is not finite.
 struct ValueRange {
   double least = 0;
   double most = 0;

@@ -12,9 +12,9 @@ struct SpecialCodes {
   uint64_t sign_bit;
   uint64_t zero_sign;  // The sign bit if the format has -0, else 0.
   uint64_t nan;
-  uint64_t nan_sign;  // What the sign of a NaN flips in `nan`.
-  uint64_t infinity;  // For an infinite value, before its sign is added.
-  uint64_t overflow;  // For a finite value that is too large, likewise.
+  uint64_t nan_sign;  // A negative NaN flips these bits of `nan`.
+  uint64_t infinity;  // The code for an infinite value, before its sign is added.
+  uint64_t overflow;  // The code for a finite value that is too large, before its sign is added.
 };
 
 constexpr SpecialCodes special_codes(const FormatInfo& format, Rounding rounding) {

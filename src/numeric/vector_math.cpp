@@ -41,7 +41,7 @@ constexpr double kIntegerShift = 0x1.8p52;
 
 HWY_INLINE V nearest_integer(V x) { return x + all(kIntegerShift) - all(kIntegerShift); }
 
-// For a whole n in the range of normal exponents.
+// `n` must be a whole number in the range of normal exponents.
 HWY_INLINE V power_of_two(V n) {
   const hn::RebindToUnsigned<Doubles> bits;
   return hn::BitCast(Doubles(), hn::ShiftLeft<52>(hn::BitCast(bits, n + all(kIntegerShift + 1023))));
@@ -59,7 +59,7 @@ HWY_INLINE V exp_of(V x) {
   const auto vanishes = x < all(kExpLowest);
   V exponent;
   const V fraction = split_exponential(hn::IfThenZeroElse(vanishes, hn::Min(x, all(kExpHighest))), exponent);
-  // In two steps, so that a subnormal or an overflow comes out of one ordinary rounding.
+  // The scaling takes two steps, so that a subnormal or an overflow comes out of one ordinary rounding.
   const V half = nearest_integer(exponent * all(0.5));
   return hn::IfThenZeroElse(vanishes, (all(1) + fraction) * power_of_two(half) * power_of_two(exponent - half));
 }
@@ -152,7 +152,7 @@ void combine_as(Binary operation, Stream<T> a, Stream<T> b, T* results, size_t c
 
 // Does whole vectors only, and returns how many values that was.
 size_t map_vectors(Unary function, const double* values, size_t count, double* results) {
-  // Without the instruction, a vector's fused multiply-add is a loop over the plain one.
+  // Without a native FMA, `fused` is a scalar loop, so every value is left to the plain twin.
   if constexpr (HWY_NATIVE_FMA != 0) {
     switch (function) {
       case Unary::exp: return map_with<exp_of>(values, count, results);

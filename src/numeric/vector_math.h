@@ -10,7 +10,8 @@
 
 namespace ulpscope {
 
-// Each bound holds for every argument, and is in f64 ulps of the exact result. A NaN is passed on unchanged.
+// The number beside each function bounds its error for every argument, in f64 ulps of the exact result. A NaN is passed
+// on unchanged.
 enum class Unary : uint8_t {
   exp,      // 1.1
   tanh,     // 3
@@ -26,7 +27,7 @@ double plain_function(Unary function, double value);
 // The maximum or minimum is NaN if either operand is.
 enum class Binary : uint8_t { add, subtract, multiply, divide, maximum, minimum };
 
-// Consecutive values, or one that is repeated.
+// An operand that is either an array of consecutive values, or one value that is repeated.
 template <typename T>
 struct Stream {
   const T* values = nullptr;
@@ -51,10 +52,10 @@ T plain_arithmetic(Binary operation, T a, T b) {
   __builtin_unreachable();
 }
 
-// As static_cast does it: to nearest, by the CPU's own instruction.
+// Rounds to f32 as static_cast does: to nearest, by the CPU's own instruction.
 void narrow(std::span<const double> values, float* results);
 
-// Ignores NaN. Minus infinity if there is nothing else, and +0 for either zero.
+// Returns the largest value that is not NaN, or minus infinity if there is none. Either zero is returned as +0.
 double largest(std::span<const double> values);
 
 }  // namespace ulpscope

@@ -54,14 +54,14 @@ class Auditor {
 
   // Each parameter that places the invocation gets another name, and its own name goes to the mirror image.
   void reverse_invocations(const Declaration& entry, const Shape& size) {
-    // With these, a correct shader's results may depend on the order.
+    // With atomics, subgroups or quads, even a correct shader's results may depend on the order of invocations.
     const auto uses = [&](std::string_view word) { return shader_.source().find(word) != std::string_view::npos; };
     if (size.empty() || entry.value.empty() || uses("atomic") || uses("subgroup") || uses("quad")) return;
     const std::string extents = fmt::format("vec3u({}, {}, {})", size[0], size[1], size[2]);
     std::vector<std::string_view> names;
     std::string mirrored;
     for (const Declaration& parameter : parameters_of(entry)) {
-      // A struct of such members is left alone, and then so are the others.
+      // Built-in values inside a struct parameter are not mirrored, so then no parameter is.
       if (!parameter.attributes.contains("builtin")) return;
       const Token& builtin = parameter.attributes.at("builtin")[0];
       const std::string_view name = parameter.name;
@@ -153,7 +153,7 @@ class Auditor {
          {texture->text, texture->line});
   }
 
-  void wrap(Tokens index, std::string opening, const std::string& bound, Access access) {
+  void wrap(Tokens index, std::string opening, const std::string& bound, AuditedAccess access) {
     insert(index.front().text.begin(), std::move(opening));
     insert(index.back().text.end(), fmt::format("), {}, {}u)", bound, kFirstAccess + audit_.accesses.size()));
     audit_.accesses.push_back(access);

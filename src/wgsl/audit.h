@@ -18,23 +18,25 @@
 namespace ulpscope::wgsl {
 
 // A place in the source that indexes a variable.
-struct Access {
+struct AuditedAccess {
   std::string_view variable;
   int line = 0;
   bool writes = false;
 };
 
-// The copy's log is an array of u32. It starts as zeros, but for kTrialRounds in its place.
+// The audited copy writes a log, which is an array of u32. It starts as zeros, except for kTrialRounds at the index
+// kTrialRoundsAt.
 inline constexpr size_t kLoopsWereCut = 0;
 inline constexpr size_t kTrialRoundsAt = 1;
 inline constexpr uint32_t kTrialRounds = 2;
-// From here on, for each access: the largest index that was outside, or 0.
+// From this index on, the log has a word for each access: the largest index that was out of bounds, or 0.
 inline constexpr size_t kFirstAccess = 2;
 
 struct Audit {
-  // An access outside goes to an element that is not the last, so a result that depends on the driver's choice changes.
+  // The audited shader. It sends an access out of bounds to an element that is not the last, so a result that depends
+  // on the driver's choice changes.
   std::string source;
-  std::vector<Access> accesses;
+  std::vector<AuditedAccess> accesses;
 };
 
 // `log_binding` is free in group 0. `workgroup` has three extents, or none if they are not known.

@@ -50,7 +50,8 @@ std::vector<PassArgument> with_numbers_joined(const std::vector<PassArgument>& a
   return joined;
 }
 
-// Gives each of `args` the name of its variable. They stand for the resources that are used, or for all.
+// Gives each positional argument the name of its variable. The arguments stand either for the resources that the entry
+// point uses, or for all that are declared.
 std::vector<PassArgument> named_arguments(const Pass& pass, const std::vector<Binding>& used,
                                           const std::vector<Binding>& declared) {
   if (!pass.arguments.empty() && !pass.arguments[0].name.empty()) return pass.arguments;
@@ -64,14 +65,15 @@ std::vector<PassArgument> named_arguments(const Pass& pass, const std::vector<Bi
        used.size(), names_of(used));
 }
 
-struct Scalar {
+struct ScalarSlot {
   size_t offset = 0;
   Format format = Format::u32;
   std::string path;
 };
 
 // Stops once there are more than `most`, since a type may be a large array.
-void list_scalars(const Type& type, size_t offset, const std::string& path, size_t most, std::vector<Scalar>& scalars) {
+void list_scalars(const Type& type, size_t offset, const std::string& path, size_t most,
+                  std::vector<ScalarSlot>& scalars) {
   if (type.kind == Type::Kind::scalar) scalars.push_back({offset, type.format, path});
   if (type.kind == Type::Kind::structure) {
     for (const Type& member : type.parts) {
@@ -95,7 +97,7 @@ bool has_bits_of(const ArgumentField& field, Format format) {
 
 std::vector<std::byte> lay_out_numbers(const PassArgument& argument, const Binding& binding) {
   const std::vector<ArgumentField>& fields = argument.fields;
-  std::vector<Scalar> scalars;
+  std::vector<ScalarSlot> scalars;
   list_scalars(binding.type, 0, argument.name, fields.size(), scalars);
   if (scalars.size() > fields.size()) fail("it is given no number for {}.", scalars[fields.size()].path);
   require(scalars.size() == fields.size(), "it holds {} numbers, but is given {}.", scalars.size(), fields.size());

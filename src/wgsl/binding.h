@@ -1,6 +1,6 @@
 #pragma once
 
-// From the arguments of a pass to the variables of its shader.
+// Matches the arguments of a pass to the variables of its shader.
 
 #include <cstddef>
 #include <cstdint>
@@ -19,7 +19,7 @@ struct Binding {
   uint32_t group = 0;
   uint32_t number = 0;
 
-  // What it is given: a buffer from an offset in bytes, a sampler, or else the bytes of some numbers.
+  // The variable is given a buffer from an offset in bytes, or a sampler, or else the bytes of some numbers.
   std::optional<size_t> buffer;
   size_t offset = 0;
   std::optional<Sampler> sampler;
@@ -35,7 +35,7 @@ const Declaration& find_entry(const Shader& shader, const Pass& pass);
 // The variables at module scope that the entry point uses, in the order of the source.
 std::vector<const Declaration*> variables_of(const Shader& shader, const Declaration& entry);
 
-// One for each resource that the entry point uses. Throws where an argument does not fit its variable.
+// Returns a Binding for each resource that the entry point uses. Throws where an argument does not fit its variable.
 std::vector<Binding> bind_arguments(const Shader& shader, const Pass& pass, const Launch& launch);
 
 }  // namespace ulpscope::wgsl

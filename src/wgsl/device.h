@@ -15,10 +15,10 @@ namespace ulpscope::wgsl {
 // A buffer or a texture on the device.
 struct Resource {
   native::Handle handle = nullptr;
-  // Null for a buffer.
+  // A texture's view. This is null for a buffer.
   native::Handle view = nullptr;
   native::Extent extent;
-  // In bytes. A texture counts as its rows of whole texels, with no gaps.
+  // The size in bytes. A texture counts as its rows of whole texels, with no gaps.
   size_t size = 0;
 };
 
@@ -47,7 +47,7 @@ class Device {
   const native::Limits& limits() const { return limits_; }
   bool has(native::Feature feature) const;
 
-  // Each starts as zeros. A buffer's size is rounded up to whole words.
+  // Buffers and textures start as zeros. A buffer's size is rounded up to whole words.
   Resource create_buffer(std::string_view label, size_t size);
   Resource create_texture(std::string_view label, const TextureFormat& format, native::Extent extent, bool is_stored);
   native::Handle create_sampler(const Sampler& sampler);
@@ -72,7 +72,7 @@ class Device {
   std::vector<native::Feature> features_;
   native::Handle device_ = nullptr;
   native::Handle queue_ = nullptr;
-  // The first that WebGPU has reported and that has not been thrown.
+  // The first error that WebGPU has reported and that has not been thrown yet.
   std::string complaint_;
 };
 

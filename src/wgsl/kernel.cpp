@@ -27,7 +27,7 @@ native::BufferUse buffer_use(const Declaration& variable) {
   return variable.space == "uniform" ? uniform : variable.access == "read_write" ? storage : read_only_storage;
 }
 
-// Empty if an extent cannot be worked out here.
+// Returns an empty shape if the Resolver cannot evaluate an extent.
 Shape workgroup_size(const Declaration& entry, const Resolver& resolver) {
   Shape size;
   for (Cursor cursor(entry.attributes.at("workgroup_size")); !cursor.is_done(); cursor.take()) {
@@ -41,7 +41,7 @@ Shape workgroup_size(const Declaration& entry, const Resolver& resolver) {
 
 std::string runnable_source(Device& device, const Pass& pass) {
   const std::string source = read_shader_file(pass.source);
-  // Compiled before it is parsed here, which trusts it to be valid.
+  // The source is compiled first, because Shader trusts it to be valid.
   device.compile(source, pass.source);
   const Shader shader(source);
   const Resolver resolver(shader, pass.overrides);
@@ -70,7 +70,7 @@ Kernel::Kernel(Device& device, const Launch& launch, const Pass& pass)
   audit_ = audited_copy(shader_, entry, resolver_, workgroup_, log_binding_);
 }
 
-// The library passes over a name that it does not know, and cuts off a fraction.
+// Overrides are checked here, since wgpu-native ignores a name that it does not know, and cuts off a fraction.
 void Kernel::read_constants() {
   for (const auto& [name, value] : pass_.overrides) {
     const Declaration* named = shader_.find(name);

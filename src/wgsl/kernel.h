@@ -21,7 +21,7 @@ class Kernel {
   const std::vector<Binding>& bindings() const { return bindings_; }
   const Audit& audit() const { return audit_; }
   const Shader& shader() const { return shader_; }
-  // The extents of a workgroup. Empty if one of them is an expression beyond the Resolver.
+  // The extents of a workgroup. This is empty if the Resolver cannot evaluate one of them.
   const Shape& workgroup() const { return workgroup_; }
   size_t workgroup_bytes() const { return workgroup_bytes_; }
 
@@ -48,7 +48,7 @@ class Kernel {
   std::vector<Binding> bindings_;
   Shape workgroup_;
   size_t workgroup_bytes_ = 0;
-  // By name, or by number where the shader gives an @id.
+  // The values of the overrides, keyed by name, or by number where the shader gives an @id.
   std::map<std::string, double> constants_;
   uint32_t log_binding_ = 0;
   Audit audit_;

@@ -23,8 +23,8 @@ std::vector<std::string> places_of_library() {
   const std::string in_wheel = "/wgpu/resources/libwgpu_native-release.so";
   std::string cache = environment("XDG_CACHE_HOME");
   if (cache.empty()) cache = environment("HOME") + "/.cache";
-  // Beside our Python package, seen from its module and from its command; where scripts/webgpu puts it; and as
-  // conda-forge names it.
+  // The first two places are beside our Python package, as seen from its module and from its command. The third is
+  // where scripts/webgpu puts the library, and the last two use conda-forge's name for it.
   return {"$ORIGIN/.." + in_wheel, "$ORIGIN/../.." + in_wheel,
           fmt::format("{}/ulpscope/wgpu-{}{}", cache, kRelease, in_wheel),
           environment("CONDA_PREFIX") + "/lib/libwgpu_native.so", "libwgpu_native.so"};

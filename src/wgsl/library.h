@@ -50,9 +50,9 @@ inline constexpr uint32_t kSuccess = 1;
 
 struct InstanceExtras {
   Chain chain{.type = 0x30006};
-  // Vulkan alone: the OpenGL back end lacks f16 and subgroups.
+  // This selects only Vulkan, since the OpenGL back end lacks f16 and subgroups.
   uint64_t backends = 1;
-  // DiscardHalLabels. With no flag at all, the library would choose its own.
+  // This flag is DiscardHalLabels. With no flag at all, the library would choose its own.
   uint64_t flags = 4;
   // Options of other back ends.
   std::array<uint64_t, 7> unused{};
@@ -161,7 +161,7 @@ struct SamplerDescriptor {
   Header header;
   // 1 clamps to the edge, 2 repeats and 3 mirrors.
   std::array<uint32_t, 3> address{};
-  // To magnify, to minify and between mip levels. 1 is nearest and 2 linear.
+  // The filters for magnifying, for minifying and between mip levels. 1 is nearest and 2 linear.
   std::array<uint32_t, 3> filter{};
   float finest_level = 0, coarsest_level = 32;
   uint32_t compare = 0;

@@ -20,7 +20,7 @@ Resource create_resource(Device& device, const LaunchBuffer& buffer, bool is_sto
   const int64_t width = buffer.shape[1];
   require(std::max(height, width) <= limits.texture_2d, "it is {} texels wide and {} high, and {} allows {} each way.",
           width, height, device.name(), limits.texture_2d);
-  // It goes to and from the device through one buffer.
+  // A texture is copied to and from the device through one buffer, so it must fit in one.
   require(aligned_up(width * buffer.texture->texel_bytes(), native::kCopiedRowAlignment) * height <= limits.buffer_size,
           "its texels take more than the {} bytes that {} allows.", limits.buffer_size, device.name());
   return device.create_texture(buffer.name, *buffer.texture,
@@ -35,7 +35,7 @@ void copy_parts(std::span<const std::byte> from, std::span<std::byte> to, size_t
   for (size_t i = 0; size > 0 && i < count; ++i) std::memcpy(&to[i * to_size], &from[i * from_size], size);
 }
 
-// A buffer is one part, which may be padded to a whole word.
+// Returns the number of parts for copy_parts. A buffer counts as one part, which may be padded to a whole word.
 size_t texel_count(const Resource& resource) { return size_t{resource.extent.width} * resource.extent.height; }
 
 }  // namespace

@@ -16,7 +16,7 @@ class Memory {
   Memory(Device& device, const Launch& launch, const std::vector<bool>& is_stored);
 
   std::span<const Resource> resources() const { return resources_; }
-  // No codes stand for zeros.
+  // Empty `codes` fill the buffer with zeros.
   void write(size_t buffer, std::span<const std::byte> codes);
   std::vector<std::byte> read(size_t buffer);
 

@@ -12,7 +12,7 @@ namespace ulpscope::wgsl {
 namespace {
 
 // Returns the lines that say something, without their indent.
-std::vector<std::string_view> telling_lines(std::string_view text) {
+std::vector<std::string_view> informative_lines(std::string_view text) {
   std::vector<std::string_view> lines;
   while (!text.empty()) {
     text.remove_prefix(std::min(text.find_first_not_of(" \n"), text.size()));
@@ -30,7 +30,7 @@ std::string_view after(std::string_view text, std::string_view mark) {
   return at == std::string_view::npos ? "" : text.substr(at + mark.size());
 }
 
-// 0 if the text does not start with a number.
+// Returns 0 if the text does not start with a number.
 int leading_number(std::string_view text) {
   int number = 0;
   std::from_chars(text.begin(), text.end(), number);
@@ -40,13 +40,14 @@ int leading_number(std::string_view text) {
 }  // namespace
 
 std::string complaint_in_one_line(std::string_view complaint) {
-  return "WebGPU refuses it: " + join(telling_lines(complaint), ": ");
+  return "WebGPU refuses it: " + join(informative_lines(complaint), ": ");
 }
 
-// A headline, a position as "┌─ name:3:5", numbered lines of source with labels under them, and notes after "= ". The
-// position may be that of a function or of a definition. The error is met at the last label that is not a function's.
+// A diagnostic has a headline, a position as "┌─ name:3:5", numbered lines of source with labels under them, and notes
+// after "= ". The position may be that of a function or of a definition, so the error's line is that of the last label
+// that is not a function's.
 std::string diagnostic_in_one_line(std::string_view diagnostic, const std::string& path) {
-  const std::vector<std::string_view> lines = telling_lines(diagnostic);
+  const std::vector<std::string_view> lines = informative_lines(diagnostic);
   const std::string_view headline = lines.empty() ? "" : after(lines[0], "error: ");
   if (headline.empty()) return fmt::format("{}: {}", path, complaint_in_one_line(diagnostic));
   std::vector<std::string_view> parts = {headline};
@@ -65,10 +66,10 @@ std::string diagnostic_in_one_line(std::string_view diagnostic, const std::strin
   return fmt::format("{}{}: {}", path, line > 0 ? fmt::format(":{}", line) : "", join(parts, ": "));
 }
 
-std::string last_words(std::string_view output) {
+std::string crash_reason(std::string_view output) {
   // Rust gives the place of a panic on one line, and its reason on the next.
   const std::string_view panic = after(after(output, "panicked at "), "\n");
-  const std::vector<std::string_view> lines = telling_lines(panic.substr(0, panic.find("\nnote:")));
+  const std::vector<std::string_view> lines = informative_lines(panic.substr(0, panic.find("\nnote:")));
   if (!lines.empty()) return ": " + join(lines, " ");
   return output.find("overflowed its stack") == std::string_view::npos ? "" : ": its stack overflowed";
 }

@@ -9,10 +9,10 @@ namespace ulpscope::wgsl {
 
 std::string complaint_in_one_line(std::string_view complaint);
 
-// An error in a shader, as PATH:LINE: MESSAGE.
+// Formats an error in a shader as PATH:LINE: MESSAGE.
 std::string diagnostic_in_one_line(std::string_view diagnostic, const std::string& path);
 
-// The reason in the output of a process that crashed, after ": ". Empty if there is none.
-std::string last_words(std::string_view output);
+// Returns ": " and the reason for a crash from a process's output, or nothing if the output gives no reason.
+std::string crash_reason(std::string_view output);
 
 }  // namespace ulpscope::wgsl

@@ -11,7 +11,7 @@ namespace ulpscope::wgsl {
 namespace {
 
 // The least that a device's limits must be for one pass.
-class Needs {
+class RequiredLimits {
  public:
   void at_least(WebGpuLimit limit, size_t value) {
     values_[limit] = std::max(values_[limit], static_cast<int64_t>(value));
@@ -28,7 +28,7 @@ class Needs {
   std::map<WebGpuLimit, int64_t> values_;
 };
 
-void add_needs(const Binding& binding, const Launch& launch, Needs& needs) {
+void add_needs(const Binding& binding, const Launch& launch, RequiredLimits& needs) {
   using enum WebGpuLimit;
   needs.at_least(groups, binding.group + 1);
   needs.at_least(bindings_in_group, binding.number + 1);
@@ -47,9 +47,9 @@ void add_needs(const Binding& binding, const Launch& launch, Needs& needs) {
   needs.aligned(is_uniform ? uniform_alignment : storage_alignment, binding.offset);
 }
 
-Needs needs_of(const Kernel& kernel, const Launch& launch, const Pass& pass) {
+RequiredLimits needs_of(const Kernel& kernel, const Launch& launch, const Pass& pass) {
   using enum WebGpuLimit;
-  Needs needs;
+  RequiredLimits needs;
   for (const Binding& binding : kernel.bindings()) add_needs(binding, launch, needs);
   needs.at_least(workgroups, std::ranges::max(pass.grid));
   needs.at_least(workgroup_bytes, kernel.workgroup_bytes());
@@ -66,7 +66,7 @@ Needs needs_of(const Kernel& kernel, const Launch& launch, const Pass& pass) {
 
 std::vector<std::string> portability_doubts(const Kernel& kernel, const Launch& launch, const Pass& pass) {
   std::vector<std::string> doubts;
-  const Needs needs = needs_of(kernel, launch, pass);
+  const RequiredLimits needs = needs_of(kernel, launch, pass);
   for (const auto& [which, needed] : needs.values()) {
     const NamedLimit& limit = launch.limits[static_cast<size_t>(which)];
     if (limit.allows(needed)) continue;

@@ -1,6 +1,6 @@
 #pragma once
 
-// What runs on this adapter, and may run otherwise in a browser or not at all.
+// Finds what runs on this adapter, but may behave differently in a browser or not run there at all.
 
 #include <string>
 #include <vector>
@@ -10,8 +10,8 @@
 
 namespace ulpscope::wgsl {
 
-// A doubt for each limit that the pass exceeds and its host does not ask for, and for each variable that
-// implementations lay out in different ways. Throws if such a variable is read from a buffer.
+// Returns a doubt for each limit that the pass exceeds and its host does not ask for, and for each variable that
+// implementations lay out differently. Throws if such a variable is read from a buffer.
 std::vector<std::string> portability_doubts(const Kernel& kernel, const Launch& launch, const Pass& pass);
 
 // The operators that the shader may compute with built-in functions which WGSL allows to be inexact.

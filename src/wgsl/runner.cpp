@@ -18,8 +18,8 @@
 namespace ulpscope::wgsl {
 namespace {
 
-// What marks an element as unwritten. Where the format has one it is a signalling NaN, which any arithmetic changes,
-// so that adding 0 to it counts as a write.
+// Returns the code that marks an element as unwritten. Where the format has one it is a signalling NaN, which any
+// arithmetic changes, so that adding 0 to it counts as a write.
 uint64_t marker_of(Format format) {
   switch (format) {
     case Format::f64: return 0x7FF5'A5A5'A5A5'A5A5;
@@ -78,7 +78,7 @@ class WebGpuRunner : public Runner {
     stray_writes_.clear();
     changed_by_audit_.clear();
     is_marked_ = shown_buffers();
-    // A counter that nothing adds to is rightly 0.
+    // Buffers with atomics get no markers, since a counter that nothing adds to is rightly 0.
     const std::vector<bool> has_atomics = buffers_bound_as(&Binding::has_atomics);
     for (size_t i = 0; i < contents.size(); ++i) {
       is_marked_[i] = is_marked_[i] && !contents[i] && !has_atomics[i];
@@ -176,7 +176,7 @@ class WebGpuRunner : public Runner {
     try {
       programs.audited = kernel.audited_program(audit_memory_.resources(), programs.log);
     } catch (const Error& error) {
-      // As when the shader takes every binding that the device has.
+      // This happens, for example, if the shader uses every binding that the device has, and leaves none for the log.
       programs.audited = kernel.program(audit_memory_.resources());
       unaudited_ = fmt::format(", but could not check the bounds and the loops of every pass ({})", error.what());
     }
@@ -189,11 +189,11 @@ class WebGpuRunner : public Runner {
             "the loops of {} take more than the 65,535 iterations after which {} cuts them short, so its results are "
             "void. If they do end, use a smaller input or a GPU.",
             quote(pass.name), device_.name());
-    const std::vector<Access>& accesses = kernels_[index].audit().accesses;
+    const std::vector<AuditedAccess>& accesses = kernels_[index].audit().accesses;
     for (size_t i = 0; i < accesses.size(); ++i) {
       const auto outside = static_cast<int32_t>(log[kFirstAccess + i]);
       if (outside == 0) continue;
-      const Access& access = accesses[i];
+      const AuditedAccess& access = accesses[i];
       (access.writes ? stray_writes_ : stray_reads_)
           .push_back(fmt::format("index {} of {} at {}:{}", outside, quote(access.variable), pass.source, access.line));
     }
@@ -242,7 +242,7 @@ class WebGpuRunner : public Runner {
   std::vector<bool> is_marked_;
   std::vector<std::string> stray_reads_;
   std::vector<std::string> stray_writes_;
-  // The first element that the audited copies give another value.
+  // Names the first element whose value differs between the shaders and their audited copies.
   std::string changed_by_audit_;
 };
 

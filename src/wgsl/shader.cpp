@@ -51,7 +51,7 @@ void read_value_declaration(Cursor cursor, Declaration& declaration) {
   declaration.value = cursor.rest();
 }
 
-// Its name is empty for a directive or an assertion.
+// The result has an empty name for a directive or an assertion.
 Declaration take_declaration(Cursor& cursor) {
   Declaration declaration = take_attributes(cursor);
   if (cursor.take_if(";")) return declaration;
@@ -88,7 +88,7 @@ class Scopes {
         cursor.take_until(">");
         cursor.take();
       }
-      // In scope only after its own initial value.
+      // The name comes into scope only after its own initial value.
       declared_ = cursor.take().text;
     } else if (token.is(";")) {
       blocks_.back().names.insert(std::exchange(declared_, {}));
@@ -100,19 +100,19 @@ class Scopes {
     } else if (token.is(".")) {
       cursor.take();
     } else if (token.is_name()) {
-      const auto hides = [&](const Block& block) { return block.names.contains(token.text); };
+      const auto hides = [&](const LexicalBlock& block) { return block.names.contains(token.text); };
       return std::ranges::any_of(blocks_, hides) ? nullptr : &token;
     }
     return nullptr;
   }
 
  private:
-  struct Block {
+  struct LexicalBlock {
     std::set<std::string_view> names;
     bool is_loop_header = false;
   };
 
-  std::vector<Block> blocks_;
+  std::vector<LexicalBlock> blocks_;
   std::string_view declared_;
 };
 

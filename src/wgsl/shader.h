@@ -19,12 +19,12 @@ struct Declaration {
   std::string_view keyword;
   std::string_view name;
   int line = 0;
-  // The arguments of each, by name.
+  // The arguments of each attribute, by the attribute's name.
   std::map<std::string_view, Tokens> attributes;
   // A variable has a space and an access, as in var<storage, read_write>. They are empty where they are left out.
   std::string_view space;
   std::string_view access;
-  // For a function, its parameters.
+  // The declared type, or a function's parameters.
   Tokens type;
   // An initial value, what an alias stands for, or a function's body.
   Tokens value;
@@ -48,10 +48,10 @@ class Shader {
   Shader& operator=(const Shader&) = delete;
 
   std::string_view source() const { return source_; }
-  // From that token to the end of the source.
+  // Returns the tokens from `token` to the end of the source.
   Tokens tokens_from(const Token* token) const { return {token, tokens_.data() + tokens_.size()}; }
   const std::vector<Declaration>& declarations() const { return declarations_; }
-  // Null if there is none.
+  // Returns null if nothing at module scope has that name.
   const Declaration* find(std::string_view name) const;
 
   // Returns the mentions in a function and in all that it calls. A local name hides the module's.

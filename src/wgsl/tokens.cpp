@@ -25,7 +25,7 @@ size_t length_of_blank(std::string_view text) {
   return depth == 0 ? at : 0;
 }
 
-// The sign of an exponent ends a number, which is all one to those who read only whole numbers.
+// A number such as 1e-3 is split at the exponent's sign. That does no harm, since only whole numbers are evaluated.
 size_t length_of_token(std::string_view text) {
   if (!is_letter(text[0]) && !is_digit(text[0])) return 1;
   const auto goes_on = [&](char c) { return is_letter(c) || is_digit(c) || (c == '.' && is_digit(text[0])); };

@@ -36,9 +36,9 @@ class Cursor {
   const Token& peek(size_t ahead = 0) const;
   const Token& take();
   bool take_if(std::string_view word);
-  // Up to the first of these marks that is in no (), [] or {}, which is left.
+  // Takes the tokens before the first of `marks` that is outside all (), [] and {}. The mark itself is not taken.
   Tokens take_until(std::string_view marks);
-  // At an opening bracket: what lies between it and its partner. Both are taken.
+  // The next token must be an opening bracket. Takes it and its partner, and returns what lies between them.
   Tokens take_bracketed();
 
  private:

@@ -101,7 +101,7 @@ Type Resolver::take_array(Cursor& cursor) const {
   return array;
 }
 
-// vec3<f32> or vec3f, and mat4x3<f16> or mat4x3h, which has four columns.
+// Reads a type such as vec3<f32> or vec3f, or mat4x3<f16> or mat4x3h, which has four columns.
 Type Resolver::take_vector_or_matrix(std::string_view name, Cursor& cursor) const {
   const char suffix = name.back();
   Type scalar = scalar_type(suffix == 'h' ? "f16" : std::string{suffix, '3', '2'});
@@ -156,7 +156,7 @@ std::optional<int64_t> Resolver::take_operations(Cursor& cursor, int level) cons
   std::optional<int64_t> value = take_operations(cursor, level + 1);
   while (value && !cursor.is_done() && kLevels[level].find(cursor.peek().text[0]) != std::string_view::npos) {
     const std::string_view operation = cursor.take().text;
-    // A lone < or > compares.
+    // A single < or > is a comparison, not a shift.
     if (level == 0 && !cursor.take_if(operation)) return std::nullopt;
     value = apply(operation[0], value, take_operations(cursor, level + 1));
   }

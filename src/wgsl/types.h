@@ -31,13 +31,13 @@ struct Type {
   // In the specification, a member's @align also aligns its struct. In wgpu 27, which reads these bytes, it only pads
   // it. This is the specification's alignment where that is the larger.
   size_t specified_alignment = 1;
-  // If that moves a member or changes a size, a sentence on how to make the two agree.
+  // If the two alignments give a different offset or size, this is a sentence on how to make them agree.
   std::string disputed_layout;
   // The members of a struct, or the one element of a sequence.
   std::vector<Type> parts;
 
   // A sequence has a stride and a length. The length is unset for an array that takes it from its buffer, or from an
-  // expression beyond ours.
+  // expression that the Resolver cannot evaluate.
   size_t stride = 0;
   std::optional<int64_t> length;
   bool is_runtime_sized = false;
@@ -56,7 +56,7 @@ class Resolver {
   Resolver(const Shader& shader, std::span<const Override> overrides) : shader_(shader), overrides_(overrides) {}
 
   Type type(Tokens tokens) const;
-  // Unset for anything but integer arithmetic on literals and constants.
+  // Returns nothing for anything but integer arithmetic on literals and constants.
   std::optional<int64_t> integer(Tokens tokens) const;
 
  private:

@@ -24,17 +24,17 @@ namespace {
 
 // A request is a verb and its operands. A reply is "done" and the results, "error" and the message, or "fault", its
 // kind and the message.
-using Message = std::vector<std::string>;
+using WorkerMessage = std::vector<std::string>;
 
 // The other process has ended.
 struct Hangup {};
 
-class Descriptor {
+class OwnedDescriptor {
  public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  ~Descriptor() { reset(-1); }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  explicit OwnedDescriptor(int number = -1) : number_(number) {}
+  ~OwnedDescriptor() { reset(-1); }
+  OwnedDescriptor(const OwnedDescriptor&) = delete;
+  OwnedDescriptor& operator=(const OwnedDescriptor&) = delete;
 
   int get() const { return number_; }
   void reset(int number) {
@@ -56,7 +56,7 @@ void transfer(size_t size, Step step) {
   }
 }
 
-void send_message(int socket, const Message& message) {
+void send_message(int socket, const WorkerMessage& message) {
   const auto put = [socket](const void* data, size_t size) {
     transfer(size,
              [&](size_t at, size_t n) { return send(socket, static_cast<const char*>(data) + at, n, MSG_NOSIGNAL); });
@@ -69,7 +69,7 @@ void send_message(int socket, const Message& message) {
   }
 }
 
-Message receive_message(int socket) {
+WorkerMessage receive_message(int socket) {
   const auto get = [socket](void* data, size_t size) {
     transfer(size, [&](size_t at, size_t n) { return recv(socket, static_cast<char*>(data) + at, n, 0); });
   };
@@ -78,7 +78,7 @@ Message receive_message(int socket) {
     get(&count, sizeof count);
     return count;
   };
-  Message message(get_count());
+  WorkerMessage message(get_count());
   for (std::string& part : message) {
     part.resize(get_count());
     get(part.data(), part.size());
@@ -86,7 +86,7 @@ Message receive_message(int socket) {
   return message;
 }
 
-Message answer(Message request, const Launch& launch, RunnerFactory make, std::unique_ptr<Runner>& runner) {
+WorkerMessage answer(WorkerMessage request, const Launch& launch, RunnerFactory make, std::unique_ptr<Runner>& runner) {
   const std::string& verb = request[0];
   if (verb == "open") {
     runner = make(launch);
@@ -117,7 +117,7 @@ Message answer(Message request, const Launch& launch, RunnerFactory make, std::u
   std::unique_ptr<Runner> runner;
   try {
     while (true) {
-      Message reply;
+      WorkerMessage reply;
       try {
         reply = answer(receive_message(socket), launch, make, runner);
         reply.insert(reply.begin(), "done");
@@ -133,27 +133,27 @@ Message answer(Message request, const Launch& launch, RunnerFactory make, std::u
   }
 }
 
-class Worker : public Runner {
+class WorkerRunner : public Runner {
  public:
-  Worker(const Launch& launch, RunnerFactory make) : launch_(launch), log_(memfd_create("webgpu", MFD_CLOEXEC)) {
+  WorkerRunner(const Launch& launch, RunnerFactory make) : launch_(launch), log_(memfd_create("webgpu", MFD_CLOEXEC)) {
     std::array<int, 2> ends = {-1, -1};
     const bool is_connected = log_.get() >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0;
     socket_.reset(ends[0]);
-    const Descriptor far_end(ends[1]);
+    const OwnedDescriptor far_end(ends[1]);
     if (is_connected) process_ = fork();
     if (process_ < 0) fail("cannot start a process for WebGPU: {}.", std::strerror(errno));
     if (process_ != 0) return;
     socket_.reset(-1);
     serve(far_end.get(), log_.get(), launch, make);
   }
-  ~Worker() override { end(); }
+  ~WorkerRunner() override { end(); }
 
   void open() { description_ = ask({"open"}, "while it compiled the shaders")[0]; }
 
   std::string description() const override { return description_; }
 
   void start(std::span<const std::optional<Bytes>> contents) override {
-    Message request = {"start"};
+    WorkerMessage request = {"start"};
     for (size_t index = 0; index < contents.size(); ++index) {
       if (!contents[index]) continue;
       request.push_back(std::to_string(index));
@@ -174,8 +174,8 @@ class Worker : public Runner {
   std::vector<std::string> inexact_operators() override { return ask({"inexact"}, "after the run"); }
 
  private:
-  Message ask(const Message& request, std::string_view when) {
-    Message reply;
+  WorkerMessage ask(const WorkerMessage& request, std::string_view when) {
+    WorkerMessage reply;
     try {
       send_message(socket_.get(), request);
       constexpr int kPatienceInMilliseconds = 50;
@@ -185,7 +185,7 @@ class Worker : public Runner {
     } catch (const Hangup&) {
       const int status = end();
       fail("WebGPU crashed {} ({}){}. Try another --device, or a simpler shader.", when,
-           WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited", last_words(logged()));
+           WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited", crash_reason(logged()));
     }
     if (reply[0] == "fault") throw KernelFault(reply[1], reply[2]);
     if (reply[0] == "error") fail("{}", reply[1]);
@@ -201,7 +201,7 @@ class Worker : public Runner {
     return text;
   }
 
-  // Returns its wait status.
+  // Ends the worker process, and returns its wait status.
   int end() {
     int status = 0;
     if (process_ <= 0) return status;
@@ -212,8 +212,8 @@ class Worker : public Runner {
   }
 
   const Launch& launch_;
-  Descriptor log_;
-  Descriptor socket_;
+  OwnedDescriptor log_;
+  OwnedDescriptor socket_;
   pid_t process_ = -1;
   std::string description_;
 };
@@ -221,7 +221,7 @@ class Worker : public Runner {
 }  // namespace
 
 std::unique_ptr<Runner> run_in_worker(const Launch& launch, RunnerFactory make) {
-  auto worker = std::make_unique<Worker>(launch, make);
+  auto worker = std::make_unique<WorkerRunner>(launch, make);
   worker->open();
   return worker;
 }

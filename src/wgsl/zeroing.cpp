@@ -16,7 +16,7 @@ std::string clearing(const std::string& place, const Type& type, std::string_vie
     return fmt::format("{} = {}; ", place, type.is_bool ? "false" : "0");
   }
   if (type.kind == Type::Kind::sequence) {
-    // A longer place lies deeper, so no two nested loops share a name.
+    // A nested element has a longer expression, so no two nested loops share the name of their index.
     const std::string index = fmt::format("ulpscope_i{}", place.size());
     return fmt::format("for (var {0} = {1}; {0} < {2}u; {0} += {3}u) {{ {4}}} ", index, first, type.length.value_or(0),
                        step, clearing(fmt::format("{}[{}]", place, index), type.parts[0]));
@@ -31,7 +31,7 @@ bool is_invocation_index(const Declaration& parameter) {
   return builtin != parameter.attributes.end() && builtin->second[0].is("local_invocation_index");
 }
 
-// How the entry point's body can name its local_invocation_index, if it takes that.
+// Returns the expression by which the entry point's body can name its local_invocation_index, if it takes that.
 std::optional<std::string> invocation_index(const Shader& shader, const Declaration& entry) {
   for (const Declaration& parameter : parameters_of(entry)) {
     if (is_invocation_index(parameter)) return std::string(parameter.name);
@@ -68,7 +68,7 @@ std::string with_zeroed_workgroup(const Shader& shader, const Declaration& entry
     source.insert(source.find('(', offset_of(entry.name)) + 1,
                   "@builtin(local_invocation_index) ulpscope_index: u32, ");
   }
-  // In a function of its own, no parameter of the entry point hides a variable.
+  // The statements go in a function of their own, where no parameter of the entry point can hide a variable.
   return fmt::format("{}\nfn ulpscope_clear(ulpscope_index: u32) {{ {}}}\n", source, statements);
 }
 

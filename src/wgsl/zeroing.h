@@ -11,7 +11,8 @@
 
 namespace ulpscope::wgsl {
 
-// The source, with each line still in its place. `workgroup` has three extents, or none if they are not known.
+// Returns the source with code that zeroes the workgroup memory. Each line keeps its number. `workgroup` has three
+// extents, or none if they are not known.
 std::string with_zeroed_workgroup(const Shader& shader, const Declaration& entry, const Resolver& resolver,
                                   const Shape& workgroup);
 

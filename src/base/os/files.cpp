@@ -19,21 +19,21 @@ namespace {
 
 // A smaller file is cheaper to read than to map.
 constexpr size_t kSmallestMapped = 8192;
-// Linux allows a process 65,530 mappings, and the allocator needs its share. Further files are read.
+// Linux allows a process 65,530 mappings, and the allocator needs some of them. Further files are read, not mapped.
 constexpr int kMaxMappings = 50'000;
 
 std::atomic<int> live_mappings = 0;
 
 [[noreturn]] void fail_to_read(const std::string& path) { fail("cannot read {}: {}.", path, std::strerror(errno)); }
 
-struct Descriptor {
+struct OpenFile {
   int number;
-  ~Descriptor() {
+  ~OpenFile() {
     if (number >= 0) close(number);
   }
 };
 
-Bytes read_to_end(const Descriptor& file, const std::string& path) {
+Bytes read_to_end(const OpenFile& file, const std::string& path) {
   std::string contents;
   std::array<char, 1 << 16> buffer;
   while (true) {
@@ -44,7 +44,7 @@ Bytes read_to_end(const Descriptor& file, const std::string& path) {
   }
 }
 
-Bytes map(const Descriptor& file, size_t size, const std::string& path) {
+Bytes map(const OpenFile& file, size_t size, const std::string& path) {
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
   if (address == MAP_FAILED) fail_to_read(path);
   ++live_mappings;
@@ -66,7 +66,7 @@ std::optional<FileId> regular_file_id(const std::string& path) {
 bool is_readable(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
 
 Bytes contents_of(const std::string& path) {
-  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  const OpenFile file{open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   struct stat status{};
   if (file.number < 0 || fstat(file.number, &status) != 0) fail_to_read(path);
   require(!S_ISDIR(status.st_mode), "{} is a folder, and a file is needed here.", path);
@@ -81,10 +81,10 @@ std::shared_ptr<std::byte> memory_in_file(size_t size) {
   std::error_code no_folder;
   std::string path = std::filesystem::temp_directory_path(no_folder) / "ulpscope-XXXXXX";
   require_success(no_folder.value());
-  const Descriptor file{mkostemp(path.data(), O_CLOEXEC)};
+  const OpenFile file{mkostemp(path.data(), O_CLOEXEC)};
   require_success(file.number < 0 ? errno : 0);
   unlink(path.c_str());
-  // The room is taken at once, since a full disk would later be a signal.
+  // The disk space is reserved now, since a full disk would otherwise raise SIGBUS when the memory is written.
   require_success(posix_fallocate(file.number, 0, static_cast<off_t>(size)));
   void* address = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.number, 0);
   require_success(address == MAP_FAILED ? errno : 0);

@@ -1,6 +1,6 @@
 #pragma once
 
-// What std::filesystem cannot do with files.
+// File operations that std::filesystem does not offer.
 
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +13,7 @@
 
 namespace ulpscope::os {
 
-// Two paths that lead to one file have the same of these.
+// A file's device and inode, which are equal for all paths that lead to it.
 using FileId = std::pair<uint64_t, uint64_t>;
 
 // Returns nothing unless the path leads to a regular file.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Other programs.
+// Runs other programs and collects their output.
 
 #include <optional>
 #include <span>
@@ -19,7 +19,7 @@ class Collector {
   Collector& operator=(const Collector&) = delete;
 
   int descriptor() const { return descriptor_; }
-  // Any process of the same user can open it by this.
+  // Returns a path by which any process of the same user can open the file.
   std::string path() const;
   std::string text() const;
 
@@ -31,18 +31,18 @@ inline constexpr int kStandardOutput = 1;
 inline constexpr int kStandardError = 2;
 
 struct ProcessOptions {
-  // The descriptors that its standard output and its standard error go to.
+  // The child's standard output and standard error go to these descriptors.
   int output = kStandardOutput;
   int errors = kStandardError;
   // Variables that are added to the environment, or replace those there.
   std::vector<std::pair<std::string, std::string>> environment;
 };
 
-// The file that a name without a folder leads to on PATH.
+// Looks up a program on PATH, by a name without a folder.
 std::optional<std::string> find_program(const std::string& name);
 
-// Waits for it to end, and returns the status as a shell gives it: 128 plus the number of a signal that ended it.
-// Throws if it cannot be started.
+// Runs a command and waits for it. Returns the status as a shell gives it: 128 plus the signal's number if a signal
+// ended the process. Throws if the command cannot be started.
 int run_process(std::span<const std::string> command, const ProcessOptions& options = {});
 
 }  // namespace ulpscope

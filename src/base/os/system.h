@@ -1,6 +1,6 @@
 #pragma once
 
-// What the process asks the operating system about itself and the machine.
+// Queries to the operating system about this process and the machine.
 
 #include <chrono>
 #include <cstddef>

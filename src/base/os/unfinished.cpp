@@ -49,10 +49,10 @@ Unfinished::~Unfinished() {
 
 void remove_unfinished_on_signals() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
-    // What the parent ignores, as nohup does, stays ignored.
+    // A signal that the parent ignores, as nohup does, stays ignored.
     if (std::signal(signal, remove_all_and_end) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
-  // A file past its size limit is then a failed write like any other.
+  // With SIGXFSZ ignored, exceeding the file size limit is a failed write like any other.
   std::signal(SIGXFSZ, SIG_IGN);
 }
 

@@ -21,7 +21,8 @@ class Unfinished {
   std::atomic<char*>* slot_ = nullptr;
 };
 
-// For a program of its own. A library leaves the signals to its host, and stops by an exception.
+// Installs signal handlers that remove every Unfinished file. Only the command calls this: a library leaves the signals
+// to its host, and stops by an exception.
 void remove_unfinished_on_signals();
 
 }  // namespace ulpscope

@@ -75,7 +75,7 @@ Network collect_layers(const Trace& trace) {
   return network;
 }
 
-// The `config` dict. A key that it lacks claims nothing: upstream's defaults would drop a fourth layer.
+// The checkpoint's `config` dict. A missing key is not given upstream's default, which would drop a fourth layer.
 class Config {
  public:
   explicit Config(const Trace& checkpoint) : checkpoint_(checkpoint) {}
@@ -91,7 +91,7 @@ class Config {
     return numbers.empty() ? std::nullopt : std::optional(numbers[0]);
   }
 
-  // One size for all layers, or a list with one for each.
+  // The config gives either one kernel size for all layers, or a list with one for each.
   void check_kernels(std::string_view key, const std::vector<Layer>& layers) const {
     const std::vector<int64_t> sizes = list(key);
     require(sizes.size() <= 1 || sizes.size() == layers.size(),

@@ -6,7 +6,7 @@
 
 namespace ulpscope::cnn {
 
-// From what the training script saves, from the binary weight file, or from a bare state dict in any tensor format.
+// Reads the training script's checkpoint, the binary weight file, or a bare state dict in any tensor format.
 Network read_network(const std::string& path);
 
 }  // namespace ulpscope::cnn

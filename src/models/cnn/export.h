@@ -14,14 +14,14 @@ namespace ulpscope::cnn {
 struct Export {
   Network network;
   Parameters parameters;
-  // The layers read the binary weight file, in place of literals.
+  // Whether the layers read their weights from the binary weight file, in place of literals.
   bool reads_weight_file = false;
-  // Upstream's six decimals and order of summation.
+  // Whether to follow upstream in rounding the weights to six decimals, and in the order of summation.
   bool is_compatible = false;
 };
 
 struct ExportedFile {
-  // Relative to the output folder.
+  // The path is relative to the output folder.
   std::string path;
   std::string contents;
 };

@@ -16,7 +16,7 @@ struct ImageSize {
 ValueId to_planes(GraphBuilder& graph, ValueId pixels);
 ValueId to_pixels(GraphBuilder& graph, ValueId planes);
 
-// The stage "static": the image at its mip level, then u, v, the sine and 1.
+// Adds the stage "static": the image at its mip level, then u, v, the sine and 1.
 ValueId add_static_features(GraphBuilder& graph, ValueId image, ImageSize size, const Parameters& parameters);
 
 }  // namespace ulpscope::cnn

@@ -17,14 +17,14 @@ constexpr size_t kImage = 0;
 constexpr size_t kStatic = 1;
 constexpr size_t kDepth = 2;
 
-struct Setup {
+struct CnnSetup {
   Network network;
   Parameters parameters;
   ImageSize size;
   bool is_static_given = false;
 };
 
-ValueId add_layer(GraphBuilder& graph, const Setup& setup, size_t index, ValueId previous, ValueId features) {
+ValueId add_layer(GraphBuilder& graph, const CnnSetup& setup, size_t index, ValueId previous, ValueId features) {
   const Layer& layer = setup.network.layers[index];
   graph.begin(layer_stage(index), {.module = fmt::format("layers.{}", index)});
   ValueId x = to_planes(graph, graph.concat({previous, features}, 2));
@@ -40,7 +40,7 @@ ValueId add_layer(GraphBuilder& graph, const Setup& setup, size_t index, ValueId
   return graph.stage(graph.op("Clip", {x, bound(0), bound(1)}));
 }
 
-Graph build_graph(const Setup& setup) {
+Graph build_graph(const CnnSetup& setup) {
   GraphBuilder graph;
   ValueId x = graph.input({.name = "input", .format = Format::f16});
   // An empty tensor stands for static features that are not given.
@@ -56,7 +56,7 @@ Graph build_graph(const Setup& setup) {
   graph.output(x);
 
   Graph finished = std::move(graph).finish();
-  // The name then belongs to the computed stage.
+  // Without that input, the name "static" belongs to the computed stage.
   if (unused_input != kNoValue) finished.values[unused_input] = {.name = "static/absent", .temporary = true};
   finished.files = setup.network.files;
   return finished;
@@ -95,13 +95,13 @@ Tensor read_depth(Tensor depth, ImageSize size, std::vector<std::string>& notes)
 
 class CnnModel : public GraphModel {
  public:
-  explicit CnnModel(Setup setup) : GraphModel(build_graph(setup)), setup_(std::move(setup)) {}
+  explicit CnnModel(CnnSetup setup) : GraphModel(build_graph(setup)), setup_(std::move(setup)) {}
 
   std::vector<std::string> parameters() const override { return setup_.parameters.assignments(); }
 
   std::unique_ptr<Model> fitted_to(std::span<Tensor> tensors, std::vector<std::string>& notes) const override {
     notes.insert(notes.end(), setup_.network.notes.begin(), setup_.network.notes.end());
-    Setup setup = setup_;
+    CnnSetup setup = setup_;
     tensors[kImage] = read_image(tensors[kImage], notes);
     setup.size = {tensors[kImage].shape()[0], tensors[kImage].shape()[1]};
     setup.is_static_given = tensors[kStatic].shape() != Tensor().shape();
@@ -114,17 +114,17 @@ class CnnModel : public GraphModel {
     return std::make_unique<CnnModel>(std::move(setup));
   }
 
-  const Setup& setup() const { return setup_; }
+  const CnnSetup& setup() const { return setup_; }
 
  private:
-  Setup setup_;
+  CnnSetup setup_;
 };
 
 }  // namespace
 }  // namespace cnn
 
 std::unique_ptr<Model> load_cnn_v2(const std::string& checkpoint, std::span<const std::string> settings) {
-  cnn::Setup setup{.network = cnn::read_network(checkpoint)};
+  cnn::CnnSetup setup{.network = cnn::read_network(checkpoint)};
   setup.parameters = cnn::read_parameters(settings, setup.network.mip_level);
   return std::make_unique<cnn::CnnModel>(std::move(setup));
 }

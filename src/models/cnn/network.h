@@ -15,18 +15,18 @@ inline constexpr int64_t kLayerChannels = 4;
 inline constexpr int64_t kStaticChannels = 8;
 inline constexpr int64_t kInputChannels = kLayerChannels + kStaticChannels;
 inline constexpr int64_t kCoarsestMipLevel = 3;
-// Ours. A shader has a matrix product for each tap, and upstream's kernels end at 5.
+// These limits are ulpscope's own. A shader has a matrix product for each tap, and upstream's largest kernel is 5.
 inline constexpr int64_t kLargestKernel = 9;
 inline constexpr int64_t kMostLayers = 256;
 
 struct Layer {
-  // Its key in the checkpoint.
+  // The layer's key in the checkpoint.
   std::string name;
-  // [out, in, row, column], as the file has them. Each has a finite nearest f16.
+  // The weights are [out, in, row, column], in the file's format. Each stays finite when it is rounded to f16.
   Tensor weights;
 
   int64_t kernel() const { return weights.shape()[2]; }
-  // What a shader multiplies by.
+  // Returns the weights rounded to f16, as a shader uses them.
   Tensor f16_weights() const;
 };
 
@@ -34,10 +34,10 @@ struct Network {
   std::vector<Layer> layers;
   int64_t mip_level = 0;
   std::vector<std::string> files;
-  // Whatever was assumed or left out.
+  // The notes tell the user what was assumed or left out.
   std::vector<std::string> notes;
 
-  // The others end in a ReLU.
+  // The first and the last layer end in a clamp or a sigmoid, and the others in a ReLU.
   bool has_bounded_output(size_t layer) const { return layer == 0 || layer + 1 == layers.size(); }
 };
 

@@ -30,7 +30,7 @@ constexpr Switch kSwitches[] = {
     {"weights", "f16", "unrounded", &Parameters::unrounded_weights},
 };
 
-// In the order of Coordinates.
+// The names are in the order of Coordinates.
 const std::initializer_list<std::string_view> kCoordinateNames = {"asymmetric", "align_corners", "half_pixel"};
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 namespace ulpscope::cnn {
 
-// With ONNX's names: x / width, x / (width - 1), and (x + 0.5) / width.
+// How pixel x becomes a coordinate, by ONNX's names: x / width, x / (width - 1), and (x + 0.5) / width.
 enum class Coordinates : uint8_t { asymmetric, align_corners, half_pixel };
 
 // What a checkpoint does not record. The defaults are those of upstream's shaders and its later design.
@@ -16,24 +16,24 @@ struct Parameters {
   bool bilinear_mips = false;
   Coordinates coordinates = Coordinates::asymmetric;
   bool flips_v = false;
-  // sin(10 u) in place of sin(20 v).
+  // Whether the sine feature is sin(10 u), in place of sin(20 v).
   bool sine_of_u = false;
-  // A depth plane in place of the image's alpha.
+  // Whether a depth plane replaces the image's alpha.
   bool takes_depth = false;
-  // The first and the last layer then end in a sigmoid, in place of a clamp.
+  // Whether the first and the last layer end in a sigmoid, in place of a clamp.
   bool sigmoid = false;
   bool zero_padding = false;
-  // The checkpoint's own weights, as in training, in place of their nearest f16.
+  // Whether to use the checkpoint's own weights, as in training, in place of their nearest f16.
   bool unrounded_weights = false;
 
   double sine_frequency() const { return sine_of_u ? 10 : 20; }
-  // Each as KEY=VALUE.
+  // Returns each parameter as KEY=VALUE.
   std::vector<std::string> assignments() const;
   // Returns the assignments that differ from these parameters, and bear on the static features.
   std::vector<std::string> other_feature_assignments() const;
 };
 
-// `mip_level` is the checkpoint's.
+// `mip_level` is the checkpoint's level, which applies unless an assignment sets another.
 Parameters read_parameters(std::span<const std::string> assignments, int64_t mip_level);
 
 }  // namespace ulpscope::cnn

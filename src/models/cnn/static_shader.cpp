@@ -82,7 +82,7 @@ fn add_depth(@builtin(global_invocation_id) id: vec3u) {
 }
 )";
 
-// In the order of Coordinates.
+// The expressions are in the order of Coordinates.
 constexpr std::string_view kPlaces[] = {"vec2f(id.xy) / vec2f(size)", "vec2f(id.xy) / vec2f(max(size - 1u, vec2u(1u)))",
                                         "(vec2f(id.xy) + 0.5) / vec2f(size)"};
 

@@ -22,7 +22,7 @@ Layer read_layer(ByteReader& records, const Bytes& data, size_t index) {
   const int64_t count = records.read<uint32_t>();
   const std::string name = fmt::format("layers.{}.weight", index);
   const Shape shape = {outputs, inputs, kernel, kernel};
-  // In f64, where a product of four fields cannot wrap around.
+  // The size is computed in f64, where a product of four fields cannot wrap around.
   const auto taps = static_cast<double>(kernel) * static_cast<double>(kernel);
   require(static_cast<double>(outputs) * static_cast<double>(inputs) * taps == static_cast<double>(count),
           "the record of layer {} counts {} weights, which is not the size of its shape {}. Is the file damaged?",
@@ -38,6 +38,13 @@ void append_fields(std::string& contents, std::initializer_list<int64_t> fields)
     const auto bytes = std::bit_cast<std::array<char, 4>>(static_cast<uint32_t>(field));
     contents.append(bytes.data(), bytes.size());
   }
+}
+
+// Returns the byte offset of a layer's weights in a written file. The layer after the last gives the file's size.
+int64_t weight_file_offset(const Network& network, size_t layer) {
+  int64_t offset = kHeaderBytes + std::ssize(network.layers) * kRecordBytes;
+  for (size_t i = 0; i < layer; ++i) offset += network.layers[i].weights.size() * kWeightBytes;
+  return offset;
 }
 
 }  // namespace
@@ -64,12 +71,6 @@ Network read_weight_file(const Bytes& contents) {
   const Bytes data = contents.slice(start, total * kWeightBytes);
   for (int64_t i = 0; i < layers; ++i) network.layers.push_back(read_layer(reader, data, i));
   return network;
-}
-
-int64_t weight_file_offset(const Network& network, size_t layer) {
-  int64_t offset = kHeaderBytes + std::ssize(network.layers) * kRecordBytes;
-  for (size_t i = 0; i < layer; ++i) offset += network.layers[i].weights.size() * kWeightBytes;
-  return offset;
 }
 
 // Each layer has an even number of weights, so there is never a half word to pad.

@@ -16,10 +16,7 @@ inline constexpr std::string_view kWeightFileMagic = "CNN2";
 
 Network read_weight_file(const Bytes& contents);
 
-// In version 2.
+// Returns the network as a weight file of version 2.
 std::string weight_file_contents(const Network& network);
-
-// Where a layer's weights start in those contents, in bytes. For the layer after the last, where the file ends.
-int64_t weight_file_offset(const Network& network, size_t layer);
 
 }  // namespace ulpscope::cnn

@@ -32,7 +32,7 @@ Tensor Checkpoint::find(const std::string& key, const Shape& shape) const {
           name, shape_text(tensor.shape()), shape_text(shape));
   require(is_float(tensor.format()), "{}: key {} holds {}. Dequantise it first.", source_, name,
           name_of(tensor.format()));
-  // Once, and not each time that the search for causes runs a layer.
+  // The weight is converted once here, and not each time that the search for causes runs a layer.
   return {Format::f32, shape, converted(tensor, Format::f32).codes()};
 }
 

@@ -14,10 +14,10 @@ namespace ulpscope {
 namespace naf {
 namespace {
 
-// Makepad's limits.
+// These limits are those of Makepad's implementation.
 constexpr int64_t kLargestTarget = 1024;
 constexpr int64_t kLargestWindow = 15;
-// In the order of Border.
+// The names are in the order of Border.
 const std::initializer_list<std::string_view> kBorderNames = {"zero", "mask", "clamp", "slide"};
 
 Geometry read_parameters(std::span<const std::string> assignments) {
@@ -67,7 +67,8 @@ Graph build_graph(const Checkpoint& checkpoint, const Geometry& geometry, const 
   builder.begin("output");
   const Shape shape = {std::ssize(features), geometry.points, geometry.value_channels};
   builder.output(builder.stage(builder.reshape(builder.concat_if_several(features, 0), shape)), parts);
-  // Neither is computed from the other, so that `check` holds the whole and each part against the model.
+  // The output is not computed from these stages, nor they from it, so that `check` compares the whole and each part
+  // with the model.
   for (size_t i = 0; i < parts.size(); ++i) {
     builder.begin(parts[i]);
     builder.stage(features[i]);
@@ -112,7 +113,8 @@ std::string stage_name(int64_t target, std::string_view part) { return fmt::form
 std::unique_ptr<Model> load_naf_guide(const std::string& checkpoint, std::span<const std::string> settings) {
   naf::Geometry geometry = naf::read_parameters(settings);
   const std::vector<InputInfo> inputs = naf::free_inputs();
-  // Whether the parameters suit the inputs is known only once those are given. Until then this lists the stages.
+  // Whether the parameters suit the inputs is known only once those are given. Until then the graph is built for the
+  // fallback inputs, so that its stages can be listed.
   naf::measure_inputs({{*inputs[naf::kImage].fallback, *inputs[naf::kValues].fallback, *inputs[naf::kUv].fallback}},
                       geometry);
   return std::make_unique<naf::Guide>(naf::Checkpoint(checkpoint), geometry, inputs);

@@ -27,7 +27,7 @@ Tensor synthetic_points() {
   return Tensor::from_values(Format::f32, {std::ssize(uv) / 2, 2}, uv);
 }
 
-// From the samples of an image file, [height, width, 3 or 4].
+// Converts the samples of an image file, [height, width, 3 or 4], to planes of RGB values from 0 to 1.
 Tensor from_samples(const Tensor& image) {
   const Shape& shape = image.shape();
   const int64_t pixels = shape[0] * shape[1];

@@ -15,10 +15,10 @@ inline constexpr size_t kImage = 0;
 inline constexpr size_t kValues = 1;
 inline constexpr size_t kUv = 2;
 
-// With free sizes, and the synthetic inputs of Makepad's oracle as their fallbacks.
+// Declares the inputs with free sizes. Their fallbacks are the synthetic inputs of Makepad's oracle.
 std::vector<InputInfo> free_inputs();
 
-// The image as [1, 3, height, width]. What is assumed about it goes into `notes`.
+// Returns the image as [1, 3, height, width]. What is assumed about it goes into `notes`.
 Tensor planar_image(const Tensor& image, std::vector<std::string>& notes);
 
 // Fills in the sizes. Throws on inputs that no parameters would suit.

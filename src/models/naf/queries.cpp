@@ -15,7 +15,7 @@ namespace {
 // Channel p of a head pairs with channel p + 32. The first 16 pairs turn with the row, and the rest with the column.
 constexpr int64_t kPairs = kHeadWidth / 2;
 constexpr int64_t kPairsPerAxis = kPairs / 2;
-// Such a value takes 140 MB in `check`.
+// A value of kMostBandElements elements takes 140 MB in `check`.
 constexpr int64_t kMostBandElements = int64_t{1} << 20;
 constexpr int64_t kMostDenseScores = int64_t{1} << 21;
 
@@ -64,10 +64,10 @@ ValueId pool_axis(GraphBuilder& graph, ValueId x, int64_t axis, int64_t from, in
     }
   }
   if (widest == 1) return graph.gather(x, axis, graph.integers(taps));
-  // Not a matrix product, which would have its operands rounded.
+  // This is not written as a matrix product, which would have its operands rounded.
   const ValueId terms = graph.gather(x, axis, graph.integers(taps, {to, widest}));
-  const ValueId shares = graph.literal(Format::f32, axis == 2 ? Shape{to, widest, 1} : Shape{to, widest}, weights);
-  return graph.op("ReduceSum", {graph.op("Mul", {terms, shares}), graph.integers({axis + 1})},
+  const ValueId tap_weights = graph.literal(Format::f32, axis == 2 ? Shape{to, widest, 1} : Shape{to, widest}, weights);
+  return graph.op("ReduceSum", {graph.op("Mul", {terms, tap_weights}), graph.integers({axis + 1})},
                   {{"keepdims", int64_t{0}}});
 }
 
@@ -88,7 +88,7 @@ class TargetGuide {
     begin("q");
     std::vector<double> centres(target);
     for (int64_t t = 0; t < target; ++t) centres[t] = static_cast<double>(2 * t + 1) / static_cast<double>(target) - 1;
-    // In the graph and not a table, so that the noise of an f32 angle is accounted for.
+    // The angles are computed in the graph and not in a table, so that the rounding of an f32 angle is accounted for.
     const ValueId positions = graph.literal(Format::f32, {target, 1}, centres);
     const ValueId angles = graph.op("Div", {graph.op("Mul", {positions, graph.number(2 * std::numbers::pi)}), periods});
     cos_ = graph.op("Cos", {angles});
@@ -162,7 +162,8 @@ class TargetGuide {
     return graph_.concat({half, half}, 3);
   }
 
-  // To [pixels, channels]. Spelled x cos + (-b, a) sin, which the search for causes knows as a rotary embedding.
+  // Applies the rotary embedding, and returns [pixels, channels]. It is spelled x cos + (-b, a) sin, which the search
+  // for causes recognises.
   ValueId rotate(ValueId pooled, const Band& band) {
     const ValueId x =
         graph_.reshape(graph_.transpose(pooled, {0, 2, 3, 1}), {target_, target_, band.heads, 2 * band.pairs});
@@ -193,12 +194,12 @@ class TargetGuide {
     return graph_.gather(graph_.concat_if_several(values, 1), 1, graph_.integers(places));
   }
 
-  // To [heads, pixels, 64].
+  // Rearranges the queries to [heads, pixels, 64].
   ValueId by_head(ValueId queries) {
     return graph_.transpose(graph_.reshape(queries, {kHeads, kHeadWidth, -1}), {0, 2, 1});
   }
 
-  // Every pixel against every cell, for ports that have that. The output does not depend on it.
+  // Adds the scores of every pixel against every cell, for ports that dump them. The output does not depend on them.
   void add_dense_scores(ValueId queries, ValueId cell_keys) {
     if (kHeads * target_ * target_ * geometry_.cells() > kMostDenseScores) return;
     begin("scores");
@@ -210,7 +211,7 @@ class TargetGuide {
   const Geometry& geometry_;
   int64_t target_;
   std::vector<Band> bands_;
-  // [target, 16]
+  // Both tables are [target, 16].
   ValueId cos_ = kNoValue;
   ValueId sin_ = kNoValue;
 };

@@ -18,7 +18,7 @@ int64_t tap_position(const Geometry& geometry, int64_t centre, int64_t tap) {
   return nearest == first + tap || geometry.border == Border::clamp ? nearest : -1;
 }
 
-// For each cell, the cells in its window, row by row. A tap outside the grid reads the one after the last.
+// Lists the cells in each cell's window, row by row. A tap outside the grid reads an extra cell after the last.
 std::vector<int64_t> window_table(const Geometry& geometry) {
   std::vector<int64_t> table;
   for (int64_t cell = 0; cell < geometry.cells(); ++cell) {
@@ -31,7 +31,7 @@ std::vector<int64_t> window_table(const Geometry& geometry) {
   return table;
 }
 
-// From [cells, channels] to [cells + 1, heads, channels of a head], with zeros in the last cell.
+// Reshapes [cells, channels] to [cells + 1, heads, channels of a head], with zeros in the extra cell.
 ValueId with_outside_cell(GraphBuilder& graph, const Geometry& geometry, ValueId x) {
   return graph.reshape(graph.op("Pad", {x, graph.integers({0, 0, 1, 0})}), {geometry.cells() + 1, kHeads, -1});
 }
@@ -52,25 +52,26 @@ Corners add_corners(GraphBuilder& graph, const Geometry& geometry, int64_t targe
   graph.begin(stage_name(target, "corners"));
   const auto size = static_cast<double>(target);
   const ValueId one = graph.number(1);
-  // u T - 1/2, by way of 2 u - 1 as grid_sample takes it. That has the larger rounding error, and so covers both.
+  // The position u T - 1/2 is computed through 2 u - 1, as grid_sample takes it. That form has the larger rounding
+  // error, so it covers ports that use either.
   const ValueId grid = graph.op("Sub", {graph.op("Mul", {graph.reshape(uv, {-1, 1, 2}), graph.number(2)}), one});
   const ValueId scaled = graph.op("Mul", {graph.op("Add", {grid, one}), graph.number(size / 2)});
   const ValueId position =
       graph.op("Clip", {graph.op("Sub", {scaled, graph.number(0.5)}), graph.number(0), graph.number(size - 1)});
 
-  // Clipped again as integers, since a narrow format may round the last position up.
+  // The positions are clipped again as integers, since a narrow format may round the last one up.
   const auto on_image = [&](ValueId xy) { return graph.op("Clip", {xy, graph.integer(0), graph.integer(target - 1)}); };
   const ValueId first = on_image(graph.op("Cast", {position}, {{"to", Format::i64}}));
   const ValueId steps = graph.integers({0, 0, 1, 0, 0, 1, 1, 1}, {kCorners, 2});
   const ValueId xy = on_image(graph.op("Add", {first, steps}));
 
   const ValueId fraction = graph.op("Sub", {position, graph.op("Cast", {first}, {{"to", Format::f32}})});
-  const ValueId shares =
+  const ValueId axis_weights =
       graph.op("Where", {graph.op("Equal", {steps, graph.integer(1)}), fraction, graph.op("Sub", {one, fraction})});
   const ValueId dilation = graph.integer(target / geometry.grid);
   return {.pixels = graph.reshape(flat_index(graph, xy, target), {-1}),
           .cells = flat_index(graph, graph.op("Div", {xy, dilation}), geometry.grid),
-          .weights = graph.op("Mul", {graph.slice(shares, 2, 0, 1), graph.slice(shares, 2, 1, 2)})};
+          .weights = graph.op("Mul", {graph.slice(axis_weights, 2, 0, 1), graph.slice(axis_weights, 2, 1, 2)})};
 }
 
 ValueId add_attention(GraphBuilder& graph, const Geometry& geometry, int64_t target, const Corners& corners,
@@ -95,12 +96,12 @@ ValueId add_attention(GraphBuilder& graph, const Geometry& geometry, int64_t tar
 
   graph.begin(stage_name(target, "output"));
   const auto by_point = [&](ValueId x) { return graph.reshape(x, {kHeads, points, -1}); };
-  const ValueId shares = graph.op("ScatterElements",
-                                  {graph.expand(graph.number(0), {kHeads, points, geometry.cells() + 1}),
-                                   by_point(cells), by_point(graph.op("Mul", {probabilities, corners.weights}))},
-                                  {{"axis", int64_t{2}}, {"reduction", std::string("add")}});
+  const ValueId cell_weights = graph.op("ScatterElements",
+                                        {graph.expand(graph.number(0), {kHeads, points, geometry.cells() + 1}),
+                                         by_point(cells), by_point(graph.op("Mul", {probabilities, corners.weights}))},
+                                        {{"axis", int64_t{2}}, {"reduction", std::string("add")}});
   const ValueId features =
-      graph.op("MatMul", {shares, graph.transpose(with_outside_cell(graph, geometry, values), {1, 0, 2})});
+      graph.op("MatMul", {cell_weights, graph.transpose(with_outside_cell(graph, geometry, values), {1, 0, 2})});
   return graph.reshape(graph.transpose(features, {1, 0, 2}), {points, geometry.value_channels});
 }
 

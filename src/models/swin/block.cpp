@@ -12,7 +12,7 @@
 namespace ulpscope::swin {
 namespace {
 
-// All are f16 values.
+// All these constants are exact in f16.
 constexpr double kEpsilon = 0x1p-13;
 constexpr double kScoreScale = 0.017181396484375;
 constexpr double kScoreLimit = 0.55615234375;
@@ -36,13 +36,14 @@ void for_each_quadrant(const Tile& tokens, const Tile& cells, const Body& body) 
 }
 
 // One head's work in one window.
-struct Window {
+struct HeadWindow {
   int64_t head;
-  // Its first row in Q, V and O, and its first in the scores, which are ordered by block, head and window.
+  // `token` is the window's first row in Q, V and O. `query` is its first row in the scores, which are ordered by
+  // block, head and window.
   int64_t token;
   int64_t query;
 
-  Window(int64_t index, int64_t heads)
+  HeadWindow(int64_t index, int64_t heads)
       : head(index / kBlockWindows % heads),
         token(index / kBlockWindows / heads * kBlockTokens + index % kBlockWindows * kWindowTokens),
         query(index * kWindowTokens) {}
@@ -105,7 +106,7 @@ Tile Block::attend(const Tile& queries, const Tile& values) const {
 
   const Tile scores(windows * kWindowTokens, kWindowTokens);
   for (int64_t index = 0; index < windows; ++index) {
-    const Window window(index, heads);
+    const HeadWindow window(index, heads);
     std::ranges::copy(w_.relative_bias.row(window.head), scores.row(window.query).begin());
     const Matrix own = window.part_of(queries);
     probe_.multiply(Stage::scores, kernel_.fp8_mma, own, own.transposed(), scores.sums_at(window.query, 0));
@@ -115,7 +116,7 @@ Tile Block::attend(const Tile& queries, const Tile& values) const {
 
   const Tile result = Tile(0).expanded(values.rows(), values.columns());
   for (int64_t index = 0; index < windows; ++index) {
-    const Window window(index, heads);
+    const HeadWindow window(index, heads);
     probe_.multiply(Stage::attended, kernel_.f16_mma, p.matrix().block(window.query, kWindowTokens, 0, kWindowTokens),
                     window.part_of(values), result.sums_at(window.token, window.head * kRun));
   }

@@ -14,18 +14,18 @@
 
 namespace ulpscope::swin {
 
-// The stand-in for exp, about exp(0.353 s) / 8, from 2^-14 to 256.
+// The kernel's approximation in place of exp. It is about exp(0.353 s) / 8, and ranges from 2^-14 to 256.
 Tile exponential(const Tile& scores);
-// Within 0.046 of the erf form.
+// The kernel's polynomial GELU, which is within 0.046 of the erf form.
 Tile gelu(const Tile& z);
-// What the patch merge limits its results to.
+// The patch merge clamps its results to this magnitude.
 inline constexpr double kMergeLimit = 6.28125;
 
 // The kernel's two instructions, m16n8k32 and m16n8k16.
 inline constexpr MmaFormats kFp8Formats = {.a = Format::e4m3, .b = Format::e4m3, .result = Format::f16};
 inline constexpr MmaFormats kF16Formats = {.a = Format::f16, .b = Format::f16, .result = Format::f16};
 
-// What all the blocks of a layer share.
+// The weights, instructions and reduction trees that all the blocks of a layer share.
 struct Kernel {
   // Throws if the unit has no fp8 with f16 results.
   Kernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit);
@@ -41,7 +41,7 @@ struct Kernel {
   Tabulated quantised_gelu{[](const Tile& z) { return q(gelu(z)); }};
 };
 
-// Watches blocks at work. This one changes nothing.
+// Sees each stage and product of a block, and may replace them. The base class changes nothing.
 class Probe {
  public:
   virtual ~Probe() = default;
@@ -58,11 +58,11 @@ class Block {
  public:
   Block(const Kernel& kernel, Probe& probe) : kernel_(kernel), w_(kernel.weights), probe_(probe) {}
 
-  // A decoder's x0, from its half-resolution cells and the tokens of `skip`.
+  // Computes a decoder's x0 from its half-resolution cells and the tokens of `skip`.
   Tile expand(const Tile& cells, const Tile& skip) const;
-  // From x0 to `out`.
+  // Computes the stages from x0 to `out`.
   Tile transform(const Tile& tokens) const;
-  // From `out` to merge_acc.
+  // Computes the stages from `out` to merge_acc.
   Tile merge(const Tile& out) const;
 
  private:

@@ -23,7 +23,7 @@ class Capture {
 
   Point size() const;
   Point shift() const;
-  // From where it points to the end of that buffer. `name` is for messages.
+  // Returns the bytes from the pointer's address to the end of its buffer. `name` is for messages.
   Bytes memory_at(Pointer pointer, std::string_view name);
   // Throws if the buffer ends before the tensor does.
   Tensor tensor_at(Pointer pointer, std::string_view name, Format format, const Shape& shape);

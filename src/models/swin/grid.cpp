@@ -29,7 +29,7 @@ int64_t token_of(int64_t cell, int64_t quadrant) {
   return token_at({2 * x + quadrant % 2, 2 * y + quadrant / 2});
 }
 
-Grid::Grid(Point size, Point shift, int64_t across) : size_(size), shift_(shift), across_(across) {
+BlockGrid::BlockGrid(Point size, Point shift, int64_t across) : size_(size), shift_(shift), across_(across) {
   const auto require_one_reflection = [&](std::string_view axis, int64_t length, int64_t moved, int64_t blocks) {
     const int64_t reach = std::max(moved, across * blocks - 1 - moved);
     require(length > 0 && reach <= 2 * length - 2,
@@ -40,42 +40,44 @@ Grid::Grid(Point size, Point shift, int64_t across) : size_(size), shift_(shift)
   require_one_reflection("height", size.y, shift.y, extent().y);
 }
 
-Grid Grid::halved() const {
+BlockGrid BlockGrid::halved() const {
   require((size_.x | size_.y | shift_.x | shift_.y) % 2 == 0,
           "a layer that changes resolution needs even W, H, sx and sy, but they are {}, {}, {} and {}.", size_.x,
           size_.y, shift_.x, shift_.y);
   return {{size_.x / 2, size_.y / 2}, {shift_.x / 2, shift_.y / 2}, across_ / 2};
 }
 
-Point Grid::extent() const {
+Point BlockGrid::extent() const {
   return {(size_.x + shift_.x + across_ - 1) / across_, (size_.y + shift_.y + across_ - 1) / across_};
 }
 
-std::vector<Point> Grid::blocks() const {
+std::vector<Point> BlockGrid::blocks() const {
   const auto [across, down] = extent();
   std::vector<Point> all(across * down);
   for (int64_t i = 0; i < across * down; ++i) all[i] = {i % across, i / across};
   return all;
 }
 
-Shape Grid::tensor_shape(int64_t channels) const { return {channels / kRun, size_.y, size_.x, kRun}; }
+Shape BlockGrid::tensor_shape(int64_t channels) const { return {channels / kRun, size_.y, size_.x, kRun}; }
 
-Point Grid::pixel(Point block, int64_t row) const {
+Point BlockGrid::pixel(Point block, int64_t row) const {
   const Point within = across_ == kTokensAcross ? token_position(row) : cell_position(row);
   return {across_ * block.x - shift_.x + within.x, across_ * block.y - shift_.y + within.y};
 }
 
-bool Grid::contains(Point pixel) const {
+bool BlockGrid::contains(Point pixel) const {
   return pixel.x >= 0 && pixel.x < size_.x && pixel.y >= 0 && pixel.y < size_.y;
 }
 
-Point Grid::block_at(Point pixel) const { return {(pixel.x + shift_.x) / across_, (pixel.y + shift_.y) / across_}; }
+Point BlockGrid::block_at(Point pixel) const {
+  return {(pixel.x + shift_.x) / across_, (pixel.y + shift_.y) / across_};
+}
 
-int64_t Grid::offset(int64_t plane, Point pixel) const {
+int64_t BlockGrid::offset(int64_t plane, Point pixel) const {
   return ((plane * size_.y + pixel.y) * size_.x + pixel.x) * kRun;
 }
 
-Tile Grid::load(const Bytes& codes, int64_t channels, std::span<const Point> blocks) const {
+Tile BlockGrid::load(const Bytes& codes, int64_t channels, std::span<const Point> blocks) const {
   const Tile rows(std::ssize(blocks) * block_rows(), channels);
   std::vector<std::byte> gathered(rows.values().size());
   std::byte* next = gathered.data();
@@ -92,7 +94,7 @@ Tile Grid::load(const Bytes& codes, int64_t channels, std::span<const Point> blo
   return rows;
 }
 
-void Grid::store(const Tile& rows, std::span<const Point> blocks, std::span<std::byte> codes) const {
+void BlockGrid::store(const Tile& rows, std::span<const Point> blocks, std::span<std::byte> codes) const {
   std::vector<std::byte> encoded(rows.values().size());
   encode_array(rows.values(), Format::e4m3, encoded.data());
   const std::byte* next = encoded.data();

@@ -24,18 +24,18 @@ struct Point {
 int64_t token_of(int64_t cell, int64_t quadrant);
 
 // The blocks that cover a tensor: of 8 x 8 tokens at full resolution, or of 4 x 4 cells at half resolution.
-class Grid {
+class BlockGrid {
  public:
   // Throws if a block reaches beyond one reflection of the tensor.
-  Grid(Point size, Point shift) : Grid(size, shift, kTokensAcross) {}
-  // The grid of cells. Throws unless the size and the shift are even.
-  Grid halved() const;
+  BlockGrid(Point size, Point shift) : BlockGrid(size, shift, kTokensAcross) {}
+  // Returns the grid of half-resolution cells. Throws unless the size and the shift are even.
+  BlockGrid halved() const;
 
   Point size() const { return size_; }
   Point shift() const { return shift_; }
   // How many blocks there are across and down.
   Point extent() const;
-  // Row by row.
+  // Lists the blocks row by row.
   std::vector<Point> blocks() const;
   int64_t block_rows() const { return across_ * across_; }
   Shape tensor_shape(int64_t channels) const;
@@ -45,7 +45,7 @@ class Grid {
   bool contains(Point pixel) const;
   Point block_at(Point pixel) const;
 
-  // A row for each token or cell of the blocks. Those outside the tensor are mirrored into it.
+  // Returns a row for each token or cell of the blocks. Positions outside the tensor are mirrored into it.
   Tile load(const Bytes& codes, int64_t channels, std::span<const Point> blocks) const;
   // Skips the rows that lie outside the tensor.
   void store(const Tile& rows, std::span<const Point> blocks, std::span<std::byte> codes) const;
@@ -53,7 +53,7 @@ class Grid {
  private:
   static constexpr int64_t kTokensAcross = 8;
 
-  Grid(Point size, Point shift, int64_t across);
+  BlockGrid(Point size, Point shift, int64_t across);
   int64_t offset(int64_t plane, Point pixel) const;
 
   Point size_;

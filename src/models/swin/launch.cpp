@@ -17,33 +17,33 @@ Tensor integers(Shape shape, const std::vector<int64_t>& numbers) {
   return Tensor::from_values(Format::i32, std::move(shape), std::vector<double>(numbers.begin(), numbers.end()));
 }
 
-class Launch {
+class LayerLaunch {
  public:
-  Launch(const Setup& setup, std::span<const Tensor> inputs, StageSink& sink, const MmaStepSink* steps)
+  LayerLaunch(const LayerSetup& setup, std::span<const Tensor> inputs, StageSink& sink, const MmaStepSink* steps)
       : setup_(setup),
         layer_(setup.layer),
         grid_(grid_of(setup, inputs)),
         sink_(sink),
         steps_(steps),
-        channel_(layer_, sink),
+        layer_sink_(layer_, sink),
         kernel_(layer_, pass_weights(), *setup.unit),
         input_(pass_input(Stage::input, inputs[0])),
         skip_(layer_.is_decoder() ? pass_input(Stage::skip, inputs[1]) : Bytes()) {}
 
   void run() {
-    if (steps_ != nullptr || channel_.wants_any(Stage::blocks, Stage::out) ||
-        channel_.wants_any(Stage::merge_in, Stage::merge_acc) || setup_.blocks_are_set) {
+    if (steps_ != nullptr || layer_sink_.wants_any(Stage::blocks, Stage::out) ||
+        layer_sink_.wants_any(Stage::merge_in, Stage::merge_acc) || setup_.blocks_are_set) {
       choose_blocks();
     }
     for (const Point block : grid_.blocks()) {
       if (std::ranges::find(shown_, block) == shown_.end()) others_.push_back(block);
     }
-    ShowingProbe probe(layer_, std::ssize(shown_), channel_, steps_, nan_scores_);
+    ShowingProbe probe(layer_, std::ssize(shown_), layer_sink_, steps_, nan_scores_);
     const Block showing(kernel_, probe);
 
     const Tile out = shown_.empty() ? Tile() : transform(showing, shown_);
     Bytes output;
-    if (channel_.wants(Stage::output) || wants_merged()) output = store_output(out);
+    if (layer_sink_.wants(Stage::output) || wants_merged()) output = store_output(out);
     if (layer_.merges()) merge(showing, out, output);
     if (steps_ != nullptr && steps_through_all(grid_)) step_through_others();
     if (nan_scores_.count > 0) {
@@ -55,9 +55,10 @@ class Launch {
  private:
   Weights pass_weights() {
     const auto [width, height] = grid_.size();
-    channel_.pass(Stage::config, integers({8}, {layer_.channels, layer_.heads, layer_.merge_outputs,
-                                                layer_.expand_inputs, width, height, setup_.shift.x, setup_.shift.y}));
-    return unpack_weights(layer_, codes_in(Format::u8, channel_.pass(Stage::weights, setup_.weights)));
+    layer_sink_.pass(Stage::config,
+                     integers({8}, {layer_.channels, layer_.heads, layer_.merge_outputs, layer_.expand_inputs, width,
+                                    height, setup_.shift.x, setup_.shift.y}));
+    return unpack_weights(layer_, codes_in(Format::u8, layer_sink_.pass(Stage::weights, setup_.weights)));
   }
 
   Bytes pass_input(Stage stage, const Tensor& given) {
@@ -66,7 +67,8 @@ class Launch {
       sink_.note(fmt::format("{} is given as {}, and its values are taken to the nearest e4m3", row_of(stage).name,
                              name_of(tensor.format())));
     }
-    return codes_in(Format::e4m3, channel_.pass(stage, {Format::e4m3, tensor.shape(), codes_in(Format::e4m3, tensor)}));
+    return codes_in(Format::e4m3,
+                    layer_sink_.pass(stage, {Format::e4m3, tensor.shape(), codes_in(Format::e4m3, tensor)}));
   }
 
   void choose_blocks() {
@@ -75,7 +77,7 @@ class Launch {
     if (shown_.empty()) shown_ = across * down == 1 ? grid_.blocks() : std::vector<Point>{{}, {across - 1, down - 1}};
     std::vector<int64_t> pairs;
     for (const Point block : shown_) pairs.insert(pairs.end(), {block.x, block.y});
-    shown_ = blocks_in(channel_.pass(Stage::blocks, integers({std::ssize(shown_), 2}, pairs)));
+    shown_ = blocks_in(layer_sink_.pass(Stage::blocks, integers({std::ssize(shown_), 2}, pairs)));
     require(std::ssize(shown_) <= kMaxShownBlocks,
             "the stages of {} blocks are asked for, and the limit is {}. Pick fewer with --set blocks=.", shown_.size(),
             kMaxShownBlocks);
@@ -86,7 +88,7 @@ class Launch {
     }
   }
 
-  bool wants_merged() const { return channel_.wants_any(Stage::merged, Stage::merged_noclamp); }
+  bool wants_merged() const { return layer_sink_.wants_any(Stage::merged, Stage::merged_noclamp); }
 
   Tile transform(const Block& block, Blocks blocks) const {
     if (!layer_.is_decoder()) return block.transform(grid_.load(input_, layer_.channels, blocks));
@@ -102,7 +104,7 @@ class Launch {
 
   // A kernel also merges the cells that it does not store, so these steps cannot start from `output`.
   void step_through_others() {
-    SteppingProbe probe(channel_, steps_);
+    SteppingProbe probe(layer_sink_, steps_);
     const Block block(kernel_, probe);
     for (const Point& other : others_) {
       const Tile out = transform(block, {&other, 1});
@@ -115,31 +117,32 @@ class Launch {
     std::vector<std::byte> codes(element_count(shape));
     grid_.store(out, shown_, codes);
     for_other_blocks(1, [&](const Block& block, Blocks some) { grid_.store(transform(block, some), some, codes); });
-    return codes_in(Format::e4m3, channel_.pass(Stage::output, {Format::e4m3, shape, Bytes::adopt(std::move(codes))}));
+    return codes_in(Format::e4m3,
+                    layer_sink_.pass(Stage::output, {Format::e4m3, shape, Bytes::adopt(std::move(codes))}));
   }
 
   // The tokens of a cell that is stored are all stored too, so `merged` follows from `output` alone.
   void merge(const Block& showing, const Tile& out, const Bytes& output) {
-    if (channel_.was_replaced(Stage::output) && !channel_.was_replaced(Stage::out)) reload(out, output);
+    if (layer_sink_.was_replaced(Stage::output) && !layer_sink_.was_replaced(Stage::out)) reload(out, output);
     const Tile sums = shown_.empty() ? Tile() : showing.merge(out);
     if (!wants_merged()) return;
 
-    const Grid cells = grid_.halved();
+    const BlockGrid cells = grid_.halved();
     const Shape shape = cells.tensor_shape(layer_.merge_outputs);
     std::vector<std::byte> merged(element_count(shape));
-    std::vector<std::byte> unclamped(channel_.wants(Stage::merged_noclamp) ? merged.size() : 0);
+    std::vector<std::byte> unclamped(layer_sink_.wants(Stage::merged_noclamp) ? merged.size() : 0);
     const auto store = [&](const Tile& acc, Blocks blocks) {
       cells.store(q(setup_.merge_clamp ? clamp(acc, kMergeLimit) : acc), blocks, merged);
       if (!unclamped.empty()) cells.store(q(acc), blocks, unclamped);
     };
     store(sums, shown_);
-    // Four blocks have as many cells as one has tokens, which makes a pass over the weights worth its while.
+    // Four blocks have as many cells as one has tokens, which is enough rows to pay for a pass over the weights.
     for_other_blocks(kQuadrants, [&](const Block& block, Blocks some) {
       store(block.merge(grid_.load(output, layer_.channels, some)), some);
     });
-    channel_.pass(Stage::merged, {Format::e4m3, shape, Bytes::adopt(std::move(merged))});
+    layer_sink_.pass(Stage::merged, {Format::e4m3, shape, Bytes::adopt(std::move(merged))});
     if (!unclamped.empty())
-      channel_.pass(Stage::merged_noclamp, {Format::e4m3, shape, Bytes::adopt(std::move(unclamped))});
+      layer_sink_.pass(Stage::merged_noclamp, {Format::e4m3, shape, Bytes::adopt(std::move(unclamped))});
   }
 
   // Overwrites those tokens of the shown blocks that `output` has.
@@ -151,12 +154,12 @@ class Launch {
     }
   }
 
-  const Setup& setup_;
+  const LayerSetup& setup_;
   const Layer& layer_;
-  Grid grid_;
+  BlockGrid grid_;
   StageSink& sink_;
   const MmaStepSink* steps_;
-  Channel channel_;
+  LayerSink layer_sink_;
   Kernel kernel_;
   Bytes input_;
   Bytes skip_;
@@ -167,12 +170,12 @@ class Launch {
 
 }  // namespace
 
-Grid grid_of(const Setup& setup, std::span<const Tensor> inputs) {
+BlockGrid grid_of(const LayerSetup& setup, std::span<const Tensor> inputs) {
   const Layer& layer = setup.layer;
   const Shape& full = inputs.back().shape();
   require(full.size() == 4, "{} has the shape {}, but needs [{}, H, W, {}]. Reshape it, or --set W and H.",
           layer.is_decoder() ? "skip" : "input", shape_text(full), layer.channels / kRun, kRun);
-  const Grid grid({setup.width.value_or(full[2]), setup.height.value_or(full[1])}, setup.shift);
+  const BlockGrid grid({setup.width.value_or(full[2]), setup.height.value_or(full[1])}, setup.shift);
   if (layer.merges()) grid.halved();
   const auto require_shape = [&](std::string_view name, const Tensor& tensor, const Shape& shape) {
     require(tensor.shape() == shape, "{} has the shape {}, but this layer takes {} at W = {} and H = {}.", name,
@@ -183,10 +186,10 @@ Grid grid_of(const Setup& setup, std::span<const Tensor> inputs) {
   return grid;
 }
 
-bool steps_through_all(const Grid& grid) { return grid.extent().x * grid.extent().y <= kMaxShownBlocks; }
+bool steps_through_all(const BlockGrid& grid) { return grid.extent().x * grid.extent().y <= kMaxShownBlocks; }
 
-void launch(const Setup& setup, std::span<const Tensor> inputs, StageSink& sink, const MmaStepSink* steps) {
-  Launch(setup, inputs, sink, steps).run();
+void launch(const LayerSetup& setup, std::span<const Tensor> inputs, StageSink& sink, const MmaStepSink* steps) {
+  LayerLaunch(setup, inputs, sink, steps).run();
 }
 
 }  // namespace ulpscope::swin

@@ -40,7 +40,7 @@ void require_fitting_unit(const MatrixUnit& chosen) {
   fail("--set unit: {} does not multiply e4m3 into f16 sums. Use one of {}.", chosen.name, join(names, ", "));
 }
 
-Trace captured_outputs(const std::string& folder, const Layer& layer, const Grid& grid) {
+Trace captured_outputs(const std::string& folder, const Layer& layer, const BlockGrid& grid) {
   Capture capture(folder);
   require(capture.size() == grid.size() && capture.shift() == grid.shift(),
           "{} is a capture of another launch: its W, H, sx and sy are not the model's.", folder);
@@ -54,7 +54,8 @@ Trace captured_outputs(const std::string& folder, const Layer& layer, const Grid
   return trace;
 }
 
-// The usual names of a result, as in out.bin or y.npy, are also those of inner stages.
+// Reads a port's dump. The usual names of a result, as in out.bin or y.npy, are also those of inner stages, so a tensor
+// with such a name and the output's size is renamed to `output`.
 Trace dumped_tensors(const std::string& source, const Shape& output_shape) {
   constexpr auto kUsualNames = std::to_array<std::string_view>({"out", "o", "y", "z"});
   Trace trace = load_source(source);
@@ -71,7 +72,7 @@ Trace dumped_tensors(const std::string& source, const Shape& output_shape) {
 
 class SwinModel : public ExactModel {
  public:
-  explicit SwinModel(Setup setup) : setup_(std::move(setup)), stage_at_(stages_of(setup_.layer)) {
+  explicit SwinModel(LayerSetup setup) : setup_(std::move(setup)), stage_at_(stages_of(setup_.layer)) {
     require_fitting_unit(*setup_.unit);
     const Layer& layer = setup_.layer;
     if (layer.is_decoder()) {
@@ -122,7 +123,7 @@ class SwinModel : public ExactModel {
     std::vector<Variant> found;
     const Stage stage = stage_at_[index];
     if (stage == Stage::merged) {
-      Setup other = setup_;
+      LayerSetup other = setup_;
       other.merge_clamp = !setup_.merge_clamp;
       found.push_back({"merge_clamp", other.merge_clamp ? "merge_clamp=on" : "merge_clamp=off",
                        std::make_unique<SwinModel>(other)});
@@ -131,7 +132,7 @@ class SwinModel : public ExactModel {
     if (stage <= Stage::blocks || (stage >= Stage::output && across * down > kMostBlocksToRetry)) return found;
     for (const MatrixUnit* unit : fitting_units()) {
       if (unit == setup_.unit) continue;
-      Setup other = setup_;
+      LayerSetup other = setup_;
       other.unit = unit;
       found.push_back({"matrix_unit", fmt::format("unit={}", unit->name), std::make_unique<SwinModel>(other)});
     }
@@ -142,7 +143,7 @@ class SwinModel : public ExactModel {
     const Stage stage = stage_at_[index];
     if (!is_stored(stage)) return "";
     const bool is_output = stage == Stage::output;
-    const Grid grid = is_output ? grid_of(setup_, inputs) : grid_of(setup_, inputs).halved();
+    const BlockGrid grid = is_output ? grid_of(setup_, inputs) : grid_of(setup_, inputs).halved();
     const std::vector<int64_t> at =
         unravel(element, grid.tensor_shape(is_output ? setup_.layer.channels : setup_.layer.merge_outputs));
     const Point pixel = {at[2], at[1]};
@@ -154,7 +155,7 @@ class SwinModel : public ExactModel {
   }
 
   Trace read_dump(const std::string& source, std::span<const Tensor> inputs) const override {
-    const Grid grid = grid_of(setup_, inputs);
+    const BlockGrid grid = grid_of(setup_, inputs);
     return Capture::is_at(source) ? captured_outputs(source, setup_.layer, grid)
                                   : dumped_tensors(source, grid.tensor_shape(setup_.layer.channels));
   }
@@ -169,8 +170,8 @@ class SwinModel : public ExactModel {
     inputs_.push_back({name, Format::e4m3, shape, fallback});
   }
 
-  Setup setup_;
-  // For each of stages().
+  LayerSetup setup_;
+  // The Stage of each entry of stages().
   std::vector<Stage> stage_at_;
   std::vector<InputInfo> inputs_;
   std::vector<StageInfo> stages_;

@@ -20,15 +20,15 @@ Bytes codes_in(Format format, const Tensor& tensor) {
   return Bytes::adopt(std::move(codes));
 }
 
-size_t Channel::index_of(Stage stage) const { return std::ranges::find(stages_, stage) - stages_.begin(); }
+size_t LayerSink::index_of(Stage stage) const { return std::ranges::find(stages_, stage) - stages_.begin(); }
 
-bool Channel::wants(Stage stage) const { return index_of(stage) < stages_.size() && sink_.wants(index_of(stage)); }
+bool LayerSink::wants(Stage stage) const { return index_of(stage) < stages_.size() && sink_.wants(index_of(stage)); }
 
-bool Channel::wants_any(Stage first, Stage last) const {
+bool LayerSink::wants_any(Stage first, Stage last) const {
   return std::ranges::any_of(stages_, [&](Stage stage) { return stage >= first && stage <= last && wants(stage); });
 }
 
-Tensor Channel::pass(Stage stage, const Tensor& value) {
+Tensor LayerSink::pass(Stage stage, const Tensor& value) {
   const std::optional<Tensor> other = wants(stage) ? sink_.take(index_of(stage), value) : std::nullopt;
   replaced_[static_cast<size_t>(stage)] = other.has_value();
   return other.value_or(value);
@@ -41,10 +41,10 @@ Tile NanScoreCounter::pass(Stage stage, const Tile& value) {
 
 Tile ShowingProbe::pass(Stage stage, const Tile& value) {
   next_.pass(stage, value);
-  if (!channel_.wants(stage)) return value;
+  if (!layer_sink_.wants(stage)) return value;
   const Format format = row_of(stage).format;
-  const Tensor chosen = channel_.pass(stage, Tensor::from_values(format, shape_of(stage, value), value.values()));
-  if (!channel_.was_replaced(stage)) return value;
+  const Tensor chosen = layer_sink_.pass(stage, Tensor::from_values(format, shape_of(stage, value), value.values()));
+  if (!layer_sink_.was_replaced(stage)) return value;
   const Tile other(value.rows(), value.columns());
   decode_array(codes_in(format, chosen).data(), format, other.values());
   return other;
@@ -56,7 +56,7 @@ void SteppingProbe::multiply(Stage stage, const Mma& mma, const Matrix& a, const
   const Matrix sums{std::get<double*>(d.data), a.rows, b.columns, d.row_stride};
   const Tile before(a.rows, b.columns);
   for (int64_t k = 0; k < a.columns; k += depth) {
-    const MmaStep step{channel_.index_of(stage), a.block(0, a.rows, k, depth), b.block(k, depth, 0, b.columns),
+    const MmaStep step{layer_sink_.index_of(stage), a.block(0, a.rows, k, depth), b.block(k, depth, 0, b.columns),
                        before.matrix(), sums};
     for (int64_t i = 0; i < a.rows; ++i) std::ranges::copy(sums.row(i), before.row(i).begin());
     multiply_add(mma, step.a, step.b, d);

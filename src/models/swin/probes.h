@@ -1,6 +1,6 @@
 #pragma once
 
-// What stands between the blocks of a launch and a StageSink.
+// Passes the stages and MMA steps of a launch's blocks to their sinks.
 
 #include <atomic>
 #include <bitset>
@@ -14,13 +14,13 @@
 
 namespace ulpscope::swin {
 
-// Values that the format does not hold are rounded to it, as storing them would.
+// Returns the tensor's codes in `format`. Values that the format does not hold are rounded, as storing them would do.
 Bytes codes_in(Format format, const Tensor& tensor);
 
-// The sink, in the terms of one layer.
-class Channel {
+// Wraps a StageSink, so that it is addressed by Stage and not by a layer's index of that stage.
+class LayerSink {
  public:
-  Channel(const Layer& layer, StageSink& sink) : stages_(stages_of(layer)), sink_(sink) {}
+  LayerSink(const Layer& layer, StageSink& sink) : stages_(stages_of(layer)), sink_(sink) {}
 
   size_t index_of(Stage stage) const;
   bool wants(Stage stage) const;
@@ -35,7 +35,7 @@ class Channel {
   std::bitset<kStages.size()> replaced_;
 };
 
-// Several threads may share one.
+// Counts the attention scores that are NaN. Several threads may share one counter.
 class NanScoreCounter : public Probe {
  public:
   Tile pass(Stage stage, const Tile& value) override;
@@ -43,25 +43,25 @@ class NanScoreCounter : public Probe {
   std::atomic<int64_t> count = 0;
 };
 
-// Passes the products to `steps`, if it is there, one instruction's depth at a time.
+// Passes the products to `steps`, unless that is null, one instruction's depth at a time.
 class SteppingProbe : public Probe {
  public:
-  SteppingProbe(Channel& channel, const MmaStepSink* steps) : channel_(channel), steps_(steps) {}
+  SteppingProbe(LayerSink& layer_sink, const MmaStepSink* steps) : layer_sink_(layer_sink), steps_(steps) {}
 
   void multiply(Stage stage, const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) override;
 
  protected:
-  Channel& channel_;
+  LayerSink& layer_sink_;
 
  private:
   const MmaStepSink* steps_;
 };
 
-// Also passes the stages of the shown blocks through `next` and then the sink.
+// In addition to the MMA steps, this passes the stages of the shown blocks through `next` and then the sink.
 class ShowingProbe : public SteppingProbe {
  public:
-  ShowingProbe(const Layer& layer, int64_t blocks, Channel& channel, const MmaStepSink* steps, Probe& next)
-      : SteppingProbe(channel, steps), heads_(layer.heads), blocks_(blocks), next_(next) {}
+  ShowingProbe(const Layer& layer, int64_t blocks, LayerSink& layer_sink, const MmaStepSink* steps, Probe& next)
+      : SteppingProbe(layer_sink, steps), heads_(layer.heads), blocks_(blocks), next_(next) {}
 
   Tile pass(Stage stage, const Tile& value) override;
 

@@ -73,13 +73,13 @@ Layer layer_of(const Sizes& sizes, int64_t bytes_of_weights) {
   return layer;
 }
 
-Setup read_capture(const std::string& folder, const Settings& settings) {
+LayerSetup read_capture(const std::string& folder, const Settings& settings) {
   using Pointer = Capture::Pointer;
   Capture capture(folder);
   Sizes sizes = {{{}, {}, {}, {}, capture.size().x, capture.size().y, capture.shift().x, capture.shift().y}};
   apply_settings(settings, sizes);
   const int64_t available = std::ssize(capture.memory_at(Pointer::weights, "weights"));
-  Setup setup{.shift = {*sizes[kSx], *sizes[kSy]}};
+  LayerSetup setup{.shift = {*sizes[kSx], *sizes[kSy]}};
   with_context(folder, [&] {
     setup.layer = layer_of(sizes, available);
     for (const Size key : {kW, kH, kSx, kSy}) {
@@ -87,7 +87,7 @@ Setup read_capture(const std::string& folder, const Settings& settings) {
               kSizeKeys[key], *sizes[key], kMaxSide);
     }
   });
-  const Grid grid({*sizes[kW], *sizes[kH]}, setup.shift);
+  const BlockGrid grid({*sizes[kW], *sizes[kH]}, setup.shift);
   setup.weights = capture.tensor_at(Pointer::weights, "weights", Format::u8, {weight_bytes(setup.layer)});
   setup.input = capture.tensor_at(Pointer::input, "input", Format::e4m3, input_shape(setup.layer, grid));
   if (setup.layer.is_decoder()) {
@@ -97,7 +97,7 @@ Setup read_capture(const std::string& folder, const Settings& settings) {
   return setup;
 }
 
-// A tensor of FILE as the default for an input. One without axes takes them from W and H.
+// Takes a tensor of FILE as the default for an input. A flat tensor gets its shape from W and H.
 std::optional<Tensor> default_input(const Trace& trace, std::string_view name, const std::optional<Shape>& shape) {
   const NamedTensor* entry = trace.find(name);
   if (entry == nullptr) return std::nullopt;
@@ -106,7 +106,7 @@ std::optional<Tensor> default_input(const Trace& trace, std::string_view name, c
   return is_flat && shape && element_count(*shape) == tensor.size() ? tensor.reshaped(*shape) : tensor;
 }
 
-Setup read_tensors(const Trace& trace, const Settings& settings) {
+LayerSetup read_tensors(const Trace& trace, const Settings& settings) {
   const NamedTensor* weights = trace.entries.size() == 1 ? trace.entries.data() : trace.find("weights");
   require(weights != nullptr, "it has no tensor named weights, and is no capture folder with an args.bin.");
   const Bytes buffer = weights->tensor.codes();
@@ -118,17 +118,17 @@ Setup read_tensors(const Trace& trace, const Settings& settings) {
     std::ranges::copy(whole_numbers(config->tensor, "config"), sizes.begin());
   }
   apply_settings(settings, sizes);
-  Setup setup{.layer = layer_of(sizes, std::ssize(buffer)),
-              .shift = {sizes[kSx].value_or(0), sizes[kSy].value_or(0)},
-              .weights = {Format::u8, {std::ssize(buffer)}, buffer},
-              .files = trace.files};
+  LayerSetup setup{.layer = layer_of(sizes, std::ssize(buffer)),
+                   .shift = {sizes[kSx].value_or(0), sizes[kSy].value_or(0)},
+                   .weights = {Format::u8, {std::ssize(buffer)}, buffer},
+                   .files = trace.files};
   require(std::ssize(buffer) == weight_bytes(setup.layer), "the weights have {} bytes, but this layer takes {}. {}",
           buffer.size(), weight_bytes(setup.layer), layer_hint(std::ssize(buffer)));
 
   std::optional<Shape> shape_of_input;
   std::optional<Shape> shape_of_skip;
   if (sizes[kW] && sizes[kH]) {
-    const Grid grid({*sizes[kW], *sizes[kH]}, setup.shift);
+    const BlockGrid grid({*sizes[kW], *sizes[kH]}, setup.shift);
     shape_of_input = input_shape(setup.layer, grid);
     shape_of_skip = grid.tensor_shape(setup.layer.channels);
   }
@@ -142,7 +142,7 @@ Setup read_tensors(const Trace& trace, const Settings& settings) {
   return setup;
 }
 
-// "0:0,1:1". The other usual ways to write pairs are read too.
+// Parses a list such as "0:0,1:1". The other usual spellings of pairs are read too.
 std::vector<Point> parse_blocks(const std::string& text) {
   constexpr std::string_view kSeparators = ":,;x()[] ";
   std::vector<int64_t> numbers;
@@ -159,10 +159,10 @@ std::vector<Point> parse_blocks(const std::string& text) {
 
 }  // namespace
 
-Setup read_setup(const std::string& file, std::span<const std::string> assignments) {
+LayerSetup read_setup(const std::string& file, std::span<const std::string> assignments) {
   const Settings settings(assignments,
                           {"layer", "C", "NH", "NPM", "CIN", "W", "H", "sx", "sy", "blocks", "unit", "merge_clamp"});
-  Setup setup = [&] {
+  LayerSetup setup = [&] {
     if (Capture::is_at(file)) return read_capture(file, settings);
     const Trace trace = load_source(file);
     return with_context(file, [&] { return read_tensors(trace, settings); });
@@ -180,7 +180,7 @@ Setup read_setup(const std::string& file, std::span<const std::string> assignmen
   return setup;
 }
 
-Shape input_shape(const Layer& layer, const Grid& grid) {
+Shape input_shape(const Layer& layer, const BlockGrid& grid) {
   return layer.is_decoder() ? grid.halved().tensor_shape(layer.expand_inputs) : grid.tensor_shape(layer.channels);
 }
 

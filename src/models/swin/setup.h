@@ -17,11 +17,11 @@ namespace ulpscope::swin {
 inline constexpr int64_t kMaxShownBlocks = 1024;
 inline constexpr int64_t kMaxSide = 1 << 16;
 
-// What FILE and --set say together.
-struct Setup {
+// The layer, weights and options that FILE and --set give together.
+struct LayerSetup {
   Layer layer;
   Point shift;
-  // What W and H are set to. Otherwise they follow the inputs.
+  // The values of --set W and H. If they are not set, the sizes follow the inputs.
   std::optional<int64_t> width;
   std::optional<int64_t> height;
 
@@ -35,18 +35,18 @@ struct Setup {
   // The stages of these blocks are shown, or else those of the first and the last.
   std::vector<Point> blocks;
   bool shows_all_blocks = false;
-  // Whether --set chose them, so that a port's own list must agree.
+  // Whether --set chose the blocks, so that a port's own list must agree.
   bool blocks_are_set = false;
 
   std::vector<std::string> files;
 };
 
-Setup read_setup(const std::string& file, std::span<const std::string> assignments);
+LayerSetup read_setup(const std::string& file, std::span<const std::string> assignments);
 
 // The shape of `input`, which a decoder has at half resolution.
-Shape input_shape(const Layer& layer, const Grid& grid);
+Shape input_shape(const Layer& layer, const BlockGrid& grid);
 
-// From a tensor of bx and by for each block.
+// Reads a list of blocks from a tensor that has bx and by for each.
 std::vector<Point> blocks_in(const Tensor& pairs);
 
 }  // namespace ulpscope::swin

@@ -12,7 +12,7 @@
 
 namespace ulpscope::swin {
 
-// In the order of execution.
+// The stages are in the order of execution.
 enum class Stage : uint8_t {
   // clang-format off
   config, weights, input, skip, blocks,
@@ -24,14 +24,14 @@ enum class Stage : uint8_t {
 struct StageRow {
   std::string_view name;
   Format format;
-  // Shown as its origin.
+  // Reports show this as the stage's origin.
   std::string_view formula;
   // Whether a matrix product computes it.
   bool is_product = false;
   StageKind kind = StageKind::inner;
 };
 
-// In the order of the enumeration.
+// The rows are in the order of Stage.
 inline constexpr auto kStages = [] {
   using enum Format;
   constexpr bool kProduct = true;
@@ -79,7 +79,7 @@ inline std::vector<Stage> stages_of(const Layer& layer) {
   return stages;
 }
 
-// Whether it is a tensor of the whole layer, rather than of the blocks that are shown.
+// Whether the stage is a tensor of the whole layer, rather than of the blocks that are shown.
 constexpr bool is_stored(Stage stage) { return stage == Stage::output || stage >= Stage::merged; }
 
 }  // namespace ulpscope::swin

@@ -24,7 +24,7 @@ class Tile {
   Tile() = default;
   // The values are not initialised.
   Tile(int64_t rows, int64_t columns);
-  // A constant.
+  // Makes a 1 x 1 tile, which the operators broadcast as a constant.
   Tile(double value);
 
   int64_t rows() const { return rows_; }
@@ -33,7 +33,7 @@ class Tile {
   std::span<double> row(int64_t index) const { return values().subspan(index * columns_, columns_); }
 
   Matrix matrix() const { return {values_.get(), rows_, columns_}; }
-  // The part from this element on, as the place where a product's sums start and end.
+  // Returns the submatrix from this element on, as the accumulator of a product.
   Product sums_at(int64_t row, int64_t column) const {
     return {values_.get() + row * columns_ + column, columns_, true};
   }
@@ -47,7 +47,7 @@ class Tile {
   int64_t columns_ = 0;
 };
 
-// a b + c with one rounding. An operand with a single row or column is repeated, as in NumPy.
+// Computes a b + c with one rounding. An operand with a single row or column is broadcast, as in NumPy.
 Tile fma(const Tile& a, const Tile& b, const Tile& c);
 Tile operator+(const Tile& a, const Tile& b);
 Tile operator-(const Tile& a, const Tile& b);
@@ -58,9 +58,9 @@ Tile reciprocal(const Tile& x);
 Tile reciprocal_root(const Tile& x);
 
 Tile abs(const Tile& x);
-// To [-limit, limit]. NaN stays NaN.
+// Clamps to [-limit, limit]. NaN stays NaN.
 Tile clamp(const Tile& x, double limit);
-// To the nearest e4m3 value, saturating.
+// Quantises to the nearest e4m3 value, saturating.
 Tile q(const Tile& x);
 
 // An elementwise function of f16 values, computed once for each of them and then looked up.
@@ -73,7 +73,8 @@ class Tabulated {
   std::vector<float> table_;
 };
 
-// A column with the sum of each row, rounded to f16 after each addition. The order is a tree of a whole row.
+// Returns a column with the sum of each row, rounded to f16 after each addition. `order` must be a tree over a whole
+// row.
 Tile row_sums(const Tile& x, const ReductionOrder& order);
 
 // d += a b on a matrix unit with f16 results, for a multiple of 16 columns and whole blocks along K.

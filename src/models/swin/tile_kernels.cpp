@@ -65,7 +65,7 @@ class Repeated {
   bool is_wide_;
 };
 
-// A vector that runs past its row is overwritten by the next row.
+// A vector that is stored past the end of its row is overwritten by the next row.
 template <typename Function>
 HWY_INLINE Tile generate_tile(int64_t rows, int64_t columns, const Function& function) {
   const DoubleTag d;
@@ -139,7 +139,7 @@ Tile tile_look_up(const float* table, const Tile& x) {
   return result;
 }
 
-// Each lane has a row, and all run the tree on a stack.
+// Each SIMD lane sums one row, and all lanes run the tree on a stack.
 Tile tile_row_sums(const Tile& x, const std::vector<int>& postfix) {
   const DoubleTag d;
   const Tile sums(x.rows(), 1);

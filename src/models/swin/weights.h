@@ -8,7 +8,8 @@
 
 namespace ulpscope::swin {
 
-// In natural order. The heads, and the chunks of the MLP, lie side by side in one matrix. Vectors are single rows.
+// A layer's weights, in natural order. The heads, and the chunks of the MLP, lie side by side in one matrix. Vectors
+// are single rows.
 struct Weights {
   Tile we, be;  // Patch expand.
   Tile g1;

@@ -15,18 +15,19 @@
 namespace ulpscope {
 namespace {
 
-using Block = std::span<const Factors>;
+using ProductBlock = std::span<const Factors>;
 
 // The exponent of a term that does not count: below that of any product.
 constexpr int kNoExponent = -600;
 
-// floor(log2 |x|). Whatever this gives for an infinity or a NaN, the result is not finite.
+// Returns floor(log2 |x|). Its value for an infinity or a NaN does not matter, since the rule's result is then not
+// finite.
 int lead(double x) { return x != 0 && std::isfinite(x) ? std::ilogb(x) : kNoExponent; }
 
-// The stored exponent: subnormals are not normalised.
+// Returns the exponent as the format stores it, so subnormals are not normalised.
 int exponent(double x, Format format) { return std::max(lead(x), info(format).min_exponent()); }
 
-// x cut to a multiple of 2^grid, toward zero or toward minus infinity.
+// These two cut x to a multiple of 2^grid: chop toward zero, and down toward minus infinity.
 double chop(double x, int grid) { return std::ldexp(std::trunc(std::ldexp(x, -grid)), grid); }
 double down(double x, int grid) { return std::ldexp(std::floor(std::ldexp(x, -grid)), grid); }
 
@@ -35,7 +36,7 @@ bool is_subnormal(double x, Format format) { return x != 0 && std::abs(x) < min_
 double flushed(double x, Format format) { return is_subnormal(x, format) ? std::copysign(0.0, x) : x; }
 double overflowed(double x) { return std::abs(x) >= 0x1p128 ? x * kInfinity : x; }
 
-struct Term {
+struct AlignedTerm {
   double value = 0;
   int exponent = kNoExponent;
 };
@@ -44,23 +45,26 @@ int scale_exponent(const Mma& mma, const Factors& f) {
   return mma.scales ? exponent(f.scale_a, mma.scales->format) + exponent(f.scale_b, mma.scales->format) : 0;
 }
 
-// A product is not normalised either: its exponent is the sum of its factors'. A zero never counts.
-Term product(const Mma& mma, const Factors& f) {
+// A product is not normalised: its exponent is the sum of its factors' stored exponents. A zero takes no part in the
+// alignment.
+AlignedTerm product(const Mma& mma, const Factors& f) {
   const double value = f.a * f.b * f.scale_a * f.scale_b;
   return {value, value == 0 ? kNoExponent : exponent(f.a, mma.a) + exponent(f.b, mma.b) + scale_exponent(mma, f)};
 }
 
-int largest_exponent(std::span<const Term> terms) { return std::ranges::max(terms, {}, &Term::exponent).exponent; }
+int largest_exponent(std::span<const AlignedTerm> terms) {
+  return std::ranges::max(terms, {}, &AlignedTerm::exponent).exponent;
+}
 
-double chopped_sum(std::span<const Term> terms, int grid) {
+double chopped_sum(std::span<const AlignedTerm> terms, int grid) {
   double sum = 0;
-  for (const Term& term : terms) sum += chop(term.value, grid);
+  for (const AlignedTerm& term : terms) sum += chop(term.value, grid);
   return sum;
 }
 
 // NVIDIA
 
-double fuse(const Mma& mma, std::span<const Term> terms, double c) {
+double fuse(const Mma& mma, std::span<const AlignedTerm> terms, double c) {
   const Datapath& path = *mma.path;
   const bool half = mma.result == Format::f16;
   const int top = std::max({half ? path.floor_f16 : path.floor_f32, largest_exponent(terms),
@@ -71,13 +75,13 @@ double fuse(const Mma& mma, std::span<const Term> terms, double c) {
   return without_negative_zero(overflowed(chop(sum, exponent(sum, Format::f32) - fraction_bits)));
 }
 
-double aligned_rule(const Mma& mma, Block block, double c) {
-  std::array<Term, 32> terms;
+double aligned_rule(const Mma& mma, ProductBlock block, double c) {
+  std::array<AlignedTerm, 32> terms;
   std::ranges::transform(block, terms.begin(), [&](const Factors& f) { return product(mma, f); });
   return fuse(mma, std::span(terms).first(block.size()), c);
 }
 
-double widened_rule(const Mma& mma, Block block, double c) {
+double widened_rule(const Mma& mma, ProductBlock block, double c) {
   Mma f16_path = mma;
   f16_path.a = f16_path.b = Format::f16;
   double sum = 0;
@@ -89,8 +93,8 @@ double widened_rule(const Mma& mma, Block block, double c) {
   return round_to(add_to_odd(sum, c), mma.result);
 }
 
-double grouped_rule(const Mma& mma, Block block, double c) {
-  std::array<Term, kMaxBlock / kFp4Group> groups;
+double grouped_rule(const Mma& mma, ProductBlock block, double c) {
+  std::array<AlignedTerm, kMaxBlock / kFp4Group> groups;
   for (size_t k = 0; k < block.size(); ++k) {
     const double value = product(mma, block[k]).value;
     groups[k / kFp4Group].value += value;
@@ -101,13 +105,13 @@ double grouped_rule(const Mma& mma, Block block, double c) {
 
 // AMD CDNA
 
-double exact_rule(const Mma& mma, Block block, double c) {
+double exact_rule(const Mma& mma, ProductBlock block, double c) {
   std::array<double, 33> terms = {c};
   std::ranges::transform(block, terms.begin() + 1, [](const Factors& f) { return f.a * f.b; });
   return round_to(sum_to_odd(std::span(terms).first(block.size() + 1)), mma.result);
 }
 
-double cdna2_rule(const Mma& mma, Block block, double c) {
+double cdna2_rule(const Mma& mma, ProductBlock block, double c) {
   const auto input = [](double x, Format format) { return is_subnormal(x, format) ? 0.0 : x; };
   // Rounding a sum of two f32 values to f64 first is harmless, since 53 >= 2 * 24 + 2.
   const auto rounded = [](double x) { return flushed(round_to(x, Format::f32), Format::f32); };
@@ -117,22 +121,22 @@ double cdna2_rule(const Mma& mma, Block block, double c) {
   return rounded(input(c, Format::f32) + sum);
 }
 
-// The products first, first + stride, ..., cut and summed without c.
-Term cdna3_products(const Mma& mma, Block block, size_t first, size_t stride) {
-  std::array<Term, 8> terms;
+// Cuts and sums the products first, first + stride, and so on, without the accumulator.
+AlignedTerm cdna3_products(const Mma& mma, ProductBlock block, size_t first, size_t stride) {
+  std::array<AlignedTerm, 8> terms;
   for (size_t k = first; k < block.size(); k += stride) {
-    const Term term = product(mma, block[k]);
+    const AlignedTerm term = product(mma, block[k]);
     terms[k / stride] = {overflowed(term.value), term.exponent};
   }
   const int top = largest_exponent(terms);
   return {chopped_sum(terms, top - 24), top};
 }
 
-double cdna3_rule(const Mma& mma, Block block, double c) {
+double cdna3_rule(const Mma& mma, ProductBlock block, double c) {
   const bool fp8 = bytes_of(mma.a) == 1;
-  Term sum = cdna3_products(mma, block, 0, fp8 ? 2 : 1);
+  AlignedTerm sum = cdna3_products(mma, block, 0, fp8 ? 2 : 1);
   if (fp8) {
-    const Term odd = cdna3_products(mma, block, 1, 2);
+    const AlignedTerm odd = cdna3_products(mma, block, 1, 2);
     const int top = std::max(sum.exponent, odd.exponent);
     sum = {down(sum.value, top - 24) + down(odd.value, top - 24), top};
   }
@@ -144,8 +148,9 @@ double cdna3_rule(const Mma& mma, Block block, double c) {
 
 // AMD RDNA
 
-// The result of a step that has an infinity or a NaN among its inputs, and something finite for any other.
-double rdna_non_finite(Block block, double c) {
+// Returns the result of a step that has an infinity or a NaN among its inputs. For any other step it returns some
+// finite value.
+double rdna_non_finite(ProductBlock block, double c) {
   double sum = 0;
   for (const Factors& f : block) {
     if (std::isnan(f.a) || std::isnan(f.b)) return rdna_operand_nan();
@@ -155,12 +160,12 @@ double rdna_non_finite(Block block, double c) {
   return std::isnan(sum + c) ? nan_of(BlockRule::rdna3) : sum + c;
 }
 
-double rdna3_rule(const Mma& mma, Block given, double c) {
+double rdna3_rule(const Mma& mma, ProductBlock given, double c) {
   std::array<Factors, 2> factors;
   std::ranges::transform(given, factors.begin(), [&](const Factors& f) {
     return mma.a == Format::bf16 ? Factors{flushed(f.a, mma.a), flushed(f.b, mma.b)} : f;
   });
-  const Block block = std::span(factors).first(given.size());
+  const ProductBlock block = std::span(factors).first(given.size());
   c = flushed(c, Format::f32);
   if (const double special = rdna_non_finite(block, c); !std::isfinite(special)) return special;
 
@@ -178,7 +183,7 @@ double rdna3_rule(const Mma& mma, Block given, double c) {
   return without_negative_zero(overflowed(flushed(result, Format::f32)));
 }
 
-double rdna4_rule(const Mma& mma, Block block, double c) {
+double rdna4_rule(const Mma& mma, ProductBlock block, double c) {
   if (const double special = rdna_non_finite(block, c); !std::isfinite(special)) return special;
   int grid = exponent(c, Format::f32) - 26;
   std::array<double, 2> pairs;
@@ -193,7 +198,7 @@ double rdna4_rule(const Mma& mma, Block block, double c) {
   return without_negative_zero(round_to(total, Format::f32));
 }
 
-double fused_multiply_add_rule(const Mma& mma, Block block, double c) {
+double fused_multiply_add_rule(const Mma& mma, ProductBlock block, double c) {
   const Factors& f = block[0];
   return mma.result == Format::f64 ? std::fma(f.a, f.b, c) : round_to(add_to_odd(f.a * f.b, c), mma.result);
 }
@@ -201,7 +206,7 @@ double fused_multiply_add_rule(const Mma& mma, Block block, double c) {
 }  // namespace
 
 double apply_block_rule(const Mma& mma, std::span<const Factors> block, double c) {
-  // In the order of the enumeration.
+  // The rules are in the order of BlockRule.
   constexpr std::array kRules = {aligned_rule, widened_rule, grouped_rule,           exact_rule, cdna2_rule, cdna3_rule,
                                  rdna3_rule,   rdna4_rule,   fused_multiply_add_rule};
   const BlockRule rule = mma.path->rule;

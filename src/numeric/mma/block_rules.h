@@ -18,7 +18,8 @@ struct Factors {
   double scale_b = 1;
 };
 
-// One step of a unit: the next accumulator. `block` is padded with zeros to the datapath's length, except for RDNA3.
+// Does one step of a unit, and returns the next accumulator. `block` is padded with zeros to the datapath's length,
+// except for RDNA3.
 double apply_block_rule(const Mma& mma, std::span<const Factors> block, double c);
 
 }  // namespace ulpscope

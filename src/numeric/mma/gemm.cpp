@@ -18,9 +18,9 @@ namespace {
 
 constexpr int64_t pieces(int64_t count, int64_t piece) { return (count + piece - 1) / piece; }
 
-// D, or its transpose.
+// A view of the result D, or of its transpose.
 template <typename T>
-struct Results {
+struct ResultView {
   T* values;
   int64_t row_stride;
   int64_t column_stride;
@@ -34,8 +34,8 @@ PatchSide part_of(const PatchSide& side, int64_t first, int64_t count) {
           side.format};
 }
 
-// The last product of an odd K, which RDNA3 takes alone.
-void add_lone_product(const Mma& mma, const Patch& patch, int64_t k) {
+// Adds the last product of an odd K, which RDNA3 takes alone.
+void add_lone_product(const Mma& mma, const GemmPatch& patch, int64_t k) {
   for (int64_t i = 0; i < patch.rows.values.columns; ++i) {
     for (int64_t j = 0; j < patch.columns.values.columns; ++j) {
       float& sum = patch.sums[i * patch.stride + j];
@@ -45,7 +45,7 @@ void add_lone_product(const Mma& mma, const Patch& patch, int64_t k) {
   }
 }
 
-void multiply_patch(const Mma& mma, PatchKernel kernel, Patch patch) {
+void multiply_patch(const Mma& mma, PatchKernel kernel, GemmPatch patch) {
   const int64_t length = patch.rows.values.rows;
   const bool lone_product = mma.path->rule == BlockRule::rdna3 && length % 2 == 1;
   if (lone_product) patch.rows.values.rows = patch.columns.values.rows = length - 1;
@@ -55,12 +55,12 @@ void multiply_patch(const Mma& mma, PatchKernel kernel, Patch patch) {
 
 template <typename T>
 void compute_patch(const Mma& mma, PatchKernel kernel, const PatchSide& rows, const PatchSide& columns,
-                   const Results<T>& d) {
+                   const ResultView<T>& d) {
   static thread_local const auto scratch = allocate_buffer(kMaxPatch * (kMaxPatch + kPatchAlignment) * sizeof(float));
   auto* sums = reinterpret_cast<float*>(scratch.get());
   const int64_t height = rows.values.columns;
   const int64_t width = columns.values.columns;
-  // An odd multiple, so that the rows of a tile do not crowd into the same cache sets.
+  // The stride is an odd multiple of the alignment, so that the rows of a tile do not crowd into the same cache sets.
   const int64_t stride = (pieces(width, kPatchAlignment) | 1) * kPatchAlignment;
   std::fill_n(sums, height * stride, 0.0F);
   for (int64_t i = 0; d.accumulate && i < height; ++i) {
@@ -78,13 +78,14 @@ void compute_patch(const Mma& mma, PatchKernel kernel, const PatchSide& rows, co
 }
 
 template <typename T>
-void compute_patches(const Mma& mma, PatchKernel kernel, PatchSide rows, PatchSide columns, Results<T> d) {
-  // SIMD lanes run along a row, and every rule is symmetric in A and B: let a thin result lie on its side.
+void compute_patches(const Mma& mma, PatchKernel kernel, PatchSide rows, PatchSide columns, ResultView<T> d) {
+  // SIMD lanes run along a row, and every rule is symmetric in A and B, so a result with few columns is computed
+  // transposed.
   if (columns.values.columns < std::min(rows.values.columns, kPatchAlignment)) {
     std::swap(rows, columns);
     std::swap(d.row_stride, d.column_stride);
   }
-  // Each patch packs its own operands, so they are as large as they can be while every thread has several.
+  // Each patch packs its own operands, so patches are as large as they can be while every thread gets several.
   const int64_t wanted = thread_count() == 1 ? 1 : 4 * thread_count();
   int64_t height = kMaxPatch;
   int64_t width = kMaxPatch;
@@ -95,7 +96,7 @@ void compute_patches(const Mma& mma, PatchKernel kernel, PatchSide rows, PatchSi
   parallel_for_each(patches(), [&](int64_t patch) {
     const int64_t row = patch / across() * height;
     const int64_t column = patch % across() * width;
-    Results<T> corner = d;
+    ResultView<T> corner = d;
     corner.values = &d.at(row, column);
     compute_patch(mma, kernel, part_of(rows, row, height), part_of(columns, column, width), corner);
   });

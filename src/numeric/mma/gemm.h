@@ -16,7 +16,7 @@ struct ScaleMatrices {
 // The bits depend neither on the number of threads nor on the SIMD target.
 void mma_gemm(const Mma& mma, const Matrix& a, const Matrix& b, const Product& d, const ScaleMatrices& scales = {});
 
-// The plain twin: mma_dot for each result.
+// The plain twin of mma_gemm, which calls mma_dot for each result.
 void mma_gemm_plain(const Mma& mma, const Matrix& a, const Matrix& b, const Product& d,
                     const ScaleMatrices& scales = {});
 

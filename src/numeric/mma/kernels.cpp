@@ -31,7 +31,7 @@ uint64_t try_tile_on_target(const Mma& /*mma*/, const MmaTile& /*tile*/) { retur
 HWY_BEFORE_NAMESPACE();
 namespace ulpscope::HWY_NAMESPACE {
 
-// A strip of operands that is packed in each form when that is first needed.
+// A strip of operands, packed for the narrow rules or the wide ones when each form is first needed.
 class LazyStrip {
  public:
   void select(const Mma& mma, const PatchSide& side, bool is_rows, int64_t first, const Slab& slab) {
@@ -40,7 +40,7 @@ class LazyStrip {
     has_wide_ = false;
   }
 
-  // Null if an operand is outside the narrow rules' window.
+  // Returns null if an operand is outside the narrow rules' window of exponents.
   const Strip<float>* narrow() {
     if (!fits_narrow_) {
       pack(*source_.mma, *source_.side, source_.first, *source_.slab, narrow_);
@@ -81,7 +81,7 @@ struct Strips {
   std::array<LazyStrip, kMaxPatch / kStrip> columns;
 };
 
-void multiply_patch(const Mma& mma, const Patch& patch) {
+void multiply_patch(const Mma& mma, const GemmPatch& patch) {
   static thread_local const auto scratch = allocate_buffer(sizeof(Strips));
   auto& [a, columns] = *new (scratch.get()) Strips;
   const narrow::Kernel kernel = narrow::kernel_for(mma);

@@ -10,34 +10,36 @@
 
 namespace ulpscope {
 
-// The most rows or columns of a patch, and a multiple of the columns that any target takes at once.
+// A patch has at most kMaxPatch rows and columns. kPatchAlignment is a multiple of the number of columns that any SIMD
+// target takes at once.
 inline constexpr int64_t kMaxPatch = 512;
 inline constexpr int64_t kPatchAlignment = 64;
 
-// Some rows of A or columns of B. Both matrices run down k, and have a column for each of them.
+// Some rows of A or columns of B. In both matrices the row index is k, and each of those rows or columns is one column.
 struct PatchSide {
   Matrix values;
   Matrix scales;
   Format format;
 };
 
-// One thread's share of a product.
-struct Patch {
+// The part of a product that one thread computes at a time.
+struct GemmPatch {
   PatchSide rows;
   PatchSide columns;
-  // C on the way in, and D on the way out, though NaNs other than RDNA's may have any payload. Each row is filled up
-  // with zeros to the stride, which is a multiple of the alignment.
+  // Holds C before the call and D after it, though NaNs other than RDNA's may have any payload. Each row is padded with
+  // zeros to the stride, which is a multiple of kPatchAlignment.
   float* sums;
   int64_t stride;
 };
 
-using PatchKernel = void (*)(const Mma&, const Patch&);
+using PatchKernel = void (*)(const Mma&, const GemmPatch&);
 
-// For every rule but fma; RDNA3 needs an even K. Null on a CPU without SIMD instructions of a fixed length.
+// Returns the kernel for every rule but fma. With RDNA3 it needs an even K. Returns null on a CPU without SIMD vectors
+// of a fixed length.
 PatchKernel patch_kernel();
 
-// Returns a bit for each product that it has done. It leaves those with a rule, a shape or values that it has no loop
-// for.
+// Returns a mask with a bit set for each product that it has computed. A product is left to the caller if there is no
+// fast loop for its rule, its shape or its values.
 uint64_t try_mma_tile(const Mma& mma, const MmaTile& tile);
 
 }  // namespace ulpscope

@@ -34,7 +34,7 @@ double mma_dot(const Mma& mma, MmaVector a, MmaVector b, double c) {
         block[i].scale_b = b.scales[k / mma.scales->block];
       }
     }
-    // To RDNA3 alone, a product of zeros is not the same as none.
+    // On RDNA3, padding a block with products of zeros would change the result, so it gets only the real products.
     c = apply_block_rule(mma, std::span(block).first(path.rule == BlockRule::rdna3 ? present : path.block), c);
   }
   return c;

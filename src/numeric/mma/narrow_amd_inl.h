@@ -23,7 +23,7 @@ struct Cdna2 {
 
   explicit Cdna2(const Datapath& /*path*/) {}
 
-  HWY_INLINE static void step(const Block& block, Floats* sums) {
+  HWY_INLINE static void step(const StripBlock& block, Floats* sums) {
     ULPSCOPE_FOR_VECTORS(v) {
       Floats sum = block.product(0, v) + block.product(1, v);
       if (kCount == 4) sum = sum + (block.product(2, v) + block.product(3, v));
@@ -34,19 +34,19 @@ struct Cdna2 {
   static bool held() { return true; }
 };
 
-// `units` of one weight as units of a weight that is no smaller, cut downward.
+// Converts a count of units of the weight `from` to units of the weight `to`, which is no smaller, rounding down.
 HWY_INLINE Words shifted_down(Words units, Words from, Words to) {
   return units >> hn::Min(hn::ShiftRight<kFraction>(to - from), words(31));
 }
 
-// kCount products are cut and summed by themselves; with kTwice, two such runs.
+// CDNA3 cuts and sums a run of kCount products without the accumulator. With kTwice, a block has two such runs.
 template <int kCount, bool kTwice>
 struct Cdna3 {
   static constexpr int kLength = kTwice ? 2 * kCount : kCount;
 
   explicit Cdna3(const Datapath& /*path*/) {}
 
-  HWY_INLINE static void step(const Block& block, Floats* sums) {
+  HWY_INLINE static void step(const StripBlock& block, Floats* sums) {
     Words weights[kVectors];
     Words totals[kVectors];
     sum_run(block, weights, totals);
@@ -67,7 +67,7 @@ struct Cdna3 {
   static bool held() { return true; }
 
  private:
-  HWY_INLINE static void sum_run(const Block& block, Words* weights, Words* totals) {
+  HWY_INLINE static void sum_run(const StripBlock& block, Words* weights, Words* totals) {
     Floats scales[kVectors];
     block.largest_weights<kCount>(-kSumRange, weights);
     ULPSCOPE_FOR_VECTORS(v) scales[v] = to_units(weights[v], 24);
@@ -96,7 +96,7 @@ struct Rdna3 {
 
   explicit Rdna3(const Datapath& /*path*/) {}
 
-  HWY_INLINE static void step(const Block& block, Floats* sums) {
+  HWY_INLINE static void step(const StripBlock& block, Floats* sums) {
     Words weights[kVectors];
     block.largest_weights<kLength>(-kSumRange - 2, weights);
     ULPSCOPE_FOR_VECTORS(v) {
@@ -123,7 +123,7 @@ struct Rdna4 {
 
   explicit Rdna4(const Datapath& /*path*/) {}
 
-  HWY_INLINE static void step(const Block& block, Floats* sums) {
+  HWY_INLINE static void step(const StripBlock& block, Floats* sums) {
     Words first[kVectors];
     Words second[kVectors];
     block.largest_weights<2>(-kSumRange - 2, first);

@@ -1,4 +1,4 @@
-// What the rules of narrow_rules_inl.h are made of: exponents as bytes, and products as whole units of a power of two.
+// The building blocks of narrow_rules_inl.h: exponents as bytes, and products as whole units of a power of two.
 #if defined(ULPSCOPE_NUMERIC_MMA_NARROW_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ULPSCOPE_NUMERIC_MMA_NARROW_LANES_INL_H
 #undef ULPSCOPE_NUMERIC_MMA_NARROW_LANES_INL_H
@@ -26,10 +26,10 @@ constexpr int kBias = info(Format::f32).bias;
 constexpr int kLowestExponent = -36;
 constexpr int kLowestCode = 64;
 constexpr int kCodeOffset = kLowestCode - kLowestExponent;
-// The window for accumulators, as the magnitude of their exponents.
+// The narrow rules take accumulators that are zero or from 2^-kSumRange to 2^kSumRange in magnitude.
 constexpr int kSumRange = 100;
 
-// Unrolled, so that arrays of vectors stay in registers.
+// The loop is unrolled, so that arrays of vectors stay in registers.
 #define ULPSCOPE_FOR_VECTORS(v) _Pragma("GCC unroll 4") for (int v = 0; (v) < kVectors; ++(v))
 
 HWY_INLINE Words words(int32_t value) { return hn::Set(WordTag(), value); }
@@ -43,7 +43,8 @@ HWY_INLINE auto is_outside_window(Floats sum) {
   return hn::Or(hn::And(size > words(0), size < power_bits(-kSumRange)), size > power_bits(kSumRange));
 }
 
-// Toward zero. Highway's own conversion spends three more instructions on values that do not fit.
+// Converts to integers, rounding toward zero. Highway's own conversion spends three more instructions on values that do
+// not fit.
 HWY_INLINE Words truncate(Floats x) {
 #if HWY_TARGET <= HWY_AVX3
   return {_mm512_cvttps_epi32(x.raw)};
@@ -54,10 +55,10 @@ HWY_INLINE Words truncate(Floats x) {
 #endif
 }
 
-// Toward zero.
+// Converts to f32, rounding toward zero.
 HWY_INLINE Floats chopped_to_f32(Words x) {
 #if HWY_TARGET <= HWY_AVX3
-  // The masked form, since g++ 12 takes the plain one's placeholder for an uninitialised value.
+  // This uses the masked form, since g++ 12 takes the plain form's placeholder for an uninitialised value.
   return {_mm512_maskz_cvt_roundepi32_ps(static_cast<__mmask16>(-1), x.raw, _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC)};
 #else
   // The leading bit, moved down by 24, clears the bit that would round up.
@@ -75,7 +76,7 @@ HWY_INLINE Words settled(Words sum) {
   return sum;
 }
 
-// 2^bits / weight and weight / 2^bits, on the exponent field.
+// These two compute 2^bits / weight and weight / 2^bits, by arithmetic on the exponent field.
 HWY_INLINE Floats to_units(Words weight, int bits) {
   return from_bits(words(static_cast<int32_t>(static_cast<uint32_t>(2 * kBias + bits) << kFraction)) - weight);
 }
@@ -107,7 +108,7 @@ HWY_NOINLINE bool encode_weights(Strip<float>& strip, int depth, bool is_rows) {
 }
 
 // One row of A against a strip of B, from the start of a block.
-struct Block {
+struct StripBlock {
   const float* a;
   const float* a_codes;
   const float* b;
@@ -119,7 +120,7 @@ struct Block {
   }
   HWY_INLINE Floats product(ptrdiff_t k, int v) const { return row_value(k) * column_values(k, v); }
 
-  HWY_INLINE Block from(ptrdiff_t k) const {
+  HWY_INLINE StripBlock from(ptrdiff_t k) const {
     return {a + k * kStrip, a_codes + k * kStrip, b + k * kStrip, b_codes + k * kLanes};
   }
 
@@ -134,7 +135,8 @@ struct Block {
     }
   }
 
-  // This sum cuts nothing. It is for products that lie close enough together for f32.
+  // Sums the first `kCount` products without cutting them. They must lie close enough together for the f32 sum to be
+  // exact.
   template <int kCount>
   HWY_INLINE void plain_sums(Floats* sums) const {
     ULPSCOPE_FOR_VECTORS(v) sums[v] = product(0, v);

@@ -74,14 +74,15 @@ class Aligned {
     if constexpr (kRun == 16 && !kShort) ULPSCOPE_FOR_VECTORS(v) largest_run_ = hn::Max(largest_run_, hn::Abs(runs[v]));
   }
 
-  // Step by step for all vectors, since each step waits for the one before.
+  // Each step is done for all vectors before the next, to hide the latency of this chain of dependent steps.
   HWY_INLINE void round(const Words* totals, const Floats* scales, Floats* sums) {
     Floats cut[kVectors];
     ULPSCOPE_FOR_VECTORS(v) cut[v] = kShort ? hn::ConvertTo(FloatTag(), totals[v]) : chopped_to_f32(totals[v]);
     if constexpr (kShort && !kHalf) ULPSCOPE_FOR_VECTORS(v) cut[v] = hn::And(cut[v], from_bits(words(result_mask_)));
     ULPSCOPE_FOR_VECTORS(v) sums[v] = cut[v] * to_units(bits_of(scales[v]), 0);
     if constexpr (kHalf) {
-      // A total that f32 cannot hold is rounded to odd, so that the two roundings are as one.
+      // A total that f32 cannot hold is rounded to odd, so that rounding it again to f16 gives the correctly rounded
+      // result.
       Words odd[kVectors];
       ULPSCOPE_FOR_VECTORS(v) {
         odd[v] = bits_of(sums[v]);
@@ -132,13 +133,13 @@ class Grouped {
 
   explicit Grouped(const Datapath& path) : kept_bits_(path.kept_bits) {}
 
-  HWY_INLINE void step(const Block& block, Floats* sums) const {
+  HWY_INLINE void step(const StripBlock& block, Floats* sums) const {
     const hn::Half<FloatTag> half;
     Words weights[kVectors];
     Doubles lower[kVectors];
     Doubles upper[kVectors];
     const auto add = [&](int v, Floats term) HWY_ATTR {
-      // In two steps, since f32 may not hold the whole factor.
+      // The scaling takes two steps, since f32 may not hold the whole factor.
       const Floats units = hn::Trunc(term * to_units(weights[v], 0) * from_bits(power_bits(kept_bits_)));
       lower[v] = lower[v] + hn::PromoteTo(DoubleTag(), hn::LowerHalf(half, units));
       upper[v] = upper[v] + hn::PromoteTo(DoubleTag(), hn::UpperHalf(half, units));

@@ -5,8 +5,8 @@
 // of bf16 and tf32. Every product is then exact in f32, every result is zero or above 2^-100, and an exponent fits a
 // byte. What lies outside goes to wide_rules_inl.h.
 //
-// Each rule has a length, a step that advances four vectors of sums by one block, and `held`, which says whether all
-// its steps so far were within its means.
+// Each rule has a block length, a `step` that advances four vectors of sums by one block, and `held`, which says
+// whether all its steps so far stayed within the range that it computes exactly.
 #if defined(ULPSCOPE_NUMERIC_MMA_NARROW_RULES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef ULPSCOPE_NUMERIC_MMA_NARROW_RULES_INL_H
 #undef ULPSCOPE_NUMERIC_MMA_NARROW_RULES_INL_H
@@ -32,7 +32,7 @@ HWY_NOINLINE bool multiply(const Datapath& path, const Strip<float>& a, const St
                            float* tile) {
   Rule rule(path);
   for (int k = 0; k < depth; k += Rule::kLength) {
-    Block block = Block{a.values, a.weights, b.values, b.weights}.from(k);
+    StripBlock block = StripBlock{a.values, a.weights, b.values, b.weights}.from(k);
     for (float* row = tile; row != tile + height * kStrip; row += kStrip, ++block.a, ++block.a_codes) {
       // Otherwise g++ 12 hoists the address of each load from B out of this loop, onto the stack.
       asm("" : "+r"(block.b), "+r"(block.b_codes));
@@ -58,7 +58,7 @@ Kernel nvidia_kernel(const Datapath& path) {
   return path.block == 16 ? multiply<Aligned<16, kHalf>> : multiply<Aligned<32, kHalf>>;
 }
 
-// Null for the exact rule, which needs more than 32 bits throughout.
+// Returns null for the exact rule, which needs more than 32 bits throughout.
 inline Kernel kernel_for(const Mma& mma) {
   const Datapath& path = *mma.path;
   if (path.rule == BlockRule::aligned || path.rule == BlockRule::widened) {

@@ -12,14 +12,15 @@
 namespace ulpscope {
 namespace {
 
-// A whole number of every unit's instructions.
+// This is a multiple of the K of every unit's instructions.
 constexpr int64_t kLength = 64;
 constexpr int kCandidates = 512;
-// So that a few rows which are spoilt, or a rule that is wrong in one corner, do not blur the answer.
+// Each pair of units should differ on this many rows, so that a few spoilt rows, or a rule that is wrong in one corner
+// case, do not blur the answer.
 constexpr int kRowsForEachPair = 32;
 
 // Uses the engine's own output, since the standard distributions differ between libraries.
-class Sampler {
+class OperandSampler {
  public:
   int below(int limit) { return static_cast<int>(engine_() % limit); }
 
@@ -42,17 +43,17 @@ Probes find_probes(const MmaFormats& formats) {
     if (find_mma(unit, formats)) units.push_back(&unit);
   }
   const size_t count = units.size();
-  // For units i and j, at i * count + j: on how many of the chosen rows they differ.
+  // Element i * count + j counts the chosen rows on which the units i and j differ.
   std::vector<int> differences(count * count);
 
   Probes probes = {.length = kLength};
-  Sampler sampler;
+  OperandSampler sampler;
   std::vector<double> a(kLength);
   std::vector<double> b(kLength);
   std::vector<double> results(count);
   for (int candidate = 0; candidate < kCandidates; ++candidate) {
-    // Units differ in which low bits they keep. Terms of many sizes have such bits, and a block that takes back the
-    // one before it brings them to the top.
+    // Units differ in which low bits they keep. Terms of many magnitudes have such bits, and a second half that cancels
+    // the first makes them the leading bits of the result.
     const int spread = 2 + sampler.below(16);
     const bool cancels = candidate % 2 == 1;
     for (int64_t k = 0; k < kLength; ++k) {

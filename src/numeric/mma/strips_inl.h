@@ -39,10 +39,10 @@ struct Strip {
   HWY_ALIGN T weights[kDepth * kStrip];
 };
 
-// The stretch of k that the strips hold.
+// The range of k that the strips hold.
 struct Slab {
   int depth;
-  // Past the end of the operands where the last block is filled up.
+  // The k of each position. It lies past the end of the operands where the last block is padded.
   std::array<int64_t, kDepth> k;
 };
 
@@ -66,7 +66,7 @@ HWY_NOINLINE void gather_from(const Source* HWY_RESTRICT source, const Matrix& m
                               T* HWY_RESTRICT strip) {
   const int64_t width = matrix.columns;
   const int64_t stride = matrix.column_stride;
-  // Several values of k at a time, so that a source that runs along k is read by whole cache lines.
+  // Several values of k are copied at a time, so that a source that runs along k is read by whole cache lines.
   constexpr int kRun = 64 / sizeof(Source);
   for (int first = 0; first < slab.depth; first += kRun) {
     const int count = std::min(kRun, slab.depth - first);
@@ -96,7 +96,7 @@ HWY_NOINLINE void gather_from(const Source* HWY_RESTRICT source, const Matrix& m
   }
 }
 
-// The rows slab.k of the strip of `matrix` that starts at `column`, with zeros beyond its edges.
+// Copies the rows slab.k of the strip of `matrix` that starts at `column`, with zeros beyond the matrix's edges.
 template <typename T>
 void gather(const Matrix& matrix, int64_t column, const Slab& slab, T* strip) {
   const Matrix part = matrix.block(0, matrix.rows, column, kStrip);

@@ -8,16 +8,16 @@ namespace ulpscope {
 
 // The operands of one matrix instruction, as dense arrays.
 struct MmaTile {
-  // [depth, rows] and [depth, columns].
+  // A is stored as [depth, rows], and B as [depth, columns].
   const float* a;
   const float* b;
-  // [rows, columns]: C on the way in, and D on the way out.
+  // This is [rows, columns], and holds C before the call and D after it.
   float* sums;
   int rows;
   int columns;
   int depth;
-  // For so many tiles of A, of B, and so of their products, those of each tile of B together. All lie one after
-  // another. There are at most 4 of B, and 64 products.
+  // One call can multiply each of `a_count` tiles of A by each of `b_count` tiles of B. The tiles lie one after another
+  // in each array, and the sums are ordered by the tile of B first. There are at most 4 tiles of B, and 64 products.
   int a_count = 1;
   int b_count = 1;
 
@@ -32,7 +32,7 @@ struct MmaTile {
   }
 };
 
-// The bits of mma_gemm, without its cost of setting up. It is quickest with 16 columns.
+// Gives the same bits as mma_gemm, without its cost of setting up. It is quickest with 16 columns.
 void mma_tile(const Mma& mma, const MmaTile& tile);
 
 }  // namespace ulpscope

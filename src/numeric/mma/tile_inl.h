@@ -26,7 +26,7 @@ struct TileSide {
   HWY_ALIGN float values[kTileDepth * kTileSide];
   HWY_ALIGN float weights[kTileDepth * kTileSide];
 
-  // Whether all operands are inside the window.
+  // Packs the operands, and returns whether all of them are inside the narrow rules' window of exponents.
   template <int kWidth>
   HWY_INLINE bool fill(const float* source, int depth, int padded_depth, bool is_widened, Format format) {
     const hn::CappedTag<float, kWidth> d;
@@ -48,7 +48,7 @@ struct TileSide {
   }
 };
 
-// As Block, for four rows of A against one vector of columns of B.
+// The counterpart of StripBlock for a tile: four rows of A against one vector of columns of B.
 struct TileBlock {
   const float* a;
   const float* b;
@@ -95,7 +95,7 @@ HWY_NOINLINE bool multiply_rows(const Datapath& path, const TileSide& a, const T
   return rule.held();
 }
 
-// Null for the rules of cards whose instructions are not run one by one.
+// Returns null for the rules of cards whose instructions are not run one by one.
 template <bool kHalf>
 decltype(&multiply_rows<Widened<true>>) tile_rule(const Datapath& path) {
   if (path.rule == BlockRule::widened) return multiply_rows<Widened<kHalf>>;

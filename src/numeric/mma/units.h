@@ -41,14 +41,15 @@ struct BlockScales {
   bool operator==(const BlockScales&) const = default;
 };
 
-// The way through a unit that some operand formats take.
+// How a unit multiplies and accumulates one family of operand formats.
 struct Datapath {
-  // A and B may have different ones only if they are 8 bits wide or narrower.
+  // A and B may have different formats from this list only if they are 8 bits wide or narrower.
   std::span<const Format> operands;
   BlockRule rule;
   // How many products share one rounding.
   int block;
-  // NVIDIA: the fraction bits that a term keeps below the block's exponent, and the least that exponent can be.
+  // For NVIDIA's rules, `kept_bits` is how many fraction bits a term keeps below the block's exponent. The floors are
+  // the least that this exponent can be, with f32 and with f16 results.
   int kept_bits = 0;
   int floor_f32 = 0;
   int floor_f16 = 0;
@@ -58,7 +59,7 @@ struct Datapath {
   // RDNA4 in wave32 takes the third of each four blocks before the second.
   bool swaps_middle_blocks = false;
   Confirmation evidence = Confirmation::model;
-  // What the captures cover, where that is not all of the rule.
+  // Says what the hardware captures cover, if they do not cover all of the rule.
   std::string_view caveat;
 };
 
@@ -66,7 +67,7 @@ constexpr Format full_result(const Datapath& path) {
   return path.operands[0] == Format::f64 ? Format::f64 : Format::f32;
 }
 
-// K with the zeros that fill up its last block, or its last four where they are taken out of order.
+// Returns K padded to a whole block, or to four whole blocks if the unit takes them out of order.
 constexpr int64_t padded_length(const Datapath& path, int64_t length) {
   const int64_t step = path.swaps_middle_blocks ? 4 * path.block : path.block;
   return (length + step - 1) / step * step;
@@ -99,13 +100,13 @@ struct MmaFormats {
   bool padded = false;
 };
 
-// A unit at work on certain formats.
+// A multiply-accumulate's formats, with the datapath of the unit that computes it.
 struct Mma : MmaFormats {
   const Datapath* path = nullptr;
 };
 
 std::optional<Mma> find_mma(const MatrixUnit& unit, const MmaFormats& formats);
-// Formats that the unit lacks throw, with the list of those it has.
+// Like find_mma, but formats that the unit lacks throw with the list of those it has.
 Mma select_mma(const MatrixUnit& unit, const MmaFormats& formats);
 
 // A name that the industry gives to elements with block scales.
@@ -118,7 +119,7 @@ struct BlockFormat {
 // Takes "mxfp8", "nvfp4" and the like, in any case.
 const BlockFormat* find_block_format(std::string_view name);
 
-// "f16", "e5m2 x e4m3" or "e2m1 with an e4m3 scale per 16".
+// Describes the operands, as in "f16", "e5m2 x e4m3" or "e2m1 with an e4m3 scale per 16".
 std::string operands_text(const MmaFormats& formats);
 
 }  // namespace ulpscope

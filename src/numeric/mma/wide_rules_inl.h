@@ -27,7 +27,7 @@ constexpr int kDoubleLanes = hn::MaxLanes(DoubleTag());
 constexpr double kNoWeight = 0x1p-600;
 
 // One row of A against one vector of columns of B, from the start of a block.
-struct Block {
+struct StripBlock {
   const double* a_values;
   const double* a_weights;
   const double* b_values;
@@ -40,14 +40,14 @@ struct Block {
     return splat(a_weights[k * kStrip]) * hn::Load(DoubleTag(), b_weights + k * kStrip);
   }
 
-  // `count` is even, as in the next.
+  // `count` must be even, here and in plain_sum.
   HWY_INLINE Doubles largest_weight(int first, int count) const {
     Doubles top = splat(kNoWeight);
     for (int k = first; k < first + count; k += 2) top = hn::Max(top, hn::Max(weight(k), weight(k + 1)));
     return top;
   }
 
-  // Exact only if the products lie close enough together. A sum of zero is +0.
+  // The sum is exact only if the products lie close enough together. A sum of zero is +0.
   HWY_INLINE Doubles plain_sum(int first, int count) const {
     Doubles sum = hn::MulAdd(a(first + 1), b(first + 1), hn::MulAdd(a(first), b(first), splat(0)));
     for (int k = first + 2; k < first + count; k += 2) sum = sum + hn::MulAdd(a(k), b(k), product(k + 1));
@@ -55,9 +55,9 @@ struct Block {
   }
 };
 
-// What the rules need of an Mma, in the form in which they use it.
-struct Constants {
-  explicit Constants(const Mma& mma)
+// The parameters of an Mma, in the form in which the wide rules use them.
+struct RuleConstants {
+  explicit RuleConstants(const Mma& mma)
       : length(mma.path->block),
         half(mma.result == Format::f16),
         fp8(bytes_of(mma.a) == 1),
@@ -72,7 +72,8 @@ struct Constants {
   bool half;
   bool fp8;
   LaneGrid result;
-  // NVIDIA's least weight, and the last kept place of a term and of an f32 result whose weight is 1.
+  // For NVIDIA's rules, `floor` is the least weight of a block. `unit` and `result_unit` are the last kept place of a
+  // term and of an f32 result whose weight is 1.
   double floor;
   double unit;
   double result_unit;
@@ -81,7 +82,7 @@ struct Constants {
 // NVIDIA
 
 template <int kGroup>
-HWY_INLINE Doubles fuse(const Constants& rule, const Block& block, int first, int count, Doubles c) {
+HWY_INLINE Doubles fuse(const RuleConstants& rule, const StripBlock& block, int first, int count, Doubles c) {
   const Doubles own = hn::IfThenZeroElse(c == splat(0), rule.result.weight(c));
   const Doubles step = hn::Max(block.largest_weight(first, count), hn::Max(own, splat(rule.floor))) * splat(rule.unit);
   const Doubles scale = reciprocal(step);
@@ -95,17 +96,17 @@ HWY_INLINE Doubles fuse(const Constants& rule, const Block& block, int first, in
   return rule.result.overflowed(chop(sum, rule.result.weight(sum) * splat(rule.result_unit))) + splat(0);
 }
 
-HWY_INLINE Doubles aligned(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles aligned(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   return fuse<1>(rule, block, 0, rule.length, c);
 }
 
-HWY_INLINE Doubles widened(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles widened(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   Doubles sum = splat(0);
   for (int first = 0; first < rule.length; first += 16) sum = fuse<1>(rule, block, first, 16, sum);
   return rule.nearest(sum + c);
 }
 
-HWY_INLINE Doubles grouped(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles grouped(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   return fuse<kFp4Group>(rule, block, 0, rule.length, c);
 }
 
@@ -141,7 +142,7 @@ HWY_NOINLINE void sum_by_lanes(const double* a, const double* b, int length, dou
 
 // `kLength` is 0, or else the rule's length.
 template <int kLength>
-HWY_INLINE Doubles exact(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles exact(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   const DoubleTag d;
   const Doubles sum = block.plain_sum(0, kLength != 0 ? kLength : rule.length);
   const auto too_wide = block.weight(0) > splat(0x1p53);
@@ -156,7 +157,7 @@ HWY_INLINE Doubles exact(const Constants& rule, const Block& block, Doubles c) {
   return rule.nearest(hn::Load(d, sums));
 }
 
-HWY_INLINE Doubles cdna2(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles cdna2(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   const Doubles least = rule.result.min_normal();
   const auto rounded = [&](Doubles x) HWY_ATTR { return flushed(nearest_f32(x), least); };
   const auto pair = [&](int k) HWY_ATTR { return rounded(rounded(block.product(k)) + rounded(block.product(k + 1))); };
@@ -164,7 +165,8 @@ HWY_INLINE Doubles cdna2(const Constants& rule, const Block& block, Doubles c) {
   return rounded(hn::IfThenZeroElse(hn::And(hn::Abs(c) < least, c != splat(0)), c) + sum);
 }
 
-HWY_INLINE Doubles cdna3_products(const Constants& rule, const Block& block, int first, int count, Doubles top) {
+HWY_INLINE Doubles cdna3_products(const RuleConstants& rule, const StripBlock& block, int first, int count,
+                                  Doubles top) {
   const Doubles step = top * splat(0x1p-24);
   const Doubles scale = reciprocal(step);
   Doubles total = splat(0);
@@ -173,7 +175,7 @@ HWY_INLINE Doubles cdna3_products(const Constants& rule, const Block& block, int
   return total * step;
 }
 
-HWY_INLINE Doubles cdna3(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles cdna3(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   const int count = std::min(rule.length, 8);
   Doubles top = block.largest_weight(0, count);
   Doubles sum = cdna3_products(rule, block, 0, count, top);
@@ -192,8 +194,8 @@ HWY_INLINE Doubles cdna3(const Constants& rule, const Block& block, Doubles c) {
 
 // AMD RDNA
 
-// `result` where all inputs are finite.
-HWY_NOINLINE Doubles rdna_non_finite(const Block& block, int length, Doubles c, Doubles result) {
+// Applies RDNA's rules for infinities and NaNs. Lanes whose inputs are all finite keep `result`.
+HWY_NOINLINE Doubles rdna_non_finite(const StripBlock& block, int length, Doubles c, Doubles result) {
   static const double kInvalid = nan_of(BlockRule::rdna3);
   static const double kFromOperand = rdna_operand_nan();
   const Doubles sum = block.plain_sum(0, length);
@@ -206,12 +208,12 @@ HWY_NOINLINE Doubles rdna_non_finite(const Block& block, int length, Doubles c, 
   return result;
 }
 
-HWY_INLINE Doubles rdna_result(const Block& block, int length, Doubles c, Doubles result) {
+HWY_INLINE Doubles rdna_result(const StripBlock& block, int length, Doubles c, Doubles result) {
   if (HWY_LIKELY(hn::AllTrue(DoubleTag(), hn::Abs(result) < splat(0x1p128)))) return result + splat(0);
-  return rdna_non_finite(Block(block), length, c, result + splat(0));
+  return rdna_non_finite(StripBlock(block), length, c, result + splat(0));
 }
 
-HWY_INLINE Doubles rdna3(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles rdna3(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   c = flushed(c, rule.result.min_normal());
   const Doubles top = block.largest_weight(0, 2);
   const Doubles step = hn::Max(top * splat(0x1p-24), leading_power(c, kNoWeight) * splat(0x1p-26));
@@ -225,12 +227,12 @@ HWY_INLINE Doubles rdna3(const Constants& rule, const Block& block, Doubles c) {
   return rdna_result(block, 2, c, rule.result.overflowed(result));
 }
 
-HWY_INLINE Doubles rdna4(const Constants& rule, const Block& block, Doubles c) {
+HWY_INLINE Doubles rdna4(const RuleConstants& rule, const StripBlock& block, Doubles c) {
   const Doubles step0 = block.largest_weight(0, 2) * splat(0x1p-24);
   const Doubles step1 = block.largest_weight(2, 2) * splat(0x1p-24);
   const Doubles step = hn::Max(hn::Max(step0, step1), rule.result.weight(c) * splat(0x1p-26));
   const Doubles scale = reciprocal(step);
-  // A cut downward and then a coarser one of the sum, in units of the coarser step.
+  // Cuts two products downward and then their sum on the coarser step, and returns that in units of the coarser step.
   const auto pair = [&](int k, Doubles own_step) HWY_ATTR {
     const Doubles own_scale = reciprocal(own_step);
     const Doubles units = hn::Floor(block.product(k) * own_scale) + hn::Floor(block.product(k + 1) * own_scale);
@@ -246,7 +248,7 @@ template <auto kStep>
 HWY_NOINLINE void multiply(const Mma& mma, const Strip<double>& a, const Strip<double>& b, int depth, int height,
                            double* HWY_RESTRICT tile) {
   const DoubleTag d;
-  const Constants rule(mma);
+  const RuleConstants rule(mma);
   for (ptrdiff_t k = 0; k < depth * kStrip; k += rule.length * kStrip) {
     double* sums = tile;
     for (ptrdiff_t i = k; i < k + height; ++i) {
@@ -259,7 +261,7 @@ HWY_NOINLINE void multiply(const Mma& mma, const Strip<double>& a, const Strip<d
 
 HWY_NOINLINE void multiply_tile(const Mma& mma, const Strip<double>& a, const Strip<double>& b, int depth, int height,
                                 float* sums, int64_t stride) {
-  // In the order of the enumeration.
+  // The kernels are in the order of BlockRule.
   constexpr std::array kKernels = {multiply<aligned>, multiply<widened>, multiply<grouped>, multiply<exact<0>>,
                                    multiply<cdna2>,   multiply<cdna3>,   multiply<rdna3>,   multiply<rdna4>};
   HWY_ALIGN double tile[kStrip * kStrip];
