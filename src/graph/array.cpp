@@ -41,19 +41,17 @@ Array::Array(Element element, Format declared, Shape shape)
   data_ = allocate_buffer(size_ * bytes_of(element));
 }
 
+Array::Array(const Tensor& tensor, Element element)
+    : shape_(tensor.shape()), size_(tensor.size()), element_(element), declared_(tensor.format()), borrowed_(true) {}
+
 Array Array::encoded(const Tensor& tensor, Element element) {
-  // A smaller one is decoded in about a millisecond.
+  // A smaller tensor is decoded in about a millisecond.
   constexpr int64_t kSmallestEncoded = 1 << 20;
   if (!ulpscope::is_float(tensor.format())) return element == Element::f64 ? from(tensor).as(element) : from(tensor);
   if (tensor.format() == Format::f64) element = Element::f64;
   if (tensor.size() < kSmallestEncoded || can_view(tensor, element)) return from(tensor).as(element);
-  Array array;
+  Array array(tensor, element);
   array.source_ = std::make_shared<Source>(tensor);
-  array.shape_ = tensor.shape();
-  array.size_ = tensor.size();
-  array.element_ = element;
-  array.declared_ = tensor.format();
-  array.borrowed_ = true;
   return array;
 }
 
@@ -74,13 +72,8 @@ Array Array::from(const Tensor& tensor) {
   const Element element = element_that_holds(tensor.format());
   if (can_view(tensor, element)) {
     const auto codes = std::make_shared<const Bytes>(tensor.codes());
-    Array view;
+    Array view(tensor, element);
     view.data_ = {codes, codes->data()};
-    view.shape_ = tensor.shape();
-    view.size_ = tensor.size();
-    view.element_ = element;
-    view.declared_ = tensor.format();
-    view.borrowed_ = true;
     return view;
   }
   Array array(element, tensor.format(), tensor.shape());

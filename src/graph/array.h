@@ -18,22 +18,23 @@ enum class Element : uint8_t { f64, f32, i64 };
 
 constexpr size_t bytes_of(Element element) { return element == Element::f32 ? 4 : 8; }
 
-// A value inside the evaluator: dense, row-major and aligned. Copies share their contents, which only the maker of an
-// Array writes to.
+// A value inside the evaluator: dense, row-major and aligned. Copies share their contents, which only the code that
+// made the Array may write to.
 //
-// `declared` is the format that the model gives the value. It need not lie on that grid: rounding is up to the
-// Precision.
+// `declared` is the format that the model gives the value. The contents need not be representable in it: rounding is up
+// to the Precision.
 class Array {
  public:
-  // No value at all, as for an omitted operand.
+  // Makes an Array with no value, as for an omitted operand.
   Array() = default;
   // The contents are uninitialised.
   Array(Element element, Format declared, Shape shape);
 
-  // Exact. Floats narrower than f64 are held as f32, in place where the file's bytes allow it.
+  // Converts a tensor exactly. Floats narrower than f64 are held as f32, in place where the file's bytes allow it.
   static Array from(const Tensor& tensor);
-  // Like `from`, but a large tensor that would have to be converted stays in its own format, since a weight is mostly
-  // read a panel at a time. It is decoded once all of it is asked for. `element` may be wider than the tensor needs.
+  // Works like `from`, but a large tensor that would have to be converted stays in its own format, since a weight is
+  // mostly read a panel at a time. It is decoded once all of it is asked for. `element` may be wider than the tensor
+  // needs.
   static Array encoded(const Tensor& tensor, Element element = Element::f32);
   static Array of(Format declared, Shape shape, std::span<const double> values);
   static Array of(Format declared, Shape shape, std::span<const int64_t> values);
@@ -50,7 +51,7 @@ class Array {
   // Whether another Array or a file has the same contents. If not, the holder may write to them.
   bool is_shared() const { return borrowed_ || data_.use_count() > 1; }
 
-  // The tensor behind an encoded array, whose shape may be another. Null for any other array.
+  // Returns the tensor behind an encoded array, and null for any other array. The tensor may have another shape.
   const Tensor* source() const;
 
   const std::byte* bytes() const { return data_ ? data_.get() : decoded(); }
@@ -67,7 +68,8 @@ class Array {
     return {reinterpret_cast<T*>(writable_bytes()), static_cast<size_t>(size_)};
   }
 
-  // A range as f64, whatever the element type: a view if it is f64, and otherwise a copy in `scratch`.
+  // Returns a range as f64, whatever the element type. The result is a view if the array holds f64, and otherwise a
+  // copy in `scratch`.
   std::span<const double> read(int64_t first, std::span<double> scratch) const;
   // Stores a range of f64 values as the element type. For i64 they are truncated and clamped.
   void write(int64_t first, std::span<const double> values);
@@ -75,7 +77,7 @@ class Array {
     if (element_ == Element::i64) return static_cast<double>(values<int64_t>()[index]);
     return element_ == Element::f64 ? values<double>()[index] : values<float>()[index];
   }
-  // For floating-point values.
+  // The array must hold floating-point values.
   void set(int64_t index, double value);
   // Throws unless the values are integers.
   std::vector<int64_t> integers() const;
@@ -85,10 +87,13 @@ class Array {
   Array reshaped(Shape shape) const;
   Array redeclared(Format declared) const;
 
-  // The values as they are held, without rounding: f64, f32, or the declared integer format.
+  // Returns the values as they are held, without rounding: as f64, f32, or the declared integer format.
   Tensor to_tensor() const;
 
  private:
+  // Makes an array that borrows the contents of `tensor`. The caller sets `data_` or `source_`.
+  Array(const Tensor& tensor, Element element);
+
   template <typename T>
   static constexpr Element element_for() {
     static_assert(std::is_same_v<T, double> || std::is_same_v<T, float> || std::is_same_v<T, int64_t>);
@@ -109,7 +114,8 @@ class Array {
   bool borrowed_ = false;
 };
 
-// The values in an Array that may be written to: the same one, if it is of that type and not shared.
+// Returns the values in an Array of the given element type that may be written to. No copy is made if `values` has that
+// type and is not shared.
 Array unshared(Array values, Element element);
 
 }  // namespace ulpscope

@@ -20,7 +20,7 @@ class Attributes {
                              std::vector<std::string>, Format, Tensor>;
   using Entry = std::pair<std::string, Value>;
 
-  // These are out of line because the variant makes them long.
+  // The special members are not inline, because the variant makes their code long.
   Attributes();
   Attributes(std::initializer_list<Entry> entries);
   Attributes(const Attributes&);
@@ -41,7 +41,7 @@ class Attributes {
   std::string_view text(std::string_view name, std::string_view fallback) const;
   Format format(std::string_view name) const;
   const Tensor& tensor(std::string_view name) const;
-  // Empty if absent.
+  // Each returns an empty list if the attribute is absent.
   std::vector<int64_t> integers(std::string_view name) const;
   std::vector<double> numbers(std::string_view name) const;
   std::vector<std::string> texts(std::string_view name) const;

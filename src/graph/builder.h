@@ -33,7 +33,7 @@ class NodeBuilder {
 
   Values ops(std::string_view name, Values inputs, size_t results, Attributes attributes = {});
   ValueId op(std::string_view name, Values inputs, Attributes attributes = {});
-  // These two forms spare each of hundreds of callers the code that makes a vector and attributes.
+  // The two overloads below keep the code that builds a vector and attributes out of hundreds of call sites.
   ValueId op(std::string_view name, std::initializer_list<ValueId> inputs);
   ValueId op(std::string_view name, std::initializer_list<ValueId> inputs, std::string_view key, int64_t value);
 
@@ -52,7 +52,7 @@ class NodeBuilder {
   ValueId gather(ValueId x, int64_t axis, ValueId indices) { return op("Gather", {x, indices}, "axis", axis); }
   ValueId concat(Values parts, int64_t axis = 0);
   ValueId concat_if_several(Values parts, int64_t axis);
-  // Counts 0, 1, ... up to a scalar, which is left out.
+  // Returns 0, 1, ... end - 1, where `end` is a scalar.
   ValueId count_to(ValueId end) { return op("Range", {integer(0), end, integer(1)}); }
 
  protected:
@@ -74,7 +74,7 @@ class GraphBuilder : public NodeBuilder {
   void begin(std::string_view stage, Origin origin = {});
   // Makes `value` the stage that was begun.
   ValueId stage(ValueId value);
-  // `parts` is for Value::parts.
+  // Makes a stage an output of the graph. See Value::parts for `parts`.
   void output(ValueId stage, std::vector<std::string> parts = {});
 
   Graph finish() && { return std::move(graph_); }

@@ -18,25 +18,26 @@ class Context {
   explicit Context(Element working = Element::f64) : working_(working) {}
   virtual ~Context() = default;
 
-  // What floating-point results are best held in: f64, or f32 where speed matters more than the last bits.
+  // Returns the type that floating-point results are best held in: f64, or f32 where speed matters more than the last
+  // bits.
   Element working() const { return working_; }
 
-  // An input or a constant, as this arithmetic would store it.
+  // Returns an input or a constant as this arithmetic would store it.
   virtual Array admit(const Value& /*value*/, Array array) { return array; }
 
   // Runs a node with this arithmetic.
   virtual std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs);
 
-  // Every matrix product of MatMul, Gemm, Conv and their like. Several threads may call it at once.
+  // Computes every matrix product of MatMul, Gemm, Conv and their like. Several threads may call it at once.
   virtual void multiply(const Matrix& a, const Matrix& b, const Product& c) const;
 
-  // Every other long sum: reductions, norms, Softmax. Several threads may call it at once.
+  // Computes every other long sum, as in reductions, norms and Softmax. Several threads may call it at once.
   virtual double sum(std::span<const double> terms) const;
 
-  // Whether a large operator may be computed in parts, since that changes none of its results.
+  // Whether a large operator may be computed in parts. This is false if cutting could change its results.
   virtual bool may_cut() const { return true; }
 
-  // One step of a composite operator, which is evaluated as a node of its own.
+  // Evaluates one step of a composite operator as a node of its own.
   Array apply(std::string_view op, std::vector<Array> inputs, Attributes attributes = {});
 
  private:

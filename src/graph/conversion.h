@@ -7,15 +7,14 @@
 
 namespace ulpscope {
 
-// A floating-point array as rows along its last axis.
+// Views a floating-point array as rows along its last axis.
 Matrix last_axis_rows(const Array& array);
 
-// A floating-point array as the quantiser leaves it, with rows and blocks along `axis` and the scales multiplied back
-// in.
+// Quantises a floating-point array, with rows and blocks along `axis`, and multiplies the scales back in.
 Array quantised(const Array& array, int axis, const Quantiser& quantiser, RangeLoss* loss = nullptr);
 
-// A floating-point array as `format` holds it, with the arithmetic's flushing, saturation and scales. The scales are
-// multiplied back in. What the format's range cost is added to `loss`, unless that is null.
+// Rounds a floating-point array to `format`, with the arithmetic's flushing, saturation and scales. The scales are
+// multiplied back in. The overflow and underflow are added to `loss`, unless that is null.
 Array converted(const Array& array, Format format, RoundingMode mode, const Arithmetic& arithmetic, RangeLoss* loss);
 
 }  // namespace ulpscope

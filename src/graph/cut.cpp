@@ -12,7 +12,7 @@ namespace {
 // The 16 noisy copies of a part of this size fit a last-level cache, and those of the smallest cut value do not.
 constexpr int64_t kPartElements = 1 << 16;
 constexpr int64_t kSmallestCut = 1 << 19;
-// The most of a weight that is decoded at a time, unless a panel of the least width is larger.
+// At most this many elements of a weight are decoded at a time, unless a panel of the least width is larger.
 constexpr int64_t kLargestPanel = 1 << 21;
 // Each block of queries reads all the keys again.
 constexpr int64_t kFewestQueries = 128;
@@ -20,7 +20,7 @@ constexpr int64_t kFewestQueries = 128;
 constexpr int kHeadAxis = -3;
 constexpr int kQueryAxis = -2;
 
-// An axis that an array lacks is broadcast.
+// An axis that the array lacks has extent 1, as in broadcasting.
 int64_t extent_at(const Array& x, int axis) { return x && x.rank() >= -axis ? x.shape().end()[axis] : 1; }
 
 bool has_one_result(const Node& node) {
@@ -118,7 +118,8 @@ std::optional<Cut> attention_cut(const Node& node, std::span<const Array> operan
   }
   if (cut.division.parts() > 1) return cut;
 
-  // With lengths, the positions of the queries are counted from their end.
+  // One group of heads cannot be divided, so the queries are divided. That is not possible if sequence lengths are
+  // given, since the positions of the queries are then counted from the end.
   const int64_t mask_rows = extent_at(given(kMask), kQueryAxis);
   cut = {{kQueryAxis, queries[2], std::max(kPartElements * queries[2] / scores, kFewestQueries)},
          std::vector<int>(operands.size())};

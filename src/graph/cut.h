@@ -16,10 +16,10 @@ namespace ulpscope {
 
 // Divides one axis of an array into parts. The axis is made of equal units, such as columns or groups of heads.
 struct Division {
-  // Counted from the end, so that it holds across broadcasting.
+  // The axis is counted from the end, so that broadcasting does not change it.
   int axis = -1;
   int64_t units = 1;
-  // The units in each part but the last.
+  // The number of units in each part but the last.
   int64_t step = 1;
 
   bool operator==(const Division&) const = default;
@@ -27,17 +27,18 @@ struct Division {
   int64_t parts() const { return (units + step - 1) / step; }
   Division along(int other) const { return {other, units, step}; }
   Array part_of(const Array& whole, int64_t index) const;
-  // Undoes part_of. If `whole` is empty, it is first made.
+  // Undoes part_of. If `whole` is empty, it is allocated first.
   void insert(const Array& part, int64_t index, Array& whole) const;
 };
 
 struct Cut {
   // The division of the node's only result.
   Division division;
-  // For each operand, the axis along which it is divided likewise. 0 if every part reads all of it.
+  // For each operand, the axis along which it is divided likewise. The entry is 0 if every part reads the whole
+  // operand.
   std::vector<int> axes;
 
-  // The node that computes one part.
+  // Returns the node that computes one part.
   Node node_for(const Node& node, int64_t index) const;
 };
 
@@ -46,7 +47,8 @@ std::optional<Cut> attention_cut(const Node& node, std::span<const Array> operan
 // A panel of a weight has at least `least_width` columns, since each panel takes a pass over the other factor.
 std::optional<Cut> product_cut(const Node& node, std::span<const Array> operands, int64_t least_width);
 
-// The cut that takes an operand in the parts that it already comes in, if each part of the result needs only one.
+// Returns the cut that keeps an operand in the parts that it already comes in, if each part of the result needs only
+// the matching part of that operand.
 std::optional<Cut> continued_cut(const Node& node, std::span<const Array> operands, size_t operand,
                                  const Division& division);
 

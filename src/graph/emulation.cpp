@@ -13,7 +13,7 @@
 namespace ulpscope {
 namespace {
 
-// The names of a node's results and of the operation that it was lowered from, then its module and each module
+// Returns the names of a node's results and of the operation that it was lowered from, then its module and each module
 // around that.
 std::vector<std::string_view> names_of(const Graph& graph, const Node& node) {
   std::vector<std::string_view> names;
@@ -121,7 +121,7 @@ Tensor Emulation::stored(ValueId id, const Array& array) const {
 Emulation::Storage Emulation::storage_in(const Arithmetic& arithmetic, Format declared) {
   if (arithmetic.storage == Format::f64) return {Format::f64};
   const Format format = arithmetic.stored_format(declared);
-  // What the model itself has in 8 bits comes with the model's own scales.
+  // A value that the model itself declares in 8 bits or fewer comes with the model's own scales.
   if (info(declared).bits <= 8) return {format};
   return {format, arithmetic.is_scaled(format), arithmetic.flush_to_zero};
 }
@@ -144,7 +144,8 @@ Arithmetic Emulation::arithmetic_of_source(ValueId id, Format declared) const {
   return widest.value_or(precision_.base);
 }
 
-// Such a node needs no rounding, and with scales must have none: it would choose them afresh.
+// A node that only moves values which are already in its storage format needs no rounding. With scales it must have
+// none, because rounding would choose the scales afresh.
 bool Emulation::only_moves_stored_values(const Node& node, std::span<const Array> inputs,
                                          const Storage& storage) const {
   bool moves_any = false;

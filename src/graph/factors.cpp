@@ -14,7 +14,8 @@ namespace {
 // Scaling, a soft cap, masks and casts make no more nodes than this between a product and its softmax.
 constexpr int kLongestScoreChain = 12;
 
-// The nearest product that `links` lead to from a node, through nodes that keep scores or probabilities what they are.
+// Returns the nearest product that `links` lead to from a node, through nodes that keep scores or probabilities what
+// they are.
 std::optional<size_t> nearest_product(const Graph& graph, const std::vector<std::vector<size_t>>& links, size_t start) {
   std::vector<size_t> reached = links[start];
   for (int depth = 0; depth < kLongestScoreChain && !reached.empty(); ++depth) {
@@ -33,7 +34,7 @@ std::optional<size_t> nearest_product(const Graph& graph, const std::vector<std:
   return std::nullopt;
 }
 
-// ggml converts the factor that is no weight to the type that its dot product with the weight takes. Its flash
+// ggml converts the factor that is not the weight to the type that its dot product with the weight takes. Its flash
 // attention adds up values that are cached in f16 in f16 too, and its GELU is a table over f16.
 void follow_ggml(const Node& step, std::string_view factors, Arithmetic& arithmetic) {
   if (step.attributes.has(kGgmlActivations)) {

@@ -9,7 +9,7 @@
 namespace ulpscope {
 namespace {
 
-// The weight of such a product has its output channels first.
+// Whether the product's weight has its output channels on the first axis, and its bias is added unscaled.
 bool has_channels_first(const Node& product) {
   const Attributes& attributes = product.attributes;
   return product.is("Conv") ||

@@ -20,7 +20,7 @@ enum class Family : uint8_t;
 
 // An index into Graph::values.
 using ValueId = int32_t;
-// An omitted operand or result.
+// This marks an omitted operand or result.
 inline constexpr ValueId kNoValue = -1;
 
 // The ONNX operator sets whose semantics the operators have. Nodes that we build ourselves use the newest.
@@ -29,21 +29,23 @@ inline constexpr int kNewestOpset = 29;
 
 struct Value {
   std::string name;
-  // A weight or a literal. Its bytes are not touched before a node needs them.
+  // The contents of a weight or a literal. The bytes are not touched before a node needs them.
   std::optional<Tensor> constant;
-  // A temporary inside a source operation that was lowered to several nodes. It is no stage, and is not rounded.
+  // Whether the value is an intermediate of a source operation that was lowered to several nodes. It is then not a
+  // stage, and is not rounded.
   bool temporary = false;
-  // For StageInfo::parts.
+  // See StageInfo::parts.
   std::vector<std::string> parts;
-  // The modules that returned it, outermost first. If no value has any, they are inferred from the nodes' origins.
+  // The modules that returned the value, outermost first. If no value has any, they are inferred from the nodes'
+  // origins.
   std::vector<std::string> modules;
 };
 
 // Where a node came from, as far as the exporter recorded it.
 struct Origin {
-  // Such as "encoder.layer.3.attention".
+  // The path of the module, such as "encoder.layer.3.attention".
   std::string module;
-  // Such as "model.py:88".
+  // The source line, such as "model.py:88".
   std::string line;
   // The source operation, where that is not the node's own operator.
   std::string operation;
@@ -66,12 +68,12 @@ struct Node {
   Guard guard;
   Origin origin;
 
-  // What the user's model calls it: the source operation, or else the operator.
+  // Returns the name that the user's model has for the node's work: the source operation, or else the operator.
   std::string_view operation() const;
   bool is(std::string_view op_name) const;
   bool is_any_of(std::initializer_list<std::string_view> op_names) const;
   bool is(Family family) const;
-  // Each is the attribute of that name, or else the operator's default. The axis may count from the end.
+  // Each returns the attribute of that name, or else the operator's default. The axis may count from the end.
   int64_t axis() const;
   double epsilon() const;
 };
@@ -84,19 +86,19 @@ struct GraphInput {
 // What was taken for granted about the port in making a graph, such as a branch that it takes.
 struct Assumption {
   std::string text;
-  // How far rounding must go to make a correct port so, in standard deviations.
+  // The size of rounding error, in standard deviations, that a correct port would need for the assumption to hold.
   double margin = 0;
 };
 
 struct Graph {
   std::vector<Value> values;
-  // Each reads only inputs, constants and the results of earlier nodes. Each value has one writer.
+  // Each node reads only inputs, constants and the results of earlier nodes. Each value has one writer.
   std::vector<Node> nodes;
   std::vector<GraphInput> inputs;
   std::vector<ValueId> outputs;
   // The files that were read.
   std::vector<std::string> files;
-  // Whether it was traced from code that read the outcomes of choices, and so may not fit other outcomes.
+  // Whether the graph was traced from code that read the outcomes of choices, and so may not fit other outcomes.
   bool holds_for_one_branch = false;
   std::vector<Assumption> assumptions;
 
@@ -106,7 +108,7 @@ struct Graph {
   }
 };
 
-// For each value, the node that computes it, or null.
+// Returns, for each value, the node that computes it, or null.
 std::vector<const Node*> writers(const Graph& graph);
 
 }  // namespace ulpscope

@@ -15,8 +15,8 @@ bool is_inside(std::string_view path, std::string_view module) {
   return path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '.');
 }
 
-// For each value, the modules whose result it is, outermost first. Few graphs say so. But exporters keep the order of
-// execution, so a call of a module is a run of nodes inside it, and its result is that of the last.
+// Returns, for each value, the modules whose result it is, outermost first. Few graphs record this. But exporters keep
+// the order of execution, so a call of a module is a run of nodes inside it, and its result is that of the last node.
 std::vector<std::vector<std::string>> module_results(const Graph& graph) {
   std::vector<std::vector<std::string>> modules(graph.values.size());
   std::ranges::transform(graph.values, modules.begin(), &Value::modules);
@@ -43,9 +43,10 @@ Array input_array(const Tensor& tensor, Format format) {
   return array.redeclared(format);
 }
 
-class GraphModel::Run : public Emulation {
+class GraphModel::VerifyingEmulation : public Emulation {
  public:
-  Run(const GraphModel& model, const Precision& precision) : Emulation(model.graph(), precision), model_(model) {}
+  VerifyingEmulation(const GraphModel& model, const Precision& precision)
+      : Emulation(model.graph(), precision), model_(model) {}
 
   std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs) override {
     std::vector<Array> results = Emulation::evaluate(node, inputs);
@@ -99,7 +100,7 @@ std::vector<Array> GraphModel::bind(std::span<const Tensor> inputs) const {
 
 void GraphModel::run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const {
   require_weight_types(graph_, precision);
-  Run emulation(*this, precision);
+  VerifyingEmulation emulation(*this, precision);
   if (sink.wants_losses()) emulation.watch_ranges();
   for (const Precision::Override* unused : unused_overrides(graph_, precision)) {
     sink.note("the override for " + unused->target_text() + " matches nothing in this model");

@@ -9,7 +9,7 @@
 
 namespace ulpscope {
 
-// A tensor as the value of an input that the model declares in `format`.
+// Converts a tensor to the value of an input that the model declares in `format`.
 Array input_array(const Tensor& tensor, Format format);
 
 // A Graph as a Model: every value but the temporaries is a stage.
@@ -19,12 +19,13 @@ class GraphModel : public Model {
 
   const Graph& graph() const { return graph_; }
   ValueId value_of(size_t stage) const { return stage_values_[stage]; }
-  // Null for a value that is no stage.
+  // Returns null for a value that is not a stage.
   const StageInfo* stage_of(ValueId id) const;
-  // A place for each value of the graph, with those of the inputs filled in.
+  // Returns an Array for each value of the graph. Only those of the inputs are filled in.
   std::vector<Array> bind(std::span<const Tensor> inputs) const;
 
-  // For each value, whether the model's own runtime is bound to hold it in f16. Empty if its format binds nobody.
+  // Returns, for each value, whether the model's own runtime must hold it in f16. The list is empty if the model's file
+  // format prescribes no such thing.
   virtual std::vector<bool> half_values() const { return {}; }
 
   const std::vector<InputInfo>& inputs() const override { return inputs_; }
@@ -33,7 +34,7 @@ class GraphModel : public Model {
   void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const override;
 
  private:
-  class Run;
+  class VerifyingEmulation;
 
   // Sees each result of a run, and may throw.
   virtual void verify(ValueId /*id*/, const Array& /*result*/) const {}

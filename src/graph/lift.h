@@ -24,7 +24,7 @@ inline ValueId operand_of(const Node& node, size_t index) {
   return index < node.inputs.size() ? node.inputs[index] : kNoValue;
 }
 
-// A graph, and what one run has shown of it so far.
+// A graph, together with what the current run has found out about its values.
 class GraphFacts {
  public:
   explicit GraphFacts(const Graph& graph);
@@ -34,16 +34,16 @@ class GraphFacts {
   const Node* writer(ValueId id) const { return id == kNoValue ? nullptr : writers_[id]; }
   std::span<const Node* const> all_writers() const { return writers_; }
   std::span<const Node* const> readers(ValueId id) const { return readers_[id]; }
-  // The value behind any casts and identities.
+  // Returns the value behind any casts and identities.
   ValueId source(ValueId id) const;
-  // The node behind any casts and identities, if it is one of these.
+  // Returns the node that computes a value, behind any casts and identities, if its operator is one of `ops`.
   const Node* made_by(ValueId id, std::initializer_list<std::string_view> ops) const;
   // If just one of a node's two operands is data, returns the index of the other.
   std::optional<size_t> fixed_operand(const Node& node) const;
 
-  // Whether it depends on the activations or on a weight matrix.
+  // Whether the value depends on the activations or on a weight matrix.
   virtual bool is_data(ValueId id) const = 0;
-  // Its value, if it is a single number and not data.
+  // Returns the number that a value holds, if it is a single number and not data.
   virtual std::optional<double> scalar(ValueId id) = 0;
 
  private:
@@ -59,7 +59,8 @@ struct LiftedActivation {
   ValueId input;
 };
 
-// The activation that ends at `node`. It is recognised by its values on a grid, so its spelling does not matter.
+// Returns the activation that ends at `node`. It is recognised by its values on a grid, so its spelling does not
+// matter.
 std::optional<LiftedActivation> lift_activation(GraphFacts& facts, const Node& node);
 
 // Returns the shape of a value, which is empty if the value has not been computed yet.
@@ -111,7 +112,7 @@ struct AttentionParameters {
   // The scores pass through cap * tanh(score / cap), unless the cap is 0.
   std::optional<double> soft_cap;
   std::optional<bool> softmax_over_queries;
-  // Whether the queries and the keys change places. They can only if their shapes allow it.
+  // Whether the queries and the keys change places. This is set only if their shapes allow it.
   std::optional<bool> swapped;
 
   // Shared heads may be repeated along these axes. Along `tiled_axis` the whole set is repeated, and not each head.
@@ -135,7 +136,8 @@ struct RotaryParameters {
   int64_t pairs = 0;
   // Whether the members of a pair are neighbours, rather than half a row apart.
   bool interleaved = false;
-  // Tables with a column for each element are laid out for one pairing. This is empty if they have one for each pair.
+  // Tables with a column for each element are laid out for one pairing. This says which pairing, and is empty if the
+  // tables have a column for each pair.
   std::optional<bool> tables_interleaved;
 };
 
@@ -145,7 +147,7 @@ std::optional<Lifted<NormParameters>> lift_norm(GraphFacts& facts, const Node& n
 std::optional<Lifted<AttentionParameters>> lift_attention(GraphFacts& facts, const Node& node, ShapeOf shape_of);
 std::optional<Lifted<RotaryParameters>> lift_rotary(const GraphFacts& facts, const Node& node, ShapeOf shape_of);
 
-// How many consecutive elements a fused norm takes each of its statistics over.
+// Returns how many consecutive elements a fused norm takes each of its statistics over.
 int64_t row_length(const Node& norm, const Shape& shape);
 
 }  // namespace ulpscope

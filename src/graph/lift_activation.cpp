@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kGridPoints = 49;
 constexpr int kDeepest = 10;
-// Under half of the 4.7e-4 between GELU's two closest forms, and above what constants in f16 change.
+// The tolerance is under half of the 4.7e-4 between GELU's two closest forms, and above what constants in f16 change.
 constexpr double kTolerance = 2e-4;
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
@@ -41,16 +41,16 @@ bool is_pointwise(const Node& node) {
                          "HardSigmoid", "HardSwish", "Softplus", "Mish", "Reciprocal", "Cast", "Identity"});
 }
 
-// Evaluates values as functions of one input.
-class Probe {
+// Evaluates values of the graph as functions of one input, on a grid of points.
+class GridEvaluator {
  public:
-  Probe(GraphFacts& facts, ValueId input) : facts_(facts) {
+  GridEvaluator(GraphFacts& facts, ValueId input) : facts_(facts) {
     Array grid(Element::f64, Format::f32, {kGridPoints});
     for (int i = 0; i < kGridPoints; ++i) grid.set(i, grid_point(i));
     values_[input] = grid;
   }
 
-  // Empty if the value depends on other data as well.
+  // Returns an empty Array if the value depends on other data as well.
   Array value(ValueId id, int depth) {
     if (const auto found = values_.find(id); found != values_.end()) return found->second;
     if (const auto number = facts_.scalar(id)) return Array::scalar(Format::f32, *number);
@@ -84,13 +84,13 @@ std::optional<Activation> recognise(const Array& values) {
 
 std::optional<LiftedActivation> lift_activation(GraphFacts& facts, const Node& node) {
   if (is_transparent(node)) return std::nullopt;
-  // Every way back from the result passes through the input, so it is enough to try the values on one of them.
+  // Every path back from the result passes through the input, so it is enough to try the values along one path.
   const Node* step = &node;
   for (int depth = 0; depth < kDeepest && step != nullptr && is_pointwise(*step); ++depth) {
     const auto input =
         std::ranges::find_if(step->inputs, [&](ValueId id) { return id != kNoValue && facts.is_data(id); });
     if (input == step->inputs.end()) break;
-    if (const auto function = recognise(Probe(facts, *input).value(node.outputs[0], kDeepest))) {
+    if (const auto function = recognise(GridEvaluator(facts, *input).value(node.outputs[0], kDeepest))) {
       return LiftedActivation{*function, *input};
     }
     step = facts.writer(*input);

@@ -36,17 +36,17 @@ ValueId spell_out_rotary(Rewrite& rewrite, ValueId x, bool were_interleaved, con
 }
 
 // A product of data and a table.
-struct Term {
+struct TableProduct {
   ValueId data;
   ValueId table;
 };
 
 // If the tables are inputs, and so data too, they are taken to come second.
-std::optional<Term> term_of(const GraphFacts& facts, ValueId id) {
+std::optional<TableProduct> table_product_of(const GraphFacts& facts, ValueId id) {
   const Node* product = facts.made_by(id, {"Mul"});
   if (product == nullptr) return std::nullopt;
   const size_t table = facts.fixed_operand(*product).value_or(1);
-  return Term{product->inputs[1 - table], product->inputs[table]};
+  return TableProduct{product->inputs[1 - table], product->inputs[table]};
 }
 
 // Looks through the new last axis on which neighbours are stacked.
@@ -55,12 +55,12 @@ const Node* half_of(const GraphFacts& facts, ValueId id, std::string_view op) {
   return facts.made_by(stacked != nullptr ? stacked->inputs[0] : id, {op});
 }
 
-// (a cos - b sin) joined to (a sin + b cos), which is also how a product of complex numbers is spelled.
+// Recognises (a cos - b sin) joined to (a sin + b cos), which is also how a product of complex numbers is spelled.
 std::optional<LiftedRotary> lift_rotary_halves(const GraphFacts& facts, const Node& node, ShapeOf shape_of) {
   const Node* first = node.inputs.size() == 2 ? half_of(facts, node.inputs[0], "Sub") : nullptr;
   if (first == nullptr || half_of(facts, node.inputs[1], "Add") == nullptr) return std::nullopt;
-  const auto with_cos = term_of(facts, first->inputs[0]);
-  const auto with_sin = term_of(facts, first->inputs[1]);
+  const auto with_cos = table_product_of(facts, first->inputs[0]);
+  const auto with_sin = table_product_of(facts, first->inputs[1]);
   const Shape& half = shape_of(first->outputs[0]);
   const Shape& shape = shape_of(node.outputs[0]);
   if (!with_cos || !with_sin || half.empty() || shape_of(with_cos->data) != half || shape_of(with_sin->data) != half)
@@ -87,8 +87,8 @@ std::optional<LiftedRotary> lift_rotary_halves(const GraphFacts& facts, const No
 std::optional<LiftedRotary> lift_rotary_sum(const GraphFacts& facts, const Node& node, const Shape& shape) {
   if (shape.empty() || shape.back() % 2 != 0) return std::nullopt;
   for (size_t turned = 0; turned < 2; ++turned) {
-    const auto with_cos = term_of(facts, node.inputs[1 - turned]);
-    const auto with_sin = term_of(facts, node.inputs[turned]);
+    const auto with_cos = table_product_of(facts, node.inputs[1 - turned]);
+    const auto with_sin = table_product_of(facts, node.inputs[turned]);
     if (!with_cos || !with_sin) break;
     // Neighbours are stacked on a new axis, which is then flattened.
     const Node* flatten = facts.made_by(with_sin->data, {"Reshape", "Flatten"});

@@ -13,7 +13,7 @@
 namespace ulpscope {
 namespace {
 
-// Nothing about the sums was asked for, so they may take the evaluator's own fast order.
+// Whether the precision leaves the sums at their defaults, so that they may take the evaluator's own fast order.
 bool has_plain_sums(const Arithmetic& arithmetic) { return arithmetic.reduction() == Arithmetic().reduction(); }
 
 // Whether the node's first two operands are what it hands to Context::multiply.
@@ -65,7 +65,8 @@ Array NodeEmulation::prepare_factor(const Array& array, std::optional<Format> st
   if (!arithmetic_.is_scaled(factor.format)) {
     return stored == factor.format && !arithmetic_.flush_to_zero ? array : convert();
   }
-  // Rows and blocks run along k, so scaling waits for the matrices. One scale for all costs the same in any layout.
+  // Scaled rows and blocks run along the summed axis, so scaling waits until multiply() has the matrices. The loss from
+  // one scale for the whole tensor is the same in any layout, so it is measured here.
   factor.range = value_range(last_axis_rows(array));
   if (loss != nullptr && arithmetic_.scales.span == Scaling::Span::tensor) convert();
   return array;
@@ -92,8 +93,8 @@ void NodeEmulation::multiply(const Matrix& a, const Matrix& b, const Product& c)
     losses_->operands.add(scaling);
   }
 
-  // Only the exact product tells an overflow from an infinite operand, or an underflow from a true zero. That is worth
-  // its cost where the accumulator is short of range, or something has gone wrong.
+  // Only the exact product tells an overflow from an infinite operand, or an underflow from a true zero. It is worth
+  // its cost where the accumulator has less range than f32, or a sum is not finite.
   const std::vector<double> sums = copy_of(c, a.rows, b.columns);
   const bool short_range = info(arithmetic_.accumulate).exponent_bits < info(Format::f32).exponent_bits;
   if ((scaled || !short_range) && std::ranges::all_of(sums, [](double sum) { return std::isfinite(sum); })) {

@@ -11,15 +11,15 @@
 
 namespace ulpscope {
 
-// The products and sums inside one node, in a given Arithmetic. The steps of a composite operator share it, and their
-// results are not stored: it is one fused kernel.
+// The products and sums inside one node, in a given Arithmetic. The steps of a composite operator share that
+// Arithmetic, and their results are not rounded to the storage format, as in one fused kernel.
 class NodeEmulation : public Context {
  public:
-  // What the operands' and the sums' formats cost is added to `losses`, unless that is null.
+  // The overflow and underflow in the operands and the sums are added to `losses`, unless that is null.
   NodeEmulation(const Arithmetic& arithmetic, StageLosses* losses) : arithmetic_(arithmetic), losses_(losses) {}
 
   std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs) override;
-  // Runs a node whose first two operands may be known to be stored in certain formats.
+  // Runs a node. `stored` has the formats that its first two operands are already rounded to, where those are known.
   std::vector<Array> evaluate(const Node& node, std::span<const Array> inputs,
                               const std::array<std::optional<Format>, 2>& stored);
 

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "graph/ops/families.h"
 #include "numeric/rounding.h"
 
 namespace ulpscope {
 namespace {
 
-// Integers of every width are computed in i64, and so have to be cut down to their own.
+// Integers of every width are computed in i64, and so have to be wrapped around to their declared width.
 Array wrapped(const Array& array) {
   const Format format = array.declared();
   if (array && format == Format::u64) {
@@ -27,6 +28,26 @@ Array wrapped(const Array& array) {
 const Array& Call::input(size_t index) const {
   require(has_input(index), "operand {} is missing.", index);
   return inputs[index];
+}
+
+std::span<const Operator* const> all_operators() {
+  static const std::vector<const Operator*> table = [] {
+    std::vector<const Operator*> rows;
+    for (const std::span<const Operator> family : {
+             ops::attention_operators(),        ops::binary_operators(),      ops::cast_operators(),
+             ops::convolution_operators(),      ops::einsum_operators(),      ops::fourier_operators(),
+             ops::generator_operators(),        ops::grid_sample_operators(), ops::indexing_operators(),
+             ops::linear_attention_operators(), ops::loss_operators(),        ops::matrix_operators(),
+             ops::normalization_operators(),    ops::pooling_operators(),     ops::recurrent_operators(),
+             ops::reduction_operators(),        ops::resize_operators(),      ops::shape_operators(),
+             ops::slicing_operators(),          ops::unary_operators(),       ops::integer_product_operators(),
+         }) {
+      for (const Operator& row : family) rows.push_back(&row);
+    }
+    std::ranges::sort(rows, {}, &Operator::name);
+    return rows;
+  }();
+  return table;
 }
 
 const Operator* find_operator(std::string_view name) {

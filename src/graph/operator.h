@@ -22,12 +22,12 @@ struct Call {
 
   const Attributes& attributes() const { return node.attributes; }
   bool has_input(size_t index) const { return index < inputs.size() && inputs[index]; }
-  // Throws if it was omitted.
+  // Throws if the operand was omitted.
   const Array& input(size_t index) const;
   bool wants_output(size_t index) const { return index < node.outputs.size() && node.outputs[index] != kNoValue; }
 };
 
-// How an operator relates to rounding, which is all that a Precision or the verdict needs to know of most.
+// How an operator relates to rounding. For most operators, this is all that a Precision or the verdict needs to know.
 enum class Role : uint8_t {
   // Each result is a copy of an element of a data operand, a zero, or does not depend on the data: Reshape, Where,
   // Shape.
@@ -38,11 +38,11 @@ enum class Role : uint8_t {
   decision,
   // Each result is rounded.
   arithmetic,
-  // Several rounded steps, all taken through Context::apply: Attention, LSTM.
+  // The operator has several rounded steps, all taken through Context::apply: Attention, LSTM.
   composite,
 };
 
-// Operators that the verdict treats alike. It asks for a family, and never for a list of names.
+// A group of operators that the verdict treats alike. The verdict asks for a family, and never for a list of names.
 enum class Family : uint8_t {
   other,
   // Reads the shape of its operand, and none of its values.
@@ -104,11 +104,11 @@ enum class NoiseRule : uint8_t {
 
 // What an operator's floating-point operands are held in when it is called.
 enum class Operands : uint8_t {
-  // Always f64. The simplest to write.
+  // The operands are always f64, which makes the operator the simplest to write.
   widened,
-  // All in Context::working().
+  // The operands are all held in Context::working().
   working,
-  // f64 or f32, each as it happens to be. For operators that would otherwise convert a large weight.
+  // Each operand stays in f64 or f32, as it arrives. This suits operators that would otherwise convert a large weight.
   stored,
 };
 
@@ -127,9 +127,10 @@ struct Operator {
   // The attributes that `eval` understands, separated by spaces. Any other is refused.
   std::string_view attributes;
   // Bit i is set if floating-point operand i is a setting and not data, as Resize's scales or Pow's exponent are. A
-  // port does not round those.
+  // port does not round settings.
   uint32_t settings = 0;
-  // For an operator whose role depends on its attributes, as Resize's does: the row that suits them, or null for this.
+  // If the operator's role depends on its attributes, as Resize's does, this returns the row that suits them. A result
+  // of null keeps the present row.
   const Operator* (*variant)(const Attributes&) = nullptr;
   Family family = Family::other;
   NoiseRule noise = NoiseRule::none;
@@ -141,7 +142,7 @@ struct Operator {
 
   bool is_setting(size_t operand) const { return operand < 32 && (settings >> operand & 1) != 0; }
 
-  // Each returns the row with one of those fields set.
+  // Each returns a copy of the row with its family, its noise rule or its default axis set.
   constexpr Operator in(Family own) const {
     Operator row = *this;
     row.family = own;
@@ -168,9 +169,9 @@ constexpr std::array<Operator, kCount> all_elementwise(const Operator (&rows)[kC
   return marked;
 }
 
-// Every supported operator, sorted by name.
+// Returns every supported operator, sorted by name.
 std::span<const Operator* const> all_operators();
-// Null if it is not supported.
+// Returns null if the operator is not supported.
 const Operator* find_operator(std::string_view name);
 // Returns the operator's variant for these attributes, or else its plain row. This is the row that a Node should point
 // to.

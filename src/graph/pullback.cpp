@@ -13,12 +13,8 @@ namespace {
 
 using ops::Integers;
 
-Array narrow_step(std::string_view op, std::vector<Array> inputs, Attributes attributes = {}) {
+Array apply_in_f32(std::string_view op, std::vector<Array> inputs, Attributes attributes = {}) {
   return Context(Element::f32).apply(op, std::move(inputs), std::move(attributes)).as(Element::f32);
-}
-
-Array filled(const Shape& shape, double value, Element element) {
-  return ops::expanded(Array::scalar(Format::f32, value).as(element), shape);
 }
 
 Array last_two_exchanged(const Array& x) { return ops::moved_axis(x, x.rank() - 1, x.rank() - 2); }
@@ -31,10 +27,10 @@ Array summed_to(const Array& gradient, const Shape& shape) {
   for (int64_t axis = 0; axis < gradient.rank(); ++axis) {
     if (axis < added || shape[axis - added] == 1) axes.push_back(axis);
   }
-  return narrow_step("ReduceSum", {gradient}, {{"axes", axes}}).reshaped(shape);
+  return apply_in_f32("ReduceSum", {gradient}, {{"axes", axes}}).reshaped(shape);
 }
 
-// The mean magnitude of the values, without masks and infinities.
+// Returns the mean magnitude of the values, in which masks and infinities count as zero.
 double typical_size(const Array& values) {
   constexpr double kLargestCounted = 1e30;
   double sum = 0;
@@ -58,14 +54,14 @@ struct Edge {
   }
 };
 
-// The Jacobian times a direction, by a forward difference in f64.
+// Returns a function that computes the Jacobian times a direction, by a forward difference in f64.
 Pullback directional_derivative(const Edge& edge) {
   constexpr double kRelativeStep = 1e-7;
   const Array x = edge.x().as(Element::f64);
   return [edge, x, y = edge.result_with(x), size = typical_size(x)](const Array& direction) {
     const double step = kRelativeStep * size / typical_size(direction);
-    const Array way = ops::combined(Binary::multiply, direction.as(Element::f64), Array::scalar(Format::f64, step));
-    const Array change = ops::combined(Binary::subtract, edge.result_with(ops::combined(Binary::add, x, way)), y);
+    const Array offset = ops::combined(Binary::multiply, direction.as(Element::f64), Array::scalar(Format::f64, step));
+    const Array change = ops::combined(Binary::subtract, edge.result_with(ops::combined(Binary::add, x, offset)), y);
     return ops::map_values(change,
                            [step](std::span<const double> values, std::span<double> slopes) {
                              std::ranges::transform(values, slopes.begin(),
@@ -79,17 +75,19 @@ Pullback through_elementwise(const Edge& edge) {
   const Shape shape = edge.x().shape();
   if (edge.node.is("Add") || edge.node.is(Family::cast))
     return [shape](const Array& gradient) { return summed_to(gradient, shape); };
-  const Array slopes = edge.node.is("Mul") ? edge.operands[1 - edge.operand].as(Element::f32)
-                                           : directional_derivative(edge)(filled(shape, 1, Element::f32));
+  const Array slopes = edge.node.is("Mul")
+                           ? edge.operands[1 - edge.operand].as(Element::f32)
+                           : directional_derivative(edge)(ops::filled(Element::f32, Format::f32, shape, 1));
   return [slopes, shape](const Array& gradient) {
     return summed_to(ops::combined(Binary::multiply, gradient, slopes), shape);
   };
 }
 
-// Adds each element of a gradient to the place that `sources` gives for it, counted from 1. A source of 0 is none.
+// Adds each element of a gradient to the place that `sources` gives for it, counted from 1. An element whose source is
+// 0 is dropped.
 Pullback scattering(const Array& sources, const Shape& shape) {
   return [sources = sources.as(Element::f64), shape](const Array& gradient) {
-    Array sums = unshared(filled(shape, 0, Element::f32), Element::f32);
+    Array sums = ops::filled(Element::f32, Format::f32, shape, 0);
     const auto targets = sums.writable<float>();
     const auto terms = gradient.values<float>();
     for (size_t i = 0; const double source : sources.values<double>()) {
@@ -101,20 +99,21 @@ Pullback scattering(const Array& sources, const Shape& shape) {
   };
 }
 
-// The operator is run on the numbers of the operand's elements, which shows where each goes.
+// The operator is run on the indices of the operand's elements, counted from 1, which shows where each element goes.
 Pullback through_movement(Edge edge) {
   const Shape shape = edge.x().shape();
   Array numbers(Element::f64, edge.x().declared(), shape);
   for (double next = 1; double& number : numbers.writable<double>()) number = next++;
   for (size_t i = 0; i < edge.operands.size(); ++i) {
     Array& other = edge.operands[i];
-    if (other && other.is_float() && !edge.node.op->is_setting(i)) other = filled(other.shape(), 0, Element::f64);
+    if (other && other.is_float() && !edge.node.op->is_setting(i))
+      other = ops::filled(Element::f64, Format::f32, other.shape(), 0);
   }
   const Array sources = edge.result_with(numbers);
   if (sources.bytes() == numbers.bytes()) return [shape](const Array& gradient) { return gradient.reshaped(shape); };
   if (edge.node.is(Family::rearrangement)) return scattering(sources, shape);
-  // What the operator fills in by itself is no element's number.
-  const Array fill = edge.result_with(filled(shape, 0, Element::f64));
+  // Values that the operator fills in by itself are not indices, so they are subtracted.
+  const Array fill = edge.result_with(ops::filled(Element::f64, Format::f32, shape, 0));
   return scattering(ops::combined(Binary::subtract, sources, fill), shape);
 }
 
@@ -128,11 +127,12 @@ Pullback through_matrix_product(const Edge& edge) {
   if (edge.operand == 2) return [shape](const Array& gradient) { return summed_to(gradient, shape); };
   if (edge.operand == 0 && b.rank() == 2) {
     const Attributes turned = {{"transB", 1 - transposes}, {"alpha", attributes.number("alpha", 1)}};
-    return [b, turned](const Array& gradient) { return narrow_step("Gemm", {gradient, b}, turned); };
+    return [b, turned](const Array& gradient) { return apply_in_f32("Gemm", {gradient, b}, turned); };
   }
   return [other = last_two_exchanged(edge.operands[1 - edge.operand]), is_left = edge.operand == 0, transposes,
           shape](const Array& gradient) {
-    const Array product = is_left ? narrow_step("MatMul", {gradient, other}) : narrow_step("MatMul", {other, gradient});
+    const Array product =
+        is_left ? apply_in_f32("MatMul", {gradient, other}) : apply_in_f32("MatMul", {other, gradient});
     return summed_to(transposes != 0 ? last_two_exchanged(product) : product, shape);
   };
 }
@@ -140,10 +140,10 @@ Pullback through_matrix_product(const Edge& edge) {
 Pullback through_experts(const Edge& edge) {
   return [edge](const Array& gradient) {
     const Array& choices = edge.operands[2];
-    const Array parts = narrow_step("GroupedMatMul",
-                                    {gradient.reshaped({choices.size(), gradient.shape().back()}), edge.operands[1],
-                                     choices.reshaped({choices.size(), 1})},
-                                    {{"transB", 1 - edge.node.attributes.integer("transB", 0)}});
+    const Array parts = apply_in_f32("GroupedMatMul",
+                                     {gradient.reshaped({choices.size(), gradient.shape().back()}), edge.operands[1],
+                                      choices.reshaped({choices.size(), 1})},
+                                     {{"transB", 1 - edge.node.attributes.integer("transB", 0)}});
     const Shape& shape = edge.x().shape();
     return summed_to(parts.reshaped({shape[0], choices.shape()[1], shape[1]}), {shape[0], 1, shape[1]}).reshaped(shape);
   };
@@ -168,8 +168,8 @@ Pullback through_convolution(const Edge& edge) {
   }
   if (slides) attributes.set("output_padding", unreached);
   return [weights, attributes, slides, shape = edge.x().shape()](const Array& gradient) {
-    // The output padding of a transposed one can leave room for further windows.
-    const Array found = narrow_step(slides ? "ConvTranspose" : "Conv", {gradient, weights}, attributes);
+    // The output padding of a transposed convolution can leave room for further windows.
+    const Array found = apply_in_f32(slides ? "ConvTranspose" : "Conv", {gradient, weights}, attributes);
     return ops::strided_copy(found, shape, row_major_strides(found.shape()));
   };
 }
@@ -189,7 +189,7 @@ Pullback through_average_pool(const Edge& edge) {
       ops::Window::sliding({edge.node, edge.operands, plain}, shape, edge.node.attributes.integers("kernel_shape"));
   return [offsets = window.offsets(0, element_count(window.positions)), plane = element_count(window.image),
           shape](const Array& gradient) {
-    Array sums = unshared(filled(shape, 0, Element::f32), Element::f32);
+    Array sums = ops::filled(Element::f32, Format::f32, shape, 0);
     const int64_t positions = offsets.shape()[0];
     const int64_t taps = offsets.shape()[1];
     for (int64_t i = 0; i < gradient.size(); ++i) {
@@ -207,12 +207,13 @@ Pullback through_reduction(const Edge& edge) {
   keeping.attributes.set("keepdims", int64_t{1});
   const Array y = Context().evaluate(keeping, edge.operands)[0];
   const Array& x = edge.x();
-  const double share = static_cast<double>(y.size()) / static_cast<double>(x.size());
-  Array slopes = filled(x.shape(), edge.node.op->noise == NoiseRule::mean ? share : 1, Element::f32);
-  if (edge.node.is("ReduceL2")) slopes = narrow_step("Div", {x, y});
-  if (edge.node.is("ReduceSumSquare")) slopes = narrow_step("Add", {x, x});
-  if (edge.node.is("ReduceLogSumExp")) slopes = narrow_step("Exp", {Context().apply("Sub", {x, y})});
-  if (edge.node.op->role == Role::selection) slopes = narrow_step("Equal", {x, y}).redeclared(Format::f32);
+  const double fraction = static_cast<double>(y.size()) / static_cast<double>(x.size());
+  Array slopes =
+      ops::filled(Element::f32, Format::f32, x.shape(), edge.node.op->noise == NoiseRule::mean ? fraction : 1);
+  if (edge.node.is("ReduceL2")) slopes = apply_in_f32("Div", {x, y});
+  if (edge.node.is("ReduceSumSquare")) slopes = apply_in_f32("Add", {x, x});
+  if (edge.node.is("ReduceLogSumExp")) slopes = apply_in_f32("Exp", {Context().apply("Sub", {x, y})});
+  if (edge.node.op->role == Role::selection) slopes = apply_in_f32("Equal", {x, y}).redeclared(Format::f32);
   return [slopes, kept = y.shape()](const Array& gradient) {
     return ops::combined(Binary::multiply, slopes, gradient.reshaped(kept));
   };
@@ -220,7 +221,7 @@ Pullback through_reduction(const Edge& edge) {
 
 // Without its gain, a norm has a symmetric Jacobian, as a softmax has. The pullback is then a directional derivative.
 Pullback through_norm(Edge edge) {
-  Array gain = std::exchange(edge.operands[1], filled(edge.operands[1].shape(), 1, Element::f64));
+  Array gain = std::exchange(edge.operands[1], ops::filled(Element::f64, Format::f32, edge.operands[1].shape(), 1));
   if (edge.node.is_any_of({"InstanceNormalization", "GroupNormalization"})) {
     if (gain.size() != edge.x().shape()[1]) return {};
     Shape channels(edge.x().rank() - 1, 1);
@@ -233,16 +234,16 @@ Pullback through_norm(Edge edge) {
 }
 
 Array softmax_pullback(const Array& probabilities, const Array& gradient, int64_t axis) {
-  const Array weighted = narrow_step("Mul", {gradient, probabilities});
-  const Array total = narrow_step("ReduceSum", {weighted}, {{"axes", Integers{axis}}});
-  return narrow_step("Sub", {weighted, narrow_step("Mul", {probabilities, total})});
+  const Array weighted = apply_in_f32("Mul", {gradient, probabilities});
+  const Array total = apply_in_f32("ReduceSum", {weighted}, {{"axes", Integers{axis}}});
+  return apply_in_f32("Sub", {weighted, apply_in_f32("Mul", {probabilities, total})});
 }
 
 Pullback through_log_softmax(const Edge& edge) {
-  return [probabilities = narrow_step("Exp", {edge.result_with(edge.x())}),
+  return [probabilities = apply_in_f32("Exp", {edge.result_with(edge.x())}),
           axis = edge.node.axis()](const Array& gradient) {
-    const Array total = narrow_step("ReduceSum", {gradient}, {{"axes", Integers{axis}}});
-    return narrow_step("Sub", {gradient, narrow_step("Mul", {probabilities, total})});
+    const Array total = apply_in_f32("ReduceSum", {gradient}, {{"axes", Integers{axis}}});
+    return apply_in_f32("Sub", {gradient, apply_in_f32("Mul", {probabilities, total})});
   };
 }
 
@@ -252,7 +253,7 @@ Pullback through_attention(const Edge& edge) {
   showing.outputs = {0, 1, 2, 3};
   showing.attributes.set("qk_matmul_output_mode", int64_t{3});
   const std::vector<Array> shown = Context(Element::f32).evaluate(showing, edge.operands);
-  // The heads that share a key and a value head are stacked, so that each product also sums over those.
+  // The heads that fraction a key and a value head are stacked, so that each product also sums over those heads.
   const Shape& scores = shown[3].shape();
   const int64_t shared_heads = shown[1].shape()[1];
   const int64_t rows = scores[1] / shared_heads * scores[2];
@@ -264,17 +265,17 @@ Pullback through_attention(const Edge& edge) {
   };
   const Array probabilities = shown[3].reshaped({scores[0], shared_heads, rows, scores[3]});
   const double scale = edge.node.attributes.number("scale", 1 / std::sqrt(static_cast<double>(shown[1].shape()[3])));
-  const Array other =
-      narrow_step("Mul", {edge.operand == 0 ? shown[1] : stacked(edge.operands[0]), Array::scalar(Format::f32, scale)});
+  const Array other = apply_in_f32(
+      "Mul", {edge.operand == 0 ? shown[1] : stacked(edge.operands[0]), Array::scalar(Format::f32, scale)});
   return
       [=, values = last_two_exchanged(shown[2]), operand = edge.operand, shape = edge.x().shape()](const Array& given) {
         const Array gradient = stacked(given);
         Array found;
         if (operand == 2) {
-          found = narrow_step("MatMul", {last_two_exchanged(probabilities), gradient});
+          found = apply_in_f32("MatMul", {last_two_exchanged(probabilities), gradient});
         } else {
-          const Array of_scores = softmax_pullback(probabilities, narrow_step("MatMul", {gradient, values}), -1);
-          found = narrow_step("MatMul", {operand == 0 ? of_scores : last_two_exchanged(of_scores), other});
+          const Array of_scores = softmax_pullback(probabilities, apply_in_f32("MatMul", {gradient, values}), -1);
+          found = apply_in_f32("MatMul", {operand == 0 ? of_scores : last_two_exchanged(of_scores), other});
         }
         const int64_t tokens = shape[is_flat ? 1 : 2];
         found = operand == 0 ? found.reshaped({scores[0], scores[1], tokens, found.shape()[3]})
@@ -283,18 +284,18 @@ Pullback through_attention(const Edge& edge) {
       };
 }
 
-// A running sum's adjoint runs the other way.
+// A running sum's adjoint is the running sum in the opposite direction.
 Pullback through_running_sum(const Edge& edge) {
   Attributes reversed = edge.node.attributes;
   reversed.set("reverse", 1 - reversed.integer("reverse", 0));
   return [axis = edge.operands[1], reversed](const Array& gradient) {
-    return narrow_step("CumSum", {gradient, axis}, reversed);
+    return apply_in_f32("CumSum", {gradient, axis}, reversed);
   };
 }
 
-// A rotation's adjoint turns the other way.
+// A rotation's adjoint is the rotation by the opposite angle.
 Pullback through_rotation(Edge edge) {
-  edge.operands[2] = narrow_step("Neg", {edge.operands[2]});
+  edge.operands[2] = apply_in_f32("Neg", {edge.operands[2]});
   return [edge](const Array& gradient) { return edge.result_with(gradient).as(Element::f32); };
 }
 

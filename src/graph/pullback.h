@@ -15,8 +15,8 @@ namespace ulpscope {
 // an operand that passes through that result. Both are held as f32.
 using Pullback = std::function<Array(const Array&)>;
 
-// The pullback from one result to one floating-point operand, at these operands. It is empty if there is no rule for
-// them, and refers to the node otherwise.
+// Returns the pullback from one result to one floating-point operand, at the given operands. It is empty if no rule
+// covers the case. The node must outlive it.
 Pullback pullback_of(const Node& node, std::span<const Array> operands, size_t result, size_t operand);
 
 }  // namespace ulpscope

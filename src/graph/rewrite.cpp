@@ -74,7 +74,7 @@ Subgraph Rewrite::extract(ValueId result, std::span<const Node* const> writers,
     part.graph.nodes.push_back(std::move(node));
   };
 
-  // Depth first, without recursion: a graph can be tens of thousands of nodes deep.
+  // The search is depth first, without recursion: a graph can be tens of thousands of nodes deep.
   for (std::vector<ValueId> stack = {result}; !stack.empty();) {
     const ValueId id = stack.back();
     const Boundary kind = id < own_count && !renumbered.contains(id) ? boundary(id) : Boundary::inside;

@@ -24,20 +24,20 @@ struct Subgraph {
 // What a value of the whole graph is to a subgraph.
 enum class Boundary : uint8_t {
   inside,
-  // It becomes an input.
+  // The value becomes an input of the subgraph.
   input,
-  // It lies in a branch that is not taken.
+  // The value lies in a branch that is not taken.
   absent,
 };
 
-// Changes to a graph, kept beside it. New nodes may read any of the graph's values.
+// A set of changes to a graph, which itself stays as it is. New nodes may read any of the graph's values.
 class Rewrite : public NodeBuilder {
  public:
   explicit Rewrite(const Graph& graph) : graph_(graph) {}
 
   // Floating-point values become an f32 literal, as a number does.
   ValueId constant(const Array& value);
-  // Unlike a cast to 16 bits, which is left to the precision, it really rounds.
+  // Rounds x to `format` under every precision. A plain cast to 16 bits leaves the rounding to the precision.
   ValueId rounded(ValueId x, Format format);
   // Each returns the first result of a copy of `node`, as it is or with one change.
   ValueId add(Node node);
@@ -47,7 +47,8 @@ class Rewrite : public NodeBuilder {
   // From now on, whatever reads `value` gets `replacement`.
   void replace(ValueId value, ValueId replacement);
 
-  // `writers` is that of the whole graph. Guards are dropped, since the boundary says which branches are taken.
+  // Returns the rewritten subgraph that computes `result`. `writers` lists the node that writes each value of the whole
+  // graph. Guards are dropped, since the boundary says which branches are taken.
   Subgraph extract(ValueId result, std::span<const Node* const> writers, FunctionRef<Boundary(ValueId)> boundary) const;
 
  private:
@@ -56,7 +57,7 @@ class Rewrite : public NodeBuilder {
   ValueId add_value(Value value);
 
   const Graph& graph_;
-  // Numbered after the graph's own.
+  // The values that the rewrite adds. Their ids follow those of the graph's own values.
   std::vector<Value> values_;
   std::map<ValueId, Node> writers_;
 };

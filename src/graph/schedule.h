@@ -14,10 +14,11 @@ struct Step {
   std::vector<ValueId> last_uses;
 };
 
-// The nodes that `wanted` depends on, in order, without looking behind any value that is already known.
+// Returns the nodes that `wanted` depends on, in the order of execution. Nodes that only lead to known values are left
+// out.
 std::vector<Step> schedule(const Graph& graph, std::span<const ValueId> wanted, FunctionRef<bool(ValueId)> is_known);
 
-// For messages: `node "name" (MatMul, model.py:88)`.
+// Names a node for a message, as in `node "name" (MatMul, model.py:88)`.
 std::string describe(const Graph& graph, const Node& node);
 
 }  // namespace ulpscope

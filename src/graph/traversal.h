@@ -13,7 +13,7 @@
 namespace ulpscope {
 
 // The order of work that the evaluator and the verdict share: which nodes run, when constants load, and when values are
-// freed. `Held` is what a value is held as. It is false while empty.
+// freed. `Held` is the type that holds a value, and an empty one converts to false.
 template <typename Held>
 class Traversal {
  public:
@@ -39,7 +39,7 @@ class Traversal {
       advanced(static_cast<double>(done + 1) / static_cast<double>(steps.size()));
     }
     if (is_stopped_) return;
-    // Constants that are wanted for their own sake.
+    // A wanted constant that no node reads has not been loaded yet.
     for (const ValueId id : wanted) {
       if (unseen_[id]) fetch(id);
       known_[id] = {};
@@ -50,16 +50,16 @@ class Traversal {
   const Graph& graph() const { return graph_; }
 
   virtual Held load(ValueId id, const Tensor& constant) = 0;
-  // The operands are its own to use up.
+  // The function may move from the operands, or overwrite those that are not shared.
   virtual std::vector<Held> compute(const Node& node, std::span<Held> operands) = 0;
-  // The value that decides a branch.
+  // Returns the Array in `value` that decides a branch.
   virtual Array as_condition(const Held& value) const = 0;
-  // May replace the value.
+  // Sees a wanted value once it is known, and may replace it.
   virtual void observe(ValueId id, Held& value) = 0;
   // Ends the run after the current step. Nothing more is observed.
   void stop() { is_stopped_ = true; }
   virtual void planned(std::span<const Step> /*steps*/) {}
-  virtual void advanced(double /*share_done*/) {}
+  virtual void advanced(double /*fraction_done*/) {}
 
  private:
   void take(const Step& step) {

@@ -19,21 +19,21 @@ namespace ulpscope {
 
 // One axis of a declared shape.
 struct Dimension {
-  // Unset if any extent will do.
+  // The extent is unset if the model accepts any.
   std::optional<int64_t> extent;
-  // Such as "batch". May be empty.
+  // The symbolic name of the axis, such as "batch". It may be empty.
   std::string name;
 };
 
 struct InputInfo {
   std::string name;
   Format format = Format::f32;
-  // Unset if even the rank is free.
+  // The shape is unset if even the rank is free.
   std::optional<std::vector<Dimension>> shape;
-  // Used when the caller gives none.
+  // The value that is used when the caller gives none.
   std::optional<Tensor> fallback;
 
-  // Such as "i64 [batch, 128]".
+  // Returns text such as "i64 [batch, 128]".
   std::string type_text() const;
 };
 
@@ -43,21 +43,22 @@ enum class StageKind : uint8_t { input, weight, inner, output };
 struct StageInfo {
   std::string name;
   StageKind kind = StageKind::inner;
-  // The paths of the modules whose result it is.
+  // The paths of the modules that return this stage.
   std::vector<std::string> aliases;
-  // Such as "model.py:88".
+  // The source line that computes the stage, such as "model.py:88".
   std::string origin;
-  // What computes it, such as "Softmax". Overrides of a Precision go by this.
+  // The operation that computes the stage, such as "Softmax". Overrides of a Precision match this name.
   std::string operation;
-  // The stages that are its slices along the first axis, if it stacks results that should also be reported singly.
+  // If this stage stacks results that should also be reported singly, these are the names of its slices along the first
+  // axis.
   std::vector<std::string> parts;
 
   bool is_computed() const { return kind == StageKind::inner || kind == StageKind::output; }
-  // Returns the name or alias that a user who calls it `other` is likeliest to know.
+  // Returns the name or alias of the stage that is most familiar to a user whose own name for it is `other`.
   const std::string& name_like(std::string_view other) const;
 };
 
-// What the ranges of a Precision's formats cost one stage, in the order in which it meets them.
+// The overflow and underflow that a Precision's formats cause in one stage, in the order in which they arise.
 struct StageLosses {
   RangeLoss operands;
   RangeLoss sums;
@@ -71,13 +72,14 @@ class StageSink {
 
   // A model may skip whatever no wanted stage depends on.
   virtual bool wants(size_t stage) const = 0;
-  // A tensor that is returned replaces the value for the rest of the run.
+  // Receives the value of a stage. If it returns a tensor, that tensor replaces the value for the rest of the run.
   virtual std::optional<Tensor> take(size_t stage, const Tensor& value) = 0;
 
-  // If so, a model that can tell reports the losses of every stage that it computed, wanted or not, after the run.
+  // If this is true, a model that tracks range losses reports them after the run for every stage that it computed,
+  // wanted or not.
   virtual bool wants_losses() const { return false; }
   virtual void take_losses(size_t /*stage*/, const StageLosses& /*losses*/) {}
-  // Something that the user should hear about the run.
+  // Receives a remark about the run that the user should see.
   virtual void note(const std::string& /*text*/) {}
 };
 
@@ -85,16 +87,16 @@ class Model {
  public:
   virtual ~Model() = default;
 
-  // The parameters of a built-in model, as KEY=VALUE, whether they were set or not.
+  // Returns the parameters of a built-in model as KEY=VALUE, whether they were set or not.
   virtual std::vector<std::string> parameters() const { return {}; }
   virtual const std::vector<InputInfo>& inputs() const = 0;
-  // In the order of execution.
+  // The stages are listed in the order of execution.
   virtual const std::vector<StageInfo>& stages() const = 0;
-  // The files that it was read from.
+  // Returns the files that the model was read from.
   virtual const std::vector<std::string>& files() const = 0;
 
-  // A model whose structure depends on the sizes of its inputs returns the one to run on these. It may put them into
-  // another form, and says in `notes` what it assumed.
+  // If the model's structure depends on the sizes of its inputs, returns the model to run on these inputs, and
+  // otherwise null. It may convert the inputs to another form, and adds to `notes` what it assumed.
   virtual std::unique_ptr<Model> fitted_to(std::span<Tensor> /*inputs*/, std::vector<std::string>& /*notes*/) const {
     return nullptr;
   }
@@ -103,7 +105,8 @@ class Model {
   virtual void run(std::span<const Tensor> inputs, const Precision& precision, StageSink& sink) const = 0;
 };
 
-// The inputs to tell a user of: those with no fallback, or all if each has one. The others are weights, as a rule.
+// Returns the inputs to show a user: those with no fallback, or all of them if each has one. Inputs with a fallback are
+// usually weights.
 std::vector<const InputInfo*> main_inputs(const Model& model);
 
 // Runs a model, and hands each stage that `wants` picks to `take`.

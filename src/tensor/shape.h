@@ -8,26 +8,26 @@
 
 namespace ulpscope {
 
-// Extents, outermost first. The empty shape is a scalar.
+// A shape lists extents, outermost first. The empty shape is a scalar.
 using Shape = std::vector<int64_t>;
 
 inline constexpr int kMaxRank = 32;
-// Far above any real tensor, and low enough that sizes in bytes or bits cannot overflow.
+// The limit is far above the size of any real tensor, and low enough that sizes in bytes or bits cannot overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 48;
 
-// Throws on a negative extent, or past either limit above.
+// Throws on a negative extent, and on a shape that exceeds kMaxRank or kMaxElements.
 int64_t element_count(std::span<const int64_t> shape);
 
-// In elements.
+// The strides are counted in elements.
 std::vector<int64_t> row_major_strides(std::span<const int64_t> shape);
 
-// The coordinates of a row-major index.
+// Returns the coordinates of a row-major index.
 std::vector<int64_t> unravel(int64_t index, std::span<const int64_t> shape);
 
-// "[2, 33, 1024]"; also for coordinates.
+// Formats a shape or a list of coordinates, as in "[2, 33, 1024]".
 std::string shape_text(std::span<const int64_t> shape);
 
-// From "2x33x1024" or "2,33,1024".
+// Parses text such as "2x33x1024" or "2,33,1024".
 Shape parse_shape(std::string_view text);
 
 }  // namespace ulpscope

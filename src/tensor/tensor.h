@@ -31,9 +31,9 @@ class Encoding {
 // A number format, a shape and shared, immutable contents. Copies are cheap, and nothing is read until it is asked for.
 class Tensor {
  public:
-  // No elements.
+  // Makes a tensor with no elements.
   Tensor() = default;
-  // Row-major, little-endian codes. Throws unless their size is that of the shape.
+  // Takes row-major, little-endian codes. Throws unless their size matches the shape.
   Tensor(Format format, Shape shape, Bytes codes);
   Tensor(Format format, Shape shape, std::shared_ptr<const Encoding> encoding);
 
@@ -42,7 +42,7 @@ class Tensor {
   Format format() const { return format_; }
   const Shape& shape() const { return shape_; }
   int64_t size() const { return size_; }
-  // Null for a plain array.
+  // Returns null for a plain row-major array.
   const Encoding* encoding() const { return encoding_.get(); }
 
   // Returns the same elements in the same order under another shape.
@@ -53,7 +53,8 @@ class Tensor {
   void read(int64_t first, std::span<float> values) const;
   void read(int64_t first, std::span<int64_t> values) const;
 
-  // The codes of a range, at any alignment: a view where they are stored plainly, and otherwise a decoded copy.
+  // Returns the codes of a range, which may have any alignment. They are a view where they are stored plainly, and
+  // otherwise a decoded copy.
   Bytes codes(int64_t first, int64_t count) const;
   Bytes codes() const { return codes(0, size_); }
 

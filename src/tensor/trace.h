@@ -11,7 +11,7 @@
 
 namespace ulpscope {
 
-// As many as tell any two f64 values apart.
+// This many significant digits tell any two f64 values apart.
 inline constexpr int kMaxPrintedDigits = 17;
 
 struct Checksum;
@@ -19,36 +19,39 @@ struct Checksum;
 struct NamedTensor {
   std::string name;
   Tensor tensor;
-  // The file had no header and the user gave no description. `tensor` is then its bytes, as u8, and stays so until a
-  // partner lends it a shape.
+  // Whether the file had no header and the user gave no description. `tensor` then holds the file's bytes, as u8, until
+  // the tensor that it is paired with supplies a shape.
   bool headerless = false;
-  // For values that were read from text: how many significant digits were printed. That is one more rounding.
+  // The number of significant digits that were printed, if the values were read from text. Printing is one more
+  // rounding.
   int printed_digits = 0;
-  // For a headerless file whose format is known, from `FILE:f16` or an extension such as .f16. It lacks only a shape.
+  // The format of a headerless file, if `FILE:f16` or an extension such as .f16 states it. Only the shape is then
+  // unknown.
   std::optional<Format> stated_format;
-  // With `printed_digits`: the unit of the finest last digit, such as 1e-4 for %.4f. Printing moved a value by at most
-  // half of this or half a unit of its last significant digit, whichever is larger.
+  // For values that were read from text, this is the unit of the finest last digit, such as 1e-4 for %.4f. Printing
+  // moved a value by at most half of this or half a unit of its last significant digit, whichever is larger.
   double printed_step = 0;
-  // Whoever writes a file may list the extents last axis first, as ggml does. An array or a model has no such choice.
+  // Whether the tensor was read from a file. A file may list the extents last axis first, as ggml does, but an array or
+  // a model never does.
   bool is_from_file = false;
-  // It is what a kernel returned, and no dump of that. Its shape must be the reference's, and its type no coarser than
-  // the stated precision.
+  // Whether a kernel returned the tensor directly, with no dump in between. Its shape must then be the reference's, and
+  // its type no coarser than the stated precision.
   bool is_kernel_result = false;
-  // It was saved as a bare number or a Python list, such as a loss or an epoch. It is compared like any tensor, but it
-  // is neither a weight nor the one tensor that its file stands for.
+  // Whether the value was saved as a bare number or a Python list, such as a loss or an epoch. It is compared like any
+  // tensor, but it is never taken for a weight or for the lone tensor of its file.
   bool is_plain_number = false;
-  // If it was joined from the passes of a decoder: how many tokens they had.
+  // The total number of tokens, if the tensor was joined from the passes of a decoder.
   int64_t joined_tokens = 0;
-  // What its archive says about the stored bytes, until load_source has verified that.
+  // The checksum that the tensor's archive gives for the stored bytes. It is kept until load_source has verified it.
   std::shared_ptr<const Checksum> checksum;
 };
 
 // A part of a source that did not become a tensor.
 struct Skipped {
   std::string name;
-  // Why numbers were not read. They count as unpaired. Empty for a label.
+  // Why the part's numbers were not read. Such a part counts as unpaired. The reason is empty for a label.
   std::string reason;
-  // What a label, such as a string or None, says. It counts as unpaired if the other side's says something else.
+  // The contents of a label, such as a string or None. A label counts as unpaired if the other side's label differs.
   std::string text;
 
   bool is_label() const { return reason.empty(); }
@@ -69,7 +72,7 @@ struct Trace {
   // Whether the entries are all that one file holds, so that writing them over it loses nothing.
   bool is_whole_file = false;
 
-  // The first entry of that name, or null.
+  // Returns the first entry with the given name, or null.
   const NamedTensor* find(std::string_view name) const {
     for (const NamedTensor& entry : entries) {
       if (entry.name == name) return &entry;
@@ -77,7 +80,7 @@ struct Trace {
     return nullptr;
   }
 
-  // The only entry, or the only one beside plain numbers. Null if there are several.
+  // Returns the only entry, or the only one that is not a plain number. Returns null if there is no such single entry.
   const NamedTensor* lone_tensor() const {
     if (entries.size() == 1) return entries.data();
     const NamedTensor* lone = nullptr;
@@ -89,7 +92,7 @@ struct Trace {
     return lone;
   }
 
-  // The entry that is meant for something of that name: the one so named, or else the lone tensor. Null if neither.
+  // Returns the entry with the given name, or else the lone tensor, or else null.
   const NamedTensor* meant_for(std::string_view name) const {
     const NamedTensor* named = find(name);
     return named != nullptr ? named : lone_tensor();

@@ -17,7 +17,8 @@ namespace {
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 constexpr int64_t kUnbounded = INT64_MAX;
 
-// [batch, heads, sequence, head size], from that or from [batch, sequence, heads * head size].
+// Returns an operand as [batch, heads, sequence, head size]. It has that shape already, or [batch, sequence, heads *
+// head size].
 Array split_heads(const Call& call, size_t operand, std::string_view attribute) {
   const Array& x = float_input(call, operand);
   require_rank(x, fmt::format("operand {}", operand), 3, 4);
@@ -64,14 +65,15 @@ Array given_mask(const Call& call, const Shape& scores) {
   return mask;
 }
 
-// How far from its own position a query may look to one side.
+// Returns how far from its own position a query may look to one side.
 int64_t window_reach(const Call& call, std::string_view attribute) {
   const int64_t size = call.attributes().integer(attribute, -1);
   require(size >= -1, "{} must be -1 or more, but is {}.", attribute, size);
   return size == -1 ? kUnbounded : size;
 }
 
-// Which keys each query may see, by causality, by the window and by the lengths of the sequences. Empty if all.
+// Returns which keys each query may see, by causality, by the window and by the lengths of the sequences. The result is
+// empty if none of these applies.
 Array visible_keys(const Call& call, const Shape& scores) {
   const int64_t left = window_reach(call, "left_window_size");
   const int64_t right = flag_of(call, "is_causal") ? 0 : window_reach(call, "right_window_size");
@@ -98,17 +100,17 @@ Array visible_keys(const Call& call, const Shape& scores) {
   return visible;
 }
 
-// Whether each query sees a key, with an extent of 1 for the keys. Empty if all do.
-Array sighted_queries(const Array& visible) {
+// Returns whether each query sees any key, with an extent of 1 for the keys. The result is empty if every query does.
+Array queries_with_keys(const Array& visible) {
   if (!visible) return {};
   Shape shape = visible.shape();
   const int64_t keys = std::exchange(shape.back(), 1);
-  Array sighted(Element::i64, Format::boolean, shape);
-  for (int64_t row = 0; row < sighted.size(); ++row) {
+  Array has_keys(Element::i64, Format::boolean, shape);
+  for (int64_t row = 0; row < has_keys.size(); ++row) {
     const auto own = visible.values<int64_t>().subspan(row * keys, keys);
-    sighted.writable<int64_t>()[row] = std::ranges::any_of(own, [](int64_t is_seen) { return is_seen != 0; }) ? 1 : 0;
+    has_keys.writable<int64_t>()[row] = std::ranges::any_of(own, [](int64_t is_seen) { return is_seen != 0; }) ? 1 : 0;
   }
-  return std::ranges::count(sighted.values<int64_t>(), 0) == 0 ? Array() : sighted;
+  return std::ranges::count(has_keys.values<int64_t>(), 0) == 0 ? Array() : has_keys;
 }
 
 Results eval_attention(const Call& call) {
@@ -125,7 +127,7 @@ Results eval_attention(const Call& call) {
   const auto multiply = [&](const Array& a, const Array& b, std::string_view factors) {
     return call.context.apply("MatMul", {a, b}, {{std::string(kFactors), std::string(factors)}});
   };
-  // Each side takes the root of the scale, which keeps the products small.
+  // The queries and the keys are each multiplied by the root of the scale, which keeps the products small.
   const double scale = call.attributes().number("scale", 1 / std::sqrt(static_cast<double>(queries.shape()[3])));
   const double root = std::sqrt(std::abs(scale));
   Array scores = multiply(step("Mul", queries, std::copysign(root, scale)),
@@ -148,15 +150,16 @@ Results eval_attention(const Call& call) {
   if (shown == 2) stage = scores;
   // ONNX has no such attribute, and the importer refuses it. The search for causes sets it.
   Array weights = call.context.apply("Softmax", {scores}, {{"axis", call.attributes().integer("softmax_axis", -1)}});
-  // This is no step, since the noisy copies must take the same steps whichever of their masks overflow.
-  if (const Array sighted = sighted_queries(visible)) {
-    weights = Context(weights.element()).apply("Where", {sighted, weights, Array::scalar(weights.declared(), 0)});
+  // This does not go through the call's Context, since the noisy copies must take the same steps whichever of their
+  // masks overflow.
+  if (const Array has_keys = queries_with_keys(visible)) {
+    weights = Context(weights.element()).apply("Where", {has_keys, weights, Array::scalar(weights.declared(), 0)});
   }
   return {join_heads(call, multiply(weights, with_heads(values, heads), kValues)), keys, values,
           shown == 3 ? weights : stage};
 }
 
-// [batch, 1, sequence, pairs].
+// Returns the cosines or the sines as [batch, 1, sequence, pairs].
 Array angle_table(const Call& call, size_t operand, int64_t pairs) {
   Array table = float_input(call, operand);
   if (call.has_input(3)) table = Steps(call.context)("Gather", table, call.input(3));

@@ -17,12 +17,13 @@ Array map_pairs(const Array& a, const Array& b, Format declared, FunctionRef<Out
   const auto left = a.values<In>();
   const auto right = b.values<In>();
   const auto results = result.writable<Out>();
-  for_each_run(shape, {broadcast_strides(a.shape(), shape), broadcast_strides(b.shape(), shape)}, [&](const Run& run) {
-    for (int64_t i = 0; i < run.length; ++i) {
-      results[run.first + i] =
-          function(left[run.offsets[0] + i * run.steps[0]], right[run.offsets[1] + i * run.steps[1]]);
-    }
-  });
+  for_each_run(shape, {broadcast_strides(a.shape(), shape), broadcast_strides(b.shape(), shape)},
+               [&](const StridedRun& run) {
+                 for (int64_t i = 0; i < run.length; ++i) {
+                   results[run.first + i] =
+                       function(left[run.offsets[0] + i * run.steps[0]], right[run.offsets[1] + i * run.steps[1]]);
+                 }
+               });
   return result;
 }
 
@@ -87,7 +88,7 @@ Results eval_pow(const Call& call) {
   const Array& base = call.input(0);
   const Array& exponent = call.input(1);
   if (!base.is_float() && !exponent.is_float()) return only(map_integers(base, exponent, &integer_power));
-  // Norms square, and the tanh form of GELU cubes.
+  // Squares and cubes have a fast path, since norms square and the tanh form of GELU cubes.
   if (base.is_float() && exponent.size() == 1 && (exponent.at(0) == 2 || exponent.at(0) == 3)) {
     Array power = combined(Binary::multiply, base, base);
     if (exponent.at(0) == 3) power = combined(Binary::multiply, power, base);
@@ -162,9 +163,9 @@ Results eval_where(const Call& call) {
     const T* left = a.values<T>().data();
     const T* right = b.values<T>().data();
     T* results = result.writable<T>().data();
-    for_each_run(shape, strides, [&](Run run) {
+    for_each_run(shape, strides, [&](StridedRun run) {
       for (int64_t i = 0; i < run.length; ++i) {
-        // Indexing, where a branch would be mispredicted.
+        // Indexing a pair avoids a branch, which would be mispredicted.
         const T pair[] = {right[run.offsets[2] + i * run.steps[2]], left[run.offsets[1] + i * run.steps[1]]};
         results[run.first + i] = pair[choices[run.offsets[0] + i * run.steps[0]] != 0];
       }

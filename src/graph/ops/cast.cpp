@@ -1,5 +1,5 @@
-// Changes of number format. Integers and formats of up to 8 bits are part of what a model means, so results are put on
-// their grids here. Wider floats are only declared, and rounding to them is up to the Precision.
+// Changes of number format. Integers and formats of up to 8 bits are part of what a model means, so results are rounded
+// to them here. Wider floats are only declared, and rounding to them is up to the Precision.
 
 #include <algorithm>
 #include <cmath>
@@ -61,7 +61,8 @@ Results eval_cast(const Call& call) { return only(cast(call, call.attributes().f
 
 Results eval_cast_like(const Call& call) { return only(cast(call, call.input(1).declared())); }
 
-// A scale or a zero point, for the whole tensor, for each index of an axis or for blocks, made to broadcast to `x`.
+// Returns a scale or a zero point in a shape that broadcasts to `x`. It may be given for the whole tensor, for each
+// index of an axis, or for blocks.
 Array spread(const Call& call, size_t operand, const Array& x) {
   const Array parameter = call.input(operand).as(Element::f64);
   const int64_t block = call.attributes().integer("block_size", 0);

@@ -12,8 +12,8 @@
 namespace ulpscope::ops {
 namespace {
 
-// How many positions are unfolded at a time: about a second-level cache of them, but enough to repay the packing of the
-// weights.
+// Returns how many positions are unfolded at a time. They about fill a second-level cache, but are enough to repay the
+// packing of the weights.
 int64_t piece_length(int64_t row_length) {
   return std::clamp<int64_t>((int64_t{1} << 16) / std::max<int64_t>(row_length, 1), 96, 1536) / 12 * 12;
 }
@@ -36,7 +36,7 @@ Shape kernel_of(const Call& call) {
 }
 
 Array bias_of(const Call& call, int64_t channels, Element element) {
-  if (!call.has_input(2)) return expanded(Array::scalar(Format::f64, 0).as(element), {channels});
+  if (!call.has_input(2)) return filled(element, Format::f64, {channels}, 0);
   require_shape(float_input(call, 2), "the bias", {channels});
   return call.input(2).as(element);
 }
@@ -109,7 +109,7 @@ Results eval_conv(const Call& call) {
   return only(result);
 }
 
-// The products sum over the input channels. Where windows overlap, they are then added up in the order of the
+// The products sum over the input channels. Where windows overlap, the products are then added up in the order of the
 // positions.
 Results eval_conv_transpose(const Call& call) {
   const Array& x = float_input(call, 0);

@@ -11,13 +11,14 @@
 namespace ulpscope::ops {
 namespace {
 
-// One character for each axis: a letter, or for an axis under "...", its place from the right, counted from 1.
+// Labels have one character for each axis: a letter, or for an axis under "...", its place from the right, counted from
+// 1.
 using Labels = std::string;
 static_assert(kMaxRank < 'A');
 
 constexpr std::string_view kEllipsis = "...";
 
-struct Term {
+struct EinsumTerm {
   Array array;
   Labels labels;
 
@@ -26,12 +27,12 @@ struct Term {
 
 bool has(std::string_view labels, char label) { return labels.find(label) != std::string_view::npos; }
 
-Labels those(Labels labels, std::string_view others, bool shared) {
+Labels filtered_labels(Labels labels, std::string_view others, bool shared) {
   std::erase_if(labels, [&](char label) { return has(others, label) != shared; });
   return labels;
 }
-Labels within(const Labels& labels, std::string_view others) { return those(labels, others, true); }
-Labels without(const Labels& labels, std::string_view others) { return those(labels, others, false); }
+Labels within(const Labels& labels, std::string_view others) { return filtered_labels(labels, others, true); }
+Labels without(const Labels& labels, std::string_view others) { return filtered_labels(labels, others, false); }
 
 Labels parse_labels(std::string_view text, int64_t hidden_axes) {
   Labels labels(text);
@@ -43,11 +44,11 @@ Labels parse_labels(std::string_view text, int64_t hidden_axes) {
   return labels;
 }
 
-std::vector<Term> parse_terms(const Call& call, std::string_view text) {
+std::vector<EinsumTerm> parse_terms(const Call& call, std::string_view text) {
   const auto count = static_cast<size_t>(std::ranges::count(text, ',') + 1);
   require(count == call.inputs.size(), "the equation has {} terms, but there are {} operands.", count,
           call.inputs.size());
-  std::vector<Term> terms;
+  std::vector<EinsumTerm> terms;
   for (size_t i = 0; i < count; ++i) {
     const std::string_view subscripts = text.substr(0, text.find(','));
     text.remove_prefix(std::min(subscripts.size() + 1, text.size()));
@@ -60,9 +61,9 @@ std::vector<Term> parse_terms(const Call& call, std::string_view text) {
   return terms;
 }
 
-Labels all_labels(std::span<const Term> terms) {
+Labels all_labels(std::span<const EinsumTerm> terms) {
   Labels labels;
-  for (const Term& term : terms) labels += term.labels;
+  for (const EinsumTerm& term : terms) labels += term.labels;
   return labels;
 }
 
@@ -83,16 +84,16 @@ Labels result_labels(std::string_view equation, const Labels& used) {
 }
 
 // Takes diagonals, and drops the axes that are broadcast. Each label then has one extent, and occurs once in a term.
-void simplify(std::vector<Term>& terms) {
+void simplify(std::vector<EinsumTerm>& terms) {
   std::array<int64_t, 128> extents{};
   extents.fill(1);
-  for (const Term& term : terms) {
+  for (const EinsumTerm& term : terms) {
     for (size_t axis = 0; axis < term.labels.size(); ++axis) {
       int64_t& extent = extents[static_cast<uint8_t>(term.labels[axis])];
       extent = broadcast_shape({extent}, {term.array.shape()[axis]})[0];
     }
   }
-  for (Term& term : terms) {
+  for (EinsumTerm& term : terms) {
     const Integers own_strides = row_major_strides(term.array.shape());
     Labels labels;
     Shape shape;
@@ -111,34 +112,34 @@ void simplify(std::vector<Term>& terms) {
   }
 }
 
-Integers axes_of(const Term& term, const Labels& labels) {
+Integers axes_of(const EinsumTerm& term, const Labels& labels) {
   Integers axes;
   for (const char label : labels) axes.push_back(static_cast<int64_t>(term.labels.find(label)));
   return axes;
 }
 
-Shape extents_of(const Term& term, const Labels& labels) {
+Shape extents_of(const EinsumTerm& term, const Labels& labels) {
   Shape extents;
   for (const char label : labels) extents.push_back(term.extent(label));
   return extents;
 }
 
-Term summed_down_to(Context& context, const Term& term, const Labels& needed) {
+EinsumTerm summed_down_to(Context& context, const EinsumTerm& term, const Labels& needed) {
   const Integers axes = axes_of(term, without(term.labels, needed));
   if (axes.empty()) return term;
   return {context.apply("ReduceSum", {term.array}, {{"axes", axes}, {"keepdims", int64_t{0}}}),
           within(term.labels, needed)};
 }
 
-Array as_matrices(const Term& term, const Labels& batch, const Labels& rows, const Labels& columns) {
+Array as_matrices(const EinsumTerm& term, const Labels& batch, const Labels& rows, const Labels& columns) {
   const auto size = [&](const Labels& labels) { return element_count(extents_of(term, labels)); };
   return transposed(term.array, axes_of(term, batch + rows + columns))
       .reshaped({size(batch), size(rows), size(columns)});
 }
 
-Term contracted(Context& context, const Term& left, const Term& right, const Labels& needed) {
-  const Term a = summed_down_to(context, left, needed + right.labels);
-  const Term b = summed_down_to(context, right, needed + left.labels);
+EinsumTerm contracted(Context& context, const EinsumTerm& left, const EinsumTerm& right, const Labels& needed) {
+  const EinsumTerm a = summed_down_to(context, left, needed + right.labels);
+  const EinsumTerm b = summed_down_to(context, right, needed + left.labels);
   const Labels batch = within(within(a.labels, b.labels), needed);
   const Labels inner = without(within(a.labels, b.labels), needed);
   const Labels rows = without(a.labels, b.labels);
@@ -153,10 +154,10 @@ Term contracted(Context& context, const Term& left, const Term& right, const Lab
 Results eval_einsum(const Call& call) {
   std::string equation(call.attributes().text("equation", ""));
   std::erase(equation, ' ');
-  std::vector<Term> terms = parse_terms(call, std::string_view(equation).substr(0, equation.find("->")));
+  std::vector<EinsumTerm> terms = parse_terms(call, std::string_view(equation).substr(0, equation.find("->")));
   const Labels wanted = result_labels(equation, all_labels(terms));
   simplify(terms);
-  Term result = terms[0];
+  EinsumTerm result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {
     result = contracted(call.context, result, terms[i], wanted + all_labels(std::span(terms).subspan(i + 1)));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Each file of this folder ends with the rows of its operators. operator_table.cpp joins them.
+// Each file of this folder ends with the rows of its operators. graph/operator.cpp joins them.
 
 #include <span>
 

@@ -18,10 +18,10 @@ namespace {
 
 using Complex = std::complex<double>;
 
-// The tables of such a transform take up to 2 GB.
+// The tables for a transform of this length take up to 2 GB.
 constexpr int64_t kLongestTransform = int64_t{1} << 24;
 
-// exp(-2 pi i numerator / denominator). Quarter turns are taken out first, so that they are exact.
+// Returns exp(-2 pi i numerator / denominator). Quarter turns are taken out first, so that they are exact.
 Complex root_of_unity(int64_t numerator, int64_t denominator) {
   const int64_t quarters = 4 * (numerator % denominator);
   const double angle =
@@ -31,7 +31,7 @@ Complex root_of_unity(int64_t numerator, int64_t denominator) {
   return root;
 }
 
-// The forward transform of one length. A length that is no power of two becomes a convolution with a chirp, by
+// The forward transform of one length. A length that is not a power of two becomes a convolution with a chirp, by
 // Bluestein's identity 2 k n = k^2 + n^2 - (k - n)^2.
 class FourierPlan {
  public:
@@ -157,7 +157,7 @@ Results eval_stft(const Call& call) {
   return only(transformed(frames, transform));
 }
 
-// The sum of weights[k] cos(2 pi k n / period).
+// Returns the sum of weights[k] cos(2 pi k n / period).
 Results cosine_window(const Call& call, std::initializer_list<double> weights) {
   const Attributes& attributes = call.attributes();
   const Format format = attributes.has("output_datatype") ? attributes.format("output_datatype") : Format::f32;
@@ -169,7 +169,7 @@ Results cosine_window(const Call& call, std::initializer_list<double> weights) {
   const Steps step(call.context);
   Array window = Array::scalar(format, *weights.begin());
   for (size_t k = 1; k < weights.size(); ++k) {
-    // The angles are no step, because a correct port does not hold them in 16 bits.
+    // The angles are computed outside the Context, because a correct port does not hold them in 16 bits.
     const Array angles =
         combined(Binary::multiply, positions, Array::scalar(format, 2 * std::numbers::pi * k / period));
     window = step("Add", window, step("Mul", step("Cos", angles), weights.begin()[k]));

@@ -12,7 +12,8 @@ struct FourierTransform {
   int axis = 0;
   int64_t length = 0;
   bool inverse = false;
-  // The spectrum, which is the operand of an inverse transform, holds only the bins up to length / 2.
+  // Whether the spectrum holds only the bins up to length / 2. The spectrum is the result of a forward transform, and
+  // the operand of an inverse one.
   bool onesided = false;
 
   // Throws if the operands describe no transform.

@@ -46,7 +46,7 @@ Array integer_range(const Call& call) {
   const int64_t start = integer_argument(call, 0);
   const int64_t limit = integer_argument(call, 1);
   const int64_t delta = integer_argument(call, 2);
-  // Unsigned, so that no distance overflows.
+  // The arithmetic is unsigned, so that no distance overflows.
   const uint64_t distance = delta > 0 ? static_cast<uint64_t>(limit) - start : static_cast<uint64_t>(start) - limit;
   const uint64_t step = delta > 0 ? delta : 0 - static_cast<uint64_t>(delta);
   const uint64_t count = (delta > 0 ? start < limit : start > limit) ? (distance - 1) / step + 1 : 0;

@@ -12,25 +12,25 @@
 namespace ulpscope::ops {
 namespace {
 
-enum class Outside : uint8_t { zeros, border, reflection };
+enum class GridPadding : uint8_t { zeros, border, reflection };
 
-struct Sampler {
+struct GridSampler {
   Interpolation mode;
-  Outside padding;
+  GridPadding padding;
   bool aligns_corners;
 
-  // The element that stands at `index`, or -1 for a zero.
+  // Returns the element that stands at `index`, or -1 for a zero.
   int64_t padded(int64_t index, int64_t extent) const {
     if (index >= 0 && index < extent) return index;
-    if (padding == Outside::zeros) return -1;
-    if (padding == Outside::border || extent == 1) return std::clamp<int64_t>(index, 0, extent - 1);
+    if (padding == GridPadding::zeros) return -1;
+    if (padding == GridPadding::border || extent == 1) return std::clamp<int64_t>(index, 0, extent - 1);
     // The mirror runs through the last element if corners are aligned, and otherwise along its edge.
     const int64_t period = aligns_corners ? 2 * extent - 2 : 2 * extent;
     const int64_t phase = (index % period + period) % period;
     return phase < extent ? phase : period - phase - (aligns_corners ? 0 : 1);
   }
 
-  // Combines the taps of the axes before with those of one more. `unit` runs from -1 to 1 across it.
+  // Combines the taps of the earlier axes with those of one more axis. `unit` runs from -1 to 1 across that axis.
   void add_axis(double unit, int64_t extent, const std::vector<Tap>& before, std::vector<Tap>& after) const {
     const auto size = static_cast<double>(extent);
     const double exact = aligns_corners ? (unit + 1) / 2 * (size - 1) : ((unit + 1) * size - 1) / 2;
@@ -50,16 +50,16 @@ struct Sampler {
   }
 };
 
-Sampler sampler_of(const Call& call) {
+GridSampler sampler_of(const Call& call) {
   using enum Interpolation;
   constexpr Interpolation kModes[] = {linear, nearest, cubic, linear, cubic};
   return {kModes[choice_of(call, "mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"})],
-          static_cast<Outside>(choice_of(call, "padding_mode", {"zeros", "border", "reflection"})),
+          static_cast<GridPadding>(choice_of(call, "padding_mode", {"zeros", "border", "reflection"})),
           flag_of(call, "align_corners")};
 }
 
 Results eval_grid_sample(const Call& call) {
-  const Sampler sampler = sampler_of(call);
+  const GridSampler sampler = sampler_of(call);
   const Array& x = float_input(call, 0);
   const Array& grid = float_input(call, 1);
   // A point has 4^rank taps.
@@ -97,7 +97,8 @@ Results eval_grid_sample(const Call& call) {
   return only(result);
 }
 
-// The centres of an axis's pixels, from -1 to 1. Kernels count them up from -1, so their error does not vanish at 0.
+// Returns the centres of an axis's pixels, from -1 to 1. Kernels count them up from -1, so their error does not vanish
+// at 0.
 Array pixel_centres(const Call& call, int64_t extent) {
   const Format format = call.input(0).declared();
   const bool aligns = flag_of(call, "align_corners");

@@ -10,8 +10,8 @@
 namespace ulpscope::ops {
 namespace {
 
-// What indices select, with the data taken as equal rows.
-struct Selection {
+// The rows that a tensor of indices selects, where the data is viewed as rows of equal length.
+struct SelectedRows {
   Integers rows;
   int64_t row_length = 1;
   // The selected values have this shape.
@@ -38,7 +38,7 @@ Results eval_gather(const Call& call) {
   return only(taken(x, axis, positions).reshaped(shape));
 }
 
-Selection select_elements(const Call& call) {
+SelectedRows select_elements(const Call& call) {
   const Array& x = call.input(0);
   const Array& indices = indices_of(call);
   const int axis = axis_of(call, x.rank());
@@ -50,8 +50,8 @@ Selection select_elements(const Call& call) {
   }
   Integers strides = row_major_strides(x.shape());
   const int64_t stride = std::exchange(strides[axis], 0);
-  Selection selection{.rows = indices.integers(), .shape = indices.shape()};
-  for_each_run(indices.shape(), {strides}, [&](const Run& run) {
+  SelectedRows selection{.rows = indices.integers(), .shape = indices.shape()};
+  for_each_run(indices.shape(), {strides}, [&](const StridedRun& run) {
     for (int64_t i = 0; i < run.length; ++i) {
       int64_t& row = selection.rows[run.first + i];
       row = index_in(row, x.shape()[axis]) * stride + run.offsets[0] + i * run.steps[0];
@@ -61,7 +61,7 @@ Selection select_elements(const Call& call) {
 }
 
 // The last axis of the indices holds coordinates.
-Selection select_slices(const Call& call) {
+SelectedRows select_slices(const Call& call) {
   const Shape& data = call.input(0).shape();
   const Shape& shape = call.input(1).shape();
   const int rank = call.input(0).rank();
@@ -73,7 +73,7 @@ Selection select_slices(const Call& call) {
   }
   const auto first = static_cast<int>(batch_axes);
   const auto last = static_cast<int>(batch_axes + shape.back());
-  Selection selection{.row_length = extent_of(data, last, rank), .shape = {shape.begin(), shape.end() - 1}};
+  SelectedRows selection{.row_length = extent_of(data, last, rank), .shape = {shape.begin(), shape.end() - 1}};
   selection.rows = first_integers(element_count(selection.shape));
   const int64_t per_batch = extent_of(shape, first, static_cast<int>(shape.size()) - 1);
   const int64_t* coordinate = indices_of(call).values<int64_t>().data();
@@ -85,14 +85,14 @@ Selection select_slices(const Call& call) {
   return selection;
 }
 
-Results gather(const Array& x, const Selection& selection) {
+Results gather(const Array& x, const SelectedRows& selection) {
   if (selection.row_length == 0) return only(Array(x.element(), x.declared(), selection.shape));
   const Array rows = x.reshaped({x.size() / selection.row_length, selection.row_length});
   return only(taken(rows, 0, selection.rows).reshaped(selection.shape));
 }
 
 // Updates are applied in order, so the last of several to one place wins.
-Results scatter(const Call& call, const Selection& selection) {
+Results scatter(const Call& call, const SelectedRows& selection) {
   constexpr Binary kReductions[] = {Binary::add, Binary::multiply, Binary::maximum, Binary::minimum};
   const int reduction = choice_of(call, "reduction", {"none", "add", "mul", "max", "min"}) - 1;
   const Array& x = call.input(0);
@@ -122,7 +122,7 @@ Results eval_gather_nd(const Call& call) { return gather(call.input(0), select_s
 Results eval_scatter_elements(const Call& call) { return scatter(call, select_elements(call)); }
 Results eval_scatter_nd(const Call& call) { return scatter(call, select_slices(call)); }
 
-// Divides the sums by how many values each has, the original one included. Integers round down.
+// Divides each sum by the number of its terms, which include the target's original value. Integers round down.
 Results eval_scatter_mean(const Call& call) {
   require(call.node.opset >= 29, "reduction \"mean\" is not supported before opset 29.");
   Attributes adding = call.attributes();

@@ -8,7 +8,8 @@
 namespace ulpscope::ops {
 namespace {
 
-// Takes the zero point off a factor. A list of zero points runs along the axis that has `axes_behind` after it.
+// Subtracts the zero point from a factor. A list of zero points runs along the axis that has `axes_behind` axes after
+// it.
 Array centred_codes(const Call& call, size_t factor, int axes_behind) {
   const Array& codes = call.input(factor);
   require(!codes.is_float(), "operand {} must hold integers, but is {}.", factor, name_of(codes.declared()));

@@ -15,10 +15,10 @@ struct Tap {
   double weight = 0;
 };
 
-// How far a kernel reaches to each side.
+// Returns how far a kernel reaches to each side.
 constexpr int radius_of(Interpolation mode) { return mode == Interpolation::cubic ? 2 : 1; }
 
-// A triangle, or Keys' cubic convolution kernel with the parameter `a`.
+// Evaluates the triangle kernel, or Keys' cubic convolution kernel with the parameter `a`.
 inline double interpolation_weight(Interpolation mode, double distance, double a) {
   const double x = std::abs(distance);
   if (x >= radius_of(mode) || x == 1) return 0;

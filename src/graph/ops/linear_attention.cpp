@@ -10,7 +10,8 @@
 namespace ulpscope::ops {
 namespace {
 
-// Turns [batch, tokens, own * width] into [batch, tokens, wanted, width]. Consecutive heads share one of its own.
+// Turns [batch, tokens, own * width] into [batch, tokens, wanted, width]. Consecutive heads of the result share one
+// head of the operand.
 Array shared_heads(const Call& call, size_t operand, int64_t own, int64_t wanted) {
   const Array& x = float_input(call, operand);
   require_rank(x, fmt::format("operand {}", operand), 3, 3);
@@ -24,9 +25,7 @@ Array shared_heads(const Call& call, size_t operand, int64_t own, int64_t wanted
   return taken(x.reshaped({queries[0], queries[1], own, width / own}), 2, positions);
 }
 
-Array zeros_as(const Array& x, const Shape& shape) {
-  return expanded(Array::scalar(x.declared(), 0).as(x.element()), shape);
-}
+Array zeros_as(const Array& x, const Shape& shape) { return filled(x.element(), x.declared(), shape, 0); }
 
 Results eval_linear_attention(const Call& call) {
   enum : uint8_t { gated_delta, gated, delta, linear };

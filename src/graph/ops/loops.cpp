@@ -9,20 +9,21 @@
 namespace ulpscope::ops {
 namespace {
 
-// How many values are widened at a time. They and their results stay in the first-level cache.
+// This many values are widened at a time. They and their results stay in the first-level cache.
 constexpr int64_t kBlock = 1024;
 
-struct Axis {
+struct LoopAxis {
   int64_t extent = 1;
   std::array<int64_t, 3> strides{};
 };
 
-// Innermost first. Axes that every operand walks as one are merged, so that runs are as long as they can be.
-std::vector<Axis> merged_axes(const Shape& shape, std::span<const Integers> strides) {
-  std::vector<Axis> axes;
+// Returns the axes, innermost first. Axes that every operand walks as one are merged, so that runs are as long as they
+// can be.
+std::vector<LoopAxis> merged_axes(const Shape& shape, std::span<const Integers> strides) {
+  std::vector<LoopAxis> axes;
   for (size_t i = shape.size(); i-- > 0;) {
     if (shape[i] == 1) continue;
-    Axis axis{shape[i]};
+    LoopAxis axis{shape[i]};
     bool continues = !axes.empty();
     for (size_t k = 0; k < strides.size(); ++k) {
       axis.strides[k] = strides[k][i];
@@ -66,13 +67,14 @@ void combine_runs(Binary operation, const Array& a, const Array& b, Array& resul
   const T* right = b.values<T>().data();
   const std::span<T> results = result.writable<T>();
   const Shape& shape = result.shape();
-  for_each_run(shape, {broadcast_strides(a.shape(), shape), broadcast_strides(b.shape(), shape)}, [&](const Run& run) {
-    combine(operation, Stream<T>{left + run.offsets[0], run.steps[0] == 0},
-            Stream<T>{right + run.offsets[1], run.steps[1] == 0}, results.subspan(run.first, run.length));
-  });
+  for_each_run(shape, {broadcast_strides(a.shape(), shape), broadcast_strides(b.shape(), shape)},
+               [&](const StridedRun& run) {
+                 combine(operation, Stream<T>{left + run.offsets[0], run.steps[0] == 0},
+                         Stream<T>{right + run.offsets[1], run.steps[1] == 0}, results.subspan(run.first, run.length));
+               });
 }
 
-// Hands `body` blocks of whole rows, and the number of the first.
+// Hands `body` blocks of whole rows, each with the index of its first row.
 void map_blocks(const Array& source, int64_t rows, Array& result, RowFunction body) {
   if (result.size() == 0) return;
   const int64_t source_length = source.size() / rows;
@@ -120,11 +122,12 @@ Integers broadcast_strides(const Shape& from, const Shape& to) {
   return strides;
 }
 
-void for_each_run(const Shape& shape, std::initializer_list<Integers> strides, FunctionRef<void(const Run&)> body) {
-  const std::vector<Axis> axes = merged_axes(shape, strides);
+void for_each_run(const Shape& shape, std::initializer_list<Integers> strides,
+                  FunctionRef<void(const StridedRun&)> body) {
+  const std::vector<LoopAxis> axes = merged_axes(shape, strides);
   parallel_for(element_count(shape), kGrain, [&](int64_t begin, int64_t end) {
     std::array<int64_t, kMaxRank> place{};
-    Run run{.first = begin, .steps = axes[0].strides};
+    StridedRun run{.first = begin, .steps = axes[0].strides};
     const auto advance = [&](size_t axis, int64_t distance) {
       place[axis] += distance;
       for (size_t k = 0; k < run.offsets.size(); ++k) run.offsets[k] += distance * axes[axis].strides[k];
@@ -143,13 +146,19 @@ void for_each_run(const Shape& shape, std::initializer_list<Integers> strides, F
   });
 }
 
+Array filled(Element element, Format declared, Shape shape, double value) {
+  Array result(element, declared, std::move(shape));
+  with_type(element, [&]<typename T>(T) { std::ranges::fill(result.writable<T>(), static_cast<T>(value)); });
+  return result;
+}
+
 Array strided_copy(const Array& source, Shape shape, const Integers& strides, int64_t offset) {
   if (offset == 0 && element_count(shape) == source.size()) {
-    const std::vector<Axis> axes = merged_axes(shape, {&strides, 1});
+    const std::vector<LoopAxis> axes = merged_axes(shape, {&strides, 1});
     if (axes.size() == 1 && axes[0].strides[0] == 1) return source.reshaped(std::move(shape));
   }
   Array result(source.element(), source.declared(), std::move(shape));
-  for_each_run(result.shape(), {strides}, [&](const Run& run) {
+  for_each_run(result.shape(), {strides}, [&](const StridedRun& run) {
     copy_elements(source, offset + run.offsets[0], run.steps[0], run.length, result, run.first);
   });
   return result;

@@ -15,7 +15,7 @@
 
 namespace ulpscope::ops {
 
-// About how many cheap elements are worth a task.
+// Cheap work on about this many elements is worth a parallel task.
 inline constexpr int64_t kGrain = 1 << 14;
 
 // Calls body(T{}) with the type that `element` stands for.
@@ -26,42 +26,52 @@ void with_type(Element element, const Body& body) {
   body(int64_t{});
 }
 
-// NumPy's rule.
+// Shapes broadcast by NumPy's rule.
 Shape broadcast_shape(const Shape& a, const Shape& b);
-// The strides that show an array of shape `from` as one of shape `to`.
+// Returns the strides that show an array of shape `from` as one of shape `to`.
 Integers broadcast_strides(const Shape& from, const Shape& to);
 
-// Consecutive elements of a result, and where each operand has theirs.
-struct Run {
+// A run of consecutive elements of a result, with the offset and the stride at which each operand has its elements.
+struct StridedRun {
   int64_t first = 0;
   int64_t length = 0;
   std::array<int64_t, 3> offsets{};
   std::array<int64_t, 3> steps{};
 };
 
-// Covers a result of the given shape. Operands are given by their strides.
-void for_each_run(const Shape& shape, std::initializer_list<Integers> strides, FunctionRef<void(const Run&)> body);
+// Calls `body` for runs that together cover a result of the given shape. Each operand is given by its strides.
+void for_each_run(const Shape& shape, std::initializer_list<Integers> strides,
+                  FunctionRef<void(const StridedRun&)> body);
+
+// Returns a new array in which every element is `value`. Nothing shares it, so it may be written to.
+Array filled(Element element, Format declared, Shape shape, double value);
+// The result has the shape and the declared format of `like`.
+inline Array filled_like(const Array& like, double value, Element element) {
+  return filled(element, like.declared(), like.shape(), value);
+}
 
 // Element (i, j, ...) is element `offset + i * strides[0] + j * strides[1] + ...` of `source`, which must be inside it.
 Array strided_copy(const Array& source, Shape shape, const Integers& strides, int64_t offset = 0);
-// Shares the contents where only the shape changes.
+// Each shares the contents of `source` if only the shape changes.
 Array expanded(const Array& source, const Shape& shape);
 Array transposed(const Array& source, const Integers& permutation);
 Array sliced(const Array& source, int axis, int64_t first, int64_t count);
-// The inner axes keep their order. `moved_axis(x, b, a)` undoes `moved_axis(x, a, b)`.
+// The other axes keep their order. `moved_axis(x, b, a)` undoes `moved_axis(x, a, b)`.
 Array moved_axis(const Array& source, int from, int to);
 Array concatenated(std::span<const Array> parts, int axis);
 // Undoes `sliced`. Nothing else may share `whole`.
 void insert_slice(const Array& part, int axis, int64_t first, Array& whole);
 
-// The given positions of one axis, which must be inside it. A position of -1 stands for the one value of `fill`.
+// Gathers the given positions along one axis. They must be inside the axis. A position of -1 stands for the one value
+// of `fill`.
 Array taken(const Array& source, int axis, std::span<const int64_t> positions, const Array& fill = {});
 
-// Elementwise, with broadcasting. Both are floating-point, and the result is held and declared as `a` is.
+// Applies the operation elementwise, with broadcasting. Both operands must be floating-point, and the result is held
+// and declared as `a` is.
 Array combined(Binary operation, const Array& a, const Array& b);
 
-// Takes `source` and `result` as the same number of rows, and has `body` make each row of one from that of the other.
-// Both are shown as f64.
+// map_rows divides `source` and `result` into the same number of rows, and calls `body` to compute each row of the
+// result from that row of the source. `body` sees both rows as f64.
 using RowFunction = FunctionRef<void(int64_t row, std::span<const double> values, std::span<double> results)>;
 void map_rows(const Array& source, int64_t rows, Array& result, RowFunction body);
 // Applies an elementwise function, which is handed pieces of any length.

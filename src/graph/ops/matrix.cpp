@@ -32,7 +32,7 @@ namespace {
   fail("shapes {} and {} cannot be multiplied.", shape_text(call.input(0).shape()), shape_text(call.input(1).shape()));
 }
 
-// Exact, but for wrapping around.
+// The product is exact, except that it wraps around on overflow.
 void multiply_integers(const int64_t* a, const int64_t* b, int64_t rows, int64_t depth, int64_t columns, int64_t* c) {
   for (int64_t i = 0; i < rows; ++i) {
     for (int64_t j = 0; j < columns; ++j) {
@@ -43,8 +43,8 @@ void multiply_integers(const int64_t* a, const int64_t* b, int64_t rows, int64_t
   }
 }
 
-// Multiplies by a matrix of weights, which is [depth, columns], or else the other way round. One that is encoded is
-// decoded a panel of columns at a time, and each panel is still in the cache when it is packed.
+// Multiplies by a matrix of weights, which is [depth, columns], or [columns, depth] if `transposes` is set. An encoded
+// matrix is decoded a panel of columns at a time, and each panel is still in the cache when it is packed.
 void multiply_by_weights(const Call& call, const Matrix& a, const Array& weights, bool transposes, Array& result,
                          bool accumulate) {
   constexpr int64_t kPanelWidth = 384;
@@ -57,7 +57,7 @@ void multiply_by_weights(const Call& call, const Matrix& a, const Array& weights
   });
 }
 
-// Which of an operand's matrices each product of the batch uses.
+// Returns which of an operand's matrices each product of the batch uses.
 Integers batch_members(const Shape& own, const Shape& batch) {
   return expanded(Array::of(Format::i64, own, first_integers(element_count(own))), batch).integers();
 }

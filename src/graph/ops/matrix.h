@@ -8,11 +8,11 @@
 
 namespace ulpscope::ops {
 
-// A row-major matrix that starts at element `offset` of a floating-point array.
+// Returns a view of the row-major matrix that starts at element `offset` of a floating-point array.
 Matrix matrix_in(const Array& array, int64_t offset, int64_t rows, int64_t columns);
 Product product_in(Array& array, int64_t offset, int64_t columns, bool accumulate = false);
 
-// The axis of its first operand, which has that rank, along which a MatMul or a Gemm sums.
+// Returns the axis of the first operand along which a MatMul or a Gemm sums. `rank` is that operand's rank.
 int summed_axis(const Node& node, int rank);
 
 }  // namespace ulpscope::ops

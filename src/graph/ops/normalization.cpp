@@ -34,7 +34,8 @@ Results eval_softmax(const Call& call) {
   });
 }
 
-// One of the terms is 1. The sum has lost the digits of any others that are tiny beside it, so those are added again.
+// The largest of the terms is 1. The sum has lost the digits of any others that are tiny beside it, so those are added
+// again.
 double log_of_sum(Values terms, double sum) {
   constexpr double kTiny = 0x1p-30;
   if (!(sum < 1 + kTiny)) return std::log(sum);
@@ -61,7 +62,7 @@ Results eval_lp_normalization(const Call& call) {
   const Steps step(call.context);
   const Array norm =
       call.context.apply(order == 1 ? "ReduceL1" : "ReduceL2", {x}, {{"axes", Integers{call.node.axis()}}});
-  // A row of zeros stays one.
+  // A row of zeros stays a row of zeros.
   return only(step("Div", x, step("Where", step("Equal", norm, 0), Array::scalar(x.declared(), 1), norm)));
 }
 
@@ -94,7 +95,7 @@ Results eval_local_response_norm(const Call& call) {
 
 struct Standardized {
   Array values;
-  // One of each for a row.
+  // There is one mean and one inverse deviation for each row.
   Array mean;
   Array inverse_deviation;
 };
@@ -145,7 +146,7 @@ Results eval_rms_norm(const Call& call) {
   return only(affine(values, call.input(1), {}).redeclared(call.input(1).declared()));
 }
 
-// An operand with one value for each channel, shaped to broadcast against the input.
+// Returns an operand with one value for each channel, shaped to broadcast against the input.
 Array per_channel(const Call& call, size_t operand) {
   const Array& x = call.input(0);
   require_rank(x, "the input", 2);

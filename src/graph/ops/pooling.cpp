@@ -1,4 +1,4 @@
-// Pooling over windows. The global mean and maximum are reductions, and are with those.
+// Pooling over windows. The global mean and maximum are reductions, and are in reduction.cpp.
 
 #include <algorithm>
 #include <cmath>
@@ -18,7 +18,7 @@ struct Patch {
   int64_t index;
   std::span<const double> image;
   std::span<const int64_t> offsets;
-  // As long as `offsets`.
+  // The scratch space is as long as `offsets`.
   std::span<double> scratch;
 };
 

@@ -13,19 +13,19 @@ namespace {
 
 enum Operand : uint8_t { kData, kInputWeights, kStateWeights, kBiases, kLengths, kFirstState, kPeepholes = 7 };
 
-struct Activation {
+struct GateActivation {
   std::string op;
   Attributes attributes;
 };
 
 // The parameters of one direction.
-struct Layer {
+struct LayerDirection {
   const Call& call;
   Steps step;
   int64_t hidden;
-  std::span<const Activation> activations;
+  std::span<const GateActivation> activations;
   Array state_weights;
-  // Each may be empty.
+  // The bias and the peepholes may each be empty.
   Array state_bias;
   Array peepholes;
 
@@ -50,12 +50,13 @@ struct Cell {
   int64_t gates;
   size_t states;
   std::vector<std::string> default_activations;
-  // The next states, of which the first is also the output. `input` has been through the input weights and their bias.
-  Results (*advance)(const Layer& layer, const Array& input, const Results& states);
+  // Returns the next states, of which the first is also the output. `input` has been through the input weights and
+  // their bias.
+  Results (*advance)(const LayerDirection& layer, const Array& input, const Results& states);
 };
 
 // The gates are in the order input, output, forget, cell.
-Results advance_lstm(const Layer& layer, const Array& input, const Results& states) {
+Results advance_lstm(const LayerDirection& layer, const Array& input, const Results& states) {
   const Steps& step = layer.step;
   const Array gates = step("Add", input, step.linear(states[0], layer.state_weights, layer.state_bias));
   const auto open = [&](int64_t index, const Array& memory) {
@@ -72,7 +73,7 @@ Results advance_lstm(const Layer& layer, const Array& input, const Results& stat
 }
 
 // The gates are in the order update, reset, hidden.
-Results advance_gru(const Layer& layer, const Array& input, const Results& states) {
+Results advance_gru(const LayerDirection& layer, const Array& input, const Results& states) {
   const Steps& step = layer.step;
   const auto recur = [&](int64_t index, const Array& state) {
     const Array weights = sliced(layer.state_weights, 0, index * layer.hidden, layer.hidden);
@@ -87,20 +88,20 @@ Results advance_gru(const Layer& layer, const Array& input, const Results& state
   return only(step("Add", step("Mul", layer.complement(update), candidate), kept));
 }
 
-Results advance_rnn(const Layer& layer, const Array& input, const Results& states) {
+Results advance_rnn(const LayerDirection& layer, const Array& input, const Results& states) {
   const Array recalled = layer.step.linear(states[0], layer.state_weights, layer.state_bias);
   return only(layer.activate_gate(0, layer.step("Add", input, recalled)));
 }
 
 // Each activation that has parameters takes the next of activation_alpha and activation_beta.
-std::vector<Activation> activations_of(const Call& call, const Cell& cell, size_t directions) {
+std::vector<GateActivation> activations_of(const Call& call, const Cell& cell, size_t directions) {
   const size_t count = directions * cell.default_activations.size();
   const std::vector<std::string> names = call.attributes().texts("activations");
   require(names.empty() || names.size() == count, "there must be {} activations, but there are {}.", count,
           names.size());
   std::vector<double> alphas = call.attributes().numbers("activation_alpha");
   std::vector<double> betas = call.attributes().numbers("activation_beta");
-  std::vector<Activation> activations(count);
+  std::vector<GateActivation> activations(count);
   for (size_t i = 0; i < count; ++i) {
     auto& [op, attributes] = activations[i];
     op = names.empty() ? cell.default_activations[i % cell.default_activations.size()] : names[i];
@@ -123,8 +124,8 @@ class Recurrence {
       : call_(call),
         cell_(cell),
         step_(call.context),
-        course_(choice_of(call, "direction", {"forward", "reverse", "bidirectional"})),
-        directions_(course_ == 2 ? 2 : 1),
+        direction_mode_(choice_of(call, "direction", {"forward", "reverse", "bidirectional"})),
+        directions_(direction_mode_ == 2 ? 2 : 1),
         batch_first_(flag_of(call, "layout")),
         activations_(activations_of(call, cell, directions_)) {
     require_rank(float_input(call, kData), "the input", 3, 3);
@@ -136,7 +137,7 @@ class Recurrence {
     if (call.has_input(kLengths)) require_shape(call.input(kLengths), "sequence_lens", {batch_});
   }
 
-  // The outputs of every step, and then the last value of each state.
+  // Returns the outputs of every step, and then the last value of each state.
   Results run() const {
     Results results = run_direction(0);
     if (directions_ == 2) {
@@ -152,8 +153,9 @@ class Recurrence {
  private:
   Array time_major(const Array& x) const { return batch_first_ && x.rank() == 3 ? moved_axis(x, 1, 0) : x; }
 
-  // One direction's share of an operand, which must have this shape. Empty if the operand is.
-  Array share(const Array& operand, std::string_view name, int64_t direction, const Shape& shape) const {
+  // Returns one direction's slice of an operand, which must have the given shape. The result is empty if the operand
+  // is.
+  Array direction_slice(const Array& operand, std::string_view name, int64_t direction, const Shape& shape) const {
     if (!operand) return {};
     Shape whole = shape;
     whole.insert(whole.begin(), directions_);
@@ -165,7 +167,7 @@ class Recurrence {
 
   Array zeros() const { return expanded(Array::scalar(x_.declared(), 0), {batch_, hidden_}); }
 
-  // [batch, 1]: which sequences reach as far as `time`.
+  // Returns, as [batch, 1], which sequences reach as far as `time`.
   Array reaching(int64_t time) const {
     return step_("Greater", call_.input(kLengths).reshaped({batch_, 1}), static_cast<double>(time));
   }
@@ -173,27 +175,29 @@ class Recurrence {
   Results run_direction(int64_t direction) const {
     const int64_t length = x_.shape()[0];
     const int64_t width = cell_.gates * hidden_;
-    const Array biases = share(optional(kBiases), "B", direction, {2 * width});
+    const Array biases = direction_slice(optional(kBiases), "B", direction, {2 * width});
     const size_t count = cell_.default_activations.size();
-    const Layer layer{call_,
-                      step_,
-                      hidden_,
-                      std::span(activations_).subspan(direction * count, count),
-                      share(call_.input(kStateWeights), "R", direction, {width, hidden_}),
-                      biases ? sliced(biases, 0, width, width) : Array(),
-                      share(optional(kPeepholes), "P", direction, {3 * hidden_})};
-    const Array inputs = step_.linear(x_.reshaped({length * batch_, x_.shape()[2]}),
-                                      share(call_.input(kInputWeights), "W", direction, {width, x_.shape()[2]}),
-                                      biases ? sliced(biases, 0, 0, width) : Array());
+    const LayerDirection layer{call_,
+                               step_,
+                               hidden_,
+                               std::span(activations_).subspan(direction * count, count),
+                               direction_slice(call_.input(kStateWeights), "R", direction, {width, hidden_}),
+                               biases ? sliced(biases, 0, width, width) : Array(),
+                               direction_slice(optional(kPeepholes), "P", direction, {3 * hidden_})};
+    const Array inputs =
+        step_.linear(x_.reshaped({length * batch_, x_.shape()[2]}),
+                     direction_slice(call_.input(kInputWeights), "W", direction, {width, x_.shape()[2]}),
+                     biases ? sliced(biases, 0, 0, width) : Array());
     Results states(cell_.states);
     for (size_t i = 0; i < states.size(); ++i) {
-      states[i] = share(time_major(optional(kFirstState + i)), "the initial state", direction, {batch_, hidden_});
+      states[i] =
+          direction_slice(time_major(optional(kFirstState + i)), "the initial state", direction, {batch_, hidden_});
       if (!states[i]) states[i] = zeros();
     }
 
     Results outputs(length);
     for (int64_t done = 0; done < length; ++done) {
-      const int64_t time = course_ == 1 || direction == 1 ? length - 1 - done : done;
+      const int64_t time = direction_mode_ == 1 || direction == 1 ? length - 1 - done : done;
       Results next = cell_.advance(layer, sliced(inputs, 0, time * batch_, batch_), states);
       outputs[time] = next[0];
       // Past its end, a sequence gives zeros and keeps its state.
@@ -212,12 +216,12 @@ class Recurrence {
   const Call& call_;
   const Cell& cell_;
   Steps step_;
-  // 0 is forward, 1 is in reverse, and 2 is both.
-  int course_;
+  // The attribute `direction`, where 0 is forward, 1 is reverse, and 2 is bidirectional.
+  int direction_mode_;
   int64_t directions_;
   bool batch_first_;
-  std::vector<Activation> activations_;
-  // [time, batch, features].
+  std::vector<GateActivation> activations_;
+  // The input, as [time, batch, features].
   Array x_;
   int64_t batch_ = 0;
   int64_t hidden_ = 0;

@@ -11,7 +11,7 @@
 namespace ulpscope::ops {
 namespace {
 
-enum class Reduction : uint8_t { sum, mean, l1, l2, sum_square, log_sum, log_sum_exp, product, maximum, minimum };
+enum class ReduceKind : uint8_t { sum, mean, l1, l2, sum_square, log_sum, log_sum_exp, product, maximum, minimum };
 
 template <typename T>
 T fold(Binary operation, std::span<const T> values, T result) {
@@ -19,47 +19,48 @@ T fold(Binary operation, std::span<const T> values, T result) {
   return result;
 }
 
-double reduce_floats(Reduction reduction, Values x, const Context& context) {
+double reduce_floats(ReduceKind reduction, Values x, const Context& context) {
   const auto sum_of = [&](const auto& term) {
     std::vector<double> terms(x.size());
     std::ranges::transform(x, terms.begin(), term);
     return context.sum(terms);
   };
   switch (reduction) {
-    case Reduction::sum: return context.sum(x);
-    case Reduction::mean: return context.sum(x) / static_cast<double>(x.size());
-    case Reduction::l1: return sum_of([](double value) { return std::abs(value); });
-    case Reduction::l2: return std::sqrt(reduce_floats(Reduction::sum_square, x, context));
-    case Reduction::sum_square: return sum_of([](double value) { return value * value; });
-    case Reduction::log_sum: return std::log(context.sum(x));
-    case Reduction::log_sum_exp: {
+    case ReduceKind::sum: return context.sum(x);
+    case ReduceKind::mean: return context.sum(x) / static_cast<double>(x.size());
+    case ReduceKind::l1: return sum_of([](double value) { return std::abs(value); });
+    case ReduceKind::l2: return std::sqrt(reduce_floats(ReduceKind::sum_square, x, context));
+    case ReduceKind::sum_square: return sum_of([](double value) { return value * value; });
+    case ReduceKind::log_sum: return std::log(context.sum(x));
+    case ReduceKind::log_sum_exp: {
       const double top = largest(x);
       const double shift = std::isfinite(top) ? top : 0;
       return shift + std::log(sum_of([shift](double value) { return std::exp(value - shift); }));
     }
-    case Reduction::product: return fold(Binary::multiply, x, 1.0);
-    case Reduction::maximum: return fold(Binary::maximum, x, -kInfinity);
-    case Reduction::minimum: return fold(Binary::minimum, x, kInfinity);
+    case ReduceKind::product: return fold(Binary::multiply, x, 1.0);
+    case ReduceKind::maximum: return fold(Binary::maximum, x, -kInfinity);
+    case ReduceKind::minimum: return fold(Binary::minimum, x, kInfinity);
   }
   __builtin_unreachable();
 }
 
-// The others are not exact in any case, and go through f64.
-bool has_integer_form(Reduction reduction) { return reduction == Reduction::sum || reduction >= Reduction::product; }
+// Whether integers are reduced in integer arithmetic. The other reductions are not exact in any case, and go through
+// f64.
+bool has_integer_form(ReduceKind reduction) { return reduction == ReduceKind::sum || reduction >= ReduceKind::product; }
 
-int64_t reduce_integers(Reduction reduction, std::span<const int64_t> x, Format format) {
-  if (reduction == Reduction::sum || reduction == Reduction::product) {
+int64_t reduce_integers(ReduceKind reduction, std::span<const int64_t> x, Format format) {
+  if (reduction == ReduceKind::sum || reduction == ReduceKind::product) {
     const std::span wrapping(reinterpret_cast<const uint64_t*>(x.data()), x.size());
-    return static_cast<int64_t>(reduction == Reduction::sum ? fold<uint64_t>(Binary::add, wrapping, 0)
-                                                            : fold<uint64_t>(Binary::multiply, wrapping, 1));
+    return static_cast<int64_t>(reduction == ReduceKind::sum ? fold<uint64_t>(Binary::add, wrapping, 0)
+                                                             : fold<uint64_t>(Binary::multiply, wrapping, 1));
   }
-  const bool maximum = reduction == Reduction::maximum;
+  const bool maximum = reduction == ReduceKind::maximum;
   if (!x.empty()) return fold(maximum ? Binary::maximum : Binary::minimum, x, x[0]);
   if (format == Format::boolean) return maximum ? 0 : 1;
   return decode_integer(encode(maximum ? -kInfinity : kInfinity, format), format);
 }
 
-Array reduce(const Call& call, Reduction reduction, const Integers& axes, bool keep) {
+Array reduce(const Call& call, ReduceKind reduction, const Integers& axes, bool keep) {
   const Array& x = call.input(0);
   Integers order;
   Integers reduced;
@@ -86,18 +87,18 @@ Array reduce(const Call& call, Reduction reduction, const Integers& axes, bool k
   return result;
 }
 
-Results reduce_listed(const Call& call, Reduction reduction) {
+Results reduce_listed(const Call& call, ReduceKind reduction) {
   Integers axes = axes_in(list_argument(call, 1, "axes"), call.input(0).rank());
   if (axes.empty() && !flag_of(call, "noop_with_empty_axes")) axes = first_integers(call.input(0).rank());
   return only(reduce(call, reduction, axes, flag_of(call, "keepdims", true)));
 }
 
-template <Reduction kReduction>
+template <ReduceKind kReduction>
 Results eval_reduce(const Call& call) {
   return reduce_listed(call, kReduction);
 }
 
-template <Reduction kReduction>
+template <ReduceKind kReduction>
 Results eval_global_pool(const Call& call) {
   require_rank(call.input(0), "the input", 2);
   const Integers axes = first_integers(call.input(0).rank());
@@ -152,7 +153,7 @@ Results eval_log_cumsum_exp(const Call& call) {
   return only(moved_axis(result, last, axis));
 }
 
-// Integers that order as the values do. NaN is given `nan_key`, and the two zeros are equal.
+// Returns integers that sort as the values do. NaN is given `nan_key`, and the two zeros are equal.
 Integers sort_keys(const Array& x, int64_t nan_key) {
   if (!x.is_float()) return x.integers();
   Integers keys(x.size());
@@ -219,24 +220,24 @@ Results eval_top_k(const Call& call) {
 using enum Role;
 using enum Operands;
 
-template <Reduction kReduction>
+template <ReduceKind kReduction>
 constexpr Operator reducer(std::string_view name, Role role = arithmetic) {
   return {name, eval_reduce<kReduction>, role, working, 1, 2, 1, "axes keepdims noop_with_empty_axes"};
 }
 
 constexpr Operator kReductionRows[] = {
-    reducer<Reduction::sum>("ReduceSum").with(NoiseRule::sum),
-    reducer<Reduction::mean>("ReduceMean").with(NoiseRule::mean),
-    reducer<Reduction::l1>("ReduceL1").with(NoiseRule::relative_sum),
-    reducer<Reduction::l2>("ReduceL2").with(NoiseRule::relative_sum),
-    reducer<Reduction::sum_square>("ReduceSumSquare").with(NoiseRule::relative_sum),
-    reducer<Reduction::log_sum>("ReduceLogSum").with(NoiseRule::near_one),
-    reducer<Reduction::log_sum_exp>("ReduceLogSumExp").with(NoiseRule::near_one),
-    reducer<Reduction::product>("ReduceProd").with(NoiseRule::relative_sum),
-    reducer<Reduction::maximum>("ReduceMax", selection),
-    reducer<Reduction::minimum>("ReduceMin", selection),
-    Operator{"GlobalAveragePool", eval_global_pool<Reduction::mean>, arithmetic, working}.with(NoiseRule::mean),
-    {"GlobalMaxPool", eval_global_pool<Reduction::maximum>, selection, working},
+    reducer<ReduceKind::sum>("ReduceSum").with(NoiseRule::sum),
+    reducer<ReduceKind::mean>("ReduceMean").with(NoiseRule::mean),
+    reducer<ReduceKind::l1>("ReduceL1").with(NoiseRule::relative_sum),
+    reducer<ReduceKind::l2>("ReduceL2").with(NoiseRule::relative_sum),
+    reducer<ReduceKind::sum_square>("ReduceSumSquare").with(NoiseRule::relative_sum),
+    reducer<ReduceKind::log_sum>("ReduceLogSum").with(NoiseRule::near_one),
+    reducer<ReduceKind::log_sum_exp>("ReduceLogSumExp").with(NoiseRule::near_one),
+    reducer<ReduceKind::product>("ReduceProd").with(NoiseRule::relative_sum),
+    reducer<ReduceKind::maximum>("ReduceMax", selection),
+    reducer<ReduceKind::minimum>("ReduceMin", selection),
+    Operator{"GlobalAveragePool", eval_global_pool<ReduceKind::mean>, arithmetic, working}.with(NoiseRule::mean),
+    {"GlobalMaxPool", eval_global_pool<ReduceKind::maximum>, selection, working},
     Operator{"CumSum", eval_cumsum, arithmetic, widened, 2, 2, 1, "exclusive reverse"}.with(NoiseRule::running_sum),
     Operator{"CumProd", eval_cumprod, arithmetic, widened, 2, 2, 1, "exclusive reverse"}.with(
         NoiseRule::running_product),

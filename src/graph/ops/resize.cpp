@@ -11,17 +11,25 @@
 namespace ulpscope::ops {
 namespace {
 
-enum class Transform : uint8_t { half_pixel, symmetric, pytorch, align_corners, asymmetric, tf_nearest, crop };
-enum class Snap : uint8_t { half_down, half_up, floor, ceil };
+enum class CoordinateTransform : uint8_t {
+  half_pixel,
+  symmetric,
+  pytorch,
+  align_corners,
+  asymmetric,
+  tf_nearest,
+  crop
+};
+enum class NearestMode : uint8_t { half_down, half_up, floor, ceil };
 
 struct AxisScale {
   int axis = 0;
   int64_t from = 0;
   int64_t to = 0;
-  // The scale is kept as a fraction, so that a coordinate that should be whole is.
+  // The scale is kept as a fraction, so that a coordinate that should be an integer comes out as one.
   double numerator = 1;
   double denominator = 1;
-  // The extent that the scale gives, before it is made whole.
+  // The extent that the scale gives, before it is rounded to an integer.
   double stretched = 0;
   double crop_start = 0;
   double crop_end = 1;
@@ -29,22 +37,22 @@ struct AxisScale {
   double scale() const { return numerator / denominator; }
 };
 
-struct Settings {
-  explicit Settings(const Call& call)
+struct ResizeSettings {
+  explicit ResizeSettings(const Call& call)
       : mode(static_cast<Interpolation>(choice_of(call, "mode", {"nearest", "linear", "cubic"}))),
-        transform(static_cast<Transform>(
+        transform(static_cast<CoordinateTransform>(
             choice_of(call, "coordinate_transformation_mode",
                       {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
                        "tf_half_pixel_for_nn", "tf_crop_and_resize"}))),
-        snap(static_cast<Snap>(
+        snap(static_cast<NearestMode>(
             choice_of(call, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}))),
         cubic_a(call.attributes().number("cubic_coeff_a", -0.75)),
         antialias(flag_of(call, "antialias")),
         excludes_outside(flag_of(call, "exclude_outside")) {}
 
   Interpolation mode;
-  Transform transform;
-  Snap snap;
+  CoordinateTransform transform;
+  NearestMode snap;
   double cubic_a;
   bool antialias;
   bool excludes_outside;
@@ -83,7 +91,7 @@ std::vector<AxisScale> axis_scales(const Call& call, bool crops) {
     axis = {.axis = static_cast<int>(listed[i]), .from = x.shape()[listed[i]], .numerator = target.at(i)};
     const auto from = static_cast<double>(axis.from);
     if (by_size) axis.denominator = from;
-    // In f32, as ONNX's shape inference has it: 10 * 0.7f is 7 there, and just short of 7 in f64.
+    // The product is rounded to f32, as in ONNX's shape inference: 10 * 0.7f is 7 there, and just short of 7 in f64.
     axis.stretched = by_size ? target.at(i) : static_cast<float>(from * target.at(i));
     axis.to = whole_extent(axis.stretched);
     require(axis.from > 0 || axis.to == 0, "axis {} is empty, and cannot be resized to {}.", axis.axis, axis.to);
@@ -93,38 +101,38 @@ std::vector<AxisScale> axis_scales(const Call& call, bool crops) {
   return axes;
 }
 
-// Where in the input the result's element `index` lies.
-double source_coordinate(const Settings& settings, const AxisScale& axis, int64_t index) {
+// Returns where in the input the result's element `index` lies.
+double source_coordinate(const ResizeSettings& settings, const AxisScale& axis, int64_t index) {
   const auto i = static_cast<double>(index);
   const auto last = static_cast<double>(axis.from - 1);
   const auto steps = static_cast<double>(axis.to - 1);
   const auto unscaled = [&](double x) {
     const double exact = x * axis.denominator / axis.numerator;
-    // Scales are f32. With 0.6f, element 3 must be taken from 5, as everyone takes it, and not from 4.9999998.
+    // Scales are f32. With 0.6f, element 3 must be taken from 5, as in other runtimes, and not from 4.9999998.
     return settings.mode == Interpolation::nearest && exact < 0x1p22 ? static_cast<float>(exact) : exact;
   };
   switch (settings.transform) {
-    case Transform::half_pixel: return unscaled(i + 0.5) - 0.5;
-    case Transform::symmetric:
+    case CoordinateTransform::half_pixel: return unscaled(i + 0.5) - 0.5;
+    case CoordinateTransform::symmetric:
       return (last + 1) / 2 * (1 - static_cast<double>(axis.to) / axis.stretched) + unscaled(i + 0.5) - 0.5;
-    case Transform::pytorch: return axis.to > 1 ? unscaled(i + 0.5) - 0.5 : 0;
-    case Transform::align_corners: return index == 0 ? 0 : i * last / steps;
-    case Transform::asymmetric: return unscaled(i);
-    case Transform::tf_nearest: return unscaled(i + 0.5);
-    case Transform::crop:
+    case CoordinateTransform::pytorch: return axis.to > 1 ? unscaled(i + 0.5) - 0.5 : 0;
+    case CoordinateTransform::align_corners: return index == 0 ? 0 : i * last / steps;
+    case CoordinateTransform::asymmetric: return unscaled(i);
+    case CoordinateTransform::tf_nearest: return unscaled(i + 0.5);
+    case CoordinateTransform::crop:
       if (axis.to == 1) return (axis.crop_start + axis.crop_end) * last / 2;
       return axis.crop_start * last + i * (axis.crop_end - axis.crop_start) * last / steps;
   }
   __builtin_unreachable();
 }
 
-double snapped(Snap snap, double coordinate) {
-  if (snap == Snap::half_down) return std::ceil(coordinate - 0.5);
-  if (snap == Snap::half_up) return std::floor(coordinate + 0.5);
-  return snap == Snap::floor ? std::floor(coordinate) : std::ceil(coordinate);
+double snapped(NearestMode snap, double coordinate) {
+  if (snap == NearestMode::half_down) return std::ceil(coordinate - 0.5);
+  if (snap == NearestMode::half_up) return std::floor(coordinate + 0.5);
+  return snap == NearestMode::floor ? std::floor(coordinate) : std::ceil(coordinate);
 }
 
-std::vector<Tap> taps_around(const Settings& settings, const AxisScale& axis, double coordinate) {
+std::vector<Tap> taps_around(const ResizeSettings& settings, const AxisScale& axis, double coordinate) {
   const double shrink = settings.antialias ? std::min(axis.scale(), 1.0) : 1;
   const double reach = radius_of(settings.mode) / shrink;
   std::vector<Tap> taps;
@@ -168,13 +176,13 @@ Array interpolated(const Array& x, int axis, const std::vector<std::vector<Tap>>
 }
 
 // Sets the positions that lie outside a crop to -1 in `kept`.
-Array resize_axis(const Array& x, const Settings& settings, const AxisScale& axis, Integers& kept) {
+Array resize_axis(const Array& x, const ResizeSettings& settings, const AxisScale& axis, Integers& kept) {
   const auto last = static_cast<double>(axis.from - 1);
   Integers nearest;
   std::vector<std::vector<Tap>> taps;
   for (int64_t i = 0; i < axis.to; ++i) {
     double coordinate = source_coordinate(settings, axis, i);
-    if (settings.transform == Transform::crop && !(coordinate >= 0 && coordinate <= last)) {
+    if (settings.transform == CoordinateTransform::crop && !(coordinate >= 0 && coordinate <= last)) {
       kept[i] = -1;
       coordinate = 0;
     }
@@ -188,8 +196,8 @@ Array resize_axis(const Array& x, const Settings& settings, const AxisScale& axi
 }
 
 Results eval_resize(const Call& call) {
-  const Settings settings(call);
-  const std::vector<AxisScale> axes = axis_scales(call, settings.transform == Transform::crop);
+  const ResizeSettings settings(call);
+  const std::vector<AxisScale> axes = axis_scales(call, settings.transform == CoordinateTransform::crop);
   Array x = settings.mode == Interpolation::nearest ? call.input(0) : float_input(call, 0).as(Element::f64);
   // Allocating the result first refuses an absurd scale before any table is built.
   Shape shape = x.shape();

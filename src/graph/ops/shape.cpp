@@ -11,7 +11,7 @@ namespace {
 
 Results eval_identity(const Call& call) { return only(call.input(0)); }
 
-// See Guard for its operands.
+// Guard describes the operands of an If.
 Results eval_if(const Call& call) {
   const size_t count = call.node.outputs.size();
   const bool holds = number_argument(call, 0) != 0;

@@ -9,7 +9,7 @@
 namespace ulpscope::ops {
 namespace {
 
-// The axes that an operand lists, or else the first `count`.
+// Returns the axes that an operand lists, or else the first `count`.
 Integers listed_axes(const Call& call, size_t operand, int64_t count) {
   return axes_in(call.has_input(operand) ? call.input(operand).integers() : first_integers(count),
                  call.input(0).rank());
@@ -30,7 +30,7 @@ Results eval_slice(const Call& call) {
     require(steps[i] != 0, "the step along axis {} is zero.", axes[i]);
     int64_t& extent = shape[axes[i]];
     if (extent == 0) continue;
-    // A longer step also takes one element.
+    // A step that is longer than the axis takes one element, just as the clamped step does.
     const int64_t step = std::clamp(steps[i], -extent, extent);
     const auto bound = [&](int64_t index, int64_t lowest) {
       return std::clamp(index < 0 ? index + extent : index, lowest, step > 0 ? extent : extent - 1);
@@ -75,7 +75,7 @@ Results eval_concat(const Call& call) {
 
 enum class Padding : uint8_t { constant, edge, reflect, wrap };
 
-// The element that stands at `index` of a padded axis, or -1 for the constant.
+// Returns the element that stands at `index` of a padded axis, or -1 for the constant.
 int64_t padded_position(Padding padding, int64_t index, int64_t extent) {
   if (index >= 0 && index < extent) return index;
   if (padding == Padding::constant) return -1;
@@ -116,7 +116,7 @@ Results eval_pad(const Call& call) {
   return only(x);
 }
 
-// An odd surplus is cut, and an odd lack is padded, with the larger half at the end.
+// If an odd number of elements is cut or padded, the larger half is at the end.
 Results eval_center_crop_pad(const Call& call) {
   Array x = call.input(0);
   const Attributes& attributes = call.attributes();

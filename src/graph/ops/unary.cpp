@@ -75,7 +75,7 @@ Results eval_is_inf(const Call& call) {
   return test_each(call, [&](double x) { return std::isinf(x) && (x < 0 ? negative : positive); });
 }
 
-// x sigmoid(x (linear + cubic x^2)).
+// Returns x sigmoid(x (linear + cubic x^2)).
 Results gated(const Call& call, double linear, double cubic) {
   return only(map_values(call.input(0), [&](Values x, std::span<double> y) {
     for (size_t i = 0; i < x.size(); ++i) y[i] = x[i] * (cubic == 0 ? linear : linear + cubic * x[i] * x[i]);

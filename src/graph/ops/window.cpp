@@ -10,7 +10,7 @@ namespace {
 
 enum class AutoPad : uint8_t { none, same_upper, same_lower, valid };
 
-// Keeps sums and products of two settings from overflowing.
+// This limit keeps sums and products of two settings from overflowing.
 constexpr int64_t kLargestSetting = int64_t{1} << 30;
 
 Integers checked(std::string_view name, Integers values, size_t count, int64_t lowest) {
@@ -33,7 +33,7 @@ AutoPad auto_pad_of(const Call& call) {
 
 bool keeps_size(AutoPad mode) { return mode == AutoPad::same_upper || mode == AutoPad::same_lower; }
 
-// With both the image and the positions set to the input's extents.
+// Reads a window's attributes. Both the image and the positions are set to the input's extents.
 Window read_settings(const Call& call, const Shape& x, Shape kernel) {
   if (x.size() < 3) fail("the input must have at least 3 axes, but has shape {}.", shape_text(x));
   const Shape spatial(x.begin() + 2, x.end());
@@ -48,7 +48,7 @@ Window read_settings(const Call& call, const Shape& x, Shape kernel) {
 
 int64_t span_of(const Window& window, size_t axis) { return (window.kernel[axis] - 1) * window.dilations[axis] + 1; }
 
-void share_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
+void split_padding(Window& window, size_t axis, int64_t total, AutoPad mode) {
   total = std::max<int64_t>(total, 0);
   window.pads[axis] = mode == AutoPad::same_upper ? total / 2 : total - total / 2;
   window.pads[window.image.size() + axis] = total - window.pads[axis];
@@ -68,7 +68,7 @@ Window Window::sliding(const Call& call, const Shape& x, Shape kernel) {
     int64_t& count = window.positions[axis];
     if (keeps_size(mode)) {
       count = (extent + stride - 1) / stride;
-      share_padding(window, axis, (count - 1) * stride + span - extent, mode);
+      split_padding(window, axis, (count - 1) * stride + span - extent, mode);
       continue;
     }
     const int64_t padded = extent + window.pads[axis] + window.pads[rank + axis];
@@ -99,7 +99,7 @@ Window Window::spreading(const Call& call, const Shape& x, Shape kernel) {
       window.image[axis] = full - window.pads[axis] - window.pads[rank + axis];
     } else {
       window.image[axis] = wanted.empty() ? stretched : wanted[axis];
-      share_padding(window, axis, full - window.image[axis], mode);
+      split_padding(window, axis, full - window.image[axis], mode);
     }
   }
   return window;
@@ -111,13 +111,14 @@ Array Window::offsets(int64_t first, int64_t count) const {
   const size_t rank = image.size();
   Integers position = unravel(first, positions);
   for (int64_t i = 0; i < count; ++i) {
-    // Each axis multiplies the list of the axes before it, in place and so from the back.
+    // Each axis expands every offset of the earlier axes into its own taps. This is done in place, and so from the
+    // back.
     const std::span<int64_t> row = table.writable<int64_t>().subspan(i * taps, taps);
     row[0] = 0;
-    int64_t filled = 1;
-    for (size_t axis = 0; axis < rank; filled *= kernel[axis++]) {
+    int64_t written = 1;
+    for (size_t axis = 0; axis < rank; written *= kernel[axis++]) {
       const int64_t start = position[axis] * strides[axis] - pads[axis];
-      for (int64_t outer = filled - 1; outer >= 0; --outer) {
+      for (int64_t outer = written - 1; outer >= 0; --outer) {
         const int64_t base = row[outer];
         for (int64_t tap = 0; tap < kernel[axis]; ++tap) {
           const int64_t index = start + tap * dilations[axis];

@@ -1,25 +1,28 @@
 #include "import/coreml/blocks.h"
 
 #include <algorithm>
+#include <functional>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "graph/evaluator.h"
+#include "graph/graph_model.h"
 #include "import/coreml/constexpr.h"
 #include "import/coreml/fields.h"
-#include "import/coreml/loop_length.h"
 
 namespace ulpscope::coreml {
 namespace {
 
 constexpr int kDeepestBlock = 32;
-// Each turn of a loop is read afresh, so a small file could otherwise stand for any amount of work.
+// Each iteration of a loop is read afresh, so a small file could otherwise stand for any amount of work.
 constexpr size_t kMostUnrolledBytes = size_t{128} << 20;
-// So that a block with nothing in it has a cost too.
-constexpr size_t kBytesForEachTurn = 2048;
-// Each costs a run of the program so far.
+// Each iteration is charged this much more, so that an empty block has a cost too.
+constexpr size_t kBytesPerIteration = 2048;
+// Each loop condition that depends on the inputs costs a run of the program so far.
 constexpr int kMostMeasuredLoops = 256;
-// coremltools goes two deep. Each level may read the one below it three times.
+// coremltools nests compressions two deep. Each level may read the one below it three times.
 constexpr int kDeepestCompression = 4;
 constexpr std::string_view kOwnOperations[] = {"classify", "cond", "read_state", "while_loop", "write_state"};
 
@@ -62,6 +65,36 @@ std::vector<Message> two_blocks(const Message& operation) {
   return blocks;
 }
 
+// Returns a loop's condition, and the integers that it is computed from. Loops are unrolled, so their lengths must be
+// known, and some follow from the inputs' shapes or integers, as that of a GRU over a flexible sequence does. Throws if
+// the condition depends on floating-point values, since two precisions could then disagree on the length.
+Values counts_behind(Emitter& out, ValueId condition) {
+  // The highest id is visited first. An operand has a lower number than its result, so each value is taken once.
+  std::set<ValueId, std::greater<>> pending = {condition};
+  auto node = out.graph().nodes.rbegin();
+  Values counts;
+  while (!pending.empty()) {
+    const ValueId id = pending.extract(pending.begin()).value();
+    if (id == kNoValue || out.known(id) != nullptr) continue;
+    require(!is_float(out.format(id)), "a loop whose length depends on floating-point values is not supported.");
+    counts.push_back(id);
+    while (node != out.graph().nodes.rend() && node->outputs.front() > id) ++node;
+    const bool is_input = node == out.graph().nodes.rend();
+    if (!is_input && !node->is_any_of({"Shape", "Size"})) pending.insert(node->inputs.begin(), node->inputs.end());
+  }
+  return counts;
+}
+
+// Runs the graph so far on these inputs, and records the counts as known. Later iterations of the loop are then
+// constant-folded.
+void settle_counts(Emitter& out, const Values& counts, std::span<const Tensor> inputs) {
+  const GraphModel so_far(out.graph());
+  Context exact;
+  evaluate(so_far.graph(), so_far.bind(inputs), counts, exact, [&](ValueId id, const Array& value) {
+    if (value) out.assume(id, value.to_tensor());
+  });
+}
+
 }  // namespace
 
 std::map<std::string, int64_t> count_operations(const Message& block) {
@@ -81,11 +114,11 @@ std::map<std::string, int64_t> count_operations(const Message& block) {
   return counts;
 }
 
-void BlockReader::define(std::string_view name, Term term) {
-  if (!scopes_.back().emplace(name, std::move(term)).second) fail("two values are named {}.", quote(name));
+void BlockReader::define(std::string_view name, Symbol symbol) {
+  if (!scopes_.back().emplace(name, std::move(symbol)).second) fail("two values are named {}.", quote(name));
 }
 
-const Term& BlockReader::find(std::string_view name) const {
+const Symbol& BlockReader::find(std::string_view name) const {
   for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
     if (const auto found = scope->find(std::string(name)); found != scope->end()) return found->second;
   }
@@ -93,7 +126,7 @@ const Term& BlockReader::find(std::string_view name) const {
 }
 
 // A value with no name is a literal.
-Term BlockReader::to_term(const Message& value, std::string_view name) {
+Symbol BlockReader::to_symbol(const Message& value, std::string_view name) {
   Constant constant = read_constant(value, files_);
   if (auto* texts = std::get_if<Texts>(&constant)) return {.texts = std::move(*texts)};
   auto& tensor = std::get<Tensor>(constant);
@@ -105,7 +138,7 @@ Parameters BlockReader::parameters_of(const Message& operation) {
   for (const Message& entry : operation.messages(OperationField::inputs)) {
     for (const Message& binding : entry.message(EntryField::value).messages(kOnlyField)) {
       in.bind(entry.text(EntryField::key), binding.has(BindingField::value)
-                                               ? to_term(binding.message(BindingField::value), "")
+                                               ? to_symbol(binding.message(BindingField::value), "")
                                                : find(binding.text(BindingField::name)));
     }
   }
@@ -160,9 +193,9 @@ void BlockReader::read_operation(const Message& operation) {
     const std::string_view key = entry.text(EntryField::key);
     if (type == "const" && key == "val") {
       require_results(names.size(), 1);
-      return define(names[0], to_term(entry.message(EntryField::value), names[0]));
+      return define(names[0], to_symbol(entry.message(EntryField::value), names[0]));
     }
-    if (is_compressed && key != "name") in.bind(key, to_term(entry.message(EntryField::value), ""));
+    if (is_compressed && key != "name") in.bind(key, to_symbol(entry.message(EntryField::value), ""));
   }
   require(type != "const", "it has no value.");
 
@@ -221,7 +254,7 @@ void BlockReader::decompress(const Message& operation, const Parameters& in) {
 void BlockReader::classify(const Message& operation, const Parameters& in) {
   const std::vector<std::string_view> names = result_names(operation);
   require_results(names.size(), 2);
-  const Term& classes = in.term("classes");
+  const Symbol& classes = in.symbol("classes");
   const ValueId probabilities = out_.reshape(in.value("probabilities"), {-1});
   ValueId label = out_.op("ArgMax", {probabilities}, "keepdims", 0);
   if (classes.id != kNoValue) label = out_.op("Gather", {classes.id, label});
@@ -235,7 +268,8 @@ void BlockReader::classify(const Message& operation, const Parameters& in) {
 }
 
 Values BlockReader::branch(const Message& operation, const Parameters& in) {
-  // A condition from outside would be there even when the enclosing branch is not taken. This copy is not.
+  // A condition from an outer block would have a value even when the enclosing branch is not taken. This guarded copy
+  // has none then.
   Values operands = {out_.guarded(in.value("pred"))};
   const std::vector<Message> blocks = two_blocks(operation);
   for (const bool when : {true, false}) {
@@ -249,7 +283,7 @@ Values BlockReader::branch(const Message& operation, const Parameters& in) {
   return out_.ops("If", operands, in.results.size());
 }
 
-// Unset if it follows from the inputs, and there are none yet.
+// Returns whether a loop takes another iteration, or nothing if that depends on the inputs and none are given yet.
 std::optional<bool> BlockReader::goes_on(const Values& conditions) {
   require(conditions.size() == 1, "a loop needs one condition, not {}.", conditions.size());
   if (out_.known(conditions[0]) == nullptr) {
@@ -266,11 +300,11 @@ std::optional<bool> BlockReader::goes_on(const Values& conditions) {
 
 Values BlockReader::unroll(const Message& operation, const Parameters& in) {
   const std::vector<Message> blocks = two_blocks(operation);
-  size_t turn_bytes = kBytesForEachTurn;
-  for (const std::string_view block : operation.texts(OperationField::blocks)) turn_bytes += block.size();
+  size_t iteration_bytes = kBytesPerIteration;
+  for (const std::string_view block : operation.texts(OperationField::blocks)) iteration_bytes += block.size();
   Values carried = in.values("loop_vars");
   for (;;) {
-    unrolled_bytes_ += turn_bytes;
+    unrolled_bytes_ += iteration_bytes;
     require(unrolled_bytes_ <= kMostUnrolledBytes, "the program is longer than {} MiB once its loops are unrolled.",
             kMostUnrolledBytes >> 20);
     const std::optional<bool> continues = goes_on(read_nested(blocks[0], carried));

@@ -15,7 +15,8 @@
 
 namespace ulpscope::coreml {
 
-// For Outline::operations. Throws one message that lists all that are not supported.
+// Counts the operations of a block for Outline::operations. Throws one message that lists all those that are not
+// supported.
 std::map<std::string, int64_t> count_operations(const Message& block);
 
 // Lowers the operations of a function in order. Branches are guarded, and loops are unrolled.
@@ -24,18 +25,18 @@ class BlockReader {
   BlockReader(PackageFiles& files, Emitter& out, int opset, std::optional<std::span<const Tensor>> inputs)
       : files_(files), out_(out), opset_(opset), inputs_(inputs) {}
 
-  void define(std::string_view name, Term term);
+  void define(std::string_view name, Symbol symbol);
   // Returns the outputs. The last value of each state that is written becomes the stage NAME.updated.
   Values read_function(const Message& block);
   const std::vector<std::string>& notes() const { return notes_; }
-  // For Outline::needs_inputs.
+  // See Outline::needs_inputs.
   bool needs_inputs() const { return needs_inputs_; }
 
  private:
-  using Scope = std::unordered_map<std::string, Term>;
+  using SymbolTable = std::unordered_map<std::string, Symbol>;
 
-  const Term& find(std::string_view name) const;
-  Term to_term(const Message& value, std::string_view name);
+  const Symbol& find(std::string_view name) const;
+  Symbol to_symbol(const Message& value, std::string_view name);
   Parameters parameters_of(const Message& operation);
   Values read_operations(const Message& block);
   Values read_nested(const Message& block, const Values& arguments);
@@ -52,9 +53,9 @@ class BlockReader {
   Emitter& out_;
   int opset_;
   std::optional<std::span<const Tensor>> inputs_;
-  // The innermost is the last.
-  std::vector<Scope> scopes_ = {{}};
-  // From the input that stands for a state to what was last written to it.
+  // The innermost scope is the last.
+  std::vector<SymbolTable> scopes_ = {{}};
+  // Maps the input that stands for a state to the value that was last written to the state.
   std::map<ValueId, ValueId> written_states_;
   std::vector<std::string> notes_;
   size_t unrolled_bytes_ = 0;

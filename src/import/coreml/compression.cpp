@@ -14,12 +14,12 @@
 namespace ulpscope::coreml {
 namespace {
 
-// The elements that are expanded together. Their scratch stays in a core's cache.
+// This many elements are expanded together. Their scratch stays in a core's cache.
 constexpr int64_t kPiece = 1 << 13;
 
-// Elements of a weight that all lie in one block, or else each in the block after that of the last.
+// Consecutive elements of a weight. They all lie in one block if `step` is 0, and in consecutive blocks if it is 1.
 struct Stretch {
-  // From the first element that was asked for.
+  // The start is counted from the first element that was asked for.
   int64_t start;
   int64_t length;
   int64_t block;
@@ -28,7 +28,7 @@ struct Stretch {
 
 // The blocks that a range of a weight meets.
 struct Cover {
-  // Their blocks count from `first_block`.
+  // The blocks of the stretches are counted from `first_block`.
   std::vector<Stretch> stretches;
   int64_t first_block = 0;
   int64_t block_count = 0;
@@ -110,7 +110,7 @@ std::vector<float> read_floats(const Tensor& tensor, int64_t first, int64_t coun
 // An encoding that makes a piece of values at a time, on any thread.
 class Expansion : public Encoding {
  public:
-  // `inner` may be compressed in its turn.
+  // `inner` may be compressed itself.
   Expansion(Format format, std::string name, const Tensor& inner) : format_(format), name_(std::move(name)) {
     if (const auto* expansion = dynamic_cast<const Expansion*>(inner.encoding())) name_ += " of " + expansion->name_;
   }
@@ -235,7 +235,7 @@ class Scattered : public Expansion {
     const int64_t skipped = set_before_[first / kPiece] + count_set(first - first % kPiece, first % kPiece);
     const Bytes mask = mask_.codes(first, std::ssize(values));
     std::vector<float> kept = read_floats(values_, skipped, std::min(std::ssize(values), values_.size() - skipped));
-    // Without a branch, which would be mispredicted. The last value may be passed, so one follows it.
+    // The loop has no branch, which would be mispredicted. It may read one past the last value, so a zero is appended.
     kept.push_back(0);
     for (size_t i = 0, next = 0; i < values.size(); ++i) {
       const size_t is_set = mask.data()[i] != std::byte{0} ? 1 : 0;
@@ -248,7 +248,7 @@ class Scattered : public Expansion {
   Tensor values_;
   Tensor mask_;
   mutable std::mutex mutex_;
-  // For each piece.
+  // For each piece, the number of elements that the mask sets before it.
   mutable std::vector<int64_t> set_before_;
 };
 

@@ -13,7 +13,8 @@ namespace ulpscope::coreml {
 using Texts = std::vector<std::string>;
 using Constant = std::variant<Tensor, Texts>;
 
-// A Value of the program, whether inline or in a weight file, where it stays. A list of scalars becomes a vector.
+// Reads a Value of the program, which is inline or in a weight file. Data in a weight file stays there. A list of
+// scalars becomes a vector.
 Constant read_constant(const Message& value, PackageFiles& files);
 
 }  // namespace ulpscope::coreml

@@ -23,7 +23,7 @@ Tensor palette_lookup(const Parameters& in, const Tensor& indices) {
 }
 
 Tensor with_zeros(const Parameters& in, std::string_view values, std::string_view mask) {
-  const bool is_done = in.term(values).is_dense_already;
+  const bool is_done = in.symbol(values).is_dense_already;
   return is_done ? in.tensor(values) : scattered(in.tensor(values), in.tensor(mask));
 }
 

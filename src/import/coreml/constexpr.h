@@ -11,13 +11,13 @@ namespace ulpscope::coreml {
 
 struct Weight {
   Tensor values;
-  // For Term::is_dense_already.
+  // See Symbol::is_dense_already.
   bool is_dense_already = false;
 };
 
 using Decompression = std::vector<Weight> (*)(const Parameters& in);
 
-// Null if there is none of that name.
+// Returns null if there is no such operation.
 Decompression find_decompression(std::string_view name);
 
 }  // namespace ulpscope::coreml

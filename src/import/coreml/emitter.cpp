@@ -55,7 +55,7 @@ const Tensor* Emitter::known(ValueId x) const {
   return constant ? &*constant : nullptr;
 }
 
-// As the operators of the graph declare it.
+// Returns the format that the graph's operator declares for a result.
 Format Emitter::result_format(const Node& node, size_t result) const {
   if (node.is("Cast")) return node.attributes.format("to");
   if (node.is("QuantizeLinear")) return node.attributes.format("output_dtype");
@@ -67,7 +67,7 @@ Format Emitter::result_format(const Node& node, size_t result) const {
 }
 
 std::optional<Values> Emitter::fold(const Node& node) {
-  // The size of their results has no bound.
+  // These operators are not folded, because the size of their results has no bound.
   if (node.is_any_of({"Range", "Expand", "Tile", "Pad", "Resize"}) || is_float(result_format(node, 0))) return {};
   std::vector<Array> operands;
   for (const ValueId id : node.inputs) {

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kRgbSpace = 20;
 constexpr int kBgrSpace = 30;
-// Core ML allows 128.
+// Core ML itself allows 128 enumerated shapes.
 constexpr size_t kMostEnumeratedShapes = 1024;
 
 Tensor filled(Format format, const Shape& shape, double value) {
@@ -83,7 +83,7 @@ void Feature::read_image(const Message& image) {
   }
 }
 
-// Such as "1..512" or "16|32".
+// Returns text such as "1..512" or "16|32".
 std::string Feature::extents_text(size_t axis) const {
   if (!ranges_.empty()) {
     const auto [lower, upper] = ranges_[axis];
@@ -155,7 +155,7 @@ void Feature::check(const Tensor& tensor, std::vector<std::string>& notes) const
     fail("input {} has shape {}, but the package takes only {}, and Core ML would refuse it.", quote(name_),
          shape_text(shape), join(shapes, " or "));
   }
-  // A grey image may be one of f16 samples.
+  // A grey image may have f16 samples, so only images in colour are checked.
   if (colours_ != Colours::rgb && colours_ != Colours::bgr) return;
   const auto is_sample = [](double x) { return x >= 0 && x <= 255 && x == std::floor(x); };
   if (!std::ranges::all_of(tensor.values(), is_sample)) {

@@ -24,13 +24,13 @@ class Feature {
   static Feature state(std::string name, Type type);
 
   InputInfo info() const;
-  // Such as "an RGB image". Empty for an ordinary array.
+  // Returns text such as "an RGB image". It is empty for an ordinary array.
   std::string role() const;
-  // Such as "B, G, R". Empty unless this is an image in colour.
+  // Returns text such as "B, G, R". It is empty unless the input is an image in colour.
   std::string_view order_of_planes() const;
 
-  // A picture, as [height, width] or [height, width, channels], in the planes that the program takes. Nothing if this
-  // is no image, or the tensor is no picture.
+  // Converts a picture of shape [height, width] or [height, width, channels] to the planes that the program takes.
+  // Returns nothing if the input is not an image, or the tensor is not a picture.
   std::optional<Tensor> planes_of(const Tensor& picture) const;
   // Throws if Core ML would refuse the shape.
   void check(const Tensor& tensor, std::vector<std::string>& notes) const;
@@ -38,7 +38,7 @@ class Feature {
  private:
   struct Range {
     int64_t lower = 0;
-    // Negative if there is none.
+    // The upper bound is negative if there is none.
     int64_t upper = -1;
   };
 
@@ -50,7 +50,7 @@ class Feature {
   Type type_;
   Colours colours_ = Colours::none;
   bool is_state_ = false;
-  // At most one of these two has entries.
+  // At most one of `enumerated_` and `ranges_` has entries.
   std::vector<Shape> enumerated_;
   std::vector<Range> ranges_;
   std::optional<Tensor> fallback_;

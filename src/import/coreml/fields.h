@@ -22,7 +22,7 @@ struct FeatureTypeField {
 struct ImageField {
   static constexpr int colour_space = 3, enumerated = 21, ranges = 31;
 };
-// Both of a size, and of the ranges of one.
+// These numbers serve both for the size of an image and for the ranges of its size.
 struct ImageSizeField {
   static constexpr int width = 1, height = 2;
 };
@@ -73,11 +73,11 @@ struct BlobField {
 struct TensorValueField {
   static constexpr int floats = 1, ints = 2, bools = 3, strings = 4, long_ints = 5, doubles = 6, bytes = 7;
 };
-// A map is a list of these.
+// A protocol buffer's map is a list of these entries.
 struct EntryField {
   static constexpr int key = 1, value = 2;
 };
-// Many messages only wrap one field, such as a list, and it has this number.
+// Many messages only wrap one field, such as a list, and that field has this number.
 inline constexpr int kOnlyField = 1;
 
 }  // namespace ulpscope::coreml

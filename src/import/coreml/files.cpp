@@ -33,8 +33,8 @@ std::string folder_extension(std::string_view path) {
 }
 
 bool is_within(const fs::path& file, const fs::path& folder) {
-  const fs::path way = file.lexically_relative(folder);
-  return !way.empty() && *way.begin() != "..";
+  const fs::path relative = file.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
 }
 
 std::string root_model_path(const Bytes& manifest) {

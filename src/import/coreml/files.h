@@ -19,9 +19,10 @@ class PackageFiles {
  public:
   explicit PackageFiles(const std::string& path);
 
-  // The protocol buffer.
+  // Returns the model's protocol buffer.
   const Bytes& model() const { return model_; }
-  // The data of the record at `offset` of a weight file, which must hold a tensor of this type. It stays mapped.
+  // Returns the data of the record at `offset` of a weight file, which must hold a tensor of this type. The data stays
+  // memory-mapped.
   Bytes blob(std::string_view file, int64_t offset, const Type& type);
   // Returns the paths of the files that were read.
   const std::vector<std::string>& paths() const { return paths_; }

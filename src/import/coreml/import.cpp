@@ -13,7 +13,7 @@ namespace ulpscope::coreml {
 namespace {
 
 constexpr int kOldestCoreml = 5;
-// It has the operations of CoreML8.
+// CoreML9 has the same operations as CoreML8.
 constexpr int kNewestCoreml = 9;
 
 void require_program(const Message& model) {
@@ -59,7 +59,7 @@ Message choose_function(const Message& model, const std::string& wanted, Outline
   return *function;
 }
 
-// The FeatureType of each input. A package with several functions describes each by itself.
+// Returns the FeatureType of each input. A package with several functions describes each function separately.
 std::map<std::string_view, Message> input_descriptions(const Message& model, std::string_view function) {
   const Message description = model.message(ModelField::description);
   std::vector<Message> inputs = description.messages(DescriptionField::input);
@@ -109,7 +109,7 @@ Program import_files(const std::string& path, const std::string& wanted,
 
 Program import_package(const std::string& path, const std::string& function,
                        std::optional<std::span<const Tensor>> inputs) {
-  // With inputs, the caller has the package already, and names it.
+  // With inputs, the caller has already opened the package, and adds its path to any error.
   if (inputs) return import_files(path, function, inputs);
   return with_context(path, [&] { return import_files(path, function, inputs); });
 }

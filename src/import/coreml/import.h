@@ -18,19 +18,20 @@ struct Outline {
   // This is the path of the package.
   std::string path;
   std::string function;
-  // All that the package has.
+  // The names of all the functions in the package.
   std::vector<std::string> functions;
-  // 5 for CoreML5.
+  // The number of the opset, such as 5 for CoreML5.
   int opset = 0;
-  // One for each input of the graph.
+  // There is one Feature for each input of the graph.
   std::vector<Feature> inputs;
-  // For each value of the graph, what the program declares, if it is one of the program's own.
+  // The declared type of each value of the graph. It is unset for a value that the lowering added.
   std::vector<std::optional<Type>> types;
   // How often each operation occurs, without the plain constants.
   std::map<std::string, int64_t> operations;
-  // What a user should hear at each run.
+  // Remarks that are shown to the user at each run.
   std::vector<std::string> notes;
-  // A loop's length follows from the inputs, and the graph has one turn of it. To run, import it again with them.
+  // Whether a loop's length follows from the inputs. The graph then has one iteration of the loop, and must be imported
+  // again with the inputs before it can run.
   bool needs_inputs = false;
 };
 

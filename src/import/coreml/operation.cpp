@@ -12,13 +12,13 @@
 namespace ulpscope::coreml {
 namespace {
 
-// Far more than any list of axes, pads or lengths.
+// This is far longer than any real list of axes, pads or lengths.
 constexpr int64_t kLongestSetting = 1 << 20;
 
 }  // namespace
 
-void Parameters::bind(std::string_view name, Term term) {
-  entries_[std::string(name)].terms.push_back(std::move(term));
+void Parameters::bind(std::string_view name, Symbol symbol) {
+  entries_[std::string(name)].symbols.push_back(std::move(symbol));
 }
 
 void Parameters::require_all_read() const {
@@ -30,7 +30,7 @@ void Parameters::require_all_read() const {
 int Parameters::compression_depth() const {
   int depth = 0;
   for (const auto& [name, entry] : entries_) {
-    for (const Term& each : entry.terms) depth = std::max(depth, each.compression_depth);
+    for (const Symbol& each : entry.symbols) depth = std::max(depth, each.compression_depth);
   }
   return depth;
 }
@@ -46,20 +46,20 @@ void Parameters::ignore(std::initializer_list<std::string_view> names) const {
   for (const std::string_view name : names) has(name);
 }
 
-const std::vector<Term>& Parameters::terms(std::string_view name) const {
+const std::vector<Symbol>& Parameters::symbols(std::string_view name) const {
   require(has(name), "its parameter \"{}\" is missing.", name);
-  return entries_.find(name)->second.terms;
+  return entries_.find(name)->second.symbols;
 }
 
-const Term& Parameters::term(std::string_view name) const {
-  const std::vector<Term>& all = terms(name);
+const Symbol& Parameters::symbol(std::string_view name) const {
+  const std::vector<Symbol>& all = symbols(name);
   require(all.size() == 1, "its parameter \"{}\" must be one value, but is {}.", name, all.size());
   return all.front();
 }
 
 Values Parameters::values(std::string_view name) const {
   Values ids;
-  for (const Term& each : terms(name)) {
+  for (const Symbol& each : symbols(name)) {
     require(each.id != kNoValue, "its parameter \"{}\" must be a tensor of numbers.", name);
     require(!each.is_dense_already, "reading the mask or the nonzero values of a sparse weight is not supported.");
     ids.push_back(each.id);
@@ -68,7 +68,7 @@ Values Parameters::values(std::string_view name) const {
 }
 
 ValueId Parameters::value(std::string_view name) const {
-  term(name);
+  symbol(name);
   return values(name).front();
 }
 
@@ -85,7 +85,7 @@ int64_t Parameters::extent(std::string_view name, int64_t axis) const {
 }
 
 Tensor Parameters::tensor(std::string_view name) const {
-  const Tensor* constant = term(name).id == kNoValue ? nullptr : emitter_.known(term(name).id);
+  const Tensor* constant = symbol(name).id == kNoValue ? nullptr : emitter_.known(symbol(name).id);
   if (constant == nullptr) fail("its parameter \"{}\" must be a constant tensor.", name);
   return *constant;
 }
@@ -96,7 +96,7 @@ Integers Parameters::integers(std::string_view name) const {
           "its parameter \"{}\" must be a list of integers.", name);
   Integers numbers(constant.size());
   constant.read(0, numbers);
-  // Sums and products of two then cannot overflow.
+  // Sums and products of two 32-bit values cannot overflow.
   require(std::ranges::all_of(numbers, [](int64_t x) { return x >= INT32_MIN && x <= INT32_MAX; }),
           "its parameter \"{}\" must fit 32 bits.", name);
   return numbers;
@@ -121,8 +121,8 @@ int64_t Parameters::integer(std::string_view name, std::optional<int64_t> fallba
 }
 
 std::string_view Parameters::text(std::string_view name) const {
-  require(term(name).texts.size() == 1, "its parameter \"{}\" must be a string.", name);
-  return term(name).texts.front();
+  require(symbol(name).texts.size() == 1, "its parameter \"{}\" must be a string.", name);
+  return symbol(name).texts.front();
 }
 
 std::string_view Parameters::choice(std::string_view name, std::initializer_list<std::string_view> choices) const {

@@ -9,24 +9,24 @@
 
 namespace ulpscope::coreml {
 
-// An extent that depends on the inputs.
+// This marks an extent that depends on the inputs.
 inline constexpr int64_t kFree = -1;
 
 // What a program declares about a tensor.
 struct Type {
   Format format = Format::f32;
-  // Meaningless unless `has_rank`.
+  // The shape is meaningless unless `has_rank` is set.
   Shape shape;
   bool has_rank = true;
   // One stored code has this many bits. Core ML's integers of 1, 3 and 6 bits have no Format of their own, and are held
   // as u8.
   int bits = 0;
-  // The number by which a weight file knows the format, or 0.
+  // The number that identifies the format in a weight file, or 0 if it has none.
   int blob_type = 0;
 
   bool is_static() const;
   bool admits(const Shape& actual) const;
-  // Such as "f16 [1, ?, 384]".
+  // Returns text such as "f16 [1, ?, 384]".
   std::string text() const;
 };
 

@@ -68,7 +68,7 @@ Tensor stored_operand(const Lowering& out, size_t index, std::string_view name) 
   return *stored;
 }
 
-// Shows packed bytes as codes of that shape, in which each row takes the room of `padded` codes.
+// Presents packed bytes as codes of the given shape. In the bytes, each row takes the room of `padded` codes.
 ValueId unpacked(Lowering& out, size_t index, std::string_view name, const Shape& shape, int64_t padded) {
   const Tensor bytes = stored_operand(out, index, name);
   const Format format = code_format(out);
@@ -80,12 +80,12 @@ ValueId unpacked(Lowering& out, size_t index, std::string_view name, const Shape
   }
   const ValueId id =
       out.literal({format, shape, std::make_shared<PackedRows>(bytes, info(format).bits, shape.back(), row_bytes)});
-  // Reports call the weight what the file does.
+  // Reports use the file's name for the weight.
   out.draft.graph.values[id].name = out.draft.graph.values[out.tensor(index)].name;
   return id;
 }
 
-// Unsigned codes with no zero point have theirs in the middle.
+// Unsigned codes with no stated zero point have it in the middle of their range.
 ValueId middle_codes(Lowering& out, ValueId scales) {
   const Format format = code_format(out);
   const double middle = (max_finite(format) + 1) / 2;

@@ -42,18 +42,18 @@ std::vector<Dimension> dimensions(const Message& shape) {
 
 }  // namespace
 
-std::optional<Format> Decoder::format(int64_t data_type) {
+std::optional<Format> ProtoDecoder::format(int64_t data_type) {
   const std::optional<Format> found = onnx_format(data_type);
   if (!found) refuse_type(onnx_type_name(data_type));
   return found;
 }
 
-Tensor Decoder::tensor(const Message& proto) {
+Tensor ProtoDecoder::tensor(const Message& proto) {
   if (!format(onnx_tensor_type(proto))) return {};
   return with_context("tensor " + quote(onnx_tensor_name(proto)), [&] { return tensors_.read(proto); });
 }
 
-Tensor Decoder::constant(const std::vector<NamedAttribute>& attributes) {
+Tensor ProtoDecoder::constant(const std::vector<NamedAttribute>& attributes) {
   require(attributes.size() == 1, "it must have one attribute, but has {}.", attributes.size());
   const auto& [name, proto] = attributes.front();
   if (name == "value") return tensor(proto.message(AttributeField::t));
@@ -65,7 +65,7 @@ Tensor Decoder::constant(const std::vector<NamedAttribute>& attributes) {
   return {};
 }
 
-std::optional<Attributes::Value> Decoder::value(const Message& attribute) {
+std::optional<Attributes::Value> ProtoDecoder::value(const Message& attribute) {
   switch (attribute.integer(AttributeField::type)) {
     case AttributeType::number: return double{attribute.number(AttributeField::f)};
     case AttributeType::integer: return attribute.integer(AttributeField::i);
@@ -81,7 +81,7 @@ std::optional<Attributes::Value> Decoder::value(const Message& attribute) {
   }
 }
 
-Attributes Decoder::attributes(const Operator& op, const std::vector<NamedAttribute>& attributes) {
+Attributes ProtoDecoder::attributes(const Operator& op, const std::vector<NamedAttribute>& attributes) {
   Attributes result;
   for (const auto& [name, proto] : attributes) {
     std::optional<Attributes::Value> decoded = lists(op.attributes, name) ? value(proto) : std::nullopt;
@@ -96,7 +96,7 @@ Attributes Decoder::attributes(const Operator& op, const std::vector<NamedAttrib
   return result;
 }
 
-bool Decoder::refuse_containers(const Message& proto) {
+bool ProtoDecoder::refuse_containers(const Message& proto) {
   const Message type = proto.message(ValueInfoField::type);
   const std::string_view name = type.has(TypeField::sequence)        ? "sequence"
                                 : type.has(TypeField::optional)      ? "optional"
@@ -107,7 +107,7 @@ bool Decoder::refuse_containers(const Message& proto) {
   return !name.empty();
 }
 
-InputInfo Decoder::declared(const Message& proto) {
+InputInfo ProtoDecoder::declared(const Message& proto) {
   const Message type = proto.message(ValueInfoField::type).message(TypeField::tensor);
   InputInfo value{.name = std::string(proto.text(ValueInfoField::name)),
                   .format = onnx_format(type.integer(TensorTypeField::elem_type)).value_or(Format::f32)};
@@ -115,32 +115,32 @@ InputInfo Decoder::declared(const Message& proto) {
   return value;
 }
 
-InputInfo Decoder::input(const Message& proto) {
+InputInfo ProtoDecoder::input(const Message& proto) {
   const Message type = proto.message(ValueInfoField::type);
   if (!refuse_containers(proto)) format(type.message(TypeField::tensor).integer(TensorTypeField::elem_type));
   return declared(proto);
 }
 
-int64_t Decoder::opset(const std::vector<Message>& imports) {
+int64_t ProtoDecoder::opset(const std::vector<Message>& imports) {
   for (const Message& entry : imports) {
     if (is_default_domain(entry.text(OpsetField::domain))) return entry.integer(OpsetField::version);
   }
   return 0;
 }
 
-void Decoder::refuse_operator(std::string_view domain, std::string_view name) {
+void ProtoDecoder::refuse_operator(std::string_view domain, std::string_view name) {
   operators_.insert(printable(is_default_domain(domain) ? std::string(name) : fmt::format("{}.{}", domain, name)));
 }
 
-void Decoder::refuse_attribute(std::string_view op, std::string_view name) {
+void ProtoDecoder::refuse_attribute(std::string_view op, std::string_view name) {
   attributes_.insert(printable(fmt::format("{}.{}", op, name)));
 }
 
-void Decoder::refuse_opset(int64_t version) { opsets_.insert(std::to_string(version)); }
+void ProtoDecoder::refuse_opset(int64_t version) { opsets_.insert(std::to_string(version)); }
 
-void Decoder::refuse_type(std::string_view name) { types_.emplace(name); }
+void ProtoDecoder::refuse_type(std::string_view name) { types_.emplace(name); }
 
-void Decoder::report() const {
+void ProtoDecoder::report() const {
   std::vector<std::string> groups;
   for (const auto& [kind, names] : {std::pair("opset", &opsets_), std::pair("operator", &operators_),
                                     std::pair("attribute", &attributes_), std::pair("type", &types_)}) {

@@ -14,29 +14,30 @@
 
 namespace ulpscope::onnx {
 
-// An AttributeProto, under the name that its node gives it. Inside a function the two can differ.
+// An AttributeProto, under the name that its node gives it. Inside a function that name can differ from the proto's
+// own.
 struct NamedAttribute {
   std::string_view name;
   Message proto;
 };
 
-// Reads the leaves of a model: weights, attributes, input types. What is not supported is noted, and a stand-in is
-// returned, so that the user hears of everything at once.
-class Decoder {
+// Reads the weights, attributes and input types of a model. Whatever is not supported is recorded and replaced by a
+// placeholder, so that one message can list it all.
+class ProtoDecoder {
  public:
-  explicit Decoder(const std::string& path) : tensors_(path) {}
+  explicit ProtoDecoder(const std::string& path) : tensors_(path) {}
 
   Tensor tensor(const Message& proto);
-  // The result of a Constant node.
+  // Returns the result of a Constant node.
   Tensor constant(const std::vector<NamedAttribute>& attributes);
   Attributes attributes(const Operator& op, const std::vector<NamedAttribute>& attributes);
-  // These three take a ValueInfoProto. An input must be a tensor of a known type.
+  // input, declared and refuse_containers each take a ValueInfoProto. An input must be a tensor of a known type.
   InputInfo input(const Message& proto);
   // What is not declared is taken to be f32, of any shape.
   static InputInfo declared(const Message& proto);
-  // Returns whether the value is a sequence, an optional, a map or a sparse tensor.
+  // Refuses a value that is a sequence, an optional, a map or a sparse tensor, and returns whether it did.
   bool refuse_containers(const Message& proto);
-  // The version of the default domain in a list of OperatorSetIdProto, or 0.
+  // Returns the version of the default domain in a list of OperatorSetIdProto, or 0.
   static int64_t opset(const std::vector<Message>& imports);
 
   void refuse_operator(std::string_view domain, std::string_view name);

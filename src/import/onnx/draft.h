@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "import/onnx/import.h"
-#include "import/onnx/probe.h"
+#include "import/onnx/incremental_evaluator.h"
 
 namespace ulpscope::onnx {
 
@@ -16,10 +16,11 @@ inline constexpr int64_t kMaxNodes = 500'000;
 
 // A sequence of tensors. It exists only during the import: the graph has just its elements.
 struct Sequence {
-  // Its elements are the first `length` of these. Sequences that grow out of each other share the list.
+  // The sequence's elements are the first `length` entries of this list. Sequences that grow out of each other share
+  // the list.
   std::shared_ptr<std::vector<ValueId>> shared = std::make_shared<std::vector<ValueId>>();
   int64_t length = 0;
-  // See Lowering::decide.
+  // The condition under which the sequence has these elements. See Lowering::decide.
   ValueId premise = kNoValue;
 
   std::span<const ValueId> elements() const { return std::span(*shared).first(length); }
@@ -29,7 +30,7 @@ struct Sequence {
 class Draft {
  public:
   explicit Draft(const OnnxRun* given) : run(given) {
-    if (run != nullptr) probe.emplace(graph, run->precision);
+    if (run != nullptr) evaluator.emplace(graph, run->precision);
   }
   Draft(const Draft&) = delete;
 
@@ -37,17 +38,17 @@ class Draft {
   ValueId add_value(const std::string& wanted_name, bool temporary = false);
   // Counts nodes, or work that costs as much, against kMaxNodes.
   void spend(int64_t nodes);
-  // Whether there is a run, and it takes this branch.
-  bool reaches(const Guard& guard) { return probe && probe->is_taken(guard); }
-  // Null for a tensor.
+  // Whether there is a run, and that run takes the guarded branch.
+  bool reaches(const Guard& guard) { return evaluator && evaluator->is_taken(guard); }
+  // Returns null if the value is a tensor.
   const Sequence* sequence(ValueId id) const;
   // Makes `to` stand for `from`, which may be a tensor or a sequence.
   void copy(ValueId from, ValueId to, const Node& owner);
 
   Graph graph;
-  // Both are there only for a run.
+  // The run and its evaluator are set only when the graph is imported for a particular run.
   const OnnxRun* run;
-  std::optional<Probe> probe;
+  std::optional<IncrementalEvaluator> evaluator;
   std::unordered_map<ValueId, Sequence> sequences;
   std::vector<RandomResult> random_results;
   // The names of the random results that the run needs and lacks.

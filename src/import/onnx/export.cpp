@@ -36,10 +36,11 @@ int64_t data_type_of(Format format) {
   fail("ONNX has no type for {}.", name_of(format));
 }
 
-// The oldest that has the opset and metadata on nodes. Runtimes refuse any that is newer than they are.
+// Returns the oldest IR version that has both the opset and metadata on nodes. Runtimes refuse a version that is newer
+// than they are.
 int64_t ir_version_for(int opset) { return opset >= 28 ? 14 : std::clamp(opset - 12, 10, 13); }
 
-// A copy means the same in each opset, and may have been added to the graph later.
+// Identity nodes are ignored, since they mean the same in each opset and may have been added to the graph later.
 int opset_of(const Graph& graph) {
   int opset = 0;
   for (const Node& node : graph.nodes) opset = std::max(opset, node.is("Identity") ? 0 : node.opset);
@@ -82,7 +83,8 @@ void add_value_info(pbf_writer& graph, int field, std::string_view name, const I
   pbf_writer tensor(type, TypeField::tensor);
   tensor.add_int64(TensorTypeField::elem_type, data_type_of(value.format));
   if (!value.shape) return;
-  // Written apart, since a nested writer leaves out an empty message, and that is the shape of a scalar.
+  // The shape is written separately, since a nested writer leaves out an empty message, and an empty message is the
+  // shape of a scalar.
   std::string bytes;
   pbf_writer shape(bytes);
   for (const Dimension& dimension : *value.shape) {

@@ -90,7 +90,7 @@ struct ShapeField {
 struct DimensionField {
   enum : uint8_t { value = 1, param = 2 };
 };
-// io/onnx_tensor.cpp has those for reading.
+// These fields are for writing tensors. io/onnx_tensor.cpp has the fields for reading them.
 struct TensorField {
   enum : uint8_t { dims = 1, data_type = 2, name = 8, raw_data = 9, external_data = 13, data_location = 14 };
 };
@@ -103,9 +103,10 @@ inline constexpr std::string_view kModuleProperty = "ulpscope.module";
 inline constexpr std::string_view kLineProperty = "ulpscope.line";
 // A node with this key has the attribute kResamples.
 inline constexpr std::string_view kResamplesProperty = "ulpscope.resamples";
-// The exporter follows this with a value's name, and gives a line for each module that returned the value.
+// The exporter appends a value's name to this prefix. The property has a line for each module that returned the value.
 inline constexpr std::string_view kResultPropertyPrefix = "ulpscope.result_of:";
-// It follows this with the name of a node's attribute, and gives the digits that ONNX's f32 attributes cannot hold.
+// The exporter appends the name of a node's attribute to this prefix. The property has the digits that ONNX's f32
+// attributes cannot hold.
 inline constexpr std::string_view kF64PropertyPrefix = "ulpscope.f64:";
 
 }  // namespace ulpscope::onnx

@@ -113,7 +113,7 @@ void lower_fused_conv(Lowering& out) {
 }
 
 constexpr LoweredOperator kFusedRows[] = {
-    // onnxruntime writes this one in the standard's domain.
+    // onnxruntime writes SimplifiedLayerNormalization in the standard's domain.
     {signature_of("SimplifiedLayerNormalization", 2, 2, 2, "axis epsilon stash_type"), lower_simplified_layer_norm},
     microsoft(signature_of("SkipLayerNormalization", 3, 5, 4, "epsilon"), lower_skip_layer_norm),
     microsoft(signature_of("SkipSimplifiedLayerNormalization", 3, 4, 4, "epsilon"), lower_skip_rms_norm),

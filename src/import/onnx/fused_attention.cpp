@@ -1,5 +1,5 @@
-// onnxruntime's attention and rotary operators, as the standard's. No rank or extent is known at import, so where one
-// selects a form of the operator, the nodes select it.
+// onnxruntime's attention and rotary operators, lowered to the standard ones. No rank or extent is known at import, so
+// where a rank or an extent selects a form of the operator, the emitted nodes make that selection at run time.
 
 #include <array>
 #include <limits>
@@ -41,7 +41,7 @@ ValueId columns_between(Lowering& out, ValueId x, ValueId begin, ValueId end) {
 }
 
 // Returns booleans that broadcast to the scores. A padding mask of rank 1 lists the end of each sequence, and then
-// perhaps each start. One of rank 2 or 3 marks the keys themselves.
+// perhaps each start. A mask of rank 2 or 3 marks the keys themselves.
 ValueId unpadded_keys(Lowering& out, ValueId padding, ValueId batch, ValueId length) {
   const ValueId one = out.integer(1);
   const ValueId rest = out.integer(-1);
@@ -174,7 +174,7 @@ class GroupQueryAttention {
         count_(out.extent(out.tensor(0), 1)),
         total_(out.reshape(out.cast(out.tensor(6), Format::i64), Shape())),
         lengths_(out.op("Add", {out.reshape(out.cast(out.tensor(5), Format::i64), {-1, 1}), out.integer(1)})),
-        // A prompt has no past, although padding may make a sequence shorter than it.
+        // A prompt has no past, although padding may make a sequence shorter than the number of new tokens.
         past_(out.op("Max", {out.op("Sub", {lengths_, count_}), out.integer(0)})),
         positions_(out.op("Add", {past_, out.count_to(count_)})) {}
 
@@ -236,13 +236,13 @@ class GroupQueryAttention {
   }
 
   Lowering& out_;
-  // Scalars: the number of new tokens, and the longest sequence with its past.
+  // These scalars are the number of new tokens, and the length of the longest sequence with its past.
   ValueId count_;
   ValueId total_;
-  // [batch, 1]: each sequence's length with and without the new tokens.
+  // These are [batch, 1], and hold each sequence's length with and without the new tokens.
   ValueId lengths_;
   ValueId past_;
-  // [batch, new tokens].
+  // The position of each new token, as [batch, new tokens].
   ValueId positions_;
 };
 

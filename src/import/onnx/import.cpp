@@ -25,10 +25,10 @@ constexpr const char* kNotUnrolled =
     "it lies in a branch that exact arithmetic does not take on these inputs, so it was not unrolled. Use inputs that "
     "leave the branch's condition a clear margin.";
 
-// The top level, a branch, one turn of a loop, or one call of a function.
-struct Scope {
-  // Whose names a branch or a turn can see as well.
-  const Scope* outer = nullptr;
+// The names that are visible at the top level, in a branch, in one iteration of a loop, or in one call of a function.
+struct NameScope {
+  // The enclosing scope, whose names a branch or an iteration can see as well.
+  const NameScope* outer = nullptr;
   // The attributes that a function was called with, and then its defaults.
   const std::vector<NamedAttribute>* arguments = nullptr;
   int64_t opset = 0;
@@ -36,13 +36,13 @@ struct Scope {
   Guard guard;
   // Inner nodes that record no origin take that of the call, the If or the loop.
   Origin origin;
-  // Goes before the names inside a function.
+  // The prefix goes before the names inside a function.
   std::string prefix;
   std::unordered_map<std::string_view, ValueId> names;
   // The caller's values, for the results of a function that no node has written yet.
   std::unordered_map<std::string_view, ValueId> results;
 
-  Scope inner() const {
+  NameScope inner() const {
     require_room_to_nest(depth);
     return {.arguments = arguments, .opset = opset, .depth = depth + 1, .guard = guard, .prefix = prefix};
   }
@@ -55,8 +55,8 @@ struct Scope {
   }
 };
 
-// Adds what ONNX's attributes cannot hold. Digits that do not round to the attribute are ignored: it was edited after
-// they were written.
+// Adds what ONNX's attributes cannot hold. Digits that do not round to the attribute are ignored: the attribute was
+// edited after they were written.
 Attributes with_metadata(const Attributes& attributes, const Message& node) {
   Attributes result = attributes;
   if (onnx_property(node, NodeField::metadata_props, kResamplesProperty)) result.set(kResamples, int64_t{1});
@@ -77,8 +77,9 @@ const NamedAttribute* find_attribute(const std::vector<NamedAttribute>& attribut
   return found == attributes.end() ? nullptr : &*found;
 }
 
-// With references to a function's arguments followed. A reference to one that was not given drops the attribute.
-std::vector<NamedAttribute> resolve_attributes(std::vector<Message> protos, const Scope& scope) {
+// Returns the attributes with their references to a function's arguments resolved. A reference to an argument that was
+// not given drops the attribute.
+std::vector<NamedAttribute> resolve_attributes(std::vector<Message> protos, const NameScope& scope) {
   std::vector<NamedAttribute> attributes;
   for (Message& proto : protos) {
     const std::string_view name = proto.text(AttributeField::name);
@@ -101,7 +102,7 @@ void require_count(std::string_view what, int64_t count, int fewest, int most) {
   if (count > most) fail("it has {} {}, and takes at most {}.", count, what, most);
 }
 
-std::vector<ValueId> find_all(const std::vector<std::string_view>& names, const Scope& scope) {
+std::vector<ValueId> find_all(const std::vector<std::string_view>& names, const NameScope& scope) {
   std::vector<ValueId> values(names.size());
   std::ranges::transform(names, values.begin(), [&](std::string_view name) { return scope.find(name); });
   while (!values.empty() && values.back() == kNoValue) values.pop_back();
@@ -128,7 +129,7 @@ class Importer {
       functions_[key] = std::move(function);
     }
     const Message body = model.message(ModelField::graph);
-    Scope scope{.opset = Decoder::opset(model.messages(ModelField::opset_import))};
+    NameScope scope{.opset = ProtoDecoder::opset(model.messages(ModelField::opset_import))};
     add_weights(body, scope);
     add_inputs(body, model.integer(ModelField::ir_version), scope);
     add_nodes(body.messages(GraphField::node), scope);
@@ -147,15 +148,15 @@ class Importer {
   }
 
  private:
-  ValueId declare(std::string_view name, Scope& scope) {
+  ValueId declare(std::string_view name, NameScope& scope) {
     if (scope.names.contains(name)) fail("two values are named {}. Give each a name of its own.", quote(name));
     const auto result = scope.results.extract(name);
     return scope.names[name] = result ? result.mapped() : draft_.add_value(scope.prefix + std::string(name));
   }
 
-  void add_weights(const Message& body, Scope& scope) {
+  void add_weights(const Message& body, NameScope& scope) {
     if (body.has(GraphField::sparse_initializer)) {
-      // Their names are now unknown, so nothing further can be read.
+      // The names of sparse weights are not read, so nothing that uses them can be read either.
       decoder_.refuse_type("sparse tensor");
       decoder_.report();
     }
@@ -165,7 +166,7 @@ class Importer {
     }
   }
 
-  void add_inputs(const Message& body, int64_t ir_version, Scope& scope) {
+  void add_inputs(const Message& body, int64_t ir_version, NameScope& scope) {
     for (const Message& proto : body.messages(GraphField::input)) {
       const std::string_view name = proto.text(ValueInfoField::name);
       const bool is_weight = scope.names.contains(name) && graph_.values[scope.names[name]].constant;
@@ -173,15 +174,15 @@ class Importer {
       if (is_weight && ir_version < 4) continue;
       GraphInput input{is_weight ? scope.names[name] : declare(name, scope), decoder_.input(proto)};
       input.info.fallback.swap(graph_.values[input.value].constant);
-      if (draft_.probe) {
+      if (draft_.evaluator) {
         require(graph_.inputs.size() < draft_.run->inputs.size(), "the file changed while it was read.");
-        draft_.probe->bind(input.value, input_array(draft_.run->inputs[graph_.inputs.size()], input.info.format));
+        draft_.evaluator->bind(input.value, input_array(draft_.run->inputs[graph_.inputs.size()], input.info.format));
       }
       graph_.inputs.push_back(std::move(input));
     }
   }
 
-  void add_module_results(const Message& body, const Scope& scope) {
+  void add_module_results(const Message& body, const NameScope& scope) {
     for (const Message& property : body.messages(GraphField::metadata_props)) {
       const std::string_view key = property.text(PropertyField::key);
       if (!key.starts_with(kResultPropertyPrefix)) continue;
@@ -192,7 +193,7 @@ class Importer {
     }
   }
 
-  static std::vector<ValueId> outputs_of(const Message& body, const Scope& scope) {
+  static std::vector<ValueId> outputs_of(const Message& body, const NameScope& scope) {
     std::vector<ValueId> outputs;
     for (const Message& output : body.messages(GraphField::output)) {
       outputs.push_back(scope.find(output.text(ValueInfoField::name)));
@@ -201,12 +202,12 @@ class Importer {
     return outputs;
   }
 
-  void add_nodes(std::vector<Message> protos, Scope& scope) {
+  void add_nodes(std::vector<Message> protos, NameScope& scope) {
     declare_results(protos, scope);
     for (const Message& proto : sorted_nodes(std::move(protos))) add_node(proto, scope);
   }
 
-  void declare_results(const std::vector<Message>& protos, Scope& scope) {
+  void declare_results(const std::vector<Message>& protos, NameScope& scope) {
     draft_.spend(std::ssize(protos));
     for (const Message& proto : protos) {
       origins_.announce(proto);
@@ -216,7 +217,7 @@ class Importer {
     }
   }
 
-  void add_node(const Message& proto, const Scope& scope) {
+  void add_node(const Message& proto, const NameScope& scope) {
     const std::string_view domain = proto.text(NodeField::domain);
     const std::string_view type = proto.text(NodeField::op_type);
     const auto attributes = resolve_attributes(proto.messages(NodeField::attribute), scope);
@@ -246,7 +247,8 @@ class Importer {
     });
   }
 
-  void add_lowered(const LoweredOperator& row, Node node, std::vector<NamedAttribute> attributes, const Scope& scope) {
+  void add_lowered(const LoweredOperator& row, Node node, std::vector<NamedAttribute> attributes,
+                   const NameScope& scope) {
     using Kind = LoweredOperator::Kind;
     if (node.opset < kOldestOpset || node.outputs.empty()) return;
     needs_run_ |= row.needs_run();
@@ -266,15 +268,15 @@ class Importer {
     Lowering lowering(draft_, std::move(node), row.signature.name);
     lowering.body = &body;
     if (!row.needs_run() || draft_.reaches(scope.guard)) return row.lower(lowering);
-    // One turn is read all the same, to list its stages and whatever in it is not supported.
+    // Even so, one iteration is read, to list its stages and whatever in it is not supported.
     const ValueId unknown = lowering.unavailable(kNotUnrolled);
     if (body.import) body.import(std::vector(body.input_count, unknown));
     for (size_t i = 0; i < lowering.node.outputs.size(); ++i) lowering.give(i, unknown);
   }
 
-  // All turns share the body's weights.
-  Body read_body(const Message& proto, const Node& owner, const Scope& scope) {
-    Scope around = scope.inner();
+  // All iterations share the body's weights.
+  Body read_body(const Message& proto, const Node& owner, const NameScope& scope) {
+    NameScope around = scope.inner();
     around.outer = &scope;
     around.depth = scope.depth;
     add_weights(proto, around);
@@ -282,17 +284,18 @@ class Importer {
     const std::vector<Message> nodes = sorted_nodes(proto.messages(GraphField::node));
     draft_.spend(std::ssize(nodes));
     Body body{.input_count = inputs.size()};
-    for (const Message& output : proto.messages(GraphField::output)) body.outputs.push_back(Decoder::declared(output));
+    for (const Message& output : proto.messages(GraphField::output))
+      body.outputs.push_back(ProtoDecoder::declared(output));
     body.import = [this, proto, inputs, nodes, around = std::move(around),
                    origin = owner.origin](std::span<const ValueId> operands) {
-      Scope turn = around.inner();
-      turn.outer = &around;
-      turn.origin = origin;
+      NameScope iteration = around.inner();
+      iteration.outer = &around;
+      iteration.origin = origin;
       draft_.spend(1);
-      for (size_t i = 0; i < inputs.size(); ++i) turn.names[inputs[i].text(ValueInfoField::name)] = operands[i];
-      declare_results(nodes, turn);
-      for (const Message& node : nodes) add_node(node, turn);
-      return outputs_of(proto, turn);
+      for (size_t i = 0; i < inputs.size(); ++i) iteration.names[inputs[i].text(ValueInfoField::name)] = operands[i];
+      declare_results(nodes, iteration);
+      for (const Message& node : nodes) add_node(node, iteration);
+      return outputs_of(proto, iteration);
     };
     return body;
   }
@@ -319,11 +322,12 @@ class Importer {
     if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
   }
 
-  void add_if(Node node, const std::vector<NamedAttribute>& attributes, const Scope& scope) {
+  void add_if(Node node, const std::vector<NamedAttribute>& attributes, const NameScope& scope) {
     require(node.inputs.size() == 1, "If node {} must have one operand, but has {}.", quote(node.name),
             node.inputs.size());
     if (scope.guard.condition != kNoValue) {
-      // A condition from outside would be there even when the enclosing branch is not taken. This copy is not.
+      // A condition from an outer scope would have a value even when the enclosing branch is not taken. This guarded
+      // copy has none then.
       const ValueId condition = draft_.add_value(node.name + "/condition", true);
       draft_.copy(std::exchange(node.inputs[0], condition), condition, node);
     }
@@ -332,7 +336,7 @@ class Importer {
       const NamedAttribute* attribute = find_attribute(attributes, name);
       require(attribute != nullptr, "If node {} has no {}.", quote(node.name), name);
       const Message body = attribute->proto.message(AttributeField::g);
-      Scope branch = scope.inner();
+      NameScope branch = scope.inner();
       branch.outer = &scope;
       branch.guard = {node.inputs[0], when};
       branch.origin = node.origin;
@@ -348,7 +352,8 @@ class Importer {
     if (!node.outputs.empty()) graph_.nodes.push_back(std::move(node));
   }
 
-  // Takes the results that are sequences out of an If. Those are settled now, by the branch that the run takes.
+  // Takes the results that are sequences out of an If. Such results are settled at import, by the branch that the run
+  // takes.
   void pass_on_sequences(Node& node) {
     for (size_t i = node.outputs.size(); i-- > 0;) {
       const size_t then_operand = 1 + i;
@@ -369,7 +374,8 @@ class Importer {
     }
   }
 
-  void add_call(const Node& call, const Message& function, std::vector<NamedAttribute> arguments, const Scope& scope) {
+  void add_call(const Node& call, const Message& function, std::vector<NamedAttribute> arguments,
+                const NameScope& scope) {
     const std::string_view name = function.text(FunctionField::name);
     const auto parameters = function.texts(FunctionField::input);
     const auto results = function.texts(FunctionField::output);
@@ -383,11 +389,11 @@ class Importer {
       arguments.push_back(std::move(fallback));
     }
 
-    Scope body = scope.inner();
+    NameScope body = scope.inner();
     body.arguments = &arguments;
     body.origin = call.origin;
     body.prefix = call.name + "/";
-    if (const int64_t opset = Decoder::opset(function.messages(FunctionField::opset_import))) body.opset = opset;
+    if (const int64_t opset = ProtoDecoder::opset(function.messages(FunctionField::opset_import))) body.opset = opset;
     for (size_t i = 0; i < parameters.size(); ++i) {
       body.names[parameters[i]] = i < call.inputs.size() ? call.inputs[i] : kNoValue;
     }
@@ -395,7 +401,7 @@ class Importer {
       if (call.outputs[i] != kNoValue) body.results[results[i]] = call.outputs[i];
     }
     add_nodes(function.messages(FunctionField::node), body);
-    // A result that is also an operand, or that is returned twice.
+    // A result needs a copy if it is also an operand, or is returned twice.
     for (size_t i = 0; i < call.outputs.size(); ++i) {
       if (call.outputs[i] == kNoValue) continue;
       if (const ValueId value = body.find(results[i]); value != call.outputs[i])
@@ -405,7 +411,7 @@ class Importer {
 
   Draft draft_;
   Graph& graph_ = draft_.graph;
-  Decoder decoder_;
+  ProtoDecoder decoder_;
   OriginReader origins_;
   std::unordered_map<std::string, Message> functions_;
   bool needs_run_ = false;

@@ -11,13 +11,14 @@
 
 namespace ulpscope {
 
-// What one run is given. Loops, sequences and random operators become plain nodes only for one run.
+// The data of one run. Loops, sequences and random operators become plain nodes only once this is known.
 struct OnnxRun {
-  // One for each input of the model.
+  // There is one tensor for each input of the model.
   std::span<const Tensor> inputs;
-  // The arithmetic that decides how many turns each loop takes.
+  // The arithmetic that decides how many iterations each loop takes.
   Precision precision = Precision::f64();
-  // The results of random operators are looked up by name: among the further inputs, and then in the port's dump.
+  // The results of random operators are looked up by name: first in `given`, which holds the further inputs, and then
+  // in the port's `dump`.
   Trace given;
   Trace dump;
 };
@@ -27,16 +28,18 @@ struct RandomResult {
   std::string name;
   std::string operation;
   Attributes attributes;
-  // For Bernoulli and Multinomial, the name of the probabilities if the model computes them.
+  // For Bernoulli and Multinomial, this is the name of the probabilities if the model computes them.
   std::string probabilities;
-  // Unset if the run does not reach the operator. Those that are set follow the model's own inputs, in this order.
+  // The values are unset if the run does not reach the operator. Results that have values become inputs of the graph,
+  // after the model's own and in the order in which they are listed.
   std::optional<Tensor> values;
   bool is_dumped = false;
 };
 
 struct ImportedOnnx {
   Graph graph;
-  // Whether the graph has to be imported again for each run. Until then it lists one turn of each loop, and cannot run.
+  // Whether the graph has to be imported again for each run. Until then it lists one iteration of each loop, and cannot
+  // run.
   bool needs_run = false;
   std::vector<RandomResult> random_results;
 };

@@ -1,4 +1,4 @@
-// Loop, Scan and SequenceMap are unrolled: each turn has nodes of its own, and so stages of its own.
+// Loop, Scan and SequenceMap are unrolled: each iteration has nodes of its own, and so stages of its own.
 
 #include <algorithm>
 
@@ -10,8 +10,9 @@ namespace {
 
 using ValueIds = std::vector<ValueId>;
 
-// For a loop that only its condition ends. Each turn has to be evaluated to learn whether there is another.
-constexpr int64_t kMostOpenTurns = 10'000;
+// This limits a loop that only its condition ends. Each iteration has to be evaluated to learn whether there is
+// another.
+constexpr int64_t kMostOpenIterations = 10'000;
 
 void require_body(const Lowering& loop, size_t inputs, size_t fewest_outputs) {
   require(loop.body->input_count == inputs, "its body must have {} inputs, but has {}.", inputs,
@@ -20,9 +21,9 @@ void require_body(const Lowering& loop, size_t inputs, size_t fewest_outputs) {
           fewest_outputs, loop.body->outputs.size());
 }
 
-// Without any turns, only the body's declared type tells what the other axes are.
-ValueId stacked_turns(Lowering& loop, const ValueIds& turns, int64_t axis, const InputInfo& declared) {
-  if (!turns.empty()) return loop.stack(turns, axis);
+// Without any iterations, only the body's declared type tells what the other axes are.
+ValueId stacked_iterations(Lowering& loop, const ValueIds& slices, int64_t axis, const InputInfo& declared) {
+  if (!slices.empty()) return loop.stack(slices, axis);
   Shape shape;
   for (const Dimension& dimension : declared.shape.value_or(std::vector<Dimension>()))
     shape.push_back(dimension.extent.value_or(0));
@@ -31,8 +32,8 @@ ValueId stacked_turns(Lowering& loop, const ValueIds& turns, int64_t axis, const
   return loop.literal(declared.format, shape, {});
 }
 
-// The operands are the most turns, the first condition, and the states. The body turns (count, condition, states...)
-// into (condition, states..., values to stack...).
+// The operands are the maximum number of iterations, the first condition, and the states. The body turns (count,
+// condition, states...) into (condition, states..., values to stack...).
 void unroll_loop(Lowering& loop) {
   const Node& node = loop.node;
   const size_t states = std::max<size_t>(node.inputs.size(), 2) - 2;
@@ -48,31 +49,33 @@ void unroll_loop(Lowering& loop) {
     carried.push_back(node.inputs[i]);
   }
   std::vector<ValueIds> stacks(loop.body->outputs.size() - 1 - states);
-  // The next condition is computed from the states of this turn and the last, so the probe must keep both.
-  Probe& probe = *loop.draft.probe;
+  // The next condition is computed from the states of this iteration and the previous one, so the evaluator must keep
+  // both.
+  IncrementalEvaluator& evaluator = *loop.draft.evaluator;
   ValueIds held;
-  for (int64_t turn = 0; turn < count; ++turn) {
-    probe.hold(carried);
-    // Without the operand, ONNX has the body's condition ignored.
+  for (int64_t iteration = 0; iteration < count; ++iteration) {
+    evaluator.hold(carried);
+    // If the loop has no condition operand, ONNX says that the body's condition is ignored.
     const bool goes_on = !loop.has_input(1) || loop.decide(carried[1], "the condition") != 0;
-    probe.release(std::exchange(held, carried));
+    evaluator.release(std::exchange(held, carried));
     if (!goes_on) break;
-    require(turn < kMostOpenTurns || count <= kMaxNodes,
+    require(iteration < kMostOpenIterations || count <= kMaxNodes,
             "it has not ended after {} turns, which is the limit for a loop without a count. Does its condition ever "
             "become false on these inputs?",
-            kMostOpenTurns);
-    carried[0] = loop.integer(turn);
+            kMostOpenIterations);
+    carried[0] = loop.integer(iteration);
     const ValueIds results = loop.body->import(carried);
     std::copy_n(results.begin(), 1 + states, carried.begin() + 1);
     for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(results[1 + states + i]);
   }
-  probe.release(held);
+  evaluator.release(held);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    loop.give(i, i < states ? carried[2 + i] : stacked_turns(loop, stacks[i - states], 0, loop.body->outputs[1 + i]));
+    loop.give(i,
+              i < states ? carried[2 + i] : stacked_iterations(loop, stacks[i - states], 0, loop.body->outputs[1 + i]));
   }
 }
 
-// An attribute with an entry for each scanned operand or result, which is 0 by default.
+// Returns an attribute that has an entry for each scanned operand or result. The entries are 0 by default.
 std::vector<int64_t> scan_setting(const Lowering& scan, std::string_view name, size_t count) {
   std::vector<int64_t> values = scan.node.attributes.integers(name);
   require(values.empty() || values.size() == count, "{} must have {} entries, but has {}.", name, count, values.size());
@@ -80,7 +83,7 @@ std::vector<int64_t> scan_setting(const Lowering& scan, std::string_view name, s
   return values;
 }
 
-// The operands are the states, and then the tensors that each turn takes a slice of.
+// The operands are the states, and then the tensors that each iteration takes a slice of.
 void unroll_scan(Lowering& scan) {
   const Node& node = scan.node;
   const int64_t scanned = node.attributes.integer("num_scan_inputs");
@@ -103,9 +106,9 @@ void unroll_scan(Lowering& scan) {
 
   ValueIds operands(node.inputs.size());
   for (size_t i = 0; i < states; ++i) operands[i] = scan.tensor(i);
-  for (int64_t turn = 0; turn < count; ++turn) {
+  for (int64_t iteration = 0; iteration < count; ++iteration) {
     for (int64_t i = 0; i < scanned; ++i) {
-      const ValueId position = scan.integer(reads_backwards[i] != 0 ? count - 1 - turn : turn);
+      const ValueId position = scan.integer(reads_backwards[i] != 0 ? count - 1 - iteration : iteration);
       operands[states + i] = scan.gather(node.inputs[states + i], input_axes[i], position);
     }
     const ValueIds results = scan.body->import(operands);
@@ -115,11 +118,11 @@ void unroll_scan(Lowering& scan) {
   for (size_t i = 0; i < states; ++i) scan.give(i, operands[i]);
   for (size_t i = 0; states + i < node.outputs.size(); ++i) {
     if (writes_backwards[i] != 0) std::ranges::reverse(stacks[i]);
-    scan.give(states + i, stacked_turns(scan, stacks[i], output_axes[i], scan.body->outputs[states + i]));
+    scan.give(states + i, stacked_iterations(scan, stacks[i], output_axes[i], scan.body->outputs[states + i]));
   }
 }
 
-// Each turn takes one element of each sequence, and the whole of each tensor.
+// Each iteration takes one element of each sequence, and the whole of each tensor.
 void unroll_sequence_map(Lowering& map) {
   const Node& node = map.node;
   require_body(map, node.inputs.size(), node.outputs.size());
@@ -131,10 +134,10 @@ void unroll_sequence_map(Lowering& map) {
     map.rely_on(sequence->premise);
   }
   std::vector<Sequence> mapped(node.outputs.size());
-  for (int64_t turn = 0; turn < count; ++turn) {
+  for (int64_t iteration = 0; iteration < count; ++iteration) {
     ValueIds operands = node.inputs;
     for (ValueId& id : operands) {
-      if (const Sequence* sequence = map.draft.sequence(id)) id = sequence->elements()[turn];
+      if (const Sequence* sequence = map.draft.sequence(id)) id = sequence->elements()[iteration];
     }
     const ValueIds results = map.body->import(operands);
     for (size_t i = 0; i < mapped.size(); ++i) {

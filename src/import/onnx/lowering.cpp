@@ -53,14 +53,15 @@ void Lowering::refuse_unless(std::string_view attribute, int64_t usual) const {
 }
 
 int64_t Lowering::decide(ValueId value, std::string_view what) {
-  const Array found = draft.probe->value(value);
+  const Array found = draft.evaluator->value(value);
   require(found && !found.is_float(), "{} must be an integer or a boolean.", what);
   if (found.size() != 1) fail("{} must be one value, but has shape {}.", what, shape_text(found.shape()));
   if (!draft.graph.values[value].constant) rely_on(op("Equal", {value, literal(found.to_tensor())}));
   return found.values<int64_t>()[0];
 }
 
-// This is not And, because a later premise may lie in a branch that only the earlier ones lead to.
+// Premises are joined by If and not by And, because a later premise may lie in a branch that only the earlier ones lead
+// to.
 void Lowering::rely_on(ValueId other) {
   if (other == kNoValue || other == premise_) return;
   premise_ = premise_ == kNoValue ? other : op("If", {premise_, other, truth(false)});

@@ -1,6 +1,6 @@
 #pragma once
 
-// The operators that are no nodes of a Graph. They are written out as nodes that are.
+// Lowering rewrites the ONNX operators that a Graph does not have in terms of those that it does have.
 
 #include <functional>
 #include <span>
@@ -16,38 +16,40 @@ namespace ulpscope::onnx {
 // The graph inside a Loop, a Scan or a SequenceMap.
 struct Body {
   size_t input_count = 0;
-  // As far as the file declares them.
+  // The types of the results, as far as the file declares them.
   std::vector<InputInfo> outputs;
-  // Appends the nodes of one turn, which reads these values, and returns its results.
+  // Appends the nodes of one iteration, which reads the given values, and returns the iteration's results.
   std::function<std::vector<ValueId>(std::span<const ValueId>)> import;
 };
 
-// Writes the nodes that stand for one of the file's. Their results are temporaries. But for CastLike and the steps of
-// fused operators, they keep to what the node's opset has, so that other runtimes can load what is cut from the graph.
+// Writes the nodes that replace one node of the file. Their results are temporaries. Except for CastLike and the steps
+// of fused operators, they use only what the node's opset has, so that other runtimes can load an excerpt of the graph.
 class Lowering : public NodeBuilder {
  public:
   Lowering(Draft& owner, Node source, std::string_view operation);
 
   std::string_view operation() const { return operation_; }
   bool has_input(size_t index) const { return index < node.inputs.size() && node.inputs[index] != kNoValue; }
-  // Each throws if the operand is missing or of the other kind.
+  // Each throws if the operand is missing, or is a sequence where a tensor is asked for or the reverse.
   ValueId tensor(size_t index) const;
   Sequence sequence(size_t index) const;
   // Returns kNoValue for an operand that is left out.
   ValueId optional(size_t index) const { return has_input(index) ? tensor(index) : kNoValue; }
   bool wants(size_t result) const { return result < node.outputs.size() && node.outputs[result] != kNoValue; }
-  // Copies those of these attributes that the node has.
+  // Returns the node's attributes that have one of the given names.
   Attributes attributes_among(std::initializer_list<std::string_view> names) const;
 
-  // Each throws if the node uses what has this name in the operator's definition.
+  // Each throws if the node uses an unsupported input or result, or gives the attribute another value than `usual`. The
+  // message uses the name from the operator's definition.
   void refuse_input(size_t index, std::string_view name) const;
   void refuse_result(size_t result, std::string_view name) const;
   void refuse_unless(std::string_view attribute, int64_t usual) const;
 
-  // Evaluates one integer or boolean for the run. What is built on the answer holds only while the value comes out
-  // the same, which other rounding or a port's own values may upset. So that condition joins `premise`.
+  // Evaluates one integer or boolean on the inputs of the run. Nodes that are built on the answer are valid only while
+  // the value comes out the same, and other rounding or a port's own values may change it. So that condition is added
+  // to the node's premise, which give() checks at run time.
   int64_t decide(ValueId value, std::string_view what);
-  // Adds another premise, or kNoValue, to this node's.
+  // Adds a condition to this node's premise. kNoValue adds nothing.
   void rely_on(ValueId other);
   // Defines a result of the node as a tensor or a sequence. Reading it is an error wherever the premise fails.
   void give(size_t result, ValueId value);
@@ -55,9 +57,9 @@ class Lowering : public NodeBuilder {
   // Defines a result as the value of the last step, so that this step is rounded as a node of the file would be. Later
   // steps must read the value that is returned.
   ValueId finish(size_t result, ValueId value);
-  // Passes a value on. Reading it is an error, with this text, in a run where the condition is false.
+  // Passes a value on. In a run where the condition is false, reading the value is an error with the text `otherwise`.
   ValueId provided(ValueId condition, ValueId value, std::string otherwise);
-  // Returns a value that cannot be computed, and says why. It stands for a result that the run does not reach.
+  // Returns a value whose evaluation fails with `reason`. It stands for a result that the run does not reach.
   ValueId unavailable(std::string reason);
 
   ValueId truth(bool value);
@@ -84,16 +86,16 @@ class Lowering : public NodeBuilder {
   ValueId temporary();
 
   std::string operation_;
-  // A boolean, or kNoValue while nothing has been assumed.
+  // The boolean condition under which the lowered nodes are valid, or kNoValue while nothing has been assumed.
   ValueId premise_ = kNoValue;
 };
 
 struct LoweredOperator {
-  // Only its name, its counts of operands and results, and its attributes are set.
+  // Only the operator's name, its counts of operands and results, and its attributes are set.
   Operator signature;
   void (*lower)(Lowering&) = nullptr;
   enum class Kind : uint8_t { fused, choice, sequence, loop, random } kind = Kind::fused;
-  // Empty for the standard's own domain.
+  // The domain is empty for a standard ONNX operator.
   std::string_view domain;
 
   bool needs_run() const { return kind != Kind::fused && kind != Kind::choice; }
@@ -123,7 +125,7 @@ std::span<const LoweredOperator> quantised_operators();
 std::span<const LoweredOperator> random_operators();
 std::span<const LoweredOperator> sequence_operators();
 
-// Null for any other operator.
+// Returns null if the operator has no lowering.
 const LoweredOperator* find_lowered_operator(std::string_view domain, std::string_view name);
 
 // Says how to supply the results of random operators that have these names.

@@ -25,18 +25,19 @@ std::string_view leading_digits(std::string_view text) { return text.substr(0, t
 
 bool is_number(std::string_view text) { return !text.empty() && leading_digits(text) == text; }
 
-// "['', 'encoder', 'encoder.layer.0', 'linear']": the enclosing modules, and last the traced operation.
+// Returns the innermost module of a list such as "['', 'encoder', 'encoder.layer.0', 'linear']", which has the
+// enclosing modules and then the traced operation.
 std::string module_in_scopes(std::string_view list) {
   const auto parts = split(list, '\'');
   return parts.size() < 5 ? "" : std::string(parts[parts.size() - 4]);
 }
 
-// "/encoder/layer.0" for "/encoder/layer.0/MatMul".
+// Returns "/encoder/layer.0" for "/encoder/layer.0/MatMul".
 std::string_view scope_of(std::string_view name) {
   return name.starts_with('/') ? name.substr(0, name.rfind('/')) : "";
 }
 
-// Empty for a frame inside PyTorch, since it is the user's line that helps.
+// Returns an empty string for a frame inside PyTorch, since it is the user's line that helps.
 std::string source_line(std::string_view file, std::string_view number) {
   std::string path(file);
   std::ranges::replace(path, '\\', '/');
@@ -44,7 +45,7 @@ std::string source_line(std::string_view file, std::string_view number) {
   return fmt::format("{}:{}", path.substr(path.rfind('/') + 1), number);
 }
 
-// Frames of the form `File "model.py", line 88, in forward`, innermost last.
+// Reads frames of the form `File "model.py", line 88, in forward`, innermost last.
 std::string line_in_traceback(std::string_view trace) {
   constexpr std::string_view kLine = ", line ";
   std::string innermost;
@@ -57,7 +58,7 @@ std::string line_in_traceback(std::string_view trace) {
   return innermost;
 }
 
-// Frames of the form `model.py(88): forward`, innermost first.
+// Reads frames of the form `model.py(88): forward`, innermost first.
 std::string line_in_doc_string(std::string_view trace) {
   for (const std::string_view frame : split(trace, '\n')) {
     const size_t open = frame.rfind('(', frame.find("): "));

@@ -14,7 +14,7 @@ namespace ulpscope::onnx {
 
 class OriginReader {
  public:
-  // Tells of a NodeProto that is yet to be read. Node names are ambiguous unless the others are known.
+  // Registers a NodeProto before it is read. The module in a node's name is ambiguous unless the other names are known.
   void announce(const Message& node);
 
   // Module paths are those of `named_modules`. What was not recorded stays empty.
@@ -26,7 +26,7 @@ class OriginReader {
   std::unordered_set<std::string_view> scopes_;
 };
 
-// The value of a property that starts with kResultPropertyPrefix.
+// Parses the value of a property whose key starts with kResultPropertyPrefix.
 std::vector<std::string> listed_modules(std::string_view lines);
 
 }  // namespace ulpscope::onnx

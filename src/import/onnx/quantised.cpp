@@ -1,5 +1,5 @@
 // Operators on quantised codes. Each becomes DequantizeLinear, the operator on real values, and QuantizeLinear, so that
-// a check has only those two to understand.
+// a check has to understand only those two quantisation operators.
 
 #include "import/onnx/quantised.h"
 
@@ -16,8 +16,8 @@ Attributes axis_for(const Lowering& out, ValueId scale, int64_t axis) {
   return constant && constant->size() == 1 ? Attributes() : Attributes{{"axis", axis}};
 }
 
-// Quantises the node's result with the scale at that operand and the zero point after it. Without a zero point, the
-// codes have the type of the first operand.
+// Quantises the node's result with the scale at operand `scale_at` and the zero point after it. Without a zero point,
+// the codes have the type of the first operand.
 void requantise(Lowering& out, ValueId real, size_t scale_at, int64_t axis = 1) {
   ValueId scale = out.tensor(scale_at);
   const Attributes attributes = axis_for(out, scale, axis);
@@ -36,7 +36,7 @@ ValueId dequantised_bias(Lowering& out, size_t bias, int64_t axis) {
   return out.op("DequantizeLinear", {out.tensor(bias), unit}, axis_for(out, out.tensor(4), axis));
 }
 
-// Returns the codes, the scale and the zero point. With `are_results`, those are the node's own.
+// Returns the codes, the scale and the zero point. With `are_results`, they also become the results of the node.
 NodeBuilder::Values quantised_to_own_range(Lowering& out, ValueId x, bool are_results) {
   const auto named = [&](size_t result, ValueId value) { return are_results ? out.finish(result, value) : value; };
   const ValueId zero = out.number(0);

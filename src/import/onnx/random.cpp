@@ -51,7 +51,7 @@ void supply(Lowering& lowering, ValueId shape, std::optional<Format> usual) {
 
   const ValueId input = draft.add_value(result.name + "/supplied", true);
   draft.graph.inputs.push_back({input, {.name = result.name, .format = result.values->format()}});
-  draft.probe->bind(input, input_array(*result.values, result.values->format()));
+  draft.evaluator->bind(input, input_array(*result.values, result.values->format()));
   const ValueId values = in_shape(lowering, input, result, shape);
   lowering.give(0, format ? lowering.op("Cast", {values}, {{"to", *format}})
                           : lowering.op("CastLike", {values, lowering.tensor(0)}));

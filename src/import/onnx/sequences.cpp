@@ -39,7 +39,7 @@ void construct_sequence(Lowering& lowering) {
 void insert_element(Lowering& lowering) {
   Sequence sequence = first_sequence(lowering);
   const int64_t position = position_in(lowering, sequence, 2, sequence.length);
-  // A loop that appends in each turn keeps using one list.
+  // A loop that appends in each iteration keeps using one list.
   if (position != std::ssize(*sequence.shared)) sequence = sequence_of(lowering, sequence.elements());
   sequence.shared->insert(sequence.shared->begin() + position, lowering.tensor(1));
   ++sequence.length;
@@ -76,7 +76,7 @@ void split_into_elements(Lowering& lowering) {
   const int64_t axis = lowering.node.attributes.integer("axis", 0);
   const int64_t extent = lowering.decide(lowering.extent(x, axis), "the extent");
   const bool drops_axis = !lowering.has_input(1) && lowering.node.attributes.integer("keepdims", 1) == 0;
-  const bool is_listed = lowering.has_input(1) && lowering.draft.probe->value(lowering.tensor(1)).rank() > 0;
+  const bool is_listed = lowering.has_input(1) && lowering.draft.evaluator->value(lowering.tensor(1)).rank() > 0;
   const int64_t listed = is_listed ? lowering.decide(lowering.op("Size", {lowering.tensor(1)}), "the count") : 0;
   const int64_t usual = lowering.has_input(1) && !is_listed ? lowering.decide(lowering.tensor(1), "the length") : 1;
   require(usual > 0, "the length of a part must be positive, but is {}.", usual);

@@ -22,12 +22,12 @@ constexpr int kMaxNesting = 32;
 struct Visit {
   size_t node;
   Names reads;
-  // The result that it was reached through.
+  // The result that the node was reached through.
   std::string_view wanted;
   size_t next = 0;
 };
 
-// A node's operands, and then the names that its branches or its body take from around them.
+// Returns a node's operands, and then the names that its branches or its body take from around them.
 Names names_read_by(const Message& node, int depth) {
   Names reads = node.texts(NodeField::input);
   for (const Message& attribute : node.messages(NodeField::attribute)) {
@@ -49,7 +49,7 @@ Names names_read_by(const Message& node, int depth) {
   return reads;
 }
 
-// Each of `path` reads the next, and the last reads `closing`, which the first writes.
+// Each node of `path` reads a result of the next, and the last reads `closing`, which the first writes.
 [[noreturn]] void fail_cycle(std::span<const Visit> path, std::string_view closing) {
   constexpr size_t kMostShown = 8;
   std::string text = quote(closing);

@@ -6,11 +6,11 @@
 
 namespace ulpscope::onnx {
 
-// Throws if functions, branches and loops nest too deep to go one further from `depth`.
+// Throws if one more level of functions, branches or loops below `depth` would exceed the limit on nesting.
 void require_room_to_nest(int depth);
 
-// Puts the NodeProtos of one graph or function into an order that can be executed, and keeps one that already can be.
-// Throws on a cycle, and names its values.
+// Sorts the NodeProtos of one graph or function topologically. An order that can already be executed is kept. Throws on
+// a cycle, and names the values in it.
 std::vector<Message> sorted_nodes(std::vector<Message> nodes);
 
 }  // namespace ulpscope::onnx

@@ -118,7 +118,7 @@ Values scaled_tanh(const Parameters& in, Emitter& out, std::string_view /*op*/) 
   return {out.op("Mul", {out.op("Tanh", {out.op("Mul", {in.value("x"), in.value("beta")})}), in.value("alpha")})};
 }
 
-// A vector with a value for each index of axis 1, shaped to broadcast against x.
+// Returns a vector with a value for each index of axis 1, shaped to broadcast against x.
 ValueId along_channels(const Parameters& in, Emitter& out, std::string_view name) {
   const Integers spatial = axes_from(1, in.rank("x") - 1);
   return spatial.empty() ? in.value(name) : out.unsqueeze(in.value(name), spatial);

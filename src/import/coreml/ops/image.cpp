@@ -21,7 +21,7 @@ ValueId resized(const Parameters& in, Emitter& out, ValueId target, int64_t coun
                  {"coordinate_transformation_mode", std::string(transform)}});
 }
 
-// The grid follows from the whole sizes, and not from the factors.
+// The sampling grid follows from the integer sizes, and not from the factors.
 ValueId upsampled_sizes(const Parameters& in, Emitter& out) {
   const std::vector<double> factors = {in.number("scale_factor_height", 1), in.number("scale_factor_width", 1)};
   const Shape& declared = in.results[0].shape;
@@ -49,7 +49,7 @@ Values upsample_bilinear(const Parameters& in, Emitter& out, std::string_view /*
   return {resized(in, out, upsampled_sizes(in, out), 2, "linear", transform)};
 }
 
-// At the centres of the pixels, which is what coremltools converts to this.
+// Samples at the centres of the pixels, as do the source operations that coremltools converts to this one.
 ValueId nearest_resize(const Parameters& in, Emitter& out, ValueId sizes, int64_t count) {
   return resized(in, out, sizes, count, "nearest", "tf_half_pixel_for_nn");
 }
@@ -60,7 +60,7 @@ ValueId linear_resize(const Parameters& in, Emitter& out, ValueId sizes, int64_t
   if (mode == "DEFAULT") return resized(in, out, sizes, count, "linear", "asymmetric");
   if (mode == "STRICT_ALIGN_CORNERS") return resized(in, out, sizes, count, "linear", "align_corners");
   if (mode == "UNALIGN_CORNERS") return resized(in, out, sizes, count, "linear", "half_pixel");
-  // The other two spread the samples over a region, and put a lone one at its centre.
+  // ALIGN_CORNERS and OFFSET_CORNERS spread the samples over a region, and put a lone sample at its centre.
   std::vector<double> margins(count);
   if (mode == "OFFSET_CORNERS") {
     const Tensor* known = out.known(sizes);
@@ -105,7 +105,7 @@ ValueId grid_for(const Parameters& in, Emitter& out, ValueId grid, bool aligns) 
 
   const ValueId extents = out.cast(out.op("Gather", {out.shape(in.value("x")), out.integers({3, 2})}), Format::f64);
   const ValueId last = with("Sub", extents, 1);
-  // From the centre of the image, in half pixels.
+  // The offsets are measured from the centre of the image, in half pixels.
   const ValueId offsets = units == "unnormalized" ? out.op("Sub", {with("Mul", grid, 2), last})
                                                   : out.op("Mul", {grid, was_aligned ? last : extents});
   return out.op("Div", {offsets, aligns ? with("Max", last, 1) : extents});
@@ -137,11 +137,11 @@ Values affine(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   require(in.flag("align_corners"), "align_corners=false is not supported.");
   const int64_t height = in.integer("output_height");
   const int64_t width = in.integer("output_width");
-  // Each column of the matrix, as [batch, 1, 1, 2].
+  // Each column of the matrix is taken as [batch, 1, 1, 2].
   const ValueId matrix = out.reshape(in.value("transform_matrix"), {-1, 1, 1, 2, 3});
   const auto column = [&](int64_t index) { return out.op("Gather", {matrix, out.integer(index)}, "axis", 4); };
   const auto term = [&](int64_t index, int64_t extent, const Integers& shape) {
-    // From -1 to 1, or just 0.
+    // The coordinates run from -1 to 1, or are just 0 if the extent is 1.
     const ValueId steps = out.op("Range", {out.integer(1 - extent), out.integer(extent), out.integer(2)});
     const ValueId units = out.op(
         "Div", {out.cast(steps, Format::f64), out.cast(out.integer(std::max<int64_t>(extent - 1, 1)), Format::f64)});
@@ -174,7 +174,8 @@ Values pixel_shuffle(const Parameters& in, Emitter& out, std::string_view /*op*/
   return {out.op("DepthToSpace", {in.value("x")}, {{"blocksize", in.integer("upscale_factor")}, {"mode", "CRD"}})};
 }
 
-// SpaceToDepth has the place in the block before the channel, and this has it after.
+// SpaceToDepth orders its channels by the place in the block and then by the input channel. pixel_unshuffle has the
+// opposite order.
 Values pixel_unshuffle(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const int64_t factor = in.integer("downscale_factor");
   const ValueId blocks = out.op("SpaceToDepth", {in.value("x")}, "blocksize", factor);
@@ -190,7 +191,7 @@ int64_t square_block(const Parameters& in) {
   return block[0];
 }
 
-// Top, bottom, left and right.
+// Returns the margins in the order top, bottom, left, right.
 Integers margins_of(const Parameters& in, std::string_view name) {
   Integers margins = in.integers(name);
   require(margins.size() == 4 && std::ranges::min(margins) >= 0, "{} cannot be {}.", name, shape_text(margins));

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int kFirstOpsetWithoutWrapping = 7;
 
-// A Python slice of each axis, of something that has the shape of x. An axis to be squeezed keeps an extent of 1.
+// Takes a Python slice along each axis of x, which has the shape of the parameter "x". An axis that is to be squeezed
+// keeps an extent of 1.
 ValueId python_slice(const Parameters& in, Emitter& out, ValueId x) {
   const int64_t rank = in.rank("x");
   const auto for_each_axis = [&](std::string_view name, int64_t fallback) {
@@ -60,7 +61,7 @@ Values slice_by_size(const Parameters& in, Emitter& out, std::string_view /*op*/
   return {out.op("Slice", {x, begin, end})};
 }
 
-// The same slice of the elements' own positions tells where the update goes.
+// Slicing a tensor of the elements' own positions tells where the update goes.
 Values slice_update(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const ValueId x = in.value("x");
   const ValueId positions = python_slice(in, out, out.reshape(out.count_to(out.op("Size", {x})), out.shape(x)));
@@ -76,7 +77,7 @@ Attributes index_attributes(const Parameters& in) {
   return attributes;
 }
 
-// The order that takes one axis to another place, and keeps the rest in theirs.
+// Returns the permutation that moves one axis to another place, and keeps the order of the rest.
 Integers moving(int64_t from, int64_t to, int64_t rank) {
   Integers order = axes_from(0, rank);
   order.erase(order.begin() + from);
@@ -137,7 +138,7 @@ Values scatter(const Parameters& in, Emitter& out, std::string_view op) {
   return {out.transpose(scatter_with(in, out, op, operands), inverse_of(order))};
 }
 
-// A vector, shaped to run along one axis of a tensor of this rank.
+// Reshapes a vector to run along one axis of a tensor of this rank.
 ValueId along(Emitter& out, ValueId vector, int64_t axis, int64_t rank) {
   Integers shape(rank, 1);
   shape[axis_within(axis, rank)] = -1;

@@ -14,7 +14,7 @@ Values softmax(const Parameters& in, Emitter& out, std::string_view /*op*/) {
 
 Attributes norm_attributes(const Parameters& in) { return {{"epsilon", in.number("epsilon", 1e-5F)}}; }
 
-// The graph's norm runs over the last axes, so others are moved there and back.
+// The graph's norm runs over the last axes, so any other axes are moved there and back.
 Values layer_norm(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const int64_t rank = in.rank("x");
   std::vector<bool> is_normalised(rank);

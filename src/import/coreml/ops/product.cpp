@@ -16,7 +16,7 @@ ValueId with_last_axes_swapped(const Parameters& in, Emitter& out, std::string_v
   return out.transpose(in.value(name), order);
 }
 
-// As a Gemm on rows, which reads the weight as it is stored.
+// A linear layer becomes a Gemm on rows, which reads the weight as it is stored.
 Values linear(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const ValueId x = in.value("x");
   const ValueId bias = in.value_or_none("bias");

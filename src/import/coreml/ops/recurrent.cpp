@@ -23,7 +23,7 @@ class Recurrent {
     if (direction == "bidirectional") attributes.set("direction", "bidirectional");
   }
 
-  // Zeros if it is absent.
+  // Returns a parameter with its gates in the graph's order, or zeros if an optional parameter is absent.
   ValueId weights(const std::string& name) const { return weights(name, gates_); }
   ValueId weights(const std::string& name, const Integers& gates) const {
     Values parts;
@@ -40,7 +40,7 @@ class Recurrent {
     return out_.concat_if_several(parts, 0);
   }
 
-  // The biases of the input and of the state.
+  // Returns the biases of the input and of the state, side by side.
   ValueId biases(const std::string& of_input, const std::string& of_state) const {
     return out_.concat({weights(of_input), weights(of_state)}, 1);
   }
@@ -63,7 +63,7 @@ class Recurrent {
           names.emplace_back(is_hard ? "HardSigmoid" : "LeakyRelu");
           slopes.push_back(is_hard ? 0.2 : 1);
         } else {
-          // No parameter gives the scales, so they are 1.
+          // No parameter gives the scales of scaled_tanh, so they are 1.
           names.emplace_back(own == "scaled_tanh" ? "Tanh" : own);
         }
       }
@@ -111,7 +111,7 @@ Values lstm(const Parameters& in, Emitter& out, std::string_view op) {
                    2);
 }
 
-// Core ML's gates are reset, output, update. With reset_after, `bias` is the state's alone.
+// Core ML's gates are reset, output, update. With reset_after, `bias` applies only to the state.
 Values gru(const Parameters& in, Emitter& out, std::string_view op) {
   Recurrent layer(in, out, {2, 0, 1}, in.choice("direction", {"forward", "reverse"}));
   layer.set_activations({{"recurrent_activation", true}, {"activation", false}});

@@ -12,7 +12,7 @@ Values reduce(const Parameters& in, Emitter& out, std::string_view op) {
 }
 
 Values reduce_arg(const Parameters& in, Emitter& out, std::string_view op) {
-  // The result declares it too.
+  // The declared type of the result says the same as output_dtype.
   in.ignore({"output_dtype"});
   return {out.op(op, {in.value("x")}, {{"axis", in.integer("axis", -1)}, {"keepdims", in.integer("keep_dims", 0)}})};
 }

@@ -59,7 +59,8 @@ Values expand_dims(const Parameters& in, Emitter& out, std::string_view /*op*/) 
   return {out.unsqueeze(in.value("x"), in.integers("axes"))};
 }
 
-// A listed axis whose extent is not 1 is left alone. So is a free one, unless the result is declared without it.
+// A listed axis whose extent is not 1 is left alone. An axis with a free extent is also left alone, unless the result
+// is declared without it.
 Values squeeze(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const Shape shape = in.shape("x");
   Integers axes;

@@ -20,7 +20,7 @@ Integers befores_then_afters(const Integers& pairs) {
 
 Attributes window_attributes(const Parameters& in) {
   const std::string_view padding = in.choice("pad_type", {"valid", "custom", "same", "same_lower"});
-  // The other types carry one that means nothing.
+  // Only the pad_type "custom" uses `pad`. The other types may carry the parameter too, where it means nothing.
   const Integers pairs = in.integers("pad", {});
   Attributes attributes;
   if (padding == "custom" && !pairs.empty()) attributes.set("pads", befores_then_afters(pairs));
@@ -93,7 +93,7 @@ Values l2_pool(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   return {out.op("Sqrt", {out.op("Mul", {mean, out.number(taps, x)})})};
 }
 
-// It pads the last axes.
+// The parameter `pad` has a pair of widths for each of the last axes.
 Values pad(const Parameters& in, Emitter& out, std::string_view /*op*/) {
   const std::string_view mode = in.choice("mode", {"constant", "reflect", "replicate"});
   const int64_t count = in.extent("pad", 0) / 2;

@@ -10,15 +10,15 @@
 namespace ulpscope::onnx {
 
 // Evaluates single values of a graph that is still growing. Each node runs only when a value needs it, and recent
-// results are kept, so that one more turn of a loop costs only that turn.
-class Probe {
+// results are kept, so that one more iteration of a loop costs only that iteration.
+class IncrementalEvaluator {
  public:
-  // Both must outlive it. Nodes and values may only be appended to the graph.
-  Probe(const Graph& graph, const Precision& precision) : graph_(graph), emulation_(graph, precision) {}
+  // The graph and the precision must outlive the evaluator. Nodes and values may only be appended to the graph.
+  IncrementalEvaluator(const Graph& graph, const Precision& precision) : graph_(graph), emulation_(graph, precision) {}
 
   // Gives an input its value.
   void bind(ValueId id, Array value);
-  // Empty for a value in a branch that is not taken.
+  // Returns an empty Array for a value in a branch that is not taken.
   Array value(ValueId id);
   bool is_taken(const Guard& guard);
 
@@ -28,13 +28,13 @@ class Probe {
 
  private:
   struct Slot {
-    // Unset until it is computed, and again once it has been dropped.
+    // The value is unset until it is computed, and again once it has been dropped.
     std::optional<Array> value;
     // The value of an input, before it is rounded.
     Array given;
     std::optional<size_t> writer;
     int holders = 0;
-    // How often it stands in `unheld_`.
+    // The number of times that the value occurs in `unheld_`.
     int mentions = 0;
   };
 
@@ -52,7 +52,7 @@ class Probe {
   Emulation emulation_;
   std::vector<Slot> slots_;
   size_t known_nodes_ = 0;
-  // Large values, in the order in which they were last used.
+  // The large values that may be dropped, in the order in which they were last used.
   std::deque<ValueId> unheld_;
   size_t kept_bytes_ = 0;
 };

@@ -1,4 +1,4 @@
-#include "import/onnx/probe.h"
+#include "import/onnx/incremental_evaluator.h"
 
 #include <ranges>
 #include <utility>
@@ -10,15 +10,15 @@
 namespace ulpscope::onnx {
 namespace {
 
-constexpr size_t kMostProbedBytes = size_t{512} << 20;
-// Sizes, counters and conditions are never dropped.
+constexpr size_t kMostKeptBytes = size_t{512} << 20;
+// Values up to this size, such as extents, counters and conditions, are never dropped.
 constexpr size_t kLargestLastingBytes = 256;
 
 size_t bytes_held_by(const Array& array) { return array.size() * bytes_of(array.element()); }
 
 }  // namespace
 
-void Probe::catch_up() {
+void IncrementalEvaluator::catch_up() {
   emulation_.extend();
   slots_.resize(graph_.values.size());
   for (; known_nodes_ < graph_.nodes.size(); ++known_nodes_) {
@@ -28,18 +28,18 @@ void Probe::catch_up() {
   }
 }
 
-void Probe::bind(ValueId id, Array value) {
+void IncrementalEvaluator::bind(ValueId id, Array value) {
   catch_up();
   slots_[id].given = std::move(value);
 }
 
-Array Probe::value(ValueId id) {
+Array IncrementalEvaluator::value(ValueId id) {
   struct Task {
     ValueId id;
     bool holds_operands = false;
   };
   catch_up();
-  // Depth first, without recursion: an unrolled loop can be a hundred thousand nodes deep.
+  // The search is depth first, without recursion: an unrolled loop can be a hundred thousand nodes deep.
   for (std::vector<Task> stack = {{id}}; !stack.empty();) {
     const auto [wanted, holds_operands] = stack.back();
     if (is_settled(wanted) && !holds_operands) {
@@ -64,12 +64,12 @@ Array Probe::value(ValueId id) {
   return id == kNoValue ? Array() : *slots_[id].value;
 }
 
-bool Probe::is_taken(const Guard& guard) {
+bool IncrementalEvaluator::is_taken(const Guard& guard) {
   value(guard.condition);
   return passes(guard);
 }
 
-bool Probe::passes(const Guard& guard) const {
+bool IncrementalEvaluator::passes(const Guard& guard) const {
   if (guard.condition == kNoValue) return true;
   const Array& condition = *slots_[guard.condition].value;
   if (!condition) return false;
@@ -77,13 +77,13 @@ bool Probe::passes(const Guard& guard) const {
   return (condition.at(0) != 0) == guard.when;
 }
 
-Array Probe::source(ValueId id) {
+Array IncrementalEvaluator::source(ValueId id) {
   const Value& value = graph_.values[id];
   const Array array = value.constant ? Array::from(*value.constant) : slots_[id].given;
   return array ? emulation_.admit(value, array) : array;
 }
 
-void Probe::run(const Node& node) {
+void IncrementalEvaluator::run(const Node& node) {
   stop_if_interrupted();
   std::vector<Array> operands;
   operands.reserve(node.inputs.size());
@@ -99,20 +99,20 @@ void Probe::run(const Node& node) {
   }
 }
 
-void Probe::settle(ValueId id, Array value) {
+void IncrementalEvaluator::settle(ValueId id, Array value) {
   kept_bytes_ += bytes_held_by(value);
   slots_[id].value = std::move(value);
   offer_to_drop(id);
 }
 
-void Probe::hold(std::span<const ValueId> values) {
+void IncrementalEvaluator::hold(std::span<const ValueId> values) {
   catch_up();
   for (const ValueId id : values) {
     if (id != kNoValue) ++slots_[id].holders;
   }
 }
 
-void Probe::release(std::span<const ValueId> values) {
+void IncrementalEvaluator::release(std::span<const ValueId> values) {
   for (const ValueId id : values) {
     if (id == kNoValue) continue;
     --slots_[id].holders;
@@ -120,15 +120,15 @@ void Probe::release(std::span<const ValueId> values) {
   }
 }
 
-void Probe::offer_to_drop(ValueId id) {
+void IncrementalEvaluator::offer_to_drop(ValueId id) {
   Slot& slot = slots_[id];
   if (slot.holders > 0 || !slot.value || bytes_held_by(*slot.value) <= kLargestLastingBytes) return;
   ++slot.mentions;
   unheld_.push_back(id);
 }
 
-void Probe::drop_oldest() {
-  for (; kept_bytes_ > kMostProbedBytes && !unheld_.empty(); unheld_.pop_front()) {
+void IncrementalEvaluator::drop_oldest() {
+  for (; kept_bytes_ > kMostKeptBytes && !unheld_.empty(); unheld_.pop_front()) {
     Slot& slot = slots_[unheld_.front()];
     if (--slot.mentions > 0 || slot.holders > 0 || !slot.value) continue;
     kept_bytes_ -= bytes_held_by(*slot.value);
