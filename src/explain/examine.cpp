@@ -40,10 +40,10 @@ Format coarser_precision(const Tensor& reference, const Tensor& port, const Stat
                  infer_precision(reference, port, statistics.reference_fraction_bits));
 }
 
-std::optional<Finding> find_bias(const patterns::ErrorSample& evidence) {
-  std::optional<Finding> truncation = patterns::find_truncation(evidence);
+std::optional<Finding> find_bias(const patterns::ErrorSample& sample) {
+  std::optional<Finding> truncation = patterns::find_truncation(sample);
   if (truncation) return truncation;
-  std::optional<Finding> bias = patterns::find_gain_or_offset(evidence);
+  std::optional<Finding> bias = patterns::find_gain_or_offset(sample);
   if (bias) bias->is_symptom = true;
   return bias;
 }
@@ -68,14 +68,14 @@ void examine(const Tensor& reference, const Tensor& port, const ExamineOptions& 
   if (options.picture) stage.picture = draw_errors(reference, port, expected);
 
   // Misplaced or misread values explain every error, so nothing else is worth saying about them.
-  const patterns::ErrorSample evidence(reference, port, statistics, expected);
-  if (add(patterns::find_rearrangement(evidence)) || add(patterns::find_misreading(evidence))) return;
-  if (add(patterns::find_permutation(evidence))) return;
-  if (add(patterns::find_clamping(evidence))) return;
+  const patterns::ErrorSample sample(reference, port, statistics, expected);
+  if (add(patterns::find_rearrangement(sample)) || add(patterns::find_misreading(sample))) return;
+  if (add(patterns::find_permutation(sample))) return;
+  if (add(patterns::find_clamping(sample))) return;
   if (statistics.non_finite_mismatches > 0) add(describe_non_finite(reference, statistics));
-  const patterns::Profile profile = patterns::profile_errors(evidence);
-  if (!add(patterns::find_unwritten(evidence, profile))) add(find_bias(evidence));
-  add(patterns::find_region(evidence, profile));
+  const patterns::Profile profile = patterns::profile_errors(sample);
+  if (!add(patterns::find_unwritten(sample, profile))) add(find_bias(sample));
+  add(patterns::find_region(sample, profile));
 
   const bool is_small = profile.sums.above == 0 && std::sqrt(profile.sums.squares / port.size()) <= policy::kRmsLimit;
   if (!options.expected && is_small && stage.patterns.empty() && is_float(precision)) {

@@ -10,15 +10,15 @@ namespace ulpscope {
 
 namespace {
 
-// By what the author of the model knows it. An exporter's own names, such as val_15, mean nothing to anyone.
+// Names a stage as the model's author knows it. An exporter's own names, such as val_15, mean nothing to anyone.
 std::string value_text(const StageInfo& stage) {
   if (!stage.aliases.empty()) return quote(stage.aliases.front());
   return stage.origin.empty() ? quote(stage.name)
                               : fmt::format("the result of {} at {}", stage.operation, stage.origin);
 }
 
-// The value that, if it were dumped too, would best split the way to a stage in two. Empty if the way has only one
-// rounding step.
+// Names the value that, if it were dumped too, would best split a stage's region in two. The result is empty if the
+// region has only one rounding step.
 std::string best_value_to_dump(const GraphModel& model, const History& history, const Subgraph& region) {
   std::vector<const Node*> steps;
   for (const Node& node : region.graph.nodes) {
@@ -36,7 +36,8 @@ std::string best_value_to_dump(const GraphModel& model, const History& history, 
     done += computes(step) ? 1 : 0;
     const StageInfo* stage = model.stage_of(step->outputs[0]);
     if (stage == nullptr || done == 0 || done == total) continue;
-    // Near the middle; and better the result of a module, or of several, since a port is likely to have that at hand.
+    // The best value is near the middle, and is the result of one or more modules, since a port is likely to have that
+    // at hand.
     const double cost = std::abs(done / total - 0.5) -
                         0.15 * static_cast<double>(std::min<size_t>(stage->aliases.size(), 2)) +
                         (stage->aliases.empty() && stage->origin.empty() ? 1 : 0);

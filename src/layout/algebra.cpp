@@ -17,7 +17,7 @@ IndexMap whole_element_map(const Layout& layout, const Shape& shape) {
   return map;
 }
 
-// `codes` with the order of `slots` in place of its own.
+// Returns the layout `codes` with the order of `slots` in place of its own.
 Layout with_slots(Layout codes, const std::vector<int64_t>& slots, const Shape& shape, const Shape& stored_shape) {
   const std::optional<Factoring> factoring = factor_slots(slots);
   require(factoring.has_value(), "no digits describe {} for the shape {}. Apply its parts one after the other.",

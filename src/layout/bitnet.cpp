@@ -39,7 +39,7 @@ std::vector<int64_t> row_counts(std::span<const int64_t> groups, int64_t rows, i
   return {groups.begin(), groups.end()};
 }
 
-// The kernel's last line: a division and a product in f32, then a conversion.
+// Computes the kernel's last line, which is a division and a product in f32, and then a conversion to bf16.
 Tensor rescaled(const Tensor& sums, std::span<const double> row_scales, std::span<const double> weight_scales,
                 std::span<const int64_t> groups) {
   std::vector<float> results(sums.size());

@@ -14,11 +14,11 @@ struct Quantized {
   Tensor scales;  // bf16
 };
 
-// Both round each step to the tensor's own format if that is bf16 or f64, and otherwise to f32.
+// The two quantisers round each step to the tensor's own format if that is bf16 or f64, and otherwise to f32.
 //
-// `groups` are the row counts of the parts of [N, K] that have a scale each. None means a single part.
+// `groups` are the row counts of the parts of [N, K] that have a scale each. An empty list means a single part.
 Quantized quantize_weights(const Tensor& weights, std::span<const int64_t> groups = {});
-// With a scale for each row of [..., K]. The scale multiplies the activations, and so divides the result.
+// Quantises with a scale for each row of [..., K]. The scale multiplies the activations, and so divides the result.
 Quantized quantize_activations(const Tensor& activations);
 
 struct Product {

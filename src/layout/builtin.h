@@ -7,10 +7,10 @@
 
 namespace ulpscope {
 
-// In the order of `layout list`.
+// Returns the layouts in the order in which `layout list` prints them.
 std::span<const Layout> builtin_layouts();
 
-// Null for an unknown name.
+// Returns null for an unknown name.
 const Layout* find_builtin_layout(std::string_view name);
 // An unknown name throws, with the list of known ones.
 const Layout& builtin_layout(std::string_view name);

@@ -67,8 +67,9 @@ bool look_up_codes(const Layout& layout, const Tensor& values, std::span<uint8_t
   return all_codes < kNoCode;
 }
 
-// Eight codes take 8 bytes apart and `bits` bytes joined. Groups are written in order as whole words, so each
-// overwrites the zeros that the one before left past its end. `change` ignores whatever is past the end of its group.
+// A group of eight codes takes 8 bytes when split, and `bits` bytes when joined. Groups are written in order as whole
+// words, so each overwrites the zeros that the group before it left past its end. `change` ignores whatever is past the
+// end of its group.
 template <typename Change>
 void transform_groups(std::span<const std::byte> from, size_t from_step, std::span<std::byte> to, size_t to_step,
                       Change change) {

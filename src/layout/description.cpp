@@ -14,10 +14,10 @@ namespace {
 
 constexpr int kLayoutVersion = 1;
 constexpr int kLargestOffset = 1024;
-// In the order of the enumeration.
+// The names are in the order of the enumeration LayoutScale.
 constexpr std::array<std::string_view, 4> kScaleNames = {"none", "tail", "block", "base3-block"};
 
-// A list of strings; one alone needs no brackets.
+// Reads a list of strings. A single string needs no brackets.
 std::vector<std::string> strings_in(const TomlValue* value) {
   if (value == nullptr) return {};
   if (value->type == TomlValue::Type::string) return {value->text};

@@ -20,11 +20,11 @@ struct Digit {
   std::string name;
   size_t axis = 0;
   int64_t size = 1;
-  // In elements. Negative if the digit counts down.
+  // The stride is in elements. It is negative if the digit counts down.
   int64_t stride = 1;
 };
 
-// By index in the list of digits.
+// The operation "target ^= source" on two digits, which are given by their indices in the list of digits.
 struct Swizzle {
   size_t target;
   size_t source;
@@ -33,9 +33,10 @@ struct Swizzle {
 };
 
 struct Digits {
-  // Most significant first, axis by axis.
+  // The digits are listed axis by axis, the most significant first.
   std::vector<Digit> list;
-  // The digits of each stored axis. Empty if the layout gives strides; if not, only the signs of those are set.
+  // The digits of each stored axis. This is empty if the layout gives strides. Otherwise, each stride in `list` is only
+  // a sign.
   std::vector<std::vector<size_t>> order;
   std::vector<Swizzle> swizzles;
 };
@@ -43,7 +44,7 @@ struct Digits {
 // Throws if the layout breaks a rule that does not depend on a shape.
 Digits parse_digits(const Layout& layout);
 
-// The smallest shape that the layout holds without padding.
+// Returns the smallest shape that the layout holds without padding.
 Shape tile_shape(const Layout& layout);
 
 }  // namespace ulpscope

@@ -97,7 +97,7 @@ std::vector<Digit> named_digits(const Factoring& factoring, const Shape& shape) 
   return digits;
 }
 
-// `by_stride` rises. Nothing if the digits leave gaps.
+// `by_stride` is sorted by rising stride. Returns nothing if the digits leave gaps.
 std::optional<std::vector<std::string>> order_of(std::span<const Digit* const> by_stride, const Shape& stored_shape) {
   std::vector<int64_t> starts = row_major_strides(stored_shape);
   if (!starts.empty()) starts.pop_back();

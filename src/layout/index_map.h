@@ -15,7 +15,7 @@ namespace ulpscope {
 
 // Whether the shape is made of whole tiles.
 bool holds_exactly(const Layout& layout, const Shape& shape);
-// The smallest shape that contains `shape` and is made of whole tiles. Throws if there is none.
+// Returns the smallest shape that contains `shape` and is made of whole tiles. Throws if there is none.
 Shape padded_shape(const Layout& layout, const Shape& shape);
 
 // A Layout for one shape: the slot in storage of each element. Slots are counted in elements, not bytes.
@@ -31,9 +31,9 @@ class IndexMap {
   int64_t size() const { return size_; }
   // One more than the last slot.
   int64_t slot_count() const { return slot_count_; }
-  // The slots as a tensor.
+  // Returns the shape of the tensor that the slots form.
   const Shape& stored_shape() const { return stored_shape_; }
-  // With every size and stride filled in, and a first digit that counts the copies.
+  // These digits have every size and stride filled in. An extra first digit counts the repeats along the leading axes.
   const std::vector<Digit>& digits() const { return digits_; }
   const std::vector<Swizzle>& swizzles() const { return swizzles_; }
 
@@ -44,7 +44,8 @@ class IndexMap {
   void slots(int64_t first, std::span<int64_t> results) const;
   // Returns the slot of every element.
   std::vector<int64_t> slots() const;
-  // Calls visit(index, slot) for each element in turn until it returns false, and says whether it never did.
+  // Calls visit(index, slot) for each element in turn until it returns false. Returns true if every element was
+  // accepted.
   template <typename Visit>
   bool for_each_slot(const Visit& visit) const {
     std::array<int64_t, 256> batch;
@@ -57,7 +58,7 @@ class IndexMap {
     }
     return true;
   }
-  // The inverse: the row-major index that each slot holds, or -1 in a gap.
+  // Returns the inverse map: the row-major index that each slot holds, or -1 in a gap.
   std::vector<int64_t> sources() const;
 
  private:

@@ -18,7 +18,7 @@ constexpr int64_t kMostSlotsPerElement = 8;
 constexpr int64_t kLongestTail = 4096;
 constexpr int kLargestValue = 1024;
 
-// One key for each element, from its values in all the examples.
+// Returns one key for each element, made from its values in all the examples.
 std::vector<uint64_t> joint_keys(std::span<const PackingExample> examples,
                                  FunctionRef<Tensor(const PackingExample&)> values_of) {
   std::vector<uint64_t> keys = value_keys(values_of(examples[0]));
@@ -29,7 +29,7 @@ std::vector<uint64_t> joint_keys(std::span<const PackingExample> examples,
   return keys;
 }
 
-// The slot of each element, if every key is in exactly one.
+// Returns the slot of each element, if every key is in exactly one slot.
 std::optional<std::vector<int64_t>> look_up_slots(std::span<const uint64_t> plain, std::span<const uint64_t> stored) {
   std::unordered_map<uint64_t, int64_t> index_of;
   for (const uint64_t key : plain) {
@@ -72,7 +72,7 @@ std::optional<ValueCounts> count_values(std::span<const PackingExample> examples
   return result;
 }
 
-// The ways of coding the values in `bits` for which the first example has enough of each code.
+// Returns the codings of the values in `bits` bits for which the first example has enough of each code.
 std::vector<Layout> possible_codes(const ValueCounts& values, const Bytes& packed, int bits) {
   std::array<int64_t, 256> code_counts = {};
   const Bytes codes = split_codes(packed, bits);
@@ -138,7 +138,7 @@ std::optional<InferredLayout> infer_layout(std::span<const PackingExample> examp
   const FormatInfo& word = info(packed.format());
   if (is_float(word.format) || word.bits != 8 * word.bytes) return std::nullopt;
   const std::optional<ValueCounts> values = count_values(examples);
-  // The widest codes first: narrower ones would fit as well, with the bits that never change taken for gaps.
+  // The widest codes are tried first. Narrower codes would fit as well, with the bits that never change taken for gaps.
   for (int bits = 8; values && bits >= 1; --bits) {
     if (!may_hold(packed.size() * word.bits / bits)) continue;
     for (const Layout& codes : possible_codes(*values, packed.codes(), bits)) {

@@ -19,7 +19,7 @@ struct InferredLayout {
   Layout layout;
   // Whether the examples fit another layout too.
   bool ambiguous = false;
-  // What follows the last slot, such as a scale.
+  // The number of bytes after the last slot, which may hold a scale.
   int64_t extra_bytes = 0;
 };
 
@@ -27,8 +27,8 @@ struct InferredLayout {
 // have the same shapes. Gaps are found only if the examples tell every element from every other, as probes do.
 std::optional<InferredLayout> infer_layout(std::span<const PackingExample> examples);
 
-// Tensors of `low` and `low + 1` that spell out the index of each element in binary. One more, the opposite of the
-// first, leaves no element the same in all of them, as a gap would be.
+// Returns tensors of `low` and `low + 1` that spell out the index of each element in binary. The last tensor is the
+// complement of the first, so that no element is the same in all of them, as a gap would be.
 std::vector<Tensor> layout_probes(const Shape& shape, int low, Format format);
 
 }  // namespace ulpscope

@@ -16,8 +16,8 @@ constexpr uint64_t mixed_key(uint64_t bits) {
   return bits ^ bits >> 31;
 }
 
-// Equal for equal values, whatever their formats, and for all NaNs. -0, which rounding leaves in many a ternary matrix,
-// is 0.
+// Returns a key for each element. Equal values have equal keys whatever their formats, and so do all NaNs. The value
+// -0, which rounding leaves in many ternary matrices, counts as 0.
 std::vector<uint64_t> value_keys(const Tensor& tensor);
 
 }  // namespace ulpscope

@@ -28,12 +28,14 @@ struct Layout {
   // The digits of each of the tensor's last axes, most significant first: "tile:* row:16". The size * takes what the
   // others leave. Any axes before these count whole copies of the layout, which are stored one after another.
   std::vector<std::string> axes;
-  // The digits in the order of storage, slowest first; "-row" counts down. Several entries are the axes of the packed
-  // tensor. With one, that keeps the plain shape as a label.
+  // The digits in the order of storage, slowest first; "-row" counts down. If there are several entries, they are the
+  // axes of the packed tensor. With a single entry, the packed tensor keeps the plain shape as a label.
   std::vector<std::string> order;
-  // In place of `order`: how many elements one step of each digit moves on. A negative stride counts down.
+  // Strides may be given in place of `order`. Each is the number of elements that one step of a digit moves on. A
+  // negative stride counts down.
   std::vector<std::pair<std::string, int64_t>> strides;
-  // Such as "chunk ^= row", applied in turn before the digits are placed. Bits that the target lacks are dropped.
+  // Swizzles such as "chunk ^= row" are applied in turn before the digits are placed. Bits that the target lacks are
+  // dropped.
   std::vector<std::string> swizzles;
   // Whether the tensor is first flattened to a single axis.
   bool flat = false;

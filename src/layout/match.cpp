@@ -13,7 +13,7 @@
 namespace ulpscope {
 namespace {
 
-// In standard deviations of the noise of a sum.
+// The tolerance is in standard deviations of the noise of a sum.
 constexpr double kSumTolerance = 3;
 // The search may take this many steps, and this many more for each element.
 constexpr int64_t kBaseBudget = 1 << 24;
@@ -21,12 +21,12 @@ constexpr int64_t kBudgetPerElement = 16;
 // A digit of size 6 is a 2 and a 3 in either order, so one layout has many factorings, and each costs a pass. Past this
 // size, a second answer is looked for only near the first.
 constexpr int64_t kMostSearchedInFull = 1 << 16;
-// What it costs to set a hypothesis up, in those steps.
-constexpr int64_t kStepsPerTrial = 1 << 11;
+// Setting up a hypothesis costs this many steps of the budget.
+constexpr int64_t kStepsPerHypothesis = 1 << 11;
 
 IndexMap flat_map(const Factoring& factoring, int64_t size) { return {describe(factoring, {size}), {size}}; }
 
-// The units of the bits that fill what `odd_factors` leave of `size`.
+// Returns the units of the binary digits that fill what `odd_factors` leave of `size`.
 std::vector<int64_t> bit_units(std::span<const StrideFactor> odd_factors, int64_t size) {
   std::vector<int64_t> units;
   for (int64_t unit = 1; unit < size;) {
@@ -107,7 +107,7 @@ class LayoutSearch {
     for (StrideFactor& factor : odd_slots) factor.unit = std::abs(factor.stride);
     const std::vector<int64_t> index_units = bit_units(odd_, size_);
     const std::vector<int64_t> slot_units = bit_units(odd_slots, size_);
-    budget_ -= size_ + kStepsPerTrial;
+    budget_ -= size_ + kStepsPerHypothesis;
     const bool had_match = match_.has_value();
     search_slot_bits(parity_sums(plain_, odd_), parity_sums(stored_, odd_slots), tolerance(size_), budget_,
                      [&](std::span<const SlotBit> bits) {
@@ -126,20 +126,20 @@ class LayoutSearch {
     return noise_ > 0;
   }
 
-  // Both are linear in their digits, so where they differ at all, they differ for a large share of the indices.
+  // Both maps are linear in their digits, so if they differ at all, they differ for a large fraction of the indices.
   bool is_same_map(const Factoring& one, const Factoring& other) {
-    budget_ -= 4 * kStepsPerTrial;
+    budget_ -= 4 * kStepsPerHypothesis;
     const IndexMap first = flat_map(one, size_);
     const IndexMap second = flat_map(other, size_);
-    for (uint64_t trial = 0; trial < 64; ++trial) {
-      const auto index = static_cast<int64_t>(mixed_key(trial) % size_);
+    for (uint64_t draw = 0; draw < 64; ++draw) {
+      const auto index = static_cast<int64_t>(mixed_key(draw) % size_);
       if (first.slot_of(index) != second.slot_of(index)) return false;
     }
     return true;
   }
 
   bool fits(const Factoring& factoring) {
-    budget_ -= kStepsPerTrial;
+    budget_ -= kStepsPerHypothesis;
     double squares = 0;
     return flat_map(factoring, size_).for_each_slot([&](int64_t index, int64_t slot) {
       --budget_;

@@ -15,12 +15,12 @@
 
 namespace ulpscope {
 
-// Memory is about 50 bytes an element.
+// The search takes about 50 bytes of memory for each element.
 inline constexpr int64_t kMostMatched = int64_t{1} << 26;
 
 struct Match {
   Factoring factoring;
-  // Whether another layout fits as well. Known only without noise.
+  // Whether another layout fits as well. This is known only for a search without noise.
   bool ambiguous = false;
 };
 
@@ -32,8 +32,8 @@ std::optional<Match> match_layout(std::span<const float> plain, std::span<const 
 // Finds the match between two lists of keys, which keys.h describes.
 std::optional<Match> match_keys(std::span<const uint64_t> plain, std::span<const uint64_t> stored);
 
-// The digits that give each index its slot in `slots`, if there are any. Here the layout may have gaps or swizzles,
-// but not both.
+// Returns the digits that give each index its slot in `slots`, if there are any. Here the layout may have gaps or
+// swizzles, but not both.
 std::optional<Factoring> factor_slots(std::span<const int64_t> slots);
 
 }  // namespace ulpscope

@@ -19,7 +19,7 @@ bool has_w2a8_codes(const Layout& layout) {
          layout.bits == w2a8.bits && layout.offset == w2a8.offset && layout.levels == 0 && !layout.is_signed;
 }
 
-// Nothing if a value has no code: the general path then counts those.
+// Returns nothing if a value has no code. The general path then counts such values.
 std::optional<Bytes> pack_w2a8_quickly(const Tensor& values) {
   const int64_t columns = values.shape().back();
   const size_t size = values.size() / 4;

@@ -8,9 +8,9 @@
 namespace ulpscope {
 
 struct PackOptions {
-  // Extend the tensor with zeros to whole tiles.
+  // Whether to extend the tensor with zeros to whole tiles.
   bool pad = false;
-  // For a layout that stores scales: what the values are to be multiplied by.
+  // In a layout that stores scales, the values are to be multiplied by this factor.
   double scale = 1;
 };
 

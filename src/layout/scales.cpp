@@ -87,9 +87,9 @@ ScaledValues extract_scales(LayoutScale kind, const Tensor& plain, double factor
 Tensor apply_scales(const Tensor& values, const std::vector<float>& scales) {
   std::vector<float> products(values.size());
   values.read(0, products);
-  const size_t share = products.size() / scales.size();
+  const size_t group_size = products.size() / scales.size();
   for (size_t group = 0; group < scales.size(); ++group) {
-    for (float& product : std::span(products).subspan(group * share, share)) product *= scales[group];
+    for (float& product : std::span(products).subspan(group * group_size, group_size)) product *= scales[group];
   }
   return {Format::f32, values.shape(), Bytes::adopt(std::move(products))};
 }

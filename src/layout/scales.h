@@ -12,7 +12,7 @@ namespace ulpscope {
 
 inline constexpr int64_t kScaleBlock = 256;
 
-// Each scale multiplies an equal share of the values, in row-major order.
+// Each scale multiplies an equal number of consecutive values, in row-major order.
 struct ScaledValues {
   Tensor values;
   std::vector<float> scales;
@@ -23,10 +23,10 @@ struct ScaledValues {
 // Integers stay as they are, and get the scale `factor`. Floating-point values are divided by their largest magnitude,
 // which becomes the scale. The block formats define a rounding; a tail does not, and throws if one would be needed.
 ScaledValues extract_scales(LayoutScale kind, const Tensor& plain, double factor);
-// As f32.
+// Returns the values times their scales, as f32.
 Tensor apply_scales(const Tensor& values, const std::vector<float>& scales);
 
-// The bytes that `code_bytes` of two-bit codes take with their scales.
+// Returns the number of bytes that `code_bytes` of two-bit codes take together with their scales.
 int64_t size_with_scales(LayoutScale kind, int64_t code_bytes);
 
 struct ScaledCodes {

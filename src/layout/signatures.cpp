@@ -17,7 +17,7 @@ std::vector<int64_t> distinct_primes(int64_t number) {
   return primes;
 }
 
-// [outer, size, unit] to [outer, unit].
+// Sums an array of shape [outer, size, unit] over its middle axis.
 template <typename T>
 std::vector<double> sum_over_digit(std::span<const T> values, int64_t unit, int64_t size) {
   std::vector<double> sums(values.size() / size);
@@ -52,7 +52,7 @@ std::vector<Marginal> odd_marginals(std::span<const float> values) {
 }
 
 std::vector<double> parity_sums(std::span<const float> values, std::vector<StrideFactor> odd_factors) {
-  // From the top, so that the units of those that remain stay as they are.
+  // The highest digit is summed first, so that the units of the remaining digits stay as they are.
   std::ranges::sort(odd_factors, std::greater(), &StrideFactor::unit);
   if (odd_factors.empty()) odd_factors.push_back({.unit = 1, .size = 1});
   std::vector<double> sums = sum_over_digit(values, odd_factors[0].unit, odd_factors[0].size);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Sums over an array that moving its digits can only move in turn. They are exact for integers of up to 24 bits.
+// Sums over an array that a permutation of its index digits only permutes. They are exact for integers of up to 24
+// bits.
 
 #include <cstdint>
 #include <span>

@@ -22,7 +22,7 @@ RoundTrip round_trip(const Layout& layout, const Shape& shape, bool is_random) {
   std::minstd_rand generator(1);
   if (is_random) std::ranges::generate(values, [&] { return range.low + generator() % (range.high - range.low + 1); });
   const Tensor plain(Format::i16, shape, Bytes::adopt(values));
-  // As the type that users have, since that picks the code path.
+  // Values that fit i8 are packed as i8, which is what users have, since the format picks the code path.
   const Tensor narrow(Format::i8, shape, Bytes::adopt(std::vector<int8_t>(values.begin(), values.end())));
   const bool is_narrow = layout.bits > 0 && value_format(layout) == Format::i8;
   const Tensor packed = pack(layout, is_narrow ? narrow : plain).tensor;
@@ -52,7 +52,7 @@ double value_at(const Tensor& tensor, int64_t index) {
   return value;
 }
 
-// The slot of each element of `shape` when the tensor is cut or padded to `tiles`, or -1 if it is cut off.
+// Returns the slot of each element of `shape` when the tensor is cut or padded to `tiles`, or -1 if it is cut off.
 Tensor slots_within(const Layout& layout, const Shape& tiles, const Shape& shape) {
   constexpr uint8_t kMinusOne = 0xFF;
   std::vector<int64_t> slots;

@@ -19,9 +19,9 @@ struct RoundTrip {
 };
 
 struct LayoutProof {
-  Shape shape;  // In whole tiles.
+  Shape shape;  // The shape is padded to whole tiles.
   SlotCounts slots;
-  // None if there are collisions, since nothing can then be packed.
+  // There are no round trips if slots collide, since nothing can then be packed.
   std::vector<RoundTrip> round_trips;
 
   bool passed() const;
@@ -33,7 +33,7 @@ LayoutProof prove_layout(const Layout& layout, const Shape& shape);
 struct PackingFault {
   Shape at;
   double expected = 0;
-  // Its slot and what that holds. Neither exists for a dropped element.
+  // These are the element's slot and the value in that slot. Neither exists for a dropped element.
   std::optional<int64_t> slot;
   double found = 0;
 };
@@ -41,18 +41,18 @@ struct PackingFault {
 // The elements that share a kind of fault.
 struct PackingFaults {
   int64_t count = 0;
-  // The corners, both included, of the smallest box around them.
+  // These are the corners, both included, of the smallest box around the elements.
   Shape low;
   Shape high;
   std::vector<PackingFault> first;
 };
 
 struct PackingAudit {
-  // In the unit of stored_size.
+  // Both sizes are in the unit of stored_size().
   int64_t expected_size = 0;
   int64_t found_size = 0;
   PackingFaults dropped;
-  // Their slots hold something else.
+  // These are the elements whose slots hold another value.
   PackingFaults misplaced;
   // Values that have no code. A packer that does not check them spoils their neighbours too.
   PackingFaults out_of_range;

@@ -24,7 +24,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr int kOffset = 2;
 constexpr int64_t kTileBytes = kTileRows * kTileColumns / 4;
 
-// Where in its strip the word of a row and of the 16 columns from `column` is.
+// Returns the byte offset, within its strip, of the word that holds `column` of `row`.
 constexpr int64_t word_at(int64_t row, int64_t column) {
   return kTileBytes * (column / 32) + 64 * (row / 8) + 32 * (column / 16 % 2) + 4 * (row % 8);
 }
@@ -69,7 +69,7 @@ bool pack_strip(const uint8_t* weights, int64_t columns, uint8_t* packed) {
     all_codes |= codes;
     return hn::BitCast(words, codes);
   };
-  // The even fields of two rows' words, then their odd fields two bits too low.
+  // Returns the even fields of two rows' words, and then their odd fields, which are still two bits too low.
   const auto fold_rows = [&](const uint8_t* source) HWY_ATTR {
     const auto first = load_codes(source);
     const auto second = load_codes(source + columns);
@@ -95,7 +95,7 @@ void unpack_strip(const uint8_t* packed, int64_t columns, uint8_t* weights) {
   const auto store_weights = [&](hn::Vec<PairTag> fields, uint8_t* target) HWY_ATTR {
     hn::StoreU((hn::BitCast(bytes, fields) & hn::Set(bytes, 3)) - hn::Set(bytes, kOffset), bytes, target);
   };
-  // From fields 0 and 1 of one row, then of the next.
+  // The lanes of `fields` hold fields 0 and 1 of one row, and then those of the next row.
   const auto unfold_rows = [&](hn::Vec<WordTag> fields, uint8_t* target) HWY_ATTR {
     const auto low = hn::BitCast(pairs, fields);
     const auto high = hn::ShiftRight<4>(low);
@@ -133,7 +133,8 @@ hn::Vec<CodeTag> load_words(const uint8_t* top) {
 #endif
 }
 
-// Each lane's four codes times the same four activations, added in pairs. Highway has no product of bytes.
+// Multiplies each lane's four codes by the same four activations, and adds them in pairs. Highway has no product of
+// bytes.
 hn::Vec<PartialTag> multiply_field(hn::Vec<CodeTag> codes, const int8_t* activations) {
   const auto factors = hn::Set(SumTag(), load_unaligned<int32_t>(activations));
 #if HWY_TARGET == HWY_AVX2

@@ -10,7 +10,7 @@
 namespace ulpscope {
 namespace {
 
-// A headerless tensor has several: one for each format that it might hold.
+// The sketches of each candidate. A headerless tensor has several, one for each format that it might hold.
 using Sketches = std::vector<std::vector<Sketch>>;
 
 struct Proposal {
@@ -19,7 +19,7 @@ struct Proposal {
   size_t reference = 0;
 
   bool exists() const { return distance < std::numeric_limits<double>::infinity(); }
-  // For a heap with the nearest, and then the earliest, on top.
+  // This order puts the nearest proposal on top of a heap, and among equals the earliest.
   bool operator<(const Proposal& other) const {
     return distance != other.distance ? distance > other.distance : port > other.port;
   }
@@ -102,11 +102,12 @@ class ContentMatcher {
   }
 
  private:
-  // A window with less than this fraction of the references is scanned. The index would have to search those outside it
-  // too, whenever nothing inside is near.
+  // A window that holds less than one in this many references is scanned directly. The index would have to search the
+  // references outside it too, whenever nothing inside is near.
   static constexpr size_t kNarrowWindow = 16;
 
-  // The references that keep the order: those between the partners of the nearest paired tensors before and after.
+  // Returns the range of references that would keep the order. It lies between the partners of the nearest paired
+  // tensors before and after `port`.
   std::pair<size_t, size_t> window(size_t port) const {
     if (!matching_.reference.ordered || !matching_.port.ordered) return {0, references_.size()};
     const auto after = partners_.upper_bound(port);

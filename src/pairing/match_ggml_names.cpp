@@ -12,8 +12,8 @@ namespace {
 
 struct GgmlName {
   std::string_view name;
-  // How the path of the module ends in the models of `transformers`, the likeliest first. For a tensor of a layer, that
-  // follows the layer's number.
+  // These are the endings of the module's path in the models of `transformers`, the likeliest first. For a tensor of a
+  // layer, the ending follows the layer's number.
   std::array<std::string_view, 3> modules;
 };
 
@@ -35,7 +35,8 @@ constexpr auto kModelNames = std::to_array<GgmlName>({
     {"result_output", {"logits", "lm_head"}},
 });
 
-// A module's path from its first number on, with a dot for the layer itself, or else its last word.
+// Returns a module's path from its first number on, with a final dot for the layer itself. A path without a number
+// gives its last word.
 std::string path_ending(std::string_view path) {
   const size_t number = path.find_first_of("0123456789");
   if (number == std::string_view::npos) return std::string(path.substr(path.rfind('.') + 1));

@@ -9,15 +9,15 @@
 namespace ulpscope {
 namespace {
 
-// Candidates by key, in order.
-using Index = std::unordered_map<std::string, std::vector<size_t>>;
+// Maps each key to the indices of the candidates that have it, in order.
+using NameIndex = std::unordered_map<std::string, std::vector<size_t>>;
 using Keys = std::vector<std::string>;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return static_cast<unsigned char>(c) >= 0x80 || std::isalpha(c) != 0; }
 
-// The name in lower case, without separators or leading zeros; then the same without its first word, and so on up to
-// its first number. "Model.layers_01.q" gives "modellayers1.q", "layers1.q" and "1.q".
+// Returns the name in lower case, without separators or leading zeros. Further forms each drop one more leading word,
+// up to the first number. "Model.layers_01.q" gives "modellayers1.q", "layers1.q" and "1.q".
 Keys plain_forms(std::string_view name) {
   constexpr size_t kMaxForms = 8;
   std::string plain;
@@ -53,7 +53,7 @@ Keys whole_form(std::string_view name) {
   return forms;
 }
 
-// "blk.3.attn" and "layers.3.attn" share this.
+// Returns the form that starts at the first number, which "blk.3.attn" and "layers.3.attn" share.
 Keys form_from_first_number(std::string_view name) {
   const Keys forms = plain_forms(name);
   const bool has_words_after = !forms.empty() && is_digit(forms.back()[0]) && is_letter(forms.back().back());
@@ -64,7 +64,7 @@ using KeyMaker = Keys (*)(std::string_view);
 
 enum class Names : uint8_t { name, name_and_aliases, label, label_and_aliases };
 
-void add_keys(Index& index, const Candidate& candidate, size_t number, KeyMaker keys_of, Names names) {
+void add_keys(NameIndex& index, const Candidate& candidate, size_t number, KeyMaker keys_of, Names names) {
   const bool with_aliases = names == Names::name_and_aliases || names == Names::label_and_aliases;
   const std::string_view own = names >= Names::label ? candidate.label() : candidate.name;
   for (size_t name = 0; name <= (with_aliases ? candidate.aliases.size() : 0); ++name) {
@@ -75,8 +75,8 @@ void add_keys(Index& index, const Candidate& candidate, size_t number, KeyMaker 
   }
 }
 
-Index index_free_references(const Matching& matching, KeyMaker keys_of, Names names) {
-  Index index;
+NameIndex index_free_references(const Matching& matching, KeyMaker keys_of, Names names) {
+  NameIndex index;
   for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
     if (matching.reference_is_free(i)) add_keys(index, matching.reference.candidates[i], i, keys_of, names);
   }
@@ -84,7 +84,7 @@ Index index_free_references(const Matching& matching, KeyMaker keys_of, Names na
 }
 
 // Pairs a port tensor with the first free reference under `key`.
-bool take_first(Matching& matching, const Index& references, const std::string& key, size_t port, PairedBy by) {
+bool take_first(Matching& matching, const NameIndex& references, const std::string& key, size_t port, PairedBy by) {
   const auto found = references.find(key);
   if (found == references.end() || !matching.port_is_free(port)) return false;
   for (const size_t reference : found->second) {
@@ -95,11 +95,11 @@ bool take_first(Matching& matching, const Index& references, const std::string& 
   return false;
 }
 
-// An exporter may name a value after its operation, so that "embedding" is one value and another's module. Where most
-// of the port's other names are modules, it means the module.
+// An exporter may name a value after its operation, so that "embedding" is both the name of one value and the module of
+// another. If most of the port's other names are modules, such a name is taken to mean the module.
 void match_aliases_first(Matching& matching) {
-  const Index names = index_free_references(matching, as_written, Names::name);
-  Index aliases;
+  const NameIndex names = index_free_references(matching, as_written, Names::name);
+  NameIndex aliases;
   for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
     for (const std::string& alias : matching.reference.candidates[i].aliases) aliases[alias].push_back(i);
   }
@@ -119,8 +119,8 @@ void match_unique_keys(Matching& matching, KeyMaker reference_keys, KeyMaker por
   const auto is_one_name = [](const Side& side, const std::vector<size_t>& holders) {
     return side.candidates[holders.front()].label() == side.candidates[holders.back()].label();
   };
-  const Index references = index_free_references(matching, reference_keys, Names::label_and_aliases);
-  Index ports;
+  const NameIndex references = index_free_references(matching, reference_keys, Names::label_and_aliases);
+  NameIndex ports;
   for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
     if (matching.port_is_free(i)) add_keys(ports, matching.port.candidates[i], i, port_keys, Names::label);
   }
@@ -139,7 +139,8 @@ void match_unique_keys(Matching& matching, KeyMaker reference_keys, KeyMaker por
   }
 }
 
-// From the template of a port name to that of the reference names which most of its pairs have, with the same numbers.
+// Maps the template of a port name to the template of the reference names that most of its pairs have, with the same
+// numbers.
 using Renamings = std::unordered_map<std::string, std::string>;
 
 Renamings usual_renamings(const Matching& matching) {
@@ -177,7 +178,7 @@ void match_like_other_layers(Matching& matching, const Renamings& renamings) {
     const auto found = renamings.find(name_template(label));
     return found == renamings.end() ? std::string() : found->second + ' ' + numbers_of(label);
   };
-  Index all_references;
+  NameIndex all_references;
   for (size_t i = 0; i < matching.reference.candidates.size(); ++i) {
     add_keys(all_references, matching.reference.candidates[i], i, template_and_numbers, Names::label_and_aliases);
   }
@@ -194,8 +195,8 @@ void match_like_other_layers(Matching& matching, const Renamings& renamings) {
   }
 }
 
-// Between two pairs, or a pair and an end, equally many tensors of equal sizes pair in order. Only next to a pair that
-// content made: where the two sides share names, another name means another tensor.
+// Between two pairs, or between a pair and an end, equally many tensors of equal sizes pair in order. This is done only
+// next to a pair that was made by content, because where the two sides share names, another name means another tensor.
 void match_by_position(Matching& matching) {
   if (!matching.reference.ordered || !matching.port.ordered || matching.pairs().empty()) return;
   const size_t references = matching.reference.candidates.size();
@@ -252,8 +253,8 @@ std::string numbers_of(std::string_view name) {
 
 std::vector<std::string> match_by_map(Matching& matching, NameMap& map) {
   if (map.empty()) return {};
-  const Index names = index_free_references(matching, as_written, Names::name);
-  const Index aliases = index_free_references(matching, as_written, Names::name_and_aliases);
+  const NameIndex names = index_free_references(matching, as_written, Names::name);
+  const NameIndex aliases = index_free_references(matching, as_written, Names::name_and_aliases);
   const auto apply = [&](const MapLine& line) {
     bool used = false;
     for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
@@ -280,7 +281,7 @@ std::vector<std::string> match_by_map(Matching& matching, NameMap& map) {
 void match_equal_names(Matching& matching) {
   match_aliases_first(matching);
   for (const Names names : {Names::name, Names::name_and_aliases}) {
-    const Index references = index_free_references(matching, as_written, names);
+    const NameIndex references = index_free_references(matching, as_written, names);
     for (size_t i = 0; i < matching.port.candidates.size(); ++i) {
       const Candidate& candidate = matching.port.candidates[i];
       take_first(matching, references, candidate.name, i, PairedBy::name);

@@ -41,7 +41,8 @@ class Matching {
 
   const Side& reference;
   const Side& port;
-  // The number of elements of each candidate; empty until values have been seen, and -1 where none was.
+  // These hold the number of elements of each candidate. They are empty until values have been seen, and have -1 for a
+  // candidate whose value was not seen.
   std::vector<int64_t> reference_sizes;
   std::vector<int64_t> port_sizes;
 
@@ -53,30 +54,30 @@ class Matching {
 
 // Each step pairs only what is still free.
 
-// Marks the lines that pair something, and returns what the user should know about the others.
+// Pairs by the user's map. Marks the lines that pair something, and returns what the user should know about the others.
 std::vector<std::string> match_by_map(Matching& matching, NameMap& map);
-// A name that repeats pairs its first use with the first, and so on.
+// Pairs equal names. If a name repeats, its first use pairs with the first on the other side, and so on.
 void match_equal_names(Matching& matching);
-// Names that differ in case, in separators, or by a prefix on one side that holds no number.
+// Pairs names that differ in case, in separators, or by a prefix on one side that holds no number.
 void match_similar_names(Matching& matching);
-// The names that llama.cpp gives to the results of a model's modules.
+// Pairs the names that llama.cpp gives to the results of a model's modules.
 void match_ggml_names(Matching& matching);
-// Tensors of one size whose values correlate, nearest first.
+// Pairs tensors of one size whose values correlate, the nearest first.
 void match_by_content(Matching& matching);
-// What content cannot pair because it is wrong: the same renaming as other layers, or the same place in the order.
-// Overrules content where most layers agree on another renaming.
+// Pairs tensors that are too wrong to pair by content. It goes by the renaming that other layers have, or by the
+// position in the order. It overrules content where most layers agree on another renaming.
 void match_by_analogy(Matching& matching);
 
-// The first step: throws if a glob of `only` matches nothing.
+// Throws if a glob of `only` matches nothing. This is the first step.
 void require_matching_globs(const Matching& matching, const PairingOptions& options);
-// The last: the pairs that the options keep, without guesses. Throws if there is none.
+// Returns the pairs that the options keep, without guesses, and throws if there is none. This is the last step.
 Pairing selected_pairs(const Matching& matching, const PairingOptions& options);
-// A guess, for the report.
+// Returns the line with which the report describes a guessed pair.
 std::string pairing_text(std::string_view port, std::string_view reference, PairedBy by);
 
-// `name` with each number replaced by a letter.
+// Returns `name` with each number replaced by a letter.
 std::string name_template(std::string_view name, char letter = 'N');
-// Its numbers without leading zeros, each followed by a dot.
+// Returns the numbers in `name` without leading zeros, each followed by a dot.
 std::string numbers_of(std::string_view name);
 
 }  // namespace ulpscope

@@ -17,7 +17,7 @@ std::string_view trimmed(std::string_view text) {
   return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
 }
 
-// The byte of a \xNN escape at the start of `text`.
+// Returns the byte of a \xNN escape at the start of `text`.
 std::optional<char> escaped_byte(std::string_view text) {
   if (text.size() < 4 || !text.starts_with("\\x")) return std::nullopt;
   unsigned char byte = 0;

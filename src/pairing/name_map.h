@@ -17,11 +17,11 @@ using NamePattern = std::vector<std::string>;
 struct MapLine {
   int number = 0;
   NamePattern port;
-  NamePattern reference;  // With as many stars.
-  // Whether it has paired anything so far. Weights and stages share one map.
+  NamePattern reference;  // Both patterns have the same number of stars.
+  // Whether the line has paired anything so far. Weights and stages share one map.
   bool has_paired = false;
 
-  // The reference name that this line gives a port name, if it matches.
+  // Returns the reference name that this line gives to a port name, if the line matches it.
   std::optional<std::string> translate(std::string_view port_name) const;
 };
 
@@ -29,7 +29,7 @@ using NameMap = std::vector<MapLine>;
 
 NameMap parse_name_map(std::string_view text);
 
-// A map that pairs the report's stages again with no guess.
+// Returns a map that pairs the report's stages again with no guessing.
 std::string name_map_text(const Report& report);
 
 }  // namespace ulpscope

@@ -155,7 +155,7 @@ std::vector<Pair> in_order_of_execution(const Matching& matching) {
   return sorted;
 }
 
-// One line for each way of renaming, so that a guess made for every layer is shown once.
+// Adds one line for each pattern of renaming, so that a guess that is made for every layer is shown once.
 void describe_guesses(const Matching& matching, Pairing& pairing) {
   if (matching.reference.candidates.size() == 1 && matching.port.candidates.size() == 1) return;
   std::unordered_map<std::string, size_t> places;

@@ -28,7 +28,7 @@ struct Candidate {
   bool is_output = false;
   // Whether it is listed as unpaired if it finds no partner.
   bool needs_partner = true;
-  // As in NamedTensor.
+  // This is a copy of NamedTensor::is_plain_number.
   bool is_plain_number = false;
   // The length of a counter in front of the name, as in "007_norm". It numbers a file and not a layer.
   size_t counter_length = 0;
@@ -36,7 +36,7 @@ struct Candidate {
   std::string_view label() const { return std::string_view(name).substr(counter_length); }
 };
 
-// Of a model's stages, only the outputs need partners.
+// Makes a candidate of a model's stage. Only the outputs need partners.
 Candidate candidate_of(const StageInfo& stage);
 
 // Takes the value of one candidate, by index, and keeps only a small sketch of it. Call it from one thread at a time.
@@ -46,7 +46,7 @@ struct Side {
   std::vector<Candidate> candidates;
   // Whether the candidates are in the order of execution.
   bool ordered = false;
-  // Hands values to the sink. Called at most once, and only if names leave a tensor of the port unpaired.
+  // Hands values to the sink. It is called at most once, and only if names leave a tensor of the port unpaired.
   std::function<void(ValueSink)> produce_values;
   std::span<const Skipped> skipped;
 };
@@ -63,19 +63,20 @@ struct PairingOptions {
   NameMap map;
 };
 
-// Indices of candidates.
+// A tensor of the reference and a tensor of the port, by their indices in Side::candidates.
 struct Pair {
   size_t reference = 0;
   size_t port = 0;
   PairedBy by = PairedBy::name;
   // A tensor of the reference that has no partner, may be its output, and also resembles the port's.
   std::optional<size_t> rival;
-  // If the port has only the last tokens of the stage: how many.
+  // If the port has only the last tokens of the stage, this is their number. Otherwise it is 0.
   int64_t last_tokens = 0;
 };
 
 struct Pairing {
-  // One to one. In the reference's order, or else the port's, or else the usual order of the reference's names.
+  // The pairs are one to one. They are in the reference's order if that is known, or else in the port's, or else in the
+  // usual order of the reference's names.
   std::vector<Pair> pairs;
   Unpaired unpaired;
   std::vector<std::string> guesses;
@@ -84,8 +85,8 @@ struct Pairing {
 // Throws if nothing pairs, or if a glob of `only` matches nothing.
 Pairing pair_up(const Side& reference, const Side& port, const PairingOptions& options);
 
-// A name may mean another value than the one that it means to the reference, as ggml's `norm` comes before its gain.
-// This pairs the `suspects` among the port's tensors again, by content. Nothing if each keeps its partner.
+// The port may use a name for another value than the reference does: ggml's `norm`, for example, comes before its gain.
+// This pairs the `suspects` among the port's tensors again, by content. Returns nothing if each keeps its partner.
 std::optional<Pairing> with_better_partners(const Side& reference, const Side& port, const Pairing& pairing,
                                             std::span<const size_t> suspects, const PairingOptions& options);
 

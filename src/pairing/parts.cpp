@@ -11,7 +11,8 @@
 namespace ulpscope {
 namespace {
 
-// Nothing if its first axis does not divide. The whole is then of the wrong shape, and is reported so.
+// Returns nothing if the first axis does not divide into `count` parts. The whole tensor then has the wrong shape, and
+// is reported as such.
 std::optional<NamedTensor> equal_part(const NamedTensor& whole, int64_t index, int64_t count) {
   const Tensor& tensor = whole.tensor;
   Shape shape = tensor.shape();

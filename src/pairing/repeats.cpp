@@ -20,7 +20,7 @@ bool is_copy(const NamedTensor& copy, const NamedTensor& source) {
          a.codes().text() == Tensor::from_values(a.format(), b.shape(), b.values()).codes().text();
 }
 
-// The stage's own name, or else that of the outermost module.
+// The best name is the stage's own, or else that of the outermost module.
 bool is_better_name(const StageInfo& stage, const std::string& name, const std::string& other) {
   if (name == stage.name || other == stage.name) return name == stage.name;
   return std::ranges::count(name, '.') < std::ranges::count(other, '.');
@@ -41,7 +41,8 @@ void merge_repeated_results(std::span<const StageInfo> stages, Trace& port) {
   const auto merges = [&](const NamedTensor& entry, const StageInfo& stage) {
     for (const size_t index : bearers[&stage]) {
       NamedTensor& earlier = kept[index];
-      // One name twice is two calls, each with a stage of its own, unless the stage has that name twice.
+      // A name that occurs twice stands for two calls, each with a stage of its own, unless the stage itself has that
+      // name twice.
       const auto uses = std::ranges::count(stage.aliases, entry.name) + (stage.name == entry.name ? 1 : 0);
       if (earlier.name == entry.name && uses < 2) continue;
       // A cast adds a rounding of its own, so the coarser of the two is the one to judge.

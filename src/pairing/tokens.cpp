@@ -21,7 +21,8 @@ std::string_view without_call_number(std::string_view name) {
   return mark != std::string_view::npos && mark + 1 < name.size() && name[mark] == '#' ? name.substr(0, mark) : name;
 }
 
-// The one axis on which the shapes differ, or else the last one before the features that could hold the tokens.
+// Returns the only axis on which the shapes differ, or else the last axis before the features that could hold the
+// tokens.
 std::optional<int> joining_axis(std::span<const Tensor> parts, const Tokens& tokens) {
   const Shape& first = parts.front().shape();
   std::optional<int> differing;
@@ -38,7 +39,7 @@ std::optional<int> joining_axis(std::span<const Tensor> parts, const Tokens& tok
 }
 
 // What each pass gave for one name.
-struct Parts {
+struct PassTensors {
   std::vector<size_t> places;
   std::vector<Tensor> tensors;
   int axis = 0;
@@ -51,8 +52,8 @@ struct Parts {
   }
 };
 
-// Nothing unless they hold all the tokens, or at most one of each pass.
-std::optional<Parts> parts_at(std::vector<size_t> places, const Trace& port, const Tokens& tokens) {
+// Returns nothing unless the entries hold all the tokens between them, or at most one token each.
+std::optional<PassTensors> parts_at(std::vector<size_t> places, const Trace& port, const Tokens& tokens) {
   const Tensor& first = port.entries[places[0]].tensor;
   size_t rank = 2;
   bool are_rows = tokens.batch() > 1 && is_float(first.format());
@@ -63,7 +64,7 @@ std::optional<Parts> parts_at(std::vector<size_t> places, const Trace& port, con
     rank = std::max(rank, shape.size());
     are_rows = are_rows && shape.size() == 2 && shape[0] % tokens.batch() == 0 && shape[1] == first.shape()[1];
   }
-  Parts parts{.places = std::move(places)};
+  PassTensors parts{.places = std::move(places)};
   for (const size_t place : parts.places) {
     const Tensor& tensor = port.entries[place].tensor;
     // ggml leaves out leading axes of one, and many runtimes have one axis for the batch and the tokens.
@@ -81,9 +82,10 @@ std::optional<Parts> parts_at(std::vector<size_t> places, const Trace& port, con
   return fits ? std::optional(std::move(parts)) : std::nullopt;
 }
 
-// From this pass on, the last tokens of the passes follow each other. A prompt in chunks has passes before it.
-size_t last_long_pass(std::span<const Parts> all, const Tokens& tokens) {
-  const auto whole = std::ranges::find(all, tokens.count(), &Parts::total);
+// Returns the last pass of more than one token. From that pass on, the last tokens of the passes are consecutive. A
+// prompt that is run in chunks has passes before it.
+size_t last_long_pass(std::span<const PassTensors> all, const Tokens& tokens) {
+  const auto whole = std::ranges::find(all, tokens.count(), &PassTensors::total);
   if (whole == all.end()) return 0;
   size_t pass = whole->tensors.size() - 1;
   while (pass > 0 && whole->length(pass) <= 1) --pass;
@@ -139,13 +141,13 @@ std::optional<std::string> join_passes(const Tokens& tokens, std::span<const Sta
   }
   size_t passes = 0;
   for (const auto& [name, own] : places) {
-    // The model itself calls that module so often.
+    // If the model itself calls the module that often, the repeats are not passes.
     if (own.size() > 1 && calls[name] >= own.size()) return std::nullopt;
     if (own.size() > 1) passes = std::gcd(passes, own.size());
   }
   if (passes < 2) return std::nullopt;
 
-  std::vector<Parts> all;
+  std::vector<PassTensors> all;
   for (const auto& [name, own] : places) {
     const size_t uses = own.size() / passes;
     for (size_t use = 0; use < uses; ++use) {
@@ -158,7 +160,7 @@ std::optional<std::string> join_passes(const Tokens& tokens, std::span<const Sta
 
   std::vector<std::optional<NamedTensor>> entries(port.entries.begin(), port.entries.end());
   const size_t last_long = last_long_pass(all, tokens);
-  for (const Parts& parts : all) {
+  for (const PassTensors& parts : all) {
     NamedTensor whole = port.entries[parts.places[0]];
     const size_t first = parts.total() == tokens.count() ? 0 : last_long;
     for (size_t pass = 0; pass < passes; ++pass) {

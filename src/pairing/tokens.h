@@ -15,19 +15,21 @@ namespace ulpscope {
 // The sequence that a model is run on.
 class Tokens {
  public:
-  // It is the first input with no fallback that holds integers as [tokens] or [batch, tokens], or else numbers as
-  // [batch, tokens, features]. Nothing if there is none, or if it has one token.
+  // Takes the first input with no fallback that holds integers as [tokens] or [batch, tokens], or else numbers as
+  // [batch, tokens, features]. Returns nothing if no such input has more than one token.
   static std::optional<Tokens> among(const Model& model, std::span<const Tensor> inputs);
 
   int64_t batch() const { return batch_; }
   int64_t count() const { return count_; }
-  // Features alone need not be a sequence: they may as well be the rows of an image.
+  // Whether the input holds token ids. Features need not be a sequence: they may as well be the rows of an image.
   bool are_ids() const { return are_ids_; }
-  // The axis of a stage that runs along the last `length` tokens, if the batch comes before it and features after it.
+  // Returns the axis of a stage that runs along the last `length` tokens, if the batch comes before it and features
+  // after it.
   std::optional<int> axis_in(const Shape& shape, int64_t length) const;
-  // How many of the last tokens of a stage of that shape the entry holds. 0 unless that is some, and not all.
+  // Returns how many of the last tokens the entry holds, for a stage of that shape. The result is 0 if it holds none or
+  // all.
   int64_t last_held(const Shape& shape, const NamedTensor& entry) const;
-  // The last `length` tokens of a stage's value. All of it if `length` is 0, or if it has no axis for them.
+  // Returns the last `length` tokens of a stage's value, or the whole value if `length` is 0 or there is no token axis.
   Tensor last_of(const Tensor& value, int64_t length) const;
   // Whether a tensor of that shape could hold all the tokens.
   bool may_all_be_in(const Shape& shape) const;

@@ -16,7 +16,7 @@ struct Hint {
   char place;
 };
 
-// The first whose text occurs in a part of a name gives that part its place among its siblings.
+// The first hint whose text occurs in a part of a name gives that part its place among its siblings.
 constexpr auto kHints = std::to_array<Hint>({
     {"post_att", 'e'},     {"ffn_norm", 'e'},  {"ln_2", 'e'},    {"norm2", 'e'},  {"final", 'i'},
     {"result", 'j'},       {"head", 'j'},      {"logit", 'j'},   {"pooler", 'j'}, {"classif", 'j'},
@@ -28,7 +28,8 @@ constexpr auto kHints = std::to_array<Hint>({
 constexpr char kUnknownPlace = 'c';
 constexpr char kAfterEveryPart = 'z';
 
-// Parts end at a dot, at a slash and after a number. Each goes into the key behind its place.
+// A part of a name ends at a dot, at a slash and after a number. Each part goes into the key after the letter of its
+// place.
 std::string order_key(std::string_view name) {
   const auto is_digit_at = [&](size_t i) { return i < name.size() && name[i] >= '0' && name[i] <= '9'; };
   std::string key;

@@ -15,7 +15,7 @@ void add_scale_variant(const Site& site, const Lifted<AttentionParameters>& lift
   for (const double width : {d, d * static_cast<double>(lifted.parameters.heads), 2 * d, d / 2, d - 1, d + 1})
     usual.push_back(1 / std::sqrt(width));
   site.add({"attention_scale", fmt::format("an attention scale of {{}} in place of {:.6g}", scale),
-            fitting(lifted, &AttentionParameters::scale), kMayBeSmall, Scalar{scale, usual, 0}});
+            fitting(lifted, &AttentionParameters::scale), kMayBeSmall, FittedScalar{scale, usual, 0}});
 }
 
 // A softmax operator may be given any other axis, whether or not it belongs to an attention.
@@ -42,8 +42,8 @@ void add_attention_variants(const Site& site) {
   const AttentionParameters& attention = lifted->parameters;
   if (attention.scale) add_scale_variant(site, *lifted);
   if (attention.soft_cap.value_or(0) != 0) {
-    site.add({"activation_missing", "leaving out the soft cap",
-              building(lifted->with(&AttentionParameters::soft_cap, 0.0)), kMayBeSmall});
+    site.add_omission({"activation_missing", "leaving out the soft cap",
+                       building(lifted->with(&AttentionParameters::soft_cap, 0.0)), kMayBeSmall});
   }
   if (attention.softmax_over_queries == false) {
     site.add({"softmax_axis", "a softmax over the queries in place of the keys",

@@ -5,7 +5,8 @@
 namespace ulpscope {
 namespace {
 
-// Channels are named and packed by hand only where there are few: a picture's colours, or some texels of four.
+// Ports order and pack channels by hand only where there are few: a picture's colours, or a few texels of four
+// channels.
 constexpr int64_t kTexelChannels = 4;
 constexpr int64_t kMostInputChannels = 3 * kTexelChannels;
 

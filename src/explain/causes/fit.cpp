@@ -14,9 +14,9 @@ namespace {
 
 constexpr int64_t kPart = 1 << 14;
 
-struct Sums {
+struct FitSums {
   double along = 0;
-  double squared_way = 0;
+  double squared_distance = 0;
   double before = 0;
   double after = 0;
   int64_t count = 0;
@@ -25,7 +25,7 @@ struct Sums {
 }  // namespace
 
 Fit fit(const Spread& spread, const Array& port, const Array& from, const Array& to) {
-  std::vector<Sums> parts((port.size() + kPart - 1) / kPart);
+  std::vector<FitSums> parts((port.size() + kPart - 1) / kPart);
   parallel_for(port.size(), kPart, [&](int64_t begin, int64_t end) {
     const size_t count = end - begin;
     Array scratch(Element::f64, Format::f64, {3, end - begin});
@@ -34,7 +34,7 @@ Fit fit(const Spread& spread, const Array& port, const Array& from, const Array&
     const auto p = port.read(begin, room.first(count));
     const auto a = from.read(begin, room.subspan(count, count));
     const auto b = to.read(begin, room.last(count));
-    Sums sums;
+    FitSums sums;
     // All masked scores are equal.
     const auto value = [&](double x) { return spread.spells_mask(x) ? policy::kMaskLevel : x; };
     for (size_t i = 0; i < count; ++i) {
@@ -43,33 +43,33 @@ Fit fit(const Spread& spread, const Array& port, const Array& from, const Array&
       const double d = (value(b[i]) - value(a[i])) * weight;
       if (weight == 0 || !std::isfinite(z)) continue;
       sums.along += z * d;
-      sums.squared_way += d * d;
+      sums.squared_distance += d * d;
       sums.before += z * z;
       sums.after += (z - d) * (z - d);
       ++sums.count;
     }
     parts[begin / kPart] = sums;
   });
-  Sums all;
-  for (const Sums& part : parts) {
-    all = {all.along + part.along, all.squared_way + part.squared_way, all.before + part.before, all.after + part.after,
-           all.count + part.count};
+  FitSums all;
+  for (const FitSums& part : parts) {
+    all = {all.along + part.along, all.squared_distance + part.squared_distance, all.before + part.before,
+           all.after + part.after, all.count + part.count};
   }
   if (!std::isfinite(all.after))
     return {.before = all.before, .after = std::numeric_limits<double>::infinity(), .count = all.count};
-  return {all.squared_way > 0 ? all.along / all.squared_way : 0, std::sqrt(all.squared_way), all.before, all.after,
-          all.count};
+  return {all.squared_distance > 0 ? all.along / all.squared_distance : 0, std::sqrt(all.squared_distance), all.before,
+          all.after, all.count};
 }
 
-double share_error(const Spread& spread, const Array& from, const Array& to) {
+double fraction_error(const Spread& spread, const Array& from, const Array& to) {
   const auto sigma = spread.sigma().values<double>();
   const auto exact = spread.exact();
   const int64_t columns = spread.columns();
-  // These are for the columns whose copies are kept. If those are not all, the result errs on the large side.
+  // The sums cover only the columns whose copies are kept. If some are left out, the result errs on the large side.
   std::vector<double> weights;
   std::vector<double> centres;
   std::vector<double> scratch(2 * columns);
-  double squared_way = 0;
+  double squared_distance = 0;
   for (int64_t first = 0; first < std::ssize(exact); first += columns) {
     const auto a = from.read(first, std::span(scratch).first(columns));
     const auto b = to.read(first, std::span(scratch).last(columns));
@@ -79,21 +79,21 @@ double share_error(const Spread& spread, const Array& from, const Array& to) {
       const bool counts = std::isfinite(d) && spread.counts(i);
       weights.push_back(counts ? d / sigma[i] : 0);
       centres.push_back(exact[i]);
-      squared_way += counts ? d * d : 0;
+      squared_distance += counts ? d * d : 0;
     }
   }
   const std::span<const Array> copies = spread.kept_copies();
-  std::array<double, kCopies> shares{};
+  std::array<double, kCopies> fractions{};
   parallel_for_each(std::ssize(copies), [&](int64_t copy) {
     const Array wide = copies[copy].as(Element::f64);
     const auto values = wide.values<double>();
     double along = 0;
     for (size_t i = 0; i < weights.size(); ++i) along += weights[i] != 0 ? weights[i] * (values[i] - centres[i]) : 0;
-    shares[copy] = along / squared_way;
+    fractions[copy] = along / squared_distance;
   });
   double variance = 0;
-  for (const double share : shares) variance += share * share / kCopies;
-  return std::sqrt(std::max(variance, 1 / squared_way));
+  for (const double fraction : fractions) variance += fraction * fraction / kCopies;
+  return std::sqrt(std::max(variance, 1 / squared_distance));
 }
 
 }  // namespace ulpscope

@@ -13,7 +13,7 @@
 namespace ulpscope {
 namespace {
 
-// A free number can be fitted to any one value, and two probabilities are one value.
+// A free scalar can be fitted to any single element, and two probabilities that sum to 1 count as a single element.
 constexpr int64_t kFewestFitted = 3;
 
 double to_digits(double value, int digits) { return std::stod(fmt::format("{:.{}e}", value, digits - 1)); }
@@ -21,33 +21,34 @@ double to_digits(double value, int digits) { return std::stod(fmt::format("{:.{}
 // Tries values of one hypothesis's scalar.
 class ScalarFit {
  public:
-  ScalarFit(const Trial& trial, const Account& base, Hypothesis hypothesis, Effort& effort)
+  ScalarFit(const Trial& trial, const Explanation& base, Hypothesis hypothesis, Effort& effort)
       : trial_(trial), base_(base), hypothesis_(std::move(hypothesis)), effort_(effort) {}
 
-  std::optional<Account> at(double value) const {
+  std::optional<Explanation> at(double value) const {
     if (const auto& scalar = hypothesis_.first().scalar; scalar && value < scalar->least) return std::nullopt;
-    Account account{.hypotheses = base_.hypotheses};
-    account.hypotheses.push_back({hypothesis_.variants, value});
-    account.values = trial_.evaluate(trial_.region(account.rewrite(trial_.history().graph())));
+    Explanation explanation{.hypotheses = base_.hypotheses};
+    explanation.hypotheses.push_back({hypothesis_.variants, value});
+    explanation.values = trial_.evaluate(trial_.region(explanation.rewrite(trial_.history().graph())));
     ++effort_.evaluations;
-    if (!account.values) return std::nullopt;
-    account.fit = trial_.fit(base_.values, account.values);
+    if (!explanation.values) return std::nullopt;
+    explanation.fit = trial_.fit(base_.values, explanation.values);
     effort_.has_values = true;
-    return std::isfinite(account.fit.after) ? std::optional(account) : std::nullopt;
+    return std::isfinite(explanation.fit.after) ? std::optional(explanation) : std::nullopt;
   }
 
-  std::optional<Account> best(const Scalar& scalar) const {
-    Account start = base_;
+  std::optional<Explanation> best(const FittedScalar& scalar) const {
+    Explanation start = base_;
     start.hypotheses.push_back({hypothesis_.variants, scalar.original});
     auto probe = at(scalar.usual.front());
     if (!probe || !(scalar.is_periodic || correlates(probe->fit, probe->values))) return std::nullopt;
     start.fit = {.before = probe->fit.before, .after = probe->fit.before};
-    std::vector<Account> points = {start, *probe};
-    // A large error need not lie along the probe's line, so the usual values are tried as other places to start from.
-    constexpr double kFarShare = 10;
-    const bool is_bent =
-        probe->fit.least() > 4 * static_cast<double>(probe->fit.count) || std::abs(probe->fit.share) > kFarShare;
-    for (size_t i = 1; is_bent && i < scalar.usual.size(); ++i) {
+    std::vector<Explanation> points = {start, *probe};
+    // The effect of a large change need not be linear in the scalar, so the usual values are tried as other starting
+    // points.
+    constexpr double kFarFraction = 10;
+    const bool is_nonlinear =
+        probe->fit.least() > 4 * static_cast<double>(probe->fit.count) || std::abs(probe->fit.fraction) > kFarFraction;
+    for (size_t i = 1; is_nonlinear && i < scalar.usual.size(); ++i) {
       if (auto point = scalar.usual[i] == scalar.original ? std::nullopt : at(scalar.usual[i]))
         points.push_back(*point);
       keep_best_two(points);
@@ -61,33 +62,35 @@ class ScalarFit {
     double error = 0;
   };
 
-  static double value_of(const Account& account) { return account.hypotheses.back().value; }
+  static double value_of(const Explanation& explanation) { return explanation.hypotheses.back().value; }
 
-  static void keep_best_two(std::vector<Account>& points) {
-    std::ranges::stable_sort(points, {}, [](const Account& point) { return point.fit.after; });
+  static void keep_best_two(std::vector<Explanation>& points) {
+    std::ranges::stable_sort(points, {}, [](const Explanation& point) { return point.fit.after; });
     points.resize(2);
   }
 
-  // Whether the port lies significantly along the probe's line, either way, and that is worth following.
+  // Whether the port's error correlates significantly with the probe's effect, with either sign, and the line explains
+  // enough of the error to be worth following.
   bool correlates(const Fit& fit, const Array& values) const {
     const double excess = fit.before - 4 * static_cast<double>(fit.count);
-    if (std::abs(fit.share) * fit.distance <= policy::kSignificance || fit.before - fit.least() < 0.01 * excess)
+    if (std::abs(fit.fraction) * fit.distance <= policy::kSignificance || fit.before - fit.least() < 0.01 * excess)
       return false;
-    return std::abs(fit.share) > policy::kSignificance * share_error(trial_.measured().spread, base_.values, values);
+    return std::abs(fit.fraction) >
+           policy::kSignificance * fraction_error(trial_.measured().spread, base_.values, values);
   }
 
-  // The secant method, on the two best points so far.
-  Estimate refine(std::vector<Account>& points) const {
+  // Refines the scalar by the secant method, on the two best points so far.
+  Estimate refine(std::vector<Explanation>& points) const {
     constexpr int kMostSteps = 8;
     Estimate estimate;
     for (int step = 0; step < kMostSteps; ++step) {
       keep_best_two(points);
       const double span = value_of(points[1]) - value_of(points[0]);
-      const double share = trial_.fit(points[0].values, points[1].values).share;
-      const double error = share_error(trial_.measured().spread, points[0].values, points[1].values);
+      const double fraction = trial_.fit(points[0].values, points[1].values).fraction;
+      const double error = fraction_error(trial_.measured().spread, points[0].values, points[1].values);
       if (!std::isfinite(error)) return {value_of(points[0]), estimate.error};
-      estimate = {value_of(points[0]) + share * span, std::abs(error * span)};
-      const auto next = std::abs(share) < error ? std::nullopt : at(estimate.value);
+      estimate = {value_of(points[0]) + fraction * span, std::abs(error * span)};
+      const auto next = std::abs(fraction) < error ? std::nullopt : at(estimate.value);
       if (!next || next->fit.after >= points[1].fit.after) break;
       points.push_back(*next);
     }
@@ -95,25 +98,25 @@ class ScalarFit {
     return estimate;
   }
 
-  std::optional<Account> simplest(const Scalar& scalar, const Estimate& estimate,
-                                  const std::vector<Account>& points) const {
+  std::optional<Explanation> simplest(const FittedScalar& scalar, const Estimate& estimate,
+                                      const std::vector<Explanation>& points) const {
     // Ports hold such numbers in f32, or even in their own format.
     const double slack = 4 * estimate.error + 1e-7 * std::abs(estimate.value);
     const auto distance = [&](double value) { return std::abs(value - estimate.value); };
-    // The probe is only a step, unless it is listed again.
+    // The first usual value is only the probe for the slope. It is a possible answer only if it is listed again.
     const double usual = std::ranges::min(std::span(scalar.usual).subspan(1), {}, distance);
     if (distance(usual) <= slack) return at(usual);
     double value = value_of(points[0]);
     for (int digits = 6; digits > 0; --digits) {
       if (distance(to_digits(estimate.value, digits)) <= slack) value = to_digits(estimate.value, digits);
     }
-    auto account = at(value);
-    if (account) account->is_unusual = true;
-    return account;
+    auto explanation = at(value);
+    if (explanation) explanation->is_unusual = true;
+    return explanation;
   }
 
   const Trial& trial_;
-  const Account& base_;
+  const Explanation& base_;
   Hypothesis hypothesis_;
   Effort& effort_;
 };
@@ -156,18 +159,18 @@ std::vector<Hypothesis> hypotheses_from(std::span<const Variant> variants) {
   return hypotheses;
 }
 
-Rewrite Account::rewrite(const Graph& graph) const {
+Rewrite Explanation::rewrite(const Graph& graph) const {
   Rewrite changes(graph);
   for (const Hypothesis& hypothesis : hypotheses) hypothesis.apply(changes);
   return changes;
 }
 
-std::optional<Account> extend(const Trial& trial, const Account& base, Hypothesis hypothesis, Effort& effort) {
-  const std::optional<Scalar>& scalar = hypothesis.first().scalar;
+std::optional<Explanation> extend(const Trial& trial, const Explanation& base, Hypothesis hypothesis, Effort& effort) {
+  const std::optional<FittedScalar>& scalar = hypothesis.first().scalar;
   const ScalarFit search(trial, base, std::move(hypothesis), effort);
-  auto account = scalar ? search.best(*scalar) : search.at(0);
-  if (!account || (account->is_unusual && account->fit.count < kFewestFitted)) return std::nullopt;
-  return trial.supports(account->fit, base.values, account->values) ? account : std::nullopt;
+  auto explanation = scalar ? search.best(*scalar) : search.at(0);
+  if (!explanation || (explanation->is_unusual && explanation->fit.count < kFewestFitted)) return std::nullopt;
+  return trial.supports(explanation->fit, base.values, explanation->values) ? explanation : std::nullopt;
 }
 
 }  // namespace ulpscope

@@ -18,7 +18,7 @@ namespace {
 struct LossyMode {
   std::string_view kind;
   std::string_view change;
-  // Applied to the declared precision, in the words of docs/precision.md.
+  // These settings are applied to the declared precision. docs/precision.md describes their keys and values.
   std::array<std::pair<std::string_view, std::string_view>, 2> settings;
 };
 
@@ -56,12 +56,12 @@ Precision with_mode(Precision precision, const LossyMode& mode) {
 
 // Rounding errors are a fingerprint. A port that rounds at only some of the places still correlates with what a mode
 // adds to the plain emulation. Deep in a model any two errors correlate somewhat, and the copies show by how much.
-bool bears_marks_of(const Trial& trial, const Array& plain, const Array& emulated) {
-  constexpr double kLeastShare = 0.02;
+bool correlates_with_mode(const Trial& trial, const Array& plain, const Array& emulated) {
+  constexpr double kLeastExplained = 0.02;
   const Fit fit = trial.fit(plain, emulated);
   const double explained = 1 - fit.least() / fit.before;
-  const double chance = policy::kSignificance * share_error(trial.measured().spread, plain, emulated) * fit.distance;
-  return fit.share > 0 && explained > std::max(kLeastShare, chance * chance / static_cast<double>(fit.count));
+  const double chance = policy::kSignificance * fraction_error(trial.measured().spread, plain, emulated) * fit.distance;
+  return fit.fraction > 0 && explained > std::max(kLeastExplained, chance * chance / static_cast<double>(fit.count));
 }
 
 bool covers(const std::optional<SizeTest>& test) {
@@ -115,25 +115,26 @@ std::optional<Finding> find_truncating_store(const Trial& trial, double rival) {
   const auto is_on_grid = [&](double x) { return std::fmod(x, trial.grid().step(x)) == 0; };
   const Spread& spread = trial.measured().spread;
   if (spread.kept_copies().empty() && std::ranges::all_of(spread.exact(), is_on_grid)) return std::nullopt;
-  // On so coarse a grid, f32 holds these well enough.
+  // The grid is so coarse that f32 holds the truncated values well enough.
   Array cut(Element::f32, Format::f32, trial.exact().shape());
   std::ranges::transform(spread.exact(), cut.writable<float>().begin(), [&](double x) {
     return static_cast<float>(x - std::copysign(std::min(std::abs(x), trial.grid().step(x) / 2), x));
   });
   const Fit fit = trial.fit(trial.exact(), cut);
-  // Each store on the way adds its own half step. Many more than there are stores is a gain.
+  // Each store in the region adds its own half step. A shortfall of many more half steps than there are stores is a
+  // gain.
   const auto computes = [](const Node& node) {
     return !node.is(Family::rearrangement) && !node.is(Family::extent) && !node.is(Family::cast);
   };
   const auto stores =
       static_cast<double>(std::min<int64_t>(std::ranges::count_if(trial.region().graph.nodes, computes), 8));
-  const bool explains = fit.share < 0.5 + std::max(stores, 1.0) && fit.least() < 9 * static_cast<double>(fit.count);
+  const bool explains = fit.fraction < 0.5 + std::max(stores, 1.0) && fit.least() < 9 * static_cast<double>(fit.count);
   if (!explains || fit.least() >= rival || !trial.supports(fit, trial.exact(), cut) || trial.is_vetoed(fit, cut))
     return std::nullopt;
   return Finding{"truncating_store",
                  fmt::format("The port falls short by {:.2f} of a step on average, as when results are cut toward zero "
                              "in place of being rounded to nearest.",
-                             fit.share / 2)};
+                             fit.fraction / 2)};
 }
 
 std::optional<Finding> find_narrow_storage(const Trial& trial) {
@@ -154,7 +155,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, double rival) {
   const Precision& declared = trial.history().precision();
   const Array plain = trial.emulate(declared);
   if (!plain) return std::nullopt;
-  // A rival that is one rounding leaves as much by chance, give or take a tenth.
+  // A rival that rounds a single value can leave the same error as a mode does, to within a tenth.
   double least_left = 1.1 * rival + policy::kSignificance * policy::kSignificance;
   std::optional<Finding> best;
   for (const LossyMode& mode : kLossyModes) {
@@ -167,7 +168,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, double rival) {
     const double left = reproduces ? gain.after : gain.least();
     if (!(left < least_left)) continue;
     if (!reproduces &&
-        !(bears_marks_of(trial, plain, emulated) && covers(trial.test_by_walking(trial.region(), precision))))
+        !(correlates_with_mode(trial, plain, emulated) && covers(trial.test_by_walking(trial.region(), precision))))
       continue;
     least_left = left;
     const std::string claim =
@@ -180,7 +181,7 @@ std::optional<Finding> find_lossy_mode(const Trial& trial, double rival) {
   return best;
 }
 
-std::vector<std::string> likenesses_of_size(const Trial& trial, bool doubts_arithmetic) {
+std::vector<std::string> notes_on_error_size(const Trial& trial, bool doubts_arithmetic) {
   const Precision& declared = trial.history().precision();
   std::vector<std::string> notes;
   const auto note = [&](std::string_view subject, std::string_view advice) {
@@ -198,7 +199,7 @@ std::vector<std::string> likenesses_of_size(const Trial& trial, bool doubts_arit
       note(mode.change, advice_for(mode));
   }
   const Format stored = declared.base.stored_format(Format::f32);
-  // Beside a quantiser's errors, any slight fault has the size of those of narrow angles.
+  // Where a quantiser adds its errors, any slight fault is of the size that narrow angles would give.
   if (info(stored).bits != 16 || Grid{trial.measured().spread.ensemble().lineage.quantiser_bits}.is_coarse())
     return notes;
   const bool resamples = std::ranges::any_of(trial.region().graph.nodes,

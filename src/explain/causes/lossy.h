@@ -11,18 +11,19 @@
 
 namespace ulpscope {
 
-// Whether results are cut toward zero where they should be rounded. For any stage. That must leave less than
-// `rival`, a sum of squared scores.
+// Tests whether results are cut toward zero where they should be rounded. The stage may have passed the size test. To
+// be named, truncation must leave a sum of z squared below `rival`.
 std::optional<Finding> find_truncating_store(const Trial& trial, double rival);
 
 // Whether the port's values lie on a narrower grid than was declared, and that grid explains their error.
 std::optional<Finding> find_narrow_storage(const Trial& trial);
 
-// Whether an emulation of cheaper arithmetic than the declared has the port's errors, as one of the declared has not.
-// It must leave about as little as `rival`, a sum of squared scores, or less.
+// Tests whether an emulation of cheaper arithmetic has the port's errors, where one of the declared arithmetic does
+// not. To be named, the mode must leave a sum of z squared that is below `rival` or close to it.
 std::optional<Finding> find_lossy_mode(const Trial& trial, double rival);
 
-// Sentences on narrow sums, angles and sample points that would give errors of the port's size. They are no causes.
-std::vector<std::string> likenesses_of_size(const Trial& trial, bool doubts_arithmetic);
+// Returns notes on narrow sums, angles and sample points that would give errors of the port's size. They do not
+// reproduce the errors, so they are not reported as causes.
+std::vector<std::string> notes_on_error_size(const Trial& trial, bool doubts_arithmetic);
 
 }  // namespace ulpscope

@@ -23,7 +23,7 @@ struct Mask {
   double hidden() const { return values.is_float() ? -std::numeric_limits<double>::infinity() : true_hides ? 1 : 0; }
   int64_t keys() const { return values.shape().back(); }
 
-  // The most keys that any query sees.
+  // Returns the largest number of keys that any query sees.
   int64_t widest() const {
     int64_t most = 0;
     for (int64_t first = 0; first < values.size(); first += keys()) {
@@ -35,14 +35,15 @@ struct Mask {
   }
 };
 
-// Moves the first and the last key of each open run outward by so many places: 1, 0 or -1.
-struct Shift {
+// A change to each run of visible keys. Its first key moves outward by `before` places and its last key by `after`,
+// each of which is 1, 0 or -1.
+struct MaskShift {
   int before;
   int after;
   std::string_view change;
 };
 
-constexpr auto kShifts = std::to_array<Shift>({
+constexpr auto kShifts = std::to_array<MaskShift>({
     {1, 0, "a mask that lets each query see one earlier key"},
     {0, 1, "a mask that lets each query see one later key"},
     {-1, 0, "a mask that hides each query's earliest key"},
@@ -51,8 +52,8 @@ constexpr auto kShifts = std::to_array<Shift>({
     {-1, -1, "a mask that is one key narrower on each side"},
 });
 
-// A run that starts at the first key has an edge there only if it is as wide as the window gets.
-Mask shifted(const Mask& mask, const Shift& shift, int64_t widest) {
+// A run of visible keys that starts at key 0 has an edge of the window there only if it has `widest` keys.
+Mask shifted(const Mask& mask, const MaskShift& shift, int64_t widest) {
   std::vector<double> values(mask.values.size());
   for (int64_t first = 0; first < std::ssize(values); first += mask.keys()) {
     const int64_t end = first + mask.keys();
@@ -88,7 +89,7 @@ struct MaskedAttention {
   Mask mask;
   Lifted<AttentionParameters> unmasked;
 
-  // The other mask is made when it is needed, since it may be large.
+  // The changed mask may be large, so it is made only when the variant is built.
   BuildVariant with(std::function<Mask(const Mask&)> change) const {
     return [own = *this, change = std::move(change)](Rewrite& rewrite, double) {
       return own.unmasked.with(&AttentionParameters::mask, rewrite.constant(change(own.mask).values)).build(rewrite);
@@ -110,7 +111,8 @@ std::optional<MaskedAttention> masked_attention(const Site& site) {
       mask, lifted->with(&AttentionParameters::mask, kNoValue).with(&AttentionParameters::causal_mask, std::nullopt)};
 }
 
-// Each query sees so many keys, up to the latest that it sees now, or else up to its own row's number.
+// Returns a mask in which each query sees `window` keys. They end at the latest key that it sees now, or with
+// `starts_at_first_key` at the key that has the query's own index.
 Mask windowed(const Mask& mask, int64_t window, bool starts_at_first_key) {
   std::vector<double> values(mask.values.size());
   const int64_t queries = mask.values.rank() > 1 ? mask.values.shape().end()[-2] : 1;
@@ -150,7 +152,7 @@ void add_mask_mutations(const Site& site) {
               attention->with([=](const Mask& mask) { return windowed(mask, window, starts_at_first_key); })});
   };
   if (widest < keys) add(fmt::format("a mask that shows all earlier keys in place of {}", widest), keys);
-  // The first query that a narrower window affects is the one whose number is the window's width.
+  // The first query that a narrower window affects has the window's width as its index.
   const std::set<int64_t> windows = {site.first_token.value_or(widest), widest / 2, 2 * widest};
   for (const int64_t window : windows) {
     if (window > 0 && window < keys && std::abs(window - widest) > 1)
@@ -165,14 +167,14 @@ void add_mask_variants(const Site& site) {
   if (!attention) return;
   const Mask& mask = attention->mask;
   const int64_t widest = mask.widest();
-  for (const Shift& shift : kShifts) {
+  for (const MaskShift& shift : kShifts) {
     const std::string window = widest < mask.keys() ? fmt::format(" (at most {} keys in place of {})",
                                                                   widest + shift.before + shift.after, widest)
                                                     : "";
     site.add({"mask_off_by_one", std::string(shift.change) + window,
               attention->with([&shift, widest](const Mask& own) { return shifted(own, shift, widest); }), kMayBeSmall});
   }
-  site.add({"mask_missing", "leaving out the mask", building(attention->unmasked)});
+  site.add_omission({"mask_missing", "leaving out the mask", building(attention->unmasked)});
 }
 
 }  // namespace ulpscope

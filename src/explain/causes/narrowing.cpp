@@ -1,4 +1,4 @@
-// One value that is rounded to a narrower format than the precision says.
+// Variants in which one value is rounded to a narrower format than the precision declares.
 
 #include <fmt/core.h>
 
@@ -58,7 +58,7 @@ void add_narrow_angles(const Site& site, Format format) {
             }});
 }
 
-// As PyTorch's grid_sample does on a CPU: each step from the grid's range, -1 to 1, to a pixel is rounded.
+// Rounds each step from the grid's range, -1 to 1, to a pixel coordinate, as PyTorch's grid_sample does on a CPU.
 void add_narrow_sample_points(const Site& site, Format format) {
   const Shape& image = site.input_shape(0);
   const bool is_aligned = site.node.attributes.integer("align_corners", 0) != 0;
@@ -74,8 +74,8 @@ void add_narrow_sample_points(const Site& site, Format format) {
               const ValueId one = rewrite.number(1);
               const ValueId shift = rewrite.number(is_aligned ? 0 : 0.5);
               const ValueId pixel = step("Sub", step("Mul", step("Add", node.inputs[1], one), scale), shift);
-              const ValueId share = rewrite.op("Div", {rewrite.op("Add", {pixel, shift}), scale});
-              return rewrite.with_operand(node, 1, rewrite.op("Sub", {share, one}));
+              const ValueId fraction = rewrite.op("Div", {rewrite.op("Add", {pixel, shift}), scale});
+              return rewrite.with_operand(node, 1, rewrite.op("Sub", {fraction, one}));
             }});
 }
 
@@ -100,7 +100,7 @@ void add_narrowing_mutations(const Site& site) {
   History& history = site.history;
   if (node.is(Family::rearrangement) || is_transparent(node)) return;
   const bool is_data = history.is_data(node.outputs[0]);
-  // What only ranks scores is held in f32 in any precision.
+  // A value that serves only to rank scores is held in f32 in any precision.
   const Format stored = history.traits()[node.outputs[0]].is_biased_ranking
                             ? Format::f32
                             : history.precision().base.stored_format(Format::f32);

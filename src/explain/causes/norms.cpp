@@ -25,7 +25,7 @@ void add_norm_variants(const Site& site) {
     const double probe = *norm.epsilon < 5e-5 ? 1e-4 : 1e-5;
     site.add({"epsilon", fmt::format("an epsilon of {{}} in place of {:g}", *norm.epsilon),
               fitting(*lifted, &NormParameters::epsilon), kMayBeTiny,
-              Scalar{*norm.epsilon, {probe, 1e-5, 1e-6, 1e-12, 1e-8, 1e-7, 1e-4, 1e-3, 1e-2, 0}, 0}});
+              FittedScalar{*norm.epsilon, {probe, 1e-5, 1e-6, 1e-12, 1e-8, 1e-7, 1e-4, 1e-3, 1e-2, 0}, 0}});
   }
   if (norm.unbiased == false) {
     site.add({"variance_unbiased", "a variance that divides by n - 1",

@@ -6,15 +6,16 @@
 namespace ulpscope {
 namespace {
 
-// The site with one operand multiplied by a factor.
+// Proposes the site's node with one operand multiplied by `factor`. A factor of 0 leaves the operand out.
 void add_scaled(const Site& site, size_t operand, double factor, std::string_view kind, std::string change,
                 double least_effect) {
-  site.add({kind, std::move(change),
-            [&node = site.node, operand, factor](Rewrite& rewrite, double) {
-              return rewrite.with_operand(node, operand,
-                                          rewrite.op("Mul", {node.inputs[operand], rewrite.number(factor)}));
-            },
-            least_effect});
+  Variant variant{kind, std::move(change),
+                  [&node = site.node, operand, factor](Rewrite& rewrite, double) {
+                    return rewrite.with_operand(node, operand,
+                                                rewrite.op("Mul", {node.inputs[operand], rewrite.number(factor)}));
+                  },
+                  least_effect};
+  factor == 0 ? site.add_omission(std::move(variant)) : site.add(std::move(variant));
 }
 
 void add_bias_variants(const Site& site, size_t operand) {
@@ -22,7 +23,7 @@ void add_bias_variants(const Site& site, size_t operand) {
   add_scaled(site, operand, 2, "bias_doubled", "adding the bias twice", kMayBeSmall);
 }
 
-// Of the two operands of a sum, the residual is the one that was computed first.
+// The residual is taken to be the operand of the sum that was computed first.
 void add_residual_variants(const Site& site) {
   const size_t residual = std::less()(site.history.writer(site.input(0)), site.history.writer(site.input(1))) ? 0 : 1;
   add_scaled(site, residual, 0, "residual_missing", "leaving out the residual", kAlwaysGross);
@@ -33,7 +34,8 @@ void add_residual_variants(const Site& site) {
 }
 
 void add_missing_scale(const Site& site, size_t operand) {
-  site.add({"scale_missing", "leaving out the scale", [x = site.input(1 - operand)](Rewrite&, double) { return x; }});
+  site.add_omission(
+      {"scale_missing", "leaving out the scale", [x = site.input(1 - operand)](Rewrite&, double) { return x; }});
 }
 
 void add_changed_constant(const Site& site, size_t operand, double value) {
@@ -42,7 +44,8 @@ void add_changed_constant(const Site& site, size_t operand, double value) {
             [&node = site.node, operand](Rewrite& rewrite, double other) {
               return rewrite.with_operand(node, operand, rewrite.number(other));
             },
-            kAlwaysGross, Scalar{value, {value == 0 ? 0.1 : value * 1.1, site.node.is(Family::scaling) ? 1.0 : 0.0}}});
+            kAlwaysGross,
+            FittedScalar{value, {value == 0 ? 0.1 : value * 1.1, site.node.is(Family::scaling) ? 1.0 : 0.0}}});
 }
 
 void add_gain_variants(const Site& site, size_t operand) {
@@ -55,7 +58,7 @@ void add_gain_variants(const Site& site, size_t operand) {
 void add_binary_variants(const Site& site) {
   History& history = site.history;
   const Node& node = site.node;
-  // A node that another family has recognised is not what it seems here: its addend is an epsilon or a mask, say.
+  // A node that another family has recognised is no plain sum or product: its addend may be an epsilon or a mask.
   const bool is_recognised = !site.variants.empty();
   for (size_t operand = 0; operand < 2 && !is_recognised; ++operand) {
     const auto value = history.scalar(site.input(operand));

@@ -1,4 +1,4 @@
-// The right values in the wrong order, or from the wrong place.
+// Variants that read the right values in the wrong order, or from the wrong place.
 
 #include <fmt/core.h>
 
@@ -13,10 +13,11 @@
 namespace ulpscope {
 namespace {
 
-struct Order {
-  // It continues "a weight in which".
+struct BlockPermutation {
+  // This text continues the phrase "a weight in which".
   std::string text;
-  // Within each block of this many, the element that takes a place.
+  // The permutation acts within blocks of `block` elements. `source` gives the index of the element that moves to a
+  // place.
   int64_t block;
   std::function<int64_t(int64_t place, int64_t block)> source;
 
@@ -27,9 +28,9 @@ struct Order {
   }
 };
 
-// Narrow codes share a byte or a word, and blocks and heads have these sizes.
-std::vector<Order> orders_of(int64_t count, std::string_view noun) {
-  std::vector<Order> orders;
+// The block sizes are those of narrow codes that share a byte or a word, and those of quantised blocks and of heads.
+std::vector<BlockPermutation> orders_of(int64_t count, std::string_view noun) {
+  std::vector<BlockPermutation> orders;
   for (const int64_t block : {2, 4, 8}) {
     if (count % block != 0) continue;
     orders.push_back(
@@ -48,8 +49,8 @@ std::vector<Order> orders_of(int64_t count, std::string_view noun) {
 }
 
 // A fused projection holds its parts, such as queries, keys and values, one after another or head by head.
-std::vector<Order> orders_of_parts(int64_t count) {
-  std::vector<Order> orders;
+std::vector<BlockPermutation> orders_of_parts(int64_t count) {
+  std::vector<BlockPermutation> orders;
   for (const int64_t parts : {2, 3}) {
     for (int64_t width = 8; width <= 256 && width * parts < count; width *= 2) {
       if (count % (width * parts) != 0) continue;
@@ -67,12 +68,12 @@ std::vector<Order> orders_of_parts(int64_t count) {
   return orders;
 }
 
-// A table that is added, such as one of sines and cosines by position.
+// Proposes other orders for the columns of an added table, such as one of sines and cosines by position.
 void add_table_orders(const Site& site) {
   const auto table = site.history.fixed_operand(site.node);
   if (!table || site.input_shape(*table).size() < 2) return;
   const int64_t columns = site.input_shape(*table).back();
-  for (const Order& order : orders_of(columns, "columns")) {
+  for (const BlockPermutation& order : orders_of(columns, "columns")) {
     if (order.block != columns && order.block != 2) continue;
     site.add({"weight_permuted", "an added table in which " + order.text,
               [&node = site.node, index = *table, order, columns](Rewrite& rewrite, double) {
@@ -86,7 +87,7 @@ void add_weight_orders(const Site& site) {
   const Node& node = site.node;
   const int64_t axis = ops::summed_axis(node, static_cast<int>(site.input_shape(0).size()));
   const int64_t inputs = site.input_shape(0)[axis];
-  for (const Order& order : orders_of(inputs, "inputs")) {
+  for (const BlockPermutation& order : orders_of(inputs, "inputs")) {
     site.add(
         {"weight_permuted", "a weight in which " + order.text, [&node, order, axis, inputs](Rewrite& rewrite, double) {
            // The activations take the inverse of the weight's order.
@@ -97,9 +98,9 @@ void add_weight_orders(const Site& site) {
          }});
   }
   const int64_t outputs = site.shape().back();
-  std::vector<Order> orders = orders_of(outputs, "outputs");
+  std::vector<BlockPermutation> orders = orders_of(outputs, "outputs");
   append(orders, orders_of_parts(outputs));
-  for (const Order& order : orders) {
+  for (const BlockPermutation& order : orders) {
     site.add({"weight_permuted", "a weight in which " + order.text, [&node, order, outputs](Rewrite& rewrite, double) {
                 return order.apply(rewrite, rewrite.add(node), -1, outputs);
               }});
@@ -150,7 +151,7 @@ void add_order_mutations(const Site& site) {
   if (node.is("Reshape")) add_split_orders(site);
   if (node.is("Gather")) add_index_offsets(site);
   if (node.is("Transpose")) {
-    site.add(
+    site.add_omission(
         {"transpose_missing",
          fmt::format("a reshape in place of the transposition of {}", shape_text(site.input_shape(0))),
          [x = site.input(0), &shape = site.shape()](Rewrite& rewrite, double) { return rewrite.reshape(x, shape); }});

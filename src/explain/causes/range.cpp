@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "explain/causes/textbook.h"
 #include "graph/schedule.h"
 #include "numeric/rounding.h"
 
@@ -40,41 +39,42 @@ std::optional<Finding> find_overflowing_value(const Trial& trial) {
                              quote(trial.history().graph().values[first].name))};
 }
 
-std::optional<Finding> find_textbook_formula(const Trial& trial, bool in_one_node) {
-  // Each costs a run to the stage.
-  constexpr size_t kMostNodes = 32;
-  const auto port = trial.measured().port.values<double>();
-  const bool is_finite = std::ranges::all_of(port, [](double x) { return std::isfinite(x); });
-  const Format format = trial.history().precision().base.stored_format(Format::f32);
-  // Real values are far too small for their squares to overflow a format with the exponents of f32.
-  if (is_finite && max_finite(format) > max_finite(Format::f16)) return std::nullopt;
-  if (std::ranges::none_of(trial.region().graph.nodes, has_textbook_formula)) return std::nullopt;
-  for (const TextbookFormula& formula : textbook_formulas()) {
-    TextbookContext context(formula, format);
-    const Array values = trial.run_in(context);
-    const auto finding = [&](std::string_view place) {
-      return Finding{std::string(formula.kind),
-                     fmt::format("{}{} loses the same values as the port. {}",
-                                 fmt::format(fmt::runtime(formula.flaw), name_of(format)), place, formula.remedy)};
-    };
-    if (!in_one_node && loses_the_same_values(trial, values)) return finding("");
-    const auto nodes = context.lossy_nodes();
-    for (size_t i = 0; in_one_node && nodes.size() > 1 && i < std::min(nodes.size(), kMostNodes); ++i) {
-      TextbookContext confined(formula, format, nodes[i]);
-      if (loses_the_same_values(trial, trial.run_in(confined)))
-        return finding(fmt::format(", in {} alone,", describe(trial.region().graph, *nodes[i])));
-    }
-  }
-  return std::nullopt;
+Finding textbook_finding(const TextbookFormula& formula, Format format, std::string_view place) {
+  return {std::string(formula.kind),
+          fmt::format("{}{} loses the same values as the port. {}",
+                      fmt::format(fmt::runtime(formula.flaw), name_of(format)), place, formula.remedy)};
 }
 
 }  // namespace
 
-std::optional<Finding> find_range_loss(const Trial& trial) {
-  const auto overflow = find_overflowing_value(trial);
-  return overflow ? overflow : find_textbook_formula(trial, false);
+std::optional<Finding> RangeLossSearch::find_in_all_nodes() {
+  if (auto overflow = find_overflowing_value(trial_)) return overflow;
+  const auto port = trial_.measured().port.values<double>();
+  const bool is_finite = std::ranges::all_of(port, [](double x) { return std::isfinite(x); });
+  // Real values are far too small for their squares to overflow a format with the exponents of f32.
+  if (is_finite && max_finite(format()) > max_finite(Format::f16)) return std::nullopt;
+  if (std::ranges::none_of(trial_.region().graph.nodes, has_textbook_formula)) return std::nullopt;
+  for (const TextbookFormula& formula : textbook_formulas()) {
+    TextbookContext context(formula, format());
+    if (loses_the_same_values(trial_, trial_.run_in(context))) return textbook_finding(formula, format(), "");
+    const auto nodes = context.lossy_nodes();
+    if (nodes.size() > 1) lossy_formulas_.push_back({&formula, {nodes.begin(), nodes.end()}});
+  }
+  return std::nullopt;
 }
 
-std::optional<Finding> find_local_range_loss(const Trial& trial) { return find_textbook_formula(trial, true); }
+std::optional<Finding> RangeLossSearch::find_in_one_node() const {
+  // Each node costs a run of the region.
+  constexpr size_t kMostNodes = 32;
+  for (const auto& [formula, nodes] : lossy_formulas_) {
+    for (const Node* node : std::span(nodes).first(std::min(nodes.size(), kMostNodes))) {
+      TextbookContext confined(*formula, format(), node);
+      if (!loses_the_same_values(trial_, trial_.run_in(confined))) continue;
+      return textbook_finding(*formula, format(),
+                              fmt::format(", in {} alone,", describe(trial_.region().graph, *node)));
+    }
+  }
+  return std::nullopt;
+}
 
 }  // namespace ulpscope

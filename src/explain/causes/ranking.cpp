@@ -16,16 +16,17 @@
 namespace ulpscope {
 namespace {
 
-// The port's error, and random directions at right angles to it. Five give a length to within about a third.
+// The first direction is the port's error, and the others are random and orthogonal to it. Five random directions give
+// a length to within about a third.
 constexpr size_t kDirections = 6;
 using Gradients = std::array<Array, kDirections>;
 // A change's effect on the stage along each direction, in units of the error's length.
 using Projection = std::array<double, kDirections>;
 
-// Below most true causes, and above most others.
-constexpr double kUnknownPromise = 0.2;
+// This priority is below that of most true causes, and above that of most other hypotheses.
+constexpr double kUnknownPriority = 0.2;
 
-// The gradients of the projections with respect to the stage. Errors count in units of sigma.
+// Returns the gradients of the projections with respect to the stage. Errors count in units of sigma.
 Gradients gradients_at_stage(const Trial& trial, const Array& base) {
   const Spread& spread = trial.measured().spread;
   const auto score = [&](int64_t i) {
@@ -51,35 +52,35 @@ Gradients gradients_at_stage(const Trial& trial, const Array& base) {
   return gradients;
 }
 
-// A masked score has no gradient, and unmasking it is no small change. So a variant of one is followed to the softmax.
-// Returns the values on that way, from the variant's own to the one at which it is measured.
-std::vector<ValueId> way_to_measure(const History& history, ValueId site, ValueId stage) {
-  std::vector<ValueId> way = {site};
-  while (history.traits()[way.back()].may_be_masked && way.back() != stage) {
-    const auto readers = history.readers(way.back());
+// A masked score has no gradient, and unmasking it is no small change, so a variant of such a score is followed to the
+// softmax. Returns the values on that path, from the variant's own to the one at which its effect is measured.
+std::vector<ValueId> path_to_measured_value(const History& history, ValueId site, ValueId stage) {
+  std::vector<ValueId> path = {site};
+  while (history.traits()[path.back()].may_be_masked && path.back() != stage) {
+    const auto readers = history.readers(path.back());
     const auto next =
         std::ranges::find_if(readers, [&](const Node* node) { return history.is_float(node->outputs[0]); });
     if (next == readers.end()) break;
-    way.push_back((*next)->outputs[0]);
+    path.push_back((*next)->outputs[0]);
   }
-  return way;
+  return path;
 }
 
 // A variant that cannot be computed has no effect.
 Projection project(const Trial& trial, const Variant& variant, const Gradients& gradients) try {
   History& history = trial.history();
-  const std::vector<ValueId> way = way_to_measure(history, variant.site->outputs[0], trial.stage());
+  const std::vector<ValueId> path = path_to_measured_value(history, variant.site->outputs[0], trial.stage());
   Rewrite rewrite(history.graph());
-  rewrite.replace(way.front(), variant.build(rewrite, variant.scalar ? variant.scalar->usual.front() : 0));
-  const Subgraph part = rewrite.extract(way.back(), history.all_writers(), [&](ValueId id) {
+  rewrite.replace(path.front(), variant.build(rewrite, variant.scalar ? variant.scalar->usual.front() : 0));
+  const Subgraph part = rewrite.extract(path.back(), history.all_writers(), [&](ValueId id) {
     if (!history.has(id)) return Boundary::absent;
-    return std::ranges::count(way, id) > 0 ? Boundary::inside : Boundary::input;
+    return std::ranges::count(path, id) > 0 ? Boundary::inside : Boundary::input;
   });
   Context context(trial.grid().element());
   Array changed;
   evaluate(part.graph, history.inputs_of(part), part.graph.outputs, context,
            [&](ValueId, Array& value) { changed = value; });
-  const Array original = history.value(way.back());
+  const Array original = history.value(path.back());
   if (changed.shape() != original.shape()) return {};
   const Array change = Context().apply("Sub", {changed, original});
   const auto moves = change.values<double>();
@@ -95,7 +96,7 @@ Projection project(const Trial& trial, const Variant& variant, const Gradients& 
   return {};
 }
 
-// Adds to the gradients of a node's operands what passes through one of its results.
+// Propagates the gradients of one of a node's results backward, and adds them to the gradients of its operands.
 void pull_back(History& history, const Node& node, size_t result, const Gradients& given,
                std::unordered_map<ValueId, Gradients>& gradients) try {
   std::vector<Array> operands;
@@ -115,35 +116,36 @@ void pull_back(History& history, const Node& node, size_t result, const Gradient
       sums[k] = sums[k] ? Context(Element::f32).apply("Add", {sums[k], parts[k]}) : parts[k];
   }
 } catch (const Error&) {
-  // The ranking only orders the search, so a node that cannot be passed is like one that has no rule.
+  // The ranking only orders the search, so a node whose pullback fails is treated like one that has none.
   return;
 }
 
-// The first order says little of an error as large as the values: all that it then shows is which changes are too
+// A first-order estimate says little about an error as large as the values. It then shows only which changes are too
 // small.
-double promise_of(const Projection& projection, const Variant& variant, double relative_error) {
+double priority_of(const Projection& projection, const Variant& variant, double relative_error) {
   double squares = projection[0] * projection[0];
   for (const double across : projection | std::views::drop(1)) squares += across * across / (kDirections - 1);
   const double length = std::sqrt(squares);
-  // An overflow has no first order. Few of the common variants are one, so those are tried early.
-  if (!std::isfinite(length)) return variant.is_mutation ? kUnknownPromise : 1.5;
+  // An overflow has no first-order effect. Few of the common variants overflow, so those that do are tried early.
+  if (!std::isfinite(length)) return variant.is_mutation ? kUnknownPriority : 1.5;
   if (length == 0) return 0;
   const double correlation = projection[0] / length;
   // A scalar can have any size, and either sign.
   if (variant.scalar) return std::abs(correlation);
-  // The effect of a gross change levels off, so one that seems too large counts little less.
+  // The effect of a gross change saturates, so a change that seems too large loses only a little priority.
   return (correlation + std::min(relative_error, 1.0) / 2) * (length < 1 ? length : std::pow(length, -0.2));
 }
 
 }  // namespace
 
-std::vector<double> promises_of(const Trial& trial, const Array& base, std::span<const Hypothesis> hypotheses,
-                                FunctionRef<void(double)> progress) {
+std::vector<double> priorities_of(const Trial& trial, const Array& base, std::span<const Hypothesis> hypotheses,
+                                  FunctionRef<void(double)> progress) {
   History& history = trial.history();
   std::multimap<ValueId, const Variant*> by_place;
   for (const Hypothesis& one : hypotheses) {
     if (one.variants.size() == 1)
-      by_place.emplace(way_to_measure(history, one.first().site->outputs[0], trial.stage()).back(), &one.first());
+      by_place.emplace(path_to_measured_value(history, one.first().site->outputs[0], trial.stage()).back(),
+                       &one.first());
   }
   std::unordered_map<ValueId, Gradients> gradients = {{trial.stage(), gradients_at_stage(trial, base)}};
   std::unordered_map<const Variant*, Projection> projections;
@@ -161,7 +163,7 @@ std::vector<double> promises_of(const Trial& trial, const Array& base, std::span
     }
   }
 
-  std::vector<double> promises;
+  std::vector<double> priorities;
   for (const Hypothesis& one : hypotheses) {
     Projection sum{};
     bool is_reached = false;
@@ -171,10 +173,10 @@ std::vector<double> promises_of(const Trial& trial, const Array& base, std::span
       is_reached = true;
       for (size_t k = 0; k < kDirections; ++k) sum[k] += found->second[k];
     }
-    promises.push_back(is_reached ? promise_of(sum, one.first(), trial.measured().size.error.of_signal)
-                                  : kUnknownPromise);
+    priorities.push_back(is_reached ? priority_of(sum, one.first(), trial.measured().size.error.of_signal)
+                                    : kUnknownPriority);
   }
-  return promises;
+  return priorities;
 }
 
 }  // namespace ulpscope

@@ -13,7 +13,7 @@ namespace {
 // Proposes other angles for one embedding.
 class AngleSite {
  public:
-  // It takes the position, the pair's own frequency, its number, and the fitted scalar.
+  // Computes an angle from the position, the pair's frequency in the model, the pair's index, and the fitted scalar.
   using Angle = std::function<double(double position, double frequency, double pair, double scalar)>;
 
   AngleSite(const Site& site, RotaryAngles angles)
@@ -21,14 +21,19 @@ class AngleSite {
 
   const RotaryAngles& angles() const { return *angles_; }
 
-  void add(std::string_view kind, std::string change, Angle angle, std::optional<Scalar> scalar = std::nullopt,
-           double least_effect = kAlwaysGross) const {
+  Variant variant(std::string_view kind, std::string change, Angle angle,
+                  std::optional<FittedScalar> scalar = std::nullopt, double least_effect = kAlwaysGross) const {
     const auto build = [angles = angles_, angle = std::move(angle)](Rewrite& rewrite, double value) {
       return angles->build(rewrite, [&](double position, size_t pair) {
         return angle(position, angles->frequencies()[pair], static_cast<double>(pair), value);
       });
     };
-    site_.add({kind, std::move(change), build, least_effect, std::move(scalar), true});
+    return {kind, std::move(change), build, least_effect, std::move(scalar), true};
+  }
+
+  void add(std::string_view kind, std::string change, Angle angle, std::optional<FittedScalar> scalar = std::nullopt,
+           double least_effect = kAlwaysGross) const {
+    site_.add(variant(kind, std::move(change), std::move(angle), std::move(scalar), least_effect));
   }
 
   void add_positions(std::string change, std::function<double(double)> moved) const {
@@ -43,7 +48,8 @@ class AngleSite {
   std::shared_ptr<const RotaryAngles> angles_;
 };
 
-// Pair j of n turns at base^(-j / n). The first two have that speed even where the slow ones are scaled.
+// Pair j of n has the frequency base^(-j / n). That holds for the first two pairs even where the low frequencies are
+// scaled.
 double ratio_of(const RotaryAngles& angles) { return angles.frequencies()[1] / angles.frequencies()[0]; }
 
 void add_base(const AngleSite& site) {
@@ -54,12 +60,12 @@ void add_base(const AngleSite& site) {
       [base, pairs](double position, double frequency, double pair, double other) {
         return position * frequency * std::pow(base / other, pair / pairs);
       },
-      Scalar{base, {base * 1.1, 1e2, 1e3, 1e4, 5e4, 1e5, 5e5, 1e6, 1e7}, 1}, kMayBeSmall);
+      FittedScalar{base, {base * 1.1, 1e2, 1e3, 1e4, 5e4, 1e5, 5e5, 1e6, 1e7}, 1}, kMayBeSmall);
 }
 
 void add_scalings(const AngleSite& site) {
   const std::vector<double> factors = {2, 4, 8, 16, 32, 40, 0.5, 0.25, 0.125};
-  Scalar all{1, {1.001}, 0, true};
+  FittedScalar all{1, {1.001}, 0, true};
   all.usual.insert(all.usual.end(), factors.begin(), factors.end());
   site.add(
       "rotary_scale", "rotary frequencies that are all divided by {}",
@@ -72,7 +78,7 @@ void add_scalings(const AngleSite& site) {
   };
   const double own = plain(static_cast<double>(frequencies.size() - 1)) / frequencies.back();
   if (own < 1.2) return;
-  Scalar lowest{own, {0.9 * own, 1}, 0};
+  FittedScalar lowest{own, {0.9 * own, 1}, 0};
   lowest.usual.insert(lowest.usual.end(), factors.begin(), factors.end());
   site.add(
       "rotary_scale", fmt::format("a scaling factor of {{}} in place of {:.3g} for the low rotary frequencies", own),
@@ -86,7 +92,8 @@ void add_roundings(const AngleSite& site, Format format) {
   const auto add = [&](std::string_view what, bool positions, bool frequencies, bool products) {
     site.add("narrow_angles", fmt::format("rounding the rotary {} to {}", what, name_of(format)),
              [=](double position, double frequency, double, double) {
-               // Going through f32 makes a tie of what the tables' own rounding has moved off one.
+               // The rounding of the tables may have moved a value off a tie. Rounding to f32 first puts it back on the
+               // tie.
                const auto held = [&](double x, bool is_narrow) {
                  return is_narrow ? round_to(round_to(x, Format::f32), format) : x;
                };
@@ -162,7 +169,8 @@ void add_rotary_mutations(const Site& site) {
   auto angles = RotaryAngles::of(site.history, *lifted);
   if (!angles) return;
   const AngleSite own(site, *std::move(angles));
-  own.add("rotary_missing", "leaving out the rotary embedding", [](double, double, double, double) { return 0.0; });
+  site.add_omission(own.variant("rotary_missing", "leaving out the rotary embedding",
+                                [](double, double, double, double) { return 0.0; }));
   own.add("rotary_direction", "rotating the other way",
           [](double position, double frequency, double, double) { return -position * frequency; });
   add_scalings(own);

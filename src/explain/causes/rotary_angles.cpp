@@ -6,7 +6,7 @@
 namespace ulpscope {
 namespace {
 
-// Tables in bf16 are off by 2^-9, and so may a frequency be that is read from two of their rows.
+// Entries in bf16 are off by up to 2^-9, and a frequency that is read from two rows has the errors of both.
 constexpr double kStoredError = 0x1p-7;
 
 }  // namespace
@@ -28,7 +28,8 @@ std::complex<double> RotaryAngles::turn(int64_t row, int64_t pair) const {
 bool RotaryAngles::read_neighbouring_rows() {
   if (rows() < 2) return false;
   std::ranges::fill(frequencies_, 0);
-  // The tables' rounding is spread over ever more positions, for as long as the rows follow each other.
+  // Rows that are further apart divide the tables' rounding error by more positions. The distance doubles for as long
+  // as the positions are consecutive.
   for (int64_t row = 1; row < rows(); row *= 2) {
     std::vector<double> finer = frequencies_;
     double largest = 0;
@@ -44,7 +45,8 @@ bool RotaryAngles::read_neighbouring_rows() {
   return find_positions();
 }
 
-// A decoding step has one row. Its two slowest pairs have not come round, and give the ratio of the frequencies.
+// A decoding step has one row. The angles of its two slowest pairs have not wrapped around, so they give the ratio of
+// the frequencies.
 bool RotaryAngles::read_geometric_series() {
   const int64_t last = std::ssize(frequencies_) - 1;
   const double ratio = std::arg(turn(rows() - 1, last)) / std::arg(turn(rows() - 1, last - 1));

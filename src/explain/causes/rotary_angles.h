@@ -11,12 +11,12 @@ namespace ulpscope {
 // The positions and the frequencies behind the tables of a rotary embedding, which an exporter may have folded.
 class RotaryAngles {
  public:
-  // Empty if the tables are no product of the two.
+  // Returns nothing if the angles of the tables are not a product of positions and frequencies.
   static std::optional<RotaryAngles> of(History& history, const Lifted<RotaryParameters>& lifted);
 
-  // In radians for each position, the fastest first.
+  // The frequencies are in radians per position, the highest first.
   const std::vector<double>& frequencies() const { return frequencies_; }
-  // One for each row of the tables.
+  // There is one position for each row of the tables.
   const std::vector<double>& positions() const { return positions_; }
 
   // Builds the embedding with another angle for each position and pair.
@@ -30,7 +30,7 @@ class RotaryAngles {
   int64_t rows() const { return cos_.size() / columns(); }
   bool has_neighbours() const { return lifted_.parameters.tables_interleaved.value_or(false); }
   std::complex<double> turn(int64_t row, int64_t pair) const;
-  // Each returns whether the tables agree with what it finds.
+  // Each of these three returns whether the tables agree with the frequencies and positions that it finds.
   bool read_neighbouring_rows();
   bool read_geometric_series();
   bool find_positions();

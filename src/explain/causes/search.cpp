@@ -11,19 +11,20 @@
 #include "explain/causes/lossy.h"
 #include "explain/causes/range.h"
 #include "explain/causes/ranking.h"
-#include "explain/causes/round.h"
+#include "explain/causes/search_round.h"
+#include "explain/shrinkage.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
 
-constexpr Budget kPassingBudget{.runs = 8, .least = 5e7};
-constexpr Budget kFirstFailureBudget{.runs = 40, .least = 1e10};
-constexpr Budget kLaterFailureBudget{.runs = 12, .least = 1e9};
-// After so many stages that differ, only the kinds that were found are tried.
+constexpr SearchBudget kPassingBudget{.runs = 8, .least = 5e7};
+constexpr SearchBudget kFirstFailureBudget{.runs = 40, .least = 1e10};
+constexpr SearchBudget kLaterFailureBudget{.runs = 12, .least = 1e9};
+// After this many stages that differ, only the kinds of cause that were already found are tried.
 constexpr int kMostFullSearches = 12;
-// Ranking costs about as much as trying half this many.
+// Ranking costs about as much as trying half this many hypotheses.
 constexpr size_t kFewestRanked = 64;
 
 using Propose = std::function<std::vector<Variant>(History&, const Node&)>;
@@ -32,9 +33,9 @@ Propose common_variants(bool stage_differs) {
   return [stage_differs](History& history, const Node& node) { return variants_of(history, node, stage_differs); };
 }
 
-// Returns the variants of the nodes on the way to the stage, in the order of those nodes.
-std::vector<Variant> variants_on_the_way(const Trial& trial, FunctionRef<bool(ValueId)> takes_node,
-                                         const Propose& propose = common_variants(false)) {
+// Returns the variants of the nodes in the stage's region, in the order of those nodes.
+std::vector<Variant> variants_in_region(const Trial& trial, FunctionRef<bool(ValueId)> takes_node,
+                                        const Propose& propose = common_variants(false)) {
   std::vector<const Node*> nodes;
   for (const Node& node : trial.region().graph.nodes) {
     const ValueId result = node.outputs[0] == kNoValue ? kNoValue : trial.region().sources[node.outputs[0]];
@@ -52,20 +53,20 @@ Finding finding_of(const Hypothesis& hypothesis, const Graph& graph, std::string
   return {std::string(hypothesis.first().kind), detail};
 }
 
-// Of many rewrites, one may well land on a stage of few elements. One that has nothing to do with the port comes this
-// much nearer to it with a chance of about the ratio of the two distances, to the power of the elements that are free.
-bool is_beyond_chance(const Account& account, size_t tried) {
+// Among many rewrites, one may fit a stage of few elements by chance. The chance that an unrelated rewrite comes this
+// much nearer to the port is about the ratio of the two distances, raised to the number of degrees of freedom.
+bool is_beyond_chance(const Explanation& explanation, size_t tried) {
   constexpr double kAcceptedChance = 0.01;
-  const double ratio = std::sqrt(std::max(account.fit.after, 1.0) / account.fit.before);
-  const auto free = static_cast<double>(account.fit.count - (account.is_unusual ? 1 : 0));
+  const double ratio = std::sqrt(std::max(explanation.fit.after, 1.0) / explanation.fit.before);
+  const auto free = static_cast<double>(explanation.fit.count - (explanation.is_unusual ? 1 : 0));
   return static_cast<double>(tried) * std::pow(ratio, free) < kAcceptedChance;
 }
 
-// Beside a reference whose noise is larger than the port, any rewrite with small results seems to fit.
-bool only_shrinks(const Trial& trial, const Account& account) {
-  if (account.fit.after > account.fit.before / 100) return false;
+// If the model's noise is larger than the port's values, any rewrite with small results seems to fit.
+bool fits_by_shrinking(const Trial& trial, const Explanation& explanation) {
+  if (explanation.fit.after > explanation.fit.before / 100) return false;
   const auto port = trial.measured().port.values<double>();
-  const auto values = account.values.values<double>();
+  const auto values = explanation.values.values<double>();
   double left = 0;
   double whole = 0;
   for (size_t i = 0; i < port.size(); ++i) {
@@ -73,25 +74,25 @@ bool only_shrinks(const Trial& trial, const Account& account) {
     left += (port[i] - values[i]) * (port[i] - values[i]);
     whole += port[i] * port[i];
   }
-  return whole > 0 && left > whole / 2;
+  return only_shrinks(left, whole, 2);
 }
 
-bool leaves_only_rounding(const Trial& trial, const Account& account) {
-  if (!exceeds_limits(trial.test_against(account.values))) return true;
+bool leaves_only_rounding(const Trial& trial, const Explanation& explanation) {
+  if (!exceeds_limits(trial.test_against(explanation.values))) return true;
   // The variant has a noise of its own, which may be well above the model's.
-  if (trial.scope() != nullptr || account.fit.after > account.fit.before / 4) return false;
+  if (trial.scope() != nullptr || explanation.fit.after > explanation.fit.before / 4) return false;
   const auto test =
-      trial.test_by_walking(trial.region(account.rewrite(trial.history().graph())), trial.history().precision());
+      trial.test_by_walking(trial.region(explanation.rewrite(trial.history().graph())), trial.history().precision());
   return test && !exceeds_limits(*test);
 }
 
 // The hypotheses for a stage that differs. Each set is made when it is first asked for.
-class Candidates {
+class HypothesisSets {
  public:
   // `arrange` drops and orders the variants of a set, and returns their hypotheses.
   using Arrange = std::function<std::vector<Hypothesis>(std::vector<Variant>&)>;
 
-  Candidates(const Trial& trial, std::optional<int64_t> first_token, Arrange arrange)
+  HypothesisSets(const Trial& trial, std::optional<int64_t> first_token, Arrange arrange)
       : trial_(trial), first_token_(first_token), arrange_(std::move(arrange)) {}
 
   std::span<const Hypothesis> common() { return made(common_, common_variants(true)); }
@@ -108,7 +109,7 @@ class Candidates {
 
   std::span<const Hypothesis> made(std::optional<Set>& set, const Propose& propose) {
     if (!set) {
-      set.emplace(variants_on_the_way(trial_, [](ValueId) { return true; }, propose));
+      set.emplace(variants_in_region(trial_, [](ValueId) { return true; }, propose));
       set->hypotheses = arrange_(set->variants);
     }
     return set->hypotheses;
@@ -122,37 +123,38 @@ class Candidates {
 };
 
 // The search for what explains one stage that differs.
-class Inquiry {
+class FailureSearch {
  public:
   struct Result {
-    std::optional<Account> account;
+    std::optional<Explanation> explanation;
     // Whether it leaves nothing but rounding.
     bool is_complete = false;
   };
 
-  Inquiry(const Trial& trial, Candidates& candidates, const Budget& budget, Progress progress)
-      : trial_(trial), candidates_(candidates), budget_(budget), progress_(std::move(progress)) {}
+  FailureSearch(const Trial& trial, HypothesisSets& sets, const SearchBudget& budget, Progress progress)
+      : trial_(trial), sets_(sets), budget_(budget), progress_(std::move(progress)) {}
 
-  // The best account of the stage, or of a part of it. The mutations are tried unless a common mistake, with a usual
-  // number, reproduces the port.
+  // Returns the best explanation of the stage, or of a part of it. The mutations are tried unless a common mistake,
+  // with a usual number, reproduces the port.
   Result best(const Trial& trial) {
-    auto account = run(trial, {.values = trial.exact()}, candidates_.common(), std::nullopt, "common mistakes");
-    if (account && !account->is_unusual && leaves_only_rounding(trial, *account)) return {std::move(account), true};
-    account = run(trial, {.values = trial.exact()}, candidates_.mutations(), std::move(account), "other mistakes");
+    auto explanation = run(trial, {.values = trial.exact()}, sets_.common(), std::nullopt, "common mistakes");
+    if (explanation && !explanation->is_unusual && leaves_only_rounding(trial, *explanation))
+      return {std::move(explanation), true};
+    explanation = run(trial, {.values = trial.exact()}, sets_.mutations(), std::move(explanation), "other mistakes");
     // A common mistake with a usual number has been tested above.
-    const bool is_untested = account && (account->is_unusual || account->hypotheses[0].first().is_mutation);
-    const bool is_complete = is_untested && leaves_only_rounding(trial, *account);
-    return {std::move(account), is_complete};
+    const bool is_untested = explanation && (explanation->is_unusual || explanation->hypotheses[0].first().is_mutation);
+    const bool is_complete = is_untested && leaves_only_rounding(trial, *explanation);
+    return {std::move(explanation), is_complete};
   }
 
-  // Faults come in pairs. Returns an account with a second one, if that reproduces the port.
-  std::optional<Account> completed(const Account& first) {
+  // A stage may have two faults. Returns `first` with a second hypothesis, if the two together reproduce the port.
+  std::optional<Explanation> completed(const Explanation& first) {
     if (first.fit.after >= 0.9 * first.fit.before) return std::nullopt;
-    auto both = run(trial_, first, candidates_.common(), std::nullopt, "a second mistake");
+    auto both = run(trial_, first, sets_.common(), std::nullopt, "a second mistake");
     return both && leaves_only_rounding(trial_, *both) ? both : std::nullopt;
   }
 
-  // On a search that found nothing.
+  // Adds notes on the limits of a search that found nothing.
   void add_notes(Stage& stage) const {
     if (ran_out_) stage.notes.emplace_back("The way to this stage is too long to try every known cause on it.");
     if (failed_ > 0)
@@ -161,31 +163,31 @@ class Inquiry {
   }
 
  private:
-  std::optional<Account> run(const Trial& trial, const Account& base, std::span<const Hypothesis> hypotheses,
-                             std::optional<Account> rival, std::string_view subject) {
+  std::optional<Explanation> run(const Trial& trial, const Explanation& base, std::span<const Hypothesis> hypotheses,
+                                 std::optional<Explanation> rival, std::string_view subject) {
     // Each round has half the budget of the one before.
-    Round round(trial, std::exchange(budget_, {budget_.runs / 2, budget_.least / 2}), [&](double share) {
-      if (progress_) progress_(share, fmt::format("trying {}", subject));
+    SearchRound round(trial, std::exchange(budget_, {budget_.runs / 2, budget_.least / 2}), [&](double fraction) {
+      if (progress_) progress_(fraction, fmt::format("trying {}", subject));
     });
-    const auto is_telling = [&](const Account& account) {
-      return is_beyond_chance(account, tried_ + hypotheses.size()) && !only_shrinks(trial, account);
+    const auto is_credible = [&](const Explanation& explanation) {
+      return is_beyond_chance(explanation, tried_ + hypotheses.size()) && !fits_by_shrinking(trial, explanation);
     };
-    std::vector<double> promises;
+    std::vector<double> priorities;
     if (hypotheses.size() >= kFewestRanked) {
-      promises = promises_of(trial, base.values, hypotheses, [&](double share) {
-        if (progress_) progress_(share, fmt::format("ranking {}", subject));
+      priorities = priorities_of(trial, base.values, hypotheses, [&](double fraction) {
+        if (progress_) progress_(fraction, fmt::format("ranking {}", subject));
       });
     }
-    auto account = round.best(base, hypotheses, is_telling, std::move(rival), promises);
+    auto explanation = round.best(base, hypotheses, is_credible, std::move(rival), priorities);
     ran_out_ = ran_out_ || round.ran_out();
     tried_ += round.tried();
     failed_ += round.failed();
-    return account;
+    return explanation;
   }
 
   const Trial& trial_;
-  Candidates& candidates_;
-  Budget budget_;
+  HypothesisSets& sets_;
+  SearchBudget budget_;
   Progress progress_;
   bool ran_out_ = false;
   int64_t tried_ = 0;
@@ -193,18 +195,18 @@ class Inquiry {
 };
 
 // A partial cause must be a definite one that the port follows all the way, or else it only resembles the fault.
-bool is_partial_cause(const Account& account) {
-  const Variant& variant = account.hypotheses[0].first();
+bool is_partial_cause(const Explanation& explanation) {
+  const Variant& variant = explanation.hypotheses[0].first();
   const double most_left = variant.is_mutation ? policy::kMostLeftByPartialMutation : policy::kMostLeftByPartialCause;
-  return account.fit.after < most_left * account.fit.before && !account.is_unusual &&
-         std::abs(account.fit.share - 1) < 0.05;
+  return explanation.fit.after < most_left * explanation.fit.before && !explanation.is_unusual &&
+         std::abs(explanation.fit.fraction - 1) < 0.05;
 }
 
 }  // namespace
 
 void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   const Graph& graph = trial.history().graph();
-  std::vector<Variant> variants = variants_on_the_way(trial, [&](ValueId id) {
+  std::vector<Variant> variants = variants_in_region(trial, [&](ValueId id) {
     const bool is_new = !searched_[id];
     searched_[id] = true;
     return is_new;
@@ -217,24 +219,25 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   std::ranges::stable_sort(hypotheses, {}, [](const Hypothesis& hypothesis) {
     return std::pair(hypothesis.variants.size() == 1, hypothesis.first().least_effect);
   });
-  // Any number can be fitted to noise, and a share far from 1 is some other effect's.
-  const auto is_admissible = [&](const Account& candidate) {
-    return !candidate.is_unusual && candidate.fit.share < policy::kLargestShare &&
+  // Any number can be fitted to noise, and a fraction far above 1 comes from some other effect.
+  const auto is_admissible = [&](const Explanation& candidate) {
+    return !candidate.is_unusual && candidate.fit.fraction < policy::kLargestShare &&
            !trial.is_vetoed(candidate.fit, candidate.values);
   };
   const auto truncation = [&](double rival) {
     return doubts_arithmetic_ ? find_truncating_store(trial, rival) : std::nullopt;
   };
-  Round quick(trial, kPassingBudget);
-  auto account = quick.best({.values = trial.exact()}, hypotheses, is_admissible);
-  if (!account && !truncation(kInfinity)) return;
-  // So slight a fault resembles several others. Now that there is one, it is worth trying them all.
+  SearchRound quick(trial, kPassingBudget);
+  auto explanation = quick.best({.values = trial.exact()}, hypotheses, is_admissible);
+  if (!explanation && !truncation(kInfinity)) return;
+  // A fault this slight resembles several others. Now that a fault is known to exist, it is worth trying them all.
   if (quick.ran_out()) {
-    if (auto again = Round(trial, kFirstFailureBudget).best({.values = trial.exact()}, hypotheses, is_admissible))
-      account = std::move(again);
+    if (auto again = SearchRound(trial, kFirstFailureBudget).best({.values = trial.exact()}, hypotheses, is_admissible))
+      explanation = std::move(again);
   }
-  std::optional<Finding> cause = truncation(account ? account->fit.after : kInfinity);
-  if (!cause && account) cause = finding_of(account->hypotheses[0], graph, "fits the port better than the model does");
+  std::optional<Finding> cause = truncation(explanation ? explanation->fit.after : kInfinity);
+  if (!cause && explanation)
+    cause = finding_of(explanation->hypotheses[0], graph, "fits the port better than the model does");
   if (!cause) return;
   stage.evidence.add(Fault::cause);
   stage.causes.push_back(*cause);
@@ -251,21 +254,22 @@ void examine_unrounded(const Trial& trial, const Array& values, Stage& stage) {
   const Fit error = sharp.fit(sharp.exact(), values);
   if (error.before <= policy::kSignificance * policy::kSignificance * static_cast<double>(error.count)) return;
 
-  std::vector<Variant> variants = variants_on_the_way(sharp, [](ValueId) { return true; });
+  std::vector<Variant> variants = variants_in_region(sharp, [](ValueId) { return true; });
   std::erase_if(variants,
                 [](const Variant& variant) { return variant.scalar || variant.least_effect == kAlwaysGross; });
-  const auto account = Round(sharp, kPassingBudget)
-                           .best({.values = sharp.exact()}, hypotheses_from(variants), [](const Account& candidate) {
-                             return candidate.fit.after < policy::kMostLeftUnrounded * candidate.fit.before;
-                           });
-  if (!account) return;
+  const auto explanation =
+      SearchRound(sharp, kPassingBudget)
+          .best({.values = sharp.exact()}, hypotheses_from(variants), [](const Explanation& candidate) {
+            return candidate.fit.after < policy::kMostLeftUnrounded * candidate.fit.before;
+          });
+  if (!explanation) return;
   stage.evidence.add(Fault::cause);
-  stage.causes.push_back(finding_of(account->hypotheses[0], trial.history().graph(),
+  stage.causes.push_back(finding_of(explanation->hypotheses[0], trial.history().graph(),
                                     "gives just what the port does with none of its results rounded"));
   stage.notes.emplace_back("The error is no larger than rounding could make it, but conversion changed the formula.");
 }
 
-// What was found before comes first, and then what no earlier stage has vouched for.
+// Kinds of cause that were found before come first. Then come the nodes that no earlier stage has covered.
 std::vector<Hypothesis> CauseSearch::likeliest_first(std::vector<Variant>& variants, bool is_full_search) const {
   const auto was_found = [&](const Variant& variant) { return found_.contains(variant.kind); };
   std::erase_if(variants, [&](const Variant& variant) { return !is_full_search && !was_found(variant); });
@@ -291,39 +295,41 @@ bool CauseSearch::find_causes(const Trial& trial, Stage& stage) {
     return cause.has_value();
   };
   const bool is_full_search = ++failures_ <= kMostFullSearches;
-  if (is_full_search && name(find_range_loss(trial))) return true;
+  RangeLossSearch range_loss(trial);
+  if (is_full_search && name(range_loss.find_in_all_nodes())) return true;
   if (stage.statistics && stage.statistics->non_finite_mismatches > 0 &&
       !trial.history().traits()[trial.stage()].may_be_masked)
-    return is_full_search && name(find_local_range_loss(trial));
+    return is_full_search && name(range_loss.find_in_one_node());
 
-  const std::optional<Scope> scope = Scope::of(trial.measured());
-  Candidates candidates(trial, scope ? scope->first_row(trial.exact().shape()) : std::nullopt,
-                        [&](std::vector<Variant>& variants) { return likeliest_first(variants, is_full_search); });
+  const std::optional<ErrorScope> scope = ErrorScope::of(trial.measured());
+  HypothesisSets sets(trial, scope ? scope->first_row(trial.exact().shape()) : std::nullopt,
+                      [&](std::vector<Variant>& variants) { return likeliest_first(variants, is_full_search); });
   const auto accept = [&](const Hypothesis& hypothesis, std::string_view effect) {
     found_.emplace(hypothesis.first().kind);
     return name(finding_of(hypothesis, graph, effect));
   };
 
-  Inquiry inquiry(trial, candidates, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget, progress_);
-  const auto [first, is_complete] = inquiry.best(trial);
-  // One value in a narrow format can be just what a mode of all the arithmetic comes to, as f16 has the digits of tf32.
+  FailureSearch search(trial, sets, failures_ == 1 ? kFirstFailureBudget : kLaterFailureBudget, progress_);
+  const auto [first, is_complete] = search.best(trial);
+  // Rounding one value to a narrow format can have the same effect as a lossy mode of all the arithmetic, since f16 has
+  // the digits of tf32.
   if (is_full_search && (!is_complete || first->hypotheses[0].first().only_rounds)) {
     const double left = is_complete ? first->fit.after : kInfinity;
     if (name(find_narrow_storage(trial)) || (doubts_arithmetic_ && name(find_lossy_mode(trial, left)))) return true;
   }
-  // A division by an overflow leaves zeros, just as if something were left out.
-  const bool may_be_overflow = !is_complete || first->hypotheses[0].first().kind.ends_with("_missing");
-  if (is_full_search && may_be_overflow && name(find_local_range_loss(trial))) return true;
+  // A division by a value that has overflowed leaves zeros, just as if something were left out.
+  const bool may_be_overflow = !is_complete || first->hypotheses[0].first().is_omission;
+  if (is_full_search && may_be_overflow && name(range_loss.find_in_one_node())) return true;
   if (is_complete) return accept(first->hypotheses[0], "reproduces the port to within rounding");
 
-  if (const auto both = first ? inquiry.completed(*first) : std::nullopt) {
+  if (const auto both = first ? search.completed(*first) : std::nullopt) {
     accept(both->hypotheses[0], "explains part of the error");
     return accept(both->hypotheses[1], "then reproduces the port to within rounding");
   }
   if (doubts_arithmetic_ && name(find_truncating_store(trial, first ? first->fit.after : kInfinity))) return true;
-  if (const auto local = scope ? inquiry.best(trial.within(*scope)) : Inquiry::Result(); local.is_complete) {
+  if (const auto local = scope ? search.best(trial.within(*scope)) : FailureSearch::Result(); local.is_complete) {
     return accept(
-        local.account->hypotheses[0],
+        local.explanation->hypotheses[0],
         fmt::format("reproduces the port to within rounding, if it is done in just the {} that differ", scope->text()));
   }
   if (first && is_partial_cause(*first)) {
@@ -335,8 +341,8 @@ bool CauseSearch::find_causes(const Trial& trial, Stage& stage) {
             std::floor(100 * (1 - first->fit.after / first->fit.before)), left));
     return false;
   }
-  inquiry.add_notes(stage);
-  if (is_full_search && stage.patterns.empty()) append(stage.notes, likenesses_of_size(trial, doubts_arithmetic_));
+  search.add_notes(stage);
+  if (is_full_search && stage.patterns.empty()) append(stage.notes, notes_on_error_size(trial, doubts_arithmetic_));
   return false;
 }
 

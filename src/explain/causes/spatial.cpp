@@ -15,7 +15,7 @@ std::string padding_change(std::string_view mode, std::string_view own) {
   return fmt::format("{} padding in place of {} padding", word(mode), word(own));
 }
 
-// A convolution or a pool whose padding is done by a Pad node before it.
+// Proposes a convolution or a pool whose padding is done, in another mode, by a Pad node before it.
 void add_explicit_padding(const Site& site, const std::vector<int64_t>& pads, std::string_view mode,
                           std::string change) {
   const size_t axes = pads.size() / 2;
@@ -77,7 +77,8 @@ void add_resize_variants(const Site& site) {
   };
   const Attributes& attributes = site.node.attributes;
   const Recipe own{attributes.text("mode", "nearest"), attributes.text("coordinate_transformation_mode", "half_pixel")};
-  // The simplest first: when shrinking by a whole factor, any mode that samples at the pixels themselves equals it.
+  // The simplest mode comes first, because when shrinking by a whole factor, any mode that samples at the pixels
+  // themselves gives the same values as "nearest".
   for (const std::string_view mode : {"nearest", "linear", "cubic"}) {
     for (const std::string_view coordinates : {"half_pixel", "align_corners", "asymmetric"}) {
       if (mode == own.mode && coordinates == own.coordinates) continue;

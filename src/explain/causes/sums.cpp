@@ -1,6 +1,7 @@
-// Sums over the wrong terms, and means with the wrong divisor.
+// Variants that sum over the wrong terms, or divide a mean by the wrong count.
 
 #include <fmt/core.h>
+#include <algorithm>
 
 #include <bit>
 #include <numbers>
@@ -16,7 +17,8 @@ namespace {
 
 constexpr int64_t kLargestTile = 1 << 16;
 
-// What a loop over whole tiles leaves out if it has no remainder, or stops a step early.
+// Returns the numbers of terms that a loop over whole tiles leaves out if it ignores the remainder, or stops a step
+// early.
 std::set<int64_t> tails_of(int64_t count) {
   std::set<int64_t> tails;
   for (int64_t tile = 1; tile < count && tile <= kLargestTile; tile *= 2) {
@@ -25,7 +27,7 @@ std::set<int64_t> tails_of(int64_t count) {
   return tails;
 }
 
-// The lengths that a kernel pads `count` to.
+// Returns the lengths that a kernel might pad `count` to.
 std::set<int64_t> padded_lengths(int64_t count) {
   std::set<int64_t> lengths;
   for (int64_t tile = 8; tile <= std::max<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)), 256); tile *= 2) {
@@ -34,7 +36,8 @@ std::set<int64_t> padded_lengths(int64_t count) {
   return lengths;
 }
 
-// It broadcasts to `shape`, and along `axis` has `kept` and then, `tail` times, `dropped`.
+// Returns a constant that broadcasts to `shape`. Along `axis`, its last `tail` elements are `dropped` and the others
+// `kept`.
 ValueId tail_mask(Rewrite& rewrite, const Shape& shape, size_t axis, int64_t tail, double kept, double dropped) {
   Shape extents(shape.size() - axis, 1);
   extents.front() = shape[axis];
@@ -70,9 +73,9 @@ std::vector<size_t> reduced_axes(const Site& site) {
   return result;
 }
 
-Scalar divisor_of(int64_t count) {
+FittedScalar divisor_of(int64_t count) {
   const auto n = static_cast<double>(count);
-  Scalar divisor{n, {1.05 * n, n - 1, n + 1, 1}, 1};
+  FittedScalar divisor{n, {1.05 * n, n - 1, n + 1, 1}, 1};
   for (const int64_t length : padded_lengths(count)) divisor.usual.push_back(static_cast<double>(length));
   return divisor;
 }
@@ -82,7 +85,7 @@ void add_divisor(const Site& site, int64_t count, BuildVariant build) {
             divisor_of(count)});
 }
 
-// The softmax of x, or its logarithm, with the denominator of `terms`.
+// Builds the node's softmax or log-softmax, with a denominator that sums over `terms`.
 ValueId with_denominator(Rewrite& rewrite, const Node& node, int64_t axis, ValueId terms) {
   const ValueId total = rewrite.op("ReduceLogSumExp", {terms, rewrite.integers({axis})});
   const ValueId logarithm = rewrite.op("Sub", {node.inputs[0], total});
@@ -106,7 +109,7 @@ void add_softmax_terms(const Site& site) {
     site.add({"sum_tail_dropped", "a softmax that leaves out " + terms,
               [&node, hidden](Rewrite& rewrite, double) { return rewrite.with_operand(node, 0, hidden(rewrite)); }});
   }
-  Scalar zeros{0, {1, 1}, 0};
+  FittedScalar zeros{0, {1, 1}, 0};
   for (const int64_t length : padded_lengths(shape[axis]))
     zeros.usual.push_back(static_cast<double>(length - shape[axis]));
   site.add({"padding_counted", "a softmax whose denominator also counts {} scores of zero",
@@ -127,14 +130,14 @@ void add_sink_variants(const Site& site) {
       site.history.traits()[joined].may_be_masked || std::ranges::any_of(site.history.readers(joined), is_softmax);
   for (size_t part = 0; leads_to_softmax && part < site.node.inputs.size(); ++part) {
     if (site.input_shape(part).back() != 1 || site.shape().back() == 1) continue;
-    const auto add = [&](std::string_view kind, std::string change, double offset) {
-      site.add({kind, std::move(change), [&node = site.node, part, offset](Rewrite& rewrite, double) {
-                  return rewrite.with_operand(node, part,
-                                              rewrite.op("Add", {node.inputs[part], rewrite.number(offset)}));
-                }});
+    const auto shifted_sink = [&](std::string_view kind, std::string change, double offset) {
+      return Variant{kind, std::move(change), [&node = site.node, part, offset](Rewrite& rewrite, double) {
+                       return rewrite.with_operand(node, part,
+                                                   rewrite.op("Add", {node.inputs[part], rewrite.number(offset)}));
+                     }};
     };
-    add("term_doubled", "counting the attention sink twice", std::numbers::ln2);
-    add("term_missing", "leaving out the attention sink", -kInfinity);
+    site.add(shifted_sink("term_doubled", "counting the attention sink twice", std::numbers::ln2));
+    site.add_omission(shifted_sink("term_missing", "leaving out the attention sink", -kInfinity));
   }
 }
 
@@ -170,6 +173,31 @@ void add_sum_mutations(const Site& site) {
   }
   if (const auto norm = node.is(Family::norm) ? lift_norm(site.history, node, site.shape_of()) : std::nullopt) {
     add_divisor(site, row_length(node, site.shape()), fitting(*norm, &NormParameters::divisor));
+  }
+}
+
+// Proposes a top-k that keeps fewer scores. The shapes after it depend on k, so the dropped scores stay in place and
+// are given no weight.
+void add_top_k_variants(const Site& site) {
+  const Node& node = site.node;
+  // Some routers take only the indices from the top-k, and gather the gates by them.
+  const Node* ranking = node.is("GatherElements") ? site.history.writer(site.input(1)) : &node;
+  if (ranking == nullptr || !ranking->is("TopK")) return;
+  const auto rank = std::ssize(site.shape());
+  const int64_t axis = (ranking->axis() + rank) % rank;
+  const int64_t k = site.shape()[axis];
+  const double left_out = site.history.traits()[node.outputs[0]].may_be_masked ? -kInfinity : 0;
+  for (int64_t kept = 1; kept < k; ++kept) {
+    if (kept > 8 && kept != k - 1 && !std::has_single_bit(static_cast<uint64_t>(kept))) continue;
+    site.add({"top_k", fmt::format("a top-{} in place of the top-{}", kept, k),
+              [&node, rank, axis, k, kept, left_out](Rewrite& rewrite, double) {
+                Shape shape(rank - axis, 1);
+                shape[0] = k;
+                std::vector<double> is_kept(k);
+                std::fill_n(is_kept.begin(), kept, 1);
+                return rewrite.op("Where", {rewrite.literal(Format::boolean, shape, is_kept), rewrite.add(node),
+                                            rewrite.number(left_out)});
+              }});
   }
 }
 

@@ -12,7 +12,7 @@
 namespace ulpscope {
 namespace {
 
-// Such as "the ReduceSum's result". Like places in each layer get the same words.
+// Returns a phrase such as "the ReduceSum's result". Corresponding values of different layers get the same phrase.
 std::string described(const History& history, ValueId id) {
   const Node* writer = history.writer(history.source(id));
   while (writer != nullptr && writer->is(Family::rearrangement))
@@ -35,7 +35,7 @@ void add_factor_variants(const Site& site, size_t factor) {
   const std::string step =
       fmt::format("the {} by {}", divides ? "division" : "multiplication", described(site.history, site.input(factor)));
   if (site.history.is_data(site.input(1 - factor)))
-    site.add({"scale_missing", "leaving out " + step, operand_alone(site, 1 - factor)});
+    site.add_omission({"scale_missing", "leaving out " + step, operand_alone(site, 1 - factor)});
   site.add(
       {"scale_doubled", fmt::format("doing {} twice", step), [&node = site.node, factor](Rewrite& rewrite, double) {
          return rewrite.with_operand(node, 1 - factor, rewrite.add(node));
@@ -53,14 +53,15 @@ void add_term_variants(const Site& site) {
                           subtracts ? "subtracting" : "adding"),
               as_operation(site, subtracts ? "Add" : "Sub", 1 - term)});
     if (!subtracts) continue;
-    site.add({"term_missing", "leaving out the subtraction of " + name, operand_alone(site, 0)});
+    site.add_omission({"term_missing", "leaving out the subtraction of " + name, operand_alone(site, 0)});
     site.add({"term_doubled", fmt::format("subtracting {} twice", name), [&node = site.node](Rewrite& rewrite, double) {
                 return rewrite.with_operand(node, 0, rewrite.add(node));
               }});
   }
 }
 
-// A value with several readers may have been right for the others.
+// Proposes that this node alone reads a value from before its last step. The other readers of the value may have been
+// right.
 void add_skipped_steps(const Site& site, size_t operand) {
   const History& history = site.history;
   const ValueId read = site.input(operand);
@@ -72,18 +73,19 @@ void add_skipped_steps(const Site& site, size_t operand) {
     const ValueId earlier = writer->inputs[i];
     if (!history.is_data(earlier) || !history.is_float(earlier) || history.shape(earlier) != history.shape(read))
       continue;
-    site.add({scales ? "scale_missing" : "wrong_operand",
-              scales ? fmt::format("leaving out the factor of {} in just one of its uses, the {}",
-                                   described(history, writer->inputs[1 - i]), site.node.operation())
-                     : fmt::format("reading operand {} of the {} in place of its result in the {}", i,
-                                   writer->operation(), site.node.operation()),
-              [&node = site.node, operand, earlier](Rewrite& rewrite, double) {
-                return rewrite.with_operand(node, operand, earlier);
-              }});
+    Variant variant{scales ? "scale_missing" : "wrong_operand",
+                    scales ? fmt::format("leaving out the factor of {} in just one of its uses, the {}",
+                                         described(history, writer->inputs[1 - i]), site.node.operation())
+                           : fmt::format("reading operand {} of the {} in place of its result in the {}", i,
+                                         writer->operation(), site.node.operation()),
+                    [&node = site.node, operand, earlier](Rewrite& rewrite, double) {
+                      return rewrite.with_operand(node, operand, earlier);
+                    }};
+    scales ? site.add_omission(std::move(variant)) : site.add(std::move(variant));
   }
 }
 
-// An operand that does not depend on the data, such as a gain or a bias by position.
+// Proposes changes to an operand that does not depend on the data, such as a gain or a bias by position.
 void add_fixed_operand_variants(const Site& site) {
   const auto operand = site.history.fixed_operand(site.node);
   if (!operand || element_count(site.input_shape(*operand)) == 1) return;
@@ -96,7 +98,7 @@ void add_fixed_operand_variants(const Site& site) {
   if (site.node.is("Mul")) site.add({"gain_plus_one", "a gain of weight in place of 1 + weight", changed("Sub")});
   if (site.node.is(Family::addition)) {
     site.add({"constant_changed", fmt::format("{{}} times the addend of {}", shape_text(site.input_shape(*operand))),
-              changed("Mul"), kAlwaysGross, Scalar{1, {1.1, 2, 4, 0.5, 0.25}}});
+              changed("Mul"), kAlwaysGross, FittedScalar{1, {1.1, 2, 4, 0.5, 0.25}}});
   }
 }
 
@@ -108,11 +110,11 @@ void add_missing_factors(const Site& site) {
   if (inner == nullptr || history.shape(inner->inputs[0]) != site.shape() ||
       history.shape(inner->inputs[1]) == site.shape())
     return;
-  site.add(
+  site.add_omission(
       {"step_missing", "leaving out the norm with its gain", [x = inner->inputs[0]](Rewrite&, double) { return x; }});
 }
 
-// The input of the branch that starts at a residual, which is the residual after its norm.
+// Returns the input of the branch that starts at a residual, which is the residual after its norm.
 ValueId normalised(const Site& site, ValueId residual) {
   constexpr size_t kMostSteps = 24;
   std::set<ValueId> seen;
@@ -152,12 +154,12 @@ void add_term_mutations(const Site& site) {
       is_transparent(node))
     return;
   if (!is_binary && !node.is(Family::product) && site.input_shape(0) == site.shape()) {
-    site.add({"step_missing", fmt::format("leaving out the {}", node.operation()), operand_alone(site, 0)});
+    site.add_omission({"step_missing", fmt::format("leaving out the {}", node.operation()), operand_alone(site, 0)});
   }
   if (node.is(Family::norm) && site.input(1) != kNoValue) {
-    site.add({"scale_missing", "leaving out the norm's gain", [&node](Rewrite& rewrite, double) {
-                return rewrite.with_operand(node, 1, rewrite.op("Pow", {node.inputs[1], rewrite.number(0)}));
-              }});
+    site.add_omission({"scale_missing", "leaving out the norm's gain", [&node](Rewrite& rewrite, double) {
+                         return rewrite.with_operand(node, 1, rewrite.op("Pow", {node.inputs[1], rewrite.number(0)}));
+                       }});
   }
   if (node.is_any_of({"Sigmoid", "Softmax"}) && !site.shape().empty() && site.shape().back() > 1) {
     const bool is_sigmoid = node.is("Sigmoid");

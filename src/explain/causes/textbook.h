@@ -11,10 +11,11 @@ namespace ulpscope {
 
 struct TextbookFormula {
   std::string_view kind;
-  // The subject of "... loses the same values as the port". "{}" stands for the format.
+  // This is the subject of the sentence "... loses the same values as the port". "{}" stands for the format.
   std::string_view flaw;
   std::string_view remedy;
-  // The node's first result with the steps stored in a format, or nothing if the formula is not for this node.
+  // Returns the node's first result with the steps stored in a format, or nothing if the formula does not apply to the
+  // node.
   Array (*evaluate)(const Node&, std::span<const Array>, Format);
 };
 
@@ -23,7 +24,7 @@ std::span<const TextbookFormula> textbook_formulas();
 // Whether any of the formulas may be for this node or for one of its steps.
 bool has_textbook_formula(const Node& node);
 
-// Exact arithmetic, but for the nodes that one formula is for.
+// Exact arithmetic, except in the nodes that one textbook formula applies to.
 class TextbookContext : public Context {
  public:
   // With `only`, the formula is used in just that node.

@@ -37,13 +37,14 @@ Trial::Trial(History& history, const Subgraph& region, const MeasuredStage& meas
       exact_(measured.spread.exact_array()),
       region_(region) {}
 
-Trial Trial::within(const Scope& scope) const {
+Trial Trial::within(const ErrorScope& scope) const {
   Trial confined = *this;
   confined.scope_ = &scope;
   return confined;
 }
 
-// Variants are proposed by the look of a node, so some do not fit its shapes. Those are no error.
+// Variants are proposed from a node's operator and neighbours, so some do not fit its shapes. Such a failure is
+// expected.
 Array Trial::evaluate(const Subgraph& region) const try {
   const Array values = history_.evaluate(region, grid_.element());
   if (values.shape() != exact_.shape()) return {};
@@ -88,9 +89,9 @@ Array Trial::run_in(Context& context, ValueId* first_overflow) const try {
 
 bool Trial::supports(const Fit& fit, const Array& from, const Array& to) const {
   // The floor of the standard error is tried first, since it costs nothing.
-  if (fit.share <= policy::kLeastShare || fit.share * fit.distance <= policy::kSignificance) return false;
+  if (fit.fraction <= policy::kLeastShare || fit.fraction * fit.distance <= policy::kSignificance) return false;
   if (fit.distance < policy::kFaintestVariant * std::sqrt(static_cast<double>(fit.count))) return false;
-  return fit.share > policy::kSignificance * share_error(measured_.spread, from, to);
+  return fit.fraction > policy::kSignificance * fraction_error(measured_.spread, from, to);
 }
 
 bool Trial::is_reproduced_by(const Array& values) const {
@@ -100,16 +101,16 @@ bool Trial::is_reproduced_by(const Array& values) const {
 }
 
 bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
-  const double chance = policy::kSignificance * share_error(measured_.spread, exact_, to);
-  const auto goes_as_far = [&](const Array& rounded) {
+  const double chance = policy::kSignificance * fraction_error(measured_.spread, exact_, to);
+  const auto moves_as_far = [&](const Array& rounded) {
     if (!rounded) return false;
-    const double own_share = ulpscope::fit(measured_.spread, rounded, exact_, to).share;
-    return fit.share - own_share <= std::max(chance, (1 - own_share) / 2);
+    const double own_fraction = ulpscope::fit(measured_.spread, rounded, exact_, to).fraction;
+    return fit.fraction - own_fraction <= std::max(chance, (1 - own_fraction) / 2);
   };
-  if (goes_as_far(emulate(history_.precision()))) return true;
+  if (moves_as_far(emulate(history_.precision()))) return true;
   if (std::ranges::none_of(region_.graph.nodes, RoundedVariance::applies_to)) return false;
   RoundedVariance context(history_.precision().base.stored_format(Format::f32));
-  return goes_as_far(run_in(context));
+  return moves_as_far(run_in(context));
 }
 
 Array Trial::port_less(const Array& values) const {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "explain/causes/error_scope.h"
 #include "explain/causes/fit.h"
-#include "explain/causes/scope.h"
 #include "graph/context.h"
 #include "noise/history.h"
 #include "noise/measured_stage.h"
@@ -12,46 +12,47 @@
 
 namespace ulpscope {
 
-// A judged stage, and the ways of testing another account of it against the port.
+// A measured stage, with the tests that compare other explanations of it against the port.
 class Trial {
  public:
-  // `region` is the way from the anchors to the stage. Like `measured`, it must outlive the trial.
+  // `region` is the subgraph from the anchors to the stage. Like `measured`, it must outlive the trial.
   Trial(History& history, const Subgraph& region, const MeasuredStage& measured, const Grid& grid);
 
-  // Returns this trial in a form in which a rewrite changes only this part of the stage. The scope must outlive it.
-  Trial within(const Scope& scope) const;
-  const Scope* scope() const { return scope_; }
+  // Returns a trial in which a rewrite changes only the elements within `scope`. The scope must outlive the result.
+  Trial within(const ErrorScope& scope) const;
+  const ErrorScope* scope() const { return scope_; }
 
   History& history() const { return history_; }
   ValueId stage() const { return stage_; }
   const MeasuredStage& measured() const { return measured_; }
   const Grid& grid() const { return grid_; }
   const Array& exact() const { return exact_; }
-  // The way from the anchors to the stage, as the model has it.
+  // Returns the subgraph from the anchors to the stage, as the model has it or after a rewrite.
   const Subgraph& region() const { return region_; }
   Subgraph region(const Rewrite& rewrite) const { return history_.region(stage_, rewrite); }
 
-  // Each gives the stage's values as f64, or nothing if the region does not compute a stage of that shape.
+  // The next three return the stage's values as f64, or nothing if the region does not compute a stage of that shape.
   Array evaluate(const Subgraph& region) const;
-  // With every rounding of `precision` really made. Notes the first value that overflows.
+  // Really makes every rounding of `precision`. `first_overflow` receives the first value that overflows.
   Array emulate(const Precision& precision, ValueId* first_overflow = nullptr) const;
 
-  // With each node, and each step of a composite one, evaluated by `context`.
+  // Has `context` evaluate each node, and each step of a composite node.
   Array run_in(Context& context, ValueId* first_overflow = nullptr) const;
 
   Fit fit(const Array& from, const Array& to) const {
     return ulpscope::fit(measured_.spread, measured_.port, from, to);
   }
-  // Whether the port has gone from one candidate to the other, by far more than rounding could take it.
+  // Whether the port has moved from `from` toward `to` by far more than rounding could move it.
   bool supports(const Fit& fit, const Array& from, const Array& to) const;
-  // Whether values that were computed in another arithmetic, if there are any, share most of the port's error.
+  // Whether `values`, which were computed in another arithmetic, have most of the port's error. An empty array does
+  // not.
   bool is_reproduced_by(const Array& values) const;
-  // Whether rounding to nearest goes that way by itself, as when it swallows a small addend.
+  // Whether correct rounding moves the values toward `to` by itself, as when it swallows a small addend.
   bool is_vetoed(const Fit& fit, const Array& to) const;
 
-  // The port's values, moved by the distance from these to the exact ones.
+  // Returns exact + (port - values), whose error against the model is the port's error against `values`.
   Array port_less(const Array& values) const;
-  // The size test of the port against other values, with the noise that the model's own have.
+  // Runs the size test of the port against other values, with the expected error of the model's own.
   SizeTest test_against(const Array& values) const;
   // Tests the port's size against a region, with the noise that it has in this precision, which costs a walk.
   std::optional<SizeTest> test_by_walking(const Subgraph& region, const Precision& precision,
@@ -64,7 +65,7 @@ class Trial {
   Grid grid_;
   Array exact_;
   const Subgraph& region_;
-  const Scope* scope_ = nullptr;
+  const ErrorScope* scope_ = nullptr;
 };
 
 }  // namespace ulpscope

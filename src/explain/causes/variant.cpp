@@ -17,11 +17,16 @@ void Site::add(Variant variant) const {
   variants.push_back(std::move(variant));
 }
 
+void Site::add_omission(Variant variant) const {
+  variant.is_omission = true;
+  add(std::move(variant));
+}
+
 void Site::add_attribute_change(std::string_view kind, std::string change, std::string_view name,
-                                Attributes::Value value, double least_effect) const {
+                                Attributes::Value value) const {
   Node changed = node;
   changed.attributes.set(name, std::move(value));
-  add({kind, std::move(change), [changed](Rewrite& rewrite, double) { return rewrite.add(changed); }, least_effect});
+  add({kind, std::move(change), [changed](Rewrite& rewrite, double) { return rewrite.add(changed); }});
 }
 
 std::vector<Variant> variants_of(History& history, const Node& node, bool stage_differs) {

@@ -1,4 +1,4 @@
-// Another window function in a short-time Fourier transform.
+// Variants that use another window function in a short-time Fourier transform.
 
 #include <fmt/core.h>
 
@@ -11,7 +11,8 @@
 namespace ulpscope {
 namespace {
 
-// a0 - a1 cos(t) + a2 cos(2t), where t goes once round in the window's length, or if symmetric in one sample less.
+// The window a0 - a1 cos(t) + a2 cos(2t). The period of t is the window's length, or one sample less if it is
+// symmetric.
 struct CosineWindow {
   std::string_view name;
   std::array<double, 3> terms;

@@ -13,14 +13,15 @@ struct Bounds {
   double high = kInfinity;
 };
 
-// The extremes of one side, each only if the other side goes far past it, with several different values.
-Bounds bounds_of(const std::vector<Probe>& probes, double Probe::* bounded, double Probe::* free) {
+// Returns the extremes of the `bounded` side. An extreme counts only if the `free` side goes far past it, with several
+// different values.
+Bounds bounds_of(const std::vector<ErrorProbe>& probes, double ErrorProbe::* bounded, double ErrorProbe::* free) {
   constexpr int kLeastValues = 4;
   const auto [lowest, highest] = std::ranges::minmax(probes, {}, bounded);
   const auto is_passed = [&](double bound, double outward) {
     int values = 0;
     double last = kNan;
-    for (const Probe& probe : probes) {
+    for (const ErrorProbe& probe : probes) {
       if (probe.*bounded != bound || outward * (probe.*free - bound) <= policy::kMaxLimit * probe.sigma) continue;
       values += probe.*free != last ? 1 : 0;
       last = probe.*free;
@@ -41,19 +42,19 @@ std::string bounds_text(const Bounds& bounds) {
 
 }  // namespace
 
-std::optional<Finding> find_clamping(const ErrorSample& evidence) {
-  if (evidence.statistics.non_finite_mismatches > 0) return std::nullopt;
-  std::vector<Probe> probes = evidence.probes;
-  std::erase_if(probes, [](const Probe& probe) { return !probe.is_finite(); });
+std::optional<Finding> find_clamping(const ErrorSample& sample) {
+  if (sample.statistics.non_finite_mismatches > 0) return std::nullopt;
+  std::vector<ErrorProbe> probes = sample.probes;
+  std::erase_if(probes, [](const ErrorProbe& probe) { return !probe.is_finite(); });
   if (probes.empty()) return std::nullopt;
   for (const bool in_port : {true, false}) {
-    const auto bounded = in_port ? &Probe::port : &Probe::reference;
-    const auto free = in_port ? &Probe::reference : &Probe::port;
+    const auto bounded = in_port ? &ErrorProbe::port : &ErrorProbe::reference;
+    const auto free = in_port ? &ErrorProbe::reference : &ErrorProbe::port;
     const Bounds bounds = bounds_of(probes, bounded, free);
     if (bounds.low == -kInfinity && bounds.high == kInfinity) continue;
     double before = 0;
     double after = 0;
-    for (const Probe& probe : probes) {
+    for (const ErrorProbe& probe : probes) {
       before += std::pow((probe.port - probe.reference) / probe.sigma, 2) / probes.size();
       after += std::pow((std::clamp(probe.*free, bounds.low, bounds.high) - probe.*bounded) / probe.sigma, 2) /
                probes.size();

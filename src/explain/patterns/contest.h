@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "explain/patterns/evidence.h"
+#include "explain/patterns/error_sample.h"
 #include "verdict/report.h"
 
 namespace ulpscope::patterns {
@@ -20,15 +20,15 @@ struct Prediction {
 // bounded, so that garbage, masks and NaNs weigh no more than any other wrong value.
 class Contest {
  public:
-  // Returns nothing for a probe about which it says nothing, such as one in a padding.
-  using Hypothesis = FunctionRef<std::optional<Prediction>(const Probe&)>;
+  // A hypothesis returns nothing for a probe that it does not cover, such as one in a padding.
+  using Hypothesis = FunctionRef<std::optional<Prediction>(const ErrorProbe&)>;
 
-  explicit Contest(const ErrorSample& evidence);
+  explicit Contest(const ErrorSample& sample);
 
   // Whether enough probes are wrong for a hypothesis to prove itself.
   bool is_worthwhile() const { return worthwhile_; }
 
-  // `describe` is called only if the hypothesis is the best so far. Of equals, the first stays.
+  // `describe` is called only if the hypothesis is the best so far. In a tie, the earlier hypothesis stays.
   void consider(Hypothesis hypothesis, std::string_view kind, FunctionRef<std::string()> describe);
 
   const std::optional<Finding>& best() const { return best_; }
@@ -36,13 +36,13 @@ class Contest {
  private:
   double squared_gap(Prediction prediction) const;
 
-  std::vector<Probe> probes_;  // In a mixed order, so that a wrong hypothesis fails within a few.
-  std::vector<double> gaps_;   // Squared, with nothing undone.
-  double typical_ = 0;         // The median magnitude.
-  double rounding_ = 0;        // The gap that a z of 1 stands for.
+  std::vector<ErrorProbe> probes_;  // The probes are shuffled, so that a wrong hypothesis fails early.
+  std::vector<double> gaps_;        // Each probe has its squared gap here, under no hypothesis.
+  double typical_ = 0;              // This is the median magnitude of the reference.
+  double rounding_ = 0;             // This is the gap that a z of 1 stands for.
   double total_ = 0;
   bool worthwhile_ = false;
-  double best_share_;  // The best hypothesis leaves this share of the squared error.
+  double best_fraction_;  // A new hypothesis must leave less than this fraction of the squared error.
   std::optional<Finding> best_;
 };
 

@@ -11,7 +11,7 @@ namespace {
 using enum Format;
 constexpr std::array kCommonFormats = {f32, f16, bf16, f64, e4m3, e5m2, e4m3fnuz, e5m2fnuz, i8, u8, i16, u16, i32, i64};
 
-// Element `index` of the tensor's bytes, if they are read as `format`.
+// Returns element `index` of the tensor's bytes, if they are read as `format`.
 std::optional<double> reread(const Tensor& tensor, int64_t index, Format format, bool swapped) {
   const int64_t own = bytes_of(tensor.format());
   const int64_t size = bytes_of(format);
@@ -26,14 +26,14 @@ std::optional<double> reread(const Tensor& tensor, int64_t index, Format format,
 
 }  // namespace
 
-std::optional<Finding> find_misreading(const ErrorSample& evidence) {
-  Contest contest(evidence);
+std::optional<Finding> find_misreading(const ErrorSample& sample) {
+  Contest contest(sample);
   if (!contest.is_worthwhile()) return std::nullopt;
-  const Format stored = evidence.port.format();
+  const Format stored = sample.port.format();
   const auto try_rereading = [&](Format format, bool swapped, std::string_view kind,
                                  FunctionRef<std::string()> describe) {
-    const auto hypothesis = [&](const Probe& probe) -> std::optional<Prediction> {
-      const std::optional<double> value = reread(evidence.port, probe.index, format, swapped);
+    const auto hypothesis = [&](const ErrorProbe& probe) -> std::optional<Prediction> {
+      const std::optional<double> value = reread(sample.port, probe.index, format, swapped);
       return value ? std::optional(Prediction{probe.reference, *value}) : std::nullopt;
     };
     contest.consider(hypothesis, kind, describe);
@@ -50,7 +50,7 @@ std::optional<Finding> find_misreading(const ErrorSample& evidence) {
   for (const Format assumed : kCommonFormats) {
     for (const Format actual : kCommonFormats) {
       if (bytes_of(assumed) >= bytes_of(stored) || bytes_of(actual) != bytes_of(assumed) || actual == assumed) continue;
-      const auto hypothesis = [&](const Probe& probe) {
+      const auto hypothesis = [&](const ErrorProbe& probe) {
         const uint64_t code = encode(probe.port, assumed);
         const bool is_held = decode(code, assumed) == probe.port;
         return std::optional(Prediction{probe.reference, is_held ? decode(code, actual) : std::nan("")});

@@ -17,7 +17,8 @@ namespace {
 
 // Unlike the other finders, this one reads every element.
 constexpr int64_t kMostUnscrambled = int64_t{1} << 25;
-// The RMS noise, as a share of the typical magnitude, under which a layout is still found: ten times that of bf16.
+// A layout is still found under this much RMS noise, as a fraction of the typical magnitude. It is ten times that of
+// bf16.
 constexpr double kScrambleNoise = 0.03;
 // Masks and outliers count as no more than this many typical magnitudes.
 constexpr float kLargestWeight = 4;
@@ -27,12 +28,12 @@ float bounded_weight(double value, double typical) {
   return std::isnan(value) ? 0 : std::clamp(static_cast<float>(value / typical), -kLargestWeight, kLargestWeight);
 }
 
-// Whether the sample could be of the same values in another order: many are far off, yet the two spread alike.
-bool looks_scrambled(const ErrorSample& evidence, double typical) {
+// Whether the port could hold the same values in another order: many are far off, yet the two distributions are alike.
+bool looks_scrambled(const ErrorSample& sample, double typical) {
   std::vector<float> reference;
   std::vector<float> port;
   double moved = 0;
-  for (const Probe& probe : evidence.probes) {
+  for (const ErrorProbe& probe : sample.probes) {
     reference.push_back(bounded_weight(probe.reference, typical));
     port.push_back(bounded_weight(probe.port, typical));
     moved += std::abs(reference.back() - port.back());
@@ -80,25 +81,25 @@ std::string describe_scramble(const Layout& layout, const IndexMap& map) {
 
 }  // namespace
 
-std::optional<Finding> find_permutation(const ErrorSample& evidence) {
-  const Tensor& reference = evidence.reference;
+std::optional<Finding> find_permutation(const ErrorSample& sample) {
+  const Tensor& reference = sample.reference;
   if (reference.size() > kMostUnscrambled) return std::nullopt;
-  Contest contest(evidence);
+  Contest contest(sample);
   std::vector<double> magnitudes;
-  for (const Probe& probe : evidence.probes) {
+  for (const ErrorProbe& probe : sample.probes) {
     if (probe.is_informative()) magnitudes.push_back(std::abs(probe.reference));
   }
   const double typical = median(magnitudes);
-  if (!contest.is_worthwhile() || !looks_scrambled(evidence, typical)) return std::nullopt;
+  if (!contest.is_worthwhile() || !looks_scrambled(sample, typical)) return std::nullopt;
 
   const std::optional<Match> match =
-      match_layout(bounded_weights(reference, typical), bounded_weights(evidence.port, typical), kScrambleNoise);
+      match_layout(bounded_weights(reference, typical), bounded_weights(sample.port, typical), kScrambleNoise);
   if (!match) return std::nullopt;
   const Layout layout = describe(match->factoring, reference.shape());
   const IndexMap map(layout, reference.shape());
-  const auto hypothesis = [&](const Probe& probe) -> std::optional<Prediction> {
+  const auto hypothesis = [&](const ErrorProbe& probe) -> std::optional<Prediction> {
     Prediction prediction{.expected = probe.reference};
-    evidence.port.read(map.slot_of(probe.index), std::span(&prediction.actual, 1));
+    sample.port.read(map.slot_of(probe.index), std::span(&prediction.actual, 1));
     return prediction;
   };
   contest.consider(hypothesis, "layout", [&] { return describe_scramble(layout, map); });

@@ -107,15 +107,15 @@ int64_t Plane::depth(int64_t index) const {
 // A border takes at most a quarter of each side, and is never wider than a large filter's reach.
 int64_t Plane::max_depth() const { return std::min<int64_t>(std::min(height, width) / 4, 16) - 1; }
 
-Profile profile_errors(const ErrorSample& evidence) {
-  const Blocks blocks(evidence.reference.shape());
+Profile profile_errors(const ErrorSample& sample) {
+  const Blocks blocks(sample.reference.shape());
   const int64_t grain = std::max<int64_t>((blocks.count() + kMaxTasks - 1) / kMaxTasks, 256);
   std::vector<Profile> tasks((blocks.count() + grain - 1) / grain);
   parallel_for(blocks.count(), grain, [&](int64_t begin, int64_t end) {
-    Profile own = blank_profile(evidence.reference.shape(), evidence.reference.size());
-    evidence.expected.score_blocks(
-        evidence.reference, evidence.port, begin, end,
-        [&](const Block& block, Scores scores) { add_block(block, scores, blocks.row_length(), own); });
+    Profile own = blank_profile(sample.reference.shape(), sample.reference.size());
+    sample.expected.score_blocks(sample.reference, sample.port, begin, end, [&](const Block& block, Scores scores) {
+      add_block(block, scores, blocks.row_length(), own);
+    });
     tasks[begin / grain] = std::move(own);
   });
   for (size_t task = 1; task < tasks.size(); ++task) append(tasks[0], tasks[task]);

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "explain/patterns/evidence.h"
+#include "explain/patterns/error_sample.h"
 #include "measure/kernels.h"
 #include "verdict/policy.h"
 
@@ -14,7 +14,7 @@ struct AxisProfile {
   // A longer axis is folded: index i adds to i % kFold, which keeps the periods 2^k and 3 * 2^k.
   static constexpr int64_t kFold = 3 << 13;
 
-  int axis = 0;  // -1 for the flat index.
+  int axis = 0;  // The flat index has the axis -1.
   int64_t extent = 0;
   int64_t stride = 0;
   std::vector<double> squares;
@@ -24,11 +24,11 @@ struct AxisProfile {
 
 // Two neighbouring axes, as an image.
 struct Plane {
-  int axis = 0;  // The first; the second is the next axis that is longer than 1.
+  int axis = 0;  // The second axis is the next one after this that is longer than 1.
   int second_axis = 0;
   int64_t height = 0;
   int64_t width = 0;
-  int64_t stride = 0;  // Of the second.
+  int64_t stride = 0;  // This is the stride of the second axis.
   // This is the depth of the outlier that is furthest from an edge, and 0 at the edge. It is not followed past
   // `max_depth()`.
   int64_t deepest_outlier = -1;
@@ -48,6 +48,6 @@ struct Profile {
   std::vector<Plane> planes;
 };
 
-Profile profile_errors(const ErrorSample& evidence);
+Profile profile_errors(const ErrorSample& sample);
 
 }  // namespace ulpscope::patterns

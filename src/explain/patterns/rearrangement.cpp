@@ -17,20 +17,21 @@ constexpr int64_t kMaxPadding = 64;
 constexpr size_t kMaxDivisors = 48;
 
 // An axis that is longer than 1.
-struct Axis {
+struct StridedAxis {
   int64_t number;
   int64_t extent;
   int64_t stride;
 
   int64_t coordinate(int64_t index) const { return index / stride % extent; }
-  // The index with this axis's coordinate changed.
+  // Returns the index with this axis's coordinate changed, or kNowhere if that lies outside the axis.
   int64_t moved(int64_t index, int64_t to) const {
     return index == kNowhere || to < 0 || to >= extent ? kNowhere : index + (to - coordinate(index)) * stride;
   }
   int64_t shifted(int64_t index, int64_t by) const { return moved(index, coordinate(index) - by); }
 };
 
-// Returns the divisors below `number` and above 1, rising. Of many, it keeps the smallest and the largest.
+// Returns the divisors below `number` and above 1, in rising order. If there are many, it keeps the smallest and the
+// largest.
 std::vector<int64_t> divisors_of(int64_t number) {
   std::vector<int64_t> divisors;
   for (int64_t i = 2; i * i <= number && i <= 1 << 16 && divisors.size() < kMaxDivisors / 2; ++i) {
@@ -43,9 +44,9 @@ std::vector<int64_t> divisors_of(int64_t number) {
 }
 
 // Each hypothesis maps an index of the port to the index of the reference whose value should be there.
-class Search {
+class RearrangementSearch {
  public:
-  explicit Search(const ErrorSample& evidence) : reference_(evidence.reference), trial_(evidence) {
+  explicit RearrangementSearch(const ErrorSample& sample) : reference_(sample.reference), contest_(sample) {
     const std::vector<int64_t> strides = row_major_strides(reference_.shape());
     for (int64_t axis = 0; axis < std::ssize(strides); ++axis) {
       if (reference_.shape()[axis] > 1) axes_.push_back({axis, reference_.shape()[axis], strides[axis]});
@@ -53,7 +54,7 @@ class Search {
   }
 
   std::optional<Finding> run() {
-    if (!trial_.is_worthwhile()) return std::nullopt;
+    if (!contest_.is_worthwhile()) return std::nullopt;
     if (reference_.size() <= 1 << 16) values_ = reference_.values();
     if (axes_.size() <= kMaxPermutedRank) {
       try_permutations();
@@ -62,12 +63,12 @@ class Search {
     try_shifts();
     try_row_strides();
     for (size_t axis = axes_.size(); axis-- > 0;) try_regroupings(axes_[axis]);
-    return trial_.best();
+    return contest_.best();
   }
 
  private:
   void consider(FunctionRef<int64_t(int64_t)> source_of, std::string_view kind, FunctionRef<std::string()> describe) {
-    const auto hypothesis = [&](const Probe& probe) -> std::optional<Prediction> {
+    const auto hypothesis = [&](const ErrorProbe& probe) -> std::optional<Prediction> {
       const int64_t source = source_of(probe.index);
       if (source < 0 || source >= reference_.size()) return std::nullopt;
       if (!values_.empty()) return Prediction{values_[source], probe.port};
@@ -75,7 +76,7 @@ class Search {
       reference_.read(source, std::span(&prediction.expected, 1));
       return prediction;
     };
-    trial_.consider(hypothesis, kind, describe);
+    contest_.consider(hypothesis, kind, describe);
   }
 
   std::string describe_order(const std::vector<size_t>& order) const {
@@ -119,7 +120,7 @@ class Search {
 
   void try_flips() {
     for (uint32_t mask = 1; mask < 1U << axes_.size(); ++mask) {
-      std::vector<Axis> flipped;
+      std::vector<StridedAxis> flipped;
       Shape numbers;
       for (size_t i = 0; i < axes_.size(); ++i) {
         if ((mask >> i & 1) == 0) continue;
@@ -127,7 +128,7 @@ class Search {
         numbers.push_back(axes_[i].number);
       }
       const auto source_of = [&](int64_t index) {
-        for (const Axis& axis : flipped) index = axis.moved(index, axis.extent - 1 - axis.coordinate(index));
+        for (const StridedAxis& axis : flipped) index = axis.moved(index, axis.extent - 1 - axis.coordinate(index));
         return index;
       };
       consider(source_of, "flipped", [&] {
@@ -137,8 +138,8 @@ class Search {
     }
   }
 
-  void try_shift(const Axis& axis, int64_t by) {
-    // A roll by half of the axis is better told as swapped halves.
+  void try_shift(const StridedAxis& axis, int64_t by) {
+    // A roll by half of the axis is better described as swapped halves.
     if (2 * std::abs(by) >= axis.extent + (axis.extent <= 2 ? 1 : 0)) return;
     consider([&](int64_t index) { return axis.shifted(index, by); }, "shifted",
              [&] {
@@ -149,20 +150,20 @@ class Search {
   }
 
   void try_shifts() {
-    const Axis flat{-1, reference_.size(), 1};
+    const StridedAxis flat{-1, reference_.size(), 1};
     for (int64_t by = 1; by <= kMaxShift; ++by) {
-      for (const Axis& axis : axes_) {
+      for (const StridedAxis& axis : axes_) {
         try_shift(axis, by);
         try_shift(axis, -by);
       }
     }
-    // As when a header is read as data.
+    // The flat index shifts when a file's header is read as data.
     for (int64_t by = 1; by <= 4 * kMaxShift; ++by) {
       try_shift(flat, by);
       try_shift(flat, -by);
     }
-    for (const Axis& axis : axes_) {
-      // By a tile or a head.
+    for (const StridedAxis& axis : axes_) {
+      // A longer shift is likely to be by a whole tile or head.
       for (const int64_t by : divisors_of(axis.extent)) {
         if (by <= kMaxShift) continue;
         try_shift(axis, by);
@@ -170,8 +171,8 @@ class Search {
       }
     }
     for (size_t i = 1; i < axes_.size(); ++i) {
-      const Axis& rows = axes_[i - 1];
-      const Axis& columns = axes_[i];
+      const StridedAxis& rows = axes_[i - 1];
+      const StridedAxis& columns = axes_[i];
       for (int64_t down = -kMaxDiagonalShift; down <= kMaxDiagonalShift; ++down) {
         for (int64_t right = -kMaxDiagonalShift; right <= kMaxDiagonalShift; ++right) {
           if (down == 0 || right == 0) continue;
@@ -212,7 +213,7 @@ class Search {
   }
 
   // Within each group of an axis, the reference is a matrix [rows, columns] of runs, and the port is its transpose.
-  void try_transposing(const Axis& axis, int64_t group, int64_t rows, int64_t run, std::string_view kind,
+  void try_transposing(const StridedAxis& axis, int64_t group, int64_t rows, int64_t run, std::string_view kind,
                        FunctionRef<std::string()> describe) {
     const int64_t columns = group / run / rows;
     const auto source_of = [&](int64_t index) {
@@ -223,7 +224,7 @@ class Search {
     consider(source_of, kind, describe);
   }
 
-  void try_swapping_halves(const Axis& axis, int64_t group) {
+  void try_swapping_halves(const StridedAxis& axis, int64_t group) {
     const auto source_of = [&](int64_t index) {
       const int64_t at = axis.coordinate(index);
       return axis.moved(index, at - at % group + (at + group / 2) % group);
@@ -233,7 +234,7 @@ class Search {
     });
   }
 
-  void try_regroupings(const Axis& axis) {
+  void try_regroupings(const StridedAxis& axis) {
     const std::vector<int64_t> divisors = divisors_of(axis.extent);
     std::vector<int64_t> groups = divisors;
     groups.push_back(axis.extent);
@@ -265,14 +266,14 @@ class Search {
   }
 
   const Tensor& reference_;
-  Contest trial_;
-  std::vector<Axis> axes_;
+  Contest contest_;
+  std::vector<StridedAxis> axes_;
   std::vector<double> values_;  // Only a small reference has its values here.
 };
 
 }  // namespace
 
-std::optional<Finding> find_rearrangement(const ErrorSample& evidence) { return Search(evidence).run(); }
+std::optional<Finding> find_rearrangement(const ErrorSample& sample) { return RearrangementSearch(sample).run(); }
 
 std::optional<Finding> find_crop(const Tensor& reference, const Tensor& port) {
   const bool padded = port.size() > reference.size();

@@ -12,10 +12,11 @@
 namespace ulpscope {
 namespace {
 
-// Each round settles so many data stages of the reference, and looks as many further.
+// Each round settles this many data stages of the reference, and looks ahead by as many again.
 constexpr size_t kStretch = 24;
 constexpr size_t kMostPortCandidates = 40;
-// A mean of many values matches although they do not, so it vouches for none of them.
+// The means of many values can match where the values do not. So a match vouches only for ancestors that are at most
+// this many times its size.
 constexpr int64_t kLargestReduction = 8;
 // Gaps within this factor of each other do not tell two values apart.
 constexpr double kTie = 1.05;
@@ -26,13 +27,14 @@ double tolerance_between(const GraphRun& a, const GraphRun& b) {
   return std::max(8 * Grid::of(coarser_format(a.narrowest, b.narrowest)).roundoff(), 1e-4);
 }
 
-// DataStages that are all about equally near to those on the other side.
+// Data stages that are all about equally near to the members on the other side.
 struct Cluster {
   std::set<size_t> references;
   std::set<size_t> ports;
 };
 
-// `is_matched` has a place for each data stage. Candidates come from those in [first, end).
+// `is_matched` has an entry for each data stage. Candidates come from the data stages in [first, end) and their
+// parents.
 Frontier frontier_of(const AlignedGraph& graph, std::vector<bool> is_matched, size_t first, size_t end, size_t most) {
   Frontier frontier{.is_matched = std::move(is_matched), .is_vouched_for = std::vector<bool>(graph.size())};
   // The size of the largest match that each data stage leads to.
@@ -89,7 +91,7 @@ class Aligner {
   }
 
  private:
-  // Every pair that is nearly equal, by its gap.
+  // Returns every pair that is nearly equal, keyed by its gap.
   std::multimap<double, Link> near_pairs(size_t end) {
     reference_.replay.prepare(first_, end);
     for (auto& [size, ports] : ports_by_size_) {
@@ -114,20 +116,21 @@ class Aligner {
   }
 
   std::vector<Cluster> clusters_until(size_t end) {
-    struct Member {
+    struct Membership {
       size_t cluster = 0;
       double gap = 0;
     };
-    std::map<size_t, Member> references;
-    std::map<size_t, Member> ports;
+    std::map<size_t, Membership> references;
+    std::map<size_t, Membership> ports;
     std::vector<Cluster> clusters;
     for (const auto& [gap, link] : near_pairs(end)) {
       const auto ours = references.find(link.reference);
       const auto theirs = ports.find(link.port);
       if (ours != references.end() && theirs != ports.end()) continue;
       const bool is_new = ours == references.end() && theirs == ports.end();
-      const Member member = is_new ? Member{clusters.size(), gap} : (theirs == ports.end() ? ours : theirs)->second;
-      // One that has a much nearer partner keeps it, and the other is left for its next best.
+      const Membership member =
+          is_new ? Membership{clusters.size(), gap} : (theirs == ports.end() ? ours : theirs)->second;
+      // A data stage that has a much nearer partner keeps it, and the other data stage is left for its next best.
       if (gap > kTie * member.gap) continue;
       if (is_new) clusters.emplace_back();
       clusters[member.cluster].references.insert(references.emplace(link.reference, member).first->first);
@@ -155,8 +158,9 @@ class Aligner {
     return found != links_.end() && found->second.spans_defect;
   }
 
-  // Where the two sides have as many, they pair in order. Otherwise a wrong choice could raise a false alarm, such as a
-  // variance for the variance with its epsilon, while leaving them out only makes the next stage longer.
+  // If both sides of a cluster have equally many members, they pair in order. Otherwise none pairs: a wrong choice,
+  // such as a variance for the variance with its epsilon, could raise a false alarm, while leaving them out only makes
+  // the next stage's region longer.
   void settle(const Cluster& cluster, size_t end) {
     if (*cluster.references.begin() >= end) return;
     if (cluster.references.size() != cluster.ports.size()) {
@@ -191,14 +195,14 @@ class Aligner {
   AlignedGraph port_;
   double tolerance_;
   DefectSearch search_;
-  // The data stages of the port that are still open.
+  // The data stages of the port that are not yet settled, keyed by their number of elements.
   std::map<int64_t, std::vector<std::pair<size_t, GapFilter>>> ports_by_size_;
-  // The first data stage of the reference that is still open.
+  // The first data stage of the reference that is not yet settled.
   size_t first_ = 0;
   std::vector<bool> reference_is_settled_;
   std::vector<bool> port_is_settled_;
   std::set<size_t> defective_ports_;
-  // By the reference's data stage.
+  // The key is the index of the reference's data stage.
   std::map<size_t, Link> links_;
 };
 

@@ -15,15 +15,15 @@
 
 namespace ulpscope {
 
-// Indices of data stages.
+// Two data stages that are the same quantity, by their indices in GraphRun::data_stages.
 struct Link {
   size_t reference = 0;
   size_t port = 0;
-  // The two are not nearly equal, but what follows from them is.
+  // Whether the two differ, although the values that follow from them are nearly equal.
   bool spans_defect = false;
 };
 
-// One to one, in the reference's order.
+// Returns links that are one to one, in the reference's order.
 std::vector<Link> align(const GraphRun& reference, const GraphRun& port, const Progress& progress);
 
 }  // namespace ulpscope

@@ -9,24 +9,25 @@
 namespace ulpscope {
 namespace {
 
-// A trial follows this many descendants: enough to get through a norm or an activation that is spelled out.
+// An attempt follows this many descendants, which is enough to get through a norm or an activation that is spelled out.
 constexpr size_t kHorizon = 16;
 // Unrelated values have a gap of about 1.
 constexpr double kAlikeGap = 0.6;
-constexpr size_t kMostBlindTrials = 48;
+constexpr size_t kMostBlindAttempts = 48;
 // A bias or a scale after a product is at most this many data stages on.
 constexpr size_t kRivalReach = 3;
 
-// So many tolerances are more than the rounding of weights can come to.
+// A gap of this many tolerances is more than the rounding of weights can cause.
 constexpr double kClearly = 4;
 
 struct Descendant {
   size_t index = 0;
-  // Whether some arithmetic lies between. Values that were only moved would match whatever they were.
+  // Whether any arithmetic lies between the ancestor and this descendant. Values that were only moved would match
+  // whatever they were.
   bool is_computed = false;
 };
 
-// The first so many, in order.
+// Returns the first `count` descendants, in the order of execution.
 std::vector<Descendant> descendants_of(const AlignedGraph& graph, size_t data_stage, size_t count) {
   std::vector<Descendant> found;
   std::map<size_t, bool> pending = {{data_stage, false}};
@@ -67,7 +68,7 @@ std::optional<Link> DefectSearch::find(const Frontier& ours, const Frontier& the
   ours_ = &ours;
   theirs_ = &theirs;
   const std::optional<Attempt> alike = first_success(alike_pairs());
-  // A wrong layout leaves no likeness, and may lie before a sum that still resembles its partner.
+  // A wrong layout destroys all resemblance, and may lie before a sum that still resembles its partner.
   const std::vector<Link> blind = blind_pairs(alike);
   blind_work_left_ -= static_cast<int64_t>(blind.size() * kHorizon);
   const std::optional<Attempt> earlier = first_success(blind);
@@ -80,7 +81,7 @@ bool DefectSearch::can_pair(size_t reference, size_t port) const {
          !(ours_->is_vouched_for[reference] && theirs_->is_vouched_for[port]);
 }
 
-// For each of our candidates, the two of theirs that are most like it.
+// Pairs each candidate of the reference with the two candidates of the port that are most like it.
 std::vector<Link> DefectSearch::alike_pairs() const {
   std::vector<Link> links;
   for (const size_t reference : ours_->candidates) {
@@ -113,23 +114,23 @@ std::vector<Link> DefectSearch::blind_pairs(const std::optional<Attempt>& known)
   }
   std::vector<Link> links;
   for (const auto& [rank, link] : by_rank) {
-    if (links.size() < kMostBlindTrials) links.push_back(link);
+    if (links.size() < kMostBlindAttempts) links.push_back(link);
   }
   std::ranges::stable_sort(links, {}, &Link::reference);
   return links;
 }
 
-bool DefectSearch::has_one_operator(const Link& link) const {
+bool DefectSearch::has_same_operator(const Link& link) const {
   return reference_[link.reference].writer->op == port_[link.port].writer->op;
 }
 
 // A product may do nearly as well as the product with its bias. On zeros, x does as well as the root of its square.
 bool DefectSearch::are_rivals(const Link& later, const Link& first) const {
-  const bool is_near = later.reference <= first.reference + kRivalReach || has_one_operator(later);
+  const bool is_near = later.reference <= first.reference + kRivalReach || has_same_operator(later);
   return later.reference == first.reference || (later.port == first.port && is_near);
 }
 
-// Or the best of its rivals.
+// Returns the first attempt that succeeds, or the best of its rivals.
 std::optional<DefectSearch::Attempt> DefectSearch::first_success(std::span<const Link> links) {
   std::optional<Attempt> best;
   for (const Link& link : links) {
@@ -152,7 +153,8 @@ std::optional<DefectSearch::Attempt> DefectSearch::attempt(const Link& link) {
 
   Attempt result{link};
   for (size_t i = 0; i < ours.size(); ++i) {
-    // A norm that scales its input first has steps that would match that way too. But others match as it is.
+    // A norm that scales its input first has inner steps that the replacement would bring to match. But its later
+    // values match already, so a replacement that spoils an existing match is rejected.
     if (values[i] && ours_->is_matched[ours[i].index]) {
       const Array before = reference_.replay.value(ours[i].index);
       if (before && gap_between(Fingerprint(before), Fingerprint(values[i])) > kClearly * tolerance_)
@@ -178,8 +180,7 @@ bool DefectSearch::is_another_layout(const Link& link) const {
 }
 
 bool DefectSearch::is_better(const Attempt& challenger, const Attempt& best) const {
-  // A data stage that only one of the two brings to match counts against the other, if it lies within the reach of
-  // both.
+  // A data stage that only one of the two attempts brings to match counts against the other, if both reach that far.
   const size_t last = std::min(challenger.gaps.rbegin()->first, best.gaps.rbegin()->first);
   const auto gain = [&](const Attempt& attempt) {
     double sum = 0;
@@ -188,7 +189,7 @@ bool DefectSearch::is_better(const Attempt& challenger, const Attempt& best) con
   };
   const double lead = gain(challenger) - gain(best);
   if (std::abs(lead) > 0.01 * tolerance_) return lead > 0;
-  return has_one_operator(challenger.link) && !has_one_operator(best.link);
+  return has_same_operator(challenger.link) && !has_same_operator(best.link);
 }
 
 }  // namespace ulpscope

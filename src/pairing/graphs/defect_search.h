@@ -24,20 +24,21 @@ struct AlignedGraph {
 
 // The data stages of one graph at which matching has stopped.
 struct Frontier {
-  // In order: those that match nothing and lead to no match, and their parents, in case the other graph skips a step.
+  // The candidates are the data stages that match nothing and lead to no match, in order. Their parents are included,
+  // in case the other graph skips a step.
   std::vector<size_t> candidates;
-  // For every data stage: whether it matches; and whether it matches or leads to one that does.
+  // Both have an entry for every data stage. A data stage is vouched for if it matches, or leads to one that does.
   std::vector<bool> is_matched;
   std::vector<bool> is_vouched_for;
 };
 
-// Finds the place of a defect by trial.
+// Finds the place of a defect, by putting values of the port in place of the reference's until later values match.
 class DefectSearch {
  public:
   // Values are nearly equal below a gap of `tolerance`.
   DefectSearch(AlignedGraph& reference, AlignedGraph& port, double tolerance);
 
-  // The earliest pair of candidates that makes later values match.
+  // Returns the earliest pair of candidates that makes later values match.
   std::optional<Link> find(const Frontier& ours, const Frontier& theirs);
 
  private:
@@ -50,7 +51,7 @@ class DefectSearch {
   std::vector<Link> alike_pairs() const;
   std::vector<Link> blind_pairs(const std::optional<Attempt>& known) const;
   bool can_pair(size_t reference, size_t port) const;
-  bool has_one_operator(const Link& link) const;
+  bool has_same_operator(const Link& link) const;
   bool are_rivals(const Link& later, const Link& first) const;
   std::optional<Attempt> first_success(std::span<const Link> links);
   std::optional<Attempt> attempt(const Link& link);
@@ -63,7 +64,7 @@ class DefectSearch {
   bool outputs_agree_;
   // How many more data stages may be computed for pairs that do not even look alike.
   int64_t blind_work_left_;
-  // During find().
+  // These are set during find(). Ours is the reference's frontier, and theirs is the port's.
   const Frontier* ours_ = nullptr;
   const Frontier* theirs_ = nullptr;
 };

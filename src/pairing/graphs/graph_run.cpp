@@ -61,14 +61,14 @@ class GraphRunner : public Traversal<Array> {
     }
   }
 
-  void advanced(double share_done) override { progress_(share_done); }
+  void advanced(double fraction_done) override { progress_(fraction_done); }
 
  private:
   // Where a value that is no data stage comes from.
   struct Ancestry {
-    // On the values of an input, and not just on its shape.
+    // Whether the value depends on the values of an input, and not just on its shape.
     bool is_dependent = false;
-    // It equals an input or a data stage.
+    // Whether the value equals an input or a data stage.
     bool is_known = false;
     bool only_moves = true;
     std::vector<size_t> data_stages;

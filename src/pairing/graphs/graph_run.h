@@ -16,7 +16,7 @@ namespace ulpscope {
 // A floating-point stage that depends on the inputs, and is more than a copy of an earlier one.
 struct DataStage {
   ValueId id = kNoValue;
-  // Later operations are given this: the value itself, or else the narrowest cast of it.
+  // This is the value that later operations are given: `id` itself, or else the narrowest cast of it.
   ValueId stored = kNoValue;
   const Node* writer = nullptr;
   Fingerprint fingerprint;
@@ -42,12 +42,12 @@ struct GraphRun {
   // The coarsest format of 16 bits or more that any value has.
   Format narrowest = Format::f64;
 
-  // Each has a place for every value of the graph.
+  // Each of the following vectors has an entry for every value of the graph.
   std::vector<const Node*> writer_of;
-  // Unset if the value was not computed.
+  // The format is unset if the value was not computed.
   std::vector<std::optional<Format>> format_of;
   std::vector<Shape> shape_of;
-  // The data stage that it is, or is a copy of.
+  // This is the data stage that the value is, or is a copy of.
   std::vector<std::optional<size_t>> data_stage_of;
   // The inputs, the shapes and conditions that were computed, and the stand-ins for infinite constants. With these, a
   // part of the graph can run by itself.

@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kFingerprintLength = 256;
 constexpr int64_t kFewestFeatures = 8;
-// A few times the gap below which f16 values count as the same.
+// This is a few times the gap below which f16 values count as the same.
 constexpr double kLeastVariation = 0.02;
 
 bool is_ordinary(double x) { return std::isfinite(x) && x > policy::kMaskLevel; }

@@ -19,13 +19,14 @@ struct Fingerprint {
 
   int64_t size = 0;
   std::vector<float> values;
-  // Their mean magnitude, without masks.
+  // The mean magnitude of the values, without masks.
   float scale = 0;
-  // Too few or too uniform for a likeness to mean anything.
+  // Whether the values are too few or too uniform for a resemblance to mean anything.
   bool is_featureless = true;
 };
 
-// A few of a fingerprint's values. Kept side by side, these turn away most strangers in a few instructions each.
+// A few of a fingerprint's values. Stored contiguously, they reject most unrelated fingerprints in a few instructions
+// each.
 class GapFilter {
  public:
   explicit GapFilter(const Fingerprint& fingerprint);
@@ -59,9 +60,9 @@ class GapFilter {
   float count_;
 };
 
-// The RMS of each element's difference over its own magnitude, or over the mean magnitude where that is larger, so that
-// a few huge channels do not decide it. It is about the relative error if that is small, and about 1 between strangers.
-// Masks equal each other, as do NaNs. Infinite if the sizes differ.
+// Returns the RMS of each element's difference over its own magnitude, or over the mean magnitude where that is larger,
+// so that a few huge channels do not decide it. The gap is about the relative error if that is small, and about 1
+// between unrelated values. Masks equal each other, as do NaNs. The gap is infinite if the sizes differ.
 double gap_between(const Fingerprint& a, const Fingerprint& b);
 double gap_between(const Array& a, const Array& b);
 // Returns the largest difference of any one element, on the scale of gap_between().

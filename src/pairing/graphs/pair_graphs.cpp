@@ -34,7 +34,7 @@ struct GraphSide {
   bool is_class_label(size_t stage) const {
     return is_classified(stage) && graph_run.format_of[graph_run.model.value_of(stage)] == Format::i64;
   }
-  // Its place among the outputs, if that was its author's choice.
+  // Returns the stage's position among the outputs, if the model's author chose that position.
   std::optional<int64_t> declared_place(size_t stage) const {
     const std::vector<ValueId>& ids = graph_run.graph().outputs;
     const auto found = std::ranges::find(ids, graph_run.model.value_of(stage));
@@ -91,7 +91,7 @@ class GraphMatcher {
     return pairing;
   }
 
-  // The stages of the port that make up a pair's side.
+  // Returns the stages of the port that make up its side of a pair.
   std::vector<size_t> parts_of(const Pair& pair) const {
     const auto found = stacks_.find(pair.port);
     return found == stacks_.end() ? std::vector{pair.port} : found->second;
@@ -103,13 +103,13 @@ class GraphMatcher {
     return join(names, "+");
   }
 
-  // The port's side of each pair of outputs that only its values made, and that is out of order with another such pair.
-  // A caller who has no name to go by takes outputs by their place, and converters keep that.
+  // Returns the port's stage of each pair of outputs that was made by content alone, and is out of order with another
+  // such pair. A caller who has no name to go by takes outputs by position, and converters preserve the positions.
   std::set<size_t> moved_outputs() const {
     struct Placed {
       size_t port = 0;
       int64_t theirs = 0;
-      // The output, and the part of it.
+      // This is the position of the reference's output, and the index of the part within it.
       std::pair<int64_t, size_t> ours;
     };
     std::vector<Placed> placed;
@@ -186,7 +186,7 @@ class GraphMatcher {
     return found;
   }
 
-  // The nearest first, however far that is: an output that is wrong must not go unjudged.
+  // Pairs the nearest outputs first, however far apart they are, because an output that is wrong must not go unjudged.
   void match_outputs_by_size() {
     std::multimap<double, std::pair<size_t, size_t>> by_gap;
     for (size_t ours = 0; ours < reference_.graph_run.outputs.size(); ++ours) {
@@ -212,7 +212,8 @@ class GraphMatcher {
     }
   }
 
-  // A line such as "hidden+cell -> state", as --save-map writes it.
+  // Applies a line such as "hidden+cell -> state", as --save-map writes it. Returns whether the line was of that form
+  // and paired.
   bool match_stack_by_map(const MapLine& line) {
     const std::optional<size_t> stage = reference_.stage_named(line.reference[0]);
     if (line.port.size() != 1 || !stage || !matching_.reference_is_free(*stage)) return false;
@@ -236,7 +237,8 @@ class GraphMatcher {
     stacks_[parts[0]] = parts;
   }
 
-  // As when one graph returns the two states of an LSTM in one tensor, and the other in two.
+  // Pairs one output with a stack of several, as when one graph returns the two states of an LSTM in one tensor and the
+  // other in two.
   void match_stacked_output(size_t output) {
     const Array& whole = reference_.graph_run.outputs[output];
     const int64_t count = whole.rank() > 0 ? whole.shape()[0] : 0;
@@ -259,8 +261,8 @@ class GraphMatcher {
     add_stack(stage, parts, PairedBy::content);
   }
 
-  // Two converters may each number their results, as in add_3, and mean different ones. So names count only if most of
-  // the port's are the reference's too, and no link gainsays one.
+  // Two converters may each number their results, as in add_3, and mean different values. So names count only if the
+  // reference has most of the port's names, and no link contradicts a name.
   bool names_can_be_trusted(std::span<const Link> links) const {
     const auto namesake = [&](size_t data_stage) { return reference_.stage_named(port_.name_of(data_stage)); };
     size_t shared = 0;
@@ -294,7 +296,8 @@ class GraphMatcher {
       const DataStage& ours = reference_.graph_run.data_stages[link.reference];
       const DataStage& theirs = port_.graph_run.data_stages[link.port];
       const size_t port = port_stage_for(link.port);
-      // A value that both graphs only move says nothing new, and each stage costs the next a little of its sharpness.
+      // A value that both graphs only move says nothing new, and each stage makes the test of the next a little less
+      // sensitive.
       const bool is_idle = !link.spans_defect && ours.only_moves && theirs.only_moves && !ours.parents.empty() &&
                            std::ranges::all_of(ours.parents, [&](size_t parent) { return ours_is_paired[parent]; });
       const size_t reference = reference_.stage_of[ours.id];
@@ -333,7 +336,7 @@ class GraphMatcher {
   GraphSide reference_;
   GraphSide port_;
   Matching matching_;
-  // By the first of its parts.
+  // The port's stages that make up each stack, keyed by the first of them.
   std::map<size_t, std::vector<size_t>> stacks_;
 };
 
@@ -374,7 +377,7 @@ PairedRun pair_graphs(const GraphRun& reference, const GraphRun& port, std::span
       sources.push_back(port.model.value_of(stage));
     }
     Tensor tensor = parts.size() == 1 ? parts[0] : stacked(parts);
-    // Only the shape of an output is a promise.
+    // Only outputs must keep their shapes, so an inner value takes the reference's shape.
     const Shape& shape = reference.shape_of[reference.model.value_of(pair.reference)];
     const bool is_inner = reference.model.stages()[pair.reference].kind != StageKind::output;
     if (is_inner && element_count(shape) == tensor.size()) tensor = tensor.reshaped(shape);

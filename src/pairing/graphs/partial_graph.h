@@ -18,7 +18,7 @@ class PartialGraph {
 
   // Constants and attributes may be changed before a run.
   Graph& graph() { return graph_; }
-  // The id here of a value of the whole graph, or kNoValue if it is not needed.
+  // Returns the id in this graph of a value of the whole graph, or kNoValue if it is not needed.
   ValueId own_id(ValueId whole_id) const;
 
   // Shows each wanted value to `observe`, under its id in the whole graph.
@@ -27,7 +27,7 @@ class PartialGraph {
  private:
   // Its outputs are the wanted values.
   Graph graph_;
-  // These two have a place for each value. The ids are in rising order.
+  // These two vectors have an entry for each value of `graph_`. The ids are in rising order.
   std::vector<ValueId> whole_ids_;
   std::vector<Array> known_;
 };

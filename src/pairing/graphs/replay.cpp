@@ -61,7 +61,8 @@ void PartialRun::fill(std::span<const size_t> wanted, FunctionRef<Array(ValueId)
   try {
     PartialGraph(graph_run_, ids, known).run(context, observe);
   } catch (const Error&) {
-    // The graph run ran, so values from the other graph have led to a bad size or index. The rest stay empty.
+    // The whole graph ran without error, so values from the other graph have led to a bad size or index. The remaining
+    // data stages stay empty.
     return;
   }
 }

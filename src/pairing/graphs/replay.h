@@ -14,18 +14,20 @@ class PartialRun {
  public:
   explicit PartialRun(const GraphRun& graph_run);
 
-  // Computes, in one go, those below `end` that are missing from `first` on.
+  // Computes the missing data stages in [first, end) in a single run.
   void prepare(size_t first, size_t end);
-  // Empty if it cannot be computed from the values that were pinned.
+  // Returns an empty array if the data stage cannot be computed from the values that were pinned.
   Array value(size_t data_stage);
-  // Gives a data stage other values for good. Those that were computed from it stay until drop_from().
+  // Replaces the values of a data stage permanently. Data stages that were computed from it stay as they are until
+  // drop_from().
   void pin(size_t data_stage, const Array& values);
-  // What the `wanted` descendants would be if the data stage had these values. Every one between must be among them.
+  // Returns what the `wanted` descendants would be if the data stage had these values. Every data stage on a path to
+  // them must be wanted too.
   std::vector<Array> what_if(size_t data_stage, const Array& values, std::span<const size_t> wanted) const;
 
-  // Lets go of those from `first` on that are not pinned.
+  // Frees the data stages from `first` on that are not pinned.
   void drop_from(size_t first);
-  // Lets go of those that nothing from `first` on reads.
+  // Frees the data stages before `first` that nothing from `first` on reads.
   void drop_before(size_t first);
 
  private:

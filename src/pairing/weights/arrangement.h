@@ -15,18 +15,19 @@ namespace ulpscope {
 struct Arrangement {
   Shape extents;
   std::vector<int64_t> strides;
-  // Such as "transposed". Empty if no element moves.
+  // This is a phrase such as "transposed". It is empty if no element moves.
   std::string text;
-  // If the two halves of each head's rows are interleaved: how many rows a head has.
+  // If the two halves of each head's rows are interleaved, this is the number of rows in a head.
   int64_t head_width = 0;
 
   int64_t port_index(int64_t model_index) const;
 };
 
-// For two shapes of one size. The one that the shapes themselves suggest comes first.
+// Lists the arrangements between two shapes of one size. The one that the shapes themselves suggest comes first.
 std::vector<Arrangement> arrangements(const Shape& port, const Shape& model);
 
-// Makes lazy views. Of all its views only the one read last keeps its decoded values, so a model is never held whole.
+// Makes lazy views. Only the view that was read last keeps its decoded values, so a whole model is never held in
+// memory.
 class Arranger {
  public:
   Arranger();

@@ -18,7 +18,7 @@ Tensor piece_at(const Tensor& whole, const WeightCut& cut, int64_t first, int64_
   return piece.reshaped(shape);
 }
 
-// Along each axis, and with all the matrices of a stack on top of each other.
+// A tensor may be cut along any axis, or by rows with all the matrices of a stack on top of each other.
 std::vector<WeightCut> possible_cuts(const Shape& shape) {
   std::vector<WeightCut> cuts;
   cuts.reserve(shape.size() + 1);

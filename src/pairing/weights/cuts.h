@@ -18,12 +18,12 @@ struct WeightCut {
   int axis = 0;
   std::vector<int64_t> lengths;
 
-  // Each is named by its range, as in "qkv.weight[0:512]".
+  // Returns the pieces, each named by its range, as in "qkv.weight[0:512]".
   std::vector<NamedTensor> pieces_of(const NamedTensor& whole) const;
 };
 
-// Cuts `whole` into pieces that are like some of the `parts`, and removes those from the list. What is like none of
-// them is a last piece. There are no lengths if not even a first piece is found.
+// Cuts `whole` into pieces that resemble some of the `parts`, and removes those parts from the list. A rest that
+// resembles none of them becomes the last piece. The cut has no lengths if not even a first piece is found.
 WeightCut cut_to_fit(const Tensor& whole, std::vector<Tensor>& parts,
                      FunctionRef<bool(const Tensor& piece, const Tensor& part)> are_alike);
 

@@ -28,8 +28,9 @@ std::vector<double> sample_of(const Tensor& tensor, const Arrangement& arrangeme
   return values;
 }
 
-// The relative distance of two samples, if they correlate or are nearly equal. Three levels keep a correlation of 0.88.
-// Unrelated samples of 32 values reach 0.8 less than once in ten million tries.
+// Returns the relative distance of two samples if they correlate or are nearly equal, and otherwise kUnlike. Quantising
+// to three levels keeps a correlation of 0.88. Unrelated samples of 32 values reach 0.8 less than once in ten million
+// tries.
 double distance_if_alike(std::span<const double> a, std::span<const double> b) {
   const auto count = static_cast<double>(a.size());
   double sum_a = 0, sum_b = 0, aa = 0, bb = 0, ab = 0, errors = 0;
@@ -79,7 +80,7 @@ class WeightMatcher {
     std::vector<bool> model_is_paired(model_.size());
     std::vector<bool> port_is_paired(port_.size());
     const auto take = [&](const Pair& pair, bool is_second) {
-      const std::optional<Fit> fit = best_fit(pair.reference, pair.port);
+      const std::optional<ViewFit> fit = best_fit(pair.reference, pair.port);
       if (!fit && pair.by == PairedBy::similar_name) return;
       pairing.pairs.push_back({pair.reference, pair.port, pair.by, fit ? fit->view->stored : port_[pair.port].tensor,
                                fit ? fit->view->arrangement : Arrangement(), is_second});
@@ -98,7 +99,7 @@ class WeightMatcher {
     Arrangement arrangement;
     std::vector<double> sample;
   };
-  struct Fit {
+  struct ViewFit {
     const View* view;
     double distance;
   };
@@ -122,10 +123,10 @@ class WeightMatcher {
     return place->second;
   }
 
-  // Nothing if the sizes differ. A later view must fit clearly better: in a smooth table, such as one of positions, a
-  // wrong order of the rows may seem a little better by chance.
-  std::optional<Fit> best_fit(size_t model, size_t port) {
-    std::optional<Fit> best;
+  // Returns nothing if the sizes differ. A later view must fit clearly better: in a smooth table, such as one of
+  // positions, a wrong order of the rows may seem a little better by chance.
+  std::optional<ViewFit> best_fit(size_t model, size_t port) {
+    std::optional<ViewFit> best;
     for (const View& view : views(port, model_[model].tensor.shape())) {
       const double distance = distance_if_alike(model_samples_[model], view.sample);
       if (!best || distance < 0.7 * best->distance) best = {&view, distance};
@@ -137,11 +138,12 @@ class WeightMatcher {
   bool is_equal_by_chance(const Pair& pair) {
     const std::string& name = model_[pair.reference].name;
     if (pair.by != PairedBy::name || (!name.starts_with("onnx::") && !name.starts_with("val_"))) return false;
-    const std::optional<Fit> fit = best_fit(pair.reference, pair.port);
+    const std::optional<ViewFit> fit = best_fit(pair.reference, pair.port);
     return !fit || fit->distance == kUnlike;
   }
 
-  // Nearest first. A single number is as likely to be a literal as a weight.
+  // Returns the pairs that resemble each other, the nearest first. A single number is skipped, since it is as likely to
+  // be a literal as a weight.
   std::vector<Likeness> find_likenesses() {
     const std::vector<WeightPlace> model_places = places_of(model_);
     const std::vector<WeightPlace> port_places = places_of(port_);
@@ -161,7 +163,8 @@ class WeightMatcher {
     return found;
   }
 
-  // So that a matrix that is all wrong is reported as that, and not just as one without a partner.
+  // Pairs the only matrices of a size that are left, so that a matrix that is all wrong is reported as wrong, and not
+  // just as unpaired.
   void match_last_matrices() {
     std::map<int64_t, std::pair<std::vector<size_t>, std::vector<size_t>>> by_size;
     for (size_t i = 0; i < model_.size(); ++i) {
@@ -185,7 +188,7 @@ class WeightMatcher {
   Side port_side_ = side_of_names(port_);
   Matching matching_;
   std::vector<std::vector<double>> model_samples_;
-  // By the port's tensor and the shape that it is taken for.
+  // The key is the index of the port's tensor and the shape that it is taken to have.
   std::map<std::pair<size_t, Shape>, std::vector<View>> views_;
 };
 

@@ -19,23 +19,24 @@ struct WeightPair {
   size_t model = 0;
   size_t port = 0;
   PairedBy by = PairedBy::name;
-  // The port's tensor as it is stored. Of a headerless file, the reading that fits best.
+  // The port's tensor as it is stored. For a headerless file, this is the reading that fits best.
   Tensor stored;
-  // Empty if the sizes differ.
+  // The arrangement is empty if the sizes differ.
   Arrangement arrangement;
-  // One of the two is in an earlier pair, as when an embedding is tied to the output layer or an exporter has merged
-  // equal weights. Nothing but their values speaks for such a pair.
+  // Whether one of the two tensors is in an earlier pair, as when an embedding is tied to the output layer or an
+  // exporter has merged equal weights. Nothing but their values speaks for such a pair.
   bool is_second = false;
 };
 
 struct WeightPairing {
-  // What the pairs count in: the tensors of each side, with pieces in place of those that had to be cut.
+  // The pairs index these lists. They hold the tensors of each side, with pieces in place of the tensors that had to be
+  // cut.
   std::vector<NamedTensor> model;
   std::vector<NamedTensor> port;
-  // For each of the model's tensors as they were given.
+  // There is one cut for each of the model's tensors, as they were given.
   std::vector<WeightCut> cuts;
   std::vector<WeightPair> pairs;
-  // The user's, with the lines that paired a weight marked so.
+  // This is the user's map, with a mark on each line that paired a weight.
   NameMap map;
 };
 

@@ -10,9 +10,9 @@
 namespace ulpscope {
 namespace {
 
-using Role = std::pair<std::string_view, std::string_view>;
+using RoleRule = std::pair<std::string_view, std::string_view>;
 
-constexpr auto kRoleWords = std::to_array<Role>({
+constexpr auto kRoleWords = std::to_array<RoleRule>({
     // clang-format off
     {"q", "query"}, {"wq", "query"}, {"query", "query"}, {"k", "key"}, {"wk", "key"}, {"key", "key"},
     {"v", "value"}, {"wv", "value"}, {"value", "value"}, {"qkv", "query"}, {"qkv", "key"}, {"qkv", "value"},
@@ -20,8 +20,8 @@ constexpr auto kRoleWords = std::to_array<Role>({
     // clang-format on
 });
 
-// The names of `transformers` and of llama.cpp whose words alone do not tell.
-constexpr auto kRoleGlobs = std::to_array<Role>({
+// These are the names in `transformers` and llama.cpp whose single words do not give the role.
+constexpr auto kRoleGlobs = std::to_array<RoleRule>({
     // clang-format off
     {"blk.*.attn_output.*", "output"},
     {"*.input_layernorm.*", "attention's norm"}, {"blk.*.attn_norm.*", "attention's norm"},
@@ -42,7 +42,7 @@ std::vector<std::string_view> words_of(std::string_view name) {
   return words;
 }
 
-// In the order in which a joint matrix holds them.
+// Returns the roles in the order in which a joint matrix holds them.
 std::vector<std::string_view> roles_in(std::string_view name) {
   for (const auto& [glob, role] : kRoleGlobs) {
     if (glob_matches(glob, name)) return {role};

@@ -1,4 +1,4 @@
-#include "explain/patterns/evidence.h"
+#include "explain/patterns/error_sample.h"
 
 #include <algorithm>
 #include <array>
@@ -17,7 +17,7 @@ constexpr int64_t kUsualRows = 128;
 
 }  // namespace
 
-bool Probe::is_informative() const {
+bool ErrorProbe::is_informative() const {
   return std::isfinite(reference) && reference != 0 && reference > policy::kMaskLevel;
 }
 

@@ -12,7 +12,7 @@
 namespace ulpscope::patterns {
 
 // One sampled element.
-struct Probe {
+struct ErrorProbe {
   int64_t index;
   double reference;
   double port;
@@ -23,8 +23,8 @@ struct Probe {
   bool is_informative() const;
 };
 
-// What the search for patterns works from. Its sample has a bounded size, so trying a hypothesis costs the same for any
-// tensor.
+// A sample of the elements of two tensors, from which the search for patterns works. Its size is bounded, so trying a
+// hypothesis costs the same for any tensor.
 struct ErrorSample {
   ErrorSample(const Tensor& reference_tensor, const Tensor& port_tensor, const Statistics& measured,
               const ErrorScale& error_scale);
@@ -34,10 +34,10 @@ struct ErrorSample {
   const Statistics& statistics;
   const ErrorScale& expected;
   // The probes are the same columns of several rows, in order, or else every element of a small tensor.
-  std::vector<Probe> probes;
+  std::vector<ErrorProbe> probes;
 };
 
-// The sentence that ends a finding, from the RMS z before and after undoing it.
+// Returns the sentence that ends a finding, from the RMS z before and after the pattern is undone.
 std::string what_is_left(double before, double after);
 
 }  // namespace ulpscope::patterns

@@ -1,4 +1,4 @@
-#include "explain/causes/scope.h"
+#include "explain/causes/error_scope.h"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,7 @@
 
 namespace ulpscope {
 
-std::optional<Scope> Scope::of(const MeasuredStage& measured) {
+std::optional<ErrorScope> ErrorScope::of(const MeasuredStage& measured) {
   const Spread& spread = measured.spread;
   const auto port = measured.port.values<double>();
   const auto sigma = spread.sigma().values<double>();
@@ -22,23 +22,23 @@ std::optional<Scope> Scope::of(const MeasuredStage& measured) {
     by_row[i / columns] += z * z / static_cast<double>(columns);
     by_column[i % columns] += z * z / static_cast<double>(rows);
   }
-  std::optional<Scope> narrowest;
-  double least_share = 1;
+  std::optional<ErrorScope> narrowest;
+  double least_fraction = 1;
   for (const bool is_rows : {true, false}) {
     // A change could be fitted to any few values, if it were free to choose them.
     if ((is_rows ? columns : rows) < policy::kShortestLine) continue;
     std::vector<char> lines;
     for (const double square : is_rows ? by_row : by_column)
       lines.push_back(square <= policy::kRmsLimit * policy::kRmsLimit ? 0 : 1);
-    const double share = static_cast<double>(std::ranges::count(lines, 1)) / static_cast<double>(lines.size());
-    if (share == 0 || share >= least_share) continue;
-    least_share = share;
-    narrowest = Scope(is_rows, columns, std::move(lines));
+    const double fraction = static_cast<double>(std::ranges::count(lines, 1)) / static_cast<double>(lines.size());
+    if (fraction == 0 || fraction >= least_fraction) continue;
+    least_fraction = fraction;
+    narrowest = ErrorScope(is_rows, columns, std::move(lines));
   }
   return narrowest;
 }
 
-std::optional<int64_t> Scope::first_row(const Shape& shape) const {
+std::optional<int64_t> ErrorScope::first_row(const Shape& shape) const {
   Shape extents = shape;
   std::erase(extents, 1);
   if (!is_rows_ || extents.size() < 2) return std::nullopt;
@@ -49,7 +49,7 @@ std::optional<int64_t> Scope::first_row(const Shape& shape) const {
   return first;
 }
 
-std::string Scope::text() const {
+std::string ErrorScope::text() const {
   return fmt::format("{} of the {} {}", std::ranges::count(lines_, 1), lines_.size(), is_rows_ ? "rows" : "columns");
 }
 
