@@ -1,8 +1,8 @@
 // Variants that sum over the wrong terms, or divide a mean by the wrong count.
 
 #include <fmt/core.h>
-#include <algorithm>
 
+#include <algorithm>
 #include <bit>
 #include <numbers>
 #include <set>
