@@ -10,7 +10,7 @@
 #include "io/encodings.h"
 #include "io/names.h"
 #include "io/source.h"
-#include "numeric/rounding_names.h"
+#include "numeric/rounding.h"
 #include "numeric/special_values.h"
 
 namespace ulpscope {

@@ -75,7 +75,7 @@ class ExcerptCutter {
     std::vector<ValueId> wanted;
     wanted.reserve(values_.size());
     for (const GraphInput& input : graph_.inputs) wanted.push_back(input.value);
-    for (const Step& step : schedule(graph_, {&result_, 1}, [&](ValueId id) { return bool{known[id]}; })) {
+    for (const ScheduledNode& step : schedule(graph_, {&result_, 1}, [&](ValueId id) { return bool{known[id]}; })) {
       std::ranges::copy_if(step.node->outputs, std::back_inserter(wanted), [](ValueId id) { return id != kNoValue; });
     }
     Context context;

@@ -44,7 +44,7 @@ std::string plan_json(const PlanResult& result) {
   JsonWriter json;
   json.begin_object().member("schema", kJsonSchema).member("precision", precision_text(plan.precision));
   json.member("max_error", plan.max_error).member("error_before", plan.error_before).member("error", plan.error);
-  json.member("operations", plan.operation_count).member("work_in_f32", plan.wide_share).key("in_f32").begin_array();
+  json.member("operations", plan.operation_count).member("work_in_f32", plan.wide_fraction).key("in_f32").begin_array();
   for (const WideOperation& one : plan.wide) {
     json.begin_object().member("stage", one.stage).member("node", one.node).member("operator", one.operation);
     json.member("reason", one.largest ? "range" : "accuracy").end_object();

@@ -132,7 +132,7 @@ class CheckWalk : public Walk {
     const auto take_anchor = [&](ValueId id) {
       if (id != kNoValue && history_.is_anchor(id)) known[id] = *history_.anchored(id);
     };
-    for (const Step& step :
+    for (const ScheduledNode& step :
          schedule(graph(), wanted, [&](ValueId id) { return known[id] || history_.is_anchor(id); })) {
       std::ranges::for_each(step.last_uses, take_anchor);
     }

@@ -36,7 +36,7 @@ void print_plan(const PlanResult& result, const std::string& path) {
   const Plan& plan = result.plan;
   for (const std::string& note : result.notes) fmt::print("note: {}\n", printable(note));
   fmt::print("{} of {} operations stay in f32, with {:.2g}% of the work\n", plan.wide.size(), plan.operation_count,
-             100 * plan.wide_share);
+             100 * plan.wide_fraction);
   for (const WideOperation& one : std::span(plan.wide).first(std::min(plan.wide.size(), kMostRows))) {
     fmt::print("  {} ({}): {}\n", printable(one.stage), printable(one.operation),
                one.largest ? fmt::format("for range; largest {:.2g}", *one.largest) : "for accuracy");

@@ -9,17 +9,18 @@
 
 namespace ulpscope {
 
-std::vector<Step> schedule(const Graph& graph, std::span<const ValueId> wanted, FunctionRef<bool(ValueId)> is_known) {
+std::vector<ScheduledNode> schedule(const Graph& graph, std::span<const ValueId> wanted,
+                                    FunctionRef<bool(ValueId)> is_known) {
   std::vector<bool> needed(graph.values.size());
   for (const ValueId value : wanted) needed[value] = true;
   const auto is_missing = [&](ValueId value) { return value != kNoValue && needed[value] && !is_known(value); };
 
   // Going backwards, the first mention of a value is its last use.
   std::vector<bool> mentioned(graph.values.size());
-  std::vector<Step> steps;
+  std::vector<ScheduledNode> steps;
   for (const Node& node : std::views::reverse(graph.nodes)) {
     if (std::ranges::none_of(node.outputs, is_missing)) continue;
-    Step& step = steps.emplace_back(Step{.node = &node});
+    ScheduledNode& step = steps.emplace_back(ScheduledNode{.node = &node});
     const auto mention = [&](ValueId value) {
       if (value == kNoValue) return;
       if (!mentioned[value]) step.last_uses.push_back(value);

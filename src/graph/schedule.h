@@ -8,7 +8,7 @@
 
 namespace ulpscope {
 
-struct Step {
+struct ScheduledNode {
   const Node* node = nullptr;
   // The values that no later step reads.
   std::vector<ValueId> last_uses;
@@ -16,7 +16,8 @@ struct Step {
 
 // Returns the nodes that `wanted` depends on, in the order of execution. Nodes that only lead to known values are left
 // out.
-std::vector<Step> schedule(const Graph& graph, std::span<const ValueId> wanted, FunctionRef<bool(ValueId)> is_known);
+std::vector<ScheduledNode> schedule(const Graph& graph, std::span<const ValueId> wanted,
+                                    FunctionRef<bool(ValueId)> is_known);
 
 // Names a node for a message, as in `node "name" (MatMul, model.py:88)`.
 std::string describe(const Graph& graph, const Node& node);

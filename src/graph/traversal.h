@@ -32,7 +32,7 @@ class Traversal {
     for (const ValueId id : wanted) {
       if (known_[id]) publish(id, known_[id]);
     }
-    const std::vector<Step> steps = schedule(graph_, wanted, [&](ValueId id) { return bool{known_[id]}; });
+    const std::vector<ScheduledNode> steps = schedule(graph_, wanted, [&](ValueId id) { return bool{known_[id]}; });
     planned(steps);
     for (size_t done = 0; done < steps.size() && !is_stopped_; ++done) {
       take(steps[done]);
@@ -58,11 +58,11 @@ class Traversal {
   virtual void observe(ValueId id, Held& value) = 0;
   // Ends the run after the current step. Nothing more is observed.
   void stop() { is_stopped_ = true; }
-  virtual void planned(std::span<const Step> /*steps*/) {}
+  virtual void planned(std::span<const ScheduledNode> /*steps*/) {}
   virtual void advanced(double /*fraction_done*/) {}
 
  private:
-  void take(const Step& step) {
+  void take(const ScheduledNode& step) {
     const Node& node = *step.node;
     std::vector<Held> results;
     try {

@@ -48,7 +48,7 @@ struct LaunchBuffer {
 
 inline size_t aligned_up(size_t offset, size_t alignment) { return (offset + alignment - 1) / alignment * alignment; }
 
-struct Sampler {
+struct TextureSampler {
   enum class Address : uint8_t { clamp_to_edge, repeat, mirror_repeat };
 
   bool is_linear = false;
@@ -80,7 +80,7 @@ struct PassArgument {
   size_t alignment = 1;
   // In WGSL, `name` is the shader's variable if the pass binds by names. An argument that is a sampler has no fields.
   std::string name;
-  std::optional<Sampler> sampler;
+  std::optional<TextureSampler> sampler;
 
   // Returns the bytes that a kernel receives, given the address of each of the launch's buffers.
   std::vector<std::byte> bytes(std::span<const uint64_t> addresses) const;

@@ -18,12 +18,12 @@ size_t index_of_choice(const TomlValue& value, std::initializer_list<std::string
 
 }  // namespace
 
-Sampler read_sampler(const TomlValue& table) {
+TextureSampler read_sampler(const TomlValue& table) {
   table.allow_only({"sampler", "address"});
-  Sampler sampler{.is_linear = index_of_choice(table.at("sampler"), {"nearest", "linear"}) == 1};
+  TextureSampler sampler{.is_linear = index_of_choice(table.at("sampler"), {"nearest", "linear"}) == 1};
   if (const TomlValue* address = table.find("address")) {
     sampler.address =
-        static_cast<Sampler::Address>(index_of_choice(*address, {"clamp-to-edge", "repeat", "mirror-repeat"}));
+        static_cast<TextureSampler::Address>(index_of_choice(*address, {"clamp-to-edge", "repeat", "mirror-repeat"}));
   }
   return sampler;
 }

@@ -11,7 +11,7 @@
 namespace ulpscope {
 
 // Reads an argument such as { sampler = "linear", address = "repeat" }.
-Sampler read_sampler(const TomlValue& table);
+TextureSampler read_sampler(const TomlValue& table);
 
 std::vector<Override> read_overrides(const TomlValue& table, const Sizes& sizes);
 

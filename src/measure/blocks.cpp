@@ -28,7 +28,7 @@ int64_t Blocks::start(int64_t block) const {
 }
 
 void Blocks::visit(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
-                   FunctionRef<void(const Block&)> visitor) const {
+                   FunctionRef<void(const PairedBlock&)> visitor) const {
   alignas(64) std::array<double, kMaxLength> reference_values;
   alignas(64) std::array<double, kMaxLength> port_values;
   for (int64_t number = begin; number < end;) {
@@ -41,7 +41,7 @@ void Blocks::visit(const Tensor& reference, const Tensor& port, int64_t begin, i
                             static_cast<size_t>(bytes_of(port.format()))};
     for (; number < stop; ++number) {
       const size_t length = start(number + 1) - first;
-      Block block{first, {reference_values.data(), length}, {port_values.data(), length}};
+      PairedBlock block{first, {reference_values.data(), length}, {port_values.data(), length}};
       decode_array(codes.reference, reference.format(), block.reference);
       decode_array(codes.port, port.format(), block.port);
       codes = codes.from(length);

@@ -10,7 +10,7 @@
 namespace ulpscope {
 
 // The reference's and the port's values of one block, in buffers that the visitor may overwrite.
-struct Block {
+struct PairedBlock {
   int64_t first;  // The row-major index of its first element.
   std::span<double> reference;
   std::span<double> port;
@@ -33,7 +33,7 @@ class Blocks {
 
   // Decodes the blocks [begin, end) of both tensors, in order.
   void visit(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
-             FunctionRef<void(const Block&)> visitor) const;
+             FunctionRef<void(const PairedBlock&)> visitor) const;
 
  private:
   int64_t size_;

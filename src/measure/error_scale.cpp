@@ -102,7 +102,7 @@ void ErrorScale::fill(int64_t first, std::span<const double> reference, std::spa
   });
 }
 
-kernels::ScoreSums ErrorScale::score(const Block& block, std::span<double> scores) const {
+kernels::ScoreSums ErrorScale::score(const PairedBlock& block, std::span<double> scores) const {
   kernels::ScoreSums sums;
   for_each_run(block.first, block.reference, scores, [&](size_t offset, size_t count, const kernels::Lengths& run) {
     append(sums, kernels::score(block.reference.subspan(offset, count), block.port.subspan(offset, count), run,
@@ -112,9 +112,9 @@ kernels::ScoreSums ErrorScale::score(const Block& block, std::span<double> score
 }
 
 void ErrorScale::score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
-                              FunctionRef<void(const Block&, std::span<const double>)> visitor) const {
+                              FunctionRef<void(const PairedBlock&, std::span<const double>)> visitor) const {
   alignas(64) std::array<double, Blocks::kMaxLength> buffer;
-  Blocks(reference.shape()).visit(reference, port, begin, end, [&](const Block& block) {
+  Blocks(reference.shape()).visit(reference, port, begin, end, [&](const PairedBlock& block) {
     const std::span<double> scores(buffer.data(), block.port.size());
     if (score(block, scores).max == kernels::kMaxScore) {
       for (size_t i = 0; i < scores.size(); ++i) {

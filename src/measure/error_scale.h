@@ -32,11 +32,11 @@ class ErrorScale {
   void fill(int64_t first, std::span<const double> reference, std::span<double> lengths) const;
 
   // Writes z for each element of a block.
-  kernels::ScoreSums score(const Block& block, std::span<double> scores) const;
+  kernels::ScoreSums score(const PairedBlock& block, std::span<double> scores) const;
 
   // Visits the Blocks [begin, end) with their scores. A non-finite mismatch scores highest, and NaN on both sides 0.
   void score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
-                    FunctionRef<void(const Block&, std::span<const double>)> visitor) const;
+                    FunctionRef<void(const PairedBlock&, std::span<const double>)> visitor) const;
 
  private:
   // Calls body(offset, count, lengths) for each run of elements that shares its floor. `scratch` is as long as

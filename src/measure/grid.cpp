@@ -55,12 +55,12 @@ bool are_whole(const Values& values) {
                              [](double value) { return std::abs(value) < 0x1p23 && value == std::round(value); });
 }
 
-Steps steps_in(const Block& block, Format format) {
+StepCounts steps_in(const PairedBlock& block, Format format) {
   if (is_float(format)) {
     return kernels::count_steps(block.reference, block.port, {info(format).fraction_bits, info(format).min_exponent()},
                                 block.upcoming);
   }
-  Steps total;
+  StepCounts total;
   for (size_t i = 0; i < block.port.size(); ++i) {
     const double gap = std::abs(std::rint(block.port[i]) - std::rint(block.reference[i]));
     const auto steps = static_cast<uint64_t>(std::isfinite(gap) ? std::min(gap, 0x1p63) : 0);
@@ -109,17 +109,17 @@ ErrorScale rounding_error_scale(const Tensor& reference, Format precision) {
   return ErrorScale::local(reference, absolute, plain_rounding(precision));
 }
 
-Steps count_steps(const Tensor& reference, const Tensor& port, Format format) {
+StepCounts count_steps(const Tensor& reference, const Tensor& port, Format format) {
   constexpr int64_t kBlocksPerTask = 256;
   const Blocks blocks(reference.shape());
-  std::vector<Steps> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
+  std::vector<StepCounts> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
   parallel_for(blocks.count(), kBlocksPerTask, [&](int64_t begin, int64_t end) {
-    Steps own;
-    blocks.visit(reference, port, begin, end, [&](const Block& block) { own.append(steps_in(block, format)); });
+    StepCounts own;
+    blocks.visit(reference, port, begin, end, [&](const PairedBlock& block) { own.append(steps_in(block, format)); });
     tasks[begin / kBlocksPerTask] = own;
   });
-  Steps total;
-  for (const Steps& task : tasks) total.append(task);
+  StepCounts total;
+  for (const StepCounts& task : tasks) total.append(task);
   return total;
 }
 

@@ -25,7 +25,7 @@ ErrorScale rounding_error_scale(const Tensor& reference, Format precision);
 
 // How far the port lies from the reference in steps of a format's grid. Each value is first rounded to the grid, which
 // goes on past the largest finite number. Elements that are not finite count as 0 steps apart.
-using kernels::Steps;
-Steps count_steps(const Tensor& reference, const Tensor& port, Format format);
+using kernels::StepCounts;
+StepCounts count_steps(const Tensor& reference, const Tensor& port, Format format);
 
 }  // namespace ulpscope

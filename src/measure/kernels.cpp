@@ -241,7 +241,7 @@ HWY_INLINE Positions position(Vector values, const FloatGrid& grid) {
   return hn::Xor(steps, sign) - sign;
 }
 
-Steps count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming) {
+StepCounts count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming) {
   MaskCounter some, several;
   auto max = hn::Zero(kUnsigned);
   const Vector infinity = hn::Set(d, std::numeric_limits<double>::infinity());
@@ -299,7 +299,7 @@ ScoreSums score(Values reference, Values port, Lengths lengths, double* scores, 
   return HWY_DYNAMIC_DISPATCH(score)(reference, port, lengths, scores, upcoming);
 }
 
-Steps count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming) {
+StepCounts count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming) {
   return HWY_DYNAMIC_DISPATCH(count_steps)(reference, port, grid, upcoming);
 }
 

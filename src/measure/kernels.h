@@ -88,18 +88,18 @@ struct FloatGrid {
   int min_exponent;
 };
 
-struct Steps {
+struct StepCounts {
   int64_t none = 0;
   int64_t at_most_one = 0;
   uint64_t max = 0;
 
-  void append(const Steps& more) {
+  void append(const StepCounts& more) {
     *this = {none + more.none, at_most_one + more.at_most_one, max > more.max ? max : more.max};
   }
 };
 // Counts the elements by the number of grid steps between their two values, each rounded to the grid. If either value
 // is not finite, they count as 0 steps apart.
-Steps count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming);
+StepCounts count_steps(Values reference, Values port, FloatGrid grid, Upcoming upcoming);
 
 // Adds the square of each value to its element of `totals`, and returns the sum of the squares.
 double add_squares(Values values, double* totals);

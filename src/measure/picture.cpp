@@ -56,8 +56,9 @@ ErrorPicture draw_errors(const Tensor& reference, const Tensor& port, const Erro
   std::mutex mutex;
   parallel_for(blocks.count(), 1024, [&](int64_t begin, int64_t end) {
     ErrorPicture own = blank;
-    expected.score_blocks(reference, port, begin, end,
-                          [&](const Block& block, std::span<const double> scores) { draw(block.first, scores, own); });
+    expected.score_blocks(reference, port, begin, end, [&](const PairedBlock& block, std::span<const double> scores) {
+      draw(block.first, scores, own);
+    });
     const std::scoped_lock lock(mutex);
     for (size_t i = 0; i < own.cells.size(); ++i) picture.cells[i] = std::max(picture.cells[i], own.cells[i]);
     for (size_t i = 0; i < own.histogram.size(); ++i) picture.histogram[i] += own.histogram[i];

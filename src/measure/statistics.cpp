@@ -48,7 +48,7 @@ struct BlockTotals {
 };
 
 // Counts the elements where either side is not finite, and replaces both values by zeros, which add to no sum.
-void set_aside_non_finite(const Block& block, BlockTotals& totals) {
+void set_aside_non_finite(const PairedBlock& block, BlockTotals& totals) {
   for (size_t i = 0; i < block.port.size(); ++i) {
     const double reference = block.reference[i];
     const double port = block.port[i];
@@ -63,7 +63,7 @@ void set_aside_non_finite(const Block& block, BlockTotals& totals) {
   }
 }
 
-void add_block(const Block& block, const ErrorScale* error_scale, BlockTotals& totals) {
+void add_block(const PairedBlock& block, const ErrorScale* error_scale, BlockTotals& totals) {
   BlockTotals own{.errors = kernels::sum_errors(block.reference, block.port, block.upcoming)};
   if (!std::isfinite(own.errors.error)) {
     set_aside_non_finite(block, own);
@@ -149,7 +149,7 @@ Measurement measure_with(const Tensor& reference, const Tensor& port, const Erro
   std::vector<BlockTotals> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
   parallel_for(blocks.count(), kBlocksPerTask, [&](int64_t begin, int64_t end) {
     BlockTotals totals;
-    blocks.visit(reference, port, begin, end, [&](const Block& block) { add_block(block, error_scale, totals); });
+    blocks.visit(reference, port, begin, end, [&](const PairedBlock& block) { add_block(block, error_scale, totals); });
     tasks[begin / kBlocksPerTask] = totals;
   });
   BlockTotals totals;

@@ -11,7 +11,7 @@ class ErrorScale;
 
 // The errors in units of an error scale, z = |port - reference| / length, over the elements that are finite on both
 // sides.
-struct Scores {
+struct ScoreSummary {
   double rms = 0;
   double max = 0;
   int64_t above_one = 0;
@@ -19,7 +19,7 @@ struct Scores {
 
 struct Measurement {
   Statistics statistics;
-  Scores scores;
+  ScoreSummary scores;
 };
 
 // Compares two tensors of the same size in one pass, in constant memory. No bit of the result depends on the number of

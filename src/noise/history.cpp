@@ -163,7 +163,8 @@ Array History::evaluate(const Subgraph& region, Element working) {
     }
   }
   // Only the inputs that are still read are worth decoding.
-  for (const Step& step : schedule(region.graph, region.graph.outputs, [&](ValueId id) { return bool{known[id]}; })) {
+  for (const ScheduledNode& step :
+       schedule(region.graph, region.graph.outputs, [&](ValueId id) { return bool{known[id]}; })) {
     for (const ValueId id : step.node->inputs) {
       const ValueId source = id == kNoValue ? kNoValue : region.sources[id];
       if (source == kNoValue) continue;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "graph/operator.h"
+#include "graph/ops/loops.h"
 #include "noise/norm_rows.h"
 #include "verdict/policy.h"
 
@@ -13,7 +14,7 @@ Array very_negative_part(const Array& values) {
   Array part;
   for (int64_t i = 0; values.is_float() && i < values.size(); ++i) {
     if (!(values.at(i) < policy::kMaskLevel)) continue;
-    if (!part) part = zeros_like(values);
+    if (!part) part = ops::filled_like(values, 0, Element::f64);
     part.set(i, values.at(i));
   }
   return part;
@@ -35,7 +36,9 @@ std::vector<Array> masks_after(const Node& node, std::span<const Ensemble> opera
   std::vector<Array> parts;
   for (const Ensemble& operand : operands) {
     const bool adds_scores = is_linear && operand && operand.exact.is_float() && !node.op->is_setting(parts.size());
-    parts.push_back(operand.mask ? operand.mask : adds_scores ? zeros_like(operand.exact) : operand.exact);
+    parts.push_back(operand.mask  ? operand.mask
+                    : adds_scores ? ops::filled_like(operand.exact, 0, Element::f64)
+                                  : operand.exact);
   }
   return Context().evaluate(node, parts);
 }

@@ -151,8 +151,8 @@ WorstRow measure_error(const Spread& spread, const Array& port, SizeTest& size) 
       std::max(root_of_ratio(all.errors, scales.squared_size), root_of_ratio(all.errors_by_size, all.count));
   size.error.of_signal =
       std::max(root_of_ratio(all.errors, scales.squared_signal), root_of_ratio(all.errors_by_signal, all.count));
-  size.expected_share = std::max({root_of_ratio(all.sigmas, scales.squared_signal),
-                                  root_of_ratio(all.sigmas_by_signal, all.count), scales.median_sigma_ratio});
+  size.expected_of_signal = std::max({root_of_ratio(all.sigmas, scales.squared_signal),
+                                      root_of_ratio(all.sigmas_by_signal, all.count), scales.median_sigma_ratio});
   const auto worst = std::ranges::max_element(row_errors);
   if (columns >= policy::kShortestLine) size.error.of_row = *worst;
   size.unexplained = size.error;

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "graph/ops/loops.h"
 #include "noise/noise_terms.h"
 #include "noise/norm_rows.h"
 
@@ -15,7 +16,9 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   const std::vector<Moments> of_y = row_moments(y, length);
 
   // With gain g and normalised input h, y = g h + b. The operator itself gives g h, and g for each element.
-  const Array scaled = is_centred ? site.evaluate_with({{x, scale, zeros_like(scale)}}) : site.result;
+  // A norm with a bias of zeros gives its scaled input, and one with a gain of zeros gives its bias.
+  const Array scaled =
+      is_centred ? site.evaluate_with({{x, scale, ops::filled_like(scale, 0, Element::f64)}}) : site.result;
   const auto gh = scaled.values<double>();
   const double stored = kRoundingSigma * site.roundoffs.stored;
   const double summed = sum_roundoff(site.roundoffs, length);
@@ -36,7 +39,7 @@ OperatorNoise norm_noise(const NoiseSite& site) {
   noise.row_patterns.push_back(tabulate(
       x.size(), [&](int64_t i) { return gh[i] * (stored + summed * (1 + offset[i / length] * offset[i / length])); }));
   if (is_centred) {
-    const Array gains = site.evaluate_with({{x, zeros_like(scale), scale}});
+    const Array gains = site.evaluate_with({{x, ops::filled_like(scale, 0, Element::f64), scale}});
     const auto g = gains.values<double>();
     noise.row_patterns.push_back(
         tabulate(x.size(), [&](int64_t i) { return g[i] * (stored + summed) * offset[i / length]; }));
@@ -48,7 +51,7 @@ OperatorNoise norm_noise(const NoiseSite& site) {
 // larger than the result, and mean s far larger than t. All but x s are rounded once for a whole channel.
 OperatorNoise batch_norm_noise(const NoiseSite& site) {
   std::vector<Array> operands(site.inputs.begin(), site.inputs.end());
-  operands[2] = zeros_like(operands[2]);
+  operands[2] = ops::filled_like(operands[2], 0, Element::f64);
   const Array unbiased = site.evaluate_with(operands);
   operands[3] = operands[2];
   const Array scaled = site.evaluate_with(operands);

@@ -17,10 +17,4 @@ std::vector<Moments> row_moments(std::span<const double> values, int64_t length)
   return moments;
 }
 
-Array zeros_like(const Array& values) {
-  Array zeros(Element::f64, values.declared(), values.shape());
-  std::ranges::fill(zeros.writable<double>(), 0);
-  return zeros;
-}
-
 }  // namespace ulpscope

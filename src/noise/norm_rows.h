@@ -18,8 +18,4 @@ struct Moments {
 
 std::vector<Moments> row_moments(std::span<const double> values, int64_t length);
 
-// Returns f64 zeros in the shape of `values`. A norm with a gain of zeros gives its bias, and one with a bias of zeros
-// gives its scaled input.
-Array zeros_like(const Array& values);
-
 }  // namespace ulpscope

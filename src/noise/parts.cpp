@@ -121,10 +121,10 @@ std::optional<Ensemble> reshaped_parts(const NodeRun& run, int reads) {
 
 }  // namespace
 
-std::vector<int> deferrable_reads(const Graph& graph, std::span<const Step> steps) {
+std::vector<int> deferrable_reads(const Graph& graph, std::span<const ScheduledNode> steps) {
   Readers readers(graph.values.size());
   std::vector<int> reads(readers.size());
-  for (const Step& step : steps) {
+  for (const ScheduledNode& step : steps) {
     for (const ValueId id : step.node->inputs) {
       if (id == kNoValue || step.node->is(Family::extent)) continue;
       ++reads[id];

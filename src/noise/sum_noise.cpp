@@ -4,6 +4,7 @@
 
 #include "graph/context.h"
 #include "graph/operator.h"
+#include "graph/ops/loops.h"
 #include "graph/ops/matrix.h"
 #include "measure/sampling.h"
 #include "noise/noise_terms.h"
@@ -16,15 +17,11 @@ namespace {
 // Up to this many terms, the error of an f32 sum stays under that of rounding to 16 bits, even in a truncating unit.
 constexpr int64_t kLongestNegligibleSum = 4096;
 
+Array all_ones(const Array& values) { return ops::filled_like(values, 1, Element::f32); }
+
 Array squared(const Array& values) {
   Context context(values.element() == Element::f32 ? Element::f32 : Element::f64);
   return context.apply("Mul", {values, values});
-}
-
-Array ones_like(const Array& values) {
-  Array ones(Element::f32, values.declared(), values.shape());
-  std::ranges::fill(ones.writable<float>(), 1);
-  return ones;
 }
 
 // The operands with each factor transformed, and without a bias.
@@ -58,7 +55,7 @@ int64_t term_count(const NoiseSite& site) {
   if (node.is("Conv")) return site.inputs[1].size() / site.inputs[1].shape()[0];
   if (!node.is(Family::product) && node.op->noise != NoiseRule::running_sum)
     return site.inputs[0].size() / site.result.size();
-  const Array counts = site.evaluate_with(with_factors(site, ones_like));
+  const Array counts = site.evaluate_with(with_factors(site, all_ones));
   return static_cast<int64_t>(std::ranges::max(counts.values<double>()));
 }
 
@@ -125,7 +122,7 @@ OperatorNoise scatter_noise(const NoiseSite& site) {
   Node adding = site.node;
   adding.attributes.set("reduction", std::string("add"));
   const NoiseSite sum{adding, site.inputs, site.result, site.roundoffs};
-  const Array counts = sum.evaluate_with(with_factors(sum, ones_like));
+  const Array counts = sum.evaluate_with(with_factors(sum, all_ones));
   const Array squares = sum.evaluate_with(with_factors(sum, squared));
   const auto y = site.result.values<double>();
   const double u = site.roundoffs.stored;

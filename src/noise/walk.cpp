@@ -66,7 +66,7 @@ Ensemble Walk::rounded_source(ValueId id, const Array& value) const {
 
 Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::encoded(constant)); }
 
-void Walk::planned(std::span<const Step> steps) { deferrable_reads_ = deferrable_reads(graph(), steps); }
+void Walk::planned(std::span<const ScheduledNode> steps) { deferrable_reads_ = deferrable_reads(graph(), steps); }
 
 std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
   // A node is scheduled only for the sake of a result, so it has one.

@@ -27,7 +27,7 @@ class Walk : public Traversal<Ensemble> {
  protected:
   Ensemble load(ValueId id, const Tensor& constant) override;
   std::vector<Ensemble> compute(const Node& node, std::span<Ensemble> operands) override;
-  void planned(std::span<const Step> steps) override;
+  void planned(std::span<const ScheduledNode> steps) override;
   Array as_condition(const Ensemble& value) const override { return value.exact; }
 
  private:

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "numeric/rounding_names.h"
+#include "numeric/rounding.h"
 
 namespace ulpscope {
 namespace {

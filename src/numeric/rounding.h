@@ -2,13 +2,18 @@
 
 // The one encoder and the one decoder, a value at a time. convert.h has their fast twins for arrays.
 
+#include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "numeric/format.h"
 
 namespace ulpscope {
 
 enum class RoundingMode : uint8_t { nearest_even, nearest_away, toward_zero };
+
+// The names that users type, in the order of RoundingMode.
+inline constexpr std::array<std::string_view, 3> kRoundingModeNames = {"nearest_even", "nearest_away", "toward_zero"};
 
 struct Rounding {
   RoundingMode mode = RoundingMode::nearest_even;

@@ -159,9 +159,9 @@ class Planner {
         continue;
       plan.wide.push_back(operation.names);
       if (for_range.contains(i)) plan.wide.back().largest = operation.largest;
-      plan.wide_share += operation.work;
+      plan.wide_fraction += operation.work;
     }
-    plan.wide_share = all_work > 0 ? plan.wide_share / all_work : 0;
+    plan.wide_fraction = all_work > 0 ? plan.wide_fraction / all_work : 0;
     return plan;
   }
 

@@ -30,7 +30,7 @@ struct Plan {
   int64_t operation_count = 0;
   // The fraction of one run's work that stays in f32. Work counts the multiplications of products, and the result
   // elements of other operations.
-  double wide_share = 0;
+  double wide_fraction = 0;
   // These are the limit, the error without the plan, and the error with it. An error is the largest relative RMS error
   // of any output, against f64.
   double max_error = 0;

@@ -17,7 +17,9 @@ std::string_view name_of(Verdict verdict) {
 namespace {
 
 // An added error of this size lifts the RMS z over its limit, even if it opposes all the rounding that is there.
-double bound_of_noise(const SizeTest& size) { return size.error.of_signal + size.rms_z_limit * size.expected_share; }
+double bound_of_noise(const SizeTest& size) {
+  return size.error.of_signal + size.rms_z_limit * size.expected_of_signal;
+}
 
 // A port whose error is far below the expected one has no room for a fault. Its bound is then taken from its measured
 // error, with the same margin.

@@ -123,7 +123,7 @@ struct SizeTest {
   double ceiling = 0;
 
   // The expected error as a fraction of the signal.
-  double expected_share = 0;
+  double expected_of_signal = 0;
   // Whether later stages were measured from earlier ones, as if this one had not been dumped.
   bool is_bypassed = false;
 };

@@ -112,10 +112,10 @@ inline constexpr double kMostOverturned = 0.5;
 inline constexpr double kSignificance = 6;
 // Derived. A port is attributed to a variant only if it has gone more than this fraction of the distance from the model
 // to the variant, and so is nearer to the variant.
-inline constexpr double kLeastShare = 0.5;
+inline constexpr double kLeastVariantFraction = 0.5;
 // Fitted on the scoreboard. On a stage that passes, a port that has gone this multiple of the distance to a variant, or
 // further, shows some other effect.
-inline constexpr double kLargestShare = 1.5;
+inline constexpr double kLargestVariantFraction = 1.5;
 // Fitted on the scoreboard. Below this RMS, in sigmas, a variant may differ only by being evaluated in f32.
 inline constexpr double kFaintestVariant = 0.02;
 // Derived. An emulation reproduces a port if it leaves under this fraction of the squared error, and so halves the

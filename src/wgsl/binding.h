@@ -22,7 +22,7 @@ struct Binding {
   // The variable is given a buffer from an offset in bytes, or a sampler, or else the bytes of some numbers.
   std::optional<size_t> buffer;
   size_t offset = 0;
-  std::optional<Sampler> sampler;
+  std::optional<TextureSampler> sampler;
   std::vector<std::byte> numbers;
 
   bool has_atomics() const { return type.has_atomics; }

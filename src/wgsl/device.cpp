@@ -129,7 +129,7 @@ Resource Device::create_texture(std::string_view label, const TextureFormat& for
   return {texture, api_.create_view(texture, nullptr), extent, format.texel_bytes() * extent.width * extent.height};
 }
 
-Handle Device::create_sampler(const Sampler& sampler) {
+Handle Device::create_sampler(const TextureSampler& sampler) {
   native::SamplerDescriptor descriptor;
   descriptor.address.fill(static_cast<uint32_t>(sampler.address) + 1);
   descriptor.filter.fill(sampler.is_linear ? 2 : 1);

@@ -50,7 +50,7 @@ class Device {
   // Buffers and textures start as zeros. A buffer's size is rounded up to whole words.
   Resource create_buffer(std::string_view label, size_t size);
   Resource create_texture(std::string_view label, const TextureFormat& format, native::Extent extent, bool is_stored);
-  native::Handle create_sampler(const Sampler& sampler);
+  native::Handle create_sampler(const TextureSampler& sampler);
   // `bytes` has the resource's size.
   void write(const Resource& resource, std::span<const std::byte> bytes);
   std::vector<std::byte> read(const Resource& resource);

@@ -38,7 +38,7 @@ TEST(Statistics, HaveTheSameBitsOnEverySimdTarget) {
   }
 }
 
-TEST(Steps, AreTheDistanceBetweenCodesOnEverySimdTarget) {
+TEST(StepCounts, AreTheDistanceBetweenCodesOnEverySimdTarget) {
   for (const Format format : {Format::e4m3, Format::f16, Format::bf16, Format::f32, Format::f64}) {
     const auto position = [&](double value) {
       return static_cast<int64_t>(encode(std::abs(value), format)) * (value < 0 ? -1 : 1);
@@ -46,7 +46,7 @@ TEST(Steps, AreTheDistanceBetweenCodesOnEverySimdTarget) {
     // Both signs, from below the smallest subnormal to above the smallest normal number.
     std::vector<double> reference = gaussian(1001, 1);
     std::vector<double> port = gaussian(1001, 2);
-    Steps expected;
+    StepCounts expected;
     for (size_t i = 0; i < port.size(); ++i) {
       reference[i] *= std::ldexp(ulp(0, format), static_cast<int>(i) % (info(format).fraction_bits + 5));
       port[i] = reference[i] + port[i] * ulp(reference[i], format);
@@ -54,8 +54,8 @@ TEST(Steps, AreTheDistanceBetweenCodesOnEverySimdTarget) {
       expected.append({steps == 0 ? 1 : 0, steps <= 1 ? 1 : 0, steps});
     }
     testing::for_each_simd_target([&] {
-      const Steps steps = count_steps(Tensor::from_values(Format::f64, {1001}, reference),
-                                      Tensor::from_values(Format::f64, {1001}, port), format);
+      const StepCounts steps = count_steps(Tensor::from_values(Format::f64, {1001}, reference),
+                                           Tensor::from_values(Format::f64, {1001}, port), format);
       EXPECT_EQ(std::tie(steps.none, steps.at_most_one, steps.max),
                 std::tie(expected.none, expected.at_most_one, expected.max));
     });

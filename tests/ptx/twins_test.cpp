@@ -41,7 +41,7 @@ uint64_t awkward_bits(std::mt19937_64& engine, int width) {
 }
 
 // Of the result, and then of each source.
-std::vector<int> operand_widths(const Form& form) {
+std::vector<int> operand_widths(const OpcodeForm& form) {
   const auto width = [&](size_t type) { return form.instruction.types[type]->bits; };
   if (form.row->operands.empty()) return {width(0), width(form.instruction.types[1] != nullptr ? 1 : 0)};
   std::vector<int> widths;
@@ -78,7 +78,7 @@ struct Register {
 
 void compare_with_plain_twin(const std::string& opcode, LaneKernel kernel) {
   constexpr int kWarps = 100;
-  const Form form = find_form(opcode);
+  const OpcodeForm form = find_form(opcode);
   const std::vector<int> widths = operand_widths(form);
   std::array<Register, 5> registers;
   for (size_t i = 0; i < widths.size(); ++i) registers[i].width = widths[i];

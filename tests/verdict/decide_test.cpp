@@ -35,7 +35,7 @@ class RandomEvidence {
                   .max_z_limit = between(12, 24),
                   .error = {between(1e-6, 0.1), between(1e-6, 0.3), between(1e-6, 0.2)},
                   .ceiling = policy::ceiling(up_to(12)),
-                  .expected_share = between(1e-6, 0.3),
+                  .expected_of_signal = between(1e-6, 0.3),
                   .is_bypassed = chance(0.2)};
     size.unexplained = size.error;
     if (chance(0.2)) size.unexplained = {size.error.of_size / 8, size.error.of_row / 8, size.error.of_signal / 8};
@@ -98,7 +98,7 @@ TEST(Decide, MoreDoubtNeverImprovesAVerdict) {
   for (int trial = 0; trial < kTrials; ++trial) {
     Evidence evidence = random.evidence();
     const Verdict before = decide(evidence);
-    for (SizeTest& size : evidence.sizes) size.expected_share *= random.between(1, 100);
+    for (SizeTest& size : evidence.sizes) size.expected_of_signal *= random.between(1, 100);
     const Verdict noisier = decide(evidence);
     ASSERT_GE(noisier, before) << "trial " << trial;
     evidence.add(random.up_to(Doubt::device));

@@ -298,7 +298,7 @@ class TwinBuilder : public NodeBuilder {
   std::vector<bool> drop_unneeded() {
     std::vector<bool> is_needed(graph_.values.size());
     std::vector<Node> kept;
-    for (const Step& step : schedule(graph_, graph_.outputs, [](ValueId) { return false; })) {
+    for (const ScheduledNode& step : schedule(graph_, graph_.outputs, [](ValueId) { return false; })) {
       kept.push_back(*step.node);
       for (const ValueId id : step.last_uses) is_needed[id] = true;
     }

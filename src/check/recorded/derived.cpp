@@ -16,7 +16,7 @@ constexpr const char* kDeriveLimits =
     "To derive a limit, run `ulpscope check` with the model, or give a low-precision run of the reference as "
     "--baseline. To state one, use --rtol and --atol.";
 
-SizeTest size_test_of(const Scores& scores, double expected_error, Expectation expectation) {
+SizeTest size_test_of(const ScoreSummary& scores, double expected_error, Expectation expectation) {
   return {.expectation = expectation,
           .expected_error = expected_error,
           .rms_z = scores.rms,
@@ -25,7 +25,7 @@ SizeTest size_test_of(const Scores& scores, double expected_error, Expectation e
           .max_z_limit = policy::kMaxLimit};
 }
 
-bool is_within_limits(const Scores& scores) {
+bool is_within_limits(const ScoreSummary& scores) {
   return !exceeds_limits(size_test_of(scores, 0, Expectation::plain_rounding));
 }
 
@@ -57,7 +57,8 @@ void judge_unexplained(Stage& stage) {
 }
 
 // Errors of the right size are rounding unless they are biased or gather in one place.
-void judge_small_errors(const Reconciled& pair, const Scores& scores, const ExamineOptions& options, Stage& stage) {
+void judge_small_errors(const Reconciled& pair, const ScoreSummary& scores, const ExamineOptions& options,
+                        Stage& stage) {
   if (scores.rms > policy::kLeastBias && find_bias(pair.reference, pair.port, *stage.statistics, *options.expected)) {
     stage.evidence.add(Fault::pattern);
   }
@@ -82,7 +83,7 @@ void record_size(SizeTest size, const Reconciled& pair, Format precision, Stage&
   size.error.of_size = std::isfinite(relative) ? relative : 0;
   size.error.of_signal = std::max(size.error.of_size, size.rms_z * size.expected_error);
   size.unexplained = size.error;
-  size.expected_share = size.expected_error;
+  size.expected_of_signal = size.expected_error;
   stage.evidence.sizes = {size};
   if (stage.verdict() != Verdict::undecided || !stage.next_step.empty()) return;
   stage.notes.push_back(fmt::format("The error is {:.2g}% of the values' size, which is too much for a pass.",
@@ -107,7 +108,7 @@ void doubt_small_fields(const Reconciled& pair, Format precision, Stage& stage) 
 void judge_codes(const Reconciled& pair, Format format, const ExamineOptions& options, Stage& stage) {
   const Statistics& statistics = *stage.statistics;
   const bool must_be_equal = !is_float(format) && !is_float(infer_precision(pair.reference, pair.port));
-  const Steps steps = count_steps(pair.reference, pair.port, format);
+  const StepCounts steps = count_steps(pair.reference, pair.port, format);
   if (!must_be_equal || bytes_of(format) == 1) add_step_figures(steps, stage);
   const bool is_rounding = is_float(format)
                                ? steps.max <= 1 && steps.none >= policy::kLeastEqualCodes * statistics.count
@@ -123,7 +124,7 @@ void judge_codes(const Reconciled& pair, Format format, const ExamineOptions& op
   if (stage.patterns.empty()) stage.next_step = "If a few steps are acceptable here, say how many with --ulp.";
 }
 
-void note_consistent_precision(const Scores& scores, Format precision, Stage& stage) {
+void note_consistent_precision(const ScoreSummary& scores, Format precision, Stage& stage) {
   for (const Format format : {Format::f32, Format::f16, Format::bf16}) {
     const double factor = plain_rounding(precision) / plain_rounding(format);
     // Values on the grid of f16 prove that precision, so a larger error has grown and is no sign of bf16.
@@ -161,7 +162,7 @@ Format precision_to_hold(const Reconciled& pair, const Statistics* statistics) {
   return is_printed || reference != Format::f64 ? Format::f32 : port;
 }
 
-void judge_large_errors(const Reconciled& pair, const Scores& scores, Format precision, ExamineOptions options,
+void judge_large_errors(const Reconciled& pair, const ScoreSummary& scores, Format precision, ExamineOptions options,
                         Stage& stage) {
   // Patterns are measured against the coarser side, since the reference's own rounding must not count as a pattern.
   // Also, a part of the port that is off its grid, such as a tail of garbage, must not hide that the rest is right.

@@ -23,6 +23,6 @@ void judge_inferred(const Reconciled& pair, bool picture, Stage& stage);
 void judge_by_baseline(const Reconciled& pair, const NamedTensor* baseline, bool picture, Stage& stage);
 
 // Adds the figures by which 8-bit results are usually scored.
-void add_step_figures(const Steps& steps, Stage& stage);
+void add_step_figures(const StepCounts& steps, Stage& stage);
 
 }  // namespace ulpscope::rules

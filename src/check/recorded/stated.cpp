@@ -14,7 +14,7 @@ void record_limit(bool is_within, Stage& stage) {
 
 }  // namespace
 
-void add_step_figures(const Steps& steps, Stage& stage) {
+void add_step_figures(const StepCounts& steps, Stage& stage) {
   const auto count = static_cast<double>(stage.statistics->count);
   const double identical = (steps.none - stage.statistics->non_finite_mismatches) / count;
   const double within_one = (steps.at_most_one - stage.statistics->non_finite_mismatches) / count;
@@ -58,7 +58,7 @@ void judge_ulps(const Reconciled& pair, const UlpRule& rule, Stage& stage) {
     format = coarser(format, pair.reference.format());
   }
   stage.precision = name_of(format);
-  Steps steps{statistics.count, statistics.count};
+  StepCounts steps{statistics.count, statistics.count};
   if (statistics.unequal > 0) steps = count_steps(pair.reference, pair.port, format);
   const bool both_integers = !is_float(format) && !is_float(pair.reference.format());
   if (both_integers) steps.max = static_cast<uint64_t>(std::min(statistics.max_error, 0x1p63));

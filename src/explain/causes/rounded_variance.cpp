@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/operator.h"
+#include "graph/ops/loops.h"
 #include "noise/ensemble.h"
 #include "noise/norm_rows.h"
 #include "numeric/rounding.h"
@@ -27,7 +28,7 @@ std::vector<Array> RoundedVariance::evaluate(const Node& node, std::span<const A
     return Context::evaluate(node, operands);
   }
 
-  operands[1] = zeros_like(inputs[1]);
+  operands[1] = ops::filled_like(inputs[1], 0, Element::f64);
   const Array biases = Context::evaluate(node, operands).front();
   std::vector<Array> results = Context::evaluate(node, inputs);
   results.front() = unshared(results.front(), Element::f64);

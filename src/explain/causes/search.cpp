@@ -221,7 +221,7 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   });
   // Any number can be fitted to noise, and a fraction far above 1 comes from some other effect.
   const auto is_admissible = [&](const Explanation& candidate) {
-    return !candidate.is_unusual && candidate.fit.fraction < policy::kLargestShare &&
+    return !candidate.is_unusual && candidate.fit.fraction < policy::kLargestVariantFraction &&
            !trial.is_vetoed(candidate.fit, candidate.values);
   };
   const auto truncation = [&](double rival) {

@@ -89,7 +89,8 @@ Array Trial::run_in(Context& context, ValueId* first_overflow) const try {
 
 bool Trial::supports(const Fit& fit, const Array& from, const Array& to) const {
   // The floor of the standard error is tried first, since it costs nothing.
-  if (fit.fraction <= policy::kLeastShare || fit.fraction * fit.distance <= policy::kSignificance) return false;
+  if (fit.fraction <= policy::kLeastVariantFraction || fit.fraction * fit.distance <= policy::kSignificance)
+    return false;
   if (fit.distance < policy::kFaintestVariant * std::sqrt(static_cast<double>(fit.count))) return false;
   return fit.fraction > policy::kSignificance * fraction_error(measured_.spread, from, to);
 }

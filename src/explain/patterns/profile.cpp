@@ -56,7 +56,7 @@ void append_sums(kernels::RunSums& sums, const kernels::RunSums& more) {
           sums.above + more.above,     sums.far_above + more.far_above,       sums.zeros + more.zeros};
 }
 
-void add_block(const Block& block, Scores scores, int64_t row_length, Profile& profile) {
+void add_block(const PairedBlock& block, Scores scores, int64_t row_length, Profile& profile) {
   const kernels::RunSums sums = kernels::sum_run(scores, block.port.data(), policy::kMaxLimit);
   if (sums.squares == 0) return;
   append_sums(profile.sums, sums);
@@ -113,9 +113,9 @@ Profile profile_errors(const ErrorSample& sample) {
   std::vector<Profile> tasks((blocks.count() + grain - 1) / grain);
   parallel_for(blocks.count(), grain, [&](int64_t begin, int64_t end) {
     Profile own = blank_profile(sample.reference.shape(), sample.reference.size());
-    sample.expected.score_blocks(sample.reference, sample.port, begin, end, [&](const Block& block, Scores scores) {
-      add_block(block, scores, blocks.row_length(), own);
-    });
+    sample.expected.score_blocks(
+        sample.reference, sample.port, begin, end,
+        [&](const PairedBlock& block, Scores scores) { add_block(block, scores, blocks.row_length(), own); });
     tasks[begin / grain] = std::move(own);
   });
   for (size_t task = 1; task < tasks.size(); ++task) append(tasks[0], tasks[task]);

@@ -73,7 +73,7 @@ Tile gelu(const Tile& z) {
   return z * (0.5 + y * (kGeluA - kGeluB * abs(y)));
 }
 
-Kernel::Kernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit)
+LayerKernel::LayerKernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit)
     : layer(sizes),
       weights(std::move(unpacked)),
       fp8_mma(select_mma(unit, kFp8Formats)),
@@ -82,7 +82,7 @@ Kernel::Kernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit)
       sum2(sum2_order(sizes.channels)),
       softmax_sum(softmax_order()) {}
 
-Tile Block::transform(const Tile& tokens) const {
+Tile ThreadBlock::transform(const Tile& tokens) const {
   const Tile x0 = show(Stage::x0, tokens);
   const Tile sum1 = show(Stage::sum1, row_sums(x0 * x0, kernel_.sum1));
   const Tile h1 = show(Stage::h1, norm(x0, sum1, w_.g1));
@@ -100,7 +100,7 @@ Tile Block::transform(const Tile& tokens) const {
 }
 
 // The queries are also the keys. No maximum is subtracted, and nothing is masked.
-Tile Block::attend(const Tile& queries, const Tile& values) const {
+Tile ThreadBlock::attend(const Tile& queries, const Tile& values) const {
   const int64_t heads = kernel_.layer.heads;
   const int64_t windows = queries.rows() / kWindowTokens * heads;
 
@@ -123,21 +123,21 @@ Tile Block::attend(const Tile& queries, const Tile& values) const {
   return result;
 }
 
-Tile Block::expand(const Tile& cells, const Tile& skip) const {
+Tile ThreadBlock::expand(const Tile& cells, const Tile& skip) const {
   const Tile y = show(Stage::expand_acc, mm(Stage::expand_acc, cells, w_.we, w_.be));
   const Tile tokens(skip.rows(), skip.columns());
   for_each_quadrant(tokens, y, [](auto token, auto part) { std::ranges::copy(part, token.begin()); });
   return q(tokens) + skip;
 }
 
-Tile Block::merge(const Tile& out) const {
+Tile ThreadBlock::merge(const Tile& out) const {
   const Tile cells(out.rows() / kQuadrants, out.columns() * kQuadrants);
   for_each_quadrant(out, cells, [](auto token, auto part) { std::ranges::copy(token, part.begin()); });
   return show(Stage::merge_acc, mm(Stage::merge_acc, show(Stage::merge_in, cells), w_.wm, w_.bm));
 }
 
 // A chain of fp8 MMAs along K. It rounds after each 32 terms: once for each head in x1, and for each chunk in x2.
-Tile Block::mm(Stage stage, const Tile& a, const Tile& b, const Tile& start) const {
+Tile ThreadBlock::mm(Stage stage, const Tile& a, const Tile& b, const Tile& start) const {
   const Tile sums = start.expanded(a.rows(), b.columns());
   probe_.multiply(stage, kernel_.fp8_mma, a.matrix(), b.matrix(), sums.sums_at(0, 0));
   return sums;

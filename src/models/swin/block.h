@@ -26,9 +26,9 @@ inline constexpr MmaFormats kFp8Formats = {.a = Format::e4m3, .b = Format::e4m3,
 inline constexpr MmaFormats kF16Formats = {.a = Format::f16, .b = Format::f16, .result = Format::f16};
 
 // The weights, instructions and reduction trees that all the blocks of a layer share.
-struct Kernel {
+struct LayerKernel {
   // Throws if the unit has no fp8 with f16 results.
-  Kernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit);
+  LayerKernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit);
 
   Layer layer;
   Weights weights;
@@ -42,9 +42,9 @@ struct Kernel {
 };
 
 // Sees each stage and product of a block, and may replace them. The base class changes nothing.
-class Probe {
+class BlockProbe {
  public:
-  virtual ~Probe() = default;
+  virtual ~BlockProbe() = default;
 
   // Returns the value to go on with.
   virtual Tile pass(Stage /*stage*/, const Tile& value) { return value; }
@@ -54,9 +54,9 @@ class Probe {
   }
 };
 
-class Block {
+class ThreadBlock {
  public:
-  Block(const Kernel& kernel, Probe& probe) : kernel_(kernel), w_(kernel.weights), probe_(probe) {}
+  ThreadBlock(const LayerKernel& kernel, BlockProbe& probe) : kernel_(kernel), w_(kernel.weights), probe_(probe) {}
 
   // Computes a decoder's x0 from its half-resolution cells and the tokens of `skip`.
   Tile expand(const Tile& cells, const Tile& skip) const;
@@ -70,9 +70,9 @@ class Block {
   Tile mm(Stage stage, const Tile& a, const Tile& b, const Tile& start) const;
   Tile show(Stage stage, const Tile& value) const { return probe_.pass(stage, value); }
 
-  const Kernel& kernel_;
+  const LayerKernel& kernel_;
   const Weights& w_;
-  Probe& probe_;
+  BlockProbe& probe_;
 };
 
 }  // namespace ulpscope::swin

@@ -39,7 +39,7 @@ class LayerLaunch {
       if (std::ranges::find(shown_, block) == shown_.end()) others_.push_back(block);
     }
     ShowingProbe probe(layer_, std::ssize(shown_), layer_sink_, steps_, nan_scores_);
-    const Block showing(kernel_, probe);
+    const ThreadBlock showing(kernel_, probe);
 
     const Tile out = shown_.empty() ? Tile() : transform(showing, shown_);
     Bytes output;
@@ -90,14 +90,14 @@ class LayerLaunch {
 
   bool wants_merged() const { return layer_sink_.wants_any(Stage::merged, Stage::merged_noclamp); }
 
-  Tile transform(const Block& block, Blocks blocks) const {
+  Tile transform(const ThreadBlock& block, Blocks blocks) const {
     if (!layer_.is_decoder()) return block.transform(grid_.load(input_, layer_.channels, blocks));
     return block.transform(block.expand(grid_.halved().load(input_, layer_.expand_inputs, blocks),
                                         grid_.load(skip_, layer_.channels, blocks)));
   }
 
-  void for_other_blocks(int64_t group, FunctionRef<void(const Block&, Blocks)> body) {
-    const Block block(kernel_, nan_scores_);
+  void for_other_blocks(int64_t group, FunctionRef<void(const ThreadBlock&, Blocks)> body) {
+    const ThreadBlock block(kernel_, nan_scores_);
     parallel_for(std::ssize(others_), group,
                  [&](int64_t begin, int64_t end) { body(block, Blocks(others_).subspan(begin, end - begin)); });
   }
@@ -105,7 +105,7 @@ class LayerLaunch {
   // A kernel also merges the cells that it does not store, so these steps cannot start from `output`.
   void step_through_others() {
     SteppingProbe probe(layer_sink_, steps_);
-    const Block block(kernel_, probe);
+    const ThreadBlock block(kernel_, probe);
     for (const Point& other : others_) {
       const Tile out = transform(block, {&other, 1});
       if (layer_.merges()) block.merge(out);
@@ -116,13 +116,14 @@ class LayerLaunch {
     const Shape shape = grid_.tensor_shape(layer_.channels);
     std::vector<std::byte> codes(element_count(shape));
     grid_.store(out, shown_, codes);
-    for_other_blocks(1, [&](const Block& block, Blocks some) { grid_.store(transform(block, some), some, codes); });
+    for_other_blocks(1,
+                     [&](const ThreadBlock& block, Blocks some) { grid_.store(transform(block, some), some, codes); });
     return codes_in(Format::e4m3,
                     layer_sink_.pass(Stage::output, {Format::e4m3, shape, Bytes::adopt(std::move(codes))}));
   }
 
   // The tokens of a cell that is stored are all stored too, so `merged` follows from `output` alone.
-  void merge(const Block& showing, const Tile& out, const Bytes& output) {
+  void merge(const ThreadBlock& showing, const Tile& out, const Bytes& output) {
     if (layer_sink_.was_replaced(Stage::output) && !layer_sink_.was_replaced(Stage::out)) reload(out, output);
     const Tile sums = shown_.empty() ? Tile() : showing.merge(out);
     if (!wants_merged()) return;
@@ -137,7 +138,7 @@ class LayerLaunch {
     };
     store(sums, shown_);
     // Four blocks have as many cells as one has tokens, which is enough rows to pay for a pass over the weights.
-    for_other_blocks(kQuadrants, [&](const Block& block, Blocks some) {
+    for_other_blocks(kQuadrants, [&](const ThreadBlock& block, Blocks some) {
       store(block.merge(grid_.load(output, layer_.channels, some)), some);
     });
     layer_sink_.pass(Stage::merged, {Format::e4m3, shape, Bytes::adopt(std::move(merged))});
@@ -160,7 +161,7 @@ class LayerLaunch {
   StageSink& sink_;
   const MmaStepSink* steps_;
   LayerSink layer_sink_;
-  Kernel kernel_;
+  LayerKernel kernel_;
   Bytes input_;
   Bytes skip_;
   std::vector<Point> shown_;

@@ -36,7 +36,7 @@ class LayerSink {
 };
 
 // Counts the attention scores that are NaN. Several threads may share one counter.
-class NanScoreCounter : public Probe {
+class NanScoreCounter : public BlockProbe {
  public:
   Tile pass(Stage stage, const Tile& value) override;
 
@@ -44,7 +44,7 @@ class NanScoreCounter : public Probe {
 };
 
 // Passes the products to `steps`, unless that is null, one instruction's depth at a time.
-class SteppingProbe : public Probe {
+class SteppingProbe : public BlockProbe {
  public:
   SteppingProbe(LayerSink& layer_sink, const MmaStepSink* steps) : layer_sink_(layer_sink), steps_(steps) {}
 
@@ -60,7 +60,7 @@ class SteppingProbe : public Probe {
 // In addition to the MMA steps, this passes the stages of the shown blocks through `next` and then the sink.
 class ShowingProbe : public SteppingProbe {
  public:
-  ShowingProbe(const Layer& layer, int64_t blocks, LayerSink& layer_sink, const MmaStepSink* steps, Probe& next)
+  ShowingProbe(const Layer& layer, int64_t blocks, LayerSink& layer_sink, const MmaStepSink* steps, BlockProbe& next)
       : SteppingProbe(layer_sink, steps), heads_(layer.heads), blocks_(blocks), next_(next) {}
 
   Tile pass(Stage stage, const Tile& value) override;
@@ -70,7 +70,7 @@ class ShowingProbe : public SteppingProbe {
 
   int64_t heads_;
   int64_t blocks_;
-  Probe& next_;
+  BlockProbe& next_;
 };
 
 }  // namespace ulpscope::swin

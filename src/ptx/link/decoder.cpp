@@ -78,7 +78,7 @@ void FunctionDecoder::use_async_proxy() {
 }
 
 void FunctionDecoder::decode_statement() {
-  const Form& form = linker_.form(statement_->opcode);
+  const OpcodeForm& form = linker_.form(statement_->opcode);
   guard_ = statement_->guard ? source(*statement_->guard, bits_type(1)) : Operand();
   Instruction instruction = form.instruction;
   if (!form.row->operands.empty()) read_operands(form.row->operands, instruction);

@@ -159,7 +159,7 @@ std::optional<Instruction> match(const OpcodePattern& pattern, std::vector<std::
 
 }  // namespace
 
-Form find_form(std::string_view opcode) {
+OpcodeForm find_form(std::string_view opcode) {
   std::vector<std::string_view> modifiers = split_at(opcode, '.');
   const std::string_view name = modifiers[0];
   modifiers.erase(modifiers.begin());

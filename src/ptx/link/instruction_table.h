@@ -73,12 +73,12 @@ std::span<const Row> tensor_copy_rows();
 std::span<const Row> cluster_rows();
 
 // An opcode with its row, and with its modifiers read into an instruction that has no operands yet.
-struct Form {
+struct OpcodeForm {
   const Row* row = nullptr;
   Instruction instruction;
 };
 
 // Throws for an opcode that no row matches, and names the modifier that is to blame if there is one.
-Form find_form(std::string_view opcode);
+OpcodeForm find_form(std::string_view opcode);
 
 }  // namespace ulpscope::ptx

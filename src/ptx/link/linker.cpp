@@ -114,7 +114,7 @@ Linker::Linker(Program& program, const LinkOptions& options) : program_(program)
   program_.dynamic_shared_offset = kReservedSharedBytes + shared_layout_.dynamic_offset;
 }
 
-const Form& Linker::form(const std::string& opcode) {
+const OpcodeForm& Linker::form(const std::string& opcode) {
   const auto found = forms_.find(opcode);
   return found != forms_.end() ? found->second : forms_.emplace(opcode, find_form(opcode)).first->second;
 }

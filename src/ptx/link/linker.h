@@ -45,7 +45,7 @@ class Linker {
   Program& program() { return program_; }
   const Module& module() const { return *program_.module; }
   const LinkOptions& options() const { return options_; }
-  const Form& form(const std::string& opcode);
+  const OpcodeForm& form(const std::string& opcode);
 
   Operand new_register(int bits);
   Operand constant(uint64_t value, int bits);
@@ -72,7 +72,7 @@ class Linker {
   Program& program_;
   LinkOptions options_;
   SharedLayout shared_layout_;
-  std::map<std::string, Form> forms_;
+  std::map<std::string, OpcodeForm> forms_;
   uint32_t registers_ = 0;
   std::map<std::pair<uint64_t, int>, Operand> constants_;
   std::map<const Declaration*, uint64_t> addresses_;

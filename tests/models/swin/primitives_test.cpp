@@ -56,7 +56,7 @@ TEST_F(SwinPrimitives, QuantisationGeluAndTheExponentialMatchOnEveryHalf) {
 }
 
 // Gives each of four heads one recorded window, four times over, and keeps what attention makes of it.
-class WindowProbe : public Probe {
+class WindowProbe : public BlockProbe {
  public:
   Tile pass(Stage stage, const Tile& value) override {
     if (const auto given = windows.find(stage); given != windows.end()) {
@@ -69,7 +69,7 @@ class WindowProbe : public Probe {
   }
 
   void multiply(Stage stage, const Mma& mma, const Matrix& a, const Matrix& b, const Product& d) override {
-    Probe::multiply(stage, mma, a, b, d);
+    BlockProbe::multiply(stage, mma, a, b, d);
     if (stage != Stage::attended || products_++ % 4 != 0) return;
     for (int i = 0; i < 16 * 32; ++i) unquantised.push_back(d.at(i / 32, i % 32));
   }
@@ -96,11 +96,11 @@ TEST_F(SwinPrimitives, AttentionMatchesInEveryStep) {
   const Layer layer{.channels = 128, .heads = 4};
   const Weights weights = unpack_weights(layer, Bytes::adopt(std::vector<std::byte>(weight_bytes(layer))));
   std::ranges::copy(table("att_bias"), weights.relative_bias.values().begin());
-  const Kernel kernel(layer, weights, parse_unit("exact"));
+  const LayerKernel kernel(layer, weights, parse_unit("exact"));
   testing::for_each_simd_target([&] {
     WindowProbe probe;
     probe.windows = {{Stage::queries, table("att_q", Format::e4m3)}, {Stage::values, table("att_v")}};
-    Block(kernel, probe).transform(Tile(0).expanded(64, 128));
+    ThreadBlock(kernel, probe).transform(Tile(0).expanded(64, 128));
     const Tile w = probe.seen[Stage::exponentials];
     EXPECT_TRUE(same_bits(first_windows(probe.seen[Stage::scores]), table("att_s")));
     EXPECT_TRUE(same_bits(first_windows(w), table("att_w")));
