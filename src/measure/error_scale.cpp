@@ -16,14 +16,16 @@ constexpr std::array<double, Blocks::kMaxLength> kNoFloors{};
 
 // The mean magnitude without zeros, masks and outliers, or 0.
 double typical_magnitude(std::span<const double> values) {
-  constexpr double kOutlier = 16;  // Times the mean magnitude: 13 standard deviations of Gaussian values.
+  // An outlier is this many times the mean magnitude, which is 13 standard deviations of Gaussian values.
+  constexpr double kOutlier = 16;
   const auto mean = [](const kernels::Magnitudes& sums) { return sums.sum / std::max<int64_t>(sums.count, 1); };
   const kernels::Magnitudes all = kernels::sum_magnitudes(values, std::numeric_limits<double>::infinity());
   const double cap = kOutlier * mean(all);
   return all.max <= cap ? mean(all) : mean(kernels::sum_magnitudes(values, cap));
 }
 
-// The median magnitude of each column over a few rows; nothing for very long rows.
+// Returns the median magnitude of each column over a sample of rows. The result is empty if there are fewer than three
+// rows, or if they are very long.
 std::vector<double> column_scales(const Tensor& reference, int64_t columns) {
   constexpr int64_t kSampledRows = 15;
   constexpr int64_t kLongestRow = 1 << 16;
@@ -100,7 +102,7 @@ void ErrorScale::fill(int64_t first, std::span<const double> reference, std::spa
   });
 }
 
-kernels::ScoreSums ErrorScale::score(const Block& block, std::span<double> scores) const {
+kernels::ScoreSums ErrorScale::score(const PairedBlock& block, std::span<double> scores) const {
   kernels::ScoreSums sums;
   for_each_run(block.first, block.reference, scores, [&](size_t offset, size_t count, const kernels::Lengths& run) {
     append(sums, kernels::score(block.reference.subspan(offset, count), block.port.subspan(offset, count), run,
@@ -110,9 +112,9 @@ kernels::ScoreSums ErrorScale::score(const Block& block, std::span<double> score
 }
 
 void ErrorScale::score_blocks(const Tensor& reference, const Tensor& port, int64_t begin, int64_t end,
-                              FunctionRef<void(const Block&, std::span<const double>)> visitor) const {
+                              FunctionRef<void(const PairedBlock&, std::span<const double>)> visitor) const {
   alignas(64) std::array<double, Blocks::kMaxLength> buffer;
-  Blocks(reference.shape()).visit(reference, port, begin, end, [&](const Block& block) {
+  Blocks(reference.shape()).visit(reference, port, begin, end, [&](const PairedBlock& block) {
     const std::span<double> scores(buffer.data(), block.port.size());
     if (score(block, scores).max == kernels::kMaxScore) {
       for (size_t i = 0; i < scores.size(); ++i) {

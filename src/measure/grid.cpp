@@ -16,7 +16,7 @@ namespace {
 
 using Values = std::vector<double>;
 
-// The finite ones among the first values and some that are spread over the tensor.
+// Returns a sample of finite values, taken from the start of the tensor and from places spread over all of it.
 Values some_values(const Tensor& tensor) {
   constexpr int64_t kCount = 256;
   Values values(std::min(tensor.size(), kCount));
@@ -55,12 +55,12 @@ bool are_whole(const Values& values) {
                              [](double value) { return std::abs(value) < 0x1p23 && value == std::round(value); });
 }
 
-Steps steps_in(const Block& block, Format format) {
+StepCounts steps_in(const PairedBlock& block, Format format) {
   if (is_float(format)) {
     return kernels::count_steps(block.reference, block.port, {info(format).fraction_bits, info(format).min_exponent()},
                                 block.upcoming);
   }
-  Steps total;
+  StepCounts total;
   for (size_t i = 0; i < block.port.size(); ++i) {
     const double gap = std::abs(std::rint(block.port[i]) - std::rint(block.reference[i]));
     const auto steps = static_cast<uint64_t>(std::isfinite(gap) ? std::min(gap, 0x1p63) : 0);
@@ -82,7 +82,8 @@ Format infer_precision(const Tensor& tensor, const Tensor& partner, std::optiona
   for (const Format format : {Format::e5m2, Format::e4m3, Format::bf16, Format::f16, Format::tf32}) {
     const int grid_bits = info(format).fraction_bits;
     if (bits > grid_bits || !holds_all(format, values)) continue;
-    // Or else the partner shows that the exact values are not short, and these use nearly all of the grid's bits.
+    // The values were also rounded to this format if the partner's need clearly more bits, and these use nearly all the
+    // bits of the format.
     const bool was_shortened = grid_bits > 3 && other_bits > grid_bits + 2 && bits >= grid_bits - 2;
     if (was_shortened || uses_last_bit_widely(values, grid_bits)) return format;
   }
@@ -100,7 +101,7 @@ double plain_rounding(Format precision) {
 }
 
 ErrorScale rounding_error_scale(const Tensor& reference, Format precision) {
-  // Small enough that a difference of 1 is far above it.
+  // Integers must be equal, so their scale is far below a difference of 1.
   constexpr double kExact = 0x1p-8;
   if (!is_float(precision)) return ErrorScale::linear(is_float(reference.format()) ? 0.25 : kExact, 0);
   // Kernels flush f32 subnormals to zero, but keep those of narrower formats, which are normal in f32.
@@ -108,17 +109,17 @@ ErrorScale rounding_error_scale(const Tensor& reference, Format precision) {
   return ErrorScale::local(reference, absolute, plain_rounding(precision));
 }
 
-Steps count_steps(const Tensor& reference, const Tensor& port, Format format) {
+StepCounts count_steps(const Tensor& reference, const Tensor& port, Format format) {
   constexpr int64_t kBlocksPerTask = 256;
   const Blocks blocks(reference.shape());
-  std::vector<Steps> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
+  std::vector<StepCounts> tasks((blocks.count() + kBlocksPerTask - 1) / kBlocksPerTask);
   parallel_for(blocks.count(), kBlocksPerTask, [&](int64_t begin, int64_t end) {
-    Steps own;
-    blocks.visit(reference, port, begin, end, [&](const Block& block) { own.append(steps_in(block, format)); });
+    StepCounts own;
+    blocks.visit(reference, port, begin, end, [&](const PairedBlock& block) { own.append(steps_in(block, format)); });
     tasks[begin / kBlocksPerTask] = own;
   });
-  Steps total;
-  for (const Steps& task : tasks) total.append(task);
+  StepCounts total;
+  for (const StepCounts& task : tasks) total.append(task);
   return total;
 }
 

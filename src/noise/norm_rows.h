@@ -18,7 +18,4 @@ struct Moments {
 
 std::vector<Moments> row_moments(std::span<const double> values, int64_t length);
 
-// In f64. As a norm's gain it leaves the bias, and as its bias the scaled input.
-Array zeros_like(const Array& values);
-
 }  // namespace ulpscope

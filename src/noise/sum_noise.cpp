@@ -4,6 +4,7 @@
 
 #include "graph/context.h"
 #include "graph/operator.h"
+#include "graph/ops/loops.h"
 #include "graph/ops/matrix.h"
 #include "measure/sampling.h"
 #include "noise/noise_terms.h"
@@ -13,18 +14,14 @@
 namespace ulpscope {
 namespace {
 
-// Up to here, the error of an f32 sum stays under that of rounding to 16 bits, even in a truncating unit.
+// Up to this many terms, the error of an f32 sum stays under that of rounding to 16 bits, even in a truncating unit.
 constexpr int64_t kLongestNegligibleSum = 4096;
+
+Array all_ones(const Array& values) { return ops::filled_like(values, 1, Element::f32); }
 
 Array squared(const Array& values) {
   Context context(values.element() == Element::f32 ? Element::f32 : Element::f64);
   return context.apply("Mul", {values, values});
-}
-
-Array ones_like(const Array& values) {
-  Array ones(Element::f32, values.declared(), values.shape());
-  std::ranges::fill(ones.writable<float>(), 1);
-  return ones;
 }
 
 // The operands with each factor transformed, and without a bias.
@@ -38,7 +35,7 @@ std::vector<Array> with_factors(const NoiseSite& site, Array (*transform)(const 
 }
 
 // The operator itself, on squared factors, sums the squares of its terms. Terms of one sign do not cancel, so f32 gives
-// enough digits. It takes half the time, but may lack the range.
+// enough digits. f32 takes half the time, but may lack the range.
 Array summed_squares(const NoiseSite& site) {
   constexpr float kSmallestTrusted = 1e-25F;
   const std::vector<Array> factors = with_factors(site, squared);
@@ -58,7 +55,7 @@ int64_t term_count(const NoiseSite& site) {
   if (node.is("Conv")) return site.inputs[1].size() / site.inputs[1].shape()[0];
   if (!node.is(Family::product) && node.op->noise != NoiseRule::running_sum)
     return site.inputs[0].size() / site.result.size();
-  const Array counts = site.evaluate_with(with_factors(site, ones_like));
+  const Array counts = site.evaluate_with(with_factors(site, all_ones));
   return static_cast<int64_t>(std::ranges::max(counts.values<double>()));
 }
 
@@ -94,7 +91,8 @@ double largest_whole_number(const Array& values) {
 
 double square(double x) { return x * x; }
 
-// 1 for equal terms, and about 1 / K for K terms of either sign.
+// Measures how far the terms of a sum agree in sign and size. It is 1 for equal terms, and about 1 / K for K terms of
+// random sign.
 double agreement_of(double sum, double squared_terms, double count) {
   return squared_terms > 0 ? std::min(square(sum) / (count * squared_terms), 1.0) : 0;
 }
@@ -124,7 +122,7 @@ OperatorNoise scatter_noise(const NoiseSite& site) {
   Node adding = site.node;
   adding.attributes.set("reduction", std::string("add"));
   const NoiseSite sum{adding, site.inputs, site.result, site.roundoffs};
-  const Array counts = sum.evaluate_with(with_factors(sum, ones_like));
+  const Array counts = sum.evaluate_with(with_factors(sum, all_ones));
   const Array squares = sum.evaluate_with(with_factors(sum, squared));
   const auto y = site.result.values<double>();
   const double u = site.roundoffs.stored;
@@ -145,7 +143,7 @@ OperatorNoise sum_noise(const NoiseSite& site) {
   const bool is_plain = roundoffs.accumulator <= 0x1p-24 && roundoffs.truncated_operand == 0;
   if (is_plain && roundoffs.is_coarse_throughout && count <= kLongestNegligibleSum) return {};
 
-  // These lack the operator's own scale.
+  // These sums do not include the operator's own scale, which is Gemm's alpha or the 1 / K of a mean.
   const Array squares = summed_squares(site);
   const auto k = static_cast<double>(count);
   double scale = site.node.is("Gemm") ? site.node.attributes.number("alpha", 1) : 1;
@@ -172,7 +170,7 @@ OperatorNoise sum_noise(const NoiseSite& site) {
   const auto y = site.result.values<double>();
   return {.sigma = tabulate(site.result.size(), [&](int64_t i) {
             const double squared_terms = scale * e[i];
-            // The cuts of terms of either sign cancel.
+            // The truncation errors of terms of either sign cancel.
             const double agreement = agreement_of(y[i], squared_terms, k);
             return std::sqrt((walk / 2 + drift) * squared_terms +
                              (walk / 3 + drift + shrinkage + cuts * agreement) * square(y[i]));

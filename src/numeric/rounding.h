@@ -2,13 +2,18 @@
 
 // The one encoder and the one decoder, a value at a time. convert.h has their fast twins for arrays.
 
+#include <array>
 #include <cstdint>
+#include <string_view>
 
 #include "numeric/format.h"
 
 namespace ulpscope {
 
 enum class RoundingMode : uint8_t { nearest_even, nearest_away, toward_zero };
+
+// The names that users type, in the order of RoundingMode.
+inline constexpr std::array<std::string_view, 3> kRoundingModeNames = {"nearest_even", "nearest_away", "toward_zero"};
 
 struct Rounding {
   RoundingMode mode = RoundingMode::nearest_even;
@@ -26,7 +31,7 @@ struct Rounding {
 // - Integer formats always saturate, and NaN gives 0. Anything but zero is true.
 uint64_t encode(double value, Format format, Rounding rounding = {});
 
-// Exact, except for 64-bit integers beyond 2^53. Bits that are no part of the code are ignored.
+// Decoding is exact, except for 64-bit integers beyond 2^53. Bits that are no part of the code are ignored.
 double decode(uint64_t code, Format format);
 
 // The value of an integer format's code. u64 codes from 2^63 up wrap around.

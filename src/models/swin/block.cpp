@@ -12,7 +12,7 @@
 namespace ulpscope::swin {
 namespace {
 
-// All are f16 values.
+// All these constants are exact in f16.
 constexpr double kEpsilon = 0x1p-13;
 constexpr double kScoreScale = 0.017181396484375;
 constexpr double kScoreLimit = 0.55615234375;
@@ -36,13 +36,14 @@ void for_each_quadrant(const Tile& tokens, const Tile& cells, const Body& body) 
 }
 
 // One head's work in one window.
-struct Window {
+struct HeadWindow {
   int64_t head;
-  // Its first row in Q, V and O, and its first in the scores, which are ordered by block, head and window.
+  // `token` is the window's first row in Q, V and O. `query` is its first row in the scores, which are ordered by
+  // block, head and window.
   int64_t token;
   int64_t query;
 
-  Window(int64_t index, int64_t heads)
+  HeadWindow(int64_t index, int64_t heads)
       : head(index / kBlockWindows % heads),
         token(index / kBlockWindows / heads * kBlockTokens + index % kBlockWindows * kWindowTokens),
         query(index * kWindowTokens) {}
@@ -72,7 +73,7 @@ Tile gelu(const Tile& z) {
   return z * (0.5 + y * (kGeluA - kGeluB * abs(y)));
 }
 
-Kernel::Kernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit)
+LayerKernel::LayerKernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit)
     : layer(sizes),
       weights(std::move(unpacked)),
       fp8_mma(select_mma(unit, kFp8Formats)),
@@ -81,7 +82,7 @@ Kernel::Kernel(const Layer& sizes, Weights unpacked, const MatrixUnit& unit)
       sum2(sum2_order(sizes.channels)),
       softmax_sum(softmax_order()) {}
 
-Tile Block::transform(const Tile& tokens) const {
+Tile ThreadBlock::transform(const Tile& tokens) const {
   const Tile x0 = show(Stage::x0, tokens);
   const Tile sum1 = show(Stage::sum1, row_sums(x0 * x0, kernel_.sum1));
   const Tile h1 = show(Stage::h1, norm(x0, sum1, w_.g1));
@@ -99,13 +100,13 @@ Tile Block::transform(const Tile& tokens) const {
 }
 
 // The queries are also the keys. No maximum is subtracted, and nothing is masked.
-Tile Block::attend(const Tile& queries, const Tile& values) const {
+Tile ThreadBlock::attend(const Tile& queries, const Tile& values) const {
   const int64_t heads = kernel_.layer.heads;
   const int64_t windows = queries.rows() / kWindowTokens * heads;
 
   const Tile scores(windows * kWindowTokens, kWindowTokens);
   for (int64_t index = 0; index < windows; ++index) {
-    const Window window(index, heads);
+    const HeadWindow window(index, heads);
     std::ranges::copy(w_.relative_bias.row(window.head), scores.row(window.query).begin());
     const Matrix own = window.part_of(queries);
     probe_.multiply(Stage::scores, kernel_.fp8_mma, own, own.transposed(), scores.sums_at(window.query, 0));
@@ -115,28 +116,28 @@ Tile Block::attend(const Tile& queries, const Tile& values) const {
 
   const Tile result = Tile(0).expanded(values.rows(), values.columns());
   for (int64_t index = 0; index < windows; ++index) {
-    const Window window(index, heads);
+    const HeadWindow window(index, heads);
     probe_.multiply(Stage::attended, kernel_.f16_mma, p.matrix().block(window.query, kWindowTokens, 0, kWindowTokens),
                     window.part_of(values), result.sums_at(window.token, window.head * kRun));
   }
   return result;
 }
 
-Tile Block::expand(const Tile& cells, const Tile& skip) const {
+Tile ThreadBlock::expand(const Tile& cells, const Tile& skip) const {
   const Tile y = show(Stage::expand_acc, mm(Stage::expand_acc, cells, w_.we, w_.be));
   const Tile tokens(skip.rows(), skip.columns());
   for_each_quadrant(tokens, y, [](auto token, auto part) { std::ranges::copy(part, token.begin()); });
   return q(tokens) + skip;
 }
 
-Tile Block::merge(const Tile& out) const {
+Tile ThreadBlock::merge(const Tile& out) const {
   const Tile cells(out.rows() / kQuadrants, out.columns() * kQuadrants);
   for_each_quadrant(out, cells, [](auto token, auto part) { std::ranges::copy(token, part.begin()); });
   return show(Stage::merge_acc, mm(Stage::merge_acc, show(Stage::merge_in, cells), w_.wm, w_.bm));
 }
 
 // A chain of fp8 MMAs along K. It rounds after each 32 terms: once for each head in x1, and for each chunk in x2.
-Tile Block::mm(Stage stage, const Tile& a, const Tile& b, const Tile& start) const {
+Tile ThreadBlock::mm(Stage stage, const Tile& a, const Tile& b, const Tile& start) const {
   const Tile sums = start.expanded(a.rows(), b.columns());
   probe_.multiply(stage, kernel_.fp8_mma, a.matrix(), b.matrix(), sums.sums_at(0, 0));
   return sums;
