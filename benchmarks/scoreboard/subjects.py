@@ -17,9 +17,9 @@ from .small_models import Decoder, UNet
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 GPT2 = "openai-community/gpt2"
 RESNET_18 = "timm/resnet18.a1_in1k"
+RESNET_50 = "timm/resnet50.a1_in1k"
 E5 = "intfloat/e5-small-v2"
 DISTILGPT2 = "distilbert/distilgpt2"
-FLAN_T5 = "google/flan-t5-small"
 WHISPER_FRAMES = 60
 TEXT = ("input_ids", "attention_mask")
 
@@ -66,10 +66,6 @@ def _dinov2(fused: bool) -> nn.Module:
     return FirstOutput(_transformer("facebook/dinov2-small", fused), "pixel_values")
 
 
-def _t5_encoder(fused: bool) -> nn.Module:
-    return FirstOutput(_transformer(FLAN_T5, fused, use_cache=False).encoder, *TEXT)
-
-
 def _whisper_encoder(fused: bool) -> nn.Module:
     """The encoder takes exactly as many frames as it has positions for, so its table of positions is cut short."""
     encoder = _transformer("openai/whisper-tiny", fused).encoder
@@ -91,12 +87,19 @@ def _renamed_from_timm(name: str) -> str:
     return f"resnet.encoder.stages.{int(stage) - 1}.layers.{block}.{branch}.{part}.{tensor}"
 
 
-def _resnet(_fused: bool) -> nn.Module:
-    shape = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "num_labels": 1000}
-    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(**shape))
-    weights = load_file(hf_hub_download(RESNET_18, "model.safetensors"))
+def _resnet(repository: str, **shape: object) -> nn.Module:
+    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000, **shape))
+    weights = load_file(hf_hub_download(repository, "model.safetensors"))
     model.load_state_dict({_renamed_from_timm(name): tensor for name, tensor in weights.items()})
     return FirstOutput(model, "pixel_values")
+
+
+def _resnet_18(_fused: bool) -> nn.Module:
+    return _resnet(RESNET_18, layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
+
+
+def _resnet_50(_fused: bool) -> nn.Module:
+    return _resnet(RESNET_50)
 
 
 def _decoder(fused: bool) -> nn.Module:
@@ -110,6 +113,7 @@ def _unet(_fused: bool) -> nn.Module:
 
 
 _BERT_LAYERS = r"model\.(embeddings|encoder\.layer\.\d+)"
+_RESNET_LAYERS = r".*\.(embedder\.pooler|layers\.\d+)"
 _GPT2_LAYERS = r"model\.h\.\d+"
 
 SUBJECTS = {
@@ -118,13 +122,13 @@ SUBJECTS = {
         Subject("decoder", _decoder, inputs.random_tokens, r"layers\.\d+"),
         Subject("unet", _unet, partial(inputs.images, 1, 24), r"blocks\.\d+"),
         Subject("minilm", partial(_bert, MINILM), partial(inputs.padded_sentences, MINILM), _BERT_LAYERS),
-        Subject("resnet", _resnet, partial(inputs.images, 2, 64), r".*\.(embedder\.pooler|layers\.\d+)"),
+        Subject("resnet", _resnet_18, partial(inputs.images, 2, 64), _RESNET_LAYERS),
         Subject("dinov2", _dinov2, partial(inputs.images, 1, 70), _BERT_LAYERS),
         Subject("gpt2", partial(_gpt2, GPT2), partial(inputs.running_text, GPT2, 32), _GPT2_LAYERS),
         Subject(
             "whisper", _whisper_encoder, partial(inputs.spectrogram, WHISPER_FRAMES), r"model\.layers\.\d+", "minilm"
         ),
-        Subject("t5", _t5_encoder, partial(inputs.padded_sentences, FLAN_T5), r"model\.block\.\d+", "gpt2"),
+        Subject("resnet50", _resnet_50, partial(inputs.images, 1, 64), _RESNET_LAYERS, "resnet"),
         Subject("e5", partial(_bert, E5), partial(inputs.padded_sentences, E5), _BERT_LAYERS, "minilm"),
         Subject(
             "distilgpt2", partial(_gpt2, DISTILGPT2), partial(inputs.running_text, DISTILGPT2, 24), _GPT2_LAYERS, "gpt2"

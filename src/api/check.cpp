@@ -12,7 +12,6 @@
 #include "check/other_settings.h"
 #include "import/onnx/model.h"
 #include "launch/launch_model.h"
-#include "models/cnn/model.h"
 
 namespace ulpscope {
 namespace {
@@ -129,7 +128,7 @@ Report check_case(const CheckRequest& request, CaseCache& kept, bool is_same_por
       return other;
     };
     if (!dumped.entries.empty())
-      try_other_settings(other_feature_settings(*loaded.bound.model), load_with, dumped, options, report);
+      try_other_settings(loaded.bound.model->likely_other_settings(), load_with, dumped, options, report);
     if (request.reproducer) {
       const Bound<GraphModel>& graph = reference->graph("--reproducer");
       const CheckSubject subject{*graph.model, graph.inputs, port->trace(), port->pairing()};

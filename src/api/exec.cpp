@@ -59,7 +59,8 @@ ProcessOptions environment_for(const Arguments& arguments, const Collector& reco
 std::vector<Option> exec_options() {
   return {
       {"PROGRAM", "", "A program that was linked with nvcc's -cudart shared, and its arguments, after --.", true, true},
-      {"--unit", "U", "The GPU, such as ampere or hopper (default: the newest that the program has PTX for)"},
+      {"--unit", "U",
+       "The GPU, such as ampere or hopper (default: the newest up to hopper that the program has PTX for)"},
       {"--waive", "KIND@FILE:LINE", "Go on past a known fault, such as race@softmax.cu:12", false, true},
       {"--step-limit", "N", "How many instructions the warps of one block may execute (default: 1e8)"}};
 }

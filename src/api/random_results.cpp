@@ -31,6 +31,61 @@ bool follows_distribution(std::vector<double> values, FunctionRef<double(double)
   return true;
 }
 
+// Tests draws among classes, whose chances may differ from draw to draw. Two means are held to their expectations: that
+// of the class, which finds a bias, and that of the drawn class's chance, which finds a greedy or an inverted choice.
+class ClassDraws {
+ public:
+  void add(std::span<const double> chances, double drawn) {
+    const auto classes = static_cast<double>(chances.size());
+    are_classes_ = are_classes_ && drawn >= 0 && drawn < classes && drawn == std::floor(drawn);
+    if (!are_classes_) return;
+    const double likeliest = std::ranges::max(chances);
+    for (size_t i = 0; i < chances.size(); ++i) {
+      const double surprise = (static_cast<double>(i) == drawn ? 1 : 0) - chances[i];
+      of_class_ += surprise * static_cast<double>(i) / std::max(classes - 1, 1.0);
+      of_chance_ += surprise * chances[i] / likeliest;
+    }
+    ++count_;
+  }
+
+  // Each term spans at most 1, so by Hoeffding's inequality true draws fail either test once in a billion times. A
+  // port's own chances are rounded a few times.
+  bool are_plausible() const {
+    const double limit = std::sqrt(count_ * std::log(2e9) / 2) + 4 * kDrawRoundoff * count_;
+    return are_classes_ && !(std::max(std::abs(of_class_), std::abs(of_chance_)) > limit);
+  }
+
+ private:
+  bool are_classes_ = true;
+  double of_class_ = 0;
+  double of_chance_ = 0;
+  double count_ = 0;
+};
+
+std::vector<double> softmax_of(std::span<const double> logits) {
+  const double largest = std::ranges::max(logits);
+  std::vector<double> chances;
+  double sum = 0;
+  for (const double logit : logits) sum += chances.emplace_back(std::exp(logit - largest));
+  for (double& chance : chances) chance /= sum;
+  return chances;
+}
+
+bool follows_chances(std::span<const double> values, const Tensor& operand, bool is_bernoulli) {
+  const std::vector<double> given = operand.values();
+  const size_t width = is_bernoulli || operand.shape().empty() ? 1 : operand.shape().back();
+  // Draws of another shape than the model's differ at their own stage.
+  if (given.empty() || values.size() % (given.size() / width) != 0) return true;
+  const size_t draws_per_row = values.size() / (given.size() / width);
+  ClassDraws draws;
+  for (size_t row = 0; row * width < given.size(); ++row) {
+    const std::vector<double> chances = is_bernoulli ? std::vector{1 - given[row], given[row]}
+                                                     : softmax_of(std::span(given).subspan(row * width, width));
+    for (const double drawn : values.subspan(row * draws_per_row, draws_per_row)) draws.add(chances, drawn);
+  }
+  return draws.are_plausible();
+}
+
 bool could_be_drawn(const RandomResult& result) {
   const std::vector<double> values = result.values->values();
   const Attributes& attributes = result.attributes;
@@ -48,8 +103,7 @@ bool could_be_drawn(const RandomResult& result) {
     return std::ranges::all_of(values, is_inside) &&
            follows_distribution(values, [=](double x) { return (x - low) / (high - low); });
   }
-  const bool is_binary = result.operation == "Bernoulli";
-  return std::ranges::all_of(values, [=](double x) { return x >= 0 && x == std::floor(x) && (x <= 1 || !is_binary); });
+  return !result.operand || follows_chances(values, *result.operand, result.operation == "Bernoulli");
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <tbb/global_control.h>
 #include <tbb/parallel_for.h>
 #include <tbb/task_arena.h>
+#include <tbb/task_group.h>
 
 #include <algorithm>
 #include <atomic>
@@ -79,9 +80,9 @@ void parallel_for_each(int64_t count, FunctionRef<void(int64_t)> body) {
     stop_if_interrupted();
     body(index);
   };
-  tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, item); });
-  // An exception in an outer loop ends this one early and silently. Its results must not be used then.
-  stop_if_interrupted();
+  // In TBB's default context, an exception in an outer loop would end this one silently, with its results unfilled.
+  tbb::task_group_context own(tbb::task_group_context::isolated);
+  tbb::this_task_arena::isolate([&] { tbb::parallel_for(int64_t{0}, count, item, own); });
 }
 
 void with_threads(int threads, FunctionRef<void()> body) {

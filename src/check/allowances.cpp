@@ -115,16 +115,19 @@ void allow_for_absorbed_terms(const Trial& trial, MeasuredStage& measured, Stage
   stage.notes.pop_back();
 }
 
-void allow_for_inherited_errors(MeasuredStage& measured, Stage& stage) {
+void allow_for_heavy_tails(MeasuredStage& measured, Stage& stage) {
   SizeTest size = measured.size;
-  size.max_z_limit *= policy::kRmsLimit;
-  if (size.bad_line && size.bad_line->rms_z <= policy::kRmsLimit * size.bad_line->limit) size.bad_line.reset();
+  const double widening = size.expected_of_signal > policy::kWeakestPass ? policy::kHeavyTail : 1;
+  size.rms_z_limit *= widening;
+  size.max_z_limit *= widening * policy::kHeavyTail;
+  if (size.bad_line && size.bad_line->rms_z <= widening * policy::kHeavyTail * size.bad_line->limit)
+    size.bad_line.reset();
   if (exceeds_limits(size) || !stage.evidence.faults.empty()) return;
   measured.size = size;
   stage.evidence.sizes = {size};
   stage.doubt(Doubt::magnified,
-              "A few values err by more than expected, but they come from an earlier stage that rounding alone puts "
-              "far off. Dump the values inside that stage, or check the port in a higher precision.");
+              "A few values err by more than expected, but rounding alone puts this stage or an earlier one far off. "
+              "Dump the values inside that stage, or check the port in a higher precision.");
 }
 
 void allow_for_sequential_sum(const Trial& trial, MeasuredStage& measured, Stage& stage) {

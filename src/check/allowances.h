@@ -24,10 +24,10 @@ void allow_for_other_iterations(History& history, const Subgraph& region, Stage&
 
 // Excuses a gain or an offset that an emulation with rounding to nearest has too, as when a sum absorbs a small addend.
 void allow_for_absorbed_terms(const Trial& trial, MeasuredStage& measured, Stage& stage);
-// Allows for the errors that a stage inherits from an undecided stage before it. Where rounding errs that much, as in a
-// softmax of huge scores, a single row may err by more than the copies show. A slight excess in a row or an element is
-// then only a doubt.
-void allow_for_inherited_errors(MeasuredStage& measured, Stage& stage);
+// Allows for a stage that rounding alone puts far off, or that is computed from such a stage. There, as in a softmax of
+// huge scores, a single row may err by more than the copies show. A slight excess in a row or an element is then only a
+// doubt.
+void allow_for_heavy_tails(MeasuredStage& measured, Stage& stage);
 // Allows for sequential summation, in which a port adds all the terms of a long sum one after another.
 void allow_for_sequential_sum(const Trial& trial, MeasuredStage& measured, Stage& stage);
 

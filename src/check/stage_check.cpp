@@ -27,6 +27,11 @@ bool is_constant(const Array& values) {
   return values.is_float() ? values.size() > 1 || first == 0 : values.size() >= policy::kFewestConstant;
 }
 
+// Whether even a port with just the expected error would be too far off for a pass.
+bool is_ill_conditioned(const SizeTest& size) {
+  return (1 + size.rms_z_limit) * size.expected_of_signal > policy::kWeakestPass;
+}
+
 }  // namespace
 
 StageCheck::StageCheck(WalkState& walk, const Pair& pair, const StageComparison& comparison, Stage& stage)
@@ -108,8 +113,9 @@ void StageCheck::take_second_looks() {
   allow_for_absorbed_terms(trial, *measured_, stage_);
   if (stage_.differs()) allow_for_sequential_sum(trial, *measured_, stage_);
   const auto was_passed_over = [&](ValueId id) { return walk_.passed_over.contains(id); };
-  if (stage_.differs() && std::ranges::any_of(region().sources, was_passed_over))
-    allow_for_inherited_errors(*measured_, stage_);
+  if (stage_.differs() &&
+      (is_ill_conditioned(measured_->size) || std::ranges::any_of(region().sources, was_passed_over)))
+    allow_for_heavy_tails(*measured_, stage_);
 }
 
 void StageCheck::audit_choices() {

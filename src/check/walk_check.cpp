@@ -114,7 +114,7 @@ class CheckWalk : public Walk {
       }
       if (dumped.is_kernel_result && state_.options.precision)
         check_type(id, value.exact, dumped.tensor.format(), stage);
-      vouch_for_earlier_stages(id);
+      if (!stage.differs()) vouch_for_earlier_stages(id);
       go_on_from(id, comparison, stage, value);
     } else {
       check_shape(id, value.exact.to_tensor(), tensors.port, stage);

@@ -205,6 +205,7 @@ ULPSCOPE_EXPORT Status cudaMemGetInfo(size_t* free, size_t* total) {
 ULPSCOPE_EXPORT Status cudaDeviceReset() {
   return call("cudaDeviceReset", [&](Runtime& runtime) {
     for (const auto& [slot, type] : std::exchange(memory_types(), {})) runtime.memory().free(slot, true);
+    runtime.device().reset_variables();
   });
 }
 

@@ -134,7 +134,11 @@ Address Device::variable(const LoadedModule& module, std::string_view symbol) {
 
 void Device::reset_variables() {
   for (const LoadedModule& module : modules_) {
-    for (size_t i = 0; i < module.source->variables.size(); ++i) memory_.clear(module.first_slot + i);
+    for (size_t slot = module.first_slot; slot < module.first_slot + module.source->variables.size(); ++slot) {
+      const auto& variable = memory_.table()[slot];
+      // The host holds pointers into __managed__ variables.
+      if (variable == nullptr || !variable->is_host_visible) memory_.clear(slot);
+    }
   }
   memory_.put(global_slot(kGridWorkspace), {.name = "the grid's workspace"}, kGridWorkspaceBytes);
 }

@@ -33,7 +33,7 @@ class Traversal {
       if (known_[id]) publish(id, known_[id]);
     }
     const std::vector<ScheduledNode> steps = schedule(graph_, wanted, [&](ValueId id) { return bool{known_[id]}; });
-    planned(steps);
+    planned(steps, wanted);
     for (size_t done = 0; done < steps.size() && !is_stopped_; ++done) {
       take(steps[done]);
       advanced(static_cast<double>(done + 1) / static_cast<double>(steps.size()));
@@ -58,7 +58,7 @@ class Traversal {
   virtual void observe(ValueId id, Held& value) = 0;
   // Ends the run after the current step. Nothing more is observed.
   void stop() { is_stopped_ = true; }
-  virtual void planned(std::span<const ScheduledNode> /*steps*/) {}
+  virtual void planned(std::span<const ScheduledNode> /*steps*/, std::span<const ValueId> /*wanted*/) {}
   virtual void advanced(double /*fraction_done*/) {}
 
  private:

@@ -2,6 +2,7 @@
 
 // One node of the walk, run for every copy.
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct NodeRun {
   std::span<Ensemble> operands;
   NodeRounding rounding;
   Seed seed;
+  // If the result is not measured by itself, and goes on into products, this is the axis that those sum over.
+  std::optional<int> summed_axis;
   // If the node is cut into parts, these are the number of this part and, where it is known, its exact result.
   uint64_t part = 0;
   Array known_result;

@@ -191,7 +191,9 @@ Array NoiseSite::evaluate_with(std::span<const Array> operands) const {
   return Context().evaluate(node, operands).front().as(Element::f64);
 }
 
-OperatorNoise operator_noise(const NoiseSite& given) {
+namespace {
+
+OperatorNoise noise_of_rule(const NoiseSite& given) {
   if (OperatorNoise noise = given.roundoffs.has_shader_functions ? shader_noise(given) : OperatorNoise();
       !noise.empty())
     return noise;
@@ -226,6 +228,33 @@ OperatorNoise operator_noise(const NoiseSite& given) {
     case NoiseRule::batch_norm: return batch_norm_noise(site);
   }
   return {};
+}
+
+// A kernel may take Gemm's alpha and beta in its storage format, as cublasHgemm does. Each then scales its whole term
+// by the same wrong amount, which no independent error would cover.
+void add_rounded_factors(const NoiseSite& site, OperatorNoise& noise) {
+  const auto relative_error = [&](std::string_view name) {
+    int exponent = 0;
+    const double significand = std::frexp(site.node.attributes.number(name, 1), &exponent);
+    return significand == 0 ? 0 : std::remainder(significand, site.roundoffs.stored) / significand;
+  };
+  const double of_alpha = relative_error("alpha");
+  const double of_beta = relative_error("beta");
+  if (of_alpha == 0 && of_beta == 0) return;
+  const int64_t size = site.result.size();
+  const Array product = site.evaluate_with(site.inputs.first(2));
+  noise.sigma.resize(size);
+  noise.row_length = size;
+  noise.row_patterns = {tabulate(size, [&](int64_t i) { return of_alpha * product.at(i); }),
+                        tabulate(size, [&](int64_t i) { return of_beta * (site.result.at(i) - product.at(i)); })};
+}
+
+}  // namespace
+
+OperatorNoise operator_noise(const NoiseSite& site) {
+  OperatorNoise noise = noise_of_rule(site);
+  if (site.node.is("Gemm") && site.roundoffs.stored > 0) add_rounded_factors(site, noise);
+  return noise;
 }
 
 }  // namespace ulpscope

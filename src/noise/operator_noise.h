@@ -69,7 +69,7 @@ struct NoiseSite {
 // The standard deviation of a rounding error, as a fraction of the roundoff: uniform errors, averaged over a binade.
 inline constexpr double kRoundingSigma = 0.4;
 
-OperatorNoise operator_noise(const NoiseSite& given);
+OperatorNoise operator_noise(const NoiseSite& site);
 // Whether the node adds up whole numbers that its accumulator holds in any order, so that no addition rounds.
 bool sums_whole_numbers(const NoiseSite& site);
 

@@ -62,6 +62,22 @@ std::vector<Ensemble> run_movement(const NodeRun& run, std::vector<Array> exact)
   return results;
 }
 
+// Drops each element of `near` whose furthest crossing of the kink is within reach of the noise of the sum that it
+// joins. The copies need not show such a crossing. If they did, they would all err in one direction, which a deep
+// network of ReLUs magnifies without limit. `gap` is the distance of an input beyond its bound.
+void drop_swamped(std::vector<int64_t>& near, const Shape& shape, int summed_axis, FunctionRef<double(int64_t)> gap,
+                  std::span<const double> variance) {
+  const auto axis = static_cast<size_t>(summed_axis < 0 ? std::ssize(shape) - 1 : summed_axis);
+  if (near.empty() || axis >= shape.size()) return;
+  const int64_t inner = element_count(std::span(shape).subspan(axis + 1));
+  const auto sum_of = [&](int64_t i) { return i / (inner * shape[axis]) * inner + i % inner; };
+  std::vector<double> of_sums(variance.size() / shape[axis]);
+  for (int64_t i = 0; i < std::ssize(variance); ++i) of_sums[sum_of(i)] += gap(i) == 0 ? variance[i] : 0;
+  std::erase_if(near, [&](int64_t i) {
+    return std::sqrt(variance[i]) - gap(i) / policy::kReach < std::sqrt(of_sums[sum_of(i)]);
+  });
+}
+
 // Where the exact input is clamped but within reach of the kink, every copy may be clamped too, and show no deviation
 // at all. Such copies move off the bound by their input's deviation instead.
 std::vector<Ensemble> run_clamp(const NodeRun& run, std::vector<Array> exact) {
@@ -77,6 +93,9 @@ std::vector<Ensemble> run_clamp(const NodeRun& run, std::vector<Array> exact) {
     const double gap = y[i] - x[i];
     if (gap != 0 && gap * gap < policy::kReach * policy::kReach * variance[i]) near.push_back(static_cast<int64_t>(i));
   }
+  if (run.summed_axis)
+    drop_swamped(
+        near, output.exact.shape(), *run.summed_axis, [&](int64_t i) { return std::abs(y[i] - x[i]); }, variance);
   parallel_for_each(kCopies, [&](int64_t copy) {
     const Element element = output.copies[copy].element();
     Array& result = output.copies[copy] = unshared(std::move(output.copies[copy]), element);

@@ -25,6 +25,29 @@ void quantise(Ensemble& value, const NodeRounding& rounding, Seed seed) {
   value.lineage.add(conversion->lineage());
 }
 
+// Finds the values that only products read, apart from the addition of a skip connection, and that are not wanted.
+std::vector<std::optional<int>> summed_axes(const Graph& graph, std::span<const ScheduledNode> steps,
+                                            std::span<const ValueId> wanted) {
+  std::vector<std::optional<int>> axes(graph.values.size());
+  std::vector<ValueId> read_otherwise(wanted.begin(), wanted.end());
+  for (const ScheduledNode& step : steps) {
+    const Node& node = *step.node;
+    if (node.is(Family::addition) || node.is(Family::extent)) continue;
+    const bool sums_channels = node.is("Conv") && node.attributes.integer("group", 1) == 1;
+    const bool sums_rows = node.is_any_of({"MatMul", "Gemm"}) && node.attributes.integer("transA", 0) == 0;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == kNoValue) continue;
+      if (i == 0 && (sums_channels || sums_rows)) {
+        axes[node.inputs[i]] = sums_channels ? 1 : -1;
+      } else {
+        read_otherwise.push_back(node.inputs[i]);
+      }
+    }
+  }
+  for (const ValueId id : read_otherwise) axes[id].reset();
+  return axes;
+}
+
 }  // namespace
 
 Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision, Branch& branch)
@@ -66,12 +89,15 @@ Ensemble Walk::rounded_source(ValueId id, const Array& value) const {
 
 Ensemble Walk::load(ValueId id, const Tensor& constant) { return stored(id, Array::encoded(constant)); }
 
-void Walk::planned(std::span<const ScheduledNode> steps) { deferrable_reads_ = deferrable_reads(graph(), steps); }
+void Walk::planned(std::span<const ScheduledNode> steps, std::span<const ValueId> wanted) {
+  deferrable_reads_ = deferrable_reads(graph(), steps);
+  summed_axes_ = summed_axes(graph(), steps, wanted);
+}
 
 std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
   // A node is scheduled only for the sake of a result, so it has one.
   const ValueId result = *std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNoValue; });
-  const NodeRun run{node, operands, rounding_of(result), seed_of(result)};
+  const NodeRun run{node, operands, rounding_of(result), seed_of(result), summed_axes_[result]};
   const Role role = run.role();
   // The operands are used up by the run.
   Lineage lineage;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,7 +28,7 @@ class Walk : public Traversal<Ensemble> {
  protected:
   Ensemble load(ValueId id, const Tensor& constant) override;
   std::vector<Ensemble> compute(const Node& node, std::span<Ensemble> operands) override;
-  void planned(std::span<const ScheduledNode> steps) override;
+  void planned(std::span<const ScheduledNode> steps, std::span<const ValueId> wanted) override;
   Array as_condition(const Ensemble& value) const override { return value.exact; }
 
  private:
@@ -42,6 +43,8 @@ class Walk : public Traversal<Ensemble> {
   std::vector<const Node*> writers_;
   // For each value, what deferrable_reads() gives.
   std::vector<int> deferrable_reads_;
+  // For each value, what NodeRun::summed_axis is if the value is the node's result.
+  std::vector<std::optional<int>> summed_axes_;
 };
 
 }  // namespace ulpscope

@@ -78,9 +78,9 @@ std::string render_junit(const Report& report) {
   if (report.fault) {
     suite.add("the kernels run without a fault", Verdict::differs, report.fault->kind, {report.fault->detail});
   }
-  if (!suite.has_failures() && !report.reservations.empty()) {
-    suite.add("the port as a whole", report.verdict(), "undecided: " + report.reservations.front().text,
-              all_notes(report));
+  if (!suite.has_failures() && !passes(report.verdict())) {
+    const std::string reason = report.reservations.empty() ? "nothing was compared" : report.reservations.front().text;
+    suite.add("the port as a whole", report.verdict(), "undecided: " + reason, all_notes(report));
   }
 
   std::string properties = property("verdict", name_of(report.verdict())) + property("rule", report.rule);

@@ -89,6 +89,9 @@ class Model {
 
   // Returns the parameters of a built-in model as KEY=VALUE, whether they were set or not.
   virtual std::vector<std::string> parameters() const { return {}; }
+  // Returns each KEY=VALUE that a port may have been written for in place of a current one. `check` tries them on a
+  // port that differs.
+  virtual std::vector<std::string> likely_other_settings() const { return {}; }
   virtual const std::vector<InputInfo>& inputs() const = 0;
   // The stages are listed in the order of execution.
   virtual const std::vector<StageInfo>& stages() const = 0;

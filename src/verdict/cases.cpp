@@ -9,6 +9,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "verdict/policy.h"
 
 namespace ulpscope {
 namespace {
@@ -39,6 +40,13 @@ void drop_doubts_of_tested_stages(std::vector<Stage>& stages) {
     if (tested.contains(stage.name) && stage.evidence.doubts.erase(Doubt::untestable) > 0 && passes(stage.verdict()))
       stage.next_step.clear();
   }
+}
+
+// Some gradients are constant or zero for all inputs, such as that of a bias before a softmax. No case can test them.
+bool is_vanishing_gradient(const Stage& stage) {
+  if (!stage.name.ends_with(".grad")) return false;
+  const auto is_all_noise = [](const SizeTest& size) { return !(size.expected_of_signal < policy::kGrossError); };
+  return stage.evidence.doubts.contains(Doubt::untestable) || std::ranges::any_of(stage.evidence.sizes, is_all_noise);
 }
 
 }  // namespace
@@ -74,9 +82,13 @@ Report pooled(std::vector<Report> cases) {
 Report pooled_for_kernel(std::vector<Report> cases, KernelCases kernel, std::optional<Finding> fault) {
   Report all = cases.empty() ? Report{.reference = "reference"} : pooled(std::move(cases));
   const std::set<std::string> tested = names_that_pass(all.stages);
+  std::set<std::string> informative;
+  for (const Stage& stage : all.stages) {
+    if (!is_vanishing_gradient(stage)) informative.insert(stage.name);
+  }
   std::erase_if(all.stages, [&](const Stage& stage) {
     return stage.verdict() == Verdict::undecided &&
-           (tested.contains(stage.name) || (stage.name.ends_with(".grad") && !tested.empty()));
+           (tested.contains(stage.name) || (!informative.contains(stage.name) && !tested.empty()));
   });
   // The stages' advice assumes a port that can dump more tensors, which a kernel cannot.
   for (Stage& stage : all.stages) stage.next_step.clear();

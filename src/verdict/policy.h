@@ -29,6 +29,10 @@ inline constexpr int64_t kShortestLine = 16;
 // Fitted on trained networks. All copies can miss a rare event, so no element's variance counts as less than this
 // fraction of the mean over its row or its column, whichever is smaller.
 inline constexpr double kVarianceFloor = 1.0 / 16;
+// Fitted on attention with scores in the hundreds, in bf16. Errors that are too large for a pass are not Gaussian, so a
+// row or an element proves a fault only at this multiple of its limit. If the expected error alone is above
+// kWeakestPass, every limit is multiplied by it once more.
+inline constexpr double kHeavyTail = 2;
 
 // What a pass must rule out.
 

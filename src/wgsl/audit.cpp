@@ -6,6 +6,8 @@
 #include <map>
 #include <utility>
 
+#include "base/text.h"
+
 namespace ulpscope::wgsl {
 namespace {
 
@@ -40,6 +42,17 @@ fn ulpscope_leave() {{
 }}
 )";
 
+// Returns what a parameter or a member would hold in the invocation at the opposite end of the workgroup.
+std::string mirror_image(const Declaration& input, const std::string& own, const Shape& size) {
+  const auto attribute = input.attributes.find("builtin");
+  if (attribute == input.attributes.end()) return own;
+  const Token& builtin = attribute->second[0];
+  if (builtin.is("local_invocation_index")) return fmt::format("{}u - {}", element_count(size) - 1, own);
+  if (!builtin.is("local_invocation_id") && !builtin.is("global_invocation_id")) return own;
+  return fmt::format("{0} + {1} - 1u - {0} % {1} * 2u", own,
+                     fmt::format("vec3u({}, {}, {})", size[0], size[1], size[2]));
+}
+
 class Auditor {
  public:
   Auditor(const Shader& shader, const Resolver& resolver) : shader_(shader), resolver_(resolver) {}
@@ -54,27 +67,22 @@ class Auditor {
 
   // Each parameter that places the invocation gets another name, and its own name goes to the mirror image.
   void reverse_invocations(const Declaration& entry, const Shape& size) {
-    // With atomics, subgroups or quads, even a correct shader's results may depend on the order of invocations.
-    const auto uses = [&](std::string_view word) { return shader_.source().find(word) != std::string_view::npos; };
-    if (size.empty() || entry.value.empty() || uses("atomic") || uses("subgroup") || uses("quad")) return;
-    const std::string extents = fmt::format("vec3u({}, {}, {})", size[0], size[1], size[2]);
-    std::vector<std::string_view> names;
+    if (size.empty() || entry.value.empty() || depends_on_order(entry)) return;
     std::string mirrored;
     for (const Declaration& parameter : parameters_of(entry)) {
-      // Built-in values inside a struct parameter are not mirrored, so then no parameter is.
-      if (!parameter.attributes.contains("builtin")) return;
-      const Token& builtin = parameter.attributes.at("builtin")[0];
-      const std::string_view name = parameter.name;
-      if (builtin.is("local_invocation_index")) {
-        mirrored += fmt::format("let {0} = {1}u - ulpscope_own_{0}; ", name, element_count(size) - 1);
-      } else if (builtin.is("local_invocation_id") || builtin.is("global_invocation_id")) {
-        mirrored += fmt::format("let {0} = ulpscope_own_{0} + {1} - 1u - ulpscope_own_{0} % {1} * 2u; ", name, extents);
-      } else {
-        continue;
+      const std::string own = fmt::format("ulpscope_own_{}", parameter.name);
+      std::string value = mirror_image(parameter, own, size);
+      if (const Declaration* structure = shader_.find(text_of(parameter.type));
+          structure && structure->keyword == "struct") {
+        std::vector<std::string> members;
+        for (const Declaration& member : structure->members)
+          members.push_back(mirror_image(member, fmt::format("{}.{}", own, member.name), size));
+        value = fmt::format("{}({})", structure->name, join(members, ", "));
       }
-      names.push_back(name);
+      if (value == own) continue;
+      insert(parameter.name.begin(), "ulpscope_own_");
+      mirrored += fmt::format("let {} = {}; ", parameter.name, value);
     }
-    for (const std::string_view name : names) insert(name.begin(), "ulpscope_own_");
     insert(entry.value.front().text.begin(), mirrored);
   }
 
@@ -90,12 +98,33 @@ class Auditor {
     const char* copied = shader_.source().begin();
     for (const auto& [at, text] : insertions_) audit_.source.append(std::exchange(copied, at), at).append(text);
     audit_.source.append(copied, shader_.source().end());
+    audit_.source += functions_;
     audit_.source += fmt::format(kAuditFunctions, fmt::arg("binding", log_binding),
                                  fmt::arg("rounds_at", kTrialRoundsAt), fmt::arg("cut_at", kLoopsWereCut));
     return std::move(audit_);
   }
 
  private:
+  // With atomics, subgroups or quads, even a correct shader's results may depend on the order of invocations. Only the
+  // language's own functions count, and only in code that the entry point reaches.
+  bool depends_on_order(const Declaration& entry) const {
+    const auto is_such_call = [&](const Token& token) {
+      const std::string_view name = token.text;
+      return (name.starts_with("atomic") || name.starts_with("subgroup") || name.starts_with("quad")) &&
+             (&token)[1].is("(") && shader_.find(name) == nullptr;
+    };
+    const auto is_such_function = [&](const Mention& mention) {
+      return mention.declaration->keyword == "fn" && std::ranges::any_of(mention.declaration->value, is_such_call);
+    };
+    // A place in the subgroup has no mirror image.
+    const auto is_subgroup_place = [](const Token& token) {
+      return token.is("subgroup_invocation_id") || token.is("subgroup_id");
+    };
+    return std::ranges::any_of(entry.value, is_such_call) ||
+           std::ranges::any_of(shader_.mentions_from(entry), is_such_function) ||
+           std::ranges::any_of(shader_.tokens(), is_subgroup_place);
+  }
+
   // A function's head lies before each mention, so there are always tokens to look back at.
   static bool is_first_argument(const Token* token, std::string_view function) {
     return token[-1].is("(") && token[-2].text.starts_with(function);
@@ -136,14 +165,21 @@ class Auditor {
       const Tokens index = cursor.take_bracketed();
       // The compiler has checked a literal index against a fixed length.
       const bool is_checked = index.size() == 1 && index[0].is_number();
-      if (type->is_runtime_sized || (type->length && !is_checked)) {
-        const std::string count =
-            type->length ? fmt::format("{}u", *type->length) : fmt::format("arrayLength(&{})", array);
+      if (!type->length || !is_checked) {
+        const std::string count = type->is_runtime_sized ? fmt::format("arrayLength(&{})", array) : length_of(*type);
         wrap(index, writes ? "ulpscope_write(u32(" : "ulpscope_read(u32(", count,
              {variable->text, variable->line, writes});
       }
       type = type->parts.data();
     }
+  }
+
+  // A local name may hide one in the expression for a length, so a function of its own evaluates it.
+  std::string length_of(const Type& array) {
+    if (array.length) return array.length_text();
+    const std::string name = fmt::format("ulpscope_length{}", audit_.accesses.size());
+    functions_ += fmt::format("\nfn {}() -> u32 {{ return {}; }}", name, array.length_text());
+    return name + "()";
   }
 
   // A store outside a texture needs no guard: the specification has it dropped.
@@ -164,6 +200,7 @@ class Auditor {
   const Shader& shader_;
   const Resolver& resolver_;
   std::multimap<const char*, std::string> insertions_;
+  std::string functions_;
   Audit audit_;
 };
 

@@ -65,13 +65,13 @@ class WebGpuRunner : public Runner {
         audit_memory_(device_, launch, buffers_bound_as(&Binding::is_storage_texture)) {
     for (size_t pass = 0; pass < kernels_.size(); ++pass) {
       in_pass(pass, [&] {
-        append(portability_doubts_, portability_doubts(kernels_[pass], launch, launch.passes[pass]));
+        append(standing_doubts_, portability_doubts(kernels_[pass], launch, launch.passes[pass]));
         programs_.push_back(link(kernels_[pass]));
       });
     }
   }
 
-  std::string description() const override { return device_.name() + unaudited_; }
+  std::string description() const override { return device_.name(); }
 
   void start(std::span<const std::optional<Bytes>> contents) override {
     stray_reads_.clear();
@@ -109,7 +109,7 @@ class WebGpuRunner : public Runner {
 
   // A stray read whose value is thrown away, as by select(), harms nobody.
   std::vector<std::string> doubts() override {
-    std::vector<std::string> doubts = portability_doubts_;
+    std::vector<std::string> doubts = standing_doubts_;
     if (!stray_writes_.empty()) {
       doubts.push_back("a write out of bounds, which other drivers turn into a write inside: " +
                        some_of(stray_writes_) + ". Keep it inside, with a guard");
@@ -178,7 +178,8 @@ class WebGpuRunner : public Runner {
     } catch (const Error& error) {
       // This happens, for example, if the shader uses every binding that the device has, and leaves none for the log.
       programs.audited = kernel.program(audit_memory_.resources());
-      unaudited_ = fmt::format(", but could not check the bounds and the loops of every pass ({})", error.what());
+      standing_doubts_.push_back(
+          fmt::format("ulpscope could not check the bounds, the loops and the races of every pass ({})", error.what()));
     }
     return programs;
   }
@@ -235,9 +236,8 @@ class WebGpuRunner : public Runner {
   Memory memory_;
   Memory audit_memory_;
   std::vector<Programs> programs_;
-  // The end of the description, if some pass has no audited copy.
-  std::string unaudited_;
-  std::vector<std::string> portability_doubts_;
+  // These doubts hold whatever the inputs are.
+  std::vector<std::string> standing_doubts_;
 
   std::vector<bool> is_marked_;
   std::vector<std::string> stray_reads_;

@@ -48,6 +48,7 @@ class Shader {
   Shader& operator=(const Shader&) = delete;
 
   std::string_view source() const { return source_; }
+  Tokens tokens() const { return tokens_; }
   // Returns the tokens from `token` to the end of the source.
   Tokens tokens_from(const Token* token) const { return {token, tokens_.data() + tokens_.size()}; }
   const std::vector<Declaration>& declarations() const { return declarations_; }

@@ -64,6 +64,10 @@ std::optional<int64_t> apply(char operation, std::optional<int64_t> a, std::opti
 
 }  // namespace
 
+std::string Type::length_text() const {
+  return length ? fmt::format("{}u", *length) : fmt::format("u32({})", length_expression);
+}
+
 Type Resolver::type(Tokens tokens) const {
   Cursor cursor(tokens);
   return take_type(cursor);
@@ -98,6 +102,7 @@ Type Resolver::take_array(Cursor& cursor) const {
   close_template(cursor);
   Type array = sequence_of(std::move(element), integer(length));
   array.is_runtime_sized = length.empty();
+  if (!length.empty()) array.length_expression = text_of(length);
   return array;
 }
 

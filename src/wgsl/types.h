@@ -41,6 +41,8 @@ struct Type {
   size_t stride = 0;
   std::optional<int64_t> length;
   bool is_runtime_sized = false;
+  // An array of fixed length has the expression for it, which is valid at module scope.
+  std::string_view length_expression;
 
   // A member of a struct has this name.
   std::string_view member_name;
@@ -48,6 +50,9 @@ struct Type {
 
   // A handle is described by these words, as in texture_storage_2d<rgba32uint, write>.
   std::vector<std::string_view> words;
+
+  // Returns WGSL of type u32 for the fixed length of a sequence, to be evaluated at module scope.
+  std::string length_text() const;
 };
 
 // Works out types and whole-number constants under the overrides of one pass.

@@ -18,8 +18,8 @@ std::string clearing(const std::string& place, const Type& type, std::string_vie
   if (type.kind == Type::Kind::sequence) {
     // A nested element has a longer expression, so no two nested loops share the name of their index.
     const std::string index = fmt::format("ulpscope_i{}", place.size());
-    return fmt::format("for (var {0} = {1}; {0} < {2}u; {0} += {3}u) {{ {4}}} ", index, first, type.length.value_or(0),
-                       step, clearing(fmt::format("{}[{}]", place, index), type.parts[0]));
+    return fmt::format("for (var {0} = {1}; {0} < {2}; {0} += {3}u) {{ {4}}} ", index, first, type.length_text(), step,
+                       clearing(fmt::format("{}[{}]", place, index), type.parts[0]));
   }
   std::string all;
   for (const Type& member : type.parts) all += clearing(fmt::format("{}.{}", place, member.member_name), member);

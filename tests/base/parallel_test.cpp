@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
+#include <chrono>
 #include <thread>
 #include <vector>
 
@@ -25,6 +27,26 @@ TEST(Parallel, PiecesDoNotDependOnTheThreadCount) {
 TEST(Parallel, AnErrorInAWorkerReachesTheCaller) {
   EXPECT_TRUE(testing::fails_with(
       "item 7", [] { parallel_for_each(16, [](int64_t index) { require(index != 7, "item {}", index); }); }));
+}
+
+TEST(Parallel, AnInnerLoopThatReturnsHasRunEveryItem) {
+  std::atomic<bool> has_started = false;
+  std::atomic<bool> was_cut_short = false;
+  const auto item = [&](int64_t index) {
+    if (index == 1) {
+      while (!has_started) std::this_thread::yield();
+      fail("the other item");
+    }
+    for (int round = 0; round < 200; ++round) {
+      std::atomic<int> done = 0;
+      parallel_for_each(8, [&](int64_t) { ++done; });
+      was_cut_short = was_cut_short || done != 8;
+      has_started = true;
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+  };
+  with_threads(3, [&] { EXPECT_TRUE(testing::fails_with("the other item", [&] { parallel_for_each(2, item); })); });
+  EXPECT_FALSE(was_cut_short);
 }
 
 TEST(Parallel, AnInterruptEndsNestedLoopsOnEveryThread) {

@@ -97,6 +97,12 @@ def test_a_case_is_made_again_from_its_id_alone(tmp_path):
     assert script.returncode == {"pass": 0, "differs": 1, "undecided": 3}[last.verdict]
 
 
+def test_one_code_that_a_port_turns_as_another_epsilon_would_is_no_fault():
+    """A larger epsilon turns one code of this program's quantiser, and the correct port turns the same one."""
+    (outcome,) = Board(5, BUILD / "ulpscope", ["p558-*/reordered/f16/correct/output"], None).run(["p558"], 1)
+    assert outcome.verdict == "pass"
+
+
 def test_ids_are_unique():
     names = [case.name for label in labels(QUICK_PROGRAMS) for case in plan(SEED, draw_program(SEED, label))]
     assert len(set(names)) == len(names)

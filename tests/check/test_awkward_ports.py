@@ -215,6 +215,61 @@ def test_a_port_may_cross_the_kink_of_a_relu(ulpscope, precision):
     assert check(ulpscope, nodes, {"x": x}, {"w": w}, {"y": np.maximum(h, 0)}, precision).verdict == "rounding"
 
 
+def test_a_port_may_cross_a_kink_whose_value_is_the_only_term_of_a_sum(ulpscope):
+    r = rounder("bf16")
+    x, w, v = normal(1, 4096, 128), normal(2, 128, 2), normal(3, 2, 16)
+    nodes = [node("MatMul", ["x", "w"], ["h"]), node("Relu", ["h"], ["a"]), node("MatMul", ["a", "v"], ["y"])]
+    h = r(r(x) @ r(w))
+    assert ((h > 0).any(1) & (x @ w < 0).all(1)).any()
+    y = r(np.maximum(h, 0) @ r(v))
+    assert check(ulpscope, nodes, {"x": x}, {"w": w, "v": v}, {"y": y}, "bf16").verdict == "rounding"
+
+
+def test_the_expected_error_of_many_relus_stays_near_the_real_one(ulpscope):
+    """The weights have a positive mean, so they would add up any noise that has one sign."""
+    r = rounder("bf16")
+    x = normal(0, 64, 128)
+    nodes, weights, exact, y = [], {}, x.astype(np.float64), r(x)
+    for i in range(16):
+        w = normal(i + 1, 128, 128, scale=0.1) + np.float32(0.02)
+        weights |= {f"w{i}": w, f"b{i}": -np.quantile(exact @ w, 0.5, axis=0).astype(np.float32)}
+        exact, y = np.maximum(exact @ w + weights[f"b{i}"], 0), np.maximum(r(y @ r(w) + r(weights[f"b{i}"])), 0)
+        nodes += [
+            node("Gemm", [f"a{i - 1}" if i else "x", f"w{i}", f"b{i}"], [f"h{i}"]),
+            node("Relu", [f"h{i}"], [f"a{i}" if i < 15 else "y"]),
+        ]
+    stage = check(ulpscope, nodes, {"x": x}, weights, {"y": y}, "bf16")["stages"][0]
+    assert stage["relative_rms"] < stage["noise"]["expected_error"] < 3 * stage["relative_rms"]
+
+
+@pytest.mark.parametrize("precision", NARROW)
+@pytest.mark.parametrize("factor", ["alpha", "beta"])
+@pytest.mark.parametrize("value", [0.2, 0.6931, 1.0039, -1.1])
+def test_a_product_may_take_its_factors_in_16_bits(ulpscope, precision, factor, value):
+    r = rounder(precision)
+    x, w, c = r(normal(1, 200, 8)), r(normal(2, 8, 50)), r(normal(3, 200, 50, scale=0.01 if factor == "alpha" else 100))
+    nodes = [node("Gemm", ["x", "w", "c"], ["y"], **{factor: value})]
+
+    def verdict(own):
+        y = r(own * (x @ w) + c if factor == "alpha" else x @ w + own * c)
+        return check(ulpscope, nodes, {"x": x, "c": c}, {"w": w}, {"y": y}, precision).verdict
+
+    assert verdict(np.float32(value)) == verdict(r(np.float32(value))) == "rounding"
+    assert verdict(np.float32(1.05 * value)) == "differs"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_attention_with_huge_scores_is_undecided_unless_it_is_plainly_wrong(ulpscope, seed):
+    """The scores are near 800, where the step of bf16 is 4, so a few probabilities err by a factor of 50."""
+    r = rounder("bf16")
+    q, k = r(normal(3 * seed, 24, 20, 32, scale=0.5) + 5), r(normal(3 * seed + 1, 24, 20, 32, scale=0.5) + 5)
+    inputs = {"q": q, "k": k.transpose(0, 2, 1).copy(), "v": r(normal(3 * seed + 2, 24, 20, 32))}
+    nodes = [node("MatMul", ["q", "k"], ["s"]), node("Softmax", ["s"], ["p"]), node("MatMul", ["p", "v"], ["y"])]
+    y = r(r(torch.tensor(r(q @ inputs["k"])).softmax(-1)) @ inputs["v"])
+    assert check(ulpscope, nodes, inputs, {}, {"y": y}, "bf16").verdict == "undecided"
+    assert check(ulpscope, nodes, inputs, {}, {"y": y[:, ::-1]}, "bf16", "--no-causes").verdict == "differs"
+
+
 def test_a_near_tie_may_go_either_way_but_a_clear_choice_may_not(ulpscope):
     r = rounder("bf16")
     x, w = normal(1, 2000, 64), normal(2, 64, 8)
@@ -410,3 +465,12 @@ def test_an_empty_stage_passes_only_beside_others(ulpscope):
     dump = {"old": inputs["cache"], "y": inputs["x"]}
     assert check(ulpscope, nodes, inputs, {}, dump, "f32").verdict == "identical"
     assert check(ulpscope, nodes, inputs, {}, {"old": dump["old"]}, "f32", "--allow-missing").verdict == "undecided"
+
+
+def test_tf32_is_named_where_a_rounded_operand_fits_just_as_well(ulpscope):
+    """A model that was trained in f16 has weights that tf32 holds, so only the other factor is rounded."""
+    half = rounder("f16")
+    x, w, v = normal(1, 64, 64), half(normal(2, 64, 64)), half(normal(3, 64, 64))
+    nodes = [node("MatMul", ["x", "w"], ["h"]), node("Tanh", ["h"], ["a"]), node("MatMul", ["a", "v"], ["y"])]
+    y = half(np.tanh(x @ w)) @ v
+    assert check(ulpscope, nodes, {"x": x}, {"w": w, "v": v}, {"y": y}, "f32").causes == ["tf32_operands"]

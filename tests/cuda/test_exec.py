@@ -136,6 +136,23 @@ def test_ways_to_build_a_program(ulpscope, nvcc, tmp_path, flags, unit, status, 
     assert words in ulpscope("exec", *unit, "--", "./small", status=status).stderr
 
 
+def test_a_reset_gives_variables_their_initial_values(ulpscope, nvcc, tmp_path):
+    (tmp_path / "reset.cu").write_text("""__device__ int count = 10;
+        __global__ void add() { ++count; }
+        int main() {
+          add<<<1, 1>>>();
+          cudaDeviceReset();
+          add<<<1, 1>>>();
+          int result = 0;
+          cudaMemcpyFromSymbol(&result, count, sizeof result);
+          return result;
+        }""")
+    subprocess.run(
+        ["nvcc", "-arch=compute_80", "-cudart", "shared", "reset.cu", "-o", "reset"], cwd=tmp_path, check=True
+    )
+    ulpscope("exec", "--", "./reset", status=11)
+
+
 def test_programs_that_are_not_cuda(ulpscope):
     assert "No such file" in ulpscope.error("exec", "--", "./absent")
     assert "not one of NVIDIA's" in ulpscope.error("exec", "--unit", "cdna3", "--", "true")

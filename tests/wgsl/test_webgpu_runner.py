@@ -152,6 +152,35 @@ def test_a_race_that_this_adapter_happens_to_win_never_passes(ulpscope, between,
     assert any(note.startswith("a race: element") for note in report["notes"]) == bool(status)
 
 
+@pytest.mark.parametrize("between", ["workgroupBarrier();", ""])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("let i = id.x;", "let i = id.x; let quadrant = i / 4; /* This needs no atomics or subgroups. */"),
+        ("@compute", "fn quadratic(v: f32) -> f32 { return v * v; } @compute"),
+        ("@builtin(global_invocation_id) id: vec3u) {", "at: Place) { let id = at.id;"),
+    ],
+)
+def test_a_race_is_found_whatever_the_names_and_parameters(ulpscope, between, old, new):
+    place = "struct Place { @builtin(workgroup_id) group: vec3u, @builtin(global_invocation_id) id: vec3u }"
+    body = f"if i == 0 {{ factor = -1.0; }} {between} if i < 40 {{ y[i] = factor * x[i]; }}"
+    x = np.arange(1, 41, dtype=np.float32)
+    write(ulpscope, body, f"{STORAGE} {place} var<workgroup> factor: f32;", grid="[1]", size="64", x=x)
+    shader = ulpscope.folder / "shader.wgsl"
+    shader.write_text(shader.read_text().replace(old, new))
+    report = ulpscope.json(*CHECK, "--device", "cpu", status=0 if between else 3)
+    assert any(note.startswith("a race: element") for note in report["notes"]) == (not between)
+
+
+@pytest.mark.parametrize(("index", "status"), [("i % 4", 0), ("i", 3)])
+def test_an_array_whose_length_calls_a_function_is_zeroed_and_guarded(ulpscope, index, status):
+    declarations = f"{STORAGE} const N = 4u; var<workgroup> tile: array<f32, max(N, 2u)>;"
+    body = f"let N = 99u; if i < 400 {{ y[i] = tile[i % 4] - x[i]; }} workgroupBarrier(); tile[{index}] = 1.0;"
+    write(ulpscope, body, declarations, grid="[100]", x=np.arange(1, 401, dtype=np.float32))
+    report = ulpscope.json(*CHECK, status=status)
+    assert any('index 399 of "tile"' in note for note in report["notes"]) == bool(status)
+
+
 @pytest.mark.parametrize(
     ("parameters", "index"),
     [

@@ -92,12 +92,17 @@ void audit_constants(const GraphRun& reference, const GraphRun& port, std::span<
     }
   }
   const auto stage = std::ranges::find(report.stages, suspects[low].stage, &Stage::port_name);
-  if (stage == report.stages.end()) return;
+  Finding cause = suspects[low].constant.finding(
+      fmt::format("Later operations magnify that: undoing {} moves an output by up to {:.3g}%.",
+                  suspects.size() == 1 ? "it" : "such changes", 100 * gap));
+  if (stage == report.stages.end()) {
+    report.notes.push_back(cause.detail);
+    report.reservations.push_back({Doubt::magnified, "a changed constant moves an output", ""});
+    return;
+  }
   stage->evidence.add(Fault::cause);
   stage->next_step.clear();
-  stage->causes.push_back(suspects[low].constant.finding(
-      fmt::format("Later operations magnify that: undoing {} moves an output by up to {:.3g}%.",
-                  suspects.size() == 1 ? "it" : "such changes", 100 * gap)));
+  stage->causes.push_back(std::move(cause));
 }
 
 void weigh_outputs(const GraphRun& reference, const GraphRun& port, const PairedRun& run, Report& report) {

@@ -123,7 +123,11 @@ class QuantisedPort : public GraphPort {
       if (is_rounded_by_it(entry) || (stage == nullptr && reads_it)) stage = stage_of_entry(entry, report);
       if (is_rounded_by_it(entry)) break;
     }
-    if (stage == nullptr) return;
+    if (stage == nullptr) {
+      report.notes.push_back(defect.cause.detail);
+      report.reservations.push_back({Doubt::quantiser, "a quantiser outside them has a defect", defect.next_step});
+      return;
+    }
     stage->causes.push_back(defect.cause);
     stage->next_step = defect.next_step;
     if (defect.is_gross) {

@@ -14,7 +14,7 @@ namespace ulpscope {
 namespace {
 
 // A free scalar can be fitted to any single element, and two probabilities that sum to 1 count as a single element.
-constexpr int64_t kFewestFitted = 3;
+constexpr int64_t kFewestFittedValues = 3;
 
 double to_digits(double value, int digits) { return std::stod(fmt::format("{:.{}e}", value, digits - 1)); }
 
@@ -169,7 +169,7 @@ std::optional<Explanation> extend(const Trial& trial, const Explanation& base, H
   const std::optional<FittedScalar>& scalar = hypothesis.first().scalar;
   const ScalarFit search(trial, base, std::move(hypothesis), effort);
   auto explanation = scalar ? search.best(*scalar) : search.at(0);
-  if (!explanation || (explanation->is_unusual && explanation->fit.count < kFewestFitted)) return std::nullopt;
+  if (!explanation || (explanation->is_unusual && explanation->fit.count < kFewestFittedValues)) return std::nullopt;
   return trial.supports(explanation->fit, base.values, explanation->values) ? explanation : std::nullopt;
 }
 

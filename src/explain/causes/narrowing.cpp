@@ -17,14 +17,16 @@ void add_rounding(const Site& site, Variant variant) {
 }
 
 void add_narrow_factors(const Site& site, Format format) {
-  add_rounding(site, {format == Format::tf32 ? "tf32_operands" : "lower_precision",
-                      fmt::format("rounding both factors of the {} to {}", site.node.operation(),
-                                  format == Format::tf32 ? "tf32 (or to f16, which has its digits)" : name_of(format)),
-                      [&node = site.node, format](Rewrite& rewrite, double) {
-                        Node narrow = node;
-                        for (const size_t i : {0, 1}) narrow.inputs[i] = rewrite.rounded(node.inputs[i], format);
-                        return rewrite.add(narrow);
-                      }});
+  Variant variant{format == Format::tf32 ? "tf32_operands" : "lower_precision",
+                  fmt::format("rounding both factors of the {} to {}", site.node.operation(),
+                              format == Format::tf32 ? "tf32 (or to f16, which has its digits)" : name_of(format)),
+                  [&node = site.node, format](Rewrite& rewrite, double) {
+                    Node narrow = node;
+                    for (const size_t i : {0, 1}) narrow.inputs[i] = rewrite.rounded(node.inputs[i], format);
+                    return rewrite.add(narrow);
+                  }};
+  variant.is_library_default = format == Format::tf32;
+  add_rounding(site, std::move(variant));
 }
 
 // A linear layer in a narrow format rounds its factors, its bias and its result. The site is its last node.

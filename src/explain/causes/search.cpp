@@ -13,6 +13,7 @@
 #include "explain/causes/ranking.h"
 #include "explain/causes/search_round.h"
 #include "explain/shrinkage.h"
+#include "graph/operator.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
 
@@ -75,6 +76,23 @@ bool fits_by_shrinking(const Trial& trial, const Explanation& explanation) {
     whole += port[i] * port[i];
   }
   return only_shrinks(left, whole, 2);
+}
+
+// Whether the change turns a few choices that the copies count as noise. Any slight error turns the choices that are
+// nearest to a tie, so a correct port may well share those few with the change, although no copy does.
+bool turns_few_choices(const Trial& trial, const Explanation& explanation) {
+  History& history = trial.history();
+  const Rewrite changed = explanation.rewrite(history.graph());
+  int64_t turned = 0;
+  for (const Node& node : trial.region().graph.nodes) {
+    const ValueId id = node.outputs.back() == kNoValue ? kNoValue : trial.region().sources[node.outputs.back()];
+    if (node.op->role != Role::decision || id == kNoValue) continue;
+    const Array before = history.evaluate(history.region(id, Rewrite(history.graph())), Element::f64);
+    const Array after = history.evaluate(history.region(id, changed), Element::f64);
+    if (!before || !after) continue;
+    for (int64_t i = 0; i < std::min(before.size(), after.size()); ++i) turned += before.at(i) != after.at(i) ? 1 : 0;
+  }
+  return turned > 0 && turned < policy::kFewestFitted;
 }
 
 bool leaves_only_rounding(const Trial& trial, const Explanation& explanation) {
@@ -222,7 +240,7 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   // Any number can be fitted to noise, and a fraction far above 1 comes from some other effect.
   const auto is_admissible = [&](const Explanation& candidate) {
     return !candidate.is_unusual && candidate.fit.fraction < policy::kLargestVariantFraction &&
-           !trial.is_vetoed(candidate.fit, candidate.values);
+           !trial.is_vetoed(candidate.fit, candidate.values) && !turns_few_choices(trial, candidate);
   };
   const auto truncation = [&](double rival) {
     return doubts_arithmetic_ ? find_truncating_store(trial, rival) : std::nullopt;

@@ -29,9 +29,11 @@ bool is_better(const Explanation& explanation, const Explanation& rival) {
   return explanation.fit.after < rival.fit.after + (is_simpler ? margin : -margin);
 }
 
-// When two changes fit equally well, the one at fewer nodes is named, and otherwise the one that is listed first. Both
-// hypotheses must be elements of the same array.
+// When two changes fit equally well, the one at fewer nodes is named, then a library's default, and otherwise the one
+// that is listed first. Both hypotheses must be elements of the same array.
 bool wins_tie(const Hypothesis& one, const Hypothesis& other) {
+  const bool is_default = one.first().is_library_default;
+  if (one.variants.size() == other.variants.size() && is_default != other.first().is_library_default) return is_default;
   if (one.first().change == other.first().change || one.variants.size() == other.variants.size()) return &one < &other;
   return one.variants.size() < other.variants.size();
 }

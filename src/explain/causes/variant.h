@@ -66,6 +66,8 @@ struct Variant {
   bool is_mutation = false;
   // Whether the variant only rounds values to a narrower format, as a lossy mode does everywhere.
   bool only_rounds = false;
+  // Whether libraries compute in this way unless told not to, which makes it the likelier of two that fit equally well.
+  bool is_library_default = false;
   // Whether the variant leaves out a term, a factor or a step. The zeros that an overflow leaves can look the same.
   bool is_omission = false;
 };

@@ -111,6 +111,9 @@ std::vector<ValueId> find_all(const std::vector<std::string_view>& names, const 
 
 void require_counts(const Node& node, const Operator& op) {
   require_count("operands", std::ssize(node.inputs), op.min_inputs, op.max_inputs);
+  // A lowering checks its own operands, some of which may be left out although later ones are given.
+  for (int i = 0; op.eval != nullptr && i < op.min_inputs; ++i)
+    require(node.inputs[i] != kNoValue, "operand {} is missing.", i);
   require_count("results", std::ssize(node.outputs), 0, op.max_outputs);
 }
 

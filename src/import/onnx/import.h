@@ -30,6 +30,9 @@ struct RandomResult {
   Attributes attributes;
   // For Bernoulli and Multinomial, this is the name of the probabilities if the model computes them.
   std::string probabilities;
+  // For a dumped result of those two operators, this is their operand: probabilities for Bernoulli, and their
+  // logarithms up to a constant for Multinomial.
+  std::optional<Tensor> operand;
   // The values are unset if the run does not reach the operator. Results that have values become inputs of the graph,
   // after the model's own and in the order in which they are listed.
   std::optional<Tensor> values;

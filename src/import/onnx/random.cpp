@@ -62,7 +62,10 @@ void note_probabilities(Lowering& lowering) {
   const ValueId id = lowering.tensor(0);
   const bool is_given =
       draft.graph.values[id].constant || std::ranges::count(draft.graph.inputs, id, &GraphInput::value) > 0;
-  if (!is_given) draft.random_results.back().probabilities = draft.graph.values[id].name;
+  RandomResult& result = draft.random_results.back();
+  if (!is_given) result.probabilities = draft.graph.values[id].name;
+  if (!result.is_dumped || !draft.unsupplied.empty()) return;
+  if (const Array operand = draft.evaluator->value(id)) result.operand = operand.to_tensor();
 }
 
 void supply_in_stated_shape(Lowering& lowering) {
@@ -73,15 +76,15 @@ void supply_in_stated_shape(Lowering& lowering) {
 void supply_like_operand(Lowering& lowering) { supply(lowering, lowering.op("Shape", {lowering.tensor(0)}), {}); }
 
 void supply_trials(Lowering& lowering) {
-  note_probabilities(lowering);
   supply_like_operand(lowering);
+  note_probabilities(lowering);
 }
 
 void supply_samples(Lowering& lowering) {
-  note_probabilities(lowering);
   const ValueId batch = lowering.slice(lowering.op("Shape", {lowering.tensor(0)}), 0, 0, 1);
   const ValueId samples = lowering.integers({lowering.node.attributes.integer("sample_size", 1)});
   supply(lowering, lowering.concat({batch, samples}), Format::i32);
+  note_probabilities(lowering);
 }
 
 constexpr LoweredOperator random_row(std::string_view name, void (*lower)(Lowering&), int inputs,

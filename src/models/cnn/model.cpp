@@ -114,7 +114,9 @@ class CnnModel : public GraphModel {
     return std::make_unique<CnnModel>(std::move(setup));
   }
 
-  const CnnSetup& setup() const { return setup_; }
+  std::vector<std::string> likely_other_settings() const override {
+    return setup_.is_static_given ? std::vector<std::string>() : setup_.parameters.other_feature_assignments();
+  }
 
  private:
   CnnSetup setup_;
@@ -127,12 +129,6 @@ std::unique_ptr<Model> load_cnn_v2(const std::string& checkpoint, std::span<cons
   cnn::CnnSetup setup{.network = cnn::read_network(checkpoint)};
   setup.parameters = cnn::read_parameters(settings, setup.network.mip_level);
   return std::make_unique<cnn::CnnModel>(std::move(setup));
-}
-
-std::vector<std::string> other_feature_settings(const Model& model) {
-  const auto* own = dynamic_cast<const cnn::CnnModel*>(&model);
-  if (own == nullptr || own->setup().is_static_given) return {};
-  return own->setup().parameters.other_feature_assignments();
 }
 
 }  // namespace ulpscope

@@ -113,6 +113,11 @@ def test_missing_or_cut_external_weights_are_named(ulpscope, tmp_path):
     assert "has 7 bytes. Was the copy cut short?" in refusal(ulpscope, path, X)
 
 
+@pytest.mark.parametrize("operator", ["MatMul", "Gemm", "Conv", "Add"])
+def test_a_required_operand_with_an_empty_name_is_refused(ulpscope, operator):
+    assert "operand 0 is missing" in refusal(ulpscope, model([node(operator, ["", "x"], ["y"])], ["y"], X), X)
+
+
 def test_a_file_that_is_cut_anywhere_is_refused(ulpscope, tmp_path):
     subject = model([node("Add", ["x", "w"], ["y"])], ["y"], X, WEIGHT)
     del subject.opset_import[1]

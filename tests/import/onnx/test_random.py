@@ -96,6 +96,29 @@ def test_a_sample_does_not_vouch_for_its_probabilities(ulpscope, kind, draw):
     assert checked(ulpscope, model, inputs, dump | {"p": 1 - dump["p"]}).verdict == "differs"
 
 
+@pytest.mark.parametrize("mistake", [None, "constant", "greedy", "uniform", "outside"])
+@pytest.mark.parametrize("operator", ["Bernoulli", "Multinomial"])
+def test_samples_must_follow_their_probabilities(ulpscope, operator, mistake):
+    random = np.random.default_rng(0)
+    if operator == "Bernoulli":
+        p = random.random((2000, 1), np.float32)
+        chances = np.hstack([1 - p, p])
+    else:
+        p = normal(0, 2000, 10)
+        chances = np.exp(p) / np.exp(p).sum(1, keepdims=True)
+    classes = chances.shape[1]
+    y = {
+        None: (random.random((2000, 1)) > chances.cumsum(1)[:, :-1]).sum(1),
+        "constant": np.zeros(2000),
+        "greedy": chances.argmax(1),
+        "uniform": random.integers(classes, size=2000),
+        "outside": np.full(2000, classes),
+    }[mistake].reshape(-1, 1)
+    model = parsed(f"g (float[2000,N] p) => (int32[2000,1] y) {{ y = {operator}<dtype = 6>(p) }}")
+    verdict = checked(ulpscope, model, {"p": p}, {"y": y.astype(np.int32)}).verdict
+    assert verdict == ("undecided" if mistake else "identical")
+
+
 def test_each_turn_of_a_loop_has_its_own_draws_and_a_branch_that_is_not_taken_none(ulpscope):
     model = parsed("""g (float[48,64] mean) => (float[] y) <int64 two = {2}, bool yes = {1}> {
         y = Loop(two, yes, mean) <body = b (int64 i, bool c, float[] h) => (bool d, float[] k) { d = Identity(c)
