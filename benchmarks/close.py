@@ -14,7 +14,7 @@ COLUMNS = 4096
 
 
 def extra_bytes(call: Callable[[], object]) -> int:
-    """How far the process's resident memory rises during the call."""
+    """Returns how far the process's resident memory rises during the call."""
 
     def peak() -> int:
         return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024

@@ -21,7 +21,8 @@ def compare() -> bool:
         for name, dtype in FORMATS.items():
             target = ctypes.c_int()
             parse_format(name.encode(), target)
-            # One array for both, since where its pages fall in the cache decides as much as the code does.
+            # Both sides write to one array, since the cache placement of its pages affects the time as much as the code
+            # does.
             codes = torch.zeros(count, dtype=dtype)
             peer_time, own_time = best_seconds(
                 partial(codes.copy_, values),

@@ -1,4 +1,4 @@
-"""Whole `run` commands of a package beside the same model from ONNX. Then the memory of a package of 1.1 GiB."""
+"""Times `run` on a Core ML package and on the same model from ONNX, and measures its memory on a package of 1.1 GiB."""
 
 import io
 import logging
@@ -54,7 +54,7 @@ def beside_onnx(name: str, config: Any, x: torch.Tensor, folder: Path) -> None:
 
 
 def write_language_model(path: Path, tokens: int) -> None:
-    """The matrices of Qwen3-0.6B, in f16."""
+    """Writes a package with matrices of the shapes of Qwen3-0.6B, in f16."""
     noise = (np.random.default_rng(0).normal(size=1_000_003) / 50).astype(np.float16)
 
     def linear(x: Any, width: int) -> Any:
@@ -75,7 +75,7 @@ def write_language_model(path: Path, tokens: int) -> None:
         return x
 
     program = mb.program([mb.TensorSpec((tokens,), types.int32)], ct.target.iOS18)(build)
-    # The passes would store equal matrices once.
+    # coremltools' optimisation passes would store equal matrices once.
     options = {"pass_pipeline": ct.PassPipeline.EMPTY, "compute_precision": ct.precision.FLOAT32}
     ct.convert(program, package_dir=str(path), **options, **TARGET)
 

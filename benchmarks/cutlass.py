@@ -26,7 +26,7 @@ class Variant:
     b_is_transposed: bool
 
 
-# In the order of their numbers in cutlass_gemm.cu.
+# The variants are in the order of their numbers in cutlass_gemm.cu.
 VARIANTS = [
     Variant("sm80, f16", "80", "ampere", np.float16, False),
     Variant("sm90, f16, cooperative, clusters of 2", "90a", "hopper-wgmma", np.float16, False),

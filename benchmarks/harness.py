@@ -14,12 +14,12 @@ COMMAND = BUILD / "ulpscope"
 
 
 def kernel_libraries() -> Path:
-    """The folder with Liger, flash-linear-attention and CUTLASS, which are installed on first use."""
+    """Returns the folder with Liger, flash-linear-attention and CUTLASS, which are installed on first use."""
     return Path(subprocess.check_output([BUILD.parent / "scripts" / "kernel-libraries"], text=True).strip())
 
 
 def entry_point(name: str, *argument_types: Any) -> Any:
-    """A C function of benchmarks/*.cpp."""
+    """Returns a C function of benchmarks/*.cpp."""
     function = ctypes.CDLL(str(BUILD / "libulpscope_benchmarks.so"))[name]
     function.argtypes = argument_types
     function.restype = None
@@ -32,7 +32,7 @@ def best_seconds(
     pause: float = 0.0,
     clock: Callable[[], float] = time.perf_counter,
 ) -> list[float]:
-    """The best time of each. They take turns, so that a busy moment on the machine cannot favour one.
+    """Returns each contestant's best time. They take turns, so that a busy moment cannot favour one of them.
 
     `pause` lets the worker threads of one contestant stop spinning before the next starts. For work on the calling
     thread alone, `clock=time.thread_time` leaves out the time that other processes take.
@@ -68,6 +68,6 @@ print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CH
 
 
 def measure_command(*command: str | Path) -> Usage:
-    """Starts it from a small process, since Linux counts the size of the parent into a child's peak memory."""
+    """Measures a command, which is started from a small process since Linux counts the parent into a child's peak."""
     status, seconds, kibibytes = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command]).split()
     return Usage(int(status), float(seconds), int(kibibytes) * 1024)

@@ -18,7 +18,7 @@ def main() -> None:
     pack = entry_point("benchmark_pack", ctypes.c_char_p, POINTER, SIZE, SIZE, POINTER)
     unpack = entry_point("benchmark_unpack", ctypes.c_char_p, POINTER, SIZE, SIZE, POINTER)
     multiply = entry_point("benchmark_w2a8", POINTER, SIZE, SIZE, POINTER, POINTER)
-    # A search for a byte that ternary codes never make: the C library's fastest way to read memory.
+    # The peer searches for a byte that ternary codes never make, which is the C library's fastest way to read memory.
     memchr = ctypes.CDLL(None).memchr
     memchr.argtypes, memchr.restype = (POINTER, ctypes.c_int, ctypes.c_size_t), POINTER
 
@@ -26,7 +26,7 @@ def main() -> None:
     weights = random.integers(-1, 2, (ROWS, COLUMNS), np.int8)
     copy, packed = np.zeros_like(weights), np.zeros(weights.size // 4, np.uint8)
     print(f"{ROWS} x {COLUMNS}                 ms   peer         ms  ratio   target")
-    # The first has no kernel of its own, and stands for any layout that a user describes.
+    # The first layout has no kernel of its own, and stands for any layout that a user describes.
     for name, rounds, target in (("bitnet-hf", 3, "none"), ("bitnet-w2a8", 30, "3")):
         packing = partial(pack, name.encode(), weights.ctypes.data, ROWS, COLUMNS)
         unpacking = partial(unpack, name.encode(), packed.ctypes.data, ROWS, COLUMNS)

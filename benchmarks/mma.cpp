@@ -2,7 +2,7 @@
 #include "base/parallel.h"
 #include "numeric/mma/gemm.h"
 
-// Square matrices. The scales are read only for a format that has them.
+// Multiplies square matrices. The scales are read only for a format that has them.
 extern "C" void benchmark_mma(const char* unit, const char* operands, const char* result, int64_t size, const float* a,
                               const float* b, const float* scales, float* d, int threads) {
   using namespace ulpscope;

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-# Read when NumPy loads its BLAS.
+# NumPy reads these variables when it loads its BLAS.
 os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import ml_dtypes
@@ -24,7 +24,8 @@ from mmasim.nv_ptx.sim import MMA, WGMMA
 SIZE = 1024
 # mmasim would take minutes at the full size, so it computes one corner of the result.
 CORNER = 64
-# So that both sides are timed over about as long: the best of many short runs would catch quieter moments.
+# The plain GEMM is repeated so that both sides are timed over about as long. The best of many short runs would catch
+# quieter moments.
 PLAIN_REPEATS = 6
 
 GRIDS: dict[str, Any] = {
@@ -37,7 +38,8 @@ GRIDS: dict[str, Any] = {
     "nvfp4": ml_dtypes.float4_e2m1fn,
 }
 
-# The unit, its operands and result, the share of the f32 GEMM's rate to reach, and the same instruction in mmasim.
+# Each row has the unit, its operands and result, the target as a fraction of the f32 GEMM's rate, and the same
+# instruction in mmasim.
 CASES: list[tuple[str, str, str, float | None, Any]] = [
     ("hopper", "f16", "f32", 1 / 4, MMA("Hopper", "m16n8k16.f32.f16.f16.f32")),
     ("hopper", "f16", "f16", 1 / 10, MMA("Hopper", "m16n8k16.f16.f16.f16.f16")),
@@ -75,7 +77,7 @@ def plain_products(a: Array, b: Array, out: Array) -> None:
 
 
 def mmasim_rate(instruction: Any, a: Array, b: Array, ours: Array) -> float:
-    """Its multiply-adds per second, once it has been seen to give our bits."""
+    """Returns mmasim's multiply-adds per second, after checking that it gives the same bits as ulpscope."""
     rows = torch.from_numpy(a[:CORNER]).to(instruction.a_type)[:, None, :].expand(-1, CORNER, -1)
     columns = torch.from_numpy(b.T[:CORNER]).to(instruction.b_type)[None, :, :].expand(CORNER, -1, -1)
     compute = partial(instruction.dpa, rows, columns, torch.zeros(CORNER, CORNER, dtype=instruction.c_type))

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-# Read when NumPy loads its BLAS.
+# NumPy reads these variables when it loads its BLAS.
 os.environ.update(OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
@@ -38,7 +38,7 @@ class Case:
     inputs: list[Array]
     numbers: str
     peer_name: str
-    # It returns the result that the kernel must have: bit for bit, unless the peer is NumPy.
+    # The peer returns the result that the kernel must have: bit for bit, unless the peer is NumPy.
     peer: Callable[[], Array]
     target: int | None = None
 
@@ -83,7 +83,7 @@ def cases() -> Iterator[Case]:
 
 
 def interpreter(case: Case, y: Array, source: Path, checks_faults: bool) -> Callable[[int], None]:
-    """A function of the number of threads, which leaves the kernel's result in y."""
+    """Returns a function that takes a number of threads, runs the kernel, and leaves its result in y."""
     buffers = {f"x{index}": array for index, array in enumerate(case.inputs)} | {"y": y}
     lines = ["version = 1", "[buffers]"]
     for name, array in buffers.items():
@@ -104,7 +104,7 @@ def measure(case: Case, source: Path) -> None:
     y = np.empty_like(expected)
     checked, unchecked = (interpreter(case, y, source, checks_faults) for checks_faults in (True, False))
     checked(1)
-    # The sums of 256 products near 1 differ by their order.
+    # Sums of 256 products near 1 depend on the order of their terms.
     if not (
         np.array_equal(y, expected) if case.peer_name != "NumPy" else np.allclose(y, expected, rtol=1e-5, atol=2e-4)
     ):

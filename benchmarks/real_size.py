@@ -35,7 +35,7 @@ LLAMA = {"vocab_size": 128256, "num_attention_heads": 32, "num_key_value_heads":
 class Job:
     tokens: int
     dtype: torch.dtype
-    # The sizes of a Llama, or nothing for GPT-2.
+    # The sizes of a Llama, or None for GPT-2.
     sizes: dict[str, int] | None = None
 
 
@@ -147,7 +147,7 @@ def main() -> None:
             in_own_process(check_port, name, JOBS[name], Path(folder))
 
 
-# These hold in each process, since each imports this file.
+# These settings apply in each process, since each imports this file.
 torch.set_grad_enabled(False)
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()

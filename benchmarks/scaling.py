@@ -69,7 +69,7 @@ def check(folder: Path, scale: int) -> Words:
 
 
 def content(folder: Path, scale: int) -> Words:
-    """Stages whose names do not pair, and of which each resembles its neighbours, as those of a residual stream do."""
+    """The stages' names do not pair, and each stage resembles its neighbours, as in a residual stream."""
     stream = normal(256) + np.cumsum(0.05 * normal(scale * 1000, 256), axis=0)
     np.savez(folder / "x.npz", **{f"layer{i}": stage for i, stage in enumerate(stream)})
     np.savez(folder / "y.npz", **{f"node{i}": stage.astype(np.float16) for i, stage in enumerate(stream)})

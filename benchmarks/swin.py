@@ -21,7 +21,7 @@ UNITS = ["ada", "hopper", "blackwell-rtx"]
 
 
 def multiply_adds(layer: str) -> int:
-    """Of one block."""
+    """Returns the layer's multiply-adds for one block of 8 x 8 tokens."""
     c, heads, merge_outputs, expand_inputs = map(int, LAYERS[layer])
     width = 32 * heads
     return 64 * (3 * c * width + 2 * 16 * width + 8 * c * c) + 16 * 4 * c * (merge_outputs + expand_inputs)

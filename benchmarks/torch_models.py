@@ -20,7 +20,7 @@ import ulpscope
 from harness import best_seconds
 from torch import Tensor, nn
 from ulpscope.torch._call import Call
-from ulpscope.torch._trace import Subject, traced
+from ulpscope.torch._trace import TraceRequest, traced
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "num_attention_heads": 4}
 TEXT = SIZES | {"vocab_size": 200, "pad_token_id": 0}
@@ -90,7 +90,7 @@ BACKWARD = "llama", "mixtral", "mamba", "vit", "resnet"
 
 
 def build(name: str, seed: int) -> tuple[nn.Module, dict[str, Tensor]]:
-    """Its weights and inputs are numbers that bf16 holds, as those of a checkpoint are."""
+    """Builds a model whose weights and inputs are exact in bf16, as a checkpoint's weights are."""
     torch.manual_seed(seed)
     family = FAMILIES[name]
     model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(name, **family.settings)).eval()
@@ -100,7 +100,7 @@ def build(name: str, seed: int) -> tuple[nn.Module, dict[str, Tensor]]:
 
 
 def recorded(model: nn.Module, inputs: dict[str, Tensor], dtype: Any, backward: bool = False) -> dict[str, Tensor]:
-    """The stages of a copy whose parameters have that type. Tables of frequencies stay in f32, as on loading."""
+    """Records a copy of the model with its parameters in that type. Frequency tables stay in f32, as on loading."""
     port = copy.deepcopy(model)
     for name, tensor in (*port.named_parameters(), *port.named_buffers()):
         if tensor.is_floating_point() and "freq" not in name:
@@ -147,7 +147,7 @@ def time_tracing() -> None:
         model(**inputs)
         before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         own, peer = best_seconds(
-            lambda: traced(Subject(model, Call.of(model, inputs))), lambda: model(**inputs), rounds=3
+            lambda: traced(TraceRequest(model, Call.of(model, inputs))), lambda: model(**inputs), rounds=3
         )
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e3
     weights = sum(x.nbytes for x in model.parameters()) / 1e6

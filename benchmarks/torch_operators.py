@@ -57,7 +57,7 @@ def operators() -> list[Any]:
 
 
 def _forward(op: Any, sample: Any) -> tuple[Callable[..., list[Tensor]], tuple[Tensor, ...]]:
-    """The operator as a function of the tensors in a sample."""
+    """Returns the operator as a function of the tensors in a sample."""
     leaves, structure = tree_flatten((sample.input, sample.args, sample.kwargs))
 
     def forward(*tensors: Tensor) -> list[Tensor]:
@@ -70,7 +70,7 @@ def _forward(op: Any, sample: Any) -> tuple[Callable[..., list[Tensor]], tuple[T
 
 
 def _backward(forward: Callable[..., list[Tensor]], inputs: tuple[Tensor, ...]) -> tuple[Callable[..., Any], Any]:
-    """Its gradients, as a function of those tensors and of random gradients of its results."""
+    """Returns the operator's gradients as a function of a sample's tensors and of random gradients of its results."""
     seeds = [torch.randn_like(y) for y in forward(*(x.clone() for x in inputs)) if y.requires_grad]
 
     def backward(*tensors: Tensor) -> list[Tensor]:
@@ -107,7 +107,7 @@ def cases_of(op: Any, count: int, seed: int) -> Iterator[Case]:
 
 
 def outcome_of(case: Case) -> Outcome | None:
-    """None if PyTorch itself cannot run the case, or it has no result."""
+    """Judges a case. Returns None if PyTorch itself cannot run the case, or if it has no result."""
     try:
         port = case.function(*(x.clone() for x in case.inputs))
     except (RuntimeError, ValueError):

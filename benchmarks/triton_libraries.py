@@ -39,7 +39,7 @@ def main() -> None:
     with ulpscope.triton.on_cpu(options.unit):
         cases = [(operator, precision) for operator in triton_operators.liger() for precision in TYPES]
         if options.budget == 1:
-            # Their gates and keys must keep to ranges that other values would leave.
+            # The gates and keys of flash-linear-attention must stay in ranges that other values would leave.
             cases += [(operator, "bf16") for operator in triton_operators.flash_linear_attention()]
         for operator, precision in cases:
             if operator.name not in (options.only or [operator.name]):

@@ -16,7 +16,7 @@ class Operator:
     name: str
     kernel: Callable[..., Any]
     reference: Callable[..., Any]
-    # It takes the type, and then sizes by keyword. The tensors that require a gradient get one.
+    # The function takes the type, and then sizes by keyword. The tensors that require a gradient get one.
     inputs: Callable[..., tuple[Any, ...]]
 
 

@@ -8,7 +8,7 @@ nanobind_add_module(_core NB_DOMAIN ulpscope NB_SUPPRESS_WARNINGS ${binding_sour
 compile_by_folder(_core)
 target_link_libraries(_core PRIVATE ulpscope_core)
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
-# Nothing here is hot, and this halves the time to compile it.
+# No hot code is in nanobind itself, and -O1 halves the time to compile it.
 target_compile_options(nanobind-static PRIVATE -O1)
 
 install(TARGETS _core DESTINATION ulpscope COMPONENT python EXCLUDE_FROM_ALL)
@@ -18,7 +18,7 @@ install(FILES _ulpscope_command.py _ulpscope_pytest.py DESTINATION . COMPONENT p
 install(FILES ../include/ulpscope/dump.h ../include/ulpscope/ggml.h DESTINATION ulpscope/include/ulpscope
   COMPONENT python EXCLUDE_FROM_ALL)
 
-# The same package inside the build folder, made of links so that an edit needs no build.
+# The build folder holds an importable package too. It is made of links, so that editing Python needs no build.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ulpscope)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package}/bin)

@@ -1,6 +1,6 @@
 """ulpscope's options for pytest, and its summary of the kernels that passed.
 
-This stands outside the package, since every run of pytest loads it, and most have no use for the package.
+This module is outside the package, since every run of pytest loads it, and most runs have no use for the package.
 """
 
 import sys
@@ -22,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--triton-waive", default=[], action="append", metavar="KIND@FILE:LINE", help="a known fault")
 
 
-# Libraries ask for the GPU when they are imported, which a conftest.py may do.
+# This hook runs first, because kernel libraries query the GPU on import, and a conftest.py may import them.
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     options = early_config.known_args_namespace
@@ -42,7 +42,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """xdist carries a test's properties from its workers."""
+    """Stores the kernel checks that passed in the test's properties, which xdist carries back from its workers."""
     try:
         return (yield)
     finally:

@@ -1,4 +1,4 @@
-"""scikit-build-core, and then auditwheel, so that every wheel carries the libraries that it was linked with."""
+"""Builds with scikit-build-core, and then runs auditwheel, so that every wheel carries the libraries it links."""
 
 import subprocess
 import sys

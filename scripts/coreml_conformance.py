@@ -20,7 +20,7 @@ import pytest
 COMMAND = Path(__file__).resolve().parents[1] / "build" / "ulpscope"
 # coremltools allows every f16 result an error of 0.5. A few roundings need far less.
 F16_TOLERANCE = 0.02
-# Of the backends that the tests are written for, programs in f32 can be held to the tightest tolerances.
+# Among the backends that the tests are written for, ML programs in f32 allow the tightest tolerances.
 os.environ.update(PYMIL_TEST_TARGETS="mlprogram", INCLUDE_MIL_FP32_UNIT_TESTS="1", TQDM_DISABLE="1")
 
 

@@ -65,7 +65,7 @@ build() {
   cmake --build "$root/build" --parallel "$(nproc)" --target "$@"
 }
 
-# The same in build-sanitize/, with the sanitizers. libFuzzer comes with clang alone.
+# Builds in build-sanitize/ with the sanitizers. It uses clang, since only clang has libFuzzer.
 build_sanitized() {
   install_system_packages "${build_packages[@]}" clang-19 libclang-rt-19-dev
   cmake -S "$root" --preset sanitize >/dev/null

@@ -25,7 +25,7 @@ def direct_includes(file: Path) -> list[Path]:
 
 
 def fingerprint(source: Path, settings: bytes) -> str:
-    """Covers the file and the project's headers that it reaches, and is the same in every checkout."""
+    """Returns a digest of the file and of the project's headers that it includes. It is the same in every checkout."""
     reached = {source}
     pending = [source]
     while pending:
@@ -48,7 +48,8 @@ def main() -> int:
         stamp = cache / fingerprint(Path(unit["file"]), tool + flags.encode())
         if stamp.exists():
             return True
-        # One SIMD target is enough: the others are the same source again. g++ answers for compiler warnings.
+        # One SIMD target is enough, since the others compile the same source. Compiler warnings are left to the g++
+        # build.
         extra = ["--extra-arg=-DHWY_COMPILE_ONLY_STATIC", "--extra-arg=-w"]
         command = ["clang-tidy", "--quiet", "-p", str(build), *extra, unit["file"]]
         result = subprocess.run(command, capture_output=True, text=True, check=False)

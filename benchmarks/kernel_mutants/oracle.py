@@ -1,6 +1,6 @@
 """Decides whether a mutant changes any result, by running it beside the correct kernel.
 
-It shares no code with `check_kernel`, so that an input which that never tries does not make a mutant look equivalent.
+It shares no code with `check_kernel`, so a gap in the cases of `check_kernel` cannot make a mutant look equivalent.
 """
 
 import inspect

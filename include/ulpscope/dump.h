@@ -43,7 +43,7 @@ typedef enum ulpscope_format {
   /* clang-format on */
 } ulpscope_format;
 
-/* Whether calls write anything, for a port that has to do some work to collect a tensor. */
+/* Returns whether calls write anything, so that a port can skip the work of collecting a tensor. */
 static inline int ulpscope_dump_enabled(void);
 
 /* Writes a row-major tensor. Names may repeat, and a scalar has rank 0. Where the CUDA runtime's header is in use,
@@ -51,7 +51,7 @@ static inline int ulpscope_dump_enabled(void);
 static inline int ulpscope_dump(const char* name, ulpscope_format format, const void* data, int rank,
                                 const int64_t* shape);
 
-/* The same, with the extents as arguments of any integer type. */
+/* Calls ulpscope_dump with the extents as separate arguments, which may have any integer type. */
 #ifdef __cplusplus
 #define ULPSCOPE_DUMP(name, format, data, ...) ulpscope_detail_dump_extents(name, format, data, __VA_ARGS__)
 #else
@@ -70,13 +70,14 @@ enum { ULPSCOPE_DETAIL_MAX_RANK = 32, ULPSCOPE_DETAIL_MAX_TEXT = 4096, ULPSCOPE_
 
 struct ulpscope_detail_state {
   pthread_mutex_t lock;
-  int file;   /* A descriptor, or -1. It stays open, which tells other copies of this state that the file is in use. */
-  int failed; /* Nothing that follows half a tensor could be read. */
+  int file;   /* The descriptor, or -1. It stays open to tell other copies of this state that the file is in use. */
+  int failed; /* A failed write ends the dump, since nothing after half a tensor could be read. */
   char path[ULPSCOPE_DETAIL_MAX_TEXT];
 };
 
-/* Weak, so that the linker keeps one for a program. Each shared library may still have its own, and gets a new one when
- * it is loaded again. So copies agree through the file alone: they append, and lock it while they do. */
+/* The symbol is weak, so that the linker keeps one definition in a program. Each shared library may still have its own
+ * copy of the state, and gets a new one when it is loaded again. So the copies coordinate through the file alone: each
+ * appends, and locks the file while it does. */
 extern struct ulpscope_detail_state ulpscope_detail_state_1;
 __attribute__((weak, visibility("default"))) struct ulpscope_detail_state ulpscope_detail_state_1 = {
     PTHREAD_MUTEX_INITIALIZER, -1, 0, {0}};
@@ -134,14 +135,15 @@ static inline void ulpscope_detail_give_up(struct ulpscope_detail_state* state) 
   state->failed = 1;
 }
 
-/* A file system with no locks is written to all the same. */
+/* Errors are ignored, so that a dump also works on a file system that has no locks. */
 static inline void ulpscope_detail_lock(int file, int operation) {
   while (flock(file, operation) != 0 && errno == EINTR) {
   }
 }
 
-/* Whether this process dumps to the file already. Such a descriptor appends, and closes on exec, so that a new process
- * has none. The search has an end because the system's limit may be a billion. */
+/* Returns whether this process already dumps to the file through another descriptor. Such a descriptor appends, and
+ * closes on exec, so a new process inherits none. The search is bounded because the system's limit on descriptors may
+ * be a billion. */
 static inline int ulpscope_detail_is_in_use(int file, const struct stat* own) {
   const long limit = sysconf(_SC_OPEN_MAX);
   struct stat found;
@@ -155,7 +157,7 @@ static inline int ulpscope_detail_is_in_use(int file, const struct stat* own) {
   return 0;
 }
 
-/* Replaces what another process left in the file. */
+/* Empties the file and writes its signature, unless this process is already dumping to it. Returns 0 on failure. */
 static inline int ulpscope_detail_start(int file, const char* path) {
   struct stat own;
   if (fstat(file, &own) != 0) return 0;
@@ -168,7 +170,8 @@ static inline int ulpscope_detail_start(int file, const char* path) {
   return ulpscope_detail_write(file, "\211ULPDMP\001", 8);
 }
 
-/* A folder gets a file inside it, and is made if the path ends in a slash. */
+/* Opens the dump. If the path names a folder, the dump is a file inside it. A path that ends in a slash is created as a
+ * folder. */
 static inline void ulpscope_detail_open(struct ulpscope_detail_state* state, const char* path) {
   char inside[ULPSCOPE_DETAIL_MAX_TEXT + 16];
   struct stat found;
@@ -185,7 +188,8 @@ static inline void ulpscope_detail_open(struct ulpscope_detail_state* state, con
   }
   ulpscope_detail_lock(state->file, LOCK_EX);
   if (!ulpscope_detail_start(state->file, path)) ulpscope_detail_give_up(state);
-  /* Only now, so that two libraries that start at once do not each leave the start to the other. */
+  /* This flag marks the file as in use. It is set only after the signature is written, or two libraries that start at
+   * once could each leave the signature to the other. */
   (void)fcntl(state->file, F_SETFD, FD_CLOEXEC);
   ulpscope_detail_lock(state->file, LOCK_UN);
 }
@@ -216,7 +220,8 @@ static inline int ulpscope_detail_append(const char* path, const struct ulpscope
   return status;
 }
 
-/* Leaves `*copy` null where the host can read `data` itself. Returns null, or else why it failed. */
+/* Copies device memory to a new host buffer in `*copy`, or leaves that null if the host can read `data` directly.
+ * Returns null on success, and otherwise the reason for the failure. */
 static inline const char* ulpscope_detail_fetch(const void* data, size_t size, void** copy) {
 #ifdef ULPSCOPE_DETAIL_HAS_CUDA
   struct cudaPointerAttributes attributes;

@@ -4,15 +4,15 @@
  *     context_params.cb_eval = ulpscope_ggml_dump;
  *     context_params.cb_eval_user_data = (void*)ULPSCOPE_LLAMA_STAGES;
  *
- * Without llama.cpp, give the two to ggml_backend_sched_set_eval_callback. Nothing is written, and no graph is split,
- * unless the variable ULPSCOPE_DUMP names a file.
+ * Without llama.cpp, pass the callback and its data to ggml_backend_sched_set_eval_callback. Nothing is written, and no
+ * graph is split, unless the variable ULPSCOPE_DUMP names a file.
  */
 #ifndef ULPSCOPE_GGML_H
 #define ULPSCOPE_GGML_H
 
 /* NOLINTBEGIN(modernize-*): this is C as well. */
 
-/* With quotes, the compiler would find this very file for ggml.h. */
+/* These need angle brackets, since "ggml.h" in quotes would name this file. */
 #include <ggml-backend.h>
 #include <ggml.h>
 #include <stdbool.h>
@@ -23,7 +23,7 @@
 #define ULPSCOPE_LLAMA_STAGES "embd,inp_embd,attn_norm,attn_out,ffn_norm,ffn_out,l_out,result_norm,result_output"
 
 /* `names` lists the tensors to write, with commas between them. "l_out" stands for "l_out-0", "l_out-1" and so on. If
- * it is null, every tensor that the program has named is written, but for views and quantised ones. A tensor that
+ * it is null, every tensor that the program has named is written, except views and quantised tensors. A tensor that
  * cannot be written gets a line on standard error, and the program goes on. */
 static inline bool ulpscope_ggml_dump(struct ggml_tensor* tensor, bool ask, void* names);
 
@@ -47,7 +47,7 @@ static inline bool ulpscope_detail_ggml_format(enum ggml_type type, ulpscope_for
 static inline bool ulpscope_detail_ggml_wants(const struct ggml_tensor* tensor, const char* names) {
   const char* const name = ggml_get_name(tensor);
   ulpscope_format format;
-  /* ggml calls the others "node_7", or names them after their source, as in "Qcur-0 (view)". */
+  /* ggml calls an unnamed tensor "node_7", or names it after its source, as in "Qcur-0 (view)". */
   if (names == NULL) {
     return name[0] != '\0' && strncmp(name, "node_", 5) != 0 && strstr(name, " (") == NULL &&
            ulpscope_detail_ggml_format(tensor->type, &format);
@@ -63,7 +63,7 @@ static inline bool ulpscope_detail_ggml_wants(const struct ggml_tensor* tensor, 
   return false;
 }
 
-/* Copies the elements from any device, and puts them in row-major order. Null if there is no memory. */
+/* Copies the elements from any device into a new buffer, in row-major order. Returns null if there is no memory. */
 static inline char* ulpscope_detail_ggml_elements(const struct ggml_tensor* tensor) {
   const size_t width = ggml_type_size(tensor->type);
   const int64_t count = ggml_nelements(tensor);

@@ -24,13 +24,14 @@ inline namespace v1 {
 // Row-major elements in the caller's memory. They are not copied, and must stay as they are until the call returns.
 struct TensorView {
   std::string name;
-  // Such as "f32", "bf16", "e4m3" or "i64". A format of fewer than 8 bits takes a byte for each element.
+  // The name of a format, such as "f32", "bf16", "e4m3" or "i64". A format of fewer than 8 bits takes a byte for each
+  // element.
   std::string format;
   std::vector<std::int64_t> shape;
   const void* data = nullptr;
 };
 
-// What the command would take in this place, such as a file, or else tensors in the order of execution.
+// A set of tensors, given either as a command-line argument such as a path, or as views in the order of execution.
 struct Tensors {
   Tensors() = default;
   Tensors(const char* path) : source(path) {}
@@ -47,13 +48,13 @@ struct Tensors {
 using Options = std::vector<std::string>;
 
 struct Outcome {
-  // False for "differs" and for "undecided".
+  // This is false if the verdict is "differs" or "undecided".
   bool passed = false;
-  // "identical", "rounding", "within_tolerance", "undecided" or "differs".
+  // The verdict is "identical", "rounding", "within_tolerance", "undecided" or "differs".
   std::string verdict;
-  // The reference's name for the first stage that differs. Empty if none does.
+  // The reference's name for the first stage that differs. It is empty if no stage differs.
   std::string first_difference;
-  // What the command prints, without and with --json.
+  // The report as the command prints it, without and with --json.
   std::string text;
   std::string json;
 };
@@ -63,7 +64,7 @@ struct StageValues {
   // The format that the values were stored in.
   std::string format;
   std::vector<std::int64_t> shape;
-  // Row-major. Exact, except for integers beyond 2^53.
+  // The elements in row-major order. They are exact, except for integers beyond 2^53.
   std::vector<double> values;
 };
 

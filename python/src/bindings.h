@@ -1,6 +1,6 @@
 #pragma once
 
-// The private module ulpscope._core. It trades in tensors and text; python/ulpscope gives users their signatures.
+// The private module ulpscope._core, which exchanges only tensors and text. The public API is in python/ulpscope.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/optional.h>
@@ -13,7 +13,7 @@
 
 #include "base/function_ref.h"
 
-// Paths and the names inside files need not be UTF-8, so text crosses as os.fsencode and os.fsdecode would have it.
+// Paths and the names inside files need not be UTF-8, so strings are converted as by os.fsencode and os.fsdecode.
 template <>
 struct nanobind::detail::type_caster<std::string> {
   NB_TYPE_CASTER(std::string, const_name("str"))
@@ -37,13 +37,14 @@ namespace ulpscope::python {
 
 namespace nb = nanobind;
 
-// Runs `body` without the GIL. If a signal handler raises meanwhile, as that of Ctrl-C does, so does this.
-void work(FunctionRef<void()> body);
+// Runs `body` without the GIL. If a Python signal handler raises meanwhile, as on Ctrl-C, `body` is interrupted and the
+// handler's exception is thrown.
+void run_without_gil(FunctionRef<void()> body);
 
 template <typename Body>
-auto result_of_work(const Body& body) {
+auto result_without_gil(const Body& body) {
   std::optional<decltype(body())> result;
-  work([&] { result = body(); });
+  run_without_gil([&] { result = body(); });
   return std::move(*result);
 }
 

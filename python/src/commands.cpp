@@ -24,7 +24,8 @@ Arguments arguments_of(const GivenOptions& given) {
   return arguments;
 }
 
-// A command starts in Python, which may read files and fail before the library is called.
+// Runs a Python callable under as_command, since Python code may read files and fail before it calls the library. A
+// Python exception is written to the report files, and then raised again unchanged.
 nb::object call_as_command(const GivenOptions& reports, const nb::callable& body) {
   nb::object result;
   std::exception_ptr raised;
@@ -49,10 +50,10 @@ void work_as_asked(const GivenOptions& given, const std::vector<Option>& known,
                    FunctionRef<void(const Arguments&)> body) {
   const Arguments arguments = arguments_of(given);
   arguments.require_only(known);
-  work([&] { with_requested_resources(arguments, [&] { body(arguments); }); });
+  run_without_gil([&] { with_requested_resources(arguments, [&] { body(arguments); }); });
 }
 
-// A report in Python may be shown as HTML later, so it has pictures unless it is only for its words.
+// A report in Python may be shown as HTML later, so it includes pictures unless the caller needs only its text.
 template <auto command, auto options, bool kPictures = true>
 Report report_of(const GivenOptions& given) {
   Report report;
@@ -61,7 +62,7 @@ Report report_of(const GivenOptions& given) {
   return report;
 }
 
-// An overflow hides those after it, so only the first becomes a note.
+// Evaluates a model. Only the first overflow becomes a note, since later ones may be its consequences.
 Trace run_as_asked(const GivenOptions& given) {
   RunResult result;
   work_as_asked(given, run_options(), [&](const Arguments& arguments) { result = run_model(run_request(arguments)); });

@@ -1,4 +1,4 @@
-// The interpreter's Device, for ulpscope.triton.
+// Binds the interpreter's Device for ulpscope.triton.
 
 #include "device/device.h"
 
@@ -22,15 +22,15 @@ namespace {
 // A tensor's storage: its name, address, size and element size, its shape if one tensor fills it, and the size of the
 // runs in which it may hold poison, or 0.
 using StorageFields = std::tuple<std::string, uintptr_t, size_t, int, Shape, size_t>;
-// The bytes of an argument. If it has the index of a storage, it starts with an offset into that, which becomes an
-// address.
+// The bytes of a kernel argument, and optionally the index of a storage. If there is an index, the first 8 bytes are an
+// offset into that storage, which the launch replaces with a device address.
 using ArgumentFields = std::pair<nb::bytes, std::optional<size_t>>;
 
 std::span<std::byte> memory_at(uintptr_t address, size_t size) {
   return {reinterpret_cast<std::byte*>(address), size};  // NOLINT(performance-no-int-to-ptr): it is a data_ptr().
 }
 
-// Launches use the caller's own memory, and only for as long as they run.
+// Maps the caller's own memory into the device, without a copy, for the duration of one launch.
 class MappedStorages {
  public:
   MappedStorages(ptx::DeviceMemory& memory, const std::vector<StorageFields>& storages) : memory_(memory) {
@@ -61,7 +61,7 @@ class BoundDevice {
   const ptx::Architecture& architecture() const { return device_.architecture(); }
 
   size_t load(const std::string& text, const std::string& entry) {
-    return result_of_work([&] {
+    return result_without_gil([&] {
       const std::scoped_lock lock(mutex_);
       kernels_.push_back(&device_.kernel(device_.load(ptx::parse_module(text, entry + " (as PTX)", true)), entry));
       return kernels_.size() - 1;
@@ -78,7 +78,7 @@ class BoundDevice {
     }
     ptx::KernelOutput output;
     std::optional<KernelFault> fault;
-    work([&] {
+    run_without_gil([&] {
       const std::scoped_lock lock(mutex_);
       ptx::Kernel& kernel = *kernels_.at(index);
       const MappedStorages mapped(device_.memory(), storages);

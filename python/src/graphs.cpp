@@ -1,4 +1,4 @@
-// A graph that Python has traced, node by node.
+// Lets Python build a Graph node by node, from a traced run of PyTorch.
 
 #include <algorithm>
 #include <memory>
@@ -12,7 +12,7 @@
 namespace ulpscope::python {
 namespace {
 
-// Python finishes it before any command reads it.
+// A graph under construction. Python finishes building it before any command reads it.
 struct TracedGraph {
   std::shared_ptr<Graph> graph = std::make_shared<Graph>();
   std::vector<InputInfo> output_types;
@@ -80,7 +80,7 @@ void bind_graphs(nb::module_& module) {
              traced.output_types.push_back(type_of(traced, id, format, shape));
            })
       .def("save", [](const TracedGraph& traced, const std::string& path) {
-        work([&] { export_onnx(*traced.graph, traced.output_types, path); });
+        run_without_gil([&] { export_onnx(*traced.graph, traced.output_types, path); });
       });
   module.def("source_of_graph", [](const TracedGraph& traced, const std::string& name) {
     return Source{.name = name, .graph = traced.graph};

@@ -28,7 +28,7 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 
 }  // namespace
 
-void work(FunctionRef<void()> body) {
+void run_without_gil(FunctionRef<void()> body) {
   std::exception_ptr from_handler;
   const auto handler_raised = [&] {
     const nb::gil_scoped_acquire gil;
@@ -48,7 +48,7 @@ void work(FunctionRef<void()> body) {
 
 NB_MODULE(_core, module) {
   using namespace ulpscope::python;
-  // A traceback that outlives the interpreter may hold tensors, which is no fault.
+  // A traceback that outlives the interpreter may hold tensors, and nanobind would report them as leaks.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = std::string(ulpscope::version());

@@ -15,7 +15,7 @@
 namespace ulpscope::python {
 namespace {
 
-// An array's memory. While this lives, the array does too, and NumPy refuses to resize it.
+// Holds a Python array's buffer. That keeps the array alive, and makes NumPy refuse to resize it.
 class HeldBuffer {
  public:
   HeldBuffer(nb::handle array, int flags) {
@@ -23,7 +23,7 @@ class HeldBuffer {
   }
   HeldBuffer(const HeldBuffer&) = delete;
   HeldBuffer& operator=(const HeldBuffer&) = delete;
-  // The last tensor that reads it may end on any thread.
+  // This takes the GIL, because the last tensor that uses the buffer may be destroyed on any thread.
   ~HeldBuffer() {
     const nb::gil_scoped_acquire gil;
     PyBuffer_Release(&view_);
@@ -62,7 +62,7 @@ void copy_codes(const Tensor& tensor, nb::handle array) {
   const int64_t width = bytes_of(tensor.format());
   require(buffer.view().len == tensor.size() * width, "the array does not have the tensor's size.");
   auto* const target = static_cast<std::byte*>(buffer.view().buf);
-  work([&] {
+  run_without_gil([&] {
     parallel_for(tensor.size(), kPiece, [&](int64_t begin, int64_t end) {
       const Bytes codes = tensor.codes(begin, end - begin);
       std::memcpy(target + begin * width, codes.data(), codes.size());
@@ -70,9 +70,9 @@ void copy_codes(const Tensor& tensor, nb::handle array) {
   });
 }
 
-// A value of a dict that is a path stands for the only tensor there, or for the one of that name.
+// Adds a tensor that a Python dict gives as a path. It is the file's only tensor, or else the one called `name`.
 void add_from_file(Trace& trace, const std::string& name, const std::string& source) {
-  const Trace file = result_of_work([&] { return load_source(source); });
+  const Trace file = result_without_gil([&] { return load_source(source); });
   const NamedTensor* entry = file.meant_for(name);
   if (entry == nullptr) fail("{} holds {} tensors. Pick one with FILE:NAME.", source, file.entries.size());
   trace.entries.emplace_back(*entry).name = name;
@@ -106,7 +106,7 @@ Trace save_source(const Source& source, const std::string& path, const std::opti
   ConvertRequest request{.source = source, .output = path, .save = {.compress = compress}};
   if (format) request.format = parse_format(*format);
   Trace written;
-  work([&] { with_input_guard([&] { written = convert_source(request); }); });
+  run_without_gil([&] { with_input_guard([&] { written = convert_source(request); }); });
   return written;
 }
 
@@ -137,7 +137,7 @@ void bind_tensors(nb::module_& module) {
   const nb::class_<Source> opaque_source(module, "Source");
   module.def("source_named", [](const std::string& text) { return Source{text}; });
   module.def("source_in_memory", source_in_memory);
-  module.def("load", [](const Source& source) { return result_of_work([&] { return load_described(source); }); });
+  module.def("load", [](const Source& source) { return result_without_gil([&] { return load_described(source); }); });
   module.def("save", save_source, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 

@@ -56,7 +56,7 @@ __all__ = [
 
 
 def get_include() -> str:
-    """The folder to give a compiler's -I, for `#include <ulpscope/dump.h>`."""
+    """Returns the folder to pass to a compiler's -I, for `#include <ulpscope/dump.h>`."""
     return str(Path(_core.__file__).with_name("include"))
 
 
@@ -72,5 +72,5 @@ else:
 
 
 def __dir__() -> list[str]:
-    # Without "torch" and "triton": tools that visit every name would import PyTorch, which need not be there.
+    # "torch" and "triton" are left out, or tools that visit every name would import PyTorch, which may be absent.
     return [*__all__, "__version__"]

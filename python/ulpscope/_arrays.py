@@ -1,4 +1,4 @@
-"""Between the user's arrays and the library's tensors."""
+"""Converts between the user's arrays and the library's tensors."""
 
 import sys
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ Array: TypeAlias = NDArray[Any]
 # Whatever numpy.asarray takes, or a PyTorch tensor on any device.
 ArrayLike: TypeAlias = Any
 
-# By format: a NumPy type that holds its values, where that is not float32.
+# The NumPy type that holds each format's values exactly. A format that is not listed uses float32.
 _NUMPY_TYPES = {
     "f64": "float64",
     "f16": "float16",
@@ -23,13 +23,13 @@ _NUMPY_TYPES = {
 
 
 def is_torch_tensor(value: object) -> bool:
-    """Does not import PyTorch: whoever has one of its tensors has done that."""
+    """Tests for a tensor without importing PyTorch, which is already loaded if any tensor exists."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
 
 
 def format_name(format: object) -> str:
-    """For a name, or a type of NumPy, ml_dtypes or PyTorch."""
+    """Returns the name of a format that is given as a string, or as a type of NumPy, ml_dtypes or PyTorch."""
     return np.dtype(format).name if isinstance(format, type | np.dtype) else str(format).removeprefix("torch.")
 
 
@@ -45,13 +45,13 @@ def _torch_codes(tensor: Any) -> tuple[Array, str]:
 
 
 def codes_of(value: ArrayLike) -> tuple[Array, str]:
-    """A view of its elements as integers of their width, and the name of their format."""
+    """Returns a view of an array's bit patterns as integers of the same width, and the name of their format."""
     if is_torch_tensor(value):
         return _torch_codes(value)
     if isinstance(value, np.ndarray) and np.any(getattr(value, "mask", False)):
         raise TypeError("a mask would be ignored. Say what stands under it, as in `array.filled(0)`.")
     array = np.asarray(value)
-    # The types of ml_dtypes have kinds of their own.
+    # This lists the kinds to refuse, since the types of ml_dtypes have kinds that NumPy does not define.
     if array.dtype.kind in "cmMOSTU" or array.dtype.names:
         found = f"an array of {array.dtype}" if isinstance(value, np.ndarray) else type(value).__name__
         raise TypeError(f"an array of real numbers is needed, not {found}.")
@@ -63,7 +63,7 @@ def codes_of(value: ArrayLike) -> tuple[Array, str]:
 
 
 def as_real(value: ArrayLike) -> ArrayLike:
-    """A complex array with its two parts along a last axis, as it is read from a file. Anything else as it is."""
+    """Puts the parts of a complex array along a new last axis, as the file readers do. Other values are unchanged."""
     if is_torch_tensor(value) and value.is_complex():
         return sys.modules["torch"].view_as_real(value.detach().resolve_conj())
     if isinstance(value, np.ndarray) and value.dtype.kind == "c":
@@ -72,7 +72,7 @@ def as_real(value: ArrayLike) -> ArrayLike:
 
 
 def borrow(codes: Array, format: str) -> _core.Tensor:
-    """Copies only an array that runs backwards, or whose steps are not whole elements."""
+    """Wraps an array as a tensor. It is copied only if a stride is negative or not a whole number of elements."""
     if any(stride < 0 or stride % codes.itemsize for stride in codes.strides):
         codes = codes.copy()
     return _core.borrow(codes, format)
@@ -83,7 +83,10 @@ def tensor_of(value: ArrayLike) -> _core.Tensor:
 
 
 def array_of(tensor: _core.Tensor) -> Array:
-    """A new array with exactly the tensor's values. A mapped file would crash us if its port rewrote it."""
+    """Returns a new array with exactly the tensor's values.
+
+    It is a copy, since a view of a mapped file would crash the process if the port rewrote that file.
+    """
     dtype = _NUMPY_TYPES.get(tensor.format, "float32")
     array = np.empty(tensor.shape, dtype)
     tensor.converted(dtype, "nearest_even", False).copy_to(array)

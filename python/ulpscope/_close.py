@@ -1,4 +1,4 @@
-"""`assert_close`: which values meet, and what must be equal about them besides their elements.
+"""`assert_close`: pairs the items of two containers, and compares their attributes. `_mismatch` compares elements.
 
 The arguments, the default tolerances and the verdicts are those of torch.testing.assert_close in PyTorch 2.14.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from ._arrays import format_name, is_torch_tensor
 from ._mismatch import Tolerance, compare_elements, compare_numbers
 
-# rtol and atol. Any other type must be equal.
+# The default rtol and atol of each type. Values of any other type must be equal.
 _DEFAULT_TOLERANCES = {
     **dict.fromkeys(["float64", "complex128"], (1e-7, 1e-7)),
     **dict.fromkeys(["float32", "complex64", "qint8", "qint32", "quint8", "quint4x2", "quint2x4"], (1.3e-6, 1e-5)),
@@ -20,7 +20,7 @@ _DEFAULT_TOLERANCES = {
     "bfloat16": (1.6e-2, 1e-5),
 }
 
-# By layout: the methods that give a sparse tensor's indices.
+# The methods that return a sparse tensor's indices, for each layout.
 _SPARSE_INDICES = {
     "torch.sparse_coo": ["_indices"],
     **{f"torch.sparse_{kind}": ["crow_indices", "col_indices"] for kind in ("csr", "bsr")},
@@ -54,7 +54,10 @@ def _scheme(array: Any) -> str:
 
 
 def _children(actual: Any, expected: Any) -> list[tuple[Any, Any, Any]] | str | None:
-    """The keys and items of two containers, or how their forms differ. None for anything else."""
+    """Returns (key, actual item, expected item) for each item of two containers.
+
+    It returns a message if their lengths or keys differ, and None if the two are not containers of one kind.
+    """
     if _is_sequence(actual) and _is_sequence(expected):
         if len(actual) != len(expected):
             return f"The length of the sequences mismatch: {len(actual)} != {len(expected)}"
@@ -67,7 +70,7 @@ def _children(actual: Any, expected: Any) -> list[tuple[Any, Any, Any]] | str | 
     if dataclasses.is_dataclass(actual) and not isinstance(actual, type) and type(actual) is type(expected):
         names = [field.name for field in dataclasses.fields(actual) if field.compare]
         pairs = [(name, getattr(actual, name), getattr(expected, name)) for name in names]
-        # As in PyTorch, a record with no tensors in it has to be equal. So have the labels of one with tensors.
+        # As in PyTorch, dataclasses that hold no tensors must be equal. In those with tensors, strings must be equal.
         if not any(_holds_arrays(value) for _, value, _ in pairs):
             return [] if actual == expected else f"{actual} != {expected}"
         return [pair for pair in pairs if not (isinstance(pair[1], str) and pair[1] == pair[2])]
@@ -84,7 +87,7 @@ def _holds_arrays(value: Any) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class _Comparison:
-    """Each method returns how the two sides differ, or None."""
+    """The settings of one call of `assert_close`. Each comparing method returns a message on failure, or else None."""
 
     allow_subclasses: bool
     rtol: float | None
@@ -181,14 +184,14 @@ def assert_close(
 
     Args:
         actual: An array, a tensor or a number, or sequences, mappings and dataclasses of them.
-        expected: The same. A NumPy array may be compared with a PyTorch tensor.
+        expected: The reference, in the same structure. A NumPy array may be compared with a PyTorch tensor.
         allow_subclasses: If false, two arrays must be of the very same class.
         rtol: Give both tolerances or neither. By default 1e-7 for f64, 1.3e-6 for f32, 1e-3 for f16, 1.6e-2 for bf16,
             and otherwise 0.
         atol: By default 1e-7 for f64, 1e-5 for f32, f16 and bf16, and otherwise 0.
         equal_nan: Whether NaN is close to NaN.
         check_device: Whether the devices must be the same.
-        check_dtype: Whether the types must be the same. If not, they meet in the type that PyTorch promotes them to.
+        check_dtype: Whether the types must be the same. If not, both are promoted as in PyTorch.
         check_layout: Whether a sparse tensor differs from a dense one.
         check_stride: Whether the strides must be the same.
         msg: The message of a failure, or a function that is given the usual one.

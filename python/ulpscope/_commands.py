@@ -21,7 +21,7 @@ def model_file(model: Model, inputs: Tensors, **options: Any) -> list[tuple[str,
 
 
 def _as_command(options: DiffOptions, compare: Callable[[], Report]) -> Report:
-    """Keeps the outputs off every file that `compare` reads, and puts what it raises in the reports."""
+    """Runs `compare` so that no output overwrites a file that it reads, and an exception reaches the report files."""
     return _core.as_command(options_of({"junit": options.get("junit"), "html": options.get("html")}), compare)
 
 
@@ -84,7 +84,7 @@ def diff(reference: Tensors, port: Tensors, **options: Unpack[DumpOptions]) -> R
 
     Args:
         reference: A path, an array, or a dict of them in the order of execution. Arrays are not copied.
-        port: The same, from the port.
+        port: The port's tensors, in any of the same forms.
         **options: Those of `ulpscope diff`, such as `ulp=2`, `baseline=tensors` or `only=["layers.0.*"]`.
 
     Raises:
@@ -111,7 +111,7 @@ def check(
         **options: The other options of `ulpscope check`, such as `allow_missing=True` or `html="report.html"`.
 
     Raises:
-        Error: If nothing can be compared. A fault in a launch file's kernel is no Error, but the report's `fault`.
+        Error: If nothing can be compared. A fault in a launch file's kernel is not raised, but is in `Report.fault`.
     """
     return _check(model, port, inputs, precision, options, from_kernel=False)
 
@@ -166,11 +166,11 @@ def assert_matches(
     precision: object = None,
     **options: Unpack[CheckOptions],
 ) -> None:
-    """A whole test of a kernel, with no tolerance in it: `check` must pass.
+    """Asserts that `check` passes. This is a complete test of a kernel, with no tolerance to choose.
 
         ulpscope.assert_matches(my_softmax(x), lambda x: x.softmax(-1), x, precision="f16")
 
-    Unlike a dump, each array must have the very shape of the reference's, and a type no coarser than `precision`.
+    Unlike in a dump, each array must have exactly the reference's shape, and a type no coarser than `precision`.
 
     Raises:
         AssertionError: With the report, if the verdict is "differs" or "undecided".

@@ -1,4 +1,4 @@
-"""Stand-ins for PyTorch's constructors of tensors that hold no values yet."""
+"""Patches `torch.empty` and the related constructors, to control what uninitialised tensors contain."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -22,8 +22,8 @@ def _filling(make_empty: Callable[..., Any], fill: Callable[[Any], object]) -> C
 
 @contextmanager
 def filled_constructors(fill: Callable[[Any], object]) -> Iterator[None]:
-    """While it lasts, `fill` gets each tensor that `torch.empty` and its like make."""
-    # PyTorch lists its own constructors when this is first used, and must not find the stand-ins then.
+    """Within this context, calls `fill` on each tensor that `torch.empty` or a related constructor makes."""
+    # PyTorch caches a list of its constructors on the first use of a device context. That must precede the patches.
     with torch.device("cpu"):
         torch.empty(0)
     constructors = [(torch, name) for name in ("empty", "empty_like", "empty_strided")]

@@ -1,4 +1,4 @@
-"""What the package raises and warns of."""
+"""The package's exceptions and warnings."""
 
 import inspect
 import warnings
@@ -39,7 +39,7 @@ def reason_of(error: BaseException) -> str:
 
 
 def warn_of(notes: Iterable[str]) -> None:
-    """Attributes each note to the user's line."""
+    """Issues each note as a warning, attributed to the first line on the stack that is outside this package."""
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith("ulpscope."):
         level, frame = level + 1, frame.f_back

@@ -1,4 +1,4 @@
-"""The elements of two arrays that are not close, and the words for them.
+"""Finds the elements of two arrays that are not close, and writes the failure message.
 
 A message opens as PyTorch's does, since tests and people search for those words.
 """
@@ -85,7 +85,7 @@ def _real_mismatches(actual: Any, expected: Any, tolerance: Tolerance) -> _Misma
 
 
 def _complex_mismatches(actual: Any, expected: Any, tolerance: Tolerance) -> _Mismatches:
-    """The library has no complex formats, so NumPy does this."""
+    """Compares in NumPy, since the library has no complex formats."""
     is_double = any(format_name(array.dtype) in ("float64", "complex128") for array in (actual, expected))
     dtype = "complex128" if is_double else "complex64"
 
@@ -125,7 +125,7 @@ def _patterns(actual: Any, expected: Any, tolerance: Tolerance) -> list[str]:
 
 
 def compare_elements(actual: Any, expected: Any, tolerance: Tolerance) -> str | None:
-    """For two arrays of one shape."""
+    """Compares two arrays of the same shape. Returns the failure message, or None if they are close."""
     actual, expected = _dense(actual), _dense(expected)
     is_complex = any("complex" in str(array.dtype) for array in (actual, expected))
     found = (_complex_mismatches if is_complex else _real_mismatches)(actual, expected, tolerance)

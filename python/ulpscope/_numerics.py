@@ -1,7 +1,7 @@
 """The library's arithmetic on arrays, for writing down what a kernel does bit for bit.
 
-A format is a name such as "bf16" or "e4m3", or a type of NumPy, ml_dtypes or PyTorch. Results are NumPy arrays. Those
-of a format that NumPy lacks hold exactly its values, as float32 or as integers of 8 bits.
+A format is a name such as "bf16" or "e4m3", or a type of NumPy, ml_dtypes or PyTorch. Results are NumPy arrays. If
+NumPy lacks the format, they hold its values exactly, as float32 or as integers of 8 bits.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,10 @@ def round_to(
 def encode(
     values: ArrayLike, format: object, *, rounding: RoundingMode = "nearest_even", saturate: bool = False
 ) -> Array:
-    """The bit patterns of `round_to`, as unsigned integers. Narrow codes take the low bits of a byte each."""
+    """Rounds as `round_to` does, and returns bit patterns as unsigned integers.
+
+    A code of fewer than 8 bits takes the low bits of a byte.
+    """
     tensor = tensor_of(values).converted(format_name(format), str(rounding), bool(saturate))
     codes = np.empty(tensor.shape, f"u{_core.bytes_of(tensor.format)}")
     tensor.copy_to(codes)
@@ -48,7 +51,7 @@ def encode(
 
 
 def decode(codes: ArrayLike, format: object) -> Array:
-    """The values of bit patterns, which are integers of the format's width, or any that fit in it."""
+    """Returns the values of bit patterns. These are integers of the format's width, or any integers that fit in it."""
     name = format_name(format)
     view, stored = codes_of(codes)
     if "int" not in stored:
@@ -63,7 +66,7 @@ def decode(codes: ArrayLike, format: object) -> Array:
 
 
 def fma(a: ArrayLike, b: ArrayLike, c: ArrayLike, format: object = "f32", *, flush_to_zero: bool = False) -> Array:
-    """a * b + c with one rounding, after broadcasting. `c` is first rounded to the format, as an accumulator is.
+    """Returns a * b + c with one rounding, after broadcasting. `c` is first rounded to the format.
 
     The factors must be values of f32, unless the format is f64.
     """
@@ -99,7 +102,7 @@ def ordered_matmul(
     fused: bool = True,
     flush_to_zero: bool = False,
 ) -> Array:
-    """A B + C for [M, K], [K, N] and [M, N], with each dot product summed as by `ordered_sum`.
+    """Returns A B + C for shapes [M, K], [K, N] and [M, N], with each dot product summed as by `ordered_sum`.
 
     A sequential sum starts from C, and any other order adds it last. With `fused`, a product joins its sum without a
     rounding of its own. The factors must be values of f32, unless the format is f64.
@@ -119,12 +122,12 @@ def mma(
     scale_a: ArrayLike = None,
     scale_b: ArrayLike = None,
 ) -> Array:
-    """A B + C for [M, K], [K, N] and [M, N], with the very bits that a GPU's matrix unit gives.
+    """Returns A B + C for shapes [M, K], [K, N] and [M, N], with exactly the bits that a GPU's matrix unit gives.
 
     Args:
         unit: One of `ulpscope mma list`, such as "hopper".
-        format: Of the operands: "e4m3", A's and B's as "e5m2,e4m3", or "mxfp8", "mxfp4" or "nvfp4". By default that of
-            the arrays. They hold values on its grid, or else its bit patterns as integers.
+        format: The operands' format, such as "e4m3", or A's and B's as in "e5m2,e4m3", or "mxfp8", "mxfp4" or "nvfp4".
+            By default it is the arrays' own. The arrays hold values of that format, or its bit patterns as integers.
         result: The format of C and the result: f32, or f16 where the unit has it.
         scale_a: Block scales, [M, blocks].
         scale_b: Block scales, [blocks, N].
@@ -154,5 +157,5 @@ def pack(
 
 
 def unpack(packed: ArrayLike, layout: Path, shape: Sequence[int] | None = None) -> Array:
-    """Reads a tensor back from a layout. Without its plain shape, that is guessed from the packed one, with a Note."""
+    """Reads a tensor back from a layout. Without `shape`, the unpacked shape is guessed, and a Note is issued."""
     return _only_array(_core.unpack(path_text(layout), tensor_of(packed), None if shape is None else list(shape)))

@@ -13,11 +13,13 @@ from ._sources import Path, Tensors
 
 @dataclass(frozen=True)
 class Plan:
-    """Attributes:
-    stages: The results of the operations that stay in f32, in the order of execution.
-    nodes: The names of those operations, as onnxruntime's `node_block_list` takes them.
-    work_in_f32: Their share of the arithmetic.
-    error: The largest relative RMS error of an output under the plan. It is at most `max_error`.
+    """The operations that `plan` keeps in f32.
+
+    Attributes:
+        stages: The results of the operations that stay in f32, in the order of execution.
+        nodes: The names of those operations, as onnxruntime's `node_block_list` takes them.
+        work_in_f32: The fraction of the model's arithmetic that those operations do.
+        error: The largest relative RMS error of an output under the plan. It is at most `max_error`.
     """
 
     __module__ = "ulpscope"
@@ -44,7 +46,8 @@ def plan(
         model: As in `check`.
         inputs: As in `check`. The plan holds for values like these.
         precision: What the other operations compute in, such as "f16".
-        max_error: The relative RMS error that an output may have. By default 3 times that of the digits alone.
+        max_error: The relative RMS error that an output may have. By default it is 3 times the error that the
+            precision's rounding alone causes, without overflow.
         output: A .toml file to write, which `check` and `run` take as their precision.
 
     Raises:

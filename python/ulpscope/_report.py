@@ -17,7 +17,7 @@ class Cause:
 
     Attributes:
         kind: A stable word for scripts, such as "gelu_tanh" or "axes_permuted".
-        detail: Whole sentences.
+        detail: The explanation, in whole sentences.
         evidence: "model" for a change to the model that reproduces the port, "values" for a pattern in the errors, or
             "kernel" for a fault that was seen while one ran.
     """
@@ -32,9 +32,9 @@ class Stage:
     """One pair of tensors. A subscript gives any key of the JSON report, as in `stage["noise"]["rms_z"]`.
 
     Attributes:
-        name: On the reference's side.
+        name: The reference's name for the stage.
         max_error: The largest absolute error. NaN if the sizes differ.
-        causes: The best first.
+        causes: The explanations that were found, with the best first.
     """
 
     name: str
@@ -80,9 +80,9 @@ class Report:
     """Prints as the command does, and shows its charts in a notebook. It is true if it passed, so it can be asserted.
 
     Attributes:
-        verdict: That of the worst stage, or "undecided" if a tensor lacks its partner.
+        verdict: The verdict of the worst stage, or "undecided" if a tensor lacks its partner.
         first_difference: The reference's name for the first stage that differs, or None.
-        stages: In the order of execution.
+        stages: The compared stages, in the order of execution.
         fault: What stopped a launch file's kernel, such as a read out of bounds, or None. The verdict is "differs".
     """
 
@@ -113,16 +113,16 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """False for "differs" and for "undecided"."""
+        """Whether the verdict is a pass, that is, neither "differs" nor "undecided"."""
         return self.verdict not in ("differs", "undecided")
 
     def to_dict(self) -> dict[str, Any]:
-        """What the command prints with --json."""
+        """Returns what the command prints with --json."""
         record: dict[str, Any] = json.loads(self._source.json())
         return record
 
     def to_html(self) -> str:
-        """The page that the command writes with --html."""
+        """Returns the page that the command writes with --html."""
         return self._source.html()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""The user's arguments as the library's sources and options."""
+"""Converts the user's arguments to the library's sources and options."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def path_text(value: Any) -> str:
 
 
 def is_group(value: object) -> TypeGuard[tuple[Any, ...]]:
-    """Whether it is several tensors. A list of numbers, however deeply nested, is one."""
+    """Returns whether a value holds several tensors. A list of numbers, however deeply nested, is a single tensor."""
     return isinstance(value, list | tuple) and not all(map(_is_numbers, value))
 
 
@@ -42,7 +42,7 @@ def _is_numbers(value: object) -> bool:
 
 
 def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Names what is inside dicts and tuples: x.key, and x, x[1], x[2]. None stands for no tensor."""
+    """Yields each tensor inside dicts and tuples with its name: x.key, or x, x[1], x[2]. None is skipped."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from leaves(item, f"{name}.{key}" if name else str(key))
@@ -54,12 +54,12 @@ def leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def output_leaves(value: Any, name: str = OUTPUT) -> Iterator[tuple[str, Any]]:
-    """The same for a whole result, whose keys need nothing before them."""
+    """Yields the `leaves` of a model's whole result. The keys of a dict are used as names without a prefix."""
     return leaves(value, "" if isinstance(value, Mapping) else name)
 
 
 def source_of(value: Tensors, role: str, name: str = OUTPUT, *, from_kernel: bool = False) -> _core.Source:
-    """`role` is what messages call tensors in memory, and `name` is for those that have none.
+    """Wraps a path or arrays as a source. Messages call it `role`, and a tensor with no name is called `name`.
 
     With `from_kernel`, arrays are held to the reference's shape and to the type of the stated precision.
     """
@@ -70,7 +70,7 @@ def source_of(value: Tensors, role: str, name: str = OUTPUT, *, from_kernel: boo
     trace = _core.Trace()
     names: set[str] = set()
     for key, item in output_leaves(value, name):
-        # As `load` numbers a name that repeats.
+        # `load` adds "#2" and so on to a name that repeats, and this restores the original name.
         first = re.sub(r"#\d+$", "", key)
         names.add(own := first if first in names else key)
         try:
@@ -97,7 +97,7 @@ def arrays_of(trace: _core.Trace) -> dict[str, Array]:
 
 
 def load_inputs(source: Path, parameters: list[str]) -> dict[str, Array]:
-    """A plain number beside the tensors, such as a step, is an input only if the model has a parameter of its name."""
+    """Loads a model's inputs. A plain number, such as a step, is kept only if the model has a parameter of its name."""
     trace = _core.load(_core.source_named(path_text(source)))
     arrays = arrays_of(trace)
     others = set(trace.plain_numbers) - set(parameters)
@@ -115,7 +115,7 @@ def _words(value: Any) -> list[str]:
 
 
 def options_of(keywords: Mapping[str, Any]) -> list[tuple[str, _core.Source]]:
-    """`allow_missing=True` is `--allow-missing`, and so on. The library checks them, as it does for the command."""
+    """Turns keywords into options, as `allow_missing=True` into `--allow-missing`. The library validates them."""
     options = []
     for keyword, value in keywords.items():
         key = "--" + keyword.replace("_", "-")

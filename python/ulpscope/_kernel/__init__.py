@@ -50,9 +50,9 @@ def check_kernel(
         overwrites: Whether the kernel may change its arguments.
         non_finite: Whether to try NaNs and infinities too.
         budget: How many cases to judge. By default 64.
-        seed: Another one gives other cases.
+        seed: Seeds the choice of cases.
         case: The one case to try, as a failure's report prints it.
-        shrink: False reports the first failure as it is.
+        shrink: Whether to reduce the first failure to the smallest case that still fails.
 
     `no_causes`, `threads`, `html` and `junit` are those of `check`.
 
@@ -76,7 +76,7 @@ def assert_kernel(
     backward: bool = False,
     **options: Unpack[KernelOptions],
 ) -> None:
-    """A whole test of a kernel: `check_kernel` must pass.
+    """Asserts that `check_kernel` passes. This is a complete test of a kernel.
 
     Raises:
         AssertionError: With the report, if the verdict is "differs" or "undecided".

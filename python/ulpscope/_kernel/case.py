@@ -1,4 +1,4 @@
-"""What tells one call of a kernel from another."""
+"""The description of one test case of a kernel."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
@@ -9,13 +9,14 @@ GIVEN = "given"
 
 @dataclass(frozen=True)
 class Case:
-    """With the user's `inputs`, it determines the arguments bit for bit.
+    """Together with the user's `inputs`, a case determines the kernel's arguments bit for bit.
 
     Attributes:
         values: A key of `values.KINDS`.
         layout: A key of `layouts.KINDS`.
-        only: The one tensor that gets those, or "" for all.
-        after: The call that comes just before: "" for none, "itself", or "another" with other values in its tensors.
+        only: The name of the one tensor that `values` and `layout` apply to, or "" for all tensors.
+        after: The call just before this one: "" for none, "itself" for the same call, or "another" for a call with
+            other values in the same tensors.
     """
 
     sizes: Mapping[str, int]
@@ -32,5 +33,5 @@ class Case:
         return self.only in ("", tensor)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `check_kernel` takes as its `case`."""
+        """Returns the dict that `check_kernel` takes as its `case`."""
         return {f.name: getattr(self, f.name) for f in fields(self) if getattr(self, f.name) != f.default}

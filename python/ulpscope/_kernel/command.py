@@ -1,4 +1,4 @@
-"""From the arguments of `check_kernel` to its report."""
+"""Runs `check_kernel`: validates its arguments, searches for a failure, and builds the report."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from .case import Case
 from .contract import new_memory_poisoned
 from .inputs import Inputs
 from .judge import Judge
-from .sample import Subject
+from .sample import KernelUnderTest
 from .schedule import schedule
 from .search import Failure, Search
 from .work import estimator
@@ -22,7 +22,7 @@ _BUDGET = 64
 
 def _subject(
     kernel: Callable[..., Any], reference: Callable[..., Any], inputs: Any, backward: bool, keep: str | Sequence[str]
-) -> Subject:
+) -> KernelUnderTest:
     if not callable(kernel) or not callable(reference):
         raise TypeError("the kernel and the reference are functions or modules.")
     names = [keep] if isinstance(keep, str) else list(keep)
@@ -31,7 +31,7 @@ def _subject(
     known = [*own.example.tensors, *parameters.state_of(reference)]
     if unknown := [name for name in names if name not in known]:
         raise Error(f'keep: the reference has no tensor "{unknown[0]}", but {", ".join(known)}.')
-    return Subject(kernel, reference, own, parameters.partners(kernel, reference), backward, names)
+    return KernelUnderTest(kernel, reference, own, parameters.partners(kernel, reference), backward, names)
 
 
 def _given_case(given: Mapping[str, Any], defaults: Mapping[str, int]) -> Case:
@@ -42,6 +42,7 @@ def _given_case(given: Mapping[str, Any], defaults: Mapping[str, int]) -> Case:
 
 
 def _replay(failure: Failure, precision: object, backward: bool, options: KernelOptions) -> str:
+    """Returns the text of a call that reproduces the failure."""
     keywords: dict[str, Any] = {"precision": precision, "backward": backward}
     repeated = ("keep", "overwrites", *(() if failure.smallest else ("non_finite", "budget", "seed")))
     keywords |= {name: options.get(name) for name in repeated}

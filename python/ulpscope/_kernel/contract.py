@@ -1,4 +1,4 @@
-"""Calls a kernel, and holds it to what any caller of the reference relies on."""
+"""Calls a kernel, and checks its contract: the reference's shapes and types, and no other side effects."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,16 +11,19 @@ from .._errors import KernelFault
 from ..torch._outputs import GRADIENT
 from . import parameters
 from .layouts import have_same_bits, storage_of
-from .sample import Sample, Tensors
+from .sample import Sample, TensorsByName
 
-# What CUDA says of a kernel that went wrong, as opposed to a launch that it refuses.
+# These CUDA errors mean that a kernel faulted. Any other error counts as a refusal of the inputs.
 _DEVICE_FAULTS = ("illegal memory access", "illegal instruction", "misaligned address", "unspecified launch failure")
 DEVICE_FAULT = "device_fault"
 
 
 @contextmanager
 def new_memory_poisoned() -> Iterator[None]:
-    """In its deterministic mode, PyTorch fills each new tensor with NaN or the largest integer, in extensions too."""
+    """Turns on deterministic mode, where PyTorch fills new tensors with NaN or the largest integer.
+
+    This covers tensors that native extensions allocate too.
+    """
     was = torch.are_deterministic_algorithms_enabled(), torch.is_deterministic_algorithms_warn_only_enabled()
     # The public function would import the compiler.
     torch._C._set_deterministic_algorithms(True, warn_only=was[1] or not was[0])
@@ -36,7 +39,7 @@ def _described(tensor: Any) -> str:
     return f"{str(tensor.dtype).removeprefix('torch.')} {list(tensor.shape)}"
 
 
-def _require_same_form(results: dict[str, Any], expected: Tensors) -> None:
+def _require_same_form(results: dict[str, Any], expected: TensorsByName) -> None:
     for name, theirs in expected.items():
         if name not in results and name.endswith(GRADIENT) and not theirs.any():
             results[name] = torch.zeros_like(theirs)
@@ -51,7 +54,7 @@ def _require_same_form(results: dict[str, Any], expected: Tensors) -> None:
             raise KernelFault(f'The kernel gives "{name}", and the reference does not.', "result_extra")
 
 
-def _require_unchanged(sample: Sample, tensors: Tensors) -> None:
+def _require_unchanged(sample: Sample, tensors: TensorsByName) -> None:
     for name, before in sample.tensors.items():
         after = tensors[name]
         if name in sample.changed:
@@ -69,15 +72,16 @@ def _require_unchanged(sample: Sample, tensors: Tensors) -> None:
 
 
 class Caller:
-    """Its calls all have the same tensors, which get their values anew each time."""
+    """Calls the kernel on the same tensor objects each time, refilled with the values of the given sample."""
 
     def __init__(self, sample: Sample, overwrites: bool) -> None:
         self._tensors = sample.copies() | dict(sample.subject.partners)
         self._overwrites = overwrites
+        # The outputs of the previous call, each with a copy that shows whether the next call overwrites it.
         self._held: list[tuple[Tensor, Tensor]] = []
 
     def __call__(self, sample: Sample) -> dict[str, Tensor]:
-        """Raises a KernelFault for a fault, and anything else for a refusal."""
+        """Returns the results. A KernelFault means a fault, and any other exception means a refusal of the inputs."""
         subject = sample.subject
         for name in sample.tensors.keys() - subject.partners.keys():
             storage_of(self._tensors[name]).copy_(storage_of(sample.tensors[name]))

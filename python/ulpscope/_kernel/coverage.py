@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 from . import layouts, parameters, values
 from .case import GIVEN, Case
-from .judge import Outcome
-from .sample import Subject
+from .judge import CaseOutcome
+from .sample import KernelUnderTest
 
 _MOST_LISTED = 12
 
@@ -17,8 +17,8 @@ def _listed(items: Iterable[object]) -> str:
     return ", ".join(texts if len(texts) <= _MOST_LISTED else [*texts[: _MOST_LISTED - 3], "...", *texts[-2:]])
 
 
-def typical_bound(outcomes: Sequence[Outcome]) -> float:
-    """The median over the cases of the bound that they give, for the result where that is weakest."""
+def typical_bound(outcomes: Sequence[CaseOutcome]) -> float:
+    """Takes the median bound of each result over the cases, and returns the largest of those medians."""
     bounds = defaultdict(list)
     for stage in (stage for outcome in outcomes for stage in outcome.stages):
         if stage["noise"] and stage["noise"]["ruled_out"] is not None:
@@ -26,11 +26,11 @@ def typical_bound(outcomes: Sequence[Outcome]) -> float:
     return max(map(statistics.median, bounds.values()), default=0.0)
 
 
-def _is_tested(outcome: Outcome) -> bool:
+def _is_tested(outcome: CaseOutcome) -> bool:
     return any(stage["verdict"] not in ("undecided", "differs") for stage in outcome.stages)
 
 
-def covered(subject: Subject, outcomes: Sequence[Outcome]) -> list[str]:
+def covered(subject: KernelUnderTest, outcomes: Sequence[CaseOutcome]) -> list[str]:
     cases: list[Case] = [outcome.case for outcome in outcomes if _is_tested(outcome)]
     if not cases:
         return []
@@ -47,8 +47,10 @@ def covered(subject: Subject, outcomes: Sequence[Outcome]) -> list[str]:
     return lines
 
 
-def left_out(subject: Subject, outcomes: Sequence[Outcome], refusals: Sequence[tuple[str, object, str]]) -> list[str]:
-    """A refusal is the name of what was refused, its value and the reason."""
+def left_out(
+    subject: KernelUnderTest, outcomes: Sequence[CaseOutcome], refusals: Sequence[tuple[str, object, str]]
+) -> list[str]:
+    """Returns a line for each thing that was not tested. A refusal is (what was refused, its value, the reason)."""
     lines = []
     if not subject.inputs.sizes:
         lines.append("other sizes, which need `inputs` to be a function such as lambda rows=32, columns=64: ...")
@@ -64,7 +66,7 @@ def left_out(subject: Subject, outcomes: Sequence[Outcome], refusals: Sequence[t
         lines.append(f"{_listed(doubtful)}: within rounding, but constant or no larger than that in every case")
     groups: dict[tuple[str, str], tuple[str, list[object]]] = {}
     for name, value, reason in refusals:
-        # The messages of one check differ in the numbers that they quote.
+        # Refusals are grouped by the start of their reason, since the rest quotes numbers that differ between cases.
         groups.setdefault((name, reason.partition(":")[0]), (reason, []))[1].append(value)
     for (name, _), (reason, refused) in groups.items():
         lines.append(f"{name} = {_listed(sorted(refused))}: {reason}")  # type: ignore[type-var]

@@ -1,4 +1,4 @@
-"""The user's `inputs`, at any sizes."""
+"""Makes the kernel's arguments from the user's `inputs`, at any sizes."""
 
 import inspect
 import random
@@ -18,7 +18,7 @@ from .case import Case
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seeds each generator that `inputs` may draw from, and then leaves it as it was."""
+    """Seeds each generator that `inputs` may draw from, and restores its state afterwards."""
     states = random.getstate(), np.random.get_state()
     with torch.random.fork_rng(devices=range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()):
         random.seed(seed)
@@ -45,16 +45,18 @@ def _resampled(example: Tensor, shape: list[int]) -> Tensor:
         return example
     drawn = example.detach().reshape(-1)[torch.randint(example.numel(), shape)]
     if not values.is_blank(example):
-        # Values that are drawn twice would otherwise be ties.
+        # The random factor keeps an element that is drawn twice from making a tie.
         drawn = drawn * (1 - 0.1 * torch.rand(shape)).to(example.device)
     result = torch.empty_permuted(shape, example.dim_order(), dtype=example.dtype, device=example.device)
     return result.copy_(drawn).requires_grad_(example.requires_grad)
 
 
 class Inputs:
-    """Attributes:
-    sizes: Their defaults.
-    free: The names of the tensors that may take other values.
+    """The user's `inputs`, given either as a function of sizes or as example arguments.
+
+    Attributes:
+        sizes: The default of each size that may vary.
+        free: The names of the tensors that may take other values.
     """
 
     def __init__(self, reference: Callable[..., Any], inputs: Any, keep: Iterable[str]) -> None:
@@ -67,7 +69,11 @@ class Inputs:
             self.sizes = self._sizes_of_examples()
 
     def _sizes_of_examples(self) -> dict[str, int]:
-        """Equal extents are one size. Those stay that something else may depend on."""
+        """Infers the sizes from example tensors, taking equal extents to be one size.
+
+        An extent stays fixed if something else may depend on it, such as an index, a kept tensor or an integer
+        argument.
+        """
         tensors = self.example.tensors
         if any(not x.is_floating_point() and x.dtype != torch.bool for x in tensors.values()):
             return {}
@@ -82,7 +88,7 @@ class Inputs:
         return {name: extent for extent, name in names.items()}
 
     def call(self, case: Case) -> tuple[Call, Mapping[str, Tensor]]:
-        """The arguments at the case's sizes, and the tensors among them. Call it under `seeded`."""
+        """Returns the arguments at the case's sizes, and the tensors among them. Call this under `seeded`."""
         if self._function:
             call = Call.of(self._reference, self._function(**case.sizes))
             return call, call.tensors

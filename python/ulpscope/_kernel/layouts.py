@@ -1,4 +1,4 @@
-"""The same values at other strides and offsets."""
+"""Lays out a tensor's values at other strides and offsets."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,16 +10,17 @@ from .case import GIVEN
 
 
 def storage_of(tensor: Tensor) -> Tensor:
-    """All the elements of its storage, in a row."""
+    """Returns a flat view of the tensor's whole storage."""
     return tensor.detach().as_strided((tensor.untyped_storage().nbytes() // tensor.element_size(),), (1,), 0)
 
 
 def like(tensor: Tensor, storage: Tensor) -> Tensor:
+    """Returns a view of `storage` with the shape, strides and offset of `tensor`."""
     return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
 
 
 def copy_of(tensor: Tensor) -> Tensor:
-    """Unlike a clone, it has the same gaps and the same offset."""
+    """Returns a copy that, unlike a clone, keeps the tensor's strides, its offset and the contents of its gaps."""
     return like(tensor, storage_of(tensor).clone()).requires_grad_(tensor.requires_grad)
 
 
@@ -36,7 +37,8 @@ def _inside(tensor: Tensor, shape: tuple[int, ...], view: Callable[[Tensor], Ten
 
 
 def _padded(tensor: Tensor, place: int) -> Tensor:
-    # Each tensor has a gap of its own, so that one's strides do not serve for another. Rows stay aligned.
+    # The gap varies between arguments, to catch a kernel that uses one tensor's strides for another. The padding keeps
+    # the alignment of the rows.
     shape = (*(extent + 1 for extent in tensor.shape[:-1]), tensor.shape[-1] + 16 * (1 + place % 4))
     return _inside(tensor, shape, lambda whole: whole[tuple(map(slice, tensor.shape))])
 
@@ -59,10 +61,10 @@ def _offset(tensor: Tensor, _place: int) -> Tensor:
 
 
 class Layout(NamedTuple):
-    # It continues "the tensors are".
+    # The description, which completes the sentence "the tensors are ...".
     text: str
     least_rank: int
-    # It takes a tensor, and that one's place among the arguments.
+    # The function takes a tensor and its position among the arguments.
     apply: Callable[[Tensor, int], Tensor]
 
 

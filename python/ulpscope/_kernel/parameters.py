@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..torch._outputs import unwrapped
 
-# What comes before the name of a parameter, so that none has that of an argument.
+# Parameter names get this prefix, so that none collides with the name of an argument.
 PREFIX = "self."
 
 
@@ -21,7 +21,7 @@ def state_of(model: Callable[..., Any]) -> dict[str, Tensor]:
 
 
 def partners(kernel: Callable[..., Any], reference: Callable[..., Any]) -> dict[str, Tensor]:
-    """The kernel's tensor for each of the reference's that has one: by name, or else the first of equal values."""
+    """Maps the reference's parameters and buffers to the kernel's, by name or else by the first equal values."""
     theirs, ours = state_of(kernel), state_of(reference)
     found = {name: theirs.pop(name) for name, x in ours.items() if name in theirs and theirs[name].shape == x.shape}
     for name, x in ours.items():
@@ -40,7 +40,10 @@ def call_with_state(model: Callable[..., Any], state: Mapping[str, Tensor], argu
 
 @contextmanager
 def loaded(kernel: Callable[..., Any], pairs: Mapping[str, Tensor], tensors: Mapping[str, Tensor]) -> Iterator[None]:
-    """Writes in place, since a kernel may keep views of its parameters or their addresses."""
+    """Loads a case's parameters into the kernel, and restores them afterwards.
+
+    It writes in place, since a kernel may keep views of its parameters or their addresses.
+    """
     kept = [(tensor, tensor.detach().clone()) for tensor in state_of(kernel).values()]
     try:
         with torch.no_grad():

@@ -1,6 +1,6 @@
 """Judges the small results of many cases as one tensor.
 
-The limit on a single number is over 7 sigma, and no gain can be told from it. Among dozens it is 2 sigma.
+The limit on a single number is over 7 sigma, and no gain can be told from it. Over dozens, the limit is 2 sigma.
 """
 
 from collections import defaultdict
@@ -11,23 +11,23 @@ from torch import Tensor
 
 from .. import _core
 from . import values
-from .judge import Judge, Outcome
+from .judge import CaseOutcome, Judge
 
 _LARGEST_RESULT = 64
 _FEWEST_CASES = 4
 
 
-def _small_results(outcome: Outcome) -> list[str]:
-    # Results of very different sizes do not make one tensor.
+def _small_results(outcome: CaseOutcome) -> list[str]:
+    # Only plain values are pooled, since results of very different magnitudes cannot be judged as one tensor.
     results = outcome.results.items() if values.KINDS[outcome.case.values].is_plain else ()
     return [name for name, y in results if values.is_float(y) and 0 < y.numel() <= _LARGEST_RESULT]
 
 
-def has_part_in_pool(outcome: Outcome) -> bool:
+def has_part_in_pool(outcome: CaseOutcome) -> bool:
     return bool(_small_results(outcome))
 
 
-def pooled(judge: Judge, outcomes: Sequence[Outcome], causes: bool) -> _core.Report | None:
+def pooled(judge: Judge, outcomes: Sequence[CaseOutcome], causes: bool) -> _core.Report | None:
     members = defaultdict(list)
     for index, outcome in enumerate(outcomes):
         for name in _small_results(outcome):

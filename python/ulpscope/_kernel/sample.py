@@ -1,4 +1,4 @@
-"""The tensors of one case, and what the reference makes of them."""
+"""Draws the tensors of one case, and computes the reference's results on them."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -14,18 +14,18 @@ from . import layouts, parameters, values
 from .case import GIVEN, Case
 from .inputs import Inputs, seeded
 
-Tensors = Mapping[str, Tensor]
+TensorsByName = Mapping[str, Tensor]
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What `check_kernel` was asked."""
+class KernelUnderTest:
+    """The kernel, its reference and its inputs, as given to `check_kernel`."""
 
     kernel: Callable[..., Any]
     reference: Callable[..., Any]
     inputs: Inputs
     # The kernel's own parameters and buffers, by the reference's names.
-    partners: Tensors
+    partners: TensorsByName
     backward: bool
     keep: Collection[str]
 
@@ -36,36 +36,43 @@ def _outputs(result: Any) -> dict[str, Any]:
 
 @dataclass
 class Sample:
-    """Attributes:
-    tensors: The arguments, the reference's parameters, and the gradients of the outputs.
-    changed: The names of those that the reference changes.
-    wanted: The names of those that get a gradient.
-    expected: The results of PyTorch's own run.
+    """The tensors that were drawn for one case.
+
+    Attributes:
+        tensors: The arguments, the reference's parameters, and the gradients of the outputs.
+        changed: The names of the tensors that the reference changes in place.
+        wanted: The names of the tensors that get a gradient.
+        expected: The results of PyTorch's own run.
     """
 
-    subject: Subject
+    subject: KernelUnderTest
     call: Call
     tensors: dict[str, Tensor]
     changed: list[str] = field(default_factory=list)
     wanted: list[str] = field(default_factory=list)
     expected: dict[str, Tensor] = field(default_factory=dict)
 
-    def arguments(self, tensors: Tensors) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def arguments(self, tensors: TensorsByName) -> tuple[tuple[Any, ...], dict[str, Any]]:
         return self.call.with_tensors({name: tensors[name] for name in self.call.tensors}, own_copy)
 
-    def call_reference(self, tensors: Tensors) -> Any:
+    def call_reference(self, tensors: TensorsByName) -> Any:
         state = {name: tensor for name, tensor in tensors.items() if name.startswith(parameters.PREFIX)}
         state = {name: tensor for name, tensor in state.items() if not name.endswith(GRADIENT)}
         return parameters.call_with_state(self.subject.reference, state, *self.arguments(tensors))
 
-    def call_kernel(self, tensors: Tensors) -> Any:
+    def call_kernel(self, tensors: TensorsByName) -> Any:
         arguments, keywords = self.arguments(tensors)
         return self.subject.kernel(*arguments, **keywords)
 
-    def results(self, function: Callable[[Tensors], Any], tensors: Tensors, held: list[Any]) -> dict[str, Any]:
-        """Copies of the outputs, of the changed arguments and of the gradients. `held` gets the outputs themselves."""
+    def results(
+        self, function: Callable[[TensorsByName], Any], tensors: TensorsByName, held: list[Any]
+    ) -> dict[str, Any]:
+        """Calls `function`, and returns copies of its outputs and of the changed arguments, and the gradients.
+
+        The outputs themselves are appended to `held`.
+        """
         with torch.set_grad_enabled(bool(self.wanted) or torch.is_grad_enabled()):
-            # PyTorch lets a function change a tensor that has a gradient only if that was computed.
+            # PyTorch forbids changing a leaf that requires a gradient in place, so such a tensor is cloned.
             given = {name: x.clone() if x.requires_grad and name in self.changed else x for name, x in tensors.items()}
             outputs = _outputs(function(given))
         held += outputs.values()
@@ -84,7 +91,7 @@ class Sample:
         return results | {name: g.detach() for name, g in zip(leaves, gradients, strict=True) if g is not None}
 
     def definition(self) -> Callable[..., dict[str, Tensor]]:
-        """The reference as a function of `tensors`, by keyword."""
+        """Returns the reference as a function that takes this sample's tensors by keyword."""
 
         def function(**tensors: Tensor) -> dict[str, Tensor]:
             return self.results(self.call_reference, tensors, [])
@@ -96,7 +103,7 @@ class Sample:
         return {name: layouts.copy_of(tensor) for name, tensor in self.tensors.items()}
 
 
-def _varied(subject: Subject, case: Case, given: Tensors) -> dict[str, Tensor]:
+def _varied(subject: KernelUnderTest, case: Case, given: TensorsByName) -> dict[str, Tensor]:
     tensors = {}
     for place, (name, tensor) in enumerate(given.items()):
         if name in subject.inputs.free and case.values != GIVEN:
@@ -108,7 +115,7 @@ def _varied(subject: Subject, case: Case, given: Tensors) -> dict[str, Tensor]:
     return {name: tensor.detach() for name, tensor in tensors.items()}
 
 
-def _wanted(subject: Subject, given: Tensors) -> list[str]:
+def _wanted(subject: KernelUnderTest, given: TensorsByName) -> list[str]:
     asked = [name for name, tensor in given.items() if tensor.requires_grad]
     state = parameters.state_of(subject.reference)
     trained = [name for name, tensor in state.items() if tensor.requires_grad]
@@ -125,13 +132,13 @@ def _wanted(subject: Subject, given: Tensors) -> list[str]:
 
 def _output_gradient(output: Tensor, case: Case, name: str) -> Tensor:
     gradient = torch.randn(output.shape).to(output)
-    # Terms of one sign show a narrow accumulator, and a sum that the backward pass leaves out.
+    # Terms of one sign reveal a narrow accumulator, or a sum that the backward pass leaves out.
     gradient = gradient.abs() if case.values == "positive" else gradient
     return layouts.laid_out(gradient, case.layout if case.applies_to(name) else GIVEN, place=3)
 
 
-def drawn(subject: Subject, case: Case) -> Sample:
-    """Raises what `inputs` or the reference does."""
+def drawn(subject: KernelUnderTest, case: Case) -> Sample:
+    """Draws a case's tensors and runs the reference. Exceptions from `inputs` or the reference are passed on."""
     with seeded(case.seed):
         call, given = subject.inputs.call(case)
         sample = Sample(subject, call, _varied(subject, case, given))

@@ -1,4 +1,4 @@
-"""Which cases to try, the most revealing first."""
+"""Lists the cases to try, with the most revealing first."""
 
 import itertools
 import random
@@ -9,13 +9,13 @@ from .case import GIVEN, Case
 
 _TILES = [2**power for power in range(2, 17)]
 _PRIMES = [3, 7, 13, 37, 101, 211, 401, 769, 1543, 3079, 6151]
-# One size may grow so many times, and in any case to just past the largest usual tile.
+# A size may grow to this many times its default, and always to just past the largest usual tile.
 _MOST_GROWTH = 8
 _LARGEST_TILE = 256
-# The elements that a case computes stay below twice those of the example, and between these two.
+# A case may compute twice as many elements as the example, with that limit clamped to this range.
 _ELEMENTS = (2**16, 2**22)
-# A narrow accumulator shows only in a sum of hundreds of tiles. So each size also takes the longest of these that is
-# within so many times its default, and within twice the most elements.
+# A narrow accumulator shows only in a sum of hundreds of tiles. So each size also takes the longest of these lengths
+# that is at most _MOST_LENGTHENING times its default, and needs at most twice the upper limit on elements.
 _LENGTHS = [509, 2039, 8191, 32749]
 _MOST_LENGTHENING = 256
 
@@ -31,7 +31,7 @@ def _sizes(default: int, draw: random.Random) -> Iterator[int]:
     rest = [*_PRIMES, *(tile + step for tile in _TILES for step in (-1, 0, 1)), *(3 * tile for tile in _TILES)]
     rest = [size for size in rest if size <= max(2 * default, _LARGEST_TILE) + 1 and size not in first]
     draw.shuffle(rest)
-    # A size that is 1 leaves the others little to test, so no two sizes take their first values in the same order.
+    # A size of 1 leaves little for the other sizes to test, so each size takes its first values in a random order.
     first[1:] = draw.sample(first[1:], len(first) - 1)
     while True:
         yield from (size for size in dict.fromkeys(first + rest) if size > 0)
@@ -39,12 +39,12 @@ def _sizes(default: int, draw: random.Random) -> Iterator[int]:
 
 
 def _roomy_size(default: int, draw: random.Random) -> int:
-    """One that leaves room for an unusual value or stride to matter."""
+    """Returns a size that is large enough for an unusual value or stride to matter."""
     return draw.choice([default, default + 1, default // 2 + 3, default + default // 2 + 1])
 
 
 def _halved(size: int) -> int:
-    """An odd size stays odd."""
+    """Halves a size, and keeps an odd size odd."""
     return size // 2 | size % 2
 
 
@@ -55,7 +55,7 @@ def _cut_to_fit(sizes: dict[str, int], name: str, elements: Elements) -> dict[st
 
 
 def _within_work(sizes: dict[str, int], defaults: Mapping[str, int], leader: str, elements: Elements) -> dict[str, int]:
-    """Halves the largest of the other sizes, and the leader only if it is too large by itself."""
+    """Halves sizes until the case fits the limit on work. `leader` is halved only if it is too large by itself."""
     limit = min(max(2 * elements(defaults), _ELEMENTS[0]), _ELEMENTS[1])
     while elements(sizes) > limit and (others := [name for name in sizes if name != leader and sizes[name] > 3]):
         name = max(others, key=lambda other: sizes[other] / defaults[other])
@@ -79,12 +79,12 @@ def schedule(
     non_finite: bool,
     elements: Elements,
 ) -> Iterator[Case]:
-    """It has no end. Cases of unusual sizes, of unusual values and of other layouts take turns.
+    """Yields cases without end. Cases of unusual sizes, of unusual values and of other layouts take turns.
 
     Args:
         free: The tensors that may take other values.
-        ranks: Those of all the tensors that may take other layouts.
-        elements: How many the reference computes at some sizes.
+        ranks: The rank of each tensor that may take other layouts.
+        elements: Estimates how many elements the reference computes at given sizes.
     """
     draw, defaults = random.Random(example.seed), example.sizes
     streams = {name: _sizes(default, draw) for name, default in defaults.items()}
@@ -103,21 +103,21 @@ def schedule(
             {name: _roomy_size(default, draw) for name, default in defaults.items()}, defaults, "", elements
         )
 
-    def of_sizes() -> Iterator[Case]:
+    def size_cases() -> Iterator[Case]:
         for kind in plain:
             sizes = {name: next(stream) for name, stream in streams.items()}
             yield Case(_within_work(sizes, defaults, next(leaders), elements), kind, seed=seed())
 
-    def of_lengths() -> Iterator[Case]:
+    def length_cases() -> Iterator[Case]:
         for kind, name in itertools.product(["positive", "signed"], defaults):
             yield Case(_long_sizes(defaults, name, elements), kind, seed=seed())
 
-    def of_values() -> Iterator[Case]:
+    def value_cases() -> Iterator[Case]:
         while free:
             for only, kind in itertools.product(["", *free[: len(free) * (len(free) > 1)]], unusual):
                 yield Case(roomy(), kind, only=only and draw.choice(free), seed=seed())
 
-    def of_layouts() -> Iterator[Case]:
+    def layout_cases() -> Iterator[Case]:
         while views:
             for is_single, kind in itertools.product((False, True), views):
                 names = [name for name, rank in ranks.items() if rank >= layouts.KINDS[kind].least_rank]
@@ -127,6 +127,6 @@ def schedule(
     yield example
     yield Case(defaults, after="another", seed=seed())
     yield Case(_within_work(dict(defaults), defaults, "", elements), "signed", after="itself", seed=seed())
-    sized, valued, viewed, long = of_sizes(), of_values(), of_layouts(), of_lengths()
+    sized, valued, viewed, long = size_cases(), value_cases(), layout_cases(), length_cases()
     for source in itertools.cycle([sized, valued, viewed, sized, valued, long, sized, valued]):
         yield from itertools.islice(source, 1)

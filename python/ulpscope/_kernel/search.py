@@ -9,33 +9,34 @@ from .. import _core
 from . import coverage, pool, values
 from .case import GIVEN, Case
 from .contract import DEVICE_FAULT
-from .judge import Judge, Outcome
-from .sample import Subject
+from .judge import CaseOutcome, Judge
+from .sample import KernelUnderTest
 from .shrink import shrunk, traits
 
-# Each check has a small chance of a false alarm, and there are many. So an error that is not far over its limit counts
-# only if the same case fails again in one of so many other draws.
+# Each check has a small chance of a false alarm, and there are many checks. So an error that is not far over its limit
+# counts only if the case fails again with one of this many other seeds.
 _REDRAWS = 4
-# So many of the first cases are searched for faults below the noise, which are not particular to a size or a layout.
+# Only this many of the first cases are searched for faults below the noise, since such faults are not particular to a
+# size or a layout.
 _CASES_WITH_CAUSES = 8
-# So many cases may be drawn for each of the budget.
+# Refused cases do not count toward the budget, so the number of cases drawn is limited to this multiple of it.
 _MOST_DRAWS = 4
 
 
 @dataclass
 class Failure:
-    outcome: Outcome
+    outcome: CaseOutcome
     smallest: Case | None = None
     condition: str = ""
 
 
 @dataclass
 class Search:
-    subject: Subject
+    subject: KernelUnderTest
     judge: Judge
     example: Case
     names_causes: bool
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[CaseOutcome] = field(default_factory=list)
     refusals: list[tuple[str, object, str]] = field(default_factory=list)
 
     @property
@@ -43,7 +44,10 @@ class Search:
         return sum(outcome.report is not None or outcome.fault is not None for outcome in self.outcomes)
 
     def _plainer(self, case: Case) -> Iterator[tuple[str, object, Case]]:
-        """Puts one thing after another back as it is in the example, starting with what was refused most often."""
+        """Resets the case's fields to the example's one by one, starting with the field refused most often.
+
+        It yields each field's name, its old value, and the case so far.
+        """
         blame = Counter(name for name, _, _ in self.refusals)
         for name in sorted(["layout", *case.sizes, "values"], key=lambda name: -blame[name]):
             if name in case.sizes:
@@ -54,8 +58,8 @@ class Search:
                 case = plainer
                 yield name, value, case
 
-    def _accepted(self, case: Case, causes: bool) -> Outcome:
-        """That of the case, or of as much of it as the kernel and the reference take."""
+    def _accepted(self, case: Case, causes: bool) -> CaseOutcome:
+        """Judges the case, or if it is refused, the first plainer case that the kernel and the reference accept."""
         outcome = self.judge(case, causes)
         for name, value, plainer in self._plainer(case) if outcome.state == "refused" else ():
             reason, outcome = outcome.reason, self.judge(plainer, causes)
@@ -69,7 +73,7 @@ class Search:
             return self._accepted(replace(outcome.case, values=GIVEN), causes)
         return outcome
 
-    def _confirmed(self, outcome: Outcome, causes: bool) -> Outcome:
+    def _confirmed(self, outcome: CaseOutcome, causes: bool) -> CaseOutcome:
         case = outcome.case
         if outcome.state != "fails" or case == self.example or outcome.fails_plainly:
             return outcome
@@ -79,8 +83,8 @@ class Search:
         self.refusals.append(("seed", case.seed, f"just over the limit, and within it in {_REDRAWS} other draws"))
         return other
 
-    def run(self, cases: Iterator[Case], budget: int) -> Outcome | None:
-        """The first failure."""
+    def run(self, cases: Iterator[Case], budget: int) -> CaseOutcome | None:
+        """Judges cases until the budget is spent, and returns the first failure, or None."""
         for case in itertools.islice(cases, _MOST_DRAWS * budget):
             causes = self.names_causes and self.judged < _CASES_WITH_CAUSES and values.KINDS[case.values].is_plain
             outcome = self._confirmed(self._accepted(case, causes), causes)
@@ -92,29 +96,29 @@ class Search:
             if self.judged == budget:
                 break
         report = pool.pooled(self.judge, self.outcomes, self.names_causes)
-        return Outcome(self.example, "fails", report=report) if report and report.verdict == "differs" else None
+        return CaseOutcome(self.example, "fails", report=report) if report and report.verdict == "differs" else None
 
-    def diagnosis(self, first: Outcome, shrink: bool) -> Failure:
+    def diagnosis(self, first: CaseOutcome, shrink: bool) -> Failure:
         if first.sample is None and first.fault is None:
             return Failure(first, condition="in no single case, but in their small results taken together")
         if self.names_causes:
             first = self._with_causes(first) if (explained := self.judge.explained(first)) is first else explained
-        # A device is of no use after a fault, and a kernel with a memory would not fail alike twice.
+        # A GPU is unusable after a fault, and a kernel that keeps state would not fail the same way twice.
         if not shrink or (first.fault and first.fault.kind in (DEVICE_FAULT, "result_remembered", "not_repeatable")):
             return Failure(first, first.case)
         is_below_noise = first.fault is None and self.judge(first.case).state != "fails"
 
-        def judge(case: Case) -> Outcome:
+        def judge(case: Case) -> CaseOutcome:
             outcome = self.judge(case, is_below_noise)
             return self.judge.explained(outcome) if first.fault and outcome.state == "fails" else outcome
 
         smallest, conditions = shrunk(first, judge, self.example.sizes, list(self.subject.inputs.example.tensors))
-        # More values tell a cause more surely.
+        # If the first failure has a cause, it is the one shown, since more values identify a cause more reliably.
         has_cause = any(cause["evidence"] == "model" for stage in first.failing_stages for cause in stage["causes"])
         shown = first if has_cause else self._with_causes(smallest) if self.names_causes else smallest
         return Failure(shown, smallest.case, " and ".join(conditions) and "when " + " and ".join(conditions))
 
-    def _with_causes(self, outcome: Outcome) -> Outcome:
+    def _with_causes(self, outcome: CaseOutcome) -> CaseOutcome:
         if (sample := outcome.sample) is None:
             return outcome
         return replace(outcome, report=self.judge.check(sample.definition(), outcome.results, sample.tensors, True))

@@ -1,24 +1,28 @@
-"""From a case that fails to the smallest that does, and to what matters about it."""
+"""Shrinks a failing case to the smallest that still fails, and finds the conditions for the failure."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from . import layouts, values
 from .case import GIVEN, Case
-from .judge import Outcome
+from .judge import CaseOutcome
 
 _POWERS = [2**power for power in range(1, 17)]
 _DRAWS = 4
 
 
 def _probes(default: int, failing: int) -> list[int]:
-    """Each power of two tells a tile, its successor a limit, and three times it a tile from a power of two."""
+    """Returns the sizes to try in search of a rule.
+
+    A power of two p tests for a tile, p + 1 tests for an upper limit, and 3p tells a multiple of a tile from a power of
+    two.
+    """
     sizes = {1, default, failing, *(size for power in _POWERS for size in (power, power + 1, 3 * power))}
     return sorted(size for size in sizes if size <= max(default, failing))
 
 
 def _rules(passing: Sequence[int]) -> Iterator[tuple[str, Callable[[int], bool]]]:
-    """The simplest first."""
+    """Yields the candidate rules for which sizes fail, with the simplest first."""
     yield "is odd", lambda size: size % 2 == 1
     if len(passing) == 1:
         yield f"is not {passing[0]}", lambda size: size != passing[0]
@@ -30,7 +34,7 @@ def _rules(passing: Sequence[int]) -> Iterator[tuple[str, Callable[[int], bool]]
 
 
 def condition_on(fails: Mapping[int, bool]) -> str:
-    """What all of these sizes agree with, as the end of a sentence, or "" if they all fail or follow no rule."""
+    """Describes which sizes fail, as in "is odd". Returns "" if all of them fail, or if they follow no rule."""
     failing, passing = (sorted(size for size in fails if fails[size] == side) for side in (True, False))
     if not passing:
         return ""
@@ -50,7 +54,7 @@ def condition_on(fails: Mapping[int, bool]) -> str:
 
 
 def traits(case: Case) -> list[str]:
-    """All but its sizes."""
+    """Describes how a case differs from the example, apart from its sizes."""
     texts = []
     if case.values != GIVEN:
         texts.append(f"the values{case.only and f' of `{case.only}`'} are {values.KINDS[case.values].text}")
@@ -61,19 +65,19 @@ def traits(case: Case) -> list[str]:
     return texts
 
 
-def _kind(outcome: Outcome) -> str:
+def _kind(outcome: CaseOutcome) -> str:
     return outcome.fault.kind if outcome.fault else ""
 
 
 def shrunk(
-    first: Outcome, judge: Callable[[Case], Outcome], defaults: Mapping[str, int], tensors: Sequence[str]
-) -> tuple[Outcome, list[str]]:
-    """The smallest failure that was found, and the conditions under which it fails."""
+    first: CaseOutcome, judge: Callable[[Case], CaseOutcome], defaults: Mapping[str, int], tensors: Sequence[str]
+) -> tuple[CaseOutcome, list[str]]:
+    """Returns the smallest failure that was found, and the conditions under which the kernel fails."""
     best = first
 
-    def attempt(case: Case) -> Outcome:
+    def attempt(case: Case) -> CaseOutcome:
         outcome = best if case == best.case else judge(case)
-        # A fault of another kind is another story.
+        # A fault of another kind may be a different bug, so it must not guide the shrinking.
         is_other = outcome.state == "fails" and _kind(outcome) != _kind(first)
         return replace(outcome, state="undecided") if is_other else outcome
 
@@ -94,8 +98,8 @@ def shrunk(
             if not best.case.only:
                 take(replace(best.case, only=name))
 
-    def probe(case: Case) -> Outcome:
-        # A few values may miss a fault by chance.
+    def probe(case: Case) -> CaseOutcome:
+        # A small case may miss a fault by chance, so several seeds are tried.
         for step in range(_DRAWS):
             if (outcome := attempt(replace(case, seed=case.seed + step))).state != "passes":
                 break
@@ -106,7 +110,7 @@ def shrunk(
         outcomes = {size: probe(best.case.with_size(name, size)) for size in _probes(default, best.case.sizes[name])}
         fails = {size: each.state == "fails" for size, each in outcomes.items() if each.state in ("fails", "passes")}
         best = outcomes[min(size for size in fails if fails[size])]
-        # Whether an unusual value turns up at all depends on how many there are.
+        # No rule is given for unusual values, since whether one turns up at all depends on the number of elements.
         if (text := condition_on(fails)) and values.KINDS[best.case.values].is_plain:
             conditions.append(f"`{name}` {text}")
     return best, conditions + traits(best.case)

@@ -1,7 +1,7 @@
-"""Other values for a tensor.
+"""Transforms a tensor's values into the kinds that reveal bugs.
 
 Each new value is a function of the old one. So equal elements stay equal, and a symmetric matrix or a table that
-repeats itself is still one.
+repeats itself keeps that structure.
 """
 
 import math
@@ -15,14 +15,14 @@ from .case import GIVEN
 from .layouts import like, storage_of
 
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-# With more zeros than this share, they are a tensor's structure, as in a triangle or in padding.
+# If more than this fraction of a tensor is zero, the zeros are kept as structure, as in a triangle or in padding.
 _STRUCTURAL_ZEROS = 0.1
 
 
-class Kind(NamedTuple):
-    # It continues "the values are".
+class ValueKind(NamedTuple):
+    # The description, which completes the sentence "the values are ...".
     text: str
-    # From the values, their RMS, and a number in [0, 1) for each that is the same for equal values.
+    # The function takes the values, their RMS, and a random number in [0, 1) for each. Equal values get equal numbers.
     change: Callable[[Tensor, float, Tensor], Tensor]
     # Whether the values keep their usual size and variety.
     is_plain: bool = False
@@ -34,46 +34,51 @@ def _signed(x: Tensor, chance: Tensor) -> Tensor:
     return torch.where(chance < 0.5, x, -x)
 
 
-def _scaled(factor: float) -> Kind:
-    return Kind(f"times {factor:g}", lambda x, _, chance: _signed(x, chance) * factor)
+def _scaled(factor: float) -> ValueKind:
+    return ValueKind(f"times {factor:g}", lambda x, _, chance: _signed(x, chance) * factor)
 
 
-def _shifted(deviations: float) -> Kind:
-    return Kind(f"moved by {deviations:g} times their size", lambda x, rms, _: x + deviations * rms)
+def _shifted(deviations: float) -> ValueKind:
+    return ValueKind(f"moved by {deviations:g} times their size", lambda x, rms, _: x + deviations * rms)
 
 
-def _some(x: Tensor, chance: Tensor, share: float, others: Tensor | float) -> Tensor:
-    """At least one is replaced."""
-    return torch.where(chance <= max(share, float(chance.min())), others, x)
+def _replace_some(x: Tensor, chance: Tensor, fraction: float, others: Tensor | float) -> Tensor:
+    """Replaces about this fraction of the elements, and always at least one."""
+    return torch.where(chance <= max(fraction, float(chance.min())), others, x)
 
 
-def _special(text: str, value: float) -> Kind:
-    return Kind(text, lambda x, _, chance: _some(x, chance, 0.2 / math.sqrt(len(x)), value), has_gradient=False)
+def _special(text: str, value: float) -> ValueKind:
+    return ValueKind(
+        text, lambda x, _, chance: _replace_some(x, chance, 0.2 / math.sqrt(len(x)), value), has_gradient=False
+    )
 
 
-# The most revealing come first. Times 100, an exponential overflows f32, and times 3,000 a square overflows f16. The
-# small scales bring a variance near the usual epsilons. The lowest values lie below a mask of -1e4.
+# The most revealing kinds come first. A factor of 100 makes an exponential overflow f32, and a factor of 3,000 makes a
+# square overflow f16. The small factors bring a variance near the usual epsilons. The lowest values lie below a mask of
+# -1e4.
 FINITE = {
-    GIVEN: Kind("as given", lambda x, *_: x, is_plain=True),
-    "signed": Kind("of both signs", lambda x, _, chance: _signed(x, chance), is_plain=True),
-    "negative": Kind("all negative", lambda x, rms, _: -x.abs() - rms, is_plain=True),
-    "positive": Kind("all positive", lambda x, *_: x.abs(), is_plain=True),
+    GIVEN: ValueKind("as given", lambda x, *_: x, is_plain=True),
+    "signed": ValueKind("of both signs", lambda x, _, chance: _signed(x, chance), is_plain=True),
+    "negative": ValueKind("all negative", lambda x, rms, _: -x.abs() - rms, is_plain=True),
+    "positive": ValueKind("all positive", lambda x, *_: x.abs(), is_plain=True),
     "times 100": _scaled(100),
     "times 0.003": _scaled(0.003),
     "minus 200": _shifted(-200),
     "times 5": _scaled(5),
-    "outliers": Kind("mixed with outliers", lambda x, _, chance: _some(x, chance, 0.005, 100 * x)),
-    "ties": Kind("full of ties", lambda x, rms, chance: (_signed(x, chance) / rms).round() * rms, has_gradient=False),
+    "outliers": ValueKind("mixed with outliers", lambda x, _, chance: _replace_some(x, chance, 0.005, 100 * x)),
+    "ties": ValueKind(
+        "full of ties", lambda x, rms, chance: (_signed(x, chance) / rms).round() * rms, has_gradient=False
+    ),
     "plus 10": _shifted(10),
     "times 0.03": _scaled(0.03),
-    "sparse": Kind("half zeros", lambda x, _, chance: _some(x, chance, 0.5, 0.0), has_gradient=False),
+    "sparse": ValueKind("half zeros", lambda x, _, chance: _replace_some(x, chance, 0.5, 0.0), has_gradient=False),
     "times 3000": _scaled(3000),
     "times 0.0003": _scaled(0.0003),
     "plus 200": _shifted(200),
     "minus 10": _shifted(-10),
     "minus 20000": _shifted(-20000),
     "times 20": _scaled(20),
-    "zeros": Kind("all zero", lambda x, *_: torch.zeros_like(x), has_gradient=False),
+    "zeros": ValueKind("all zero", lambda x, *_: torch.zeros_like(x), has_gradient=False),
 }
 NON_FINITE = {
     "-inf": _special("mixed with -inf", -math.inf),
@@ -88,12 +93,15 @@ def is_float(tensor: Tensor) -> bool:
 
 
 def is_blank(tensor: Tensor) -> bool:
-    """Whether it is as a gain or a bias is before training, when leaving it out changes nothing."""
+    """Returns whether the tensor is all zeros or all ones, like an untrained bias or gain that has no effect."""
     return is_float(tensor) and bool((tensor == 0).all() or (tensor == 1).all())
 
 
 def is_free(tensor: Tensor) -> bool:
-    """False for indices, lengths, masks, and probabilities or their logarithms, which other values make invalid."""
+    """Returns whether a tensor may take other values.
+
+    Indices, lengths, masks, and probabilities or their logarithms may not, since other values would be invalid.
+    """
     if not is_float(tensor) or tensor.numel() == 0 or not tensor.isfinite().all():
         return False
     if tensor.numel() < 8 or is_blank(tensor):
@@ -105,7 +113,7 @@ def is_free(tensor: Tensor) -> bool:
 
 
 def fresh(tensor: Tensor) -> Tensor:
-    """Ones stay positive, as a variance must."""
+    """Adds noise in [-0.5, 0.5) to a tensor of all zeros or all ones. Ones stay positive, as a variance must."""
     if not is_blank(tensor):
         return tensor
     storage = storage_of(tensor)
@@ -125,7 +133,10 @@ def changed(tensor: Tensor, kind: str) -> Tensor:
 
 
 def nudge(tensor: Tensor, last_bits: int) -> None:
-    """Turns these bits of each f32 or f64 number, in place. Narrower ones are exact in a kernel's arithmetic."""
+    """XORs each finite, non-zero f32 or f64 number with `last_bits`, in place.
+
+    Narrower numbers are left alone, since they are exact in a kernel's arithmetic.
+    """
     if tensor.element_size() >= 4:
         storage = storage_of(tensor)
         bits = storage.view(torch.int32 if tensor.element_size() == 4 else torch.int64)

@@ -1,4 +1,4 @@
-"""How many elements the reference computes at some sizes, which may grow with their square or their cube."""
+"""Estimates how many elements the reference computes, which may grow with the square or the cube of a size."""
 
 import contextlib
 import math
@@ -14,10 +14,10 @@ from ..torch._call import own_copy
 from . import parameters
 from .case import Case
 from .inputs import seeded
-from .sample import Subject
+from .sample import KernelUnderTest
 
 
-class _Counting(TorchDispatchMode):
+class _ElementCounter(TorchDispatchMode):
     elements = 0
 
     def __torch_dispatch__(self, operator: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -26,21 +26,21 @@ class _Counting(TorchDispatchMode):
         return result
 
 
-def _elements_computed(subject: Subject, sizes: Mapping[str, int]) -> int:
+def _elements_computed(subject: KernelUnderTest, sizes: Mapping[str, int]) -> int:
     state = {name: tensor.detach().clone() for name, tensor in parameters.state_of(subject.reference).items()}
-    with seeded(0), sdpa_kernel(SDPBackend.MATH), _Counting() as counting:
+    with seeded(0), sdpa_kernel(SDPBackend.MATH), _ElementCounter() as counting:
         call, tensors = subject.inputs.call(Case(sizes))
         arguments = call.with_tensors({name: tensor.detach().clone() for name, tensor in tensors.items()}, own_copy)
         parameters.call_with_state(subject.reference, state, *arguments)
     return max(int(counting.elements), 1)
 
 
-def estimator(subject: Subject) -> Callable[[Mapping[str, int]], float]:
-    """It takes the elements to grow with a whole power of each size, which a run at twice that size shows."""
+def estimator(subject: KernelUnderTest) -> Callable[[Mapping[str, int]], float]:
+    """Assumes that the work grows with a whole power of each size, and measures that power at twice the size."""
     defaults = subject.inputs.sizes
     elements, powers = _elements_computed(subject, defaults), dict.fromkeys(defaults, 1)
     for name, default in defaults.items():
-        # A size that the reference refuses is never tried.
+        # If the reference refuses the doubled size, the power stays 1.
         with contextlib.suppress(Exception):
             growth = _elements_computed(subject, {**defaults, name: 2 * default}) / elements
             powers[name] = max(1, math.ceil(math.log2(growth) - 0.1))

@@ -16,8 +16,8 @@ from .._errors import Error
 from .._sources import Tensors, is_path, load_inputs
 
 
-class Copying(TorchFunctionMode):
-    """Makes `copy.deepcopy` use this function for the tensors inside an object."""
+class DeepcopyWith(TorchFunctionMode):
+    """Makes `copy.deepcopy` call `copy_of` for the tensors inside an object."""
 
     def __init__(self, copy_of: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -28,7 +28,7 @@ class Copying(TorchFunctionMode):
 
 
 def as_torch(value: Any) -> Any:
-    # A constant, as in `scale=1 / np.sqrt(64)`, where PyTorch would refuse a tensor.
+    # A NumPy scalar, as in `scale=1 / np.sqrt(64)`, becomes a Python number, since PyTorch may refuse a tensor there.
     if isinstance(value, np.generic):
         return value.item()
     if not isinstance(value, np.ndarray):
@@ -42,7 +42,7 @@ def as_torch(value: Any) -> Any:
 
 
 def _parameter_names(model: Callable[..., Any]) -> list[str]:
-    """Of the leading parameters that can be given by position."""
+    """Returns the names of the leading parameters that can be given by position."""
     try:
         parameters = inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters.values()
     except ValueError:  # PyTorch's native functions have no signature.
@@ -51,15 +51,18 @@ def _parameter_names(model: Callable[..., Any]) -> list[str]:
 
 
 def own_copy(argument: Any) -> Any:
-    """A call may change an object, such as a cache of keys and values. Its tensors are shared, and restored later."""
+    """Copies an object that a call may change, such as a key-value cache.
+
+    Its tensors are shared, and restored later.
+    """
     if callable(argument) or not hasattr(argument, "__dict__"):
         return argument
-    with Copying(lambda tensor: tensor):
+    with DeepcopyWith(lambda tensor: tensor):
         return copy.deepcopy(argument)
 
 
 class Call:
-    """The tensors among the arguments become the graph's inputs. All else, with the tensors inside it, is constant."""
+    """The arguments of a call. Its tensors become the graph's inputs, but those inside other objects are constants."""
 
     def __init__(
         self,
@@ -82,7 +85,7 @@ class Call:
 
     @classmethod
     def of(cls, model: Callable[..., Any], inputs: Tensors) -> "Call":
-        """From the forms that `check` takes."""
+        """Builds a call from `inputs` in any form that `check` takes."""
         if inputs is None:
             raise Error("a PyTorch model needs the inputs that the port had, as in inputs=(x, mask).")
         if is_path(inputs):
@@ -97,7 +100,7 @@ class Call:
     def with_tensors(
         self, tensors: Mapping[str, Tensor], other: Callable[[Any], Any] = lambda leaf: leaf
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The arguments and the keywords with these tensors, and with `other` applied to all else."""
+        """Returns the arguments and keywords with `tensors` substituted, and with `other` applied to all else."""
         given = iter(tensors.values())
         leaves = [next(given) if isinstance(leaf, Tensor) else other(leaf) for leaf in self._leaves]
         items = list(tree_unflatten(leaves, self._structure).items())

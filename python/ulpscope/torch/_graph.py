@@ -1,4 +1,4 @@
-"""A graph of the library's operators as it is being traced, and its handing over to the library."""
+"""Builds a graph of the library's operators during a trace, and converts it to the library's own Graph."""
 
 import math
 from collections import Counter
@@ -17,35 +17,36 @@ Shape = tuple[int, ...]
 # The first opset with Attention. Later ones are used only where needed, since few runtimes load them.
 _OPSET = 23
 _LATER_OPERATORS = {"CumProd": 26, "Expm1": 29, "GroupedMatMul": 29, "Log1p": 29, "LogCumSumExp": 29}
+# On floating-point operands, these operators and the step functions below make choices that rounding could flip.
 _CHOOSERS = {"ArgMax", "ArgMin", "TopK", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 _STEPS = {"Floor", "Ceil", "Round", "Sign"}
 
 
 class UnsupportedError(Exception):
-    """Holds the refusal of a value that is needed."""
+    """Raised when a needed value cannot be computed. Its message is that value's `refusal`."""
 
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """A complex tensor is a real value with a last axis of 2."""
+    """A tensor in the graph. A complex tensor is a real value with a last axis of 2."""
 
     dtype: Any
-    # None for a temporary inside a lowering.
+    # The shape may be None for a temporary inside a lowering.
     shape: Shape | None = None
     node: "Node | None" = None
     constant: Tensor | None = None
-    # What a stage is named after, such as its operator. Empty for a temporary.
+    # What the stage is named after, such as its operator. It is empty for a temporary.
     title: str = ""
-    # The modules that returned it, outermost first.
+    # The modules that returned this value, outermost first.
     modules: list[str] = field(default_factory=list)
-    # Whether it depends on the inputs, and whether on a choice that rounding could turn.
+    # Whether the value depends on the inputs, and whether it depends on a choice that rounding could flip.
     varies: bool = False
     is_chosen: bool = False
     # The extent, in this run, of an axis whose length depends on the data.
     count: int | None = None
-    # Whether it is memory that nothing has written.
+    # Whether the value is uninitialised memory.
     is_blank: bool = False
-    # Why it cannot be computed. That is an error only if the value turns out to be needed.
+    # Why the value cannot be computed, if so. That is an error only if the value turns out to be needed.
     refusal: str = ""
 
     @property
@@ -58,7 +59,10 @@ class Value:
         return len(self.dims)
 
     def operand_of(self, op: str) -> "Value | None":
-        """The first operand, if `op` computed this. A module's result is opaque, since a port may replace it."""
+        """Returns the first operand if `op` computed this value, and otherwise None.
+
+        A module's result always gives None, since re-anchoring may replace it with the port's value.
+        """
         return self.node.inputs[0] if self.node is not None and self.node.op == op and not self.modules else None
 
 
@@ -75,7 +79,7 @@ class Node:
 class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        # Of the nodes that follow.
+        # The module's path and the source line that new nodes are attributed to.
         self.origin = "", ""
         self._literals: dict[tuple[Any, ...], Value] = {}
 
@@ -100,7 +104,7 @@ class Graph:
         return self.ops(name, [torch.bool], *inputs, **attributes)[0]
 
     def where(self, condition: Value, chosen: Value | float, other: Value | float) -> Value:
-        """At least one of the two must be a value."""
+        """Adds an elementwise selection. At least one of `chosen` and `other` must be a Value."""
         dtype = next(value.dtype for value in (chosen, other) if isinstance(value, Value))
         if dtype == torch.bool:
             # Few runtimes have Where for booleans.
@@ -109,7 +113,7 @@ class Graph:
         return self.ops("Where", [dtype], condition, self.cast(chosen, dtype), self.cast(other, dtype))[0]
 
     def apply(self, name: str, x: Value, other: Value | float) -> Value:
-        """Adds arithmetic on a value and another, or a number."""
+        """Adds a binary node. `other` may be a value or a number, and is cast to the type of `x`."""
         return self.op(name, x, self.cast(other, x.dtype))
 
     def literal(self, tensor: Tensor) -> Value:
@@ -122,7 +126,7 @@ class Graph:
         return self._literals[key]
 
     def number(self, number: float, dtype: Any) -> Value:
-        """PyTorch takes Python's numbers in f32 where a tensor has 16 bits, so such a literal is an f32."""
+        """Returns a literal. With a 16-bit type it may be held in f32, as PyTorch holds Python's numbers there."""
         if not dtype.is_floating_point:
             return self.literal(torch.tensor(number, device="cpu").to(dtype))
         wide = torch.tensor(number, dtype=torch.float64, device="cpu")
@@ -144,7 +148,7 @@ class Graph:
             and not (source.dtype.is_floating_point or dtype.is_floating_point)
         ):
             return self.cast(source, dtype)
-        # PyTorch's casts to 8 bits do not saturate, but for e4m3fn.
+        # PyTorch's casts to 8 bits do not saturate, except to e4m3fn.
         overflow = (
             {"saturate": 0} if dtype.is_floating_point and dtype.itemsize == 1 and dtype != torch.float8_e4m3fn else {}
         )
@@ -207,6 +211,7 @@ class Graph:
 
 
 def needed_by(roots: Iterable[Value]) -> set[Value]:
+    """Returns the values that `roots` depend on. Raises UnsupportedError if one of them cannot be computed."""
     needed, waiting = set(), list(roots)
     while waiting:
         value = waiting.pop()
@@ -245,7 +250,7 @@ def _names(values: Sequence[Value], fixed: Mapping[Value, str]) -> dict[Value, s
 def finish(
     graph: Graph, inputs: Mapping[str, Value], outputs: Mapping[str, Value], stages: Iterable[Value]
 ) -> tuple[_core.Graph, dict[Value, str]]:
-    """The library's graph of all that these values need, and the name of each value in it."""
+    """Returns the library's graph of everything that the outputs and stages need, and the name of each value in it."""
     needed = needed_by([*outputs.values(), *stages])
     nodes = [node for node in graph.nodes if node.outputs[0] in needed]
     operands = (x for node in nodes for x in (*node.inputs, *node.outputs) if x is not None)

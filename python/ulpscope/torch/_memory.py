@@ -1,4 +1,7 @@
-"""Which value of the graph each tensor holds. Views alias, so this goes by storage: a write is a new value of it."""
+"""Tracks which value of the graph each tensor holds.
+
+Views alias each other, so the tracking is by storage, and each write gives the storage a new value.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -12,7 +15,7 @@ from ._graph import Graph, Shape, Value
 
 
 class _View(NamedTuple):
-    """A tensor's place in its storage, in real numbers."""
+    """A tensor's place in its storage. A complex element counts as two real ones."""
 
     dtype: Any
     offset: int
@@ -20,7 +23,7 @@ class _View(NamedTuple):
     strides: Shape
 
     def dense_order(self) -> list[int] | None:
-        """Its axes as they lie in memory, if its elements fill one range."""
+        """Returns the axes in memory order if the elements fill one range, and otherwise None."""
         order = sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
         step = 1
         for axis in reversed(order):
@@ -58,9 +61,9 @@ def is_strided(tensor: Tensor) -> bool:
 
 @dataclass(slots=True)
 class _Storage:
-    # This keeps another storage from getting its address, and lets PyTorch free its data.
+    # This weak reference keeps another storage from reusing the address, but lets PyTorch free the data.
     reference: Any
-    # A view of all of it, and its value. None for one from outside the run that has not been written.
+    # A view of the whole storage, and its value. It is None for an unwritten storage from outside the run.
     whole: tuple[_View, Value] | None = None
     views: dict[_View, Value] = field(default_factory=dict)
 
@@ -78,7 +81,7 @@ class Memory:
         self._titles.setdefault(id(tensor), name)
 
     def restore(self) -> None:
-        """Undoes what the run did to tensors from outside it. The graph's constants are those very tensors."""
+        """Undoes the run's writes to tensors from outside it, since the graph's constants share their memory."""
         for storage, contents in self._saved:
             storage.copy_(contents)
         for tensor, gradient in self._outsiders.values():
@@ -105,7 +108,7 @@ class Memory:
         return self._with_signs(tensor, storage.views[view])
 
     def bind(self, tensor: Tensor, value: Value) -> None:
-        """Says what an operator's result holds. That may be a view of what is already there."""
+        """Records the value of an operator's result, which may be a view of a known storage."""
         if not is_strided(tensor):
             return
         is_new = not self.knows(tensor)
@@ -123,7 +126,7 @@ class Memory:
             storage.views.setdefault(view, self._with_signs(tensor, value))
 
     def rebase(self, tensor: Tensor, value: Value) -> None:
-        """Makes later views of the tensor come from this value, if it is all of its storage."""
+        """Makes later views of the tensor derive from `value`, if the tensor covers its whole storage."""
         if not is_strided(tensor):
             return
         storage, view = self._storage(tensor), _view_of(tensor)
@@ -131,7 +134,7 @@ class Memory:
             storage.whole, storage.views = (view, value), {view: value}
 
     def protect(self, tensor: Tensor) -> None:
-        """Must be called before anything writes to the tensor."""
+        """Saves an outside tensor's contents for `restore`. Call this before anything writes to the tensor."""
         self.read(tensor)
         storage, view = self._storage(tensor), _view_of(tensor)
         if storage.whole is not None:
@@ -163,7 +166,7 @@ class Memory:
         storage.views = {view: value}
 
     def _with_signs(self, tensor: Tensor, value: Value) -> Value:
-        """PyTorch conjugates and negates a view by a flag, and leaves its memory alone."""
+        """Applies a view's conjugate and negative flags, which PyTorch sets without changing the memory."""
         shape = value.shape
         if tensor.is_conj():
             value = self._graph.op("Mul", value, self._graph.literal(torch.tensor([1, -1], dtype=value.dtype)))
@@ -178,7 +181,7 @@ class Memory:
         return Value(view.dtype, view.shape, constant=contents, title=self._titles.get(id(tensor), "constant"))
 
     def _flat(self, tensor: Tensor, view: _View) -> Value:
-        """The tensor's whole storage as a vector."""
+        """Returns the tensor's whole storage as a vector."""
         g, whole, size = self._graph, self._storage(tensor).whole, _size_of(tensor, view)
         assert whole is not None
         own, value = whole
@@ -189,7 +192,7 @@ class Memory:
             return Value(view.dtype, (size,), refusal=f"a view of the bits of {own.dtype} as {view.dtype}")
         known = math.prod(own.shape)
         flat = g.reshape(g.transpose(value, own.dense_order() or []), [known])
-        # `resize_` may have made it longer.
+        # `resize_` may have made the storage longer.
         return flat if known >= size else g.concat([flat, g.full([size - known], 0, view.dtype)], 0)
 
     def _part(self, tensor: Tensor, view: _View) -> Value:

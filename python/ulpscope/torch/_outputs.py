@@ -16,12 +16,12 @@ from .._sources import OUTPUT, leaves, output_leaves
 
 NamedTensors = list[tuple[str, Tensor]]
 
-# What follows a tensor's name in that of its gradient.
+# The name of a gradient is its tensor's name with this suffix.
 GRADIENT = ".grad"
 
 
 def unwrapped(model: Any) -> Any:
-    """The module behind one that torch.compile made, whose paths would start with _orig_mod."""
+    """Returns the module inside a wrapper from torch.compile, whose paths would start with _orig_mod."""
     return getattr(model, "_orig_mod", model)
 
 
@@ -30,7 +30,7 @@ def title_of(model: object) -> str:
 
 
 def output_name(model: object) -> str:
-    """Llama, for one, has a module named "output"."""
+    """Returns the name of the model's result. It avoids "output" if a module has that name, as in Llama."""
     is_taken = isinstance(model, nn.Module) and OUTPUT in dict(unwrapped(model).named_children())
     return f"model_{OUTPUT}" if is_taken else OUTPUT
 
@@ -51,7 +51,7 @@ def model_outputs(model: object, result: Any) -> NamedTensors:
 
 
 def module_outputs(path: str, result: Any) -> NamedTensors:
-    """The first tensor is the module's result proper, and takes its path alone."""
+    """Names a module's results. The first tensor is the main result, and is named by the module's path alone."""
     tensors = [pair for pair in leaves(_opened(result), path) if isinstance(pair[1], Tensor)]
     return [(name if index else path, tensor) for index, (name, tensor) in enumerate(tensors)]
 
@@ -60,7 +60,7 @@ def watch_modules(model: nn.Module, take: Callable[[NamedTensors], None], for_gr
     """Calls `take` whenever a module inside the model returns."""
 
     def hook(path: str, _module: nn.Module, arguments: Any, result: Any) -> Any:
-        # A module that returns its input would otherwise get the gradient from all the readers of that.
+        # If a module returns its input, its gradient would otherwise include that of every other use of the input.
         if for_gradients and any(result is argument for argument in arguments):
             result = with_own_gradients(result)
         take(module_outputs(path, result))
@@ -86,7 +86,7 @@ def watch_gradients(tensors: NamedTensors, take: Callable[[NamedTensors], None])
 
 
 def with_own_gradients(result: Any) -> Any:
-    """A model's result with views in place of its tensors.
+    """Returns a model's result with views in place of its tensors.
 
     The gradient of such a view is the one that comes from outside, even if another output was computed from the tensor.
     """
@@ -95,7 +95,7 @@ def with_own_gradients(result: Any) -> Any:
     return tree_map_only(Tensor, lambda tensor: tensor.view_as(tensor) if tensor.requires_grad else tensor, result)
 
 
-class Log:
+class StageLog:
     """Copies of what a model and its modules return, in the order of execution."""
 
     def __init__(self) -> None:
@@ -103,10 +103,10 @@ class Log:
         self._calls: Counter[str] = Counter()
 
     def add(self, name: str, tensor: Tensor) -> str:
-        """Returns its key."""
+        """Stores a copy of the tensor, and returns its key. A repeated name gains "#2", "#3" and so on."""
         self._calls[name] += 1
         key = name if self._calls[name] == 1 else f"{name}#{self._calls[name]}"
-        # A copy, since a later operator may work in place.
+        # The tensor is copied, since a later operator may work in place.
         self.tensors[key] = tensor.detach().to("cpu", copy=True)
         return key
 

@@ -14,8 +14,16 @@ from .._arrays import format_name
 from .._commands import save
 from .._errors import Error, reason_of, warn_of
 from .._sources import Path, path_text
-from ._call import Call, Copying
-from ._outputs import Log, NamedTensors, model_outputs, unwrapped, watch_gradients, watch_modules, with_own_gradients
+from ._call import Call, DeepcopyWith
+from ._outputs import (
+    NamedTensors,
+    StageLog,
+    model_outputs,
+    unwrapped,
+    watch_gradients,
+    watch_modules,
+    with_own_gradients,
+)
 
 _BASELINE_TYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 
@@ -27,7 +35,7 @@ def _baseline_format(baseline: object) -> str:
     raise Error(f"a baseline is one of {', '.join(_BASELINE_TYPES)}, not {baseline}.")
 
 
-class _Log(Log):
+class _RecordingLog(StageLog):
     def __init__(self, model: nn.Module, gradients: bool = False) -> None:
         super().__init__()
         self._batch_shape: list[int] | None = None
@@ -68,7 +76,7 @@ class _Log(Log):
         self._batch_shape = None
 
     def _padded(self, tensor: Tensor) -> Tensor:
-        """An encoder makes a nested tensor of a padded batch, whose longest row may be shorter than the batch."""
+        """Pads a nested tensor back to the shape of the encoder's input, which may exceed its longest row."""
         if not tensor.is_nested:
             return tensor
         dense = torch.nested.to_padded_tensor(tensor.detach(), 0)
@@ -88,12 +96,12 @@ class _Baseline:
         self._failure: Exception | None = None
         try:
             # PyTorch refuses to copy a tensor that was computed from parameters, as weight_norm's is.
-            with Copying(lambda tensor: tensor.detach().clone()):
+            with DeepcopyWith(lambda tensor: tensor.detach().clone()):
                 twin = copy.deepcopy(model)
             self._model = twin.to(self._dtype)
         except Exception as error:
             raise self._error("cannot be copied from the model", error) from error
-        self.log = _Log(self._model)
+        self.log = _RecordingLog(self._model)
 
     def _error(self, problem: str, cause: Exception) -> Error:
         return Error(
@@ -102,14 +110,14 @@ class _Baseline:
         )
 
     def _lowered(self, value: Any) -> Any:
-        # Copies, because a call may change its arguments, such as a cache of keys and values.
+        # Arguments are copied, because a call may change them, as it does a cache of keys and values.
         if isinstance(value, Tensor):
             return value.detach().to(self._dtype if value.is_floating_point() else value.dtype, copy=True)
-        with Copying(self._lowered):
+        with DeepcopyWith(self._lowered):
             return copy.deepcopy(value)
 
     def repeat_call(self, path: str, arguments: Any, keywords: Any) -> None:
-        """With gradients if the caller has them: PyTorch then takes a kernel that treats padding differently."""
+        """Repeats a call in the caller's gradient mode, since that mode selects how PyTorch's kernels treat padding."""
         self._failure = None
         try:
             self._model.get_submodule(path)(*tree_map(self._lowered, arguments), **tree_map(self._lowered, keywords))
@@ -117,7 +125,7 @@ class _Baseline:
             self._failure = error
 
     def require_success(self) -> None:
-        """For after the model's own call. If that fails too, the baseline is not to blame."""
+        """Raises if the baseline failed. Call this only after the model's own call has succeeded."""
         if self._failure is not None:
             raise self._error("fails where the model does not", self._failure) from self._failure
 
@@ -127,7 +135,7 @@ class Recording:
 
     Attributes:
         stages: The tensors so far, on the CPU and in the order of execution.
-        baseline: The same from the run in a lower precision, or None.
+        baseline: The tensors of the run in a lower precision, or None.
     """
 
     __module__ = "ulpscope.torch"
@@ -136,9 +144,9 @@ class Recording:
         if gradients and baseline is not None:
             raise Error("a baseline repeats the forward pass alone. Use `check` for gradients, which needs none.")
         format = None if baseline is None else _baseline_format(baseline)
-        # Before any hook is added, which the copy would inherit.
+        # The model is copied before any hook is added, since the copy would inherit the hooks.
         self._twin = None if format is None else _Baseline(model, format)
-        log = _Log(model, gradients)
+        log = _RecordingLog(model, gradients)
         self.stages: dict[str, Tensor] = log.tensors
         self.baseline: dict[str, Tensor] | None = None if self._twin is None else self._twin.log.tensors
         self._files: list[tuple[str, dict[str, Tensor]]] = []
@@ -212,7 +220,7 @@ def record(
     Outside a `with` block, recording goes on until `close`, and the file is written after each call of the model.
 
     Args:
-        model: Its results and its state are not affected.
+        model: The module to record. Its results and its state are not affected.
         path: A .safetensors or .npz file. If the model raises, the stages up to there are still written.
         baseline: "f16" or "bf16". A copy of the model then repeats each call in that type, for `diff(baseline=...)`.
             Its file is beside the other, as in reference.bf16.safetensors.

@@ -16,24 +16,25 @@ from .._sources import Path, Tensors, is_path, path_text, source_of
 from ._call import Call, as_torch
 from ._faithful import arguments_of, require_faithful
 from ._outputs import GRADIENT, output_name, unwrapped
-from ._trace import Subject, Trace, traced
+from ._trace import TracedRun, TraceRequest, traced
 from ._tracer import ChoiceKey
 
 # Each new trace follows the port through at least one more layer of choices.
 _MOST_TRACES = 8
-# Of the conditions that Python has branched on, so many near ties are tried the other way.
+# At most this many near ties among the conditions that Python branched on are retraced with the other outcome.
 _MOST_BRANCHES = 3
-# Handing memory back takes milliseconds, which the check of a small kernel would notice.
+# Memory is returned to the system only above this many bytes of results. Doing so takes milliseconds, which would slow
+# the check of a small kernel.
 _LARGE_RESULTS = 1 << 26
 OUTPUT_OPTIONS = ("html", "junit", "reproducer", "save_limits", "save_map")
 
 
 class _OtherRun(NamedTuple):
-    """A run that a correct port may have made in place of the traced one, and of which its dump need show no sign."""
+    """Another run that a correct port may have made, although its dump may show no sign of that."""
 
-    subject: Subject
+    request: TraceRequest
     text: str
-    # How far rounding must go to lead to it, in standard deviations.
+    # The rounding error that it takes to cause this run, in standard deviations.
     margin: float
 
 
@@ -52,12 +53,12 @@ def _gradients_in(port: Tensors) -> dict[str, Tensor]:
 
 def faithful_trace(
     model: Callable[..., Any], inputs: Tensors, options: Mapping[str, Any], port: Tensors = None
-) -> Trace:
+) -> TracedRun:
     model = unwrapped(model)
     gradients = _gradients_in(port) if isinstance(model, nn.Module) else {}
-    trace = traced(Subject(model, Call.of(model, inputs), gradients))
+    trace = traced(TraceRequest(model, Call.of(model, inputs), gradients))
     require_faithful(trace, {key: options.get(key) for key in ("threads", "memory")})
-    # A copy of what every module returned is as large as a dump, and has served its purpose.
+    # The copies of the modules' results are as large as a dump, and are no longer needed.
     is_large = sum(x.nbytes for x in trace.results.values()) > _LARGE_RESULTS
     trace.results.clear()
     if is_large:
@@ -65,8 +66,8 @@ def faithful_trace(
     return trace
 
 
-def _other_outcomes(trace: Trace, report: _core.Report) -> dict[ChoiceKey, Tensor]:
-    """The choices that the check took otherwise than the traced run did."""
+def _other_outcomes(trace: TracedRun, report: _core.Report) -> dict[ChoiceKey, Tensor]:
+    """Returns the choices for which the check adopted other outcomes than the traced run had."""
     taken = dict(report.outcomes)
     others = {}
     for value, (key, own) in trace.tracer.choices.items():
@@ -77,8 +78,11 @@ def _other_outcomes(trace: Trace, report: _core.Report) -> dict[ChoiceKey, Tenso
     return others
 
 
-def _other_branches(trace: Trace, precision: object) -> list[_OtherRun]:
-    """A run for each condition that rounding could turn. Those are the ones whose other outcome passes as a port's."""
+def _other_branches(trace: TracedRun, precision: object) -> list[_OtherRun]:
+    """Returns a run for each condition that rounding could flip.
+
+    A condition qualifies if `check` does not reject its opposite outcome, when that is presented as a port's result.
+    """
     conditions = {f"condition_{index}": item for index, item in enumerate(trace.tracer.conditions.items())}
     if not conditions:
         return []
@@ -91,11 +95,11 @@ def _other_branches(trace: Trace, precision: object) -> list[_OtherRun]:
         line = value.node.origin[1] if value.node is not None else ""
         text = f"the port takes the other branch of the condition at {line or 'one line'}"
         if stage.verdict != "differs":
-            # With no single choice to blame, it takes a coincidence among many.
+            # If no single near tie explains the flip, it would take a coincidence among many roundings.
             margin = stage["noise"]["widest_margin"] if stage["noise"] and stage["noise"]["flipped_ties"] else math.inf
             runs.append(
                 _OtherRun(
-                    _forcing(trace.subject, {key: turned[stage.name]}),
+                    _forcing(trace.request, {key: turned[stage.name]}),
                     text,
                     0 if stage.verdict != "undecided" else margin,
                 )
@@ -103,20 +107,20 @@ def _other_branches(trace: Trace, precision: object) -> list[_OtherRun]:
     return runs[:_MOST_BRANCHES]
 
 
-def _forcing(subject: Subject, outcomes: Mapping[ChoiceKey, Tensor]) -> Subject:
-    return replace(subject, forced={**subject.forced, **outcomes})
+def _forcing(request: TraceRequest, outcomes: Mapping[ChoiceKey, Tensor]) -> TraceRequest:
+    return replace(request, forced={**request.forced, **outcomes})
 
 
-def _other_runs(trace: Trace, precision: object) -> list[_OtherRun]:
-    stable = _OtherRun(replace(trace.subject, sorts_stably=True), "the port sorts equal integers stably", 0)
+def _other_runs(trace: TracedRun, precision: object) -> list[_OtherRun]:
+    stable = _OtherRun(replace(trace.request, sorts_stably=True), "the port sorts equal integers stably", 0)
     return [stable] * trace.tracer.has_unstable_sort + _other_branches(trace, precision)
 
 
-def _retraced(subject: Subject) -> Trace | None:
+def _retraced(request: TraceRequest) -> TracedRun | None:
     try:
-        return traced(subject)
+        return traced(request)
     except Error:
-        # The model need not be able to go on from a faulty port's indices.
+        # The model may fail on a faulty port's indices.
         return None
 
 
@@ -125,34 +129,38 @@ def _uses_batch_statistics(module: nn.Module) -> bool:
 
 
 def check(model: Callable[..., Any], port: Tensors, inputs: Tensors, from_kernel: bool, **options: Any) -> _core.Report:
-    """A trace holds for one set of choices. Where the port has made others that are open, the model is run on those."""
+    """Checks a port against a PyTorch model.
+
+    A trace holds for one set of choices. Where the port has decided near ties differently, the model is traced again
+    with the port's outcomes.
+    """
     trace = faithful_trace(model, inputs, options, port)
     source = source_of(port, "port", output_name(model), from_kernel=from_kernel)
 
-    def judged(own: Trace, **changes: None) -> _core.Report:
+    def judged(own: TracedRun, **changes: None) -> _core.Report:
         return _core.check([*arguments_of(own, **options | changes), ("PORT", source)])
 
-    def followed(own: Trace, **changes: None) -> tuple[Trace, _core.Report]:
+    def followed(own: TracedRun, **changes: None) -> tuple[TracedRun, _core.Report]:
         report = judged(own, **changes)
         for _ in range(_MOST_TRACES):
             outcomes = {} if Report(report) else _other_outcomes(own, report)
-            if not outcomes or (other := _retraced(_forcing(own.subject, outcomes))) is None:
+            if not outcomes or (other := _retraced(_forcing(own.request, outcomes))) is None:
                 break
             own, report = other, judged(other, **changes)
         return own, report
 
     trace, report = followed(trace)
     for run in [] if Report(report) else _other_runs(trace, options["precision"] or trace.dtype):
-        if (first := _retraced(run.subject)) is None:
+        if (first := _retraced(run.request)) is None:
             continue
         other, trial = followed(first, **dict.fromkeys(OUTPUT_OPTIONS))
         if Report(trial):
             other.graph.assume(run.text, run.margin)
             return judged(other)
-    if not Report(report) and any(map(_uses_batch_statistics, dict(trace.subject.modules).values())):
+    if not Report(report) and any(map(_uses_batch_statistics, dict(trace.request.modules).values())):
         warn_of(
             [
-                f"{trace.subject.title} has a batch norm in training mode, which uses the statistics of the batch. If "
+                f"{trace.request.title} has a batch norm in training mode, which uses the statistics of the batch. If "
                 "the port uses the running ones, call model.eval() first."
             ]
         )
@@ -169,7 +177,7 @@ def export(model: Callable[..., Any], inputs: Tensors, path: Path) -> dict[str, 
     This is the graph that `check` traces on each call. The file is for the command line, and for other runtimes.
 
     Args:
-        model: A function is written in PyTorch's operators.
+        model: A module, or a function that is written in PyTorch's operators.
         inputs: An array or a tensor, a tuple of positional arguments, a dict of keyword arguments, or a file of them.
             The graph is for their shapes and for the branches that they take. Other arguments become constants.
         path: An .onnx file. Weights of over 64 MB go into a second file beside it.

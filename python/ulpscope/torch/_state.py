@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# A larger container is a table, such as a vocabulary, and no state of a run.
+# A container with more items is taken for a fixed table, such as a vocabulary, and is not restored.
 _MOST_ITEMS = 4096
 
 
 def _owners(model: Callable[..., Any]) -> list[Any]:
-    """The model itself, or the modules and optimisers that a function refers to."""
+    """Returns the model itself, or the modules and optimisers that a function refers to."""
     if isinstance(model, nn.Module):
         return [model]
     named = [getattr(model, "__self__", None)]
@@ -25,7 +25,7 @@ def _owners(model: Callable[..., Any]) -> list[Any]:
 
 
 def _reached(roots: list[Any]) -> Iterator[Any]:
-    """The tensors, lists and dicts inside these objects. An object's attributes are such a dict."""
+    """Yields the tensors, lists, tuples and dicts inside these objects, including each object's `__dict__`."""
     seen, waiting = set(), list(roots)
     while waiting:
         item = waiting.pop()
@@ -43,7 +43,7 @@ def _reached(roots: list[Any]) -> Iterator[Any]:
 
 
 def _restorer(item: Any) -> Callable[[], None]:
-    """Each one touches only what has changed, since another thread may be reading the model."""
+    """Returns a function that restores `item`. It avoids needless changes, since other threads may read the model."""
     if isinstance(item, dict):
         entries = dict(item)
 

@@ -18,13 +18,14 @@ from ._graph import Graph, UnsupportedError, Value, needed_by
 from ._memory import Memory, is_strided
 from .aten import Rule, rule_for
 
-# A choice is known by its module, its operator, and how often that has run there. These stay the same when an earlier
-# choice changes how often other modules run.
+# A choice is identified by its module, its operator, and how often that operator has run in that module. This key stays
+# the same when an earlier choice changes how often other modules run.
 ChoiceKey = tuple[str, str, int]
 
-# How the refusal of a random operator's result starts.
+# The refusal of a random operator's result starts with these words.
 RANDOM = "random numbers"
 
+# The position of the axis among the arguments of each ranking operator.
 _RANKINGS = {"topk": 2, "sort": 1, "max": 1, "min": 1}
 _CHOICES = {*_RANKINGS, "argmax", "argmin", "eq", "ge", "gt", "le", "lt", "_local_scalar_dense"}
 _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
@@ -32,7 +33,7 @@ _LIBRARIES = (str(Path(torch.__file__).parent), str(Path(__file__).parents[1]))
 
 @cache
 def _file_of(code: CodeType) -> str:
-    """Empty for a frame inside PyTorch or this package, since it is the user's line that helps."""
+    """Returns the name of a user's source file, or "" for code inside PyTorch or this package."""
     is_ours = code.co_filename.startswith(_LIBRARIES) or not code.co_filename.endswith(".py")
     return "" if is_ours else Path(code.co_filename).name
 
@@ -44,7 +45,7 @@ def _tensors_in(value: Any) -> list[Tensor]:
 
 
 class Tracer(TorchDispatchMode):
-    """Every operator really runs, so the model sees PyTorch's own results, but for the choices in `forced`."""
+    """Every operator really runs, so the model sees PyTorch's own results, except for the choices in `forced`."""
 
     supports_higher_order_operators = True
 
@@ -103,7 +104,7 @@ class Tracer(TorchDispatchMode):
         return ""
 
     def see_escape(self, tensor: Tensor) -> None:
-        """For a tensor whose values Python reads by no operator, as through NumPy."""
+        """Notes that Python reads a tensor's values without an operator, as through NumPy."""
         with self.paused():
             value = self.memory.read(tensor)
         self._require_no_draw([value])
@@ -141,7 +142,7 @@ class Tracer(TorchDispatchMode):
         return origin
 
     def _within(self, key: tuple[Any, bool], function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        """Traces the operators that stand for one."""
+        """Calls a decomposition or a kernel, and traces the operators that it runs."""
         self._open.append(key)
         try:
             with self:
@@ -184,7 +185,7 @@ class Tracer(TorchDispatchMode):
         return result
 
     def _follow_functions(self, operator: Any, args: Any, kwargs: Any) -> Any:
-        """For an operator that takes functions."""
+        """Traces a higher-order operator, which takes functions as arguments."""
         with self:
             if operator.name() == "cond":
                 return args[1 if args[0] else 2](*args[3])
@@ -193,7 +194,10 @@ class Tracer(TorchDispatchMode):
         raise UnsupportedError(f"the operator {operator.name()} at {self.line()}")
 
     def _follow_draw(self, rule: Rule, args: Any, kwargs: Any) -> Any:
-        """Random numbers do no harm unless a result needs them. A layer that gets its weights later has drawn some."""
+        """Marks a random operator's results as not computable, which is an error only if a stage needs them.
+
+        A layer may draw initial weights that are overwritten before they are used.
+        """
         self._has_drawn = True
         written = _tensors_in(rule.written(args, kwargs))
         for tensor in written:
@@ -206,12 +210,15 @@ class Tracer(TorchDispatchMode):
         return result
 
     def _require_no_draw(self, values: list[Value]) -> None:
-        """For values that Python reads, and may branch on."""
+        """Raises UnsupportedError if values that Python reads, and may branch on, depend on random numbers."""
         if self._has_drawn:
             needed_by(values)
 
     def _values_of(self, rule: Rule, result: Any, operands: list[Tensor], args: Any, kwargs: Any) -> list[Value | None]:
-        """One for each result that is not None. There are none for a view that can be read from its storage."""
+        """Returns a value for each result that is not None.
+
+        The list is empty for a view that can be read from its storage.
+        """
         results = list(result) if isinstance(result, tuple | list) else [result]
         tensors = _tensors_in(result)
         if rule.name == "lift_fresh" and self.escape and tensors[0].is_floating_point() and tensors[0].numel() > 1:
@@ -271,7 +278,7 @@ class Tracer(TorchDispatchMode):
         for tensor, twin in zip(results, twins if isinstance(twins, tuple | list) else [twins], strict=True):
             fits = isinstance(tensor, Tensor) and isinstance(twin, Tensor) and twin.shape == tensor.shape
             value = self.memory.read(twin) if fits and twin.is_complex() == tensor.is_complex() else None
-            # A kernel that cannot be seen into returns memory that no operator has written.
+            # An opaque native kernel returns memory that no traced operator has written.
             is_known = value is not None and not value.is_blank and (value.node or not rule.is_foreign or value.varies)
             values.append(value if is_known else self._refused(title, [tensor])[0])
         return values

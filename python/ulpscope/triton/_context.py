@@ -1,4 +1,4 @@
-"""What stands in for Triton's driver and for a GPU while `on_cpu` lasts."""
+"""Stands in for Triton's driver and for a GPU inside `on_cpu`."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -98,7 +98,7 @@ def _load(kernel: Any) -> None:
 
 
 def _run_one_config(tuner: Any, first: int, /, *args: Any, **kwargs: Any) -> Any:
-    """Times mean nothing here, and must not reach the tuner's caches, which a real GPU would use."""
+    """Replaces autotuning by one configuration. The interpreter's timings must not reach caches that a GPU uses."""
     tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
     configs = list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
     for step in range(len(configs)):
@@ -125,7 +125,7 @@ def _interpreter(unit: str, step_limit: int | None, waivers: tuple[str, ...]) ->
 def on_cpu(
     unit: str = "hopper", *, config: int = 0, waive: str | Iterable[str] = (), step_limit: float | None = None
 ) -> Iterator[None]:
-    """While it lasts, `kernel[grid](...)` runs on CPU tensors, in every thread. A fault raises `ulpscope.KernelFault`.
+    """Within this context, `kernel[grid](...)` runs on CPU tensors, in every thread. A fault raises `KernelFault`.
 
     Args:
         unit: The GPU to compile for, whose limits and matrix arithmetic apply, such as "ampere", "ada" or "hopper".

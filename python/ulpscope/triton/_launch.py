@@ -1,4 +1,4 @@
-"""From the arguments of a compiled Triton kernel to a launch on the interpreter."""
+"""Converts the arguments of a compiled Triton kernel, and launches it on the interpreter."""
 
 import math
 import re
@@ -19,7 +19,7 @@ _TF32 = 11
 
 
 def _float_bytes(kind: str, value: float) -> bytes:
-    # Triton's launcher cuts a bf16 short.
+    # Triton's launcher truncates a bf16 argument instead of rounding it.
     code, start = ("<f", 2) if kind == "bf16" else (_FLOAT_CODES[kind], 0)
     try:
         return struct.pack(code, value)[start:]
@@ -28,7 +28,7 @@ def _float_bytes(kind: str, value: float) -> bytes:
 
 
 def _with_true_lines(ptx: str) -> str:
-    """LLVM gives each further line of an inline assembly the next line of the source, which is another statement's."""
+    """Keeps only the first `.loc` of each inline assembly, since LLVM attributes the rest to the next statements."""
 
     def with_first_line(assembly: re.Match[str]) -> str:
         start, first, rest = assembly[0].partition(".loc")

@@ -1,4 +1,4 @@
-"""What is known of the storages of PyTorch's tensors: which started unwritten, and whose addresses were asked for."""
+"""Tracks which of PyTorch's storages started uninitialised, and which have had their addresses taken."""
 
 import weakref
 from collections.abc import Iterable
@@ -8,8 +8,8 @@ import torch
 
 from .. import _core
 
-# For a storage that was filled with poison, the size of the runs in which it counts. In narrow integers and in fp8 a
-# single element may hold the pattern by chance.
+# For each storage that was filled with the poison pattern, this is how many consecutive bytes must hold the pattern to
+# count as unwritten. A single narrow integer or fp8 element may hold it by chance.
 _poison_runs: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _exposed: weakref.WeakSet[Any] = weakref.WeakSet()
 _data_ptr = torch.Tensor.data_ptr
@@ -20,7 +20,7 @@ def poison_run(storage: Any) -> int:
 
 
 def pointed_to(numbers: Iterable[Any]) -> list[Any]:
-    """The storages that these 64-bit tensors hold addresses in, as a table of data_ptr() values does."""
+    """Returns the storages that these 64-bit tensors point into, as a table of data_ptr() values does."""
     tables = [table for table in numbers if table.numel() > 0 and table.max() >> 32 > 0]
     return [
         storage

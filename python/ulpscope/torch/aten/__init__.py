@@ -1,4 +1,4 @@
-"""What each of PyTorch's ATen operators is in the library's graph."""
+"""Lowers each of PyTorch's ATen operators to the library's graph."""
 
 from . import complex_numbers, elementwise, gradients, images, indexing, layers, reductions, selection, shapes
 from .table import Rule, rule_for

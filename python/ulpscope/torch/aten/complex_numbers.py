@@ -33,7 +33,10 @@ def _joined(out: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
 
 
 def _linear(name: str, *operands: int) -> Callable[..., Tensor]:
-    """For an operator that treats the two parts alike. `operands` are the positions of its data."""
+    """Decomposes an operator that treats the real and imaginary parts alike.
+
+    `operands` are the positions of its data.
+    """
 
     def part_of(argument: Any, index: int) -> Any:
         return [part_of(item, index) for item in argument] if isinstance(argument, list) else _parts(argument)[index]

@@ -14,7 +14,7 @@ Operand = Value | float
 
 
 def common_type(*operands: Operand) -> Any:
-    """By PyTorch's rules, in which numbers and tensors with no axes count less than other tensors."""
+    """Promotes by PyTorch's rules, in which numbers and tensors with no axes count less than other tensors."""
     first, second = (
         torch.empty((1,) * min(x.rank, 1), dtype=x.dtype, device="meta") if isinstance(x, Value) else x
         for x in operands
@@ -99,7 +99,7 @@ LOWERINGS["_prelu_kernel"] = lambda g, _, x, weight: g.op("PRelu", x, weight)
 
 
 def truth(g: Graph, x: Value) -> Value:
-    """A comparison, and not a cast, so that a value near zero is a choice."""
+    """Converts to bool. A float is compared with zero and not cast, so that a value near zero counts as a choice."""
     return g.op("Not", g.test("Equal", x, g.number(0, x.dtype))) if x.dtype.is_floating_point else g.cast(x, torch.bool)
 
 
@@ -265,7 +265,7 @@ def _log_sigmoid(_: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _fake_quantised(x: Tensor, scale: Any, zero_point: Any, low: int, high: int) -> tuple[Tensor, Tensor]:
-    """The values, and the mask of those that were not clamped."""
+    """Returns the quantised values, and the mask of the elements that were not clamped."""
     codes = (x / scale).round() + zero_point
     return (codes.clamp(low, high) - zero_point) * scale, (codes >= low) & (codes <= high)
 

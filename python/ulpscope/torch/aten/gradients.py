@@ -43,7 +43,10 @@ def _convolution(_: Any, dy: Tensor, x: Tensor, weight: Tensor, *settings: Any) 
 
 @decomposes("_scaled_dot_product_flash_attention_for_cpu_backward")
 def _attention(_: Any, dy: Tensor, q: Tensor, k: Tensor, v: Tensor, y: Tensor, *settings: Any, **options: Any) -> Any:
-    """As flash attention does it: a saved log-sum-exp gives the probabilities, and the saved result each row's sum."""
+    """Computes the gradients as flash attention does.
+
+    The log-sum-exp gives the probabilities, and the saved result gives the sum over each row.
+    """
     scale = 1 / math.sqrt(q.shape[-1]) if options.get("scale") is None else options["scale"]
     shared = q.shape[1] // k.shape[1]
     keys, values = (x.repeat_interleave(shared, 1) if shared > 1 else x for x in (k, v))
@@ -60,7 +63,7 @@ def _attention(_: Any, dy: Tensor, q: Tensor, k: Tensor, v: Tensor, y: Tensor, *
 
 
 def _by_autograd(forward: Callable[..., Tensor], operands: Sequence[Tensor], dy: Tensor) -> tuple[Tensor, ...]:
-    """The gradients of a forward pass that is written in simpler operators."""
+    """Returns the gradients of a forward pass that is written in simpler operators."""
     with enable_reentrant_dispatch(), torch.enable_grad():
         leaves = [x.detach().requires_grad_() for x in operands]
         return tuple(torch.autograd.grad(forward(*leaves), leaves, dy, materialize_grads=True))

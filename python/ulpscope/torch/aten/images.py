@@ -13,7 +13,8 @@ from .table import LOWERINGS, lowers
 
 aten = torch.ops.aten
 
-# Runs an operator on images whose other axes have one pixel. It takes those, and the axis that is left.
+# Such a function applies an operator along one spatial axis. It takes images whose other spatial axes have one pixel,
+# and the index of that axis.
 AlongAxis = Callable[[Tensor, int], Tensor]
 
 
@@ -22,7 +23,7 @@ def _only(values: Sequence[Any], axis: int, neutral: Any) -> list[Any]:
 
 
 def _matrices(run: AlongAxis, extents: Sequence[int]) -> list[Tensor]:
-    """An operator that is linear and separable is a matrix for each axis. PyTorch itself gives it, from an identity."""
+    """Returns the matrix of a linear, separable operator along each axis, by running it on an identity matrix."""
     identities = (torch.eye(n, dtype=torch.float64, device="cpu") for n in extents)
     return [
         run(eye.reshape(len(eye), 1, *_only(extents, axis, 1)), axis).flatten(1) for axis, eye in enumerate(identities)
@@ -105,7 +106,10 @@ def _add_adaptive_pool(count: int) -> None:
 
 
 def _windows(g: Graph, x: Value, taps: Sequence[Sequence[Sequence[int]]]) -> tuple[Value, Value]:
-    """The values in each window, along a last axis, and their places in the image. `taps` has each axis's windows."""
+    """Returns the values in each window, along a last axis, and their positions in the image.
+
+    `taps` lists, for each axis, the pixels of each window.
+    """
     places = torch.zeros(1, 1, dtype=torch.int64, device="cpu")
     for extent, windows in zip(x.dims[-len(taps) :], taps, strict=True):
         # A short window repeats its last pixel.
@@ -118,7 +122,7 @@ def _windows(g: Graph, x: Value, taps: Sequence[Sequence[Sequence[int]]]) -> tup
 
 
 def _winners(g: Graph, windows: Value, table: Value, shape: Sequence[int]) -> Value:
-    """By an ArgMax, so that the pixel that gets a gradient is a choice."""
+    """Returns the position of each window's maximum. An ArgMax makes the pixel that gets the gradient a choice."""
     (taps,) = g.ops("ArgMax", [torch.int64], windows, axis=2, keepdims=0)
     starts = g.literal(torch.arange(table.dims[0], device="cpu") * table.dims[1])
     return g.reshape(g.op("Gather", g.reshape(table, [-1]), g.op("Add", taps, starts)), shape)
@@ -155,7 +159,7 @@ def _add_max_pools(count: int) -> None:
 
 
 def _add_resize(name: str, count: int, mode: str = "") -> None:
-    """`mode` is that of the Resize which does the same, if there is one."""
+    """Registers a resampling operator. `mode` is the mode of the equivalent ONNX Resize, if there is one."""
     flags = 0 if "nearest" in name else 1
 
     def along_axis(sizes: list[int], settings: Sequence[Any]) -> AlongAxis:

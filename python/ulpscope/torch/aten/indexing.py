@@ -65,7 +65,7 @@ def _index_one_axis(g: Graph, _: Tensor, x: Value, indices: list[Value | None]) 
 
 
 def _as_one_axis(x: Tensor, indices: list[Tensor | None]) -> tuple[list[int], Tensor, int]:
-    """An order of the axes that joins the indexed ones, indices into those as one axis, and where that axis is."""
+    """Returns a permutation that makes the indexed axes adjacent, flat indices into them, and their position."""
     plain: list[Tensor | None] = []
     for index in indices:
         plain += index.nonzero().unbind(1) if index is not None and _is_mask(index) else [index]

@@ -1,4 +1,4 @@
-"""Products, convolutions, norms and attention. Each stays one node, since noise and causes go by them."""
+"""Products, convolutions, norms and attention. Each stays one node, since the noise model and causes work on nodes."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ from .table import FUNCTIONAL_FORMS, decomposes, lowers
 
 
 def _untransposed(x: Value) -> tuple[Value, int]:
-    """A weight is read where it lies."""
+    """Returns the operand of a transpose and 1, or else `x` and 0, so that a weight is read in its stored layout."""
     source = x.operand_of("Transpose")
     return (x, 0) if source is None else (source, 1)
 
@@ -36,7 +36,7 @@ def _addmm(g: Graph, out: Tensor, bias: Value, a: Value, b: Value, beta: float =
 
 @lowers("bmm")
 def _bmm(g: Graph, out: Tensor, a: Value, b: Value, *_: Any) -> Value:
-    """`matmul` joins the batch axes for this operator. They are parted again, which keeps an attention recognisable."""
+    """Restores the batch axes that `matmul` flattened for this operator, which keeps an attention recognisable."""
     left, right = (x.operand_of("Reshape") or x for x in (a, b))
     batch = (left.shape or ())[:-2]
     if (left.shape, right.shape) != ((*batch, *a.dims[1:]), (*batch, *b.dims[1:])):
@@ -149,7 +149,7 @@ def _gain(g: Graph, given: Value | None, shape: list[int], default: float, dtype
 
 
 def _statistics(g: Graph, x: Value, axes: list[int], epsilon: float, like: Tensor) -> list[Value]:
-    """The mean and the inverse deviation that a backward pass reads. They are dropped if there is none."""
+    """Returns the mean and the inverse standard deviation. They are dropped unless a backward pass reads them."""
     mean, variance = moments(g, g.cast(x, like.dtype), axes)
     return [
         g.reshape(each, like.shape)
@@ -192,7 +192,7 @@ def _batch_norm(g: Graph, out: Any, x: Value, gain: Any, bias: Any, mean: Any, v
         statistics = g.cast(mean, x.dtype), g.cast(variance, x.dtype)
         y = g.op("BatchNormalization", x, *parameters, *statistics, epsilon=float(epsilon))
         return [y, *(g.full(unused.shape, 0, unused.dtype) for unused in out[1:])]
-    # With the batch's own statistics, it is an instance norm of one image that holds the whole batch.
+    # With the batch's own statistics, a batch norm is an instance norm of one image that holds the whole batch.
     order = [1, 0, *range(2, x.rank)]
     by_channel = g.transpose(x, order)
     y = g.op(
@@ -238,7 +238,7 @@ def _attention(
 
 
 def _log_sum_exp(g: Graph, q: Value, k: Value, mask: Value | None, is_causal: bool, scale: float) -> Value:
-    """What a fused attention saves for its backward pass. It is dropped unless the model returns it."""
+    """Returns what a fused attention saves for its backward pass. It is dropped unless the model returns it."""
     heads = torch.arange(q.dims[1], device="cpu") // (q.dims[1] // k.dims[1])
     keys = g.transpose(g.op("Gather", k, g.literal(heads), axis=1), [0, 1, 3, 2])
     scores = g.apply("Mul", g.op("MatMul", q, keys), scale)

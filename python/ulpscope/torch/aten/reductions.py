@@ -16,7 +16,7 @@ Axes = list[int] | int | None
 
 
 def _axes(x: Value, dim: Axes) -> list[int]:
-    """No axes mean all of them."""
+    """Returns non-negative axes. None and an empty list both mean all axes."""
     axes = [dim] if isinstance(dim, int) else dim
     return [axis % x.rank for axis in axes] if axes and x.rank else list(range(x.rank))
 
@@ -66,7 +66,7 @@ lowers("all")(_quantifier("ReduceMin", True))
 
 
 def moments(g: Graph, x: Value, axes: list[int], keeps: bool = True) -> tuple[Value, Value]:
-    """The mean and the biased variance."""
+    """Returns the mean and the biased variance."""
     mean = g.reduce("ReduceMean", x, axes)
     variance = g.reduce("ReduceMean", g.apply("Pow", g.op("Sub", x, mean), 2), axes, keeps)
     return mean if keeps else g.reduce("ReduceMean", x, axes, False), variance

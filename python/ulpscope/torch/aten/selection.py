@@ -50,7 +50,7 @@ def _sort(g: Graph, out: Any, x: Value, dim: int = -1, descending: bool = False,
     length = x.dims[dim]
     if x.dtype.is_floating_point:
         return _topk(g, out, x, length, dim, descending)
-    # Equal integers come in their own order if the sort is stable, and otherwise in the order of this run.
+    # Equal integers keep their input order if the sort is stable, and otherwise take the order of this run.
     order = out[1].cpu().reshape(x.dims)
     places = order.sort(dim).values if stable else order.argsort(dim)
     keys = g.op("Add", g.apply("Mul", _scores(g, x), length), g.literal(-places if descending else places))
@@ -60,7 +60,7 @@ def _sort(g: Graph, out: Any, x: Value, dim: int = -1, descending: bool = False,
 
 
 def _at_rank(out: Any, x: Tensor, dim: int, rank: Tensor) -> tuple[Tensor, ...]:
-    """`rank` has an extent of 1 along the axis."""
+    """Returns the values and indices at `rank` in sorted order. `rank` has an extent of 1 along the axis."""
     return tuple(each.gather(dim, rank).reshape(out[0].shape) for each in x.sort(dim=dim, stable=True))
 
 
@@ -92,7 +92,7 @@ decomposes("nanmedian")(_median(True))
 def _mode(out: Any, x: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, ...]:
     rows = torch.atleast_1d(x).movedim(dim, -1)
     values = rows.sort(stable=True).values
-    # Of the commonest values this is the smallest, and of its places the last.
+    # This picks the smallest of the most frequent values, at its last position.
     count = (values.unsqueeze(-1) == values.unsqueeze(-2)).sum(-1)
     rank = count.argmax(-1, keepdim=True) + count.amax(-1, keepdim=True) - 1
     return _at_rank(out, rows, -1, rank)
@@ -160,7 +160,7 @@ def _histc(_: Tensor, x: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) ->
 
 
 def _runs(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The first of each run of equal values, the run that each value is in, and the length of each run."""
+    """Returns the first of each run of equal values, the run that each value is in, and the length of each run."""
     is_first = torch.cat([torch.ones_like(values[:1], dtype=torch.bool), values[1:] != values[:-1]])
     starts = is_first.nonzero()[:, 0]
     return values[starts], is_first.cumsum(0) - 1, torch.cat([starts[1:], starts.new_full([1], len(values))]) - starts

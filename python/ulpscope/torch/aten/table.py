@@ -1,10 +1,10 @@
-"""The tables of operators, by PyTorch's names. The first of these that an operator has is used.
+"""The tables of operators, by PyTorch's names. An operator's lowering is tried first, and then its decomposition.
 
 A lowering takes the graph, PyTorch's own result, and the arguments with values in place of tensors. It returns a value
 for each result, or None to leave the call to the next table.
 
 A decomposition takes PyTorch's own result and the arguments, and computes that result again with simpler operators,
-which are traced. Those of this package come before PyTorch's own.
+which are traced. This package's decompositions take precedence over PyTorch's own.
 """
 
 from collections.abc import Callable
@@ -23,10 +23,11 @@ DECOMPOSITIONS: dict[str, Function] = {}
 COMPLEX_DECOMPOSITIONS: dict[str, Function] = {}
 # The lowerings that also take complex tensors, as real ones with a last axis of 2.
 TAKES_COMPLEX: set[str] = set()
-# For an operator that changes arguments beside its results: their new values, and then the results.
+# These stand for operators that also change their arguments. Each returns the arguments' new values, and then the
+# operator's results.
 FUNCTIONAL_FORMS: dict[str, Function] = {}
 
-# An operator that draws no numbers when this argument is zero or false.
+# A random operator draws no numbers if one of these arguments is zero or false.
 _SWITCHES = ("dropout_p", "train", "training")
 
 
@@ -41,7 +42,8 @@ def _registrar(table: dict[str, Function]) -> Callable[[str], Callable[[_F], _F]
     return with_names
 
 
-# Each takes names with spaces between them. A name stands for all its overloads, unless it is one: "max.dim".
+# These decorators take names with spaces between them. A plain name stands for all of an operator's overloads, and a
+# name such as "max.dim" for one overload.
 lowers = _registrar(LOWERINGS)
 decomposes = _registrar(DECOMPOSITIONS)
 decomposes_complex = _registrar(COMPLEX_DECOMPOSITIONS)
@@ -58,7 +60,7 @@ class Rule:
         self._arguments = operator._schema.arguments
         self.lowering = self._entry(LOWERINGS)
         self.takes_complex = self.name in TAKES_COMPLEX
-        # Its definition by other operators, which can run in its place.
+        # The operator's definition in terms of other operators, which can run in its place.
         self.composite: Function | None = getattr(operator, "impl_aten", None)
         if self.lowering is None and self._entry(DECOMPOSITIONS) is None:
             self.composite = self.composite or self._kernel(DispatchKey.CompositeImplicitAutograd)
@@ -84,7 +86,7 @@ class Rule:
         return partial(self.operator._op_dk, key) if is_native else None
 
     def _functional(self) -> Function | None:
-        """The operator that returns what this one writes."""
+        """Returns the out-of-place form of an in-place or `out=` operator, if there is one."""
         outs = [argument.name for argument in self._arguments if argument.is_out]
         if not self._written or self.is_foreign or len(self._written) > max(len(outs), 1):
             return None
