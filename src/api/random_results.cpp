@@ -32,7 +32,7 @@ bool follows_distribution(std::vector<double> values, FunctionRef<double(double)
 }
 
 // Tests draws among classes, whose chances may differ from draw to draw. Two means are held to their expectations: that
-// of the class, which finds a bias, and that of the drawn class's chance, which finds a greedy or an inverted choice.
+// of the class, which finds a bias, and that of the drawn class's chance, which finds a greedy or a uniform choice.
 class ClassDraws {
  public:
   void add(std::span<const double> chances, double drawn) {
@@ -103,7 +103,13 @@ bool could_be_drawn(const RandomResult& result) {
     return std::ranges::all_of(values, is_inside) &&
            follows_distribution(values, [=](double x) { return (x - low) / (high - low); });
   }
-  return !result.operand || follows_chances(values, *result.operand, result.operation == "Bernoulli");
+  if (!result.operand) return true;
+  if (result.operation != "Bernoulli") return follows_chances(values, *result.operand, false);
+  // ONNX's text gives a 1 the probability p. The function body that it publishes gives it 1 - p, and so does
+  // onnxruntime.
+  std::vector<double> opposite = values;
+  for (double& value : opposite) value = 1 - value;
+  return follows_chances(values, *result.operand, true) || follows_chances(opposite, *result.operand, true);
 }
 
 }  // namespace

@@ -115,9 +115,9 @@ void allow_for_absorbed_terms(const Trial& trial, MeasuredStage& measured, Stage
   stage.notes.pop_back();
 }
 
-void allow_for_heavy_tails(MeasuredStage& measured, Stage& stage) {
+void allow_for_heavy_tails(bool has_noisy_softmax, MeasuredStage& measured, Stage& stage) {
   SizeTest size = measured.size;
-  const double widening = size.expected_of_signal > policy::kWeakestPass ? policy::kHeavyTail : 1;
+  const double widening = has_noisy_softmax && size.expected_of_signal > policy::kWeakestPass ? policy::kHeavyTail : 1;
   size.rms_z_limit *= widening;
   size.max_z_limit *= widening * policy::kHeavyTail;
   if (size.bad_line && size.bad_line->rms_z <= widening * policy::kHeavyTail * size.bad_line->limit)

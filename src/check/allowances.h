@@ -27,7 +27,7 @@ void allow_for_absorbed_terms(const Trial& trial, MeasuredStage& measured, Stage
 // Allows for a stage that rounding alone puts far off, or that is computed from such a stage. There, as in a softmax of
 // huge scores, a single row may err by more than the copies show. A slight excess in a row or an element is then only a
 // doubt.
-void allow_for_heavy_tails(MeasuredStage& measured, Stage& stage);
+void allow_for_heavy_tails(bool has_noisy_softmax, MeasuredStage& measured, Stage& stage);
 // Allows for sequential summation, in which a port adds all the terms of a long sum one after another.
 void allow_for_sequential_sum(const Trial& trial, MeasuredStage& measured, Stage& stage);
 

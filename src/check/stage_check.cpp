@@ -9,6 +9,7 @@
 #include "check/allowances.h"
 #include "explain/examine.h"
 #include "explain/next_step.h"
+#include "graph/operator.h"
 #include "numeric/special_values.h"
 #include "verdict/policy.h"
 
@@ -27,9 +28,12 @@ bool is_constant(const Array& values) {
   return values.is_float() ? values.size() > 1 || first == 0 : values.size() >= policy::kFewestConstant;
 }
 
-// Whether even a port with just the expected error would be too far off for a pass.
-bool is_ill_conditioned(const SizeTest& size) {
-  return (1 + size.rms_z_limit) * size.expected_of_signal > policy::kWeakestPass;
+// Whether a softmax on the way turns the rounding of its scores into errors that are too large for a pass. Those errors
+// are exponentials of the scores' own, so they have a long tail.
+bool has_noisy_softmax(const Subgraph& region, const SizeTest& size) {
+  const auto is_softmax = [](const Node& node) { return node.is(Family::softmax) || node.is("Attention"); };
+  return (1 + size.rms_z_limit) * size.expected_of_signal > policy::kWeakestPass &&
+         std::ranges::any_of(region.graph.nodes, is_softmax);
 }
 
 }  // namespace
@@ -113,9 +117,9 @@ void StageCheck::take_second_looks() {
   allow_for_absorbed_terms(trial, *measured_, stage_);
   if (stage_.differs()) allow_for_sequential_sum(trial, *measured_, stage_);
   const auto was_passed_over = [&](ValueId id) { return walk_.passed_over.contains(id); };
-  if (stage_.differs() &&
-      (is_ill_conditioned(measured_->size) || std::ranges::any_of(region().sources, was_passed_over)))
-    allow_for_heavy_tails(*measured_, stage_);
+  const bool is_exponential = has_noisy_softmax(region(), measured_->size);
+  if (stage_.differs() && (is_exponential || std::ranges::any_of(region().sources, was_passed_over)))
+    allow_for_heavy_tails(is_exponential, *measured_, stage_);
 }
 
 void StageCheck::audit_choices() {

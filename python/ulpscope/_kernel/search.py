@@ -77,11 +77,17 @@ class Search:
         case = outcome.case
         if outcome.state != "fails" or case == self.example or outcome.fails_plainly:
             return outcome
+        passed = []
         for step in range(1, _REDRAWS + 1):
-            if (other := self.judge(replace(case, seed=case.seed + step), causes)).state == "fails":
+            other = self.judge(replace(case, seed=case.seed + step), causes)
+            if other.state == "fails":
                 return outcome
-        self.refusals.append(("seed", case.seed, f"just over the limit, and within it in {_REDRAWS} other draws"))
-        return other
+            passed += [other] if other.state == "passes" else []
+        # A draw that could not be judged says nothing in the kernel's favour.
+        if not passed:
+            return outcome
+        self.refusals.append(("seed", case.seed, f"just over the limit, and within it in {len(passed)} other draws"))
+        return passed[-1]
 
     def run(self, cases: Iterator[Case], budget: int) -> CaseOutcome | None:
         """Judges cases until the budget is spent, and returns the first failure, or None."""
