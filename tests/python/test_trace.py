@@ -1,6 +1,8 @@
 """A trace computes what its model does in PyTorch, or is refused."""
 
 import ctypes
+import subprocess
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -402,3 +404,11 @@ def test_large_values_do_not_hide_an_unfaithful_trace(fill, kept):
 
     with pytest.raises(us.Error, match="unfaithful"):
         us.run(masked, X)
+
+
+def test_a_model_may_be_the_first_to_import_the_compiler():
+    program = """import torch, ulpscope
+x = torch.linspace(0, 1, 64)
+model = lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+assert ulpscope.check(model, x.sin(), x, precision="f32").passed"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -72,7 +72,7 @@ def left_out(
         lines.append(f"{name} = {_listed(sorted(refused))}: {reason}")  # type: ignore[type-var]
     for text, cases in (
         (
-            "the reference is not finite, leaves the precision's range, or is too sensitive for an error to prove a fault",
+            "the reference is not finite, leaves the precision's range, or is too sensitive to prove a fault",
             [x.case for x in outcomes if x.state == "unfit"],
         ),
         (

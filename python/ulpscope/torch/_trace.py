@@ -266,6 +266,7 @@ def _without_dropout(request: TraceRequest, operator: str) -> TracedRun:
 
 
 def traced(request: TraceRequest) -> TracedRun:
+    had_compiler = "torch._dynamo" in sys.modules
     try:
         return TracedRun(request)
     except UnsupportedError as error:
@@ -273,6 +274,9 @@ def traced(request: TraceRequest) -> TracedRun:
     except Error:
         raise
     except Exception as error:
+        # A model that imports the compiler as it runs, as torch.cond does, has escaped the switch to eager mode.
+        if not had_compiler and "torch._dynamo" in sys.modules:
+            return traced(request)
         raise Error(f"PyTorch cannot run {request.title} on these inputs ({reason_of(error)}).") from error
     if refusal.startswith(RANDOM):
         return _without_dropout(request, refusal)
