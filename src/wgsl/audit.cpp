@@ -75,6 +75,7 @@ class Auditor {
       if (const Declaration* structure = shader_.find(text_of(parameter.type));
           structure && structure->keyword == "struct") {
         std::vector<std::string> members;
+        members.reserve(structure->members.size());
         for (const Declaration& member : structure->members)
           members.push_back(mirror_image(member, fmt::format("{}.{}", own, member.name), size));
         value = fmt::format("{}({})", structure->name, join(members, ", "));
