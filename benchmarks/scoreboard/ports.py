@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 
 from .cases import Port
 from .exports import OUTPUT, exported, module_results
-from .faults.fault import plant
+from .faults.fault import NoSiteError, plant
 from .runtime import DTYPES, Tensors
 from .runtime import run_onnxruntime as run_onnxruntime
 from .subjects import Subject
@@ -74,7 +74,12 @@ class Workshop:
         stored = "f32" if mixed else port.precision
         model, inputs = self._model(port.kernels != "eager", stored), self._inputs_in(stored)
         if port.fault:
-            return plant(port.fault, port.everywhere, model, inputs, Random(f"{self.seed} {port.name}"))
+            try:
+                return plant(port.fault, port.everywhere, model, inputs, Random(f"{self.seed} {port.name}"))
+            except NoSiteError:
+                # A borrowed fault need not fit. The correct run then stands for it, and the case counts as left out.
+                if self.subject.faults_of is None:
+                    raise
         with torch.autocast("cpu", DTYPES[port.precision], enabled=mixed):
             run = trace(model, inputs)
         return run, run

@@ -16,6 +16,10 @@ TRANSFORMERS = ("minilm", "dinov2", "gpt2")
 TRAINED = (*TRANSFORMERS, "resnet")
 
 
+class NoSiteError(LookupError):
+    """The model has no call at which a fault changes anything."""
+
+
 @dataclass(frozen=True)
 class Fault:
     name: str
@@ -51,10 +55,7 @@ def trace_with(fault: Fault, sites: set[int], model: nn.Module, inputs: Tensors)
 
 
 def plant(fault: Fault, everywhere: bool, model: nn.Module, inputs: Tensors, random: Random) -> tuple[Trace, Trace]:
-    """Makes a correct run, and one with the fault at a random call among those where it changes anything.
-
-    If the model has no such call, both runs are the correct one, and the board counts the case as left out.
-    """
+    """Makes a correct run, and one with the fault at a random call among those where it changes anything."""
     fitting: list[bool] = []
     correct = trace(model, inputs, lambda call: fitting.append(fault.fits(call)))
     sites = random.sample(range(sum(fitting)), sum(fitting))
@@ -65,4 +66,4 @@ def plant(fault: Fault, everywhere: bool, model: nn.Module, inputs: Tensors, ran
         if fault.dump_only:
             return correct, Trace(correct.stages | {stage: faulty.stages[stage]}, correct.repeats)
         return correct, faulty
-    return correct, correct
+    raise NoSiteError(f"{fault.name} changes nothing at any of the {len(sites)} calls that could have it")
