@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "base/function_ref.h"
@@ -37,8 +38,6 @@ class ClassDraws {
  public:
   void add(std::span<const double> chances, double drawn) {
     const auto classes = static_cast<double>(chances.size());
-    are_classes_ = are_classes_ && drawn >= 0 && drawn < classes && drawn == std::floor(drawn);
-    if (!are_classes_) return;
     const double likeliest = std::ranges::max(chances);
     for (size_t i = 0; i < chances.size(); ++i) {
       const double surprise = (static_cast<double>(i) == drawn ? 1 : 0) - chances[i];
@@ -52,11 +51,10 @@ class ClassDraws {
   // port's own chances are rounded a few times.
   bool are_plausible() const {
     const double limit = std::sqrt(count_ * std::log(2e9) / 2) + 4 * kDrawRoundoff * count_;
-    return are_classes_ && !(std::max(std::abs(of_class_), std::abs(of_chance_)) > limit);
+    return !(std::max(std::abs(of_class_), std::abs(of_chance_)) > limit);
   }
 
  private:
-  bool are_classes_ = true;
   double of_class_ = 0;
   double of_chance_ = 0;
   double count_ = 0;
@@ -103,8 +101,14 @@ bool could_be_drawn(const RandomResult& result) {
     return std::ranges::all_of(values, is_inside) &&
            follows_distribution(values, [=](double x) { return (x - low) / (high - low); });
   }
+  const bool is_bernoulli = result.operation == "Bernoulli";
+  const bool has_classes = result.operand && !result.operand->shape().empty();
+  const double classes = is_bernoulli  ? 2
+                         : has_classes ? static_cast<double>(result.operand->shape().back())
+                                       : std::numeric_limits<double>::infinity();
+  if (!std::ranges::all_of(values, [=](double x) { return x >= 0 && x < classes && x == std::floor(x); })) return false;
   if (!result.operand) return true;
-  if (result.operation != "Bernoulli") return follows_chances(values, *result.operand, false);
+  if (!is_bernoulli) return follows_chances(values, *result.operand, false);
   // ONNX's text gives a 1 the probability p. The function body that it publishes gives it 1 - p, and so does
   // onnxruntime.
   std::vector<double> opposite = values;

@@ -124,16 +124,19 @@ Pullback through_matrix_product(const Edge& edge) {
   const Shape shape = edge.x().shape();
   if (a.rank() < 2 || b.rank() < 2 || attributes.integer("transA", 0) != 0) return {};
   const int64_t transposes = attributes.integer("transB", 0);
-  if (edge.operand == 2) return [shape](const Array& gradient) { return summed_to(gradient, shape); };
+  const auto scaled = [factor = attributes.number(edge.operand == 2 ? "beta" : "alpha", 1)](const Array& x) {
+    return factor == 1 ? x : ops::combined(Binary::multiply, x, ops::filled_like(x, factor, x.element()));
+  };
+  if (edge.operand == 2) return [shape, scaled](const Array& gradient) { return scaled(summed_to(gradient, shape)); };
   if (edge.operand == 0 && b.rank() == 2) {
     const Attributes turned = {{"transB", 1 - transposes}, {"alpha", attributes.number("alpha", 1)}};
     return [b, turned](const Array& gradient) { return apply_in_f32("Gemm", {gradient, b}, turned); };
   }
-  return [other = last_two_exchanged(edge.operands[1 - edge.operand]), is_left = edge.operand == 0, transposes,
-          shape](const Array& gradient) {
+  return [other = last_two_exchanged(edge.operands[1 - edge.operand]), is_left = edge.operand == 0, transposes, shape,
+          scaled](const Array& gradient) {
     const Array product =
         is_left ? apply_in_f32("MatMul", {gradient, other}) : apply_in_f32("MatMul", {other, gradient});
-    return summed_to(transposes != 0 ? last_two_exchanged(product) : product, shape);
+    return scaled(summed_to(transposes != 0 ? last_two_exchanged(product) : product, shape));
   };
 }
 

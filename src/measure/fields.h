@@ -21,8 +21,7 @@ struct FieldLimits {
 };
 
 // Returns the row or column whose error is furthest beyond its limit, among those whose values are small compared with
-// the whole tensor's. In a large tensor, only a sample of evenly spread rows is read, and only the first 16,384 columns
-// of each.
+// the whole tensor's. In a large tensor, only a sample of evenly spread rows and columns is read.
 std::optional<FieldError> worst_field(const Tensor& reference, const Tensor& port, const FieldLimits& limits);
 
 }  // namespace ulpscope

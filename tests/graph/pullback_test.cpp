@@ -71,6 +71,7 @@ TEST(Pullback, IsTheAdjointOfProducts) {
   expect_adjoint("MatMul", {drawn({2, 3, 4}), drawn({4, 5})}, {0, 1});
   expect_adjoint("MatMul", {drawn({2, 3, 3, 4}), drawn({3, 4, 5})}, {0, 1});
   expect_adjoint("Gemm", {drawn({3, 4}), drawn({5, 4}), drawn({5})}, {0, 1, 2}, {{"transB", int64_t{1}}});
+  expect_adjoint("Gemm", {drawn({3, 4}), drawn({4, 5}), drawn({5})}, {0, 1, 2}, {{"alpha", 0.5}, {"beta", -3.0}});
   expect_adjoint("GroupedMatMul", {drawn({3, 4}), drawn({2, 4, 5}), indices({3, 2}, {0, 1, 1, 0, 1, 1})}, {0});
   const Attributes window = {{"strides", Integers{2, 3}}, {"pads", Integers{1, 0, 1, 2}}, {"group", int64_t{2}}};
   expect_adjoint("Conv", {drawn({2, 4, 8, 9}), drawn({6, 2, 3, 2})}, {0}, window);

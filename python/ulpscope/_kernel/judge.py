@@ -134,6 +134,7 @@ class Judge:
         is_example = case == self._example
         try:
             sample = drawn(self._subject, case)
+            earlier = self._another(sample) if case.after == "another" else sample
         except Exception as error:
             return CaseOutcome(case, "refused", f"refused by `inputs` or the reference ({reason_of(error)})")
         arguments, keywords = sample.arguments(sample.tensors)
@@ -145,7 +146,7 @@ class Judge:
         if not is_exempt and not all(_is_in_range(y, self._example_results.get(n)) for n, y in sample.expected.items()):
             return CaseOutcome(case, "unfit")
         try:
-            return CaseOutcome(case, "undecided", sample=sample, results=self._results(case, sample))
+            return CaseOutcome(case, "undecided", sample=sample, results=self._results(case, sample, earlier))
         except KernelFault as fault:
             return CaseOutcome(case, "fails", fault=fault)
         except Exception as error:
@@ -153,9 +154,8 @@ class Judge:
                 raise
             return CaseOutcome(case, "refused", f"refused by the kernel ({reason_of(error)})")
 
-    def _results(self, case: Case, sample: Sample) -> TensorsByName:
+    def _results(self, case: Case, sample: Sample, earlier: Sample) -> TensorsByName:
         call = Caller(sample, self._overwrites)
-        earlier = self._another(sample) if case.after == "another" else sample
         if not case.after:
             return call(sample)
         first, second = call(earlier), call(sample)

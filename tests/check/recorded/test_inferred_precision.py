@@ -75,6 +75,17 @@ def test_large_values_do_not_hide_errors_in_the_rest(ulpscope, large):
     assert diff(ulpscope, reference, rounded(reference + NOISE / 20, "bf16"))["verdict"] in ("differs", "undecided")
 
 
+@pytest.mark.parametrize("wrong", [np.s_[:5000], np.s_[-5000:]])
+def test_a_small_field_is_held_to_its_own_size_all_along_a_wide_table(ulpscope, wrong):
+    boxes_and_scores = gaussian(5, 40000) * np.array([[300], [300], [300], [300], [0.1]], np.float32)
+    port = boxes_and_scores.copy()
+    assert diff(ulpscope, boxes_and_scores, rounded(port, "bf16"))["verdict"] == "rounding"
+    port[4, wrong] *= 1.2
+    stage = diff_stage(ulpscope, boxes_and_scores, rounded(port, "bf16"))
+    assert stage["verdict"] == "undecided"
+    assert any("Row 4 is small" in note for note in stage["notes"])
+
+
 def test_a_small_error_in_one_head_does_not_pass(ulpscope):
     port = gaussian(12, 32, 32)
     reference = port.copy()
