@@ -17,8 +17,8 @@ from .small_models import Decoder, UNet
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 GPT2 = "openai-community/gpt2"
 RESNET_18 = "timm/resnet18.a1_in1k"
-RESNET_50 = "timm/resnet50.a1_in1k"
-E5 = "intfloat/e5-small-v2"
+RESNET_34 = "timm/resnet34.tv_in1k"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DISTILGPT2 = "distilbert/distilgpt2"
 WHISPER_FRAMES = 60
 TEXT = ("input_ids", "attention_mask")
@@ -87,19 +87,13 @@ def _renamed_from_timm(name: str) -> str:
     return f"resnet.encoder.stages.{int(stage) - 1}.layers.{block}.{branch}.{part}.{tensor}"
 
 
-def _resnet(repository: str, **shape: object) -> nn.Module:
-    model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000, **shape))
+def _resnet(repository: str, depths: list[int], _fused: bool) -> nn.Module:
+    widths = [64, 128, 256, 512]
+    config = transformers.ResNetConfig(num_labels=1000, layer_type="basic", depths=depths, hidden_sizes=widths)
+    model = transformers.ResNetForImageClassification(config)
     weights = load_file(hf_hub_download(repository, "model.safetensors"))
     model.load_state_dict({_renamed_from_timm(name): tensor for name, tensor in weights.items()})
     return FirstOutput(model, "pixel_values")
-
-
-def _resnet_18(_fused: bool) -> nn.Module:
-    return _resnet(RESNET_18, layer_type="basic", depths=[2] * 4, hidden_sizes=[64, 128, 256, 512])
-
-
-def _resnet_50(_fused: bool) -> nn.Module:
-    return _resnet(RESNET_50)
 
 
 def _decoder(fused: bool) -> nn.Module:
@@ -122,14 +116,22 @@ SUBJECTS = {
         Subject("decoder", _decoder, inputs.random_tokens, r"layers\.\d+"),
         Subject("unet", _unet, partial(inputs.images, 1, 24), r"blocks\.\d+"),
         Subject("minilm", partial(_bert, MINILM), partial(inputs.padded_sentences, MINILM), _BERT_LAYERS),
-        Subject("resnet", _resnet_18, partial(inputs.images, 2, 64), _RESNET_LAYERS),
+        Subject("resnet", partial(_resnet, RESNET_18, [2, 2, 2, 2]), partial(inputs.images, 2, 64), _RESNET_LAYERS),
         Subject("dinov2", _dinov2, partial(inputs.images, 1, 70), _BERT_LAYERS),
         Subject("gpt2", partial(_gpt2, GPT2), partial(inputs.running_text, GPT2, 32), _GPT2_LAYERS),
         Subject(
             "whisper", _whisper_encoder, partial(inputs.spectrogram, WHISPER_FRAMES), r"model\.layers\.\d+", "minilm"
         ),
-        Subject("resnet50", _resnet_50, partial(inputs.images, 1, 64), _RESNET_LAYERS, "resnet"),
-        Subject("e5", partial(_bert, E5), partial(inputs.padded_sentences, E5), _BERT_LAYERS, "minilm"),
+        Subject(
+            "resnet34",
+            partial(_resnet, RESNET_34, [3, 4, 6, 3]),
+            partial(inputs.images, 1, 64),
+            _RESNET_LAYERS,
+            "resnet",
+        ),
+        Subject(
+            "reranker", partial(_bert, RERANKER), partial(inputs.padded_sentences, RERANKER), _BERT_LAYERS, "minilm"
+        ),
         Subject(
             "distilgpt2", partial(_gpt2, DISTILGPT2), partial(inputs.running_text, DISTILGPT2, 24), _GPT2_LAYERS, "gpt2"
         ),

@@ -11,7 +11,7 @@ from .cases import PROGRAMS, QUICK_PROGRAMS, labels
 from .outcomes import LeftOut, Outcome
 from .program import draw_program
 from .runner import Board
-from .tally import count, tables
+from .tally import count, false_alarm_rates, tables
 
 
 def positive(text: str) -> int:
@@ -60,7 +60,7 @@ def main() -> int:
     for reason, number in sorted(left_out.items()):
         print(f"{number} cases were left out, because {reason}.")
     if outcomes:
-        print("", "\n\n".join(tables(outcomes)), sep="\n")
+        print("", "\n\n".join(tables(outcomes)), "", *false_alarm_rates(outcomes), sep="\n")
     return 1 if count(outcomes).failed() else 0
 
 

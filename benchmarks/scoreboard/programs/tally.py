@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..tables import table_of_counts
+from ..tables import false_alarm_rate, table_of_counts
 from .cases import KERNELS
 from .grammar import KINDS
 from .outcomes import Outcome
@@ -62,4 +62,15 @@ def tables(outcomes: Sequence[Outcome]) -> list[str]:
     return [
         table_of_counts(title, {name: count(group) for name, group in groups.items() if group})
         for title, groups in groupings.items()
+    ]
+
+
+def false_alarm_rates(outcomes: Sequence[Outcome]) -> list[str]:
+    """Bounds the rate by port and, because the ports of one program are not independent, by program."""
+    correct = [one for one in outcomes if one.truth.role == "correct"]
+    alarms = [one for one in correct if one.verdict == "differs"]
+    programs, alarming = ({one.case.program for one in group} for group in (correct, alarms))
+    return [
+        false_alarm_rate(len(alarms), len(correct), "correct ports"),
+        false_alarm_rate(len(alarming), len(programs), "programs"),
     ]
