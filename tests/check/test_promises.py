@@ -321,6 +321,21 @@ def test_a_row_that_strays_after_an_undecided_stage_differs_only_by_a_wide_margi
     assert us.check(path, {"y": 4 * stray - c}, x, precision="bf16").verdict == "differs"
 
 
+def test_a_stage_that_differs_vouches_for_no_earlier_one(text_model):
+    path = text_model(
+        "(float[40,256] x) => (float[40,256] y) { s = Add(x, shift)  c = Sub(s, shift)  y = Add(c, x) }", shift=f32(300)
+    )
+    bf16 = rounder("bf16")
+    x = bf16(normal(0, 40, 256, scale=3))
+    c = bf16(x + 300) - 300
+
+    def verdicts(y):
+        return [stage.verdict for stage in us.check(path, {"c": c, "y": bf16(y)}, x, precision="bf16").stages]
+
+    assert verdicts(c + x)[0] == "rounding"
+    assert verdicts(c - x) == ["undecided", "differs"]
+
+
 @pytest.mark.parametrize("precision", ["f32", "f16", "bf16"])
 def test_a_log_sum_exp_near_zero_has_the_error_of_its_sum(precision):
     dtype = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}[precision]

@@ -284,6 +284,15 @@ def test_a_quantiser_that_is_too_coarse_withholds_the_pass(ulpscope):
     assert (report.verdict, kinds(report.stage("a"))) == ("undecided", ["coarse_quantiser"])
 
 
+def test_a_defect_of_a_quantiser_outside_the_compared_stages_withholds_the_pass(ulpscope):
+    port = port_of(ulpscope, DENSE, static())
+    assert judged(ulpscope, port, "--only", "a").verdict == "rounding"
+    change(port, "y_scale", lambda scale: scale * 64)
+    report = judged(ulpscope, port, "--only", "a")
+    assert (report.verdict, report.stage("a")["verdict"]) == ("undecided", "rounding")
+    assert any("quantiser of" in note and "its rounding is" in note for note in report["notes"])
+
+
 def test_a_stated_rule_sees_the_port_as_it_is(ulpscope):
     port = port_of(ulpscope, DENSE, dynamic())
     assert judged(ulpscope, port, "--atol", "1e-3").verdict == "differs"

@@ -5,6 +5,7 @@ import os
 import random
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import pytest
 from support.harness import REPOSITORY, optional_module
@@ -164,6 +165,20 @@ def test_a_gradient_that_is_zero_but_for_rounding_withholds_no_pass():
     report = us.check_kernel(reference, reference, (torch.randn(9, 20), torch.randn(20)), backward=True, budget=8)
     assert report.passed, report
     assert any(line.startswith("bias.grad") for line in summary(report)["left_out"])
+
+
+def test_a_gradient_that_is_too_noisy_to_judge_withholds_the_pass():
+    """Near 48 the step of bf16 is 1/4. That blurs the gradient of x, but is small beside the output."""
+
+    def reference(x, y):
+        return x * ((y + 48) - 48) + 8 * y
+
+    def inputs():
+        return torch.randn(8, 64).bfloat16(), torch.randn(8, 64).bfloat16()
+
+    report = us.check_kernel(reference, reference, inputs, backward=True, budget=2)
+    assert report.verdict == "undecided"
+    assert {stage.name for stage in report.stages if stage.verdict == "undecided"} == {"x.grad"}
 
 
 def test_a_parameter_without_a_partner_cannot_have_its_gradient_passed():
@@ -327,6 +342,39 @@ def test_refusals_are_listed_and_cost_no_cases():
         us.check_kernel(kernel, lambda x: x * 2, lambda columns=9: torch.rand(2, columns))
 
 
+def ramp():
+    return torch.linspace(-1, 1, 64)
+
+
+def twice_if_normalised(x):
+    if x.max() < 1:
+        raise ValueError("the peak must be 1")
+    return x * 2
+
+
+def test_an_exception_of_the_reference_on_scaled_values_is_not_blamed_on_the_kernel():
+    report = us.check_kernel(lambda x: x * 2, twice_if_normalised, ramp, budget=2)
+    left_out = "\n".join(summary(report)["left_out"])
+    assert "refused by `inputs` or the reference (ValueError: the peak must be 1)" in left_out
+    assert "refused by the kernel" not in left_out
+
+
+def test_a_marginal_failure_stands_if_no_other_draw_passes():
+    wrong = []
+
+    def kernel(x):
+        if len(x) == 8:
+            return x * 3
+        wrong.append(x.clone())
+        if not torch.equal(x, wrong[0]):
+            raise ValueError("no other draw is accepted")
+        return (x.float() * 3.003).half()
+
+    report = us.check_kernel(kernel, lambda x: x * 3, matrix, budget=6, shrink=False, no_causes=True)
+    assert report.verdict == "differs"
+    assert not torch.equal(wrong[-1], wrong[0]), "the failure was too plain to be drawn again"
+
+
 def test_an_illegal_access_on_a_device_is_no_refusal():
     def kernel(x):
         if len(x) != 8:
@@ -394,6 +442,13 @@ def test_reports_are_written(tmp_path):
     us.check_kernel(softmax, softmax, matrix, budget=4, html=files["html"])
     assert "<tr><td>cases</td><td>4</td></tr>" in files["html"].read_text()
     assert "<tr><td>results</td><td>output</td></tr>" in files["html"].read_text()
+
+
+def test_junit_fails_if_no_case_could_be_judged(tmp_path):
+    options = {"case": {"after": "another"}, "supports": lambda x: False, "junit": tmp_path / "report.xml"}
+    report = us.check_kernel(lambda x: x * 2, twice_if_normalised, ramp, **options)
+    assert (report.verdict, len(report.stages)) == ("undecided", 0)
+    assert [failure.get("type") for failure in ElementTree.parse(options["junit"]).iter("failure")] == ["undecided"]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

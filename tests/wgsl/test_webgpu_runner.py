@@ -207,6 +207,14 @@ def test_each_workgroup_starts_with_its_memory_as_zeros(ulpscope, parameters, in
     assert np.load(ulpscope.folder / "y.npy").tolist() == x.tolist()
 
 
+def test_a_shader_that_cannot_be_audited_never_passes(ulpscope):
+    """The audited copy declares a function of this name too, so it does not compile."""
+    write(ulpscope, NEGATE, STORAGE + "fn ulpscope_leave() {}")
+    report = ulpscope.json(*CHECK, status=3)
+    assert [stage["verdict"] for stage in report["stages"]] == ["identical"]
+    assert any("could not check the bounds" in note for note in report["notes"])
+
+
 def test_a_stray_read_that_is_thrown_away_is_harmless(ulpscope):
     write(ulpscope, "let value = -x[i]; if i < 10 { y[i] = value; }")
     assert ulpscope.json(*CHECK)["verdict"] == "identical"
