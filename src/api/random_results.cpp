@@ -15,15 +15,16 @@ namespace {
 
 // The relative error of a rounding to bf16, which is the coarsest format that a port draws in.
 constexpr double kDrawRoundoff = 0x1p-8;
+// The chance that true draws fail one of the tests below.
+constexpr double kDoubtRate = 1e-9;
 
-// The Kolmogorov-Smirnov test. By the Dvoretzky-Kiefer-Wolfowitz inequality, true draws fail it once in a billion
-// times. A generator for bf16 has steps of kDrawRoundoff in its probabilities, and each value may have been rounded
-// after that.
+// The Kolmogorov-Smirnov test, with the limit of the Dvoretzky-Kiefer-Wolfowitz inequality. A generator for bf16 has
+// steps of kDrawRoundoff in its probabilities, and each value may have been rounded after that.
 bool follows_distribution(std::vector<double> values, FunctionRef<double(double)> cdf) {
   if (!std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) return false;
   std::ranges::sort(values);
   const auto count = static_cast<double>(values.size());
-  const double limit = std::sqrt(std::log(2e9) / (2 * count)) + kDrawRoundoff;
+  const double limit = std::sqrt(std::log(2 / kDoubtRate) / (2 * count)) + kDrawRoundoff;
   for (size_t i = 0; i < values.size(); ++i) {
     const double step = kDrawRoundoff * std::abs(values[i]);
     const double before = static_cast<double>(i) / count;
@@ -32,31 +33,36 @@ bool follows_distribution(std::vector<double> values, FunctionRef<double(double)
   return true;
 }
 
-// Tests draws among classes, whose chances may differ from draw to draw. Two means are held to their expectations: that
-// of the class, which finds a bias, and that of the drawn class's chance, which finds a greedy or a uniform choice.
-class ClassDraws {
+// The sum, over draws, of a score of the drawn class less its expectation. Scores lie between 0 and 1.
+class ScoreSum {
  public:
-  void add(std::span<const double> chances, double drawn) {
-    const auto classes = static_cast<double>(chances.size());
-    const double likeliest = std::ranges::max(chances);
+  void add(std::span<const double> chances, size_t drawn, FunctionRef<double(size_t)> score) {
+    double mean = 0;
+    double squares = 0;
     for (size_t i = 0; i < chances.size(); ++i) {
-      const double surprise = (static_cast<double>(i) == drawn ? 1 : 0) - chances[i];
-      of_class_ += surprise * static_cast<double>(i) / std::max(classes - 1, 1.0);
-      of_chance_ += surprise * chances[i] / likeliest;
+      const double value = score(i);
+      mean += chances[i] * value;
+      squares += chances[i] * value * value;
     }
+    const double variance = std::max(squares - mean * mean, 0.0);
+    sum_ += score(drawn) - mean;
+    variance_ += variance;
+    // A generator for bf16 has steps of kDrawRoundoff, and a port's own chances are rounded a few times.
+    bias_ += kDrawRoundoff * (1 + 4 * std::sqrt(variance));
     ++count_;
   }
 
-  // Each term spans at most 1, so by Hoeffding's inequality true draws fail either test once in a billion times. A
-  // port's own chances are rounded a few times.
-  bool are_plausible() const {
-    const double limit = std::sqrt(count_ * std::log(2e9) / 2) + 4 * kDrawRoundoff * count_;
-    return !(std::max(std::abs(of_class_), std::abs(of_chance_)) > limit);
+  // Hoeffding's inequality is the tighter one for few draws, and Bernstein's for scores that seldom vary.
+  bool is_plausible() const {
+    const double tail = std::log(2 / kDoubtRate);
+    const double limit = std::min(std::sqrt(count_ * tail / 2), std::sqrt(2 * variance_ * tail) + 2 * tail / 3);
+    return !(std::abs(sum_) > limit + bias_);
   }
 
  private:
-  double of_class_ = 0;
-  double of_chance_ = 0;
+  double sum_ = 0;
+  double variance_ = 0;
+  double bias_ = 0;
   double count_ = 0;
 };
 
@@ -69,22 +75,34 @@ std::vector<double> softmax_of(std::span<const double> logits) {
   return chances;
 }
 
+size_t classes_of(const Tensor& logits) { return logits.shape().empty() ? 1 : logits.shape().back(); }
+
+// Tests draws among classes, whose chances may differ from draw to draw. The mean class finds a bias, the mean chance
+// of the drawn class finds a greedy or a uniform choice, and a single class with next to no chance finds a broken mask.
 bool follows_chances(std::span<const double> values, const Tensor& operand, bool is_bernoulli) {
   const std::vector<double> given = operand.values();
-  const size_t width = is_bernoulli || operand.shape().empty() ? 1 : operand.shape().back();
+  const size_t width = is_bernoulli ? 1 : classes_of(operand);
   // Draws of another shape than the model's differ at their own stage.
   if (given.empty() || values.size() % (given.size() / width) != 0) return true;
   const size_t draws_per_row = values.size() / (given.size() / width);
-  ClassDraws draws;
+  ScoreSum of_class;
+  ScoreSum of_chance;
   for (size_t row = 0; row * width < given.size(); ++row) {
     const std::vector<double> chances = is_bernoulli ? std::vector{1 - given[row], given[row]}
                                                      : softmax_of(std::span(given).subspan(row * width, width));
-    for (const double drawn : values.subspan(row * draws_per_row, draws_per_row)) draws.add(chances, drawn);
+    const double likeliest = std::ranges::max(chances);
+    const auto classes = static_cast<double>(chances.size());
+    for (const double value : values.subspan(row * draws_per_row, draws_per_row)) {
+      const auto drawn = static_cast<size_t>(value);
+      if (chances[drawn] * classes * static_cast<double>(values.size()) < kDoubtRate) return false;
+      of_class.add(chances, drawn, [=](size_t i) { return static_cast<double>(i) / std::max(classes - 1, 1.0); });
+      of_chance.add(chances, drawn, [&](size_t i) { return chances[i] / likeliest; });
+    }
   }
-  return draws.are_plausible();
+  return of_class.is_plausible() && of_chance.is_plausible();
 }
 
-bool could_be_drawn(const RandomResult& result) {
+bool could_be_drawn(const RandomResult& result, std::vector<std::string>& guesses) {
   const std::vector<double> values = result.values->values();
   const Attributes& attributes = result.attributes;
   if (result.operation.starts_with("RandomNormal")) {
@@ -102,18 +120,20 @@ bool could_be_drawn(const RandomResult& result) {
            follows_distribution(values, [=](double x) { return (x - low) / (high - low); });
   }
   const bool is_bernoulli = result.operation == "Bernoulli";
-  const bool has_classes = result.operand && !result.operand->shape().empty();
-  const double classes = is_bernoulli  ? 2
-                         : has_classes ? static_cast<double>(result.operand->shape().back())
-                                       : std::numeric_limits<double>::infinity();
+  double classes = is_bernoulli ? 2 : std::numeric_limits<double>::infinity();
+  if (!is_bernoulli && result.operand) classes = static_cast<double>(classes_of(*result.operand));
   if (!std::ranges::all_of(values, [=](double x) { return x >= 0 && x < classes && x == std::floor(x); })) return false;
-  if (!result.operand) return true;
-  if (!is_bernoulli) return follows_chances(values, *result.operand, false);
+  if (!result.operand || follows_chances(values, *result.operand, is_bernoulli)) return true;
+  if (!is_bernoulli) return false;
   // ONNX's text gives a 1 the probability p. The function body that it publishes gives it 1 - p, and so does
   // onnxruntime.
   std::vector<double> opposite = values;
   for (double& value : opposite) value = 1 - value;
-  return follows_chances(values, *result.operand, true) || follows_chances(opposite, *result.operand, true);
+  if (!follows_chances(opposite, *result.operand, true)) return false;
+  guesses.push_back(fmt::format(
+      "the port draws a 1 in {} with the probability 1 - p, as onnxruntime does. PyTorch and ONNX's text use p",
+      quote(result.name)));
+  return true;
 }
 
 }  // namespace
@@ -122,7 +142,7 @@ void doubt_random_results(std::span<const RandomResult> results, std::span<const
                           std::span<const Pair> pairs, Report& report) {
   for (const RandomResult& result : results) {
     if (!result.values) continue;
-    if (result.is_dumped && !could_be_drawn(result)) {
+    if (result.is_dumped && !could_be_drawn(result, report.guesses)) {
       report.reservations.push_back(
           {Doubt::untestable,
            fmt::format("the port's {} is not distributed as the model's {} is", quote(result.name), result.operation),

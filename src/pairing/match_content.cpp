@@ -92,12 +92,12 @@ class ContentMatcher {
   void find_rivals() {
     const Side& reference = matching_.reference;
     const Side& port = matching_.port;
-    for (Pair& pair : matching_.pairs()) {
+    for (const Pair& pair : matching_.pairs()) {
       const Candidate& candidate = port.candidates[pair.port];
       const bool may_be_output = candidate.is_output || (!port.ordered && numbers_of(candidate.label()).empty());
       if (pair.by != PairedBy::content || !may_be_output || reference.candidates[pair.reference].is_output) continue;
       const Proposal next = nearest(pair.port, reference.ordered ? references_.size() - 1 : 0, references_.size());
-      if (next.exists()) pair.rival = next.reference;
+      if (next.exists()) matching_.rivals[pair.port] = next.reference;
     }
   }
 

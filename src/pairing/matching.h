@@ -3,6 +3,7 @@
 // The steps of pair_up(), and the state that they share.
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -45,6 +46,8 @@ class Matching {
   // candidate whose value was not seen.
   std::vector<int64_t> reference_sizes;
   std::vector<int64_t> port_sizes;
+  // For a port's tensor that is paired by content and may be its output, the reference's next best candidate.
+  std::map<size_t, size_t> rivals;
 
  private:
   std::vector<char> reference_taken_;

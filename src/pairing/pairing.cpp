@@ -234,7 +234,9 @@ Pairing selected_pairs(const Matching& matching, const PairingOptions& options) 
   Pairing pairing;
   for (Pair& pair : in_order_of_execution(matching)) {
     if (!is_selected(options, reference.candidates[pair.reference], port.candidates[pair.port])) continue;
-    if (pair.rival && !matching.reference_is_free(*pair.rival)) pair.rival.reset();
+    const auto rival = matching.rivals.find(pair.port);
+    if (rival != matching.rivals.end() && matching.reference_is_free(rival->second))
+      pair.rival = reference.candidates[rival->second].name;
     pairing.pairs.push_back(pair);
   }
   require(!pairing.pairs.empty(), "--only and --ignore leave no pair to compare.");

@@ -68,8 +68,8 @@ struct Pair {
   size_t reference = 0;
   size_t port = 0;
   PairedBy by = PairedBy::name;
-  // A tensor of the reference that has no partner, may be its output, and also resembles the port's.
-  std::optional<size_t> rival;
+  // Names a tensor of the reference that has no partner, may be its output, and also resembles the port's.
+  std::string rival;
   // If the port has only the last tokens of the stage, this is their number. Otherwise it is 0.
   int64_t last_tokens = 0;
 };

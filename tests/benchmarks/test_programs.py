@@ -103,6 +103,12 @@ def test_one_code_that_a_port_turns_as_another_epsilon_would_is_no_fault():
     assert outcome.verdict == "pass"
 
 
+def test_codes_that_were_fitted_to_a_small_stage_are_not_held_against_the_port():
+    """The 80 largest values after a hidden quantiser and a norm are matched best by turning 63 codes."""
+    (outcome,) = Board(11, BUILD / "ulpscope", ["p196-*/reordered/f16/correct/output"], None).run(["p196"], 1)
+    assert outcome.verdict != "differs"
+
+
 def test_ids_are_unique():
     names = [case.name for label in labels(QUICK_PROGRAMS) for case in plan(SEED, draw_program(SEED, label))]
     assert len(set(names)) == len(names)

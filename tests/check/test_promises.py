@@ -23,6 +23,19 @@ def verdict(path, port, inputs, precision):
 # A measured error is never excused.
 
 
+@pytest.mark.parametrize("rule", [{"precision": "f32"}, {"rtol": 1e-4, "atol": 1e-4}])
+def test_a_lost_bias_does_not_pass_as_the_product_before_it(text_model, tmp_path, rule):
+    x, w, bias = normal(0, 32, 64), normal(1, 64, 48), normal(2, 48) / 3
+    path = text_model(
+        "(float[32,64] x) => (float[32,48] y) { h = Relu(x) m = MatMul(h, w) y = Add(m, bias) }", w=w, bias=bias
+    )
+    hidden = np.maximum(x, 0)
+    for added, passes in ((bias, True), (0, False)):
+        dump = tmp_path / f"{passes}.safetensors"
+        optional_module("safetensors.numpy").save_file({"hidden": hidden, "logits": hidden @ w + added}, dump)
+        assert us.check(path, dump, x, allow_missing=True, **rule).passed == passes
+
+
 @pytest.mark.parametrize("precision", ["f16", "bf16"])
 def test_garbage_in_ill_conditioned_rows_withholds_the_pass(text_model, precision):
     path = text_model("(float[40,96] x) => (float[40,96] y) { y = LayerNormalization(x, gain) }", gain=np.ones(96, f32))

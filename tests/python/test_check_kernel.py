@@ -5,7 +5,6 @@ import os
 import random
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import pytest
 from support.harness import REPOSITORY, optional_module
@@ -357,6 +356,8 @@ def test_an_exception_of_the_reference_on_scaled_values_is_not_blamed_on_the_ker
     left_out = "\n".join(summary(report)["left_out"])
     assert "refused by `inputs` or the reference (ValueError: the peak must be 1)" in left_out
     assert "refused by the kernel" not in left_out
+    with pytest.raises(ValueError, match="the peak must be 1"):
+        us.check_kernel(lambda x: x * 2, twice_if_normalised, ramp, case={"after": "another"})
 
 
 def test_a_marginal_failure_stands_if_no_other_draw_passes():
@@ -442,13 +443,6 @@ def test_reports_are_written(tmp_path):
     us.check_kernel(softmax, softmax, matrix, budget=4, html=files["html"])
     assert "<tr><td>cases</td><td>4</td></tr>" in files["html"].read_text()
     assert "<tr><td>results</td><td>output</td></tr>" in files["html"].read_text()
-
-
-def test_junit_fails_if_no_case_could_be_judged(tmp_path):
-    options = {"case": {"after": "another"}, "supports": lambda x: False, "junit": tmp_path / "report.xml"}
-    report = us.check_kernel(lambda x: x * 2, twice_if_normalised, ramp, **options)
-    assert (report.verdict, len(report.stages)) == ("undecided", 0)
-    assert [failure.get("type") for failure in ElementTree.parse(options["junit"]).iter("failure")] == ["undecided"]
 
 
 @pytest.mark.parametrize("workers", [0, 2])

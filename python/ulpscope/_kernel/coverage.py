@@ -63,7 +63,7 @@ def left_out(
     stages = [stage for outcome in outcomes for stage in outcome.stages]
     decided = {stage["name"] for stage in stages if stage["verdict"] != "undecided"}
     if doubtful := [stage["name"] for stage in stages if stage["name"] not in decided]:
-        lines.append(f"{_listed(doubtful)}: within rounding, but constant or no larger than that in every case")
+        lines.append(f"{_listed(doubtful)}: within rounding, but constant or too noisy to judge in every case")
     groups: dict[tuple[str, str], tuple[str, list[object]]] = {}
     for name, value, reason in refusals:
         # Refusals are grouped by the start of their reason, since the rest quotes numbers that differ between cases.

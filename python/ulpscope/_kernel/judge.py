@@ -136,6 +136,8 @@ class Judge:
             sample = drawn(self._subject, case)
             earlier = self._another(sample) if case.after == "another" else sample
         except Exception as error:
+            if is_example:
+                raise
             return CaseOutcome(case, "refused", f"refused by `inputs` or the reference ({reason_of(error)})")
         arguments, keywords = sample.arguments(sample.tensors)
         if self._supports and not self._supports(*arguments, **keywords):

@@ -89,14 +89,6 @@ std::string_view step_after_difference(const Stage& stage) {
                                 : "Look for that pattern where this stage is computed or dumped, on either side.";
 }
 
-void doubt_pairing(const std::string& rival, Stage& stage) {
-  stage.notes.push_back(fmt::format(
-      "The values pass, but the port's tensor also resembles {}, which has no partner. If it stands for that, the port "
-      "lacks a step.",
-      quote(rival)));
-  stage.doubt(Doubt::pairing, "Say which tensor is meant, with --map or as FILE:NAME.");
-}
-
 }  // namespace
 
 std::string describe(const Rule& rule) {
@@ -155,7 +147,6 @@ Report diff_traces(const Trace& reference, const Trace& port, const Pairing& pai
       Reconciled pair = reconcile(reference.entries[indices.reference], port.entries[indices.port]);
       stage.shape = pair.reference.shape();
       judge(pair, options, allowances[indices.reference], stage);
-      if (indices.rival && passes(stage.verdict())) doubt_pairing(reference.entries[*indices.rival].name, stage);
       guesses[i] = std::move(pair.guesses);
       if (!stage.precision.empty() && stage.precision != name_of(pair.port.format())) {
         guesses[i].push_back(fmt::format("the precision is taken to be {}, though the port is stored as {}",

@@ -78,11 +78,13 @@ bool fits_by_shrinking(const Trial& trial, const Explanation& explanation) {
   return only_shrinks(left, whole, 2);
 }
 
-// Whether the change turns a few choices that the copies count as noise. Any slight error turns the choices that are
-// nearest to a tie, so a correct port may well share those few with the change, although no copy does.
-bool turns_few_choices(const Trial& trial, const Explanation& explanation) {
+// Whether the only evidence for a change is that it turns a few choices, which the copies count as noise. Any slight
+// error turns the choices that are nearest to a tie, so a correct port may well share those few with the change,
+// although no copy does. The change is therefore fitted again with the outcomes held fixed.
+bool rests_on_few_choices(const Trial& trial, const Explanation& explanation) {
   History& history = trial.history();
   const Rewrite changed = explanation.rewrite(history.graph());
+  Rewrite held = changed;
   int64_t turned = 0;
   for (const Node& node : trial.region().graph.nodes) {
     const ValueId id = node.outputs.back() == kNoValue ? kNoValue : trial.region().sources[node.outputs.back()];
@@ -91,8 +93,11 @@ bool turns_few_choices(const Trial& trial, const Explanation& explanation) {
     const Array after = history.evaluate(history.region(id, changed), Element::f64);
     if (!before || !after) continue;
     for (int64_t i = 0; i < std::min(before.size(), after.size()); ++i) turned += before.at(i) != after.at(i) ? 1 : 0;
+    held.replace(id, held.constant(before));
   }
-  return turned > 0 && turned < policy::kFewestFitted;
+  if (turned == 0 || turned >= policy::kFewestFitted) return false;
+  const Array values = trial.evaluate(trial.region(held));
+  return !values || !trial.supports(trial.fit(trial.exact(), values), trial.exact(), values);
 }
 
 bool leaves_only_rounding(const Trial& trial, const Explanation& explanation) {
@@ -240,7 +245,7 @@ void CauseSearch::examine_passing(const Trial& trial, Stage& stage) {
   // Any number can be fitted to noise, and a fraction far above 1 comes from some other effect.
   const auto is_admissible = [&](const Explanation& candidate) {
     return !candidate.is_unusual && candidate.fit.fraction < policy::kLargestVariantFraction &&
-           !trial.is_vetoed(candidate.fit, candidate.values) && !turns_few_choices(trial, candidate);
+           !trial.is_vetoed(candidate.fit, candidate.values) && !rests_on_few_choices(trial, candidate);
   };
   const auto truncation = [&](double rival) {
     return doubts_arithmetic_ ? find_truncating_store(trial, rival) : std::nullopt;

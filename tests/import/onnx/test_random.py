@@ -119,6 +119,24 @@ def test_samples_must_follow_their_probabilities(ulpscope, operator, mistake):
     assert verdict == ("undecided" if mistake else "identical")
 
 
+def test_one_draw_of_a_masked_class_withholds_the_pass(ulpscope):
+    logits = np.where(np.arange(10) % 2, -np.inf, 0).astype(np.float32)[None]
+    y = 2 * np.random.default_rng(0).integers(5, size=(1, 500), dtype=np.int32)
+    model = parsed("g (float[1,10] p) => (int32[1,500] y) { y = Multinomial<sample_size = 500>(p) }")
+    assert checked(ulpscope, model, {"p": logits}, {"y": y}).verdict == "identical"
+    y[0, 77] = 3
+    assert checked(ulpscope, model, {"p": logits}, {"y": y}).verdict == "undecided"
+
+
+@pytest.mark.parametrize(("rate", "verdict"), [(0.01, "identical"), (0.02, "undecided"), (0.99, "identical")])
+def test_rare_ones_are_held_to_their_rate_and_the_inverse_reading_is_shown(ulpscope, rate, verdict):
+    y = (np.random.default_rng(0).random(100_000) < rate).astype(np.float32)
+    model = parsed("g (float[N] p) => (float[N] y) { y = Bernoulli(p) }")
+    report = checked(ulpscope, model, {"p": np.full(y.shape, 0.01, np.float32)}, {"y": y})
+    assert report.verdict == verdict
+    assert any("1 - p" in guess for guess in report["guesses"]) == (rate == 0.99)
+
+
 def test_each_turn_of_a_loop_has_its_own_draws_and_a_branch_that_is_not_taken_none(ulpscope):
     model = parsed("""g (float[48,64] mean) => (float[] y) <int64 two = {2}, bool yes = {1}> {
         y = Loop(two, yes, mean) <body = b (int64 i, bool c, float[] h) => (bool d, float[] k) { d = Identity(c)
