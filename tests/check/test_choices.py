@@ -174,10 +174,11 @@ def test_pixels_are_data_and_not_positions(text_model, precision):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_slight_fault_is_found_although_it_also_turns_a_few_choices(text_model, seed):
-    x, w = normal(seed, 384, 128) / 10, normal(seed + 100, 128, 96) / np.float32(11)
+    x = normal(seed, 384, 128) * np.exp(normal(seed + 50, 384, 1) / 5) / 10
+    w = normal(seed + 100, 128, 96) / 11
     path = text_model(
         """(float[384,128] x) => (float[384,96] y) <float zero = {0}, float slope = {0.25}> {
-            n = LayerNormalization(x, gain)  a = MatMul(n, w)
+            n = LayerNormalization(x, gain)  h = Gelu(n)  a = MatMul(h, w)
             positive = Greater(a, zero)  b = Mul(a, slope)  y = Where(positive, a, b) }""",
         gain=np.ones(128, np.float32),
         w=w,
@@ -185,8 +186,8 @@ def test_a_slight_fault_is_found_although_it_also_turns_a_few_choices(text_model
     functional = torch.nn.functional
 
     def check(epsilon):
-        normed = functional.layer_norm(torch.from_numpy(x).half(), (128,), eps=epsilon)
-        return us.check(path, functional.leaky_relu(normed @ torch.from_numpy(w).half(), 0.25), x, precision="f16")
+        hidden = functional.gelu(functional.layer_norm(torch.from_numpy(x).half(), (128,), eps=epsilon))
+        return us.check(path, functional.leaky_relu(hidden @ torch.from_numpy(w).half(), 0.25), x, precision="f16")
 
     assert check(1e-5).verdict == "rounding"
     assert [cause.kind for cause in check(1e-6).stages[0].causes] == ["epsilon"]
