@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 
+#include "graph/operator.h"
 #include "graph/own_attributes.h"
 #include "verdict/policy.h"
 
@@ -73,6 +75,9 @@ Tensor allow_for_hidden_choices(History& history, const Subgraph& region, const 
                                 const StageComparison& comparison, Stage& stage) {
   const Array& exact = comparison.value.exact;
   std::vector<Array> widest = results_on_random_branches(history, region, Draw::widest);
+  // A ranking has too many orders for a few draws to meet the port's by chance.
+  std::ranges::copy(results_on_random_branches(history, region, Draw::widest, comparison.port.values()),
+                    std::back_inserter(widest));
   std::erase_if(widest, [&](const Array& result) { return !result || result.shape() != exact.shape(); });
   Tensor reference = measure_integers(comparison, widest, stage);
   if (stage.differs()) return reference;
@@ -87,8 +92,12 @@ Tensor allow_for_hidden_choices(History& history, const Subgraph& region, const 
   const auto unequal = static_cast<double>(statistics.unequal);
   // The standard deviation of a count of rare events is the square root of its mean.
   const bool is_usual = unequal <= policy::kRmsLimit * (usual + std::sqrt(usual));
-  const bool is_telling = unequal <= policy::kMostOverturned * static_cast<double>(statistics.count) ||
-                          statistics.relative_rms <= policy::kQuantisedCeiling;
+  // The distance between two indices means nothing. Codes and counts that are several steps off must be below the
+  // ceiling.
+  const auto is_ranking = [](const Node& node) { return node.is(Family::ranking); };
+  const bool are_single_flips = statistics.max_error <= 1 || std::ranges::any_of(region.graph.nodes, is_ranking);
+  const bool are_few = unequal <= policy::kMostOverturned * static_cast<double>(statistics.count);
+  const bool is_telling = (are_single_flips && are_few) || statistics.relative_rms <= policy::kQuantisedCeiling;
   if (!is_usual || !is_telling) stage.doubt(Doubt::open_choice, kSettleChoices);
   return reference;
 }

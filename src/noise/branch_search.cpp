@@ -117,20 +117,24 @@ bool are_equal(const Array& a, const Array& b) {
 
 class DrawingContext : public BranchContext {
  public:
-  DrawingContext(Context& inner, const Branch& branch, const Graph& graph, Draw draw, Seed seed)
-      : BranchContext(inner, branch), graph_(graph), draw_(draw), seed_(seed) {}
+  DrawingContext(Context& inner, const Branch& branch, const Graph& graph, Draw draw, Seed seed,
+                 const VisibleChoice& followed, std::span<const double> port)
+      : BranchContext(inner, branch), graph_(graph), draw_(draw), seed_(seed), followed_(followed), port_(port) {}
 
  private:
   Array taken(const Node& node, std::span<const Array> operands, const Choice& choice) const override {
     if (draw_ == Draw::typical && node.is(Family::ranking)) return choice.taken;
     const auto alternatives = alternatives_of(node, operands, choice);
     if (!alternatives) return {};
+    if (&node == followed_.node) return outcomes_shown(*alternatives, followed_, port_);
     return alternatives->drawn(draw_ == Draw::typical ? 1 : policy::kReach, seed_.then(&node - graph_.nodes.data()));
   }
 
   const Graph& graph_;
   Draw draw_;
   Seed seed_;
+  const VisibleChoice& followed_;
+  std::span<const double> port_;
 };
 
 // Whether the flips are beyond those that scores with errors of `scale` sigmas make, by more than one flip of `margin`.
@@ -215,12 +219,15 @@ bool forget_fitted_steps(History& history, const Subgraph& region) {
   return has_forgotten;
 }
 
-std::vector<Array> results_on_random_branches(History& history, const Subgraph& region, Draw draw) {
+std::vector<Array> results_on_random_branches(History& history, const Subgraph& region, Draw draw,
+                                              std::span<const double> port) {
   const RegionRun run(history, region);
+  const VisibleChoice followed = port.empty() ? VisibleChoice() : shown_by(history, region, run.branch);
+  if (!port.empty() && (followed.node == nullptr || !followed.node->is(Family::ranking))) return {};
   std::vector<Array> results;
   for (int copy = 0; copy < kCopies; ++copy) {
     Context plain;
-    DrawingContext context(plain, run.branch, region.graph, draw, Seed().then(copy));
+    DrawingContext context(plain, run.branch, region.graph, draw, Seed().then(copy), followed, port);
     results.push_back(run.result(context));
   }
   return results;

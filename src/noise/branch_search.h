@@ -41,8 +41,10 @@ enum class Draw : uint8_t {
 };
 
 // Returns the region's exact result on each of kCopies random branches. An entry is empty if its branch gives no
-// result.
-std::vector<Array> results_on_random_branches(History& history, const Subgraph& region, Draw draw);
+// result. If `port` is given, the ranking that the stage shows goes the port's way wherever the other draws allow it,
+// and there are no entries unless the stage shows one.
+std::vector<Array> results_on_random_branches(History& history, const Subgraph& region, Draw draw,
+                                              std::span<const double> port = {});
 
 struct BranchAudit {
   int64_t open = 0;

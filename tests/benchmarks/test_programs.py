@@ -97,16 +97,27 @@ def test_a_case_is_made_again_from_its_id_alone(tmp_path):
     assert script.returncode == {"pass": 0, "differs": 1, "undecided": 3}[last.verdict]
 
 
+def verdict_of(seed, label, case):
+    (outcome,) = Board(seed, BUILD / "ulpscope", [f"{label}-*/{case}"], None).run([label], 1)
+    return outcome.verdict
+
+
 def test_one_code_that_a_port_turns_as_another_epsilon_would_is_no_fault():
     """A larger epsilon turns one code of this program's quantiser, and the correct port turns the same one."""
-    (outcome,) = Board(5, BUILD / "ulpscope", ["p558-*/reordered/f16/correct/output"], None).run(["p558"], 1)
-    assert outcome.verdict == "pass"
+    assert verdict_of(5, "p558", "reordered/f16/correct/output") == "pass"
 
 
 def test_codes_that_were_fitted_to_a_small_stage_are_not_held_against_the_port():
     """The 80 largest values after a hidden quantiser and a norm are matched best by turning 63 codes."""
-    (outcome,) = Board(11, BUILD / "ulpscope", ["p196-*/reordered/f16/correct/output"], None).run(["p196"], 1)
-    assert outcome.verdict != "differs"
+    assert verdict_of(11, "p196", "reordered/f16/correct/output") != "differs"
+
+
+def test_a_hidden_code_may_change_the_members_of_an_unsorted_top_k():
+    assert verdict_of(11, "p1290", "eager/bf16/correct/output") != "differs"
+
+
+def test_garbage_in_the_codes_of_ill_conditioned_rows_withholds_the_pass():
+    assert verdict_of(11, "p896", "fused/bf16/1_garbage_in_last_rows/output") == "undecided"
 
 
 def test_ids_are_unique():
