@@ -66,12 +66,7 @@ bool StageCheck::follow_choices() {
 }
 
 bool StageCheck::give_up_steps() {
-  if (!has_choices()) return false;
-  const auto would_blame_a_fit = [&] {
-    const BranchAudit audit = audit_branch(history_, region());
-    return audit.is_biased && audit.flips.count * policy::kLeastValuesPerFlip > stage_.statistics->count;
-  };
-  return (stage_.differs() || would_blame_a_fit()) && forget_fitted_steps(history_, region());
+  return stage_.differs() && has_choices() && forget_fitted_steps(history_, region());
 }
 
 void StageCheck::finish() {

@@ -33,8 +33,8 @@ class StageCheck {
   // If the stage differs, moves the branch towards the port's values. Returns whether it moved, in which case the stage
   // must be walked and measured again.
   bool follow_choices();
-  // Takes back the moves that are better counted as noise, if the stage still differs, or if it has too few values to
-  // prove so many moves. Returns whether there were any, in which case the stage must be walked and measured again.
+  // If the stage still differs, takes back the moves that are better counted as noise. Returns whether there were any,
+  // in which case the stage must be walked and measured again.
   bool give_up_steps();
   // Allows for what a correct port may do beyond the noise model, and explains what is left.
   void finish();

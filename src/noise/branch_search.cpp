@@ -235,6 +235,7 @@ std::vector<Array> results_on_random_branches(History& history, const Subgraph& 
 
 BranchAudit audit_branch(History& history, const Subgraph& region) {
   BranchAudit audit;
+  const int64_t stage_size = element_count(history.shape(region.sources[region.graph.outputs[0]]));
   const Branch branch = history.branch_in(region);
   for (const Node& node : region.graph.nodes) {
     const auto choice = branch.find(&node);
@@ -250,7 +251,11 @@ BranchAudit audit_branch(History& history, const Subgraph& region) {
     audit.flips.count += flips.count;
     audit.flips.widest_margin = std::max(audit.flips.widest_margin, flips.widest_margin);
     audit.flips.are_overwhelming |= flips.are_overwhelming;
-    audit.is_biased |= are_beyond(*alternatives, flips, policy::kRmsLimit, reach_among(alternatives->exact().size()));
+    // With more open codes than the stage has values, flips can be fitted to the stage's own rounding errors.
+    const bool is_underdetermined =
+        !node.is(Family::ranking) && !node.is(Family::comparison) && alternatives->open_count() > stage_size;
+    audit.is_biased |= !is_underdetermined &&
+                       are_beyond(*alternatives, flips, policy::kRmsLimit, reach_among(alternatives->exact().size()));
     audit.is_unlikely |= are_beyond(*alternatives, flips, 1, policy::kUnlikelyMargin);
   }
   return audit;

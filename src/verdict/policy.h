@@ -64,9 +64,6 @@ inline constexpr int64_t kFewestConstant = 16;
 // Chosen. A hidden step function with at least this many changed outcomes is taken to have overfitted the port. Fewer
 // changes than there are copies are too rare for the copies to count them as noise.
 inline constexpr int64_t kFewestFitted = 16;
-// Chosen. With fewer values than this for each changed outcome, a stage's own rounding errors can be fitted by changing
-// outcomes, so their number and their margins prove nothing.
-inline constexpr int64_t kLeastValuesPerFlip = 4;
 
 // Coherent errors.
 

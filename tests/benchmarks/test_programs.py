@@ -107,9 +107,14 @@ def test_one_code_that_a_port_turns_as_another_epsilon_would_is_no_fault():
     assert verdict_of(5, "p558", "reordered/f16/correct/output") == "pass"
 
 
-def test_codes_that_were_fitted_to_a_small_stage_are_not_held_against_the_port():
-    """The 80 largest values after a hidden quantiser and a norm are matched best by turning 63 codes."""
-    assert verdict_of(11, "p196", "reordered/f16/correct/output") != "differs"
+@pytest.mark.parametrize(("seed", "label", "kernels"), [(11, "p196", "reordered"), (12, "p1029", "eager")])
+def test_codes_that_were_fitted_to_a_small_stage_are_not_held_against_the_port(seed, label, kernels):
+    """The few largest values after a hidden quantiser and a norm are matched best by turning many codes."""
+    assert verdict_of(seed, label, f"{kernels}/f16/correct/output") != "differs"
+
+
+def test_a_row_whose_scores_a_mask_erases_in_f32_is_no_evidence_of_another_mask():
+    assert verdict_of(12, "p828", "fused/bf16/correct/output") != "differs"
 
 
 def test_a_hidden_code_may_change_the_members_of_an_unsorted_top_k():

@@ -109,6 +109,9 @@ bool Trial::is_vetoed(const Fit& fit, const Array& to) const {
     return fit.fraction - own_fraction <= std::max(chance, (1 - own_fraction) / 2);
   };
   if (moves_as_far(emulate(history_.precision()))) return true;
+  // Variants may be evaluated in f32, and that alone erases the scores under a mask of -1e9.
+  Context plain(grid_.element());
+  if (moves_as_far(run_in(plain))) return true;
   if (std::ranges::none_of(region_.graph.nodes, RoundedVariance::applies_to)) return false;
   RoundedVariance context(history_.precision().base.stored_format(Format::f32));
   return moves_as_far(run_in(context));
