@@ -58,7 +58,8 @@ def _barrier_skipped(call: Call) -> Tensor:
 
 
 def _converted(call: Call, convert: Callable[[Tensor], Tensor]) -> Tensor:
-    return call(input=convert(call.input), weight=convert(call.weight), bias=convert(call.bias))
+    bias = None if call.bias is None else convert(call.bias)
+    return call(input=convert(call.input), weight=convert(call.weight), bias=bias)
 
 
 def _truncating_store(call: Call) -> Tensor:
@@ -72,7 +73,7 @@ def _f16_accumulation(call: Call) -> Tensor:
     total = torch.zeros_like(call())
     for column, weights in zip(call.input.float().unbind(-1), call.weight.float().T.contiguous(), strict=True):
         total = (total + column[..., None] * weights).half()
-    return total + call.bias
+    return total if call.bias is None else total + call.bias
 
 
 def _tf32(x: Tensor) -> Tensor:
