@@ -1,5 +1,6 @@
 """Triton kernels on the interpreter."""
 
+import mmap
 import subprocess
 import sys
 from pathlib import Path
@@ -160,6 +161,16 @@ def test_tables_of_pointers_tuples_printing_and_assertions(capsys):
         assert "value: 8.0" in capsys.readouterr().out
         with pytest.raises(ulpscope.KernelFault, match="too large"):
             gather_rows[(2,)](table, y, (30.0, -7), debug=True, num_warps=1)
+
+
+def test_a_table_may_point_into_the_first_4_gb():
+    """That is where Debian's Python has its heap."""
+    map_32bit = 0x40
+    memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | map_32bit)
+    row, y = torch.frombuffer(memory, dtype=torch.float32).fill_(2), torch.zeros(1)
+    with ulpscope.triton.on_cpu():
+        gather_rows[(1,)](torch.tensor([row.data_ptr()]), y, (3.0, -7), debug=True, num_warps=1)
+    assert y.tolist() == [-1]
 
 
 class Scaled(torch.autograd.Function):

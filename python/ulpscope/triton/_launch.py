@@ -61,7 +61,7 @@ class _Arguments:
         elif kind[0] in "*iu":
             size = 8 if kind[0] == "*" else max(int(kind[1:]) // 8, 1)
             self.values.append(((int(value or 0) % 256**size).to_bytes(size, "little"), None))
-            if size == 8 and 0 < int(value or 0) >> 32 < 1 << 16:
+            if _storages.LOWEST_ADDRESS <= int(value or 0) < 1 << 48:
                 self._wide_numbers.append(torch.tensor([value]))
         else:
             self.values.append((_float_bytes(kind, value), None))

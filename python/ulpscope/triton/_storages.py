@@ -8,6 +8,9 @@ import torch
 
 from .. import _core
 
+# A Python that is not position-independent, such as Debian's, has its code at 4 MB and its heap soon after.
+LOWEST_ADDRESS = 1 << 22
+
 # For each storage that was filled with the poison pattern, this is how many consecutive bytes must hold the pattern to
 # count as unwritten. A single narrow integer or fp8 element may hold it by chance.
 _poison_runs: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
@@ -21,7 +24,7 @@ def poison_run(storage: Any) -> int:
 
 def pointed_to(numbers: Iterable[Any]) -> list[Any]:
     """Returns the storages that these 64-bit tensors point into, as a table of data_ptr() values does."""
-    tables = [table for table in numbers if table.numel() > 0 and table.max() >> 32 > 0]
+    tables = [table for table in numbers if table.numel() > 0 and table.max() >= LOWEST_ADDRESS]
     return [
         storage
         for storage in (list(_exposed) if tables else ())
