@@ -4,18 +4,13 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "io/text_lines.h"
 
 namespace ulpscope {
 namespace {
 
 constexpr std::string_view kArrow = "->";
 constexpr std::string_view kVersionLine = "version 1";
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r";
-  const size_t first = text.find_first_not_of(kBlanks);
-  return first == std::string_view::npos ? "" : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
-}
 
 // Returns the byte of a \xNN escape at the start of `text`.
 std::optional<char> escaped_byte(std::string_view text) {
@@ -84,9 +79,7 @@ NameMap parse_name_map(std::string_view text) {
   require(text.find('\0') == std::string_view::npos, "this is not UTF-8 text. Save the map as UTF-8.");
   NameMap map;
   for (int number = 1; !text.empty(); ++number) {
-    const size_t end = std::min(text.find('\n'), text.size());
-    std::string_view line = trimmed(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
+    std::string_view line = trimmed(take_line(text));
     line = trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
     if (line.empty() || line.starts_with('#') || line == kVersionLine) continue;
     if (line.starts_with("version ") && line.find(kArrow) == std::string_view::npos) {

@@ -111,6 +111,7 @@ def test_comparing_nothing_is_an_error(ulpscope):
     "text",
     [
         "blk.*.ffn -> layers.*.mlp",
+        "# ggml\rblk.*.ffn -> layers.*.mlp\r",
         '\ufeffversion 1\r\n\r\n# ggml\r\n  "blk.*.ffn"\t->\t"layers.*.mlp"  # all layers\r\n',
         "layers.*.mlp -> blk.*.ffn",
     ],
