@@ -12,7 +12,7 @@ namespace ulpscope {
 namespace {
 
 bool varies(const NodeRun& run, size_t index) {
-  return run.operands[index].is_noisy() && !run.node.op->is_setting(index);
+  return run.operands[index].is_noisy() && (run.has_computed_settings || !run.node.op->is_setting(index));
 }
 
 std::optional<std::vector<Array>> if_comparable(std::span<const Ensemble> results,

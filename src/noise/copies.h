@@ -21,6 +21,8 @@ struct NodeRun {
   Seed seed;
   // If the result is not measured by itself, and goes on into products, this is the axis that those sum over.
   std::optional<int> summed_axis;
+  // Whether the node's settings are computed from the inputs, as an exponent may be. They are then rounded like data.
+  bool has_computed_settings = false;
   // If the node is cut into parts, these are the number of this part and, where it is known, its exact result.
   uint64_t part = 0;
   Array known_result;

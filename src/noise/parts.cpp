@@ -75,8 +75,8 @@ std::vector<Ensemble> operands_for_parts(const NodeRun& run, const Cut& cut) {
 // Returns the function that computes one part. `exact` is the whole exact result, if the parts should not compute it.
 std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const std::vector<Ensemble>& operands, const Cut& cut,
                                           const Array& exact) {
-  return [&node = run.node, rounding = run.rounding, seed = run.seed, summed_axis = run.summed_axis, number = run.part,
-          operands, cut, exact](int64_t index) {
+  return [&node = run.node, rounding = run.rounding, seed = run.seed, summed_axis = run.summed_axis,
+          has_computed_settings = run.has_computed_settings, number = run.part, operands, cut, exact](int64_t index) {
     std::vector<Ensemble> parts = operands;
     for (size_t i = 0; i < parts.size(); ++i) {
       if (cut.axes[i] == 0) continue;
@@ -89,6 +89,7 @@ std::function<Ensemble(int64_t)> parts_of(const NodeRun& run, const std::vector<
                        rounding,
                        seed,
                        summed_axis,
+                       has_computed_settings,
                        number * cut.division.parts() + index,
                        exact ? cut.division.part_of(exact, index) : Array()};
     // One group of heads may still be too large.

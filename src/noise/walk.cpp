@@ -48,6 +48,14 @@ std::vector<std::optional<int>> summed_axes(const Graph& graph, std::span<const 
   return axes;
 }
 
+// The settings of other operators decide the result's shape, which must be the same in every copy.
+bool has_computed_settings(const Node& node, std::span<const ValueTraits> traits) {
+  for (size_t i = 0; node.op->is_elementwise && i < node.inputs.size(); ++i) {
+    if (node.op->is_setting(i) && node.inputs[i] != kNoValue && traits[node.inputs[i]].reads_inputs) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Walk::Walk(const Graph& graph, std::span<const ValueTraits> traits, const Precision& precision, Branch& branch)
@@ -97,7 +105,8 @@ void Walk::planned(std::span<const ScheduledNode> steps, std::span<const ValueId
 std::vector<Ensemble> Walk::compute(const Node& node, std::span<Ensemble> operands) {
   // A node is scheduled only for the sake of a result, so it has one.
   const ValueId result = *std::ranges::find_if(node.outputs, [](ValueId id) { return id != kNoValue; });
-  const NodeRun run{node, operands, rounding_of(result), seed_of(result), summed_axes_[result]};
+  const NodeRun run{
+      node, operands, rounding_of(result), seed_of(result), summed_axes_[result], has_computed_settings(node, traits_)};
   const Role role = run.role();
   // The operands are used up by the run.
   Lineage lineage;

@@ -474,3 +474,20 @@ def test_tf32_is_named_where_a_rounded_operand_fits_just_as_well(ulpscope):
     nodes = [node("MatMul", ["x", "w"], ["h"]), node("Tanh", ["h"], ["a"]), node("MatMul", ["a", "v"], ["y"])]
     y = half(np.tanh(x @ w)) @ v
     assert check(ulpscope, nodes, {"x": x}, {"w": w, "v": v}, {"y": y}, "f32").causes == ["tf32_operands"]
+
+
+@pytest.mark.parametrize(
+    ("precision", "dtype"), [("f32", torch.float32), ("f16", torch.half), ("bf16", torch.bfloat16)]
+)
+def test_a_computed_exponent_is_rounded(ulpscope, precision, dtype):
+    """An error in the exponent is magnified by the logarithm of the power, which is up to 9 here."""
+    base, x = 0.02 + np.abs(normal(0, 20, 30)) / 100, 2 + normal(1, 20, 30) / 10
+    nodes = [node("Mul", ["x", "factor"], ["exponent"]), node("Pow", ["base", "exponent"], ["y"])]
+
+    def verdict(factor):
+        y = torch.from_numpy(base).to(dtype) ** (torch.from_numpy(x).to(dtype) * factor)
+        weights = {"factor": np.float32(-1.0625)}
+        return check(ulpscope, nodes, {"base": base, "x": x}, weights, {"y": y.float().numpy()}, precision).verdict
+
+    assert verdict(-1.0625) == "rounding"
+    assert verdict(-1.0625 * (1 + 8 * torch.finfo(dtype).eps)) == "differs"
