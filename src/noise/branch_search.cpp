@@ -15,6 +15,9 @@
 namespace ulpscope {
 namespace {
 
+// Whether a node that makes choices rounds to a grid or casts to an integer.
+bool is_step_function(const Node& node) { return !node.is(Family::ranking) && !node.is(Family::comparison); }
+
 // A region on a branch of its own, which can be run again and again from one node on.
 class RegionRun {
  public:
@@ -200,7 +203,7 @@ OpenChoices follow_port(History& history, const Subgraph& region, std::span<cons
     if (count == 0 || node == shown.node) continue;
     open.are_hidden = true;
     open.hide_thresholds |= !node->is(Family::ranking);
-    open.hide_steps |= !node->is(Family::ranking) && !node->is(Family::comparison);
+    open.hide_steps |= is_step_function(*node);
   }
   return open;
 }
@@ -210,7 +213,7 @@ bool forget_fitted_steps(History& history, const Subgraph& region) {
   const Node* const shown = shown_by(history, region, branch).node;
   bool has_forgotten = false;
   for (const auto& [node, choice] : branch) {
-    if (node == shown || !choice.taken || node->is(Family::ranking) || node->is(Family::comparison)) continue;
+    if (node == shown || !choice.taken || !is_step_function(*node)) continue;
     const auto moves = std::ranges::count_if(choice.taken.values<double>(), [](double x) { return !std::isnan(x); });
     if (moves < policy::kFewestFitted) continue;
     history.branch()[history.original(region, *node)].taken = {};
@@ -252,8 +255,7 @@ BranchAudit audit_branch(History& history, const Subgraph& region) {
     audit.flips.widest_margin = std::max(audit.flips.widest_margin, flips.widest_margin);
     audit.flips.are_overwhelming |= flips.are_overwhelming;
     // With more open codes than the stage has values, flips can be fitted to the stage's own rounding errors.
-    const bool is_underdetermined =
-        !node.is(Family::ranking) && !node.is(Family::comparison) && alternatives->open_count() > stage_size;
+    const bool is_underdetermined = is_step_function(node) && alternatives->open_count() > stage_size;
     audit.is_biased |= !is_underdetermined &&
                        are_beyond(*alternatives, flips, policy::kRmsLimit, reach_among(alternatives->exact().size()));
     audit.is_unlikely |= are_beyond(*alternatives, flips, 1, policy::kUnlikelyMargin);
